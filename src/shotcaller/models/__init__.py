@@ -1,0 +1,1 @@
+"""Loading causal language models, and scoring and generating on a shared prefix."""

@@ -1,0 +1,1 @@
+"""From examples to tokens: one code path for training and evaluation."""

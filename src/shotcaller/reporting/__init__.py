@@ -1,0 +1,1 @@
+"""What is shown to people. Takes records and queries nothing."""

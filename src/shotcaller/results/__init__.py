@@ -1,0 +1,1 @@
+"""Records of what was scored, and the metrics."""

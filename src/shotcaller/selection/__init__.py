@@ -1,0 +1,1 @@
+"""Policies that decide which run to do next, and when to stop."""

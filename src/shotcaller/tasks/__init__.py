@@ -1,0 +1,1 @@
+"""Examples, tasks and suites, and where they come from."""

@@ -1,0 +1,1 @@
+"""Fine-tuning with Lightning, and choosing the checkpoint on the Dev tasks."""
