@@ -1,0 +1,172 @@
+"""CSV, TSV and Excel files as grids of text, with the header found below any title."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.tasks.files.limits import read_bytes, row_too_long
+from shotcaller.tasks.files.settings import MEGABYTE, FileSettings
+from shotcaller.tasks.files.text import decode
+
+DELIMITED_SUFFIXES = (".csv", ".tsv", ".tab")
+EXCEL_SUFFIXES = (".xlsx", ".xlsm")
+GRID_SUFFIXES = DELIMITED_SUFFIXES + EXCEL_SUFFIXES
+
+_HEAD_ROWS = 50  # The delimiter and the header are looked for in this many rows.
+_DELIMITER_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\n')
+
+HeaderTest = Callable[[Sequence[str]], bool]
+
+
+class Row(NamedTuple):
+    line: int  # Where the row starts, counted from 1.
+    cells: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """One table. Blank rows are left out; a CSV row may be shorter or longer than the header."""
+
+    name: str  # The sheet, or "" in a file that has none.
+    header: tuple[str, ...]
+    rows: Sequence[Row]
+    header_line: int = 1
+
+
+def read_grids(
+    path: Path, settings: FileSettings | None = None, is_header: HeaderTest | None = None
+) -> Iterator[Grid]:
+    """Yield the file's table, or one for each visible sheet that has cells.
+
+    A caller that knows column names passes `is_header`; otherwise the table's shape decides.
+    """
+    settings = settings or FileSettings()
+    data = read_bytes(path, settings)
+    if path.suffix.lower() in EXCEL_SUFFIXES:
+        from shotcaller.tasks.files.excel import read_sheets  # noqa: PLC0415 (slow to import)
+
+        sheets = (
+            (name, [Row(*row) for row in rows]) for name, rows in read_sheets(data, path, settings)
+        )
+    else:
+        text = decode(data, str(path), settings.encoding)
+        sheets = (sheet for sheet in [("", _split_text(text, path, settings, is_header))])
+    for name, rows in sheets:
+        if rows:
+            top = _find_header(rows[:_HEAD_ROWS], is_header)
+            yield Grid(name, rows[top].cells, rows[top + 1 :], rows[top].line)
+
+
+def _find_header(rows: Sequence[Row], is_header: HeaderTest | None) -> int:
+    for index, row in enumerate(rows):
+        if is_header and is_header(row.cells):
+            return index
+    filled = [sum(bool(cell.strip()) for cell in row.cells) for row in rows]
+    width = max(filled)
+    if width == 1:
+        return 0
+    first_used = min(_first_filled(row) for row in rows)
+    for index, row in enumerate(rows[:-1]):
+        # A header may have empty cells too, but a lone one is then not in the first column.
+        lone = filled[index] == 1 and (_first_filled(row) == first_used or width > 2)
+        set_apart = filled[index] < width and _gap_follows(rows[index : index + 6], filled[index:])
+        if not (lone or set_apart):
+            return index
+    return 0
+
+
+def _first_filled(row: Row) -> int:
+    return next(index for index, cell in enumerate(row.cells) if cell.strip())
+
+
+def _gap_follows(rows: Sequence[Row], filled: Sequence[int]) -> bool:
+    """Whether these rows start with notes of one or two cells that a blank row closes."""
+    for row, below, count in zip(rows, rows[1:], filled, strict=False):
+        if count > 2:
+            return False
+        if below.line > row.line + 1 + sum(cell.count("\n") for cell in row.cells):
+            return True
+    return False
+
+
+def _split_text(
+    text: str, path: Path, settings: FileSettings, is_header: HeaderTest | None
+) -> list[Row]:
+    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    csv.field_size_limit(max(csv.field_size_limit(), min(len(text) + 1, 2**31 - 1)))
+    if hint := _DELIMITER_HINT.match(text):
+        delimiter, text = hint[1], text[hint.end() - 1 :]
+    else:
+        candidates = ",;\t|" if path.suffix.lower() == ".csv" else "\t,;|"
+        head = text[:MEGABYTE]
+        delimiter = max(candidates, key=lambda candidate: _fit(head, candidate, is_header))
+    split = _split_tabs if delimiter == "\t" else _split_quoted
+    rows = split(text, delimiter, path)
+    for row in rows:
+        if sum(map(len, row.cells)) > settings.max_row_mb * MEGABYTE:
+            raise row_too_long(f"{path}, line {row.line}", settings)
+    return rows
+
+
+def _fit(text: str, delimiter: str, is_header: HeaderTest | None) -> tuple[bool, float]:
+    """How well a delimiter fits: it finds the header, and gives most rows the same width."""
+    rows = list(islice(_rows(text, delimiter, strict=False), _HEAD_ROWS))
+    widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
+    named = is_header is not None and any(is_header(row.cells) for row in rows)
+    return named, max(widths.values(), default=0) / max(len(rows), 1)
+
+
+def _split_quoted(text: str, delimiter: str, path: Path) -> list[Row]:
+    try:
+        return list(_rows(text, delimiter))
+    except _BadQuote as error:
+        raise ShotcallerError(
+            f"{path}, line {error.args[0]}: a quoted cell does not end where it should. The file "
+            'is cut off, or a " inside the cell needs to be doubled.'
+        ) from None
+
+
+def _split_tabs(text: str, delimiter: str, path: Path) -> list[Row]:
+    """Spreadsheets quote the cells of a TSV file; most corpora keep quotes as part of the text."""
+    plain = list(_rows(text, delimiter, quoted=False))
+    if '"' not in text:
+        return plain
+    widths = [len(row.cells) for row in plain]
+    table = widths[next((index for index, width in enumerate(widths) if width > 1), 0) :]
+    if len(set(table)) > 1:
+        return _split_quoted(text, delimiter, path)
+    try:
+        quoted = list(_rows(text, delimiter))
+    except _BadQuote:
+        return plain
+    # Two stray quotes can swallow the rows between them.
+    swallowed = any("\t" in cell and "\n" in cell for row in quoted for cell in row.cells)
+    return plain if swallowed else quoted
+
+
+class _BadQuote(Exception):
+    """Holds the line on which the row starts."""
+
+
+def _rows(text: str, delimiter: str, *, quoted: bool = True, strict: bool = True) -> Iterator[Row]:
+    reader = csv.reader(
+        io.StringIO(text),
+        delimiter=delimiter,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+        strict=strict,
+    )
+    line = 1
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells):
+                yield Row(line, tuple(cells))
+            line = reader.line_num + 1
+    except csv.Error:
+        raise _BadQuote(line) from None

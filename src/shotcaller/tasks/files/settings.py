@@ -1,0 +1,45 @@
+"""How to read a user's files. A YAML task sets the same keys, for itself alone."""
+
+import codecs
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+from annotated_types import Ge, Gt
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.tasks.records import Kind, Metric
+
+MEGABYTE = 1_000_000
+
+
+@dataclass(frozen=True)
+class FileSettings:
+    """Whatever is left at None is inferred."""
+
+    # A column, or a template such as "{premise} Does it follow that {hypothesis}?"
+    input: str | None = None
+    output: str | None = None
+    # A column that holds a list, or one template for each option.
+    options: str | tuple[str, ...] | None = None
+    # The word for each value of the output column.
+    labels: dict[str | int, str] = field(default_factory=dict)
+    # Whether the output column holds the answer itself or its place among the options.
+    output_as: Literal["text", "zero_based", "one_based", "letter"] = "text"
+    kind: Kind | None = None
+    metric: Metric | None = None
+    # Rows set aside as demonstrations when a task has no training split.
+    pool_size: Annotated[int, Ge(0)] | None = None
+    sheet: str | None = None
+    encoding: str | None = None
+    max_row_mb: Annotated[float, Gt(0)] = 10
+    max_file_mb: Annotated[float, Gt(0)] = 2000
+
+    def __post_init__(self) -> None:
+        if self.kind == "free-form" and self.options:
+            raise ShotcallerError("A free-form task has no options: unset `kind` or `options`.")
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+        except LookupError:
+            raise ShotcallerError(
+                f"Unknown encoding {self.encoding!r}: use a name such as cp1251 or shift_jis."
+            ) from None
