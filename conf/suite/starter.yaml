@@ -1,0 +1,21 @@
+# Twelve small built-in tasks: a starter, not a benchmark. The other suites inherit these keys.
+name: starter
+root: null  # a folder (or for suite=files, a file); null fetches published tasks from the Hub
+dev: null  # task names, or paths for suite=files; null is the suite's own list
+test: null  # likewise
+only_present: false  # go on without the tasks that root lacks, and record which
+draw_dev: null  # score only this many Dev tasks, drawn anew by each split_seed
+revision: main  # of the Hub data set
+files:  # how to read your own files; null is inferred
+  input: null  # a column, or a template of {column} names
+  output: null  # the column with the answer
+  options: null  # a column that holds a list, or one template per option
+  labels: {}  # the word for each value of the output column
+  output_as: text  # or its place among the options: zero_based, one_based, letter
+  kind: null  # classification, multi-choice or free-form
+  metric: null  # macro_f1, accuracy, exact_match or token_f1
+  pool_size: null  # rows set aside as demonstrations when a task is one file
+  sheet: null  # of an Excel workbook
+  encoding: null  # such as cp1251
+  max_row_mb: 10  # larger rows are refused
+  max_file_mb: 2000  # larger files are refused

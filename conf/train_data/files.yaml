@@ -1,0 +1,4 @@
+# Your own tasks: set path.
+defaults: [starter, _self_]
+
+name: files

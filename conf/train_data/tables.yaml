@@ -1,0 +1,4 @@
+# Tasks made from your own tables: set path.
+defaults: [starter, _self_]
+
+name: tables

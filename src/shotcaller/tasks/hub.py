@@ -1,0 +1,95 @@
+"""Files of a data set on the Hugging Face Hub, pinned to one commit and cached."""
+
+import json
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import huggingface_hub
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.tasks.cache import cache_folder, written_whole
+from shotcaller.tasks.digest import digest
+
+logger = logging.getLogger(__name__)
+
+_TIMEOUT_SECONDS = 5.0
+_REFUSED = (401, 403, 404)
+
+
+@dataclass(frozen=True)
+class HubDataset:
+    """A data set at one commit. `remedy` ends every error: how to do without the Hub."""
+
+    repo_id: str
+    commit: str
+    files: tuple[str, ...]
+    remedy: str
+    online: bool = True
+
+    def __str__(self) -> str:
+        return f"{self.repo_id}@{self.commit}"
+
+    def fetch(self, filename: str) -> Path:
+        """The local copy of one file, downloaded unless the cache has it."""
+        if filename not in self.files:
+            raise ShotcallerError(f"The Hub data set {self} has no {filename}; {self.remedy}.")
+        try:
+            return Path(
+                huggingface_hub.hf_hub_download(
+                    self.repo_id,
+                    filename,
+                    repo_type="dataset",
+                    revision=self.commit,
+                    etag_timeout=_TIMEOUT_SECONDS,
+                    local_files_only=not self.online,
+                )
+            )
+        # The client lets through the errors of whichever HTTP and storage libraries it uses.
+        except Exception as error:
+            cause = (
+                f"the download failed ({_gist(error)}); try again"
+                if self.online
+                else "it is not in the cache and the Hub cannot be reached; connect"
+            )
+            raise ShotcallerError(
+                f"Cannot get {filename} of {self.repo_id}: {cause}, or {self.remedy}."
+            ) from error
+
+
+def open_hub_dataset(
+    repo_id: str, revision: str = "main", remedy: str = "download its files and give their path"
+) -> HubDataset:
+    """List a data set's files. Without a connection, use the listing last seen."""
+    listing = cache_folder() / "hub" / f"{digest(repo_id, revision)}.json"
+    try:
+        info = huggingface_hub.HfApi().dataset_info(
+            repo_id, revision=revision, timeout=_TIMEOUT_SECONDS
+        )
+    except Exception as error:
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        if status in _REFUSED or isinstance(error, huggingface_hub.errors.HFValidationError):
+            raise ShotcallerError(
+                f"The Hub does not offer the data set {repo_id} at revision {revision} "
+                f"({_gist(error)}); check both, log in if it is private, or {remedy}."
+            ) from error
+        if not listing.is_file():
+            raise ShotcallerError(
+                f"Cannot reach the Hub for {repo_id} ({_gist(error)}); connect, or {remedy}."
+            ) from error
+        commit, files = json.loads(listing.read_text("utf-8"))
+        logger.info("The Hub cannot be reached: using %s@%s from the cache.", repo_id, commit[:8])
+        return HubDataset(repo_id, commit, tuple(files), remedy, online=False)
+
+    commit, files = str(info.sha), sorted(file.rfilename for file in info.siblings or ())
+    # Filed under the commit too, so that a recorded revision can be replayed offline.
+    for name in {revision, commit}:
+        with written_whole(listing.with_stem(digest(repo_id, name))) as scratch:
+            scratch.write_text(json.dumps([commit, files]), "utf-8")
+    return HubDataset(repo_id, commit, tuple(files), remedy)
+
+
+def _gist(error: Exception) -> str:
+    if response := getattr(error, "response", None):
+        return f"HTTP {response.status_code}"
+    return str(error).strip().partition("\n")[0].partition(". ")[0] or type(error).__name__

@@ -1,0 +1,177 @@
+"""Find training rows that repeat Dev or Test rows, whatever their tasks are called."""
+
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.tasks.catalogue import SAME_SOURCE
+from shotcaller.tasks.names import listing
+from shotcaller.tasks.records import EvalTask, Example, TrainTask
+
+# Unrelated tasks share short texts ("Thank you!") by chance. This many bytes, spaces apart, they
+# do not; nor several short rows that make up this share of the smaller task.
+LONG_TEXT = 32
+MANY_ROWS, LARGE_SHARE = 3, 0.05
+
+_SAME_SOURCE_PAIRS = {
+    frozenset((train, test))
+    for group in SAME_SOURCE
+    for train in group.train
+    for test in group.test
+}
+
+
+def comparable(text: str) -> bytes:
+    """The text without regard to case, spacing or Unicode form."""
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    return "".join(folded.split()).encode("utf-8", "surrogatepass")
+
+
+class _Match(NamedTuple):
+    task: str
+    text: bytes
+
+    @property
+    def long(self) -> bool:
+        return len(self.text) >= LONG_TEXT
+
+
+class _RowIndex:
+    """Rows by their input. A long input matches under any label; a short one needs the same."""
+
+    def __init__(self, tasks: Mapping[str, Sequence[Example]]) -> None:
+        self._answers: dict[bytes, dict[str, set[bytes]]] = defaultdict(dict)
+        # An input that comes with different options is an instruction; the options tell rows apart.
+        self._instructions: set[tuple[str, bytes]] = set()
+        for name, rows in tasks.items():
+            options: dict[bytes, frozenset[str]] = {}
+            for row in rows:
+                text = comparable(row.input)
+                self._answers[text].setdefault(name, set()).update(map(comparable, row.answers))
+                if options.setdefault(text, frozenset(row.options)) != frozenset(row.options):
+                    self._instructions.add((name, text))
+
+    def matches(self, task: str, text: bytes, output: str) -> Iterator[_Match]:
+        for name, answers in self._answers.get(text, {}).items():
+            instruction = (name, text) in self._instructions
+            if (answer := comparable(output)) in answers:
+                yield _Match(name, answer if instruction else text + answer)
+            elif not instruction and (len(text) >= LONG_TEXT or (text and name == task)):
+                yield _Match(name, text)
+
+
+@dataclass(frozen=True)
+class _Overlap:
+    """The rows that one training task has in common with one Test task."""
+
+    train: str
+    test: str
+    positions: tuple[int, ...]
+    example: str
+    stray: bool
+
+
+class LeakScreen:
+    """Passes training tasks one by one, and keeps what it found for the run's record."""
+
+    def __init__(self, dev: Sequence[EvalTask], test: Sequence[EvalTask], *, drop: bool) -> None:
+        # A Test task's demonstrations are part of the task, so they must be unseen too.
+        test_rows = {task.name: [*task.rows, *task.pool] for task in test}
+        self._test = _RowIndex(test_rows)
+        self._test_sizes = {task.name: len(task.rows) for task in test}
+        self._dev = _RowIndex({task.name: task.rows for task in dev})
+        self._drop = drop
+        self._overlaps: list[_Overlap] = []
+        self._dev_rows: Counter[str] = Counter()
+
+    def clean_rows(self, task: TrainTask) -> list[Example]:
+        """The rows that may be trained on. Raises if the task leaks Test rows."""
+        dropped: set[int] = set()
+        found: dict[str, list[tuple[int, _Match]]] = defaultdict(list)
+        for position, row in enumerate(task.rows):
+            text = comparable(row.input)
+            if any(self._dev.matches(task.name, text, row.output)):
+                dropped.add(position)
+                self._dev_rows[task.name] += 1
+            for match in self._test.matches(task.name, text, row.output):
+                found[match.task].append((position, match))
+
+        for test, matches in found.items():
+            overlap = self._overlap(task, test, matches)
+            self._overlaps.append(overlap)
+            if self._drop:
+                dropped.update(overlap.positions)
+            elif not overlap.stray and not _same_source(overlap):
+                raise ShotcallerError(
+                    f"The training task {task.name} repeats the Test task {test} in "
+                    f"{_rows(len(matches))}, such as {overlap.example!r}; remove them, or set "
+                    "train_data.on_leak=drop."
+                )
+        return [row for position, row in enumerate(task.rows) if position not in dropped]
+
+    def warnings(self, trained: Collection[str]) -> Iterator[str]:
+        """What was dropped or let through, given the names of the tasks that are trained on."""
+        if self._dev_rows:
+            yield (
+                f"Dropped {_rows(self._dev_rows.total())} of {listing(self._dev_rows)} from "
+                "training: Dev evaluation rows are never trained on."
+            )
+        if self._drop and self._overlaps:
+            yield f"Dropped training rows that match Test rows: {_pairs(self._overlaps)}."
+        kept = [] if self._drop else self._overlaps
+        if stray := [overlap for overlap in kept if not _same_source(overlap)]:
+            yield (
+                f"Kept short training rows that match Test rows, probably by chance, such as "
+                f"{stray[0].example!r}: {_pairs(stray)}."
+            )
+        for group in SAME_SOURCE:
+            for sources, targets in (group.train, group.test), (group.test, group.train):
+                train = [name for name in sources if name in trained]
+                test = [name for name in targets if name in self._test_sizes]
+                if train and test:
+                    yield _same_source_warning(train, test, kept)
+
+    def _overlap(
+        self, task: TrainTask, test: str, matches: Sequence[tuple[int, _Match]]
+    ) -> _Overlap:
+        distinct = len({match.text for _, match in matches})
+        smaller = min(len(task.rows), self._test_sizes[test])
+        many = distinct >= min(max(MANY_ROWS, LARGE_SHARE * smaller), max(smaller, 2))
+        position, longest = max(matches, key=lambda found: len(found[1].text))
+        row = task.rows[position]
+        return _Overlap(
+            task.name,
+            test,
+            tuple(position for position, _ in matches),
+            example=" ".join((row.input.strip() or row.output).split())[:60],
+            stray=not (many or longest.long),
+        )
+
+
+def _same_source(overlap: _Overlap) -> bool:
+    return frozenset((overlap.train, overlap.test)) in _SAME_SOURCE_PAIRS
+
+
+def _same_source_warning(train: list[str], test: list[str], kept: Sequence[_Overlap]) -> str:
+    rows = {
+        (overlap.train, position)
+        for overlap in kept
+        if overlap.train in train and overlap.test in test
+        for position in overlap.positions
+    }
+    found = f" Kept {_rows(len(rows))} found in both; train_data.on_leak=drop removes them."
+    return (
+        f"Same source, as in the published splits: {', '.join(train)} (training) and "
+        f"{', '.join(test)} (Test).{found if rows else ''}"
+    )
+
+
+def _pairs(overlaps: Sequence[_Overlap]) -> str:
+    return listing([f"{_rows(len(o.positions))} of {o.train} in {o.test}" for o in overlaps], 20)
+
+
+def _rows(count: int) -> str:
+    return f"{count:,} row{'s' * (count != 1)}"

@@ -1,0 +1,146 @@
+"""Tasks in MetaICL's layout, from a folder or from the Hub.
+
+<task>/<task>_16_<seed>_train.jsonl    demonstrations
+<task>/<task>_16_<seed>_test.jsonl     evaluation rows, the same for every seed
+<task>/<task>_16384_100_train.jsonl    rows for fine-tuning
+"""
+
+import filecmp
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.tasks.catalogue import DEMONSTRATION_SEEDS, KINDS
+from shotcaller.tasks.hub import open_hub_dataset
+from shotcaller.tasks.jsonl import read_lines
+from shotcaller.tasks.records import DEFAULT_METRICS, EvalTask, Example, Kind
+
+logger = logging.getLogger(__name__)
+
+HUB_ID = "allenai/metaicl-data"
+_FILE = re.compile(
+    r"(?P<task>[^/]+)/(?P=task)_(?:16_(?P<seed>\d+)_(?P<part>train|test)|16384_100_train)\.jsonl"
+)
+
+
+class MetaiclData:
+    """The tasks behind a list of file names. `fetch` is called only for the files needed."""
+
+    def __init__(
+        self, place: str, files: Iterable[str], fetch: Callable[[str], Path], *, local: bool
+    ) -> None:
+        self.place = place
+        self.local = local
+        self._fetch = fetch
+        self._training: dict[str, str] = {}
+        self._demonstrations: dict[str, dict[int, str]] = defaultdict(dict)
+        self._evaluation: dict[str, dict[int, str]] = defaultdict(dict)
+        for match in filter(None, map(_FILE.fullmatch, sorted(files))):
+            if match["seed"] is None:
+                self._training[match["task"]] = match[0]
+            else:
+                by_task = self._evaluation if match["part"] == "test" else self._demonstrations
+                by_task[match["task"]][int(match["seed"])] = match[0]
+
+    @classmethod
+    def in_folder(cls, root: Path) -> "MetaiclData":
+        """Read a folder of tasks, a clone that has them under data/, or one task's folder."""
+        for folder, pattern in (root, "*/*.jsonl"), (root / "data", "*/*.jsonl"), (root, "*.jsonl"):
+            paths = {f"{p.absolute().parent.name}/{p.name}": p for p in folder.glob(pattern)}
+            if any(map(_FILE.fullmatch, paths)):
+                return cls(str(root), paths, paths.__getitem__, local=True)
+        return cls(str(root), (), Path, local=True)
+
+    @classmethod
+    def open(cls, root: Path | None, revision: str, key: str) -> "MetaiclData":
+        """The folder that the setting `key` gives, or the Hub's copy when it gives none."""
+        if root is None:
+            hub = open_hub_dataset(HUB_ID, revision, f"set {key} to a folder in MetaICL's layout")
+            files = (name.removeprefix("data/") for name in hub.files if name.startswith("data/"))
+            return cls(str(hub), files, lambda name: hub.fetch(f"data/{name}"), local=False)
+        if not root.is_dir():
+            raise ShotcallerError(f"{key}={root} is not a folder.")
+        data = cls.in_folder(root)
+        if not data.has_tasks:
+            raise ShotcallerError(
+                f"{key}={root} has no files like <task>/<task>_16_100_test.jsonl; for other "
+                f"layouts use {key.partition('.')[0]}=files."
+            )
+        return data
+
+    @property
+    def has_tasks(self) -> bool:
+        return bool(self._evaluation or self._training)
+
+    @property
+    def provenance(self) -> Mapping[str, str]:
+        return {"path" if self.local else "hub": self.place}
+
+    @property
+    def eval_names(self) -> list[str]:
+        return list(self._evaluation)
+
+    @property
+    def train_names(self) -> list[str]:
+        return list(self._training)
+
+    def training_file(self, name: str) -> Path:
+        return self._fetch(self._training[name])
+
+    def eval_task(self, name: str) -> EvalTask:
+        first, *others = _in_seed_order(self._evaluation[name]).values()
+        path = self._fetch(first)
+        rows = read_rows(path)
+        if self.local:
+            _warn_of_other_rows(path, rows, map(self._fetch, others))
+        published = {
+            seed: read_rows(self._fetch(file))
+            for seed, file in _in_seed_order(self._demonstrations[name]).items()
+        }
+        pool = tuple(dict.fromkeys(row for demos in published.values() for row in demos))
+        kind = _kind(name, rows, path)
+        return EvalTask(name, kind, DEFAULT_METRICS[kind], rows, pool, published)
+
+
+def read_rows(path: Path) -> tuple[Example, ...]:
+    """The rows of one file, exactly as they are."""
+    rows = []
+    for number, row, _ in read_lines(path):
+        if row.options and row.output.strip() not in map(str.strip, row.options):
+            raise ShotcallerError(
+                f"{path}, line {number}: the output {row.output[:60]!r} is not among the row's "
+                "options; add it to them, or mend its spelling."
+            )
+        rows.append(row)
+    if not rows:
+        raise ShotcallerError(f"{path} has no rows; restore the file, or leave its task out.")
+    return tuple(rows)
+
+
+def _in_seed_order(files: Mapping[int, str]) -> dict[int, str]:
+    seeds = (*DEMONSTRATION_SEEDS, *sorted(files))
+    return {seed: files[seed] for seed in seeds if seed in files}
+
+
+def _warn_of_other_rows(path: Path, rows: Sequence[Example], others: Iterable[Path]) -> None:
+    for other in others:
+        if not filecmp.cmp(path, other, shallow=False) and read_rows(other) != rows:
+            logger.warning("%s differs from %s, whose rows serve every seed.", other, path.name)
+            return
+
+
+def _kind(name: str, rows: Sequence[Example], path: Path) -> Kind:
+    option_sets = {frozenset(row.options) for row in rows}
+    if option_sets == {frozenset()} and KINDS.get(name, "free-form") == "free-form":
+        return "free-form"
+    if frozenset() in option_sets:
+        number = next(line.number for line in read_lines(path) if not line.row.options)
+        raise ShotcallerError(
+            f"{path}, line {number}: no options, but {name} is scored by its options; add them."
+        )
+    if KINDS.get(name, "free-form") != "free-form":
+        return KINDS[name]
+    return "classification" if len(option_sets) == 1 else "multi-choice"

@@ -1,0 +1,165 @@
+"""Open one source of training tasks, whatever its kind, and keep Test tasks out of it by name."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.tasks import catalogue, starter, tables
+from shotcaller.tasks.digest import digest
+from shotcaller.tasks.files import read_train_tasks
+from shotcaller.tasks.metaicl import MetaiclData, read_rows
+from shotcaller.tasks.names import listing, suggestion
+from shotcaller.tasks.records import TrainTask
+from shotcaller.tasks.settings import SourceSettings
+from shotcaller.tasks.store import MemoryStore, TaskStore, hold
+from shotcaller.tasks.suites import Suite
+from shotcaller.tasks.unpredictable import read_unpredictable, unpredictable_files
+
+
+@dataclass(frozen=True)
+class Source:
+    """The tasks that a run may draw from one source."""
+
+    settings: SourceSettings
+    pieces: Mapping[str, Sequence[tuple[TaskStore, int]]]
+    provenance: Mapping[str, str]
+    warnings: tuple[str, ...]
+
+    def read(self, name: str) -> TrainTask:
+        pieces = [store.piece(index) for store, index in self.pieces[name]]
+        return TrainTask(name, [row for piece in pieces for row in piece.rows], pieces[0].source)
+
+    def digest(self) -> str:
+        content = {
+            name: "".join([store.digests[index] for store, index in pieces])
+            for name, pieces in self.pieces.items()
+        }
+        tasks = min(self.settings.max_tasks or len(content), len(content))
+        return digest(content, tasks, self.settings.max_rows)
+
+
+def open_source(settings: SourceSettings, suite: Suite) -> Source:
+    path = settings.path
+    if path is not None and not path.exists():
+        raise ShotcallerError(f"train_data.path={path} does not exist.")
+    if settings.name == "metaicl":
+        return _published(settings, suite)
+    if settings.name == "files" and path and (data := MetaiclData.in_folder(path)).train_names:
+        names = _chosen(data.train_names, data.place, settings, suite)
+        return Source(settings, _metaicl_pieces(data, names), data.provenance, ())
+
+    store, provenance = _store(settings)
+    pieces = _pieces([store])
+    place = next(iter(provenance.values()), "train_data=starter")
+    names = _chosen(pieces, place, settings, suite)
+    if settings.tasks is not None:
+        pieces = {name: pieces[name] for name in names}
+    return Source(settings, pieces, provenance, ())
+
+
+def _store(settings: SourceSettings) -> tuple[TaskStore, Mapping[str, str]]:
+    path = settings.path
+    if settings.name == "unpredictable":
+        files, provenance = unpredictable_files(settings)
+        return hold(files, {"unpredictable": {}}, partial(read_unpredictable, files)), provenance
+    if path is None:
+        return MemoryStore(starter.train_tasks()), {}
+    if settings.name == "files":
+        # Not cached: a YAML task may point at files anywhere.
+        return MemoryStore(read_train_tasks(path, settings.files)), {"path": str(path)}
+    files = sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]
+    recipe = {"tables": asdict(settings.tables), "root": str(path.absolute())}
+    read = partial(tables.read_table_tasks, path, settings.tables)
+    return hold(files, recipe, read), {"path": str(path)}
+
+
+def _published(settings: SourceSettings, suite: Suite) -> Source:
+    """The training list of the suite's setting, or else the 90 Train tasks."""
+    root = settings.path
+    if root is None and suite.name in catalogue.SUITES:
+        root = suite.settings.root
+    data = MetaiclData.open(root, settings.revision, "train_data.path")
+    if settings.tasks is not None:
+        names = _chosen(data.train_names, data.place, settings, suite)
+        return Source(settings, _metaicl_pieces(data, names), data.provenance, ())
+
+    listed = catalogue.SUITES.get(suite.name, catalogue.METAICL).train
+    test = _test_names(suite)
+    warnings = []
+    if overlap := [name for name in listed if name in test]:
+        warnings.append(
+            f"Left out of training: {listing(overlap)}, on the published training list but a Test "
+            "task of this suite."
+        )
+    wanted = [name for name in listed if name not in test]
+    names = [name for name in wanted if name in data.train_names]
+    if not names:
+        raise ShotcallerError(
+            f"{data.place} has none of the published Train tasks (as "
+            "<task>/<task>_16384_100_train.jsonl); name yours in train_data.tasks."
+        )
+    if absent := [name for name in wanted if name not in names]:
+        warnings.append(
+            f"Training draws on {len(names)} of the {len(wanted)} published Train tasks, as "
+            f"{data.place} lacks {', '.join(absent)}."
+        )
+    return Source(settings, _metaicl_pieces(data, names), data.provenance, tuple(warnings))
+
+
+def _chosen(
+    present: Collection[str], place: str, settings: SourceSettings, suite: Suite
+) -> Collection[str]:
+    names = present if settings.tasks is None else dict.fromkeys(settings.tasks)
+    test = {name.casefold() for name in _test_names(suite)}
+    if refused := [name for name in names if name.casefold() in test]:
+        raise ShotcallerError(
+            f"Refusing to train on the Test task{'s' * (len(refused) > 1)} {listing(refused)}; "
+            "list other tasks in train_data.tasks, or change suite.test."
+        )
+    for name in settings.tasks or ():
+        if name not in present:
+            raise ShotcallerError(
+                f"train_data.tasks: {place} has no training rows for {name}; "
+                f"{suggestion(name, present)}"
+            )
+    if not names:
+        raise ShotcallerError(
+            f"{place} gives no training tasks; check the path"
+            + (
+                ", or see what each filter removed with `shotcaller tables`."
+                if settings.name == "tables"
+                else "."
+            )
+        )
+    return names
+
+
+def _test_names(suite: Suite) -> set[str]:
+    """The Test tasks, including those that this folder happens to lack."""
+    listed = suite.settings.test
+    if listed is None and suite.name in catalogue.SUITES:
+        listed = catalogue.SUITES[suite.name].test
+    return {*(listed or ()), *(task.name for task in suite.test)}
+
+
+def _pieces(stores: Iterable[TaskStore]) -> dict[str, list[tuple[TaskStore, int]]]:
+    pieces = defaultdict(list)
+    for store in stores:
+        for index, name in enumerate(store.names):
+            pieces[name].append((store, index))
+    return dict(pieces)
+
+
+def _metaicl_pieces(
+    data: MetaiclData, names: Iterable[str]
+) -> dict[str, list[tuple[TaskStore, int]]]:
+    def store(name: str) -> TaskStore:
+        file = data.training_file(name)
+        return hold(
+            [file], {"metaicl": name}, lambda: [TrainTask(name, read_rows(file), file.name)]
+        )
+
+    return _pieces(map(store, names))

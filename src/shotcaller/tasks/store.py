@@ -1,0 +1,66 @@
+"""Hold a source's training tasks: in memory when it is small, memory-mapped when it is large."""
+
+import hashlib
+import importlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Protocol
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.tasks.cache import cache_folder
+from shotcaller.tasks.digest import digest, rows_digest
+from shotcaller.tasks.records import TrainTask
+
+# Below this, parsing the text again is quicker than importing `datasets`.
+IN_MEMORY_BYTES = 2_000_000
+# Above this, a file is recognised by its size and times, not by reading it.
+_HASHED_BYTES = 16_000_000
+
+
+class TaskStore(Protocol):
+    """Tasks in pieces: the rows of one task need not have stood together in the source."""
+
+    @property
+    def names(self) -> Sequence[str]:
+        """The task that each piece belongs to."""
+
+    @property
+    def digests(self) -> Sequence[str]:
+        """The hash of each piece's rows."""
+
+    def piece(self, index: int) -> TrainTask: ...
+
+
+class MemoryStore:
+    def __init__(self, pieces: Iterable[TrainTask]) -> None:
+        self._pieces = list(pieces)
+        self.names = [piece.name for piece in self._pieces]
+        self.digests = [rows_digest(piece.rows) for piece in self._pieces]
+
+    def piece(self, index: int) -> TrainTask:
+        return self._pieces[index]
+
+
+def hold(
+    files: Sequence[Path], recipe: Mapping[str, object], read: Callable[[], Iterable[TrainTask]]
+) -> TaskStore:
+    """Store what `read` makes of `files`. `recipe` is everything else that decides its result."""
+    try:
+        small = sum(file.stat().st_size for file in files) <= IN_MEMORY_BYTES
+        stamps = [] if small else [_stamp(file) for file in files]
+    except OSError as error:
+        raise ShotcallerError(f"Cannot read {error.filename} ({error.strerror}).") from error
+    if small:
+        return MemoryStore(read())
+    key = digest(version("shotcaller"), recipe, stamps)
+    arrow = importlib.import_module("shotcaller.tasks.arrow_store")
+    store: TaskStore = arrow.ArrowStore(cache_folder() / "tasks" / f"{key}.arrow", read)
+    return store
+
+
+def _stamp(file: Path) -> tuple[object, ...]:
+    stat = file.stat()
+    if stat.st_size > _HASHED_BYTES:
+        return str(file.absolute()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+    return str(file.absolute()), hashlib.sha256(file.read_bytes()).hexdigest()

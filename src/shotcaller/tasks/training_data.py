@@ -1,0 +1,123 @@
+"""The tasks and rows that one run trains on: a seeded sample of its sources, free of leaks."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.tasks.digest import digest, seeded_order, seeded_rng
+from shotcaller.tasks.leakage import LeakScreen
+from shotcaller.tasks.names import listing
+from shotcaller.tasks.records import Example, TrainTask
+from shotcaller.tasks.settings import TrainDataSettings
+from shotcaller.tasks.sources import Source, open_source
+from shotcaller.tasks.suites import Suite
+
+
+@dataclass(frozen=True)
+class TrainingSample:
+    """Tasks sorted by name, and what the run should show and record about them."""
+
+    tasks: tuple[TrainTask, ...]
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """Everything that a candidate may train on, across its draws."""
+
+    settings: TrainDataSettings
+    suite: Suite
+    sources: tuple[Source, ...]
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of the content and the settings. The Dev rows are in the suite's hash."""
+        settings = self.settings
+        return digest(
+            [source.digest() for source in self.sources],
+            settings.shuffle_labels,
+            settings.hold_out_dev,
+            # Only when rows are dropped for matching them do the Test rows shape the training.
+            self.suite.test_digest if settings.on_leak == "drop" else None,
+        )
+
+    @property
+    def provenance(self) -> Mapping[str, str]:
+        return {
+            f"mix{number}.{key}" if number else key: value
+            for number, source in enumerate(self.sources)
+            for key, value in source.provenance.items()
+        }
+
+    def sample(self, split_seed: int) -> TrainingSample:
+        """Draw the tasks and their rows. A smaller sample is part of a larger one of that seed."""
+        dev = self.suite.dev(split_seed)
+        dev_names = {task.name for task in dev}
+        held_out = dev_names if self.settings.hold_out_dev else set()
+        screen = LeakScreen(dev, self.suite.test, drop=self.settings.on_leak == "drop")
+
+        tasks: dict[str, TrainTask] = {}
+        warnings = []
+        for source in self.sources:
+            warnings += source.warnings
+            # The subsets of a corpus overlap, and a task is trained on once.
+            usable = self._usable(source, held_out | tasks.keys(), screen, split_seed)
+            wanted = source.settings.max_tasks
+            drawn = {task.name: task for task in islice(usable, wanted)}
+            if wanted and len(drawn) < wanted:
+                warnings.append(
+                    f"train_data={source.settings.name} gives {len(drawn):,} tasks, fewer than "
+                    f"max_tasks={wanted}."
+                )
+            tasks |= drawn
+        if not tasks:
+            raise ShotcallerError(
+                "Nothing is left to train on once Dev and Test rows are set aside; give "
+                "train_data other tasks than the suite's."
+            )
+        if seen := sorted(dev_names & tasks.keys()):
+            warnings.append(
+                f"Dev tasks that are also trained on, though never on their evaluation rows: "
+                f"{listing(seen)}. train_data.hold_out_dev=true keeps them unseen."
+            )
+        warnings += screen.warnings(tasks)
+        return TrainingSample(tuple(tasks[name] for name in sorted(tasks)), tuple(warnings))
+
+    def _usable(
+        self, source: Source, skipped: Collection[str], screen: LeakScreen, seed: int
+    ) -> Iterator[TrainTask]:
+        for name in seeded_order(source.pieces, seed, "training tasks"):
+            if name in skipped:
+                continue
+            task = source.read(name)
+            rows = screen.clean_rows(task)
+            order = seeded_rng(seed, "training rows", name).permutation(len(rows))
+            rows = [rows[index] for index in sorted(order[: source.settings.max_rows])]
+            if self.settings.shuffle_labels:
+                rows = _with_shuffled_labels(rows, seed, name)
+            if rows:
+                yield replace(task, rows=tuple(rows))
+
+
+def open_training_data(settings: TrainDataSettings, suite: Suite) -> TrainingData:
+    """Open the sources, refusing any that holds a Test task by name."""
+    if set(suite.splits) != {"dev", "test"}:
+        raise RuntimeError("Training data is screened against both splits, so load both.")
+    sources = tuple(open_source(source, suite) for source in (settings, *settings.mix))
+    return TrainingData(settings, suite, sources)
+
+
+def _with_shuffled_labels(rows: Sequence[Example], seed: int, name: str) -> list[Example]:
+    """Give each input another row's answer, keeping the task's format and label counts."""
+    rng = seeded_rng(seed, "shuffled labels", name)
+    option_sets = {frozenset(row.options) for row in rows}
+    if len(option_sets) > 1 and all(option_sets):
+        # Another row's answer would not be among this row's options.
+        return [
+            Example(row.input, row.options[rng.integers(len(row.options))], row.options)
+            for row in rows
+        ]
+    donors = [rows[index] for index in rng.permutation(len(rows))]
+    return [replace(donor, input=row.input) for row, donor in zip(rows, donors, strict=True)]

@@ -1,0 +1,53 @@
+"""UnpredicTable (Chan et al. 2022): tasks made from web tables, in 57 subsets."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from pathlib import Path
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.tasks.hub import open_hub_dataset
+from shotcaller.tasks.jsonl import read_lines
+from shotcaller.tasks.records import TrainTask
+from shotcaller.tasks.settings import SourceSettings
+
+
+def unpredictable_files(settings: SourceSettings) -> tuple[list[Path], Mapping[str, str]]:
+    """The subset's JSON Lines files, and where they came from."""
+    if path := settings.path:
+        files = sorted(path.rglob("*.jsonl")) if path.is_dir() else [path]
+        # A folder may hold several subsets under their published names.
+        if any(file.name.startswith("unpredictable_") for file in files) and len(files) > 1:
+            files = [file for file in files if file.stem == f"unpredictable_{settings.subset}"]
+        if not files:
+            raise ShotcallerError(
+                f"train_data.path={path} has no unpredictable_{settings.subset}.jsonl; change "
+                "train_data.subset, or give the path of one file."
+            )
+        return files, {"path": str(path)}
+
+    # These repositories have loading scripts, which `datasets` refuses, so read their files.
+    remedy = "set train_data.path to a JSON Lines file of the subset, or a folder with it"
+    hub = open_hub_dataset(f"MicPie/unpredictable_{settings.subset}", settings.revision, remedy)
+    files = [hub.fetch(name) for name in hub.files if name.endswith(".jsonl")]
+    if not files:
+        raise ShotcallerError(f"The Hub data set {hub} has no .jsonl file; {remedy}.")
+    return files, {"hub": str(hub)}
+
+
+def read_unpredictable(files: Sequence[Path]) -> Iterator[TrainTask]:
+    """Each stretch of lines that belong to one task."""
+    for file in files:
+        for name, stretch in groupby(read_lines(file), key=lambda line: line.fields.get("task")):
+            lines = list(stretch)
+            if not isinstance(name, str) or not name:
+                raise ShotcallerError(
+                    f'{file}, line {lines[0].number}: "task" is missing; name the row\'s task, or '
+                    "use train_data=files."
+                )
+            source = str(lines[0].fields.get("url") or file.name)
+            yield TrainTask(_storable(name), [line.row for line in lines], _storable(source))
+
+
+def _storable(text: str) -> str:
+    """Names are cut from page titles, sometimes in the middle of an emoji."""
+    return text.encode("utf-8", "backslashreplace").decode()
