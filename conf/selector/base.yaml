@@ -1,0 +1,17 @@
+# Keys that all methods share. Choose a method with selector=NAME.
+p_value: null # stop at a confidence of 1 - p; null is 0.05, or with only a budget, spend it all
+budget: null # runs to spend, reused and failed ones included
+tolerance: 0.0 # accept a candidate this close to the best
+max_runs: null # give up after this many runs; null is 200 per candidate
+maximize: true # false if lower scores are better
+logit: false # compare log(score / (1 - score)), for scores near 0 or 1
+fixed_split: false # vary only the seed, and keep one split
+seed: 0 # for the method's own choices and for ties
+batch_size: 1 # runs that an adaptive method proposes at once
+
+launch: true # false trains nothing and uses only logged runs
+metric: null # the logged metric to select on; null is the Dev score
+group_by: [] # params that identify a candidate
+pair_by: [] # params that identify a draw
+filter: null # an MLflow filter string that narrows the runs
+allow_test_metric: false # true allows selecting on a Test metric, which spoils it as a result

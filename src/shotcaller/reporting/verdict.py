@@ -1,0 +1,122 @@
+"""A selection's verdict, as a sentence and a ranked table."""
+
+import math
+from collections.abc import Sequence
+
+from rich import box
+from rich.table import Table
+
+from shotcaller.reporting.console import out
+from shotcaller.selection.records import Request, StopReason, Verdict
+from shotcaller.selection.settings import SelectorSettings
+
+_REQUESTS_SHOWN = 12
+
+
+def print_verdict(verdict: Verdict, settings: SelectorSettings) -> None:
+    """Print the ranked table, then who leads, how sure that is and why the selection stopped."""
+    out.print(_table(verdict))
+    for standing in verdict.candidates:
+        if standing.retired:
+            out.print(f"Retired {standing.name}: {standing.retired}", soft_wrap=True)
+    out.print(describe_verdict(verdict, settings), style="bold", soft_wrap=True)
+    if verdict.stop_reason is StopReason.OUT_OF_LOGGED_RUNS:
+        _print_next(verdict.next_requests)
+
+
+def describe_verdict(verdict: Verdict, settings: SelectorSettings) -> str:
+    """The verdict in plain words."""
+    best, runs, sure = verdict.best, _count(verdict.runs, "run"), percent(verdict.confidence)
+    rivals = sum(not standing.retired for standing in verdict.candidates) - 1
+    field = "" if rivals == len(verdict.candidates) - 1 else " of those not retired"
+    if verdict.stop_reason is StopReason.CONFIDENT:
+        if not rivals:
+            return f"{best} is the only candidate{field and ' left'}, so nothing was compared."
+        return f"{best} is the best{field}, with {sure} confidence after {runs}."
+    if verdict.stop_reason is StopReason.WITHIN_TOLERANCE:
+        margin = f"{settings.tolerance:g}{' logits' if settings.logit else ''}"
+        if settings.method == "kn":
+            return (
+                f"{best} is chosen after {runs}. If the best{field} leads by {margin} or more, "
+                f"kn finds it at least {sure} of the time."
+            )
+        return f"{best} is within {margin} of the best{field}, with {sure} confidence after {runs}."
+
+    why = {
+        StopReason.BUDGET_SPENT: f"The budget is spent after {runs}",
+        StopReason.RUN_LIMIT: f"The run limit is reached after {runs}",
+        StopReason.OUT_OF_LOGGED_RUNS: f"The logged runs ran out after {runs}",
+        StopReason.INTERRUPTED: f"Interrupted after {runs}",
+    }[verdict.stop_reason]
+    if best is None:
+        return f"{why}, and no candidate has a score."
+    if verdict.candidates[0].belief is None:
+        return f"{why}. {best} leads, but there are too few runs to say how surely."
+    lead = f"{why}. {best} leads, and is the best{field} with probability {sure}"
+    if settings.risk is None:
+        return f"{lead}."
+    if verdict.confidence >= 1 - settings.risk:
+        return f"{lead}, but {settings.method} needs more runs before it vouches for that."
+    return f"{lead}: short of the {100 * (1 - settings.risk):g}% asked for."
+
+
+def percent(probability: float) -> str:
+    """Rounded down, and never 100%, so that it does not overstate."""
+    return f"{min(math.floor(probability * 1000 + 1e-9), 999) / 10:.1f}%"
+
+
+def _table(verdict: Verdict) -> Table:
+    standings = verdict.candidates
+    means = [standing.mean for standing in standings if standing.mean is not None]
+    style = ".4f" if 0.01 <= max(map(abs, means), default=1) < 1e6 else ".4g"
+
+    def number(value: float | None) -> str:
+        return "-" if value is None else format(value, style)
+
+    columns = {"Runs": [str(standing.runs) for standing in standings]}
+    if any(standing.failures for standing in standings):
+        columns["Failed"] = [str(standing.failures) for standing in standings]
+    columns["Mean"] = [number(standing.mean) for standing in standings]
+    if (estimates := [number(standing.estimate) for standing in standings]) != columns["Mean"]:
+        columns["Adjusted"] = estimates
+    columns["P(best)"] = [
+        "retired" if s.retired else "-" if s.belief is None else percent(s.belief)
+        for s in standings
+    ]
+
+    shared, labels = _without_shared_words([standing.name for standing in standings])
+    caption = f"All candidates: {shared}" if shared else None
+    table = Table(box=box.SIMPLE_HEAD, caption=caption, caption_justify="left", pad_edge=False)
+    table.add_column("#", justify="right", no_wrap=True)
+    table.add_column("Candidate", overflow="fold")
+    for heading in columns:
+        table.add_column(heading, justify="right", no_wrap=True)
+    for rank, cells in enumerate(zip(labels, *columns.values(), strict=True), start=1):
+        table.add_row(str(rank), *cells)
+    return table
+
+
+def _without_shared_words(names: Sequence[str]) -> tuple[str, list[str]]:
+    """The words that all of some long names have, and what is left of each name."""
+    words = [name.split() for name in names]
+    shared = [word for word in words[0] if all(word in others for others in words)]
+    labels = [" ".join(word for word in own if word not in shared) for own in words]
+    if max(map(len, names)) <= 32 or not all(labels) or len(set(labels)) < len(labels):
+        return "", list(names)
+    return " ".join(shared), labels
+
+
+def _print_next(requests: Sequence[Request]) -> None:
+    draws: dict[str, list[str]] = {}
+    for request in requests:
+        draws.setdefault(request.candidate, []).append(str(request.draw))
+    out.print("Run next:")
+    for name in sorted(draws)[:_REQUESTS_SHOWN]:
+        plural = "s" if len(draws[name]) > 1 else ""
+        out.print(f"  {name} on draw{plural} {', '.join(draws[name])}", soft_wrap=True)
+    if len(draws) > _REQUESTS_SHOWN:
+        out.print(f"  and {_count(len(draws) - _REQUESTS_SHOWN, 'more candidate')}")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

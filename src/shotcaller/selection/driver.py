@@ -1,0 +1,40 @@
+"""Runs a policy to its verdict: logged runs first, then new ones."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from shotcaller.selection.records import (
+    Outcome,
+    Request,
+    SelectionInterrupted,
+    StopReason,
+    Verdict,
+)
+from shotcaller.selection.state import Selection
+from shotcaller.selection.settings import SelectorSettings
+
+Launch = Callable[[Sequence[Request]], Iterable[Outcome]]
+
+
+def run_selection(
+    names: Sequence[str],
+    settings: SelectorSettings,
+    logged: Sequence[Outcome] = (),
+    launch: Launch | None = None,
+) -> Verdict:
+    """Select among `names`. Without `launch`, stop when the logged runs are not enough.
+
+    `launch` gets every run that can be done at once, which may be more than `batch_size` (the
+    first runs, or a whole round). If it yields outcomes as they come, an interrupt loses none:
+    the `SelectionInterrupted` that is raised then has the verdict so far.
+    """
+    selection = Selection(names, settings, logged)
+    try:
+        while not isinstance(step := selection.ask(can_launch=launch is not None), Verdict):
+            assert launch is not None
+            for outcome in launch(step):
+                selection.tell(outcome)
+            for request in selection.under_way:
+                selection.tell(Outcome(request.candidate, request.draw, None, "it did not finish"))
+    except KeyboardInterrupt:
+        raise SelectionInterrupted(selection.verdict(StopReason.INTERRUPTED)) from None
+    return step

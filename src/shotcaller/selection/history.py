@@ -1,0 +1,89 @@
+"""The runs so far, as the candidates-by-draws arrays that policies read."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+
+# A candidate is retired after this many failures in a row if most of its runs have failed, and
+# after twice as many whatever its record. A good one on a flaky machine thus stays in.
+FAILURES_TO_RETIRE = 3
+
+
+class History:
+    """Rows are candidates and columns are draws. Higher scores are better."""
+
+    def __init__(self, candidates: int) -> None:
+        self._scores = np.full((candidates, 8), np.nan)
+        self._claimed = np.zeros((candidates, 8), dtype=bool)
+        self._failed = np.zeros((candidates, 8), dtype=bool)
+        self._width = 0
+        self.counts = np.zeros(candidates, dtype=np.intp)  # runs with a score
+        self.pending = np.zeros(candidates, dtype=np.intp)  # runs under way
+        self.failures = np.zeros(candidates, dtype=np.intp)
+        self.retired = np.zeros(candidates, dtype=bool)
+
+    @property
+    def scores(self) -> Floats:
+        """NaN where there is no score."""
+        return self._scores[:, : self._width]
+
+    @property
+    def claimed(self) -> NDArray[np.bool_]:
+        """Where a run has been started, whatever came of it."""
+        return self._claimed[:, : self._width]
+
+    @property
+    def failed(self) -> NDArray[np.bool_]:
+        return self._failed[:, : self._width]
+
+    @property
+    def active(self) -> Ints:
+        """The candidates that can still win."""
+        return (~self.retired).nonzero()[0]
+
+    def means(self) -> Floats:
+        """Minus infinity for a candidate without a score."""
+        totals = np.nansum(self.scores, axis=1)
+        return np.where(self.counts > 0, totals / np.maximum(self.counts, 1), -np.inf)
+
+    def top_up(self, candidates: Ints | Sequence[int], target: int) -> list[int]:
+        """The runs that bring each candidate to `target` scores, those with fewest first."""
+        expected = (self.counts + self.pending).tolist()
+        wanted = [(n, int(row)) for row in candidates for n in range(expected[row], target)]
+        return [row for _, row in sorted(wanted)]
+
+    def first_free(self, candidate: int) -> int:
+        """The first draw that the candidate has not been started on."""
+        claimed = self.claimed[candidate]
+        return self._width if claimed.all() else int(claimed.argmin())
+
+    def start(self, candidate: int, draw: int) -> None:
+        if draw >= self._scores.shape[1]:
+            room = ((0, 0), (0, draw + 1))
+            self._scores = np.pad(self._scores, room, constant_values=np.nan)
+            self._claimed = np.pad(self._claimed, room)
+            self._failed = np.pad(self._failed, room)
+        self._width = max(self._width, draw + 1)
+        self._claimed[candidate, draw] = True
+        self.pending[candidate] += 1
+
+    def finish(self, candidate: int, draw: int, score: float | None) -> None:
+        self.pending[candidate] -= 1
+        if score is None:
+            self._failed[candidate, draw] = True
+            self.failures[candidate] += 1
+        else:
+            self._scores[candidate, draw] = score
+            self.counts[candidate] += 1
+        if self.failures[candidate]:
+            self.retired[candidate] = self._keeps_failing(candidate)
+
+    def _keeps_failing(self, candidate: int) -> bool:
+        scored = np.flatnonzero(~np.isnan(self.scores[candidate]))
+        streak = self.failed[candidate, scored.max(initial=0) :].sum()
+        mostly = self.failures[candidate] > self.counts[candidate]
+        return bool(streak >= FAILURES_TO_RETIRE * (1 if mostly else 2))

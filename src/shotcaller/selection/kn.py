@@ -1,0 +1,100 @@
+"""Kim and Nelson's fully sequential procedure (2001), with c = 1 and shared draws."""
+
+import numpy as np
+
+from shotcaller.selection.history import Floats, History, Ints
+from shotcaller.selection.policy import Decision, Policy
+from shotcaller.selection.posterior import Posterior
+from shotcaller.selection.records import StopReason
+
+
+class KimNelson(Policy):
+    """Run all survivors draw by draw, and drop one that trails by more than a shrinking margin.
+
+    If scores are jointly Gaussian and the best leads by the tolerance or more, it is chosen with
+    a probability of at least 1 - p.
+    """
+
+    reuses = "in_turn"
+
+    @property
+    def first_runs(self) -> int:
+        # The variances come from these runs alone. With fewer, the margins widen steeply.
+        return 10
+
+    def decide(self, history: History, last: bool = False) -> Decision:
+        survivors, _, draws_needed = self._replay(history)
+        if len(survivors) == 1:
+            return StopReason.WITHIN_TOLERANCE
+        started = history.claimed[:, :draws_needed].sum(axis=1)
+        turns = range(started[survivors].min(), draws_needed)
+        wanted = [int(row) for turn in turns for row in survivors if started[row] <= turn]
+        return wanted
+
+    def ranking(self, history: History) -> tuple[Ints, Posterior | None]:
+        survivors, dropped, _ = self._replay(history)
+        order = np.argsort(-history.means()[survivors], kind="stable")
+        return np.concatenate([survivors[order], dropped]), None
+
+    def tolerated_confidence(self, posterior: Posterior) -> float:
+        return 1 - self._risk
+
+    @property
+    def _risk(self) -> float:
+        assert self.settings.risk is not None
+        return self.settings.risk
+
+    def _replay(self, history: History) -> tuple[Ints, Ints, int]:
+        """The survivors, the others from last dropped to first, and the draws now needed."""
+        survivors = history.active
+        dropped = survivors[:0]
+        scores = history.scores / self.settings.tolerance
+        width = scores.shape[1]
+        used = np.empty(0, dtype=np.intp)
+        margins = None
+        start = 0
+        # Each pass goes on to the next draw at which a candidate drops out.
+        while len(survivors) > 1:
+            scored = ~np.isnan(scores[survivors, start:])
+            ended = (scored | history.failed[survivors, start:]).all(axis=0)
+            reach = width - start if ended.all() else int(ended.argmin())
+            # A draw on which a survivor failed counts for nobody, which keeps the pairing exact.
+            draws = np.append(used, start + np.flatnonzero(scored[:, :reach].all(axis=0)))
+            if len(draws) < self.first_runs:
+                return survivors, dropped, start + reach + self.first_runs - len(draws)
+            if margins is None:
+                margins = self._margins(scores[:, draws[: self.first_runs]])
+            first = max(len(used), self.first_runs)
+            totals = scores[np.ix_(survivors, draws)].cumsum(axis=1)[:, first - 1 :]
+            found = _first_drop(totals, margins[np.ix_(survivors, survivors)], first)
+            if found is None:
+                return survivors, dropped, start + reach + 1
+            stage, losers = found
+            used = draws[:stage]
+            start = used[-1] + 1
+            dropped = np.concatenate([survivors[losers], dropped])
+            survivors = np.delete(survivors, losers)
+        return survivors, dropped, start
+
+    def _margins(self, first_stage: Floats) -> Floats:
+        """h^2 S^2 for each pair, with scores in tolerances: the stage at which its race must end."""
+        freedom = self.first_runs - 1
+        h_squared = freedom * ((2 * self._risk / (self.candidates - 1)) ** (-2 / freedom) - 1)
+        margins: Floats = h_squared * (first_stage[:, None] - first_stage).var(axis=2, ddof=1)
+        return margins
+
+
+def _first_drop(totals: Floats, margins: Floats, first: int) -> tuple[int, Ints] | None:
+    """The first stage at which some candidates trail too far, and those, from best to worst."""
+    stages = first + np.arange(totals.shape[1])
+    out = np.zeros(totals.shape, dtype=bool)
+    for rival, (total, margin) in enumerate(zip(totals, margins, strict=True)):
+        allowed = np.maximum(margin[:, None] - stages, 0) / 2
+        out |= total - totals > allowed
+        # An exact tie goes to the earlier row once the margin has closed.
+        out[rival + 1 :] |= ((total == totals) & (allowed == 0))[rival + 1 :]
+    if not out.any():
+        return None
+    column = int(out.any(axis=0).argmax())
+    losers = np.flatnonzero(out[:, column])
+    return int(stages[column]), losers[np.argsort(-totals[losers, column], kind="stable")]

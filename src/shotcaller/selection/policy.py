@@ -1,0 +1,92 @@
+"""What every method is: a pure function from the runs so far to the next runs, or to a stop."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from shotcaller.selection.history import History, Ints
+from shotcaller.selection.posterior import Posterior
+from shotcaller.selection.records import StopReason
+from shotcaller.selection.settings import SelectorSettings
+from shotcaller.selection.shared_draws import paired_posterior
+
+# A stop, or the candidates to run next. The list is empty if runs under way must end first.
+Decision = StopReason | list[int]
+
+
+@dataclass(frozen=True)
+class Policy(ABC):
+    """A selection method. It keeps no state, and is asked only while two candidates are left."""
+
+    settings: SelectorSettings
+    candidates: int
+
+    # Whether to start from all logged runs, to take any that a candidate has when it is to run,
+    # or to take only the draw whose turn it is.
+    reuses: ClassVar[Literal["all", "any", "in_turn"]] = "all"
+
+    @property
+    def first_runs(self) -> int:
+        """How many scores each candidate needs before the method compares them."""
+        return 1
+
+    @property
+    def least_budget(self) -> int:
+        return self.candidates
+
+    @abstractmethod
+    def decide(self, history: History, last: bool = False) -> Decision:
+        """What to do next. `last` says that no further run can be had."""
+
+    def posterior(self, history: History) -> Posterior | None:
+        """Beliefs about the active candidates, if there are runs enough."""
+        counts = history.counts[history.active]
+        if counts.min() < 1 or np.median(counts) <= 1:
+            return None
+        return paired_posterior(history.scores[history.active])
+
+    def ranking(self, history: History) -> tuple[Ints, Posterior | None]:
+        """The active candidates from best to worst, and the posterior if it decides the order."""
+        active = history.active
+        return active[np.argsort(-history.means()[active], kind="stable")], None
+
+    def tolerated_confidence(self, posterior: Posterior) -> float:
+        """What to claim on stopping within tolerance."""
+        return float(
+            posterior.favouring_leader(self.settings.tolerance).beliefs()[posterior.leader]
+        )
+
+
+class PosteriorPolicy(Policy):
+    """A method that stops once its posterior is sure enough of the leader."""
+
+    def decide(self, history: History, last: bool = False) -> Decision:
+        active = history.active
+        if history.counts[active].min() < self.first_runs:
+            return history.top_up(active, self.first_runs)
+        posterior = self.posterior(history)
+        assert posterior is not None
+        risk, tolerance = self.settings.risk, self.settings.tolerance
+        lenient = posterior.favouring_leader(tolerance) if tolerance else posterior
+        if risk and (last or self.may_stop(history)) and lenient.is_sure(risk):
+            outright = not tolerance or posterior.is_sure(risk)
+            return StopReason.CONFIDENT if outright else StopReason.WITHIN_TOLERANCE
+        return self.propose(history, lenient)
+
+    def may_stop(self, history: History) -> bool:
+        return True
+
+    @abstractmethod
+    def propose(self, history: History, posterior: Posterior) -> list[int]:
+        """The next runs, given beliefs about the active candidates."""
+
+    def free_slots(self, history: History) -> int:
+        return max(self.settings.batch_size - int(history.pending.sum()), 0)
+
+    def ranking(self, history: History) -> tuple[Ints, Posterior | None]:
+        posterior = self.posterior(history)
+        if posterior is None:
+            return super().ranking(history)
+        return history.active[np.argsort(-posterior.mean, kind="stable")], posterior

@@ -1,0 +1,89 @@
+"""What the user asks of a selection."""
+
+import math
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Literal, get_args
+
+from shotcaller.errors import ShotcallerError
+
+Method = Literal["paired", "kn", "ttts", "non_adaptive_fc", "sequential_halving", "non_adaptive_fb"]
+
+METHODS: tuple[Method, ...] = get_args(Method)
+FIXED_BUDGET_METHODS = ("sequential_halving", "non_adaptive_fb")
+DEFAULT_P_VALUE = 0.05
+DEFAULT_RUNS_PER_CANDIDATE = 200
+
+
+@dataclass(frozen=True)
+class SelectorSettings:
+    """The method, and when it may stop. conf/selector/base.yaml describes each key."""
+
+    method: Method = "paired"
+    p_value: float | None = None
+    budget: int | None = None
+    tolerance: float = 0.0
+    max_runs: int | None = None
+    maximize: bool = True
+    logit: bool = False
+    fixed_split: bool = False
+    seed: int = 0
+    batch_size: int = 1
+
+    def __post_init__(self) -> None:
+        self._check_values()
+        self._check_method()
+
+    @property
+    def risk(self) -> float | None:
+        """The p at which to stop, or None where only the budget ends the selection."""
+        if self.p_value is not None:
+            return self.p_value
+        spends_all = self.method in FIXED_BUDGET_METHODS or (
+            self.method == "paired" and self.budget is not None and not self.tolerance
+        )
+        return None if spends_all else DEFAULT_P_VALUE
+
+    def _check_values(self) -> None:
+        if self.method not in METHODS:
+            raise self._refusal("method", f"one of {', '.join(METHODS)}")
+        if self.p_value is not None and not (_is_real(self.p_value) and 0 < self.p_value < 1):
+            raise self._refusal("p_value", "above 0 and below 1, such as 0.05")
+        if not (_is_real(self.tolerance) and 0 <= self.tolerance < math.inf):
+            raise self._refusal("tolerance", "a difference in score, 0 or more")
+        for key, least in (("budget", 1), ("max_runs", 1), ("batch_size", 1), ("seed", 0)):
+            value = getattr(self, key)
+            if value is None and key in ("budget", "max_runs"):
+                continue
+            if not (_is_real(value) and isinstance(value, Integral) and int(value) >= least):
+                raise self._refusal(key, f"a whole number, {least} or more")
+        for key in ("maximize", "logit", "fixed_split"):
+            if getattr(self, key) not in (True, False):
+                raise self._refusal(key, "true or false")
+
+    def _check_method(self) -> None:
+        if self.method in FIXED_BUDGET_METHODS:
+            if self.budget is None:
+                raise ShotcallerError(
+                    f"{self.method} needs selector.budget: set it to the number of runs to spend."
+                )
+            if self.p_value is not None or self.tolerance:
+                key = "tolerance" if self.tolerance else "p_value"
+                raise ShotcallerError(
+                    f"{self.method} spends its whole budget and cannot honour selector.{key}: "
+                    "leave that out, or use the method paired."
+                )
+        if self.method == "kn":
+            if not self.tolerance:
+                raise ShotcallerError(
+                    "kn needs selector.tolerance: set it to the smallest difference that matters."
+                )
+            if self.p_value is not None and self.p_value >= 0.5:
+                raise self._refusal("p_value", "below 0.5 for kn")
+
+    def _refusal(self, key: str, wanted: str) -> ShotcallerError:
+        return ShotcallerError(f"selector.{key} must be {wanted}, not {getattr(self, key)!r}.")
+
+
+def _is_real(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
