@@ -10,7 +10,7 @@ import pyarrow as pa
 from datasets import Dataset
 from filelock import FileLock
 
-from shotcaller.tasks.cache import written_whole
+from shotcaller.tasks.cache import writing_in, written_whole
 from shotcaller.tasks.digest import rows_digest
 from shotcaller.tasks.records import Example, TrainTask
 
@@ -57,14 +57,18 @@ def _opened(file: Path) -> Dataset | None:
 
 
 def _built(file: Path, read: Callable[[], Iterable[TrainTask]]) -> Dataset:
-    with written_whole(file.with_suffix(".ready")) as ready, FileLock(file.with_suffix(".lock")):
-        ready.touch()
-        # Of the runs of a sweep that start together, one converts and the others wait for it.
+    # Of the runs of a sweep that start together, one converts and the others wait for it.
+    with writing_in(file.parent), FileLock(file.parent / "lock"):
         if _opened(file) is None:
+            for outdated in file.parent.glob("*.arrow*"):
+                outdated.unlink()
+            logger.info(
+                "Indexing training data; later runs will find it in %s.", file.parent.parent
+            )
             with written_whole(file) as scratch, pa.ipc.new_stream(str(scratch), _SCHEMA) as writer:
                 for batch in _batches(read()):
                     writer.write_batch(pa.RecordBatch.from_pylist(batch, _SCHEMA))
-    return Dataset.from_file(str(file))
+        return Dataset.from_file(str(file))
 
 
 def _batches(pieces: Iterable[TrainTask]) -> Iterator[list[dict[str, Any]]]:

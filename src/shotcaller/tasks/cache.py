@@ -17,18 +17,25 @@ def cache_folder() -> Path:
 
 
 @contextmanager
+def writing_in(folder: Path) -> Iterator[None]:
+    """Create a folder of the cache, and explain a failure to write there."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise ShotcallerError(
+            f"Cannot write to the cache in {folder} ({error}); make room, or set "
+            "SHOTCALLER_CACHE to another folder."
+        ) from error
+
+
+@contextmanager
 def written_whole(target: Path) -> Iterator[Path]:
     """A scratch file that becomes `target` on success, so no reader ever sees half of it."""
     scratch = target.with_name(f"{target.name}.{uuid4().hex}.partial")
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
+    with writing_in(target.parent):
         try:
             yield scratch
             scratch.replace(target)
         finally:
             scratch.unlink(missing_ok=True)
-    except OSError as error:
-        raise ShotcallerError(
-            f"Cannot write to the cache in {target.parent} ({error}); make room, or set "
-            "SHOTCALLER_CACHE to another folder."
-        ) from error

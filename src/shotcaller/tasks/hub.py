@@ -2,6 +2,8 @@
 
 import json
 import logging
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from shotcaller.tasks.digest import digest
 logger = logging.getLogger(__name__)
 
 _TIMEOUT_SECONDS = 5.0
+_PARALLEL_DOWNLOADS = 8
 _REFUSED = (401, 403, 404)
 
 
@@ -29,6 +32,20 @@ class HubDataset:
 
     def __str__(self) -> str:
         return f"{self.repo_id}@{self.commit}"
+
+    def prefetch(self, filenames: Iterable[str]) -> None:
+        """Download several files at once. The first failure cancels those still waiting."""
+        absent = [name for name in filenames if not self._is_cached(name)]
+        if absent and self.online:
+            logger.info("Downloading %d file(s) of %s.", len(absent), self.repo_id)
+        with ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as pool:
+            list(pool.map(self.fetch, absent))
+
+    def _is_cached(self, filename: str) -> bool:
+        found = huggingface_hub.try_to_load_from_cache(
+            self.repo_id, filename, revision=self.commit, repo_type="dataset"
+        )
+        return isinstance(found, str)
 
     def fetch(self, filename: str) -> Path:
         """The local copy of one file, downloaded unless the cache has it."""
@@ -90,6 +107,6 @@ def open_hub_dataset(
 
 
 def _gist(error: Exception) -> str:
-    if response := getattr(error, "response", None):
+    if (response := getattr(error, "response", None)) is not None:
         return f"HTTP {response.status_code}"
     return str(error).strip().partition("\n")[0].partition(". ")[0] or type(error).__name__

@@ -83,32 +83,30 @@ class LeakScreen:
         self._test = _RowIndex(test_rows)
         self._test_sizes = {task.name: len(task.rows) for task in test}
         self._dev = _RowIndex({task.name: task.rows for task in dev})
+        self._dev_tasks = dev
         self._drop = drop
         self._overlaps: list[_Overlap] = []
         self._dev_rows: Counter[str] = Counter()
 
     def clean_rows(self, task: TrainTask) -> list[Example]:
         """The rows that may be trained on. Raises if the task leaks Test rows."""
-        dropped: set[int] = set()
-        found: dict[str, list[tuple[int, _Match]]] = defaultdict(list)
-        for position, row in enumerate(task.rows):
-            text = comparable(row.input)
-            if any(self._dev.matches(task.name, text, row.output)):
-                dropped.add(position)
-                self._dev_rows[task.name] += 1
-            for match in self._test.matches(task.name, text, row.output):
-                found[match.task].append((position, match))
-
-        for test, matches in found.items():
-            overlap = self._overlap(task, test, matches)
+        texts = [comparable(row.input) for row in task.rows]
+        dropped = {
+            position
+            for position, (row, text) in enumerate(zip(task.rows, texts, strict=True))
+            if any(self._dev.matches(task.name, text, row.output))
+        }
+        if dropped:
+            self._dev_rows[task.name] += len(dropped)
+        for overlap in self._test_overlaps(task, texts):
             self._overlaps.append(overlap)
             if self._drop:
                 dropped.update(overlap.positions)
             elif not overlap.stray and not _same_source(overlap):
                 raise ShotcallerError(
-                    f"The training task {task.name} repeats the Test task {test} in "
-                    f"{_rows(len(matches))}, such as {overlap.example!r}; remove them, or set "
-                    "train_data.on_leak=drop."
+                    f"The training task {task.name} repeats the Test task {overlap.test} in "
+                    f"{_rows(len(overlap.positions))}, such as {overlap.example!r}; remove them, "
+                    "or set train_data.on_leak=drop."
                 )
         return [row for position, row in enumerate(task.rows) if position not in dropped]
 
@@ -119,6 +117,8 @@ class LeakScreen:
                 f"Dropped {_rows(self._dev_rows.total())} of {listing(self._dev_rows)} from "
                 "training: Dev evaluation rows are never trained on."
             )
+        if shared := list(self._dev_in_test()):
+            yield f"Dev rows that are also Test rows flatter the chosen model: {_pairs(shared)}."
         if self._drop and self._overlaps:
             yield f"Dropped training rows that match Test rows: {_pairs(self._overlaps)}."
         kept = [] if self._drop else self._overlaps
@@ -133,6 +133,20 @@ class LeakScreen:
                 test = [name for name in targets if name in self._test_sizes]
                 if train and test:
                     yield _same_source_warning(train, test, kept)
+
+    def _test_overlaps(self, task: TrainTask, texts: Sequence[bytes]) -> list[_Overlap]:
+        found: dict[str, list[tuple[int, _Match]]] = defaultdict(list)
+        for position, (row, text) in enumerate(zip(task.rows, texts, strict=True)):
+            for match in self._test.matches(task.name, text, row.output):
+                found[match.task].append((position, match))
+        return [self._overlap(task, test, matches) for test, matches in found.items()]
+
+    def _dev_in_test(self) -> Iterator[_Overlap]:
+        for task in self._dev_tasks:
+            texts = [comparable(row.input) for row in task.rows]
+            for overlap in self._test_overlaps(TrainTask(task.name, task.rows), texts):
+                if not overlap.stray and not _same_source(overlap):
+                    yield overlap
 
     def _overlap(
         self, task: TrainTask, test: str, matches: Sequence[tuple[int, _Match]]

@@ -9,12 +9,12 @@ import filecmp
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.catalogue import DEMONSTRATION_SEEDS, KINDS
-from shotcaller.tasks.hub import open_hub_dataset
+from shotcaller.tasks.hub import HubDataset, open_hub_dataset
 from shotcaller.tasks.jsonl import read_lines
 from shotcaller.tasks.records import DEFAULT_METRICS, EvalTask, Example, Kind
 
@@ -27,40 +27,39 @@ _FILE = re.compile(
 
 
 class MetaiclData:
-    """The tasks behind a list of file names. `fetch` is called only for the files needed."""
+    """The tasks in a folder or a Hub data set. `files` maps names in the layout to names there."""
 
-    def __init__(
-        self, place: str, files: Iterable[str], fetch: Callable[[str], Path], *, local: bool
-    ) -> None:
-        self.place = place
-        self.local = local
-        self._fetch = fetch
+    def __init__(self, origin: Path | HubDataset, files: Mapping[str, str]) -> None:
+        self._origin = origin
+        self.place = str(origin)
         self._training: dict[str, str] = {}
         self._demonstrations: dict[str, dict[int, str]] = defaultdict(dict)
         self._evaluation: dict[str, dict[int, str]] = defaultdict(dict)
         for match in filter(None, map(_FILE.fullmatch, sorted(files))):
             if match["seed"] is None:
-                self._training[match["task"]] = match[0]
+                self._training[match["task"]] = files[match[0]]
             else:
                 by_task = self._evaluation if match["part"] == "test" else self._demonstrations
-                by_task[match["task"]][int(match["seed"])] = match[0]
+                by_task[match["task"]][int(match["seed"])] = files[match[0]]
 
     @classmethod
     def in_folder(cls, root: Path) -> "MetaiclData":
         """Read a folder of tasks, a clone that has them under data/, or one task's folder."""
-        for folder, pattern in (root, "*/*.jsonl"), (root / "data", "*/*.jsonl"), (root, "*.jsonl"):
-            paths = {f"{p.absolute().parent.name}/{p.name}": p for p in folder.glob(pattern)}
-            if any(map(_FILE.fullmatch, paths)):
-                return cls(str(root), paths, paths.__getitem__, local=True)
-        return cls(str(root), (), Path, local=True)
+        for pattern in ("*/*.jsonl", "data/*/*.jsonl", "*.jsonl"):
+            files = {
+                f"{path.absolute().parent.name}/{path.name}": str(path.relative_to(root))
+                for path in root.glob(pattern)
+            }
+            if any(map(_FILE.fullmatch, files)):
+                return cls(root, files)
+        return cls(root, {})
 
     @classmethod
     def open(cls, root: Path | None, revision: str, key: str) -> "MetaiclData":
         """The folder that the setting `key` gives, or the Hub's copy when it gives none."""
         if root is None:
             hub = open_hub_dataset(HUB_ID, revision, f"set {key} to a folder in MetaICL's layout")
-            files = (name.removeprefix("data/") for name in hub.files if name.startswith("data/"))
-            return cls(str(hub), files, lambda name: hub.fetch(f"data/{name}"), local=False)
+            return cls(hub, {name.removeprefix("data/"): name for name in hub.files})
         if not root.is_dir():
             raise ShotcallerError(f"{key}={root} is not a folder.")
         data = cls.in_folder(root)
@@ -77,7 +76,7 @@ class MetaiclData:
 
     @property
     def provenance(self) -> Mapping[str, str]:
-        return {"path" if self.local else "hub": self.place}
+        return {"path" if isinstance(self._origin, Path) else "hub": self.place}
 
     @property
     def eval_names(self) -> list[str]:
@@ -87,14 +86,22 @@ class MetaiclData:
     def train_names(self) -> list[str]:
         return list(self._training)
 
-    def training_file(self, name: str) -> Path:
-        return self._fetch(self._training[name])
+    def training_files(self, names: Collection[str]) -> dict[str, Path]:
+        self._prefetch(self._training[name] for name in names)
+        return {name: self._fetch(self._training[name]) for name in names}
+
+    def eval_tasks(self, names: Collection[str]) -> list[EvalTask]:
+        self._prefetch(
+            [next(iter(_in_seed_order(self._evaluation[name]).values())) for name in names]
+            + [file for name in names for file in self._demonstrations[name].values()]
+        )
+        return [self.eval_task(name) for name in names]
 
     def eval_task(self, name: str) -> EvalTask:
         first, *others = _in_seed_order(self._evaluation[name]).values()
         path = self._fetch(first)
         rows = read_rows(path)
-        if self.local:
+        if isinstance(self._origin, Path):
             _warn_of_other_rows(path, rows, map(self._fetch, others))
         published = {
             seed: read_rows(self._fetch(file))
@@ -103,6 +110,13 @@ class MetaiclData:
         pool = tuple(dict.fromkeys(row for demos in published.values() for row in demos))
         kind = _kind(name, rows, path)
         return EvalTask(name, kind, DEFAULT_METRICS[kind], rows, pool, published)
+
+    def _prefetch(self, files: Iterable[str]) -> None:
+        if isinstance(self._origin, HubDataset):
+            self._origin.prefetch(files)
+
+    def _fetch(self, file: str) -> Path:
+        return self._origin / file if isinstance(self._origin, Path) else self._origin.fetch(file)
 
 
 def read_rows(path: Path) -> tuple[Example, ...]:

@@ -154,12 +154,12 @@ def _pieces(stores: Iterable[TaskStore]) -> dict[str, list[tuple[TaskStore, int]
 
 
 def _metaicl_pieces(
-    data: MetaiclData, names: Iterable[str]
+    data: MetaiclData, names: Collection[str]
 ) -> dict[str, list[tuple[TaskStore, int]]]:
-    def store(name: str) -> TaskStore:
-        file = data.training_file(name)
-        return hold(
-            [file], {"metaicl": name}, lambda: [TrainTask(name, read_rows(file), file.name)]
-        )
+    def read(name: str, file: Path) -> list[TrainTask]:
+        return [TrainTask(name, read_rows(file), file.name)]
 
-    return _pieces(map(store, names))
+    return _pieces(
+        hold([file], {"metaicl": name}, partial(read, name, file))
+        for name, file in data.training_files(names).items()
+    )

@@ -3,7 +3,7 @@
 import hashlib
 import importlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from importlib.metadata import version
+from functools import cache
 from pathlib import Path
 from typing import Protocol
 
@@ -53,14 +53,21 @@ def hold(
         raise ShotcallerError(f"Cannot read {error.filename} ({error.strerror}).") from error
     if small:
         return MemoryStore(read())
-    key = digest(version("shotcaller"), recipe, stamps)
+    source = digest(recipe, [str(file.absolute()) for file in files])
+    cached = cache_folder() / "tasks" / source / f"{digest(stamps, _code_stamp())}.arrow"
     arrow = importlib.import_module("shotcaller.tasks.arrow_store")
-    store: TaskStore = arrow.ArrowStore(cache_folder() / "tasks" / f"{key}.arrow", read)
+    store: TaskStore = arrow.ArrowStore(cached, read)
     return store
 
 
 def _stamp(file: Path) -> tuple[object, ...]:
     stat = file.stat()
     if stat.st_size > _HASHED_BYTES:
-        return str(file.absolute()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-    return str(file.absolute()), hashlib.sha256(file.read_bytes()).hexdigest()
+        return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+    return (hashlib.sha256(file.read_bytes()).hexdigest(),)
+
+
+@cache
+def _code_stamp() -> str:
+    """A reader that has changed must not be served what its predecessor made."""
+    return digest(*map(_stamp, sorted(Path(__file__).parent.rglob("*.py"))))

@@ -66,7 +66,7 @@ class _Shelf:
 
     place: str
     names: Collection[str]
-    read: Callable[[str], EvalTask]
+    read: Callable[[Sequence[str]], list[EvalTask]]
     lists: Mapping[SplitName, Sequence[str]]
     provenance: Mapping[str, str] = field(default_factory=dict)
 
@@ -89,7 +89,7 @@ def load_suite(settings: SuiteSettings, splits: Sequence[SplitName] = ("dev", "t
     missing = [name for split in splits for name in _absent(lists[split], split, shelf, settings)]
 
     def read(split: SplitName) -> tuple[EvalTask, ...]:
-        return tuple(shelf.read(name) for name in lists.get(split, ()) if name not in missing)
+        return tuple(shelf.read([name for name in lists.get(split, ()) if name not in missing]))
 
     dev = read("dev")
     if "dev" in splits and settings.draw_dev and settings.draw_dev > len(dev):
@@ -142,14 +142,15 @@ def _starter(settings: SuiteSettings) -> _Shelf:
     dev = {task.name: task for task in starter.dev_tasks()}
     test = {task.name: task for task in starter.test_tasks()}
     tasks = dev | test
-    return _Shelf("suite=starter", tasks, tasks.__getitem__, _lists(_given(settings), dev, test))
+    lists = _lists(_given(settings), dev, test)
+    return _Shelf("suite=starter", tasks, lambda names: [tasks[name] for name in names], lists)
 
 
 def _published(settings: SuiteSettings) -> _Shelf:
     data = MetaiclData.open(settings.root, settings.revision, "suite.root")
     split = catalogue.SUITES[settings.name]
     lists = _lists(_given(settings), split.dev, split.test)
-    return _Shelf(data.place, data.eval_names, data.eval_task, lists, data.provenance)
+    return _Shelf(data.place, data.eval_names, data.eval_tasks, lists, data.provenance)
 
 
 def _files(settings: SuiteSettings, splits: Sequence[SplitName]) -> _Shelf:
@@ -197,7 +198,7 @@ def _files(settings: SuiteSettings, splits: Sequence[SplitName]) -> _Shelf:
     return _Shelf(
         str(root),
         readers,
-        lambda name: readers[name](name),
+        lambda names: [readers[name](name) for name in names],
         {split: rest if names is None else names for split, names in named.items()},
         {"path": str(root)} if root else {},
     )

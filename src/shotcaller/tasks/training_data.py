@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import islice
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.tasks.catalogue import SUITES
 from shotcaller.tasks.digest import digest, seeded_order, seeded_rng
 from shotcaller.tasks.leakage import LeakScreen
 from shotcaller.tasks.names import listing
@@ -81,6 +82,12 @@ class TrainingData:
             warnings.append(
                 f"Dev tasks that are also trained on, though never on their evaluation rows: "
                 f"{listing(seen)}. train_data.hold_out_dev=true keeps them unseen."
+            )
+        published = SUITES.get(self.suite.name)
+        if published and (spent := sorted(tasks.keys() & published.test)):
+            warnings.append(
+                f"Trained on {listing(spent)}, which suite={self.suite.name} keeps for Test unless "
+                "suite.test is narrowed: do not report this model on the whole suite."
             )
         warnings += screen.warnings(tasks)
         return TrainingSample(tuple(tasks[name] for name in sorted(tasks)), tuple(warnings))

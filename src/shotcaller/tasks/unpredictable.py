@@ -28,10 +28,11 @@ def unpredictable_files(settings: SourceSettings) -> tuple[list[Path], Mapping[s
     # These repositories have loading scripts, which `datasets` refuses, so read their files.
     remedy = "set train_data.path to a JSON Lines file of the subset, or a folder with it"
     hub = open_hub_dataset(f"MicPie/unpredictable_{settings.subset}", settings.revision, remedy)
-    files = [hub.fetch(name) for name in hub.files if name.endswith(".jsonl")]
-    if not files:
+    names = [name for name in hub.files if name.endswith(".jsonl")]
+    if not names:
         raise ShotcallerError(f"The Hub data set {hub} has no .jsonl file; {remedy}.")
-    return files, {"hub": str(hub)}
+    hub.prefetch(names)
+    return [hub.fetch(name) for name in names], {"hub": str(hub)}
 
 
 def read_unpredictable(files: Sequence[Path]) -> Iterator[TrainTask]:
