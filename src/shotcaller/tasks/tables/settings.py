@@ -1,9 +1,12 @@
 """The thresholds that decide which tables become tasks."""
 
+import codecs
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from annotated_types import Ge, Interval
+from annotated_types import Ge, Gt, Interval
+
+from shotcaller.errors import ShotcallerError
 
 Share = Annotated[float, Interval(ge=0, le=1)]
 
@@ -17,6 +20,7 @@ class TableSettings:
     min_table_prose: Share = 0.8
     prose_sample_rows: Annotated[int, Ge(1)] = 10
     tagger: Literal["builtin", "spacy"] = "builtin"
+    spacy_model: str = "en_core_web_md"
 
     # Tasks
     max_header_length: Annotated[int, Ge(0)] = 29
@@ -30,7 +34,18 @@ class TableSettings:
     max_options: Annotated[int, Ge(0)] = 10
     max_mean_option_length: Annotated[float, Ge(0)] = 20.0
 
-    # Size
-    max_file_mb: Annotated[float, Ge(0)] = 100.0
-    max_cells: Annotated[int, Ge(1)] = 1_000_000
+    # Files
+    encoding: str | None = None
+    max_row_mb: Annotated[float, Gt(0)] = 10.0
     max_columns: Annotated[int, Ge(1)] = 200
+    max_cells: Annotated[int, Ge(1)] = 1_000_000
+    max_file_mb: Annotated[float, Gt(0)] = 100.0
+    max_archive_gb: Annotated[float, Gt(0)] = 100.0
+
+    def __post_init__(self) -> None:
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+        except LookupError:
+            raise ShotcallerError(
+                f"Unknown encoding {self.encoding!r}: use a name such as cp1251 or shift_jis."
+            ) from None

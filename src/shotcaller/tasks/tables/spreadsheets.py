@@ -1,0 +1,37 @@
+"""Tables in CSV, TSV and Excel files."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.tasks.files.grids import Grid, read_grids
+from shotcaller.tasks.files.settings import FileSettings
+from shotcaller.tasks.tables.settings import TableSettings
+from shotcaller.tasks.tables.table import Broken, Table, attempt, check_shape
+
+
+def read(path: Path, settings: TableSettings) -> Iterator[Table | Broken]:
+    limits = FileSettings(
+        encoding=settings.encoding, max_row_mb=settings.max_row_mb, max_file_mb=settings.max_file_mb
+    )
+    for grid in read_grids(path, limits):
+        yield attempt(partial(_table, grid, path, settings))
+
+
+def _table(grid: Grid, path: Path, settings: TableSettings) -> Table:
+    source = f"{path}, sheet {grid.name}" if grid.name else str(path)
+    width = len(grid.header)
+    for line, cells in grid.rows:
+        if any(map(str.strip, cells[width:])):
+            raise ShotcallerError(
+                f"{source}, line {line}: {len(cells)} cells under a header of {width}. Put "
+                "quotes around a cell that holds the separator."
+            )
+    # Margins and trailing separators make columns that are not part of the table.
+    lines = [grid.header, *(row.cells for row in grid.rows)]
+    used = {column for cells in lines for column, cell in enumerate(cells) if cell.strip()}
+    first, end = min(used), max(used) + 1
+    check_shape(len(grid.rows), end - first, source, settings)
+    header, *rows = ((*cells, *[""] * (end - len(cells)))[first:end] for cells in lines)
+    return Table(header, rows, source, title=f"{path.stem} {grid.name}")

@@ -1,0 +1,66 @@
+"""A table as every reader hands it over, and the limits on its size."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.tasks.tables.settings import TableSettings
+
+MEGABYTE = 1_000_000
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of text, each as wide as the header. A column without a header has "" there."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    source: str  # The file, and the place in it.
+    title: str
+    url: str = ""
+
+
+@dataclass(frozen=True)
+class Broken:
+    """A table or file that cannot be read. The message names it, the cause and the remedy."""
+
+    message: str
+
+
+def attempt(read: Callable[[], Table]) -> Table | Broken:
+    """Keep one table's fault from reaching the other tables of its file."""
+    try:
+        return read()
+    except ShotcallerError as error:
+        return Broken(str(error))
+
+
+def check_shape(rows: int, columns: int, source: str, settings: TableSettings) -> None:
+    if columns > settings.max_columns:
+        raise ShotcallerError(
+            f"{source}: more than {settings.max_columns:,} columns. Remove some, or raise "
+            "max_columns."
+        )
+    if rows * columns > settings.max_cells:
+        raise ShotcallerError(
+            f"{source}: more than {settings.max_cells:,} cells. Split the table, or raise "
+            "max_cells."
+        )
+
+
+def check_table(table: Table, settings: TableSettings) -> Table:
+    check_shape(len(table.rows), len(table.header), table.source, settings)
+    for number, row in enumerate(table.rows, start=1):
+        if sum(map(len, row)) > settings.max_row_mb * MEGABYTE:
+            raise ShotcallerError(
+                f"{table.source}: row {number} is longer than {settings.max_row_mb:g} MB. "
+                "Shorten it, or raise max_row_mb."
+            )
+    return table
+
+
+def check_file_size(size: int, name: str, settings: TableSettings) -> None:
+    if size > settings.max_file_mb * MEGABYTE:
+        raise ShotcallerError(
+            f"{name} holds more than {settings.max_file_mb:g} MB: split it, or raise max_file_mb."
+        )
