@@ -1,0 +1,26 @@
+# The config of `train`, `eval` and `select`.
+defaults:
+  - _self_
+  - model: pythia-14m
+  - train_data: starter
+  - suite: starter
+  - prompt: direct
+  - optim: adam
+  - trainer: default
+  - selector: paired
+  - tracking: default
+  - experiment: null
+  - debug: null
+
+eval:
+  split: test  # what `eval` scores: dev or test
+  max_rows: null  # per task; Test takes a task's first rows, and null takes all
+  max_dev_rows: null  # per Dev task, drawn by split_seed; null is max_rows, or else 100
+  demo_seeds: null  # the demonstration files for Test; null is all five
+  max_new_tokens: 32  # the longest answer to a free-form task
+  score_test: true  # false leaves the Test tasks unseen by `train` and `select`
+
+seed: 0  # order of training, its demonstrations, and dropout
+split_seed: 0  # the training sample, and the Dev demonstrations and rows
+candidate: null  # a name of your own; null makes one from the settings
+out: null  # a folder for result.json

@@ -1,0 +1,3 @@
+defaults: [pythia-14m, _self_]
+
+name: openai-community/gpt2-medium

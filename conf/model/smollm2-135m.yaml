@@ -1,0 +1,3 @@
+defaults: [pythia-14m, _self_]
+
+name: HuggingFaceTB/SmolLM2-135M

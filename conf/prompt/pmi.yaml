@@ -1,0 +1,3 @@
+defaults: [direct, _self_]
+
+method: pmi

@@ -1,0 +1,53 @@
+"""The sub-commands and their help. Nothing heavy is imported here, so `--help` is instant."""
+
+from typing import NamedTuple
+
+
+class Command(NamedTuple):
+    summary: str
+    examples: tuple[str, ...]
+    sweeps: bool = False  # such a command uses conf/config.yaml; another has a config of its own
+
+
+COMMANDS = {
+    "train": Command(
+        "Fine-tune a model, keep its best Dev epoch and score that on the Test tasks.",
+        (
+            "optim.lr=1e-4",
+            "-m model=pythia-14m,distilgpt2 split_seed=0,1,2 seed=0,1",
+            "suite=metaicl suite.root=data train_data=tables train_data.path=docs",
+        ),
+        sweeps=True,
+    ),
+    "eval": Command(
+        "Score a model from the Hub, a folder or a logged run.",
+        (
+            "model=distilgpt2 prompt.method=channel out=results",
+            "model.run=RUN_ID eval.split=test",
+            "-m prompt.k=0,4,16 eval.split=dev",
+        ),
+        sweeps=True,
+    ),
+    "select": Command(
+        "Choose the best candidate on Dev scores, launching only the runs that it takes.",
+        (
+            "optim.lr=2e-5,1e-4,5e-4 selector.tolerance=0.01 selector.max_runs=20",
+            "selector=ttts selector.launch=false",
+            "tracking.experiment=cnn selector.metric=val_f1 'selector.group_by=[model]'",
+        ),
+        sweeps=True,
+    ),
+    "simulate": Command(
+        "Replay a selection method on known scores, to see what it costs and how often it errs.",
+        ("scores=scores.json selector=ttts", "tracking.experiment=pilot"),
+    ),
+    "tasks": Command(
+        "Read task files and show what was understood.",
+        ("path=reviews.csv", "path=tasks/ out=checked"),
+    ),
+    "tables": Command(
+        "Turn tables into few-shot tasks.",
+        ("path=docs/ out=doc-tasks", "path=web-tables.tar.gz out=web-tasks"),
+    ),
+    "ui": Command("Open MLflow's UI on the store.", ("", "port=5001 tracking.uri=other/mlruns")),
+}

@@ -1,0 +1,111 @@
+"""From parsed arguments to a workflow."""
+
+import importlib
+import logging
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from shotcaller.cli.commands import COMMANDS
+from shotcaller.cli.composing import Composer, Point, override_key
+from shotcaller.cli.validating import validate
+from shotcaller.errors import ShotcallerError
+from shotcaller.reporting.console import err
+from shotcaller.tracking.settings import TrackingSettings, without_credentials
+from shotcaller.workflows.output import write_result
+from shotcaller.workflows.settings import Job, RunSettings
+
+_INHERITED_SECTIONS = ("model", "suite", "prompt", "eval")
+# These say what to do now and where, rather than how the run was scored.
+_NOT_INHERITED = ("model.run", "model.device", "model.token_budget", "eval.split")
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        loud = record.levelno >= logging.WARNING
+        text = f"{record.levelname.lower()}: " * loud + record.getMessage()
+        err.print(text, style="yellow" if loud else None, soft_wrap=True)
+
+
+def dispatch(command: str, arguments: Namespace) -> None:
+    logger = logging.getLogger("shotcaller")
+    logger.handlers, logger.propagate = [_Messages()], False
+    logger.setLevel(logging.INFO)
+
+    sweeps = COMMANDS[command].sweeps
+    with Composer("config" if sweeps else command, arguments.config_dir) as composer:
+        points = composer.sweep(arguments.overrides)
+    if points[0].swept and command != "select" and not getattr(arguments, "multirun", False):
+        remedy = "add -m to sweep it" if sweeps else "give one"
+        raise ShotcallerError(
+            f"{override_key(points[0].swept[0])} has several values: {remedy}, "
+            "or quote a value that holds a comma"
+        )
+    if arguments.show_config:
+        configs = [point.config for point in points]
+        print(without_credentials(yaml.safe_dump_all(configs, sort_keys=False)), end="")
+    elif sweeps:
+        jobs = [_job(command, point) for point in points]
+        _make_folders([job.settings.out for job in jobs])
+        _workflow(command).run_jobs(jobs)
+    else:
+        workflow = _workflow(command)
+        settings = validate(workflow.Settings, points[0].config)
+        _make_folders([settings.out])
+        write_result(settings.out, workflow.run(settings))
+
+
+def _workflow(command: str) -> Any:
+    return importlib.import_module(f"shotcaller.workflows.{command}")
+
+
+def _job(command: str, point: Point) -> Job:
+    settings = validate(RunSettings, point.config)
+    if settings.model.run:
+        sections = _INHERITED_SECTIONS if command == "eval" else ("model",)
+        logged = _logged_config(settings.tracking, settings.model.run)
+        settings = validate(RunSettings, _inherit(point, logged, sections))
+    return Job(settings, point.overrides, point.swept)
+
+
+def _logged_config(tracking: TrackingSettings, run_id: str) -> dict[str, Any]:
+    # MLflow takes seconds to import, which a mistyped key should not wait for.
+    from shotcaller.tracking.store import Store  # noqa: PLC0415
+
+    return Store(tracking, create=False).config(run_id)
+
+
+def _inherit(point: Point, logged: dict[str, Any], sections: Sequence[str]) -> dict[str, Any]:
+    """A logged run's own settings, except where this command says otherwise."""
+    given = [override_key(override) for override in point.overrides] + list(_NOT_INHERITED)
+    if "experiment" in given:
+        given += ["suite", "prompt", "eval"]
+    if point.config["eval"]["split"] == "dev":
+        given.append("eval.demo_seeds")  # training used them for Test alone
+
+    def merge(path: str, now: Any, then: Any) -> Any:
+        if path in given:
+            return now
+        if isinstance(now, dict) and isinstance(then, dict):
+            return {
+                key: merge(f"{path}.{key}", now.get(key), then[key]) if key in then else now[key]
+                for key in now | then
+            }
+        return then
+
+    config = point.config
+    return config | {name: merge(name, config[name], logged[name]) for name in sections}
+
+
+def _make_folders(folders: Sequence[Path | None]) -> None:
+    """Up front, so that a long run does not end at a folder that cannot be written."""
+    for folder in filter(None, folders):
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise ShotcallerError(
+                f"out={folder} cannot be created ({error.strerror}): choose another folder"
+            ) from error

@@ -1,0 +1,79 @@
+"""The `shotcaller` command."""
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from shotcaller.cli.commands import COMMANDS
+from shotcaller.errors import ShotcallerError
+
+_QUIET_LIBRARIES = {
+    "TRANSFORMERS_VERBOSITY": "error",
+    "DATASETS_VERBOSITY": "error",
+    "HF_HUB_VERBOSITY": "error",
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    "HF_DATASETS_DISABLE_PROGRESS_BARS": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    command = _top_parser().parse_args(words[:1]).command
+    arguments = _command_parser(command).parse_intermixed_args(words[1:])
+    for name, value in _QUIET_LIBRARIES.items():
+        os.environ.setdefault(name, value)
+    # Stopping on SIGTERM as on Ctrl-C lets the current run be marked as killed.
+    on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        # Imported late: after `--help` has answered, and after the variables above are set.
+        importlib.import_module("shotcaller.cli.dispatch").dispatch(command, arguments)
+    except (ShotcallerError, OSError) as error:
+        print("error:", " ".join(str(error).splitlines()), file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Interrupted. Finished runs are kept, and are not repeated.", file=sys.stderr)
+        return 130
+    finally:
+        signal.signal(signal.SIGTERM, on_terminate)
+    return 0
+
+
+def _top_parser() -> argparse.ArgumentParser:
+    listing = "\n".join(f"  {name:9} {command.summary}" for name, command in COMMANDS.items())
+    parser = argparse.ArgumentParser(
+        prog="shotcaller",
+        usage="shotcaller COMMAND [key=value ...]",
+        description=f"Find the best few-shot learner in few runs.\n\ncommands:\n{listing}",
+        epilog="`shotcaller COMMAND --help` gives examples.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help=argparse.SUPPRESS)
+    parser.add_argument("--version", action="version", version=version("shotcaller"))
+    return parser
+
+
+def _command_parser(name: str) -> argparse.ArgumentParser:
+    command = COMMANDS[name]
+    examples = "\n".join(f"  shotcaller {name} {example}".rstrip() for example in command.examples)
+    parser = argparse.ArgumentParser(
+        prog=f"shotcaller {name}",
+        description=command.summary,
+        epilog=f"examples:\n{examples}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument(
+        "overrides", nargs="*", metavar="key=value", help="Hydra overrides; out=DIR writes JSON"
+    )
+    if command.sweeps:
+        parser.add_argument("-m", "--multirun", action="store_true", help="sweep over key=a,b,c")
+    parser.add_argument(
+        "--config-dir", type=Path, metavar="DIR", help="your own groups and presets"
+    )
+    parser.add_argument("--show-config", action="store_true", help="print every setting and stop")
+    return parser

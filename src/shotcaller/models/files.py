@@ -1,0 +1,64 @@
+"""Finding a model's files and hashing them, without loading the model."""
+
+import hashlib
+import re
+from functools import cache
+from pathlib import Path
+
+from huggingface_hub import snapshot_download
+from huggingface_hub.utils import filter_repo_objects
+
+from shotcaller.errors import ShotcallerError
+
+# Weights in safetensors only: the older formats are pickles, which can run code.
+_MODEL_FILES = ["*.safetensors", "*.json", "*.model", "*.tiktoken", "merges.txt", "vocab.txt"]
+_OTHER_FILES = ["*/*", "consolidated*", "result.json", "trainer_state.json"]
+_SHA256 = re.compile(r"[0-9a-f]{64}")
+
+
+@cache
+def locate_model(name: str, revision: str | None = None) -> Path:
+    """The folder that holds the model, downloading it first if `name` is a Hub id."""
+    folder = Path(name).expanduser()
+    if not folder.is_dir():
+        try:
+            folder = Path(
+                snapshot_download(
+                    name,
+                    revision=revision,
+                    allow_patterns=_MODEL_FILES,
+                    ignore_patterns=_OTHER_FILES,
+                )
+            )
+        except Exception as error:  # the client raises its own, its transport's and OS errors
+            raise ShotcallerError(
+                f"model.name={name} is not a folder, and the Hub did not supply it "
+                f"({type(error).__name__}): check the name, the connection and `hf auth login`"
+            ) from error
+    if not (folder / "config.json").is_file() or not any(folder.glob("*.safetensors")):
+        raise ShotcallerError(
+            f"model.name={name} lacks config.json or *.safetensors weights: "
+            "save the model with save_pretrained() and name that folder"
+        )
+    return folder.resolve()
+
+
+@cache
+def model_digest(folder: Path) -> str:
+    """A hash of the weights, config and tokenizer, wherever the folder lies."""
+    names = sorted(path.name for path in folder.iterdir() if path.is_file())
+    digest = hashlib.sha256()
+    for name in filter_repo_objects(
+        names, allow_patterns=_MODEL_FILES, ignore_patterns=_OTHER_FILES
+    ):
+        digest.update(f"{name} {_sha256(folder / name)}\n".encode())
+    return digest.hexdigest()
+
+
+def _sha256(path: Path) -> str:
+    # The Hub's cache names a large file by its SHA-256, which saves reading gigabytes.
+    stored = path.resolve()
+    if stored.parent.name == "blobs" and _SHA256.fullmatch(stored.name):
+        return stored.name
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

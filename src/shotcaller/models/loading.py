@@ -1,0 +1,79 @@
+"""Reading a model from its folder onto a device."""
+
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from torch import nn
+from transformers import AutoModelForCausalLM, PreTrainedModel
+from transformers.activations import NewGELUActivation
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.models.language_model import CausalLM
+from shotcaller.models.settings import ModelSettings
+from shotcaller.models.tokenizer import load_tokenizer
+
+
+def load_model(folder: Path, settings: ModelSettings, window: int) -> CausalLM:
+    device = _device(settings.device)
+    tokenizer = load_tokenizer(str(folder))
+    model = _read_weights(folder, settings.name)
+    positions = getattr(model.config.get_text_config(), "max_position_embeddings", None)
+    if isinstance(positions, int) and 0 < positions < window:
+        raise ShotcallerError(
+            f"prompt.window={window} is more than {settings.name} can read: "
+            f"set prompt.window={positions}"
+        )
+    _fuse_activations(model)
+    return CausalLM(nn.Module.to(model, device), tokenizer, settings, window)
+
+
+def _read_weights(folder: Path, name: str) -> PreTrainedModel:
+    try:
+        # Without a dtype Pythia arrives in float16, and goes NaN after one training step.
+        model, report = AutoModelForCausalLM.from_pretrained(
+            folder,
+            dtype=torch.float32,
+            use_safetensors=True,
+            trust_remote_code=False,
+            output_loading_info=True,
+        )
+    except (OSError, ValueError, SafetensorError) as error:
+        raise ShotcallerError(
+            f"model.name={name} does not load ({str(error).splitlines()[0]}): "
+            "name a causal language model that transformers supports"
+        ) from error
+    if report["missing_keys"]:
+        raise ShotcallerError(
+            f"model.name={name} has no weights for {min(report['missing_keys'])}, which would be "
+            "random: name a complete causal language model"
+        )
+    if getattr(model.config, "is_decoder", None) is False and model.config.architectures != [
+        type(model).__name__
+    ]:
+        raise ShotcallerError(f"model.name={name} is an encoder: name a causal language model")
+    loaded: PreTrainedModel = model
+    return loaded
+
+
+def _fuse_activations(model: nn.Module) -> None:
+    """GPT-2 spells its GELU as eight operations; torch has the same function as one."""
+    for module in list(model.modules()):
+        for name, child in module.named_children():
+            if isinstance(child, NewGELUActivation):
+                setattr(module, name, nn.GELU(approximate="tanh"))
+
+
+def _device(name: str) -> torch.device:
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    if name == "auto":
+        return (
+            accelerator
+            if accelerator and accelerator.type in ("cuda", "mps")
+            else torch.device("cpu")
+        )
+    device = torch.device(name)
+    present = accelerator is not None and accelerator.type == device.type
+    if name != "cpu" and not (present and (device.index or 0) < torch.accelerator.device_count()):
+        raise ShotcallerError(f"model.device={name} is not on this machine: use model.device=auto")
+    return device

@@ -1,0 +1,72 @@
+"""Tables of scores for the terminal. Scores are shown in points: 100 times the logged value."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rich import box
+from rich.table import Column, Table
+
+from shotcaller.reporting.console import out
+from shotcaller.results.records import SplitResult
+
+
+def points(score: float | None) -> str:
+    return "-" if score is None else f"{100 * score:.1f}"
+
+
+def print_split(split: str, result: SplitResult) -> None:
+    table = _table(["Task", "Metric"], ["Score", "Worst", "Chance", "Majority", "Mean k"])
+    for name, task in result.tasks.items():
+        scores = map(points, (task.score, task.worst, task.chance, task.majority))
+        table.add_row(name, task.metric, *scores, f"{task.summary()['mean_k']:.1f}")
+    table.add_section()
+    for group, mean in result.group_means.items():
+        table.add_row(group, f"{len(result.groups[group])} tasks", points(mean))
+    table.add_row(
+        f"{split.title()} mean",
+        f"{len(result.tasks)} tasks",
+        points(result.mean),
+        points(result.worst),
+        style="bold",
+    )
+    out.print(table)
+
+
+def print_runs(results: Sequence[Mapping[str, Any]]) -> None:
+    table = _table(["Candidate", "Run"], ["Seed", "Split", "Epoch", "Dev", "Fresh", "Test"])
+    for run in results:
+        table.add_row(
+            run["candidate"],
+            run["run_id"][:8],
+            *(str(run[key]) for key in ("seed", "split_seed", "best_epoch")),
+            *(points(run[key]) for key in ("dev_mean", "dev_fresh", "test_mean")),
+        )
+    out.print(table)
+
+
+def print_evaluations(results: Sequence[Mapping[str, Any]]) -> None:
+    table = _table(["Candidate", "Run", "Split"], ["Mean", "Worst", "Rows", "Seconds"])
+    for run in results:
+        table.add_row(
+            run["candidate"],
+            run["run_id"][:8],
+            run["split"].title(),
+            points(run["mean"]),
+            points(run["worst"]),
+            f"{run['rows']:,}",
+            f"{run['scoring_seconds']:.1f}",
+        )
+    out.print()
+    out.print(table)
+
+
+def _table(texts: Sequence[str], numbers: Sequence[str]) -> Table:
+    return Table(
+        Column(texts[0], overflow="fold"),
+        *(Column(header, no_wrap=True) for header in texts[1:]),
+        *(Column(header, justify="right", no_wrap=True) for header in numbers),
+        box=box.HORIZONTALS,
+        show_edge=False,
+        pad_edge=False,
+        collapse_padding=True,
+    )

@@ -1,0 +1,62 @@
+"""Where the store is, and setting up a local one safely."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote, unquote, urlsplit
+
+from filelock import FileLock
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.tracking.settings import TrackingSettings, without_credentials
+
+_SQLITE = "sqlite:///"
+
+
+@dataclass(frozen=True)
+class Location:
+    uri: str
+    database: Path | None  # the SQLite file, if that is what the store is
+
+    @property
+    def is_server(self) -> bool:
+        return self.uri.startswith(("http://", "https://"))
+
+    def require(self) -> None:
+        if self.database and not self.database.exists():
+            raise ShotcallerError(
+                f"there are no runs at {self}: run `shotcaller train` here, or set tracking.uri"
+            )
+
+    def __str__(self) -> str:
+        return str(self.database or without_credentials(self.uri))
+
+
+def locate_store(settings: TrackingSettings) -> Location:
+    uri = settings.uri or os.environ.get("MLFLOW_TRACKING_URI") or "mlruns"
+    if uri.startswith(_SQLITE):
+        database = Path(unquote(uri.removeprefix(_SQLITE)))
+    elif uri.startswith("file:"):
+        database = Path(unquote(urlsplit(uri).path)) / "mlflow.db"
+    elif "://" in uri or uri == "databricks":
+        return Location(uri, None)
+    else:
+        database = Path(uri) if uri.endswith(".db") else Path(uri) / "mlflow.db"
+    database = database.expanduser().resolve()
+    return Location(sqlite_uri(database), database)
+
+
+def sqlite_uri(database: Path) -> str:
+    # An unquoted ? or % would put the database somewhere else, silently.
+    return _SQLITE + quote(database.as_posix(), safe="/: ")
+
+
+def setup_lock(database: Path) -> FileLock:
+    """Held while the database or an experiment is created: MLflow lets those race."""
+    try:
+        database.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise ShotcallerError(
+            f"cannot create {database.parent} ({error.strerror}): set tracking.uri to another folder"
+        ) from error
+    return FileLock(database.with_name(f"{database.name}.lock"))

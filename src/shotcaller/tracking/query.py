@@ -1,0 +1,145 @@
+"""An experiment's runs, ours or not, as the scores that a selection compares."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.tasks.names import listing
+from shotcaller.tracking import schema
+from shotcaller.tracking.records import LoggedRun
+from shotcaller.tracking.scores import OUR_DRAW, LoggedScores, tabulate
+from shotcaller.tracking.settings import LoggedSelectorSettings, TrackingSettings
+from shotcaller.tracking.store import Store
+
+_DEV_METRICS = (schema.FRESH_DEV, schema.BEST_DEV, schema.DEV_MEAN)
+_NO_BEARING_ON_SCORES = (
+    *OUR_DRAW,
+    "tracking.",
+    "model.device",
+    "model.token_budget",
+    "eval.score_test",
+    "eval.split",
+)
+
+
+def read_scores(
+    tracking: TrackingSettings, selector: LoggedSelectorSettings, split_seed: int | None = None
+) -> LoggedScores:
+    """Reads the experiment once. A `split_seed` keeps only our runs on that split."""
+    store = Store(tracking, create=False)
+    runs = _comparable(
+        store.runs(selector.filter or "", selector.metric or schema.FRESH_DEV), selector
+    )
+    if split_seed is not None:
+        runs = [r for r in runs if not r.is_ours or r.params.get("split_seed") == str(split_seed)]
+    if not runs:
+        narrowed = ["selector.filter"] * bool(selector.filter)
+        narrowed += [f"selector.fixed_split at split_seed={split_seed}"] * (split_seed is not None)
+        raise ShotcallerError(
+            f"experiment {tracking.experiment} has no runs to select from"
+            f"{' that pass ' + ' and '.join(narrowed) if narrowed else ''}: "
+            "run `shotcaller train -m`, or give `select` values to sweep, as in optim.lr=2e-5,1e-4"
+        )
+
+    metric = _metric(store, runs, selector)
+    name_of = _namer(runs, selector)
+    scored = [run for run in runs if run.score(metric) is not None and name_of(run)]
+    require_one_dev_suite([(run.tags.get(schema.DEV_SUITE), run.params) for run in scored])
+    _require_one_fingerprint(scored, name_of)
+    pair_by = selector.pair_by or (OUR_DRAW if all(run.is_ours for run in runs) else ())
+    _require_params(runs, pair_by, "pair_by")
+    return tabulate(runs, name_of, metric, pair_by)
+
+
+def require_one_dev_suite(suites: Sequence[tuple[str | None, Mapping[str, str]]]) -> None:
+    """Takes each run's Dev suite hash and its params."""
+    examples = {suite: params for suite, params in suites if suite}
+    if len(examples) > 1:
+        differences = _differences(examples.values(), ("suite.", "eval."))
+        raise ShotcallerError(
+            "scores from different Dev suites cannot be compared, and these differ in "
+            f"{differences or 'the content of their Dev tasks'}: select within one suite "
+            "(selector.filter narrows logged runs, as in "
+            f"\"selector.filter=tags.{schema.DEV_SUITE} = '{next(iter(examples))}'\")"
+        )
+
+
+def _comparable(runs: list[LoggedRun], selector: LoggedSelectorSettings) -> list[LoggedRun]:
+    """Our training runs, or failing those our Dev evaluations; with `group_by`, others' too."""
+    ours = [run for run in runs if run.is_ours and run.kind == "train"] or [
+        run for run in runs if run.kind == "eval" and run.params.get("eval.split") == "dev"
+    ]
+    kept = {run.id for run in ours}
+    return [r for r in runs if r.id in kept or (not r.is_ours and (selector.group_by or not ours))]
+
+
+def _metric(store: Store, runs: Sequence[LoggedRun], selector: LoggedSelectorSettings) -> str:
+    for metric in [selector.metric] if selector.metric else _DEV_METRICS:
+        if any(metric in run.metrics and (run.is_complete or selector.metric) for run in runs):
+            return metric
+    if selector.metric is None and all(run.is_ours for run in runs):
+        return schema.FRESH_DEV
+    problem = f"no run has {selector.metric}" if selector.metric else "the metric is not named"
+    raise ShotcallerError(
+        f"{problem}: set selector.metric to one of {listing(store.metric_names(), most=12)}"
+    )
+
+
+def _namer(
+    runs: Sequence[LoggedRun], selector: LoggedSelectorSettings
+) -> Callable[[LoggedRun], str | None]:
+    keys = selector.group_by
+    if keys:
+        _require_params(runs, keys, "group_by")
+        return lambda run: (
+            " ".join(f"{key}={run.params[key]}" for key in keys)
+            if all(key in run.params for key in keys)
+            else None
+        )
+    if not any(schema.CANDIDATE in run.tags for run in runs):
+        raise ShotcallerError(
+            "these runs do not name their candidates: set selector.group_by=[...] to the params "
+            f"that do, of {listing(_varying(run.params for run in runs), most=12)}"
+        )
+    return lambda run: run.tags.get(schema.CANDIDATE)
+
+
+def _require_params(runs: Sequence[LoggedRun], keys: Sequence[str], setting: str) -> None:
+    for key in keys:
+        if not any(key in run.params for run in runs):
+            varying = listing(_varying(run.params for run in runs), most=12)
+            raise ShotcallerError(
+                f"selector.{setting}: no run has a param {key}; these vary: {varying}"
+            )
+
+
+def _require_one_fingerprint(
+    runs: Sequence[LoggedRun], name_of: Callable[[LoggedRun], str | None]
+) -> None:
+    examples: dict[str | None, dict[str, Mapping[str, str]]] = defaultdict(dict)
+    for run in runs:
+        if fingerprint := run.tags.get(schema.FINGERPRINT):
+            examples[name_of(run)][fingerprint] = run.params
+    for name, by_fingerprint in examples.items():
+        if len(by_fingerprint) > 1:
+            differences = _differences(by_fingerprint.values(), ("",))
+            raise ShotcallerError(
+                f"the runs called {name} have different fingerprints and cannot be pooled; they "
+                f"differ in {differences or 'the content of their weights or data'}: tell them "
+                "apart with selector.group_by, or leave some out with selector.filter"
+            )
+
+
+def _varying(params: Iterable[Mapping[str, str]]) -> list[str]:
+    params = list(params)
+    counts = Counter(item for run in params for item in run.items())
+    return sorted({key for (key, _), count in counts.items() if count < len(params)})
+
+
+def _differences(params: Iterable[Mapping[str, str]], prefixes: tuple[str, ...]) -> str:
+    params = list(params)
+    return "; ".join(
+        f"{key} ({' or '.join(dict.fromkeys(run.get(key, 'unset') for run in params))})"
+        for key in _varying(params)
+        if key.startswith(prefixes) and not key.startswith(_NO_BEARING_ON_SCORES)
+    )

@@ -1,0 +1,42 @@
+"""A logged run, reduced to what Shotcaller reads."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from shotcaller.tracking import schema
+
+# MLflow's SQL stores hold infinity as the largest float.
+_INFINITY = 1.79e308
+
+
+@dataclass(frozen=True)
+class LoggedRun:
+    id: str
+    status: str
+    params: Mapping[str, str]
+    tags: Mapping[str, str]
+    metrics: Mapping[str, float]
+
+    @property
+    def is_ours(self) -> bool:
+        return schema.FORMAT in self.tags
+
+    @property
+    def kind(self) -> str:
+        return self.tags.get(schema.KIND, "train")
+
+    @property
+    def is_complete(self) -> bool:
+        if self.is_ours:
+            return self.tags.get(schema.COMPLETE, "false").lower() != "false"
+        return self.status == "FINISHED"
+
+    def score(self, metric: str) -> float | None:
+        value = self.metrics.get(metric, math.nan)
+        return value if self.is_complete and abs(value) < _INFINITY else None
+
+    def why_unscored(self, metric: str) -> str:
+        if not self.is_complete:
+            return "failed" if self.status == "FAILED" else "unfinished"
+        return f"{metric} is not finite" if metric in self.metrics else f"no {metric}"

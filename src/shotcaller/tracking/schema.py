@@ -1,0 +1,65 @@
+"""The names under which things are stored. These are a promise: see docs/tracking.md."""
+
+import hashlib
+import os
+import posixpath
+import re
+from collections.abc import Mapping
+from typing import Any
+
+FORMAT_VERSION = 1
+
+FORMAT = "shotcaller.format"
+KIND = "shotcaller.kind"
+CANDIDATE = "shotcaller.candidate"
+FINGERPRINT = "shotcaller.fingerprint"
+DEV_SUITE = "shotcaller.dev_suite"
+COMPLETE = "shotcaller.complete"
+FAILURE = "shotcaller.failure"
+
+BEST_EPOCH = "best/epoch"
+BEST_DEV = "best/dev_mean"
+FRESH_DEV = "best/dev_fresh"
+DEV_MEAN = "dev/mean"
+TEST_MEAN = "test/mean"
+TEST_WORST = "test/worst"
+SUMMARY_METRICS = (BEST_EPOCH, BEST_DEV, FRESH_DEV, DEV_MEAN, TEST_MEAN, TEST_WORST)
+
+CONFIG_FILE = "config.yaml"
+CHECKPOINT_FOLDER = "checkpoint"
+TRAINING_TASKS_FILE = "training_tasks.json"
+
+_REFUSED = re.compile(r"[^\w./ -]" if os.name == "nt" else r"[^\w./ :-]")
+_LONGEST_NAME = 200
+
+
+def metric_name(prefix: str, name: str) -> str:
+    """`prefix/name`. What MLflow would refuse is replaced, with a hash to keep names apart."""
+    whole = f"{prefix}/{name}"
+    if (
+        len(name) <= _LONGEST_NAME
+        and not _REFUSED.search(name)
+        and posixpath.normpath(whole) == whole
+    ):
+        return whole
+    readable = _REFUSED.sub("_", name).replace("/", "_")[:_LONGEST_NAME]
+    return f"{prefix}/{readable}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
+    """Dotted keys, with values spelled as on the command line."""
+    flat = {}
+    for key, value in config.items():
+        if isinstance(value, Mapping):
+            flat.update(flatten(value, f"{prefix}{key}."))
+        else:
+            flat[f"{prefix}{key}"] = _spell(value)
+    return flat
+
+
+def _spell(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(_spell, value))}]"
+    if value is None or isinstance(value, bool):
+        return {None: "null", True: "true", False: "false"}[value]
+    return str(value)

@@ -1,0 +1,35 @@
+"""Serving MLflow's own UI."""
+
+import os
+import socket
+import subprocess
+import sys
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.tracking.location import Location
+
+HOST = "127.0.0.1"
+
+
+def check_free(port: int) -> None:
+    try:
+        socket.create_server((HOST, port)).close()
+    except OSError as error:
+        raise ShotcallerError(f"port={port} is in use: choose another, as in port=5001") from error
+
+
+def serve(location: Location, port: int) -> None:
+    """Runs until interrupted."""
+    command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port)]
+    command += ["--workers", "1", "--uvicorn-opts", "--log-level warning"]
+    # In the environment, a password in the URI does not show in the list of processes.
+    environment = os.environ | {
+        "MLFLOW_BACKEND_STORE_URI": location.uri,
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+    }
+    with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as server:
+        try:
+            if server.wait():
+                raise ShotcallerError("MLflow's server stopped: its own message is above")
+        except KeyboardInterrupt:
+            server.terminate()

@@ -1,0 +1,117 @@
+"""The candidates of a sweep, the runs that MLflow has of them, and launching more."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import count
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.selection.records import Outcome, Request
+from shotcaller.tracking import schema
+from shotcaller.tracking.query import require_one_dev_suite
+from shotcaller.tracking.records import LoggedRun
+from shotcaller.tracking.scores import OUR_DRAW, LoggedScores, outcome_of, tabulate
+from shotcaller.workflows.planning import Plan, Planner
+from shotcaller.workflows.runs import do_run, with_test_scores
+from shotcaller.workflows.settings import Job, RunSettings
+
+log = logging.getLogger(__name__)
+
+_SHARED_KEYS = ("seed", "split_seed", "selector", "tracking", "out")
+
+
+class SweptCandidates:
+    def __init__(self, jobs: Sequence[Job]) -> None:
+        self.settings = settings = jobs[0].settings
+        _check_sweep(jobs)
+        self._planner = Planner()
+        self.jobs: dict[str, Job] = {}
+        self._plans: dict[str, Plan] = {}
+        self._add(jobs, [self._planner.training(job.settings) for job in jobs])
+        self.store = self._planner.store(settings)
+        self.scores = self._logged_scores()
+        self.launched: set[tuple[str, int]] = set()
+
+    def launch(self, requests: Sequence[Request], parent: str) -> Iterator[Outcome]:
+        metric = self.scores.metric
+        for request in requests:
+            name, draw = place = request.candidate, request.draw
+            plan = self._plans[name].on_draw(*seeds_of(self.scores, draw, self.settings))
+            self.launched.add(place)
+            log.info("[run %d] %s", len(self.launched), plan.run_name)
+            try:
+                run_id = do_run(self._planner, plan, metric.startswith("test/"), parent).id
+            except ShotcallerError as error:
+                log.error("%s", error)
+                self.scores.left_out["failed"] += 1
+                yield Outcome(name, draw, None, str(error))
+                continue
+            self.scores.runs[place] = run = self.store.run(run_id, metric)
+            if metric not in run.metrics:
+                raise ShotcallerError(
+                    f"runs do not log selector.metric={metric}: leave it out to use {schema.FRESH_DEV}"
+                )
+            yield outcome_of(run, name, draw, metric)
+
+    def with_test_scores(self, name: str, run: LoggedRun) -> LoggedRun:
+        return with_test_scores(self._planner, self._plans[name], run)
+
+    def _add(self, jobs: Sequence[Job], plans: Sequence[Plan]) -> None:
+        require_one_dev_suite([(p.dev_suite, schema.flatten(p.settings.config())) for p in plans])
+        distinct: dict[str, tuple[Job, Plan]] = {}
+        for job, plan in zip(jobs, plans, strict=True):
+            first, _ = distinct.setdefault(plan.fingerprint, (job, plan))
+            if first is not job:
+                log.info(
+                    "%s is the same candidate as %s.", *(" ".join(j.swept) for j in (job, first))
+                )
+        uses = Counter(plan.name for _, plan in distinct.values())
+        for job, plan in distinct.values():
+            name = plan.name if uses[plan.name] == 1 else " ".join([plan.name, *job.swept])
+            self.jobs[name], self._plans[name] = job, replace(plan, name=name)
+
+    def _logged_scores(self) -> LoggedScores:
+        settings, selector = self.settings, self.settings.selector
+        metric = selector.metric or schema.FRESH_DEV
+        names = {plan.fingerprint: name for name, plan in self._plans.items()}
+        runs = [
+            run
+            for fingerprint in (names if settings.tracking.reuse else ())
+            for run in self.store.runs_of(fingerprint, metric, also=selector.filter)
+            if not selector.fixed_split or run.params["split_seed"] == str(settings.split_seed)
+        ]
+        # What failed before is tried again, if anything may be launched: the cause may be gone.
+        scores = tabulate(
+            runs,
+            lambda run: names[run.tags[schema.FINGERPRINT]],
+            metric,
+            OUR_DRAW,
+            keep_failures=not selector.launch,
+        )
+        return replace(scores, names=list(self._plans))
+
+
+def seeds_of(scores: LoggedScores, draw: int, settings: RunSettings) -> tuple[int, int]:
+    """A draw's seed and split_seed. Beyond the logged draws come seeds that none of them used."""
+    while len(scores.draws) <= draw:
+        seeds, splits = ({int(key[part]) for key in scores.draws} for part in (0, 1))
+        seed = next(n for n in count(settings.seed) if n not in seeds)
+        split = next(n for n in count(settings.split_seed) if n not in splits)
+        scores.draws.append(
+            (str(seed), str(settings.split_seed if settings.selector.fixed_split else split))
+        )
+    seed_text, split_text = scores.draws[draw]
+    return int(seed_text), int(split_text)
+
+
+def _check_sweep(jobs: Sequence[Job]) -> None:
+    for key in _SHARED_KEYS:
+        if any(getattr(job.settings, key) != getattr(jobs[0].settings, key) for job in jobs):
+            own = ": it chooses the draws itself" if key in OUR_DRAW else ""
+            raise ShotcallerError(f"`select` cannot sweep {key}{own}; give it one value")
+    selector = jobs[0].settings.selector
+    if selector.group_by or selector.pair_by:
+        raise ShotcallerError(
+            "selector.group_by and pair_by are for logged runs: leave them out, or sweep nothing"
+        )

@@ -1,0 +1,147 @@
+"""All that can be known about a run, and refused, before its model loads."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.evaluation.episodes import Episode, drawn_episodes, fixed_episodes
+from shotcaller.evaluation.settings import Split
+from shotcaller.models.files import locate_model, model_digest
+from shotcaller.models.settings import ModelSettings
+from shotcaller.tasks.names import listing
+from shotcaller.tasks.suites import Suite, load_suite
+from shotcaller.tasks.training_data import TrainingData, open_training_data
+from shotcaller.tracking import schema
+from shotcaller.tracking.store import Store
+from shotcaller.workflows import identity
+from shotcaller.workflows.settings import RunSettings
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: RunSettings
+    suite: Suite
+    training_data: TrainingData | None
+    name: str
+    fingerprint: str
+    dev_suite: str
+
+    def on_draw(self, seed: int, split_seed: int) -> "Plan":
+        return replace(self, settings=replace(self.settings, seed=seed, split_seed=split_seed))
+
+    @property
+    def run_name(self) -> str:
+        return f"{self.name} seed={self.settings.seed} split_seed={self.settings.split_seed}"
+
+    @property
+    def tags(self) -> dict[str, str]:
+        sources = {f"suite.{key}": value for key, value in self.suite.provenance.items()}
+        if self.training_data:
+            sources |= {f"train_data.{k}": v for k, v in self.training_data.provenance.items()}
+        if self.suite.missing:
+            sources["missing_tasks"] = ",".join(self.suite.missing)
+        return {
+            schema.CANDIDATE: self.name,
+            schema.FINGERPRINT: self.fingerprint,
+            schema.DEV_SUITE: self.dev_suite,
+            **{f"shotcaller.{key}": value for key, value in sources.items()},
+        }
+
+    def dev_episodes(self, fresh: bool = False) -> list[Episode]:
+        settings, seed = self.settings, self.settings.split_seed
+        tasks = self.suite.dev(seed)
+        return drawn_episodes(tasks, settings.prompt.k, settings.eval.dev_rows, seed, fresh)
+
+    def fixed_episodes(self, split: Split) -> list[Episode]:
+        tasks = self.suite.test if split == "test" else self.suite.dev(self.settings.split_seed)
+        return fixed_episodes(tasks, self.settings.prompt.k, self.settings.eval)
+
+
+class Planner:
+    """Plans the runs of one command, opening each suite, source and store once."""
+
+    def __init__(self) -> None:
+        self._suites: dict[str, Suite] = {}
+        self._training_data: dict[str, TrainingData] = {}
+        self._stores: dict[tuple[str | None, str], Store] = {}
+
+    def store(self, settings: RunSettings) -> Store:
+        key = settings.tracking.uri, settings.tracking.experiment
+        if key not in self._stores:
+            self._stores[key] = Store(settings.tracking)
+        return self._stores[key]
+
+    def training(self, settings: RunSettings) -> Plan:
+        suite = self._suite(settings, ("dev", "test"))
+        if not suite.all_dev:
+            raise ShotcallerError(
+                "suite.dev is empty, but Dev tasks choose the checkpoint: name some"
+            )
+        data = None
+        if settings.trainer.max_epochs:
+            key = repr((settings.train_data, settings.suite))
+            if key not in self._training_data:
+                self._training_data[key] = open_training_data(settings.train_data, suite)
+            data = self._training_data[key]
+        return self._plan(settings, suite, data, identity.dev_suite(settings, suite))
+
+    def evaluation(self, settings: RunSettings) -> Plan:
+        split = settings.eval.split
+        suite = self._suite(settings, (split,))
+        if not suite.all_dev and not suite.test:
+            raise ShotcallerError(f"suite.{split} is empty: name some tasks, or change eval.split")
+        published = settings.eval.demo_seeds is not None
+        return self._plan(settings, suite, None, identity.dev_suite(settings, suite, published))
+
+    def _plan(
+        self, settings: RunSettings, suite: Suite, data: TrainingData | None, dev_suite: str
+    ) -> Plan:
+        if settings.model.run:
+            _refuse_trained_test_tasks(self.store(settings), settings.model.run, suite)
+        with self.weights(settings) as folder:
+            weights = model_digest(folder)
+        fingerprint = identity.fingerprint(settings, weights, suite, data.digest if data else None)
+        name = identity.candidate_name(settings, trained=data is not None)
+        return Plan(settings, suite, data, name, fingerprint, dev_suite)
+
+    @contextmanager
+    def weights(self, settings: RunSettings) -> Iterator[Path]:
+        """The folder of the model that a run starts from."""
+        model = settings.model
+        while model.run:
+            store = self.store(settings)
+            if _has_checkpoint(store, model.run):
+                with store.artifact(model.run, schema.CHECKPOINT_FOLDER) as folder:
+                    yield folder
+                return
+            started_from = store.config(model.run)["model"]
+            model = ModelSettings(**started_from)
+        yield locate_model(model.name, model.revision)
+
+    def _suite(self, settings: RunSettings, splits: tuple[Split, ...]) -> Suite:
+        key = repr((settings.suite, splits))
+        if key not in self._suites:
+            self._suites[key] = suite = load_suite(settings.suite, splits)
+            if suite.missing:
+                log.warning("Going on without %s.", listing(suite.missing))
+        return self._suites[key]
+
+
+def _has_checkpoint(store: Store, run_id: str) -> bool:
+    return store.run(run_id).metrics.get(schema.BEST_EPOCH, 0) > 0
+
+
+def _refuse_trained_test_tasks(store: Store, run_id: str, suite: Suite) -> None:
+    ancestor: str | None = run_id
+    while ancestor:
+        trained = store.training_tasks(ancestor) if _has_checkpoint(store, ancestor) else ()
+        if seen := [task.name for task in suite.test if task.name in trained]:
+            raise ShotcallerError(
+                f"model.run={run_id} was trained on {listing(seen)}: take that out of suite.test"
+            )
+        ancestor = store.config(ancestor)["model"]["run"]

@@ -1,0 +1,41 @@
+"""A loaded model at work on a plan's episodes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from shotcaller.evaluation.episodes import Episode
+from shotcaller.evaluation.evaluator import Evaluator
+from shotcaller.models.loading import load_model
+from shotcaller.reporting.progress import progress
+from shotcaller.results.records import SplitResult
+from shotcaller.tracking.run_log import RunLog
+from shotcaller.workflows.planning import Plan
+
+
+class Scorer:
+    def __init__(self, plan: Plan, weights: Path) -> None:
+        settings = plan.settings
+        self._plan = plan
+        self.model = load_model(weights, settings.model, settings.prompt.window)
+        self._evaluator = Evaluator(self.model, settings.prompt, settings.eval.max_new_tokens)
+
+    def score(self, label: str, episodes: Sequence[Episode]) -> SplitResult:
+        with progress(label, sum(len(episode.rows) for episode in episodes)) as advance:
+            return self._evaluator.score(episodes, advance)
+
+    def score_test(self, run: RunLog) -> SplitResult:
+        result = self.score("Test", self._plan.fixed_episodes("test"))
+        result = replace(result, groups=self._plan.suite.groups)
+        run.predictions("test", result)
+        run.scores("test", result)
+        return result
+
+    def describe(self, run: RunLog) -> None:
+        run.tags(
+            {
+                "shotcaller.device": str(self.model.module.device),
+                "shotcaller.precision": "bf16" if self.model.bf16 else "float32",
+                "shotcaller.shared_prefix": str(self.model.shares_prefix).lower(),
+            }
+        )

@@ -1,0 +1,174 @@
+"""`shotcaller select`."""
+
+import logging
+import shlex
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+from shotcaller.reporting.console import out
+from shotcaller.reporting.scores import points
+from shotcaller.reporting.verdict import describe_verdict, print_verdict
+from shotcaller.selection.driver import run_selection
+from shotcaller.selection.records import SelectionInterrupted, StopReason, Verdict
+from shotcaller.tracking import schema
+from shotcaller.tracking.query import read_scores
+from shotcaller.tracking.records import LoggedRun
+from shotcaller.tracking.run_log import RunLog
+from shotcaller.tracking.scores import OUR_DRAW, LoggedScores
+from shotcaller.tracking.settings import without_credentials
+from shotcaller.tracking.store import Store
+from shotcaller.workflows.candidates import SweptCandidates, seeds_of
+from shotcaller.workflows.output import write_result
+from shotcaller.workflows.settings import Job, RunSettings
+
+log = logging.getLogger(__name__)
+
+_NOT_FOR_TRAIN = ("selector", "seed=", "split_seed=", "out=", "eval.score_test=")
+
+
+def run_jobs(jobs: Sequence[Job]) -> None:
+    settings, selector = jobs[0].settings, jobs[0].settings.selector
+    swept = SweptCandidates(jobs) if jobs[0].swept else None
+    if swept:
+        store, scores = swept.store, swept.scores
+    else:
+        split_seed = settings.split_seed if selector.fixed_split else None
+        scores = read_scores(settings.tracking, selector, split_seed)
+        store = Store(settings.tracking)
+    live = swept if selector.launch else None
+
+    config = {key: settings.config()[key] for key in ("selector", "tracking")}
+    with store.new_run(f"select {selector.method}", "selection", config, {}) as run:
+        launch = partial(live.launch, parent=run.id) if live else None
+        try:
+            verdict = run_selection(scores.names, selector, scores.outcomes, launch)
+        except SelectionInterrupted as interruption:
+            print_verdict(interruption.verdict, selector)
+            raise
+        result = {"run_id": run.id, **_summary(verdict, scores, swept, settings)}
+        print_verdict(verdict, selector)
+        _print_notes(result)
+        # Written before the Test tasks too, so that a fault there cannot lose the verdict.
+        write_result(settings.out, result)
+        if verdict.best and verdict.stop_reason is not StopReason.OUT_OF_LOGGED_RUNS:
+            result |= _winner(verdict, scores, live, settings)
+        _record(run, store, result)
+    write_result(settings.out, result)
+
+
+def _summary(
+    verdict: Verdict, scores: LoggedScores, swept: SweptCandidates | None, settings: RunSettings
+) -> dict[str, Any]:
+    places = [(outcome.candidate, outcome.draw) for outcome in verdict.outcomes]
+    launched = swept.launched if swept else set()
+    used = [scores.runs[place] for place in places if place in scores.runs]
+    return {
+        "best": verdict.best,
+        "confidence": verdict.confidence,
+        "stop_reason": verdict.stop_reason,
+        "verdict": describe_verdict(verdict, settings.selector),
+        "metric": scores.metric,
+        "runs_launched": len(launched),
+        "runs_reused": sum(place not in launched for place in places),
+        "runs_left_out": dict(scores.left_out),
+        "caveats": _caveats(used, scores, settings),
+        "candidates": [asdict(standing) for standing in verdict.candidates],
+        "runs": [
+            {**asdict(outcome), "run_id": scores.runs[place].id if place in scores.runs else None}
+            for outcome, place in zip(verdict.outcomes, places, strict=True)
+        ],
+        "next": [
+            _next_run(request.candidate, request.draw, scores, swept, settings)
+            for request in verdict.next_requests
+        ],
+    }
+
+
+def _caveats(used: Sequence[LoggedRun], scores: LoggedScores, settings: RunSettings) -> list[str]:
+    caveats = []
+    if scores.pair_by == OUR_DRAW and not settings.selector.fixed_split:
+        draws = {(run.params["seed"], run.params["split_seed"]) for run in used}
+        splits = {split for _, split in draws}
+        if len(splits) < len(draws):
+            caveats.append(
+                f"The {len(draws)} draws have only {len(splits)} split_seed"
+                f"{'s' if len(splits) > 1 else ''} between them, so the confidence holds for "
+                "those, and overstates what is known of other splits."
+            )
+    if scores.metric == schema.BEST_DEV:
+        caveats.append(f"{schema.BEST_DEV} is a best of several epochs, which flatters training.")
+    if settings.selector.allow_test_metric:
+        caveats.append("A Test metric that was selected on is no longer a fair result.")
+    return caveats
+
+
+def _next_run(
+    name: str, draw: int, scores: LoggedScores, swept: SweptCandidates | None, settings: RunSettings
+) -> dict[str, Any]:
+    """A run that the method wants, in the terms in which the user would start it."""
+    values: Sequence[object] = scores.draws[draw] if draw < len(scores.draws) else ()
+    if scores.pair_by == OUR_DRAW and all(v.isdigit() for key in scores.draws for v in key):
+        values = seeds_of(scores, draw, settings)
+    seeds = [f"{key}={value}" for key, value in zip(scores.pair_by, values, strict=False)]
+    how = f"{name} with {' '.join(seeds) or 'new seeds'}"
+    if swept:
+        kept = [text for text in swept.jobs[name].overrides if not text.startswith(_NOT_FOR_TRAIN)]
+        words = ["shotcaller", "train", *kept, *seeds, "eval.score_test=false"]
+        how = shlex.join(map(without_credentials, words))
+    return {"candidate": name, "draw": draw, "how": how}
+
+
+def _print_notes(result: dict[str, Any]) -> None:
+    if result["next"]:
+        out.print("Run next:")
+        for run in result["next"]:
+            out.print(f"  {run['how']}", soft_wrap=True)
+    left_out = ", ".join(f"{count} ({why})" for why, count in result["runs_left_out"].items())
+    out.print(
+        f"Selected on {result['metric']}. Runs launched: {result['runs_launched']}, "
+        f"reused: {result['runs_reused']}{f', not counted: {left_out}' if left_out else ''}.",
+        soft_wrap=True,
+    )
+    for caveat in result["caveats"]:
+        log.warning("%s", caveat)
+
+
+def _winner(
+    verdict: Verdict, scores: LoggedScores, live: SweptCandidates | None, settings: RunSettings
+) -> dict[str, Any]:
+    """The winner's run with the best Dev score, and that run's Test score."""
+    assert verdict.best is not None
+    sign = 1 if settings.selector.maximize else -1
+    own = {
+        outcome.draw: sign * outcome.score
+        for outcome in verdict.outcomes
+        if outcome.candidate == verdict.best and outcome.score is not None
+    }
+    if not own:
+        return {}
+    run = scores.runs[verdict.best, max(sorted(own), key=own.__getitem__)]
+    if not run.is_ours or not settings.eval.score_test:
+        return {"best_run_id": run.id}
+    if live:
+        run = live.with_test_scores(verdict.best, run)
+    mean, worst = run.metrics.get(schema.TEST_MEAN), run.metrics.get(schema.TEST_WORST)
+    if mean is not None:
+        out.print(
+            f"Test score of its best run ({run.id}): {points(mean)} points, "
+            f"and {points(worst)} with each task's worst demonstrations.",
+            soft_wrap=True,
+        )
+    elif not live:
+        out.print(f"For its Test score: shotcaller eval model.run={run.id}", soft_wrap=True)
+    return {"best_run_id": run.id, "test_mean": mean, "test_worst": worst}
+
+
+def _record(run: RunLog, store: Store, result: dict[str, Any]) -> None:
+    run.json("selection.json", result)
+    run.link(store.experiment_id, [used["run_id"] for used in result["runs"] if used["run_id"]])
+    texts = ("best", "best_run_id", "stop_reason", "verdict", "metric")
+    run.tags({f"shotcaller.{key}": str(result[key]) for key in texts if result.get(key)})
+    numbers = ("confidence", "runs_launched", "runs_reused", "test_mean", "test_worst")
+    run.metrics({f"selection/{key}": result[key] for key in numbers if result.get(key) is not None})

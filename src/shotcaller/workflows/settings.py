@@ -1,0 +1,47 @@
+"""The settings of `train`, `eval` and `select`, which share one config."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+from annotated_types import Interval, MinLen
+from pydantic_core import to_jsonable_python
+
+from shotcaller.evaluation.settings import EvalSettings
+from shotcaller.models.settings import ModelSettings
+from shotcaller.prompts import PromptSettings
+from shotcaller.tasks.settings import SuiteSettings, TrainDataSettings
+from shotcaller.tracking.settings import LoggedSelectorSettings, TrackingSettings
+from shotcaller.training.settings import OptimSettings, TrainerSettings
+
+Seed = Annotated[int, Interval(ge=0, lt=2**32)]
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    model: ModelSettings = field(default_factory=ModelSettings)
+    train_data: TrainDataSettings = field(default_factory=TrainDataSettings)
+    suite: SuiteSettings = field(default_factory=SuiteSettings)
+    prompt: PromptSettings = field(default_factory=PromptSettings)
+    optim: OptimSettings = field(default_factory=OptimSettings)
+    trainer: TrainerSettings = field(default_factory=TrainerSettings)
+    eval: EvalSettings = field(default_factory=EvalSettings)
+    selector: LoggedSelectorSettings = field(default_factory=LoggedSelectorSettings)
+    tracking: TrackingSettings = field(default_factory=TrackingSettings)
+    seed: Seed = 0
+    split_seed: Seed = 0
+    candidate: Annotated[str, MinLen(1)] | None = None
+    out: Path | None = None
+
+    def config(self, *without: str) -> dict[str, Any]:
+        """As plain values, less the named sections."""
+        return {key: value for key, value in to_jsonable_python(self).items() if key not in without}
+
+
+@dataclass(frozen=True)
+class Job:
+    """One point of a sweep."""
+
+    settings: RunSettings
+    overrides: tuple[str, ...]  # every override that gives these settings
+    swept: tuple[str, ...]  # those of them that tell this job from the others
