@@ -1,6 +1,5 @@
 """Stream rows in the published format: JSON Lines with `input`, `output` and `options`."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterator
@@ -39,8 +38,8 @@ def read_lines(path: Path) -> Iterator[Line]:
 def _numbered_text(path: Path) -> Iterator[tuple[int, str]]:
     try:
         with path.open("rb") as raw:
-            wide = raw.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-        with path.open(encoding="utf-16" if wide else "utf-8", errors="surrogateescape") as file:
+            encoding = json.detect_encoding(raw.read(4))
+        with path.open(encoding=encoding, errors="surrogateescape") as file:
             lines = iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), "")
             for number, line in enumerate(lines, 1):
                 if not line.isascii():

@@ -32,11 +32,11 @@ class Source:
         pieces = [store.piece(index) for store, index in self.pieces[name]]
         return TrainTask(name, [row for piece in pieces for row in piece.rows], pieces[0].source)
 
+    def task_digest(self, name: str) -> str:
+        return "".join([store.digests[index] for store, index in self.pieces[name]])
+
     def digest(self) -> str:
-        content = {
-            name: "".join([store.digests[index] for store, index in pieces])
-            for name, pieces in self.pieces.items()
-        }
+        content = {name: self.task_digest(name) for name in self.pieces}
         tasks = min(self.settings.max_tasks or len(content), len(content))
         return digest(content, tasks, self.settings.max_rows)
 

@@ -107,7 +107,7 @@ def _absent(
     # A published task may be absent; any other name that nobody knows is a typing mistake.
     known = {*shelf.names, *(catalogue.KINDS if settings.name in catalogue.SUITES else ())}
     unknown = [name for name in absent if name not in known]
-    if unknown and not settings.only_present:
+    if unknown:
         raise ShotcallerError(
             f"suite.{split}: {shelf.place} has no task {unknown[0]}; "
             f"{suggestion(unknown[0], sorted(shelf.names))}"

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
+from itertools import combinations, islice
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.catalogue import SUITES
@@ -113,6 +113,13 @@ def open_training_data(settings: TrainDataSettings, suite: Suite) -> TrainingDat
     if set(suite.splits) != {"dev", "test"}:
         raise RuntimeError("Training data is screened against both splits, so load both.")
     sources = tuple(open_source(source, suite) for source in (settings, *settings.mix))
+    for first, second in combinations(sources, 2):
+        for name in sorted(first.pieces.keys() & second.pieces.keys()):
+            if first.task_digest(name) != second.task_digest(name):
+                raise ShotcallerError(
+                    f"train_data.mix brings together two different tasks called {name}; rename "
+                    "one, or leave it out of its source's `tasks`."
+                )
     return TrainingData(settings, suite, sources)
 
 

@@ -16,7 +16,7 @@ def unpredictable_files(settings: SourceSettings) -> tuple[list[Path], Mapping[s
     if path := settings.path:
         files = sorted(path.rglob("*.jsonl")) if path.is_dir() else [path]
         # A folder may hold several subsets under their published names.
-        if any(file.name.startswith("unpredictable_") for file in files) and len(files) > 1:
+        if any(file.name.startswith("unpredictable_") for file in files) and path.is_dir():
             files = [file for file in files if file.stem == f"unpredictable_{settings.subset}"]
         if not files:
             raise ShotcallerError(
