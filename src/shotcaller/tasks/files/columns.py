@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from functools import lru_cache
-from string import Formatter
+from itertools import takewhile
+from string import Formatter, ascii_lowercase
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.files.settings import FileSettings
@@ -15,6 +16,7 @@ NAMES = {
     "output": ("output", "outputs", "label", "answer", "answers", "target", "completion"),
     "options": ("options", "choices"),
 }
+_OPTION_COLUMN = re.compile(r"(option|choice)?([a-z]|\d\d?)")
 
 
 @lru_cache(maxsize=4096)
@@ -38,19 +40,40 @@ def parse_template(template: str) -> tuple[tuple[str, str | None], ...]:
         ) from None
 
 
-def header_test(settings: FileSettings) -> Callable[[Sequence[str]], bool]:
-    """A row is the header if it names both an input and an output column."""
-    wanted = [_keys(settings.input, "input"), _keys(settings.output, "output")]
+def columns_of(setting: str) -> list[str]:
+    """The columns that a setting reads, whether it is a column's name or a template."""
+    if "{" not in setting:
+        return [setting]
+    return [column for _, column in parse_template(setting) if column is not None]
 
-    def is_header(cells: Sequence[str]) -> bool:
+
+def root_keys(setting: str) -> set[str]:
+    """The keys of those columns, with `answers` as well for `answers.text`."""
+    names = (name for column in columns_of(setting) for name in (column, column.partition(".")[0]))
+    return set(map(column_key, names))
+
+
+def header_test(settings: FileSettings) -> Callable[[Iterable[str]], bool]:
+    """A row is the header if it names both an input and an output column."""
+    parts = {"input": settings.input, "output": settings.output}
+    wanted = [root_keys(given) if given else set(NAMES[part]) for part, given in parts.items()]
+
+    def is_header(cells: Iterable[str]) -> bool:
         keys = {column_key(cell) for cell in cells if len(cell) < 200}
         return all(keys & names for names in wanted)
 
     return is_header
 
 
-def _keys(setting: str | None, part: str) -> set[str]:
-    if setting is None:
-        return set(NAMES[part])
-    columns = [column for _, column in parse_template(setting) if column]
-    return {column_key(column) for column in columns or [setting]}
+def option_columns(columns: Iterable[str]) -> list[str]:
+    """Columns that hold an option each: `A, B, C`, `option_1, option_2` or `Choice A, ...`."""
+    found = [
+        (match[1] or "", match[2].zfill(2), column)
+        for column in columns
+        if (match := _OPTION_COLUMN.fullmatch(column_key(column)))
+    ]
+    if named := [column for prefix, _, column in sorted(found) if prefix]:
+        return named if len(named) > 1 else []
+    letters = {place[-1]: column for _, place, column in found}
+    run = [letters[letter] for letter in takewhile(letters.__contains__, ascii_lowercase)]
+    return run if len(run) > 1 else []

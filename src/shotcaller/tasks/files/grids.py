@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -37,7 +37,7 @@ class Grid:
     name: str  # The sheet, or "" in a file that has none.
     header: tuple[str, ...]
     rows: Sequence[Row]
-    header_line: int = 1
+    title: Sequence[Row] = ()  # The rows above the header.
 
 
 def read_grids(
@@ -49,19 +49,21 @@ def read_grids(
     """
     settings = settings or FileSettings()
     data = read_bytes(path, settings)
+    sheets: Iterable[tuple[str, list[Row]]]
     if path.suffix.lower() in EXCEL_SUFFIXES:
-        from shotcaller.tasks.files.excel import read_sheets  # noqa: PLC0415 (slow to import)
+        from shotcaller.tasks.files.excel import read_workbook  # noqa: PLC0415 (slow to import)
 
         sheets = (
-            (name, [Row(*row) for row in rows]) for name, rows in read_sheets(data, path, settings)
+            (name, [Row(*row) for row in rows])
+            for name, rows in read_workbook(data, path, settings)
         )
     else:
         text = decode(data, str(path), settings.encoding)
-        sheets = (sheet for sheet in [("", _split_text(text, path, settings, is_header))])
+        sheets = [("", _split_text(text, path, settings, is_header))]
     for name, rows in sheets:
         if rows:
             top = _find_header(rows[:_HEAD_ROWS], is_header)
-            yield Grid(name, rows[top].cells, rows[top + 1 :], rows[top].line)
+            yield Grid(name, rows[top].cells, rows[top + 1 :], rows[:top])
 
 
 def _find_header(rows: Sequence[Row], is_header: HeaderTest | None) -> int:
@@ -124,8 +126,12 @@ def _fit(text: str, delimiter: str, is_header: HeaderTest | None) -> tuple[bool,
 
 
 def _split_quoted(text: str, delimiter: str, path: Path) -> list[Row]:
+    # In "a, b, c" the spaces belong to the separator. The header shows whether they do.
+    head = islice(_rows(text[:MEGABYTE], delimiter, strict=False, quoted=False), _HEAD_ROWS)
+    first = next((row.cells for row in head if sum(map(bool, row.cells)) > 1), ("", ""))
+    spaced = delimiter != "\t" and all(cell.startswith(" ") for cell in first[1:])
     try:
-        return list(_rows(text, delimiter))
+        return list(_rows(text, delimiter, spaced=spaced))
     except _BadQuote as error:
         raise ShotcallerError(
             f"{path}, line {error.args[0]}: a quoted cell does not end where it should. The file "
@@ -155,12 +161,15 @@ class _BadQuote(Exception):
     """Holds the line on which the row starts."""
 
 
-def _rows(text: str, delimiter: str, *, quoted: bool = True, strict: bool = True) -> Iterator[Row]:
+def _rows(
+    text: str, delimiter: str, *, quoted: bool = True, strict: bool = True, spaced: bool = False
+) -> Iterator[Row]:
     reader = csv.reader(
         io.StringIO(text),
         delimiter=delimiter,
         quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
         strict=strict,
+        skipinitialspace=spaced,
     )
     line = 1
     try:

@@ -1,11 +1,16 @@
 """A task's options, kind and metric, where its file does not state them."""
 
-from collections.abc import Sequence
+import logging
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.tasks.files.rows import Row
+from shotcaller.tasks.files.rows import Row, answer_key
 from shotcaller.tasks.files.settings import FileSettings
 from shotcaller.tasks.records import Kind
+
+logger = logging.getLogger(__name__)
 
 _FEW_LABELS = 10
 _MOST_LABELS = 200
@@ -18,14 +23,22 @@ def infer_options(rows: Sequence[Row], settings: FileSettings) -> tuple[str, ...
         return ()
     if any(row.states_options for row in rows) and not needs_options:
         return ()
-    if settings.labels:
-        return tuple(dict.fromkeys(settings.labels.values()))
-    labels = {answer.strip(): row for row in reversed(rows) for answer in row.example.answers}
+    if words := dict.fromkeys(word for row in rows for word in row.label_words):
+        return tuple(words)
+    counts = Counter(answer for row in rows for answer in row.example.answers)
+    # Of spellings that compare equal, such as "yes" and "yes ", the commonest is the option.
+    labels: dict[str, str] = {}
+    for answer, _ in counts.most_common():
+        labels.setdefault(answer_key(answer), answer)
     if not needs_options:
         if not _look_like_labels(len(labels), rows):
             return ()
-        _refuse_twins(labels)
-    return tuple(sorted(labels))
+        _check_spellings(labels.values(), counts, rows)
+    if len(labels) < 2:
+        raise ShotcallerError(
+            f"{rows[0].where}: every answer is {rows[0].example.output!r}. List the `options`."
+        )
+    return tuple(labels[key] for key in sorted(labels))
 
 
 def _look_like_labels(count: int, rows: Sequence[Row]) -> bool:
@@ -35,15 +48,23 @@ def _look_like_labels(count: int, rows: Sequence[Row]) -> bool:
     return 2 <= count <= _MOST_LABELS and len(rows) >= rows_per_label * count
 
 
-def _refuse_twins(labels: dict[str, Row]) -> None:
+def _check_spellings(labels: Iterable[str], counts: Counter[str], rows: Sequence[Row]) -> None:
+    """A mistyped label would become a class of its own, and pull macro-F1 down."""
+    where = {row.example.output: row.where for row in reversed(rows)}
     seen: dict[str, str] = {}
-    for label, row in labels.items():
-        twin = seen.setdefault(" ".join(label.casefold().split()), label)
-        if twin != label:
+    for label in labels:
+        folded = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
+        if (twin := seen.setdefault(folded, label)) != label:
             raise ShotcallerError(
-                f"{row.where}: the label {label!r} is spelled {twin!r} at {labels[twin].where}. "
-                "Use one spelling, or set kind to classification to keep both."
+                f"{where[label]}: the label {label!r} is spelled {twin!r} elsewhere. Use one "
+                "spelling, or set `kind` to classification to keep both."
             )
+    if lone := [label for label in seen.values() if counts[label] == 1]:
+        logger.warning(
+            "%s: the label %r is on this row only, and counts as a class. Is it mistyped?",
+            where[lone[0]],
+            lone[0],
+        )
 
 
 def infer_kind(rows: Sequence[Row], shared: tuple[str, ...], settings: FileSettings) -> Kind:
@@ -58,5 +79,7 @@ def infer_kind(rows: Sequence[Row], shared: tuple[str, ...], settings: FileSetti
             f"{bare.where}: the row has no options, but {with_options[0].where} has. "
             "Give options to every row of a task, or to none."
         )
-    option_sets = {frozenset(map(str.strip, row.example.options)) for row in rows}
+    option_sets = {
+        frozenset(map(answer_key, options)) for options in {row.example.options for row in rows}
+    }
     return settings.kind or ("classification" if len(option_sets) == 1 else "multi-choice")

@@ -3,40 +3,127 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.tasks.files.limits import read_bytes, row_too_long
-from shotcaller.tasks.files.settings import MEGABYTE, FileSettings
+from shotcaller.tasks.files.columns import header_test
+from shotcaller.tasks.files.limits import read_bytes
+from shotcaller.tasks.files.settings import FileSettings
 from shotcaller.tasks.files.text import decode
 
-Records = Iterable[tuple[str, dict[str, Any]]]
+Located = tuple[str, Any]
 
-_BLANK = re.compile(r"[\s\ufeff\x1a]*")
-_DECODER = json.JSONDecoder(
-    parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False
+# Joining files leaves byte-order marks between the rows.
+_VISIBLE = re.compile(r"[^\s\ufeff\x1a]")
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    values = dict(pairs)
+    if len(values) < len(pairs):
+        raise ValueError("a key is there twice")
+    return values
+
+
+DECODER = json.JSONDecoder(
+    parse_int=str,
+    parse_float=str,
+    parse_constant=lambda name: None if name == "NaN" else name,
+    object_pairs_hook=_object,
 )
 
 
-def read_json(path: Path, settings: FileSettings) -> dict[str, Records]:
+def read_json(path: Path, settings: FileSettings) -> dict[str, Iterable[Located]]:
     """Return the file's rows under the name "", or each of its lists of rows under its key."""
     text = decode(read_bytes(path, settings), str(path), settings.encoding)
-    return {"": _values(text, path, settings)}
+    if "\n" not in text:
+        text = text.replace("\r", "\n")
+    scanner = _Scanner(text, path)
+    if scanner.peek() != "{":
+        return {"": scanner.rows()}
+    first = scanner.value()
+    if scanner.peek():
+        return {"": chain([first], scanner.rows())}
+    return _unwrap(first, path, settings)
 
 
-def _values(text: str, path: Path, settings: FileSettings) -> Iterator[tuple[str, dict[str, Any]]]:
-    position, line = 0, 1
-    while (start := _BLANK.match(text, position).end()) < len(text):  # type: ignore[union-attr]
-        line += text.count("\n", position, start)
+def _unwrap(located: Located, path: Path, settings: FileSettings) -> dict[str, Iterable[Located]]:
+    """A lone object is a set of columns, a wrapper around lists of rows, or a single row."""
+    document = located[1]
+    if header_test(settings)(document):
+        rows = _transposed(document)
+        return {"": [located] if rows is None else _numbered(f"{path}, row", rows)}
+    lists: dict[str, Iterable[Located]] = {
+        key: _numbered(f"{path}, {key!r}, row", rows)
+        for key, rows in document.items()
+        if isinstance(rows, list) and any(isinstance(row, dict) for row in rows)
+    }
+    return lists or {"": [located]}
+
+
+def _transposed(columns: dict[str, Any]) -> list[dict[str, Any]] | None:
+    """Rows from equally long lists, or from objects with equal keys, as pandas writes them."""
+    cells = [dict(enumerate(c)) if isinstance(c, list) else c for c in columns.values()]
+    if not all(isinstance(c, dict) and c.keys() == cells[0].keys() for c in cells):
+        return None
+    return [{name: c[key] for name, c in zip(columns, cells, strict=True)} for key in cells[0]]
+
+
+def _numbered(place: str, rows: list[Any]) -> Iterator[Located]:
+    return ((f"{place} {number}", row) for number, row in enumerate(rows, start=1))
+
+
+class _Scanner:
+    """Steps from one JSON value to the next, since the parser does not report their lines."""
+
+    def __init__(self, text: str, path: Path) -> None:
+        self._text, self._path = text, path
+        self._position = self._counted = 0
+        self._line = 1
+
+    def rows(self) -> Iterator[Located]:
+        while self.peek():
+            if self._take("["):
+                yield from self._array()
+            else:
+                yield self.value()
+            self._take(",")
+
+    def peek(self) -> str:
+        """Move to the next visible character and return it, or "" at the end."""
+        match = _VISIBLE.search(self._text, self._position)
+        if match:
+            self._position = match.start()
+        return match[0] if match else ""
+
+    def value(self) -> Located:
+        self.peek()
+        where = self._where()
         try:
-            value, position = _DECODER.raw_decode(text, start)
+            value, self._position = DECODER.raw_decode(self._text, self._position)
         except json.JSONDecodeError as error:
-            raise ShotcallerError(f"{path}, line {line}: not valid JSON ({error.msg}).") from None
-        for row in value if isinstance(value, list) else [value]:
-            if not isinstance(row, dict):
-                raise ShotcallerError(f"{path}, line {line}: a row must be a JSON object.")
-            yield f"{path}, line {line}", row
-        if isinstance(value, dict) and position - start > settings.max_row_mb * MEGABYTE:
-            raise row_too_long(f"{path}, line {line}", settings)
-        line += text.count("\n", start, position)
+            cause = f"{error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno}"
+        except (ValueError, RecursionError) as error:
+            cause = str(error)
+        else:
+            return where, value
+        raise ShotcallerError(f"{where}: cut off or not valid JSON ({cause}). Mend or remove it.")
+
+    def _array(self) -> Iterator[Located]:
+        while not self._take("]"):
+            yield self.value()
+            if not self._take(",") and self.peek() != "]":
+                raise ShotcallerError(
+                    f"{self._where()}: expected a comma or the closing ]. Is the file cut off?"
+                )
+
+    def _take(self, character: str) -> bool:
+        found = self.peek() == character
+        self._position += found
+        return found
+
+    def _where(self) -> str:
+        self._line += self._text.count("\n", self._counted, self._position)
+        self._counted = self._position
+        return f"{self._path}, line {self._line}"

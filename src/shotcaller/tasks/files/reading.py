@@ -1,58 +1,173 @@
 """A file, a YAML task or a folder of them, as tasks."""
 
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.files.inference import infer_kind, infer_options
-from shotcaller.tasks.files.rows import Row, read_row
+from shotcaller.tasks.files.origins import YAML_SUFFIXES, Origin, group_files, list_folder
+from shotcaller.tasks.files.rows import Row, answer_key, read_rows
 from shotcaller.tasks.files.settings import FileSettings
-from shotcaller.tasks.files.sheets import DATA_SUFFIXES, read_sheets
-from shotcaller.tasks.files.splits import draw_apart, split_of
-from shotcaller.tasks.records import DEFAULT_METRICS, EvalTask, Example, TrainTask
+from shotcaller.tasks.files.sheets import read_sheets
+from shotcaller.tasks.files.splits import Split, draw_apart, pair_up, question
+from shotcaller.tasks.names import listing
+from shotcaller.tasks.records import DEFAULT_METRICS, EvalTask, Example, Kind, Metric, TrainTask
+
+logger = logging.getLogger(__name__)
+
+_HELD_OUT: tuple[Split, ...] = ("test", "dev")
 
 
-def _read(path: Path, settings: FileSettings) -> dict[str, list[Row]]:
-    files = (
-        sorted(p for p in path.rglob("*") if p.suffix in DATA_SUFFIXES) if path.is_dir() else [path]
-    )
-    tasks: dict[str, list[Row]] = {}
-    for file in files:
-        name, split = split_of(file.stem) if path.is_dir() else (file.stem, "")
-        for sheet in read_sheets(file, settings):
-            for where, values in sheet.records:
-                row = read_row(where, values, settings)._replace(split=split)
-                tasks.setdefault(row.task or sheet.name or name or file.parent.name, []).append(row)
-    if not tasks:
-        raise ShotcallerError(f"{path} holds no rows.")
-    return tasks
+@dataclass(frozen=True)
+class FileTask:
+    """All the rows of a task, by split. Rows that came without a split are under ""."""
 
+    name: str
+    kind: Kind
+    metric: Metric
+    splits: Mapping[Split, Sequence[Example]]
+    source: str
+    pool_size: int | None = None
 
-def _examples(rows: list[Row], shared: tuple[str, ...]) -> list[Example]:
-    examples = (row.example for row in rows)
-    return [Example(e.input, e.output, e.options or shared, e.other_answers) for e in examples]
+    def for_evaluation(self) -> list[EvalTask]:
+        """The task; and `<name>_dev` as well, if it has both a dev and a test split."""
+        held_out = [split for split in _HELD_OUT if split in self.splits]
+        names = (self.name, f"{self.name}_dev")
+        return [
+            EvalTask(name, self.kind, self.metric, *self._scored_and_pool(split))
+            for name, split in zip(names, held_out or self.splits, strict=False)
+        ]
 
-
-def read_train_tasks(path: Path, settings: FileSettings) -> list[TrainTask]:
-    """Read rows to fine-tune on."""
-    return [
-        TrainTask(
-            name,
-            _examples([r for r in rows if r.split in ("", "train")], infer_options(rows, settings)),
-            rows[0].source,
-        )
-        for name, rows in _read(path, settings).items()
-    ]
+    def _scored_and_pool(self, split: Split) -> tuple[Sequence[Example], Sequence[Example]]:
+        rows = self.splits[split]
+        if split == "train" or "train" not in self.splits:
+            pool, scored = draw_apart(rows, self.pool_size)
+            if not scored:
+                raise ShotcallerError(
+                    f"{self.source}: pool_size={self.pool_size} takes all {len(rows)} rows of "
+                    f"{self.name} as demonstrations. Lower it."
+                )
+            return scored, pool
+        asked = set(map(question, rows))
+        pool = [row for row in self.splits["train"] if question(row) not in asked]
+        if repeats := len(self.splits["train"]) - len(pool):
+            logger.warning(
+                "%s: training rows that are also in the %s split, and so no demonstrations: %d.",
+                self.name,
+                split,
+                repeats,
+            )
+        return rows, pool
 
 
 def read_eval_tasks(path: Path, settings: FileSettings) -> list[EvalTask]:
     """Read tasks to score, each with its pool of demonstrations."""
-    tasks = []
-    for name, rows in _read(path, settings).items():
-        shared = infer_options(rows, settings)
-        kind = infer_kind(rows, shared, settings)
-        pool = _examples([row for row in rows if row.split == "train"], shared)
-        scored = _examples([row for row in rows if row.split != "train"], shared)
-        if not pool or not scored:
-            pool, scored = draw_apart(pool or scored, settings.pool_size)
-        tasks.append(EvalTask(name, kind, settings.metric or DEFAULT_METRICS[kind], scored, pool))
+    return [scored for task in read_tasks(path, settings) for scored in task.for_evaluation()]
+
+
+def read_train_tasks(path: Path, settings: FileSettings) -> list[TrainTask]:
+    """Read rows to fine-tune on. Dev and test splits are never among them."""
+    tasks = read_tasks(path, settings)
+    if held := [task.name for task in tasks if task.splits.keys() & _HELD_OUT]:
+        logger.info("The dev and test splits of %s are not trained on.", listing(held))
+    trainable = [
+        TrainTask(task.name, rows, task.source)
+        for task in tasks
+        if (rows := task.splits.get("train") or task.splits.get(""))
+    ]
+    if not trainable:
+        raise ShotcallerError(f"{path} has only dev and test rows: give it a train split.")
+    return trainable
+
+
+def read_tasks(path: Path, settings: FileSettings) -> list[FileTask]:
+    """Read every row under `path`, in the order of the files."""
+    found: dict[str, tuple[Origin, list[Row]]] = {}
+    for origin in _origins(path, settings):
+        for name, rows in _rows_by_task(origin).items():
+            first, earlier = found.setdefault(name, (origin, rows))
+            if first is origin:
+                continue
+            # Only a `task` column can spread one task over files that are otherwise unrelated.
+            if first.definition or origin.definition or not (earlier[0].task and rows[0].task):
+                raise ShotcallerError(
+                    f"{first.definition or first.source} and {origin.definition or origin.source} "
+                    f"both make a task called {name}: rename one."
+                )
+            earlier += rows
+    tasks = [_task(name, origin, rows) for name, (origin, rows) in found.items()]
+    for task in tasks:
+        if task.splits.keys() >= {"dev", "test"} and f"{task.name}_dev" in found:
+            raise ShotcallerError(f"{path}: {task.name}_dev names a task and a split: rename one.")
     return tasks
+
+
+def _origins(path: Path, settings: FileSettings) -> list[Origin]:
+    if not path.exists():
+        raise ShotcallerError(f"{path} does not exist: give a file, a YAML task or a folder.")
+    paths = list_folder(path) if path.is_dir() else [path]
+    if not paths:
+        raise ShotcallerError(f"{path} has no task files: add JSON, CSV, Excel, Parquet or YAML.")
+    defined = [_defined(file, settings) for file in paths if file.suffix.lower() in YAML_SUFFIXES]
+    claimed = {file.resolve() for origin in defined for file, _ in origin.files}
+    data = [
+        file
+        for file in paths
+        if file.suffix.lower() not in YAML_SUFFIXES and file.resolve() not in claimed
+    ]
+    return defined + group_files(path if path.is_dir() else path.parent, data, settings)
+
+
+def _defined(path: Path, settings: FileSettings) -> Origin:
+    from shotcaller.tasks.files.definitions import read_definition  # noqa: PLC0415 (slow to import)
+
+    return read_definition(path, settings)
+
+
+def _rows_by_task(origin: Origin) -> dict[str, list[Row]]:
+    tasks: dict[str, list[Row]] = {}
+    for path, split in origin.files:
+        count = 0
+        for name, row in _file_rows(path, split, origin):
+            tasks.setdefault(name, []).append(row)
+            count += 1
+        if not count:
+            raise ShotcallerError(f"{path} has no usable rows: add some, or remove the file.")
+    if origin.definition and len(tasks) == 1:
+        return {origin.name: next(iter(tasks.values()))}
+    return tasks
+
+
+def _file_rows(path: Path, file_split: Split, origin: Origin) -> Iterator[tuple[str, Row]]:
+    sheets = read_sheets(path, origin.settings)
+    parts = pair_up(sheet.name for sheet in sheets)
+    for sheet in sheets:
+        part, sheet_split = parts[sheet.name]
+        name = f"{origin.name}/{part}" if part else origin.name
+        split = file_split or sheet_split
+        described = replace(sheet, class_names=sheet.class_names or origin.class_names)
+        for row in read_rows(described, origin.settings, split_known=bool(split)):
+            yield row.task or name, row._replace(split=split) if split else row
+
+
+def _task(name: str, origin: Origin, rows: Sequence[Row]) -> FileTask:
+    settings = origin.settings
+    if not any(row.example.input.strip() or row.example.options for row in rows):
+        raise ShotcallerError(f"{rows[0].where}: every input of {name} is empty. Check `input`.")
+    shared = infer_options(rows, settings)
+    kind = infer_kind(rows, shared, settings)
+    spelled = {answer_key(option): option for option in shared}
+    splits: dict[Split, list[Example]] = {}
+    for row in rows:
+        example = row.example
+        if shared:
+            output, *others = (spelled[answer_key(answer)] for answer in example.answers)
+            example = Example(example.input, output, shared, tuple(others))
+        splits.setdefault(row.split, []).append(example)
+    if "" in splits and len(splits) > 1:
+        where = next(row.where for row in rows if not row.split)
+        raise ShotcallerError(f"{where}: no split, though other rows of {name} have one. Add it.")
+    metric = settings.metric or DEFAULT_METRICS[kind]
+    return FileTask(name, kind, metric, splits, rows[0].source or origin.source, settings.pool_size)

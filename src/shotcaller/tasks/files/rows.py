@@ -1,209 +1,252 @@
-"""One record to one example: templates, label words, options and answers."""
+"""Records to examples: columns, templates, label words, options and answers."""
 
-import ast
-import datetime
-import json
-import math
-import re
-from collections.abc import Mapping
-from decimal import Decimal
-from functools import lru_cache
+import logging
+import unicodedata
+from collections.abc import Iterator, Sequence
 from string import ascii_uppercase
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.tasks.files.columns import NAMES, column_key, parse_template
+from shotcaller.tasks.files.columns import NAMES, column_key, option_columns, root_keys
 from shotcaller.tasks.files.limits import row_too_long
+from shotcaller.tasks.files.record import Record, brief
 from shotcaller.tasks.files.settings import MEGABYTE, FileSettings
+from shotcaller.tasks.files.sheets import ClassNames, Sheet
+from shotcaller.tasks.files.splits import SPLITS, Split
 from shotcaller.tasks.records import Example
+
+logger = logging.getLogger(__name__)
+
+_OR_SKIP = "set `bad_rows` to skip"
+_OWN_COLUMNS = {"task", "split", "source", "otheranswers", "id", "idx", "index"}
 
 
 class Row(NamedTuple):
-    """An example and what its record says about it."""
+    """An example, and what its record says about it."""
 
     where: str
     example: Example
-    states_options: bool  # Even an empty list of options is a statement: the row is free-form.
+    states_options: bool  # Even an empty list is a statement: that the row is free-form.
+    label_words: tuple[str, ...]
     task: str
-    split: str
+    split: Split
     source: str
 
 
-def read_row(where: str, values: Mapping[str, Any], settings: FileSettings) -> Row:
-    record = _Record(where, values)
-    text = record.render(settings.input or record.choose("input"))
-    options = _options(record, settings)
-    output, *others = _answers(record, settings, options or ())
-    example = Example(text, output, options or (), tuple(others))
-    if len(text) + sum(map(len, example.answers + example.options)) > (
-        settings.max_row_mb * MEGABYTE
-    ):
-        raise row_too_long(where, settings)
-    task, split, source = (record.note(name) for name in ("task", "split", "source"))
-    if not task and record.has("task"):
-        raise record.fault("the task's name is empty. Fill it in on every row.")
-    return Row(where, example, options is not None, task, split, source)
+def answer_key(answer: str) -> str:
+    """Answers are the same if only outer spaces or the storing of accents differ."""
+    return unicodedata.normalize("NFC", answer.strip())
 
 
-def _options(record: "_Record", settings: FileSettings) -> tuple[str, ...] | None:
-    if settings.kind == "free-form":
-        return ()
-    if isinstance(settings.options, tuple):
-        filled = (record.fill(template) for template in settings.options)
-        return tuple(option for option in filled if option.strip())
-    if settings.options or any(map(record.has, NAMES["options"])):
-        return record.items(settings.options or record.choose("options"))
-    return None
-
-
-def _answers(record: "_Record", settings: FileSettings, options: tuple[str, ...]) -> list[str]:
-    column = settings.output or record.choose("output")
-    value = record.fill(column) if "{" in column else record.get(column)
-    answers = [
-        record.text(item, column) for item in (value if isinstance(value, list) else [value])
-    ]
-    if record.has("other_answers"):
-        answers += record.items("other_answers")
-    if not answers or not answers[0].strip():
-        raise record.fault(f"the answer ({column!r}) is empty. Fill it in, or remove the row.")
-    if settings.labels:
-        answers = [_label_word(record, answer, settings) for answer in answers]
-    if options:
-        answers = [_option(record, answer, options, settings) for answer in answers]
-    elif settings.output_as != "text":
-        raise record.fault(f"output_as is {settings.output_as}, but the row has no options.")
-    return list(dict.fromkeys(answers))
-
-
-def _label_word(record: "_Record", answer: str, settings: FileSettings) -> str:
-    words = {str(label): word for label, word in settings.labels.items()}
-    if answer.strip() not in words:
-        raise record.fault(
-            f"the label {_quote(answer)} is not in `labels` ({', '.join(words)}). "
-            "Give it a word, or mend the row."
+def read_rows(sheet: Sheet, settings: FileSettings, *, split_known: bool) -> Iterator[Row]:
+    """Every record's row. Whatever is left out, or looks wrong, is reported."""
+    reader = None
+    skipped, without_input = [], []
+    for where, values in sheet.records:
+        record = Record(where, values)
+        if record.is_blank():
+            continue
+        reader = reader or _RowReader(record, settings, sheet.class_names, split_known)
+        try:
+            row = reader.read(record)
+        except ShotcallerError as error:
+            if settings.bad_rows == "stop":
+                raise
+            skipped.append(str(error))
+            continue
+        if not row.example.input.strip():
+            without_input.append(where)
+        yield row
+    if skipped:
+        logger.warning("Bad rows skipped: %d. The first is %s", len(skipped), skipped[0])
+    if without_input:
+        logger.warning(
+            "%s: the input is empty (rows like this: %d).", without_input[0], len(without_input)
         )
-    return words[answer.strip()]
 
 
-def _option(
-    record: "_Record", answer: str, options: tuple[str, ...], settings: FileSettings
-) -> str:
-    if settings.output_as == "text":
-        if answer in options or answer.strip() in map(str.strip, options):
-            return answer
+class _RowReader:
+    """Reads the records of one sheet. The first one settles the input and output columns."""
+
+    def __init__(
+        self, first: Record, settings: FileSettings, class_names: ClassNames, split_known: bool
+    ) -> None:
+        self._settings = settings
+        self._split_known = split_known
+        self._input = settings.input or _usual_column(first, "input")
+        self._output = settings.output or _usual_column(first, "output")
+        if self._input == self._output:
+            raise first.fault(f"{self._input!r} is both `input` and `output`. Change one.")
+        self._options: dict[tuple[str, ...], str | tuple[str, ...] | None] = {}
+        names = class_names.get(column_key(self._output), ())
+        self._words = _label_words(settings, names if settings.output_as == "text" else ())
+        self._label_words = tuple(dict.fromkeys(self._words.values()))
+        if settings.input is None:
+            self._mention_unused(first)
+
+    def read(self, record: Record) -> Row:
+        text = record.fill(self._input) if "{" in self._input else record.text(self._input)
+        options = self._read_options(record)
+        output, *others = self._read_answers(record, options or ())
+        example = Example(text, output, options or (), tuple(others))
+        length = len(text) + sum(map(len, (output, *others, *example.options)))
+        if length > self._settings.max_row_mb * MEGABYTE:
+            raise row_too_long(record.where, self._settings)
+        task = _note(record, "task")
+        if not task and record.has("task"):
+            raise record.fault("the task's name is empty. Fill it in on every row.")
+        split = "" if self._split_known else _split(record)
+        stated = options is not None
+        return Row(record.where, example, stated, self._label_words, task, split, _source(record))
+
+    def _options_setting(self, record: Record) -> str | tuple[str, ...] | None:
+        """The column that lists this record's options, or a template for each."""
+        if record.columns not in self._options:
+            self._options[record.columns] = self._find_options(record)
+        return self._options[record.columns]
+
+    def _find_options(self, record: Record) -> str | tuple[str, ...] | None:
+        options = self._settings.options
+        if self._settings.kind == "free-form":
+            return ()
+        if isinstance(options, str):
+            return options
+        # An input that spells out "A. {A} B. {B}" wants the letters as its options.
+        taken = root_keys(self._input) | root_keys(self._output)
+        free = {column_key(name): name for name in record.columns if column_key(name) not in taken}
+        if not options:
+            if free.keys() & NAMES["options"]:
+                return _usual_column(record, "options")
+            options = tuple(option_columns(free.values()))
+        if all(column_key(option) in free for option in options):
+            return tuple(f"{{{column}}}" for column in options) or None
+        return options
+
+    def _read_options(self, record: Record) -> tuple[str, ...] | None:
+        setting = self._options_setting(record)
+        if setting is None:
+            return None
+        if isinstance(setting, str):
+            options = record.items(setting, "\n|;,")
+        else:
+            options = tuple(map(record.fill, setting))
+            while options and not options[-1].strip():  # Some questions have fewer options.
+                options = options[:-1]
+        if len(options) == 1 or not all(map(str.strip, options)):
+            raise record.fault(
+                f"the options {brief(list(options))} must be two or more, and none empty. "
+                "In one cell, write them as a JSON list or with | between them."
+            )
+        return options
+
+    def _read_answers(self, record: Record, options: tuple[str, ...]) -> list[str]:
+        column = self._output
+        answers = [record.fill(column)] if "{" in column else list(record.items(column, None))
+        if not answers or not answers[0].strip():
+            raise record.fault(f"the answer ({column}) is empty. Fill it in, or {_OR_SKIP}.")
+        if record.has("other_answers"):
+            answers += record.items("other_answers", "\n|")
+        if self._words:
+            answers = [self._word(record, answer) for answer in answers]
+        if self._settings.output_as != "text":
+            answers = [self._option_at(record, answer, options) for answer in answers]
+        elif options:
+            answers = [_option_named(record, answer, options) for answer in answers]
+        return list(dict.fromkeys(answer for answer in answers if answer.strip()))
+
+    def _word(self, record: Record, label: str) -> str:
+        if (key := _label_key(label)) in self._words:
+            return self._words[key]
         raise record.fault(
-            f"the answer {_quote(answer)} is not among the options {_quote(list(options))}. Mend "
-            "the row, or set output_as if the answer is an option's number or letter."
+            f"the label {brief(label)} is not one of {brief(list(self._words))}. "
+            f"Give it a word in `labels`, mend the row, or {_OR_SKIP}."
         )
-    first = 1 if settings.output_as == "one_based" else 0
-    numbers = map(str, range(first, first + len(options)))
-    places = dict(
-        zip(ascii_uppercase if settings.output_as == "letter" else numbers, options, strict=False)
+
+    def _option_at(self, record: Record, place: str, options: tuple[str, ...]) -> str:
+        style = self._settings.output_as
+        if not options:
+            raise record.fault(
+                f"`output_as` is {style}, but the row has no options. Set `options`."
+            )
+        first = int(style == "one_based")
+        numbers = map(str, range(first, first + len(options)))
+        places = dict(zip(ascii_uppercase if style == "letter" else numbers, options, strict=False))
+        if (key := place.strip().upper()) not in places:
+            raise record.fault(
+                f"the answer {brief(place)} is none of {', '.join(places)}. "
+                f"Mend the row, change `output_as`, or {_OR_SKIP}."
+            )
+        return places[key]
+
+    def _mention_unused(self, record: Record) -> None:
+        """A passage or an instruction in another column is easily forgotten."""
+        options = self._options_setting(record) or ()
+        settings = (
+            self._input,
+            self._output,
+            *([options] if isinstance(options, str) else options),
+        )
+        used = _OWN_COLUMNS.union(*map(root_keys, settings))
+        if unused := [name for name in record.columns if column_key(name) not in used]:
+            logger.info(
+                "%s: the input is the column %r alone; a template in `input` can add %s.",
+                record.where.rpartition(", ")[0],
+                self._input,
+                brief(unused),
+            )
+
+
+def _usual_column(record: Record, part: str) -> str:
+    if record.has(part):
+        return part
+    found = [name for name in NAMES[part] if record.has(name)]
+    if len(found) == 1:
+        return found[0]
+    problem = f"{' or '.join(found)} could be the {part}" if found else f"there is no {part} column"
+    raise record.fault(f"{problem}. Set `{part}` to one of {brief(list(record.columns))}.")
+
+
+def _label_words(settings: FileSettings, class_names: Sequence[str]) -> dict[str, str]:
+    """The word for each label. Numbered classes may be given their words by number or by name."""
+    words = {_label_key(label): word for label, word in settings.label_words.items()}
+    numbered = {str(number): name for number, name in enumerate(class_names)}
+    if not words:
+        return numbered
+    keys = {number: _label_key(name) for number, name in numbered.items()}
+    return {number: words[key] for number, key in keys.items() if key in words} | words
+
+
+def _label_key(label: str) -> str:
+    """A boolean is true in JSON, True in Python and TRUE in Excel."""
+    key = answer_key(label)
+    return key.lower() if key.lower() in ("true", "false") else key
+
+
+def _option_named(record: Record, answer: str, options: tuple[str, ...]) -> str:
+    if answer in options:
+        return answer
+    for option in options:
+        if answer_key(option) == answer_key(answer):
+            return option
+    raise record.fault(
+        f"the answer {brief(answer)} is not among the options {brief(list(options))}. Mend the "
+        "row, or set `output_as` if the answer is an option's number or letter."
     )
-    if (place := answer.strip().upper()) not in places:
+
+
+def _note(record: Record, column: str) -> str:
+    return record.text(column).strip() if record.has(column) else ""
+
+
+def _source(record: Record) -> str:
+    source = record.get("source") if record.has("source") else ""
+    return source if isinstance(source, str) else ""
+
+
+def _split(record: Record) -> Split:
+    name = _note(record, "split")
+    if name and name.lower() not in SPLITS:
         raise record.fault(
-            f"the answer {_quote(answer)} is none of {', '.join(places)}. "
-            "Mend the row, or change output_as."
+            f"the split {name!r} is not train, dev or test. Rename it or its column."
         )
-    return places[place]
-
-
-def _quote(value: object) -> str:
-    text = repr(value)
-    return text if len(text) <= 120 else f"{text[:117]}..."
-
-
-@lru_cache(maxsize=256)
-def _index(columns: tuple[str, ...]) -> dict[str, list[str]]:
-    index: dict[str, list[str]] = {}
-    for column in columns:
-        index.setdefault(column_key(column), []).append(column)
-    return index
-
-
-class _Record:
-    """A record's values as text. Every fault names the file and the line."""
-
-    def __init__(self, where: str, values: Mapping[str, Any]) -> None:
-        self._where = where
-        self._values = values
-        self._columns = _index(tuple(values))
-
-    def fault(self, message: str) -> ShotcallerError:
-        return ShotcallerError(f"{self._where}: {message}")
-
-    def has(self, column: str) -> bool:
-        return column_key(column) in self._columns
-
-    def choose(self, part: str) -> str:
-        """The column that plays this part, going by the usual names."""
-        if part in self._columns:
-            return part
-        found = [name for name in NAMES[part] if name in self._columns]
-        if len(found) == 1:
-            return found[0]
-        problem = f"{' or '.join(found)} could be the {part}" if found else f"no {part} column"
-        raise self.fault(f"{problem}. Set `{part}` to one of {_quote(list(self._values))}.")
-
-    def get(self, column: str) -> Any:
-        """A column's value. `a.b` and `a.0` reach into objects and lists."""
-        if names := self._columns.get(column_key(column)):
-            if len(names) > 1 and column not in names:
-                raise self.fault(f"the columns {names} have the same name. Rename one.")
-            return self._values[column if column in names else names[0]]
-        parent, _, key = column.rpartition(".")
-        if not parent:
-            raise self.fault(f"no column {column!r}. There are {_quote(list(self._values))}.")
-        value = self.get(parent)
-        if isinstance(value, dict):
-            return _Record(self._where, value).get(key)
-        if isinstance(value, list) and key.isdecimal() and int(key) < len(value):
-            return value[int(key)]
-        raise self.fault(f"{parent!r} has no part {key!r}: it is {_quote(value)}.")
-
-    def render(self, setting: str) -> str:
-        return self.fill(setting) if "{" in setting else self.text(self.get(setting), setting)
-
-    def fill(self, template: str) -> str:
-        return "".join(
-            text if column is None else text + self.text(self.get(column), column)
-            for text, column in parse_template(template)
-        )
-
-    def note(self, column: str) -> str:
-        return self.render(column).strip() if self.has(column) else ""
-
-    def text(self, value: Any, column: str) -> str:
-        match value:
-            case str():
-                return value
-            case None:
-                return ""
-            case bool():
-                return str(value).lower()
-            case float() if math.isnan(value):
-                return ""
-            case int() | float() | Decimal() | datetime.date() | datetime.time():
-                return str(value)
-        raise self.fault(
-            f"{column!r} holds {_quote(value)}, not text. Name a part of it, "
-            f"as in {column}.text or {column}.0."
-        )
-
-    def items(self, column: str) -> tuple[str, ...]:
-        value = self.get(column)
-        if not isinstance(value, list):
-            value = _split_cell(self.text(value, column))
-        return tuple(self.text(item, column) for item in value)
-
-
-def _split_cell(cell: str) -> list[Any]:
-    if not (cell := cell.strip()):
-        return []
-    if cell.startswith("["):
-        for parse in (json.loads, ast.literal_eval):
-            try:
-                return list(parse(cell))
-            except (ValueError, SyntaxError):
-                continue
-    return [item.strip() for item in re.split(r"\|", cell)]
+    return SPLITS.get(name.lower(), "")

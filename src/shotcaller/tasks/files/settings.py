@@ -1,7 +1,6 @@
 """How to read a user's files. A YAML task sets the same keys, for itself alone."""
 
-import codecs
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from annotated_types import Ge, Gt
@@ -21,24 +20,31 @@ class FileSettings:
     output: str | None = None
     # A column that holds a list, or one template for each option.
     options: str | tuple[str, ...] | None = None
-    # The word for each value of the output column.
-    labels: dict[str | int, str] = field(default_factory=dict)
+    # The word for each value of the output column. A list gives the words for 0, 1, 2, ...
+    labels: dict[str | int, str] | tuple[str, ...] | None = None
     # Whether the output column holds the answer itself or its place among the options.
     output_as: Literal["text", "zero_based", "one_based", "letter"] = "text"
     kind: Kind | None = None
     metric: Metric | None = None
     # Rows set aside as demonstrations when a task has no training split.
     pool_size: Annotated[int, Ge(0)] | None = None
+    bad_rows: Literal["stop", "skip"] = "stop"
     sheet: str | None = None
     encoding: str | None = None
     max_row_mb: Annotated[float, Gt(0)] = 10
     max_file_mb: Annotated[float, Gt(0)] = 2000
 
+    @property
+    def label_words(self) -> dict[str, str]:
+        labels = self.labels or ()
+        pairs = labels.items() if isinstance(labels, dict) else enumerate(labels)
+        return {str(label).strip(): word for label, word in pairs}
+
     def __post_init__(self) -> None:
         if self.kind == "free-form" and self.options:
             raise ShotcallerError("A free-form task has no options: unset `kind` or `options`.")
         try:
-            codecs.lookup(self.encoding or "utf-8")
+            "a".encode(self.encoding or "utf-8")
         except LookupError:
             raise ShotcallerError(
                 f"Unknown encoding {self.encoding!r}: use a name such as cp1251 or shift_jis."

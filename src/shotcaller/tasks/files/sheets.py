@@ -1,15 +1,17 @@
 """Every file format as sheets: runs of records that know where they came from."""
 
+import json
 import logging
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.files.columns import column_key, header_test
 from shotcaller.tasks.files.grids import GRID_SUFFIXES, Grid, read_grids
-from shotcaller.tasks.files.json_rows import read_json
+from shotcaller.tasks.files.json_rows import Located, read_json
 from shotcaller.tasks.files.limits import check_file_size
 from shotcaller.tasks.files.settings import FileSettings
 
@@ -18,59 +20,99 @@ logger = logging.getLogger(__name__)
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 DATA_SUFFIXES = (*JSON_SUFFIXES, *GRID_SUFFIXES, ".parquet")
 
-# Where the record is ("a.csv, line 3"), and its values by column.
-Record = tuple[str, Mapping[str, Any]]
+ClassNames = Mapping[str, Sequence[str]]
 
 
 @dataclass(frozen=True)
 class Sheet:
     name: str  # "" when the file has just this one.
-    records: Iterable[Record]
+    records: Iterable[Located]  # Each one's place ("a.csv, line 3") and its values by column.
+    class_names: ClassNames = field(default_factory=dict)
 
 
 def read_sheets(path: Path, settings: FileSettings) -> list[Sheet]:
     suffix = path.suffix.lower()
     if suffix in JSON_SUFFIXES:
-        return [Sheet(name, records) for name, records in read_json(path, settings).items()]
-    if suffix in GRID_SUFFIXES:
-        return _grid_sheets(path, settings)
-    if suffix == ".parquet":
-        return [Sheet("", _parquet_records(path, settings))]
-    raise ShotcallerError(
-        f"Cannot tell the format of {path}: save it as one of {', '.join(DATA_SUFFIXES)}."
-    )
+        named = _chosen(read_json(path, settings), path, settings)
+    elif suffix in GRID_SUFFIXES:
+        named = _grid_sheets(path, settings)
+    elif suffix == ".parquet":
+        return [_parquet_sheet(path, settings)]
+    else:
+        raise ShotcallerError(
+            f"Cannot read {path} by its extension: save it as one of {', '.join(DATA_SUFFIXES)}."
+        )
+    return [Sheet(name if len(named) > 1 else "", records) for name, records in named.items()]
 
 
-def _grid_sheets(path: Path, settings: FileSettings) -> list[Sheet]:
-    is_header = header_test(settings)
-    grids = list(read_grids(path, settings, is_header))
-    if settings.sheet is not None and grids and grids[0].name:
-        names = ", ".join(grid.name for grid in grids)
-        grids = [grid for grid in grids if column_key(grid.name) == column_key(settings.sheet)]
-        if not grids:
-            raise ShotcallerError(f"{path} has no sheet {settings.sheet!r}: choose from {names}.")
-    if usable := [grid for grid in grids if is_header(grid.header)]:
-        for grid in grids:
-            if not is_header(grid.header):
-                logger.warning("%s: sheet %r has no task columns; not read.", path, grid.name)
-        grids = usable
-    return [Sheet(grid.name if len(grids) > 1 else "", _grid_records(grid, path)) for grid in grids]
-
-
-def _grid_records(grid: Grid, path: Path) -> Iterator[Record]:
-    place = f"{path}, sheet {grid.name}, row" if grid.name else f"{path}, line"
-    named = [(index, name) for index, name in enumerate(grid.header) if name.strip()]
-    width = named[-1][0] + 1
-    for line, cells in grid.rows:
-        if len(cells) < width or any(cell.strip() for cell in cells[len(grid.header) :]):
-            raise ShotcallerError(
-                f"{place} {line}: {len(cells)} cells under a header of {width}. The line is "
-                "cut off, or a cell that holds the separator needs quotes."
+def class_names(features: Any) -> ClassNames:
+    """The names of numbered classes, from a description of columns in the Hub's format."""
+    if isinstance(features, list):  # A data set's card has a list; a Parquet file, a mapping.
+        features = {
+            feature["name"]: feature["dtype"].get("class_label", {})
+            for feature in features
+            if isinstance(feature.get("dtype"), dict)
+        }
+    found = {}
+    for column, feature in features.items():
+        if isinstance(feature, dict) and isinstance(names := feature.get("names"), list | dict):
+            ordered = (
+                names if isinstance(names, list) else [names[n] for n in sorted(names, key=int)]
             )
-        yield f"{place} {line}", {name: cells[index] for index, name in named}
+            found[column_key(column)] = [str(name) for name in ordered]
+    return found
 
 
-def _parquet_records(path: Path, settings: FileSettings) -> Iterator[Record]:
+def _chosen(sheets: dict[str, Any], path: Path, settings: FileSettings) -> dict[str, Any]:
+    if settings.sheet is None or not any(sheets):
+        return sheets
+    wanted = column_key(settings.sheet)
+    if chosen := {name: sheet for name, sheet in sheets.items() if column_key(name) == wanted}:
+        return chosen
+    raise ShotcallerError(f"{path} has no sheet {settings.sheet!r}: it has {', '.join(sheets)}.")
+
+
+def _grid_sheets(path: Path, settings: FileSettings) -> dict[str, Any]:
+    is_header = header_test(settings)
+    grids = {grid.name: grid for grid in read_grids(path, settings, is_header)}
+    grids = _chosen(grids, path, settings)
+    usable = {name: grid for name, grid in grids.items() if is_header(grid.header)} or grids
+    for name in sorted(grids.keys() - usable.keys()):
+        logger.warning(
+            "%s: sheet %r lacks an input or output column, so it is not read.", path, name
+        )
+    return {name: _grid_records(grid, path) for name, grid in usable.items()}
+
+
+def _grid_records(grid: Grid, path: Path) -> Iterator[Located]:
+    place = f"{path}, sheet {grid.name}, row" if grid.name else f"{path}, line"
+    if grid.title:
+        title = " ".join(grid.title[0].cells).strip()[:60]
+        logger.info(
+            "%s %d: %r is taken as a title above the header.", place, grid.title[0].line, title
+        )
+    named, seen = [], Counter[str]()
+    for index, name in enumerate(grid.header):
+        if name.strip():
+            # A repeated name gets a space, which keeps it apart yet equal: using it is an error.
+            named.append((index, name + " " * seen[name]))
+            seen[name] += 1
+    needed = named[-1][0] + 1
+    # A cell beyond the last name, in a text file, is the rest of a cell that was split in two.
+    allowed = len(grid.header) if grid.name else needed
+    for line, cells in grid.rows:
+        if len(cells) < needed or any(cell.strip() for cell in cells[allowed:]):
+            raise ShotcallerError(
+                f"{place} {line}: the header has {needed} columns and this row {len(cells)}. The "
+                "line is cut off, or a cell that holds the separator needs quotes."
+            )
+        if all(cells[index].lstrip("\ufeff") == name for index, name in named):
+            logger.warning("%s %d repeats the header, so it is not read as a row.", place, line)
+        else:
+            yield f"{place} {line}", {name: cells[index] for index, name in named}
+
+
+def _parquet_sheet(path: Path, settings: FileSettings) -> Sheet:
     import pyarrow.parquet  # noqa: PLC0415 (slow to import)
 
     try:
@@ -78,10 +120,17 @@ def _parquet_records(path: Path, settings: FileSettings) -> Iterator[Record]:
             groups = map(file.metadata.row_group, range(file.num_row_groups))
             size = sum(group.total_byte_size for group in groups)
             check_file_size(size, f"{path}, unpacked,", settings)
-            rows = (row for batch in file.iter_batches(1024) for row in batch.to_pylist())
-            for number, row in enumerate(rows, start=1):
-                yield f"{path}, row {number}", row
+            rows, size = [], 0
+            for batch in file.iter_batches(64):
+                # Repeated values are stored once, so the size on record can be far too low.
+                size += batch.nbytes
+                check_file_size(size, f"{path}, unpacked,", settings)
+                rows += batch.to_pylist()
+            described = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
     except (pyarrow.ArrowException, OSError) as error:
         raise ShotcallerError(
-            f"{path} is not a readable Parquet file ({error}): copy or write it again."
+            f"{path} is not a readable Parquet file ({str(error).splitlines()[0]}): "
+            "copy or write it again."
         ) from None
+    records = ((f"{path}, row {number}", row) for number, row in enumerate(rows, start=1))
+    return Sheet("", records, class_names(described.get("info", {}).get("features", {})))

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from shotcaller.tasks.records import Example
@@ -19,29 +19,50 @@ SPLITS: dict[str, Split] = {
     "validation": "dev",
     "test": "test",
 }
-_SPLIT_NAME = re.compile(rf"(?:(.*)[-_. ])?({'|'.join(SPLITS)})(?:-\d+-of-\d+)?", re.IGNORECASE)
+SHARD = re.compile(r"-\d+-of-\d+(?:-[0-9a-f]+)?$")
+
+_WORD = f"(?P<split>{'|'.join(SPLITS)})"
+_SPLIT_NAMES = (
+    re.compile(rf"(?:(?P<before>.*)[-_. /])?{_WORD}(?P<after>)", re.IGNORECASE),
+    re.compile(rf"(?P<before>.*/|){_WORD}[-_. /](?P<after>.+)", re.IGNORECASE),
+)
 
 
-def split_of(name: str) -> tuple[str, Split]:
-    """`reviews_train` is the training split of `reviews`."""
-    if match := _SPLIT_NAME.fullmatch(name.strip()):
-        return match[1] or "", SPLITS[match[2].lower()]
+def pair_up(names: Iterable[str]) -> dict[str, tuple[str, Split]]:
+    """Each name's task and split: `a_train` and `a_test` are two splits of `a`.
+
+    Without a training split and another, a name is a task's own, even if it is `unit_test`.
+    """
+    parsed = {name: _parse(name) for name in names}
+    trained = {task for task, split in parsed.values() if split == "train"}
+    paired = {task for task, split in parsed.values() if split in ("dev", "test")} & trained
+    return {
+        name: (task, split) if task in paired and split else (SHARD.sub("", name), "")
+        for name, (task, split) in parsed.items()
+    }
+
+
+def _parse(name: str) -> tuple[str, Split]:
+    for pattern in _SPLIT_NAMES:
+        if match := pattern.fullmatch(SHARD.sub("", name).strip()):
+            return (match["before"] or "") + match["after"], SPLITS[match["split"].lower()]
     return name, ""
 
 
-def input_key(row: Example) -> str:
-    return " ".join(row.input.casefold().split())
+def question(row: Example) -> str:
+    """What a row asks, whatever its case, spacing and order of options."""
+    return " ".join(" ".join([row.input, *sorted(row.options)]).casefold().split())
 
 
 def draw_apart(rows: Sequence[Example], size: int | None) -> tuple[list[Example], list[Example]]:
     """Return a pool of at most `size` demonstrations and the rows to score, in file order.
 
-    A hash of the input decides, so the order of the file does not matter, and rows with the same
-    input stay on one side.
+    A hash of the question decides, so the order of the file does not matter, and rows that ask
+    the same stay on one side.
     """
     if size is None:
         size = min(max(len(rows) // 4, 16), len(rows) // 2, 256)
-    keys = [hashlib.sha256(input_key(row).encode(errors="replace")).digest() for row in rows]
+    keys = [hashlib.sha256(question(row).encode()).digest() for row in rows]
     chosen = set()
     for key, count in sorted(Counter(keys).items()):
         if count <= size:

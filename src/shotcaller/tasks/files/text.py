@@ -13,6 +13,12 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16-le"),
     (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
+_ARCHIVES = (
+    b"PK\x03\x04",
+    b"\x1f\x8b",
+    b"\xd0\xcf\x11\xe0",
+    b"PAR1\x15",
+)  # zip, gzip, xls, Parquet
 # Windows keeps the five bytes that its code page leaves undefined; Python's codec refuses them.
 _WINDOWS_1252 = "".join(
     bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256)
@@ -34,13 +40,13 @@ def decode(data: bytes, name: str, encoding: str | None = None) -> str:
     encoding = encoding or _unmarked_utf16(data)
     if encoding:
         return _strictly(data, name, encoding)
-    if b"\0" in data[:4096]:
+    if data.startswith(_ARCHIVES) or data.count(0, 0, 4096) > max(min(len(data), 4096) // 10, 1):
         raise ShotcallerError(f"{name} is not a text file: check that its extension is right.")
     try:
         return data.decode("utf-8")
     except UnicodeDecodeError:
         if _fits_windows_1252(data):
-            return codecs.charmap_decode(data, "strict", _WINDOWS_1252)[0]  # type: ignore[arg-type]
+            return codecs.charmap_decode(data, "strict", _WINDOWS_1252)[0]
         return _strictly(data, name, "utf-8")
 
 
@@ -51,7 +57,7 @@ def _strictly(data: bytes, name: str, encoding: str) -> str:
         line = data[: error.start].decode(encoding, "replace").count("\n") + 1
         raise ShotcallerError(
             f"{name}, line {line}: not valid {encoding.upper()}. The file is cut off, damaged or "
-            "in another encoding: save it again as UTF-8."
+            "in another encoding: save it again as UTF-8, or name its encoding."
         ) from None
 
 

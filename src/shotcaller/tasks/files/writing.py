@@ -4,34 +4,39 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
+from shotcaller.tasks.files.splits import Split
 from shotcaller.tasks.records import Example, TrainTask
+
+# JSON allows these inside a string, but many readers of lines split at them.
+_LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 
 def write_tasks(tasks: Iterable[TrainTask], path: Path) -> tuple[int, int]:
-    """Stream the tasks to `path`, one row a line, and return the number of tasks and of rows.
+    """Stream the tasks to `path`, one row a line, and return the number of tasks and of rows."""
+    return write_splits(((task, "") for task in tasks), path)
 
-    The file appears only once it is whole.
-    """
-    task_count = row_count = 0
+
+def write_splits(parts: Iterable[tuple[TrainTask, Split]], path: Path) -> tuple[int, int]:
+    """Likewise, with each row's split. The file appears only once it is whole."""
+    part_count = row_count = 0
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
     try:
         # Web text can hold half a surrogate pair; its backslash form is also its JSON escape.
         with partial.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
-            for task in tasks:
-                file.writelines(_line(task, row) for row in task.rows)
-                task_count += 1
+            for task, split in parts:
+                file.writelines(_line(task, split, row) for row in task.rows)
+                part_count += 1
                 row_count += len(task.rows)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
-    return task_count, row_count
+    return part_count, row_count
 
 
-def _line(task: TrainTask, row: Example) -> str:
+def _line(task: TrainTask, split: Split, row: Example) -> str:
     record = {"task": task.name, "input": row.input, "output": row.output, "options": row.options}
-    if row.other_answers:
-        record["other_answers"] = row.other_answers
-    if task.source:
-        record["source"] = task.source
-    return json.dumps(record, ensure_ascii=False) + "\n"
+    extras = {"other_answers": row.other_answers, "split": split, "source": task.source}
+    record |= {key: value for key, value in extras.items() if value}
+    line = json.dumps(record, ensure_ascii=False)
+    return (line if line.isascii() else line.translate(_LINE_BREAKS)) + "\n"
