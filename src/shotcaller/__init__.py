@@ -1,1 +1,29 @@
 """Find the best few-shot learner, and how sure that is, in as few runs as possible."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from shotcaller.errors import ShotcallerError
+
+if TYPE_CHECKING:
+    from shotcaller.selection.callables import select
+    from shotcaller.selection.records import Draw, Verdict
+
+    __version__: str
+
+__all__ = ["Draw", "ShotcallerError", "Verdict", "__version__", "select"]
+
+# Loaded on first use, because `shotcaller --help` should not wait for NumPy and SciPy.
+_HOMES = {"select": "callables", "Draw": "records", "Verdict": "records"}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.selection.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -9,8 +9,8 @@ from shotcaller.selection.records import (
     StopReason,
     Verdict,
 )
-from shotcaller.selection.state import Selection
 from shotcaller.selection.settings import SelectorSettings
+from shotcaller.selection.state import Selection
 
 Launch = Callable[[Sequence[Request]], Iterable[Outcome]]
 

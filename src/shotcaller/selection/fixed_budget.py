@@ -3,8 +3,7 @@
 import numpy as np
 
 from shotcaller.selection.history import History, Ints
-from shotcaller.selection.policy import Decision, Policy
-from shotcaller.selection.posterior import Posterior
+from shotcaller.selection.policy import Decision, EliminationPolicy, Policy
 from shotcaller.selection.records import StopReason
 
 
@@ -21,7 +20,7 @@ class NonAdaptiveBudget(Policy):
         return history.top_up(active, share)
 
 
-class SequentialHalving(Policy):
+class SequentialHalving(EliminationPolicy):
     """Rounds of equal cost, after each of which the worse half drops out."""
 
     reuses = "any"
@@ -35,16 +34,10 @@ class SequentialHalving(Policy):
         return self.candidates * self.rounds
 
     def decide(self, history: History, last: bool = False) -> Decision:
-        survivors, _, target = self._replay(history)
+        survivors, _, target = self.replay(history)
         return history.top_up(survivors, target) if len(survivors) > 1 else StopReason.BUDGET_SPENT
 
-    def ranking(self, history: History) -> tuple[Ints, Posterior | None]:
-        survivors, dropped, _ = self._replay(history)
-        order = np.argsort(-history.means()[survivors], kind="stable")
-        return np.concatenate([survivors[order], dropped]), None
-
-    def _replay(self, history: History) -> tuple[Ints, Ints, int]:
-        """The survivors, the others from last dropped to first, and the scores each now needs."""
+    def replay(self, history: History) -> tuple[Ints, Ints, int]:
         assert self.settings.budget is not None
         survivors, target = history.active, 0
         dropped = survivors[:0]

@@ -3,12 +3,12 @@
 import numpy as np
 
 from shotcaller.selection.history import Floats, History, Ints
-from shotcaller.selection.policy import Decision, Policy
+from shotcaller.selection.policy import Decision, EliminationPolicy
 from shotcaller.selection.posterior import Posterior
 from shotcaller.selection.records import StopReason
 
 
-class KimNelson(Policy):
+class KimNelson(EliminationPolicy):
     """Run all survivors draw by draw, and drop one that trails by more than a shrinking margin.
 
     If scores are jointly Gaussian and the best leads by the tolerance or more, it is chosen with
@@ -23,18 +23,12 @@ class KimNelson(Policy):
         return 10
 
     def decide(self, history: History, last: bool = False) -> Decision:
-        survivors, _, draws_needed = self._replay(history)
+        survivors, _, draws_needed = self.replay(history)
         if len(survivors) == 1:
             return StopReason.WITHIN_TOLERANCE
         started = history.claimed[:, :draws_needed].sum(axis=1)
         turns = range(started[survivors].min(), draws_needed)
-        wanted = [int(row) for turn in turns for row in survivors if started[row] <= turn]
-        return wanted
-
-    def ranking(self, history: History) -> tuple[Ints, Posterior | None]:
-        survivors, dropped, _ = self._replay(history)
-        order = np.argsort(-history.means()[survivors], kind="stable")
-        return np.concatenate([survivors[order], dropped]), None
+        return [int(row) for turn in turns for row in survivors if started[row] <= turn]
 
     def tolerated_confidence(self, posterior: Posterior) -> float:
         return 1 - self._risk
@@ -44,8 +38,7 @@ class KimNelson(Policy):
         assert self.settings.risk is not None
         return self.settings.risk
 
-    def _replay(self, history: History) -> tuple[Ints, Ints, int]:
-        """The survivors, the others from last dropped to first, and the draws now needed."""
+    def replay(self, history: History) -> tuple[Ints, Ints, int]:
         survivors = history.active
         dropped = survivors[:0]
         scores = history.scores / self.settings.tolerance
@@ -77,7 +70,7 @@ class KimNelson(Policy):
         return survivors, dropped, start
 
     def _margins(self, first_stage: Floats) -> Floats:
-        """h^2 S^2 for each pair, with scores in tolerances: the stage at which its race must end."""
+        """For each pair, h^2 S^2 with scores in tolerances: the stage that ends its race."""
         freedom = self.first_runs - 1
         h_squared = freedom * ((2 * self._risk / (self.candidates - 1)) ** (-2 / freedom) - 1)
         margins: Floats = h_squared * (first_stage[:, None] - first_stage).var(axis=2, ddof=1)

@@ -19,7 +19,7 @@ class Paired(PosteriorPolicy):
         active, leader = history.active, posterior.leader
         done = history.counts[active]
         expected = done + history.pending[active]
-        evidence = posterior.separation() ** 2 / 2
+        evidence = posterior.separation**2 / 2
         chosen = []
         for _ in range(self.free_slots(history)):
             # Runs under way count as if they confirmed the present gaps.

@@ -10,7 +10,7 @@ from shotcaller.selection.history import History, Ints
 from shotcaller.selection.posterior import Posterior
 from shotcaller.selection.records import StopReason
 from shotcaller.selection.settings import SelectorSettings
-from shotcaller.selection.shared_draws import paired_posterior
+from shotcaller.selection.shared_draws import fit_shared_draws
 
 # A stop, or the candidates to run next. The list is empty if runs under way must end first.
 Decision = StopReason | list[int]
@@ -43,9 +43,9 @@ class Policy(ABC):
     def posterior(self, history: History) -> Posterior | None:
         """Beliefs about the active candidates, if there are runs enough."""
         counts = history.counts[history.active]
-        if counts.min() < 1 or np.median(counts) <= 1:
+        if counts.min() < 1 or 2 * np.count_nonzero(counts > 1) < len(counts):
             return None
-        return paired_posterior(history.scores[history.active])
+        return fit_shared_draws(history.scores[history.active]).posterior
 
     def ranking(self, history: History) -> tuple[Ints, Posterior | None]:
         """The active candidates from best to worst, and the posterior if it decides the order."""
@@ -57,6 +57,19 @@ class Policy(ABC):
         return float(
             posterior.favouring_leader(self.settings.tolerance).beliefs()[posterior.leader]
         )
+
+
+class EliminationPolicy(Policy):
+    """A method that drops candidates for good."""
+
+    @abstractmethod
+    def replay(self, history: History) -> tuple[Ints, Ints, int]:
+        """The survivors, the others from last dropped to first, and the runs each now needs."""
+
+    def ranking(self, history: History) -> tuple[Ints, Posterior | None]:
+        survivors, dropped, _ = self.replay(history)
+        order = np.argsort(-history.means()[survivors], kind="stable")
+        return np.concatenate([survivors[order], dropped]), None
 
 
 class PosteriorPolicy(Policy):

@@ -1,7 +1,7 @@
 """Beliefs about the candidates' true means, and the probability that each is the highest."""
 
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Self
 
 import numpy as np
@@ -34,7 +34,7 @@ class Posterior:
         """FIESTA's posterior. It needs three runs; the deviation is the one that divides by n."""
         return cls(mean, deviation / np.sqrt(count - 2), count - 2)
 
-    @property
+    @cached_property
     def leader(self) -> int:
         return int(self.mean.argmax())
 
@@ -44,10 +44,11 @@ class Posterior:
         mean[self.leader] += tolerance
         return replace(self, mean=mean)
 
+    @cached_property
     def separation(self) -> Floats:
         """How many standard errors each candidate trails by; infinite for the leader."""
         leader = self.leader
-        mean, scale = self._standardised()
+        mean, scale = self._standardised
         z: Floats = -mean / np.hypot(scale, scale[leader])
         z[leader] = np.inf
         return z
@@ -55,19 +56,19 @@ class Posterior:
     def is_sure(self, risk: float) -> bool:
         """Whether the leader is the best with a probability of at least 1 - risk."""
         # Gaussian tails and a single rival can only flatter the leader, and cost nothing to check.
-        if special.ndtr(-self.separation().min()) > risk:
+        if special.ndtr(-self.separation.min()) > risk:
             return False
         return bool(self.beliefs()[self.leader] >= 1 - risk)
 
     def beliefs(self) -> Floats:
         """The probability that each candidate's mean is the highest, by quadrature."""
-        mean, scale = self._standardised()
+        mean, scale = self._standardised
         nodes = mean[:, None] + scale[:, None] * _NODES
         # The highest mean all but never lies below any one candidate's lowest node.
         grid = np.append(np.sort(nodes[nodes >= nodes[:, 0].max()]), np.inf)
         below = (grid - mean[:, None]) / scale[:, None]
         for row, freedom in zip(below, self.freedom.tolist(), strict=True):
-            table = _t_distribution(min(max(int(freedom + 1e-6), 1), _MAX_FREEDOM))
+            table = _t_distribution(min(max(int(freedom), 1), _MAX_FREEDOM))
             row[:] = np.interp(row, _TABLE, table, left=0.0, right=1.0)
         log_below = np.log(np.maximum(below, _TINY))
         # The chance that the maximum falls in a cell is exact. The candidates share it in
@@ -80,10 +81,11 @@ class Posterior:
 
     def sample_best(self, rng: np.random.Generator, size: int) -> list[int]:
         """Candidates drawn in proportion to their beliefs."""
-        mean, scale = self._standardised()
+        mean, scale = self._standardised
         means = mean + scale * rng.standard_t(self.freedom, (size, len(mean)))
         return list(means.argmax(axis=1).tolist())
 
+    @cached_property
     def _standardised(self) -> tuple[Floats, Floats]:
         """Means and scales without units. No scale is 0, so that equal constants tie."""
         top = self.mean.max()

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.selection.fixed_budget import NonAdaptiveBudget, SequentialHalving
@@ -179,7 +179,7 @@ class Selection:
                     "needs scores above 0 and below 1: turn selector.logit off.",
                     tuple(self._outcomes),
                 )
-            score = math.log(score / (1 - score))
+            score = float(logit(score))
         return score if self._settings.maximize else -score
 
     def _standing(

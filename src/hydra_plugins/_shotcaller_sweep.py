@@ -1,0 +1,131 @@
+"""One adaptive sweep. The leading underscore keeps Hydra from importing this at start-up."""
+
+import json
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
+from hydra.plugins.launcher import Launcher
+from hydra.types import HydraContext
+from omegaconf import DictConfig, OmegaConf
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.reporting.verdict import print_verdict
+from shotcaller.selection.callables import attempt
+from shotcaller.selection.driver import run_selection
+from shotcaller.selection.records import Draw, Outcome, Request, SelectionInterrupted, Verdict
+from shotcaller.selection.settings import SelectorSettings
+
+logger = logging.getLogger("shotcaller.sweeper")
+
+
+class Sweep:
+    def __init__(
+        self,
+        context: HydraContext,
+        config: DictConfig,
+        launcher: Launcher,
+        selector: Mapping[str, Any],
+    ) -> None:
+        self._loader, self._config, self._launcher = context.config_loader, config, launcher
+        self._settings = SelectorSettings(**selector)
+        self._folder = Path(config.hydra.sweep.dir).resolve()
+        self._jobs = 0
+
+    def run(self, arguments: Sequence[str], seed_keys: Mapping[str, str | None]) -> Verdict:
+        parsed = OverridesParser.create(self._loader).parse_overrides(list(arguments))
+        # A later override replaces an earlier one, so the command line wins over `params`.
+        overrides = list({override.get_key_element(): override for override in parsed}.values())
+        candidates = _candidates(overrides)
+        # Composing every candidate now shows a mistyped one before any job has run.
+        configs = [self._loader.load_sweep_config(self._config, c) for c in candidates.values()]
+        keys = _keys_to_vary(seed_keys, overrides, configs)
+        self._folder.mkdir(parents=True, exist_ok=True)
+        OmegaConf.save(self._config, self._folder / "multirun.yaml")
+
+        def job(request: Request) -> list[str]:
+            draw = asdict(Draw.at(request.draw, self._settings.fixed_split))
+            seeds = [f"++{key}={draw[role]}" for role, key in keys.items()]
+            return candidates[request.candidate] + seeds
+
+        def launch(requests: Sequence[Request]) -> Iterator[Outcome]:
+            # A launcher returns nothing until its batch ends. A serial one gets a job at a time,
+            # so that an interrupt loses no finished run.
+            serial = self._config.hydra.runtime.choices["hydra/launcher"] == "basic"
+            for batch in [[request] for request in requests] if serial else [requests]:
+                yield from self._launch(batch, [job(request) for request in batch])
+
+        try:
+            verdict = run_selection(list(candidates), self._settings, (), launch)
+        except SelectionInterrupted as interrupt:
+            self._report(interrupt.verdict)
+            raise SystemExit(130) from None
+        self._report(verdict)
+        return verdict
+
+    def _launch(self, requests: Sequence[Request], jobs: list[list[str]]) -> Iterator[Outcome]:
+        returns = self._launcher.launch(jobs, initial_job_idx=self._jobs)
+        for request, returned in zip(requests, returns, strict=True):
+            # Reading the value raises what the job raised.
+            outcome = attempt(request, getattr, returned, "return_value")
+            with (self._folder / "scores.jsonl").open("a" if self._jobs else "w") as file:
+                print(json.dumps({"job": self._jobs, **asdict(outcome)}), file=file)
+            self._jobs += 1
+            yield outcome
+
+    def _report(self, verdict: Verdict) -> None:
+        record = asdict(verdict)
+        del record["outcomes"], record["next_requests"]
+        (self._folder / "verdict.json").write_text(json.dumps(record, indent=2) + "\n")
+        print_verdict(verdict, self._settings)
+
+
+def _candidates(overrides: Sequence[Override]) -> dict[str, list[str]]:
+    """The overrides of each point of the sweep, under a name made of the swept ones."""
+    fixed, choices = [], []
+    for override in overrides:
+        key = override.get_key_element()
+        if not override.is_sweep_override():
+            fixed.append(str(override.input_line))
+        elif override.is_discrete_sweep():
+            choices.append([f"{key}={value}" for value in override.sweep_string_iterator()])
+        else:
+            raise ShotcallerError(f"{override.input_line} is no list of values: write {key}=a,b,c.")
+    if not choices:
+        raise ShotcallerError("Nothing is swept: give the candidates, as in model=a,b,c.")
+    return {" ".join(point): [*fixed, *point] for point in product(*choices)}
+
+
+def _keys_to_vary(
+    seed_keys: Mapping[str, str | None], overrides: Sequence[Override], apps: Sequence[DictConfig]
+) -> dict[str, str]:
+    """The app's key for each seed of a draw, unless it has none or the user has pinned it."""
+    given = {override.key_or_group: override for override in overrides}
+    keys = {}
+    for role, key in seed_keys.items():
+        if key in given and given[key].is_sweep_override():
+            raise ShotcallerError(f"{key} is drawn for each run: leave it out of the sweep.")
+        if key is None or key in given:
+            continue
+        if any(_has(app, key) for app in apps):
+            keys[role] = key
+        elif key != role:
+            raise ShotcallerError(f"hydra.sweeper.{role}_key={key} is not a key of the app.")
+    if not keys:
+        logger.warning(
+            "No seed is varied, so the app must bring its own randomness, and candidates share no "
+            "luck. To vary one, name its key in hydra.sweeper.seed_key and do not override it."
+        )
+    return keys
+
+
+def _has(config: DictConfig, key: str) -> bool:
+    """Also if its value is still missing (???)."""
+    path, _, last = key.rpartition(".")
+    parent = OmegaConf.select(config, path) if path else config
+    return isinstance(parent, DictConfig) and last in list(parent)

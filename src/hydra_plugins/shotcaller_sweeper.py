@@ -1,0 +1,72 @@
+"""A Hydra sweeper that runs a sweep's points only as often as it takes to find the best.
+
+Hydra imports this file whenever any Hydra app starts, so the rest loads only for a sweep.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from hydra.core.config_store import ConfigStore
+from hydra.core.plugins import Plugins
+from hydra.errors import CompactHydraException
+from hydra.plugins.sweeper import Sweeper
+from hydra.types import HydraContext, TaskFunction
+from omegaconf import DictConfig
+
+
+@dataclass
+class ShotcallerSweeperConf:
+    """The `selector` settings of Shotcaller, and where the app takes its seeds."""
+
+    _target_: str = "hydra_plugins.shotcaller_sweeper.ShotcallerSweeper"
+    method: str = "paired"
+    p_value: float | None = None
+    budget: int | None = None
+    tolerance: float = 0.0
+    max_runs: int | None = None
+    maximize: bool = True
+    logit: bool = False
+    fixed_split: bool = False
+    seed: int = 0
+    batch_size: int = 1
+    seed_key: str | None = "seed"
+    split_seed_key: str | None = "split_seed"
+    params: dict[str, Any] = field(default_factory=dict)
+
+
+ConfigStore.instance().store(
+    group="hydra/sweeper", name="shotcaller", node=ShotcallerSweeperConf, provider="shotcaller"
+)
+
+
+class ShotcallerSweeper(Sweeper):
+    def __init__(
+        self,
+        seed_key: str | None,
+        split_seed_key: str | None,
+        params: dict[str, Any] | None,
+        **selector: Any,
+    ) -> None:
+        self._seed_keys = {"seed": seed_key, "split_seed": split_seed_key}
+        self._preset = [f"{key}={values}" for key, values in (params or {}).items()]
+        self._selector = selector
+
+    def setup(
+        self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig
+    ) -> None:
+        self.hydra_context, self.config = hydra_context, config
+        self.launcher = Plugins.instance().instantiate_launcher(
+            hydra_context=hydra_context, task_function=task_function, config=config
+        )
+
+    def sweep(self, arguments: list[str]) -> Any:
+        from hydra_plugins._shotcaller_sweep import Sweep  # noqa: PLC0415 (loads SciPy)
+        from shotcaller.errors import ShotcallerError  # noqa: PLC0415
+
+        assert self.hydra_context and self.launcher and self.config is not None
+        try:
+            sweep = Sweep(self.hydra_context, self.config, self.launcher, self._selector)
+            return sweep.run([*self._preset, *arguments], self._seed_keys)
+        except ShotcallerError as error:
+            message = str(error).replace("selector.", "hydra.sweeper.")
+            raise CompactHydraException(message) from None
