@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import groupby, takewhile
 from pathlib import PurePath
+from typing import TypeAlias
 
 from lxml import etree
 
@@ -15,7 +16,7 @@ from shotcaller.tasks.files.text import decode
 from shotcaller.tasks.tables.settings import TableSettings
 from shotcaller.tasks.tables.table import Broken, Table, attempt, check_shape
 
-Element = etree._Element
+Element: TypeAlias = etree._Element
 
 _HEADINGS = {f"h{level}" for level in range(1, 7)}
 BREAKS = {
@@ -83,8 +84,8 @@ def _declared_encoding(data: bytes) -> str | None:
 
 def _table(table: Element, source: str, title: str, settings: TableSettings) -> Table:
     grid = _lay_out(table, source, settings)
-    width = max(map(len, grid), default=0)
-    grid = [row + [_GAP] * (width - len(row)) for row in grid if any(cell.text for cell in row)]
+    width = len(grid[0]) if grid else 0
+    grid = [row for row in grid if any(cell.text for cell in row)]
     # One cell across the whole table is a title, a section's name or a note.
     grid = [row for row in grid if width == 1 or len(set(row)) > 1]
     top = list(takewhile(_is_heading, grid))
@@ -111,7 +112,9 @@ def _lay_out(table: Element, source: str, settings: TableSettings) -> list[list[
         for row in table.iter("tr")
         if next(row.iterancestors("table")) is table and not _is_hidden(row)
     ]
-    grid: list[list[_Cell]] = []
+    grid: list[dict[int, _Cell]] = []
+    # A span makes no column of its own: colspan="99" is a common way to say "all of them".
+    width, widest = 0, min(settings.max_columns, settings.max_cells // max(len(own_rows), 1))
     # A row span ends with its thead, tbody or tfoot.
     for section, members in groupby(own_rows, key=lambda row: row.getparent()):
         rows = list(members)
@@ -121,15 +124,16 @@ def _lay_out(table: Element, source: str, settings: TableSettings) -> list[list[
             for element in row.iterchildren("td", "th"):
                 while column in places[index]:
                     column += 1
-                end = column + (_span(element, "colspan") or 1)
-                check_shape(len(own_rows), end, source, settings)
+                width = max(width, column + 1)
+                check_shape(len(own_rows), width, source, settings)
+                end = min(column + (_span(element, "colspan") or 1), widest)
                 cell = _cell(element, in_head=section.tag == "thead", first=row is own_rows[0])
                 height = _span(element, "rowspan") or len(rows)
                 for covered in places[index : index + height]:
                     covered.update(dict.fromkeys(range(column, end), cell))
                 column = end
-        grid += ([row.get(i, _GAP) for i in range(max(row, default=-1) + 1)] for row in places)
-    return grid
+        grid += places
+    return [[row.get(column, _GAP) for column in range(width)] for row in grid]
 
 
 def _span(cell: Element, attribute: str) -> int:
@@ -155,7 +159,7 @@ def _text(cell: Element) -> str:
             pieces.append(" ")
         if event == "end":
             pieces.append("" if element is cell else element.tail or "")
-        elif element.tag in _NOT_TEXT or _is_hidden(element) or _is_footnote_mark(element):
+        elif element.tag in _NOT_TEXT or _is_hidden(element) or _is_wiki_mark(element):
             walk.skip_subtree()
         else:
             pieces.append(element.text or "")
@@ -166,5 +170,7 @@ def _is_hidden(element: Element) -> bool:
     return element.get("hidden") is not None or bool(_HIDDEN.search(element.get("style", "")))
 
 
-def _is_footnote_mark(element: Element) -> bool:
-    return element.tag == "sup" and "reference" in element.get("class", "").split()
+def _is_wiki_mark(element: Element) -> bool:
+    """MediaWiki's footnote numbers, and the sort keys that its style sheet hides."""
+    classes = element.get("class", "").split()
+    return "sortkey" in classes or (element.tag == "sup" and "reference" in classes)

@@ -1,4 +1,4 @@
-"""How much of a text is prose: not numbers, names, punctuation, symbols or unknown words."""
+"""How much of a text is prose: not numbers, names, punctuation or symbols."""
 
 import gzip
 import importlib
@@ -13,11 +13,13 @@ from shotcaller.tasks.tables.settings import TableSettings
 
 ProseShare = Callable[[str], float]
 
-# A word with its apostrophes, a number with its separators, a run of one mark.
-_TOKEN = re.compile(r"\d[\w.,:/]*\w|\w+(?:['’]\w+)*|(\S)\1*")
+# A number with its separators, a word or dotted name, or a run of one mark.
+_TOKEN = re.compile(r"\d[\w.,:/]*\w|\w+(?:(?:'|\.|::)\w+)*\+*|(\S)\1*")
+_IDENTIFIER = re.compile(r"_|[a-z][A-Z]|[A-Z]{2}[a-z]")
 _NUMBER_WORDS = """zero one two three four five six seven eight nine ten eleven twelve thirteen
     fourteen fifteen sixteen seventeen eighteen nineteen twenty thirty forty fifty sixty seventy
     eighty ninety hundred thousand million billion trillion"""
+_NUMBERS = frozenset(_NUMBER_WORDS.split())
 _NOT_PROSE = frozenset({"NUM", "PROPN", "PUNCT", "SPACE", "SYM", "X"})
 _SPACY_CHARACTERS = 100_000  # spaCy refuses a very long text, and this much decides the share.
 
@@ -29,22 +31,28 @@ def prose_test(settings: TableSettings) -> ProseShare:
 
 
 def builtin_share(text: str) -> float:
-    """The share of tokens that are common English words, in any case."""
+    """The expected share of prose, from a list of common English words and each token's shape."""
     words = _common_words()
-    tokens = [match[0] for match in _TOKEN.finditer(text.lower().replace("’", "'"))]
-    prose = sum(token in words or _is_contraction(token, words) for token in tokens)
-    return prose / len(tokens) if tokens else 0.0
+    weights = [_weight(token[0], words) for token in _TOKEN.finditer(text.replace("’", "'"))]
+    return sum(weights) / max(len(weights), 1)
 
 
-def _is_contraction(token: str, words: frozenset[str]) -> bool:
-    return "'" in token and (token.endswith("n't") or token.partition("'")[0] in words)
+def _weight(token: str, words: frozenset[str]) -> float:
+    """About how often the paper's tagger calls such a token prose."""
+    lower = token.lower()
+    if lower in _NUMBERS or not token[0].isalpha():
+        return 0.0
+    if lower.partition("'")[0] in words or lower.endswith("n't"):
+        return 1.0
+    if _IDENTIFIER.search(token):
+        return 0.75
+    return 0.5 if token.islower() or token.isupper() else 0.25
 
 
 @cache
 def _common_words() -> frozenset[str]:
     listed = gzip.decompress(Path(__file__).with_name("english.txt.gz").read_bytes())
-    words = {word for word in listed.decode().split() if len(word) > 1 or word in "ai"}
-    return frozenset(words.difference(_NUMBER_WORDS.split()))
+    return frozenset(word for word in listed.decode().split() if len(word) > 1 or word in "ai")
 
 
 def _spacy_share(pipeline: Any, text: str) -> float:

@@ -1,5 +1,6 @@
 """Every table under a path, one at a time: a file, a folder or a tar archive."""
 
+import gzip
 import importlib
 import os
 import tarfile
@@ -8,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, Any
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.files.grids import GRID_SUFFIXES
@@ -33,6 +34,7 @@ _READERS = {
     ".mdx": "markdown",
 }
 _ARCHIVES = (".tar", ".tar.gz", ".tgz")
+_GZIP_MARK = b"\x1f\x8b"
 _FORMATS = ", ".join((*_READERS, *GRID_SUFFIXES, *_ARCHIVES))
 
 Tables = Iterator[Table | Broken]
@@ -84,10 +86,12 @@ class _Reader:
         reader = importlib.import_module(f"{__package__}.{_READERS[_suffix(name)]}")
         yield from reader.read(file.read(), name, self._settings)
 
-    def _archive(self, file: IO[bytes], name: str, *, nested: bool) -> Tables:
+    def _archive(self, file: Any, name: str, *, nested: bool) -> Tables:
         limit = self._settings.max_archive_gb
         try:
-            with tarfile.open(fileobj=file, mode="r|*", tarinfo=_StrictHeader) as archive:
+            if file.peek(2).startswith(_GZIP_MARK):
+                file = gzip.GzipFile(fileobj=file)  # Unlike tarfile, it verifies the checksum.
+            with tarfile.open(fileobj=file, mode="r|", tarinfo=_StrictHeader) as archive:
                 while (member := archive.next()) is not None:
                     # tarfile keeps every header that it has read.
                     archive.members.clear()  # type: ignore[attr-defined]
@@ -97,10 +101,11 @@ class _Reader:
                             "read: split it, or raise max_archive_gb."
                         )
                     yield from self._checked(self._member(archive, member, name, nested))
-        except (tarfile.TarError, zlib.error, EOFError) as error:
+            file.read(MEGABYTE)  # The checksum comes after the padding.
+        except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError) as error:
             raise ShotcallerError(
-                f"{name} is cut off, damaged or not a tar archive ({error}), and the rest is not "
-                "read: fetch it again."
+                f"{name} is cut off, damaged or not a tar archive ({error}), so tables may be "
+                "missing or altered: fetch it again."
             ) from None
 
     def _member(
