@@ -9,13 +9,14 @@ revision: main  # of the Hub data set
 files:  # how to read your own files; null is inferred
   input: null  # a column, or a template of {column} names
   output: null  # the column with the answer
-  options: null  # a column that holds a list, or one template per option
-  labels: {}  # the word for each value of the output column
+  options: null  # a column that holds a list, or one column or template per option
+  labels: null  # the word for each value of the output column
   output_as: text  # or its place among the options: zero_based, one_based, letter
   kind: null  # classification, multi-choice or free-form
   metric: null  # macro_f1, accuracy, exact_match or token_f1
-  pool_size: null  # rows set aside as demonstrations when a task is one file
+  pool_size: null  # rows set aside as demonstrations when a task has no training split
+  bad_rows: stop  # or skip, which counts them in a warning
   sheet: null  # of an Excel workbook
-  encoding: null  # such as cp1251
+  encoding: null  # needed only beyond UTF-8, UTF-16, UTF-32 and Windows-1252
   max_row_mb: 10  # larger rows are refused
   max_file_mb: 2000  # larger files are refused

@@ -13,29 +13,34 @@ on_leak: stop  # or drop: what to do about training rows that match Test rows
 files:  # how to read your own files; null is inferred
   input: null  # a column, or a template of {column} names
   output: null  # the column with the answer
-  options: null  # a column that holds a list, or one template per option
-  labels: {}  # the word for each value of the output column
+  options: null  # a column that holds a list, or one column or template per option
+  labels: null  # the word for each value of the output column
   output_as: text  # or its place among the options: zero_based, one_based, letter
   kind: null  # classification, multi-choice or free-form
   metric: null  # macro_f1, accuracy, exact_match or token_f1
-  pool_size: null  # rows set aside as demonstrations when a task is one file
+  pool_size: null  # rows set aside as demonstrations when a task has no training split
+  bad_rows: stop  # or skip, which counts them in a warning
   sheet: null  # of an Excel workbook
-  encoding: null  # such as cp1251
+  encoding: null  # needed only beyond UTF-8, UTF-16, UTF-32 and Windows-1252
   max_row_mb: 10  # larger rows are refused
   max_file_mb: 2000  # larger files are refused
 tables:  # how tables become tasks
-  min_rows: 6  # of a table, and of a task
+  min_rows: 6  # distinct rows of a table, and rows of a task
   min_table_prose: 0.8  # share of prose tokens in the sampled rows
-  prose_sample_rows: 10  # rows sampled for that test
-  tagger: builtin  # or spacy
-  max_header_length: 29  # longer headers are left out of the input
-  max_outputs_per_input: 1
-  min_distinct_outputs: 2
-  min_output_prose: 0.8  # share of prose tokens in the outputs
+  prose_sample_rows: 10  # rows sampled for that, evenly spread
+  tagger: builtin  # builtin (an English word list) or spacy (the paper's tagger)
+  spacy_model: en_core_web_md  # the model for tagger=spacy
+  max_header_length: 29  # a longer header is left out of the input
+  max_outputs_per_input: 1  # distinct outputs that one input may have
+  min_distinct_outputs: 2  # distinct outputs of a task
+  min_output_prose: 0.8  # share of prose tokens in the distinct outputs
   min_evenness: 0.7  # Shannon evenness of the outputs
-  max_tasks_per_site: 2500
-  max_options: 10  # with more distinct outputs a task is free-form
-  max_mean_option_length: 20.0  # likewise with longer ones
-  max_file_mb: 100.0  # larger files are refused
-  max_cells: 1000000  # larger tables are refused
-  max_columns: 200  # wider tables are refused
+  max_tasks_per_site: 2500  # for tables that have a URL
+  max_options: 10  # a task with more distinct outputs is free-form
+  max_mean_option_length: 20.0  # so is one whose outputs average more characters
+  encoding: null  # needed only beyond UTF-8, UTF-16, UTF-32 and Windows-1252
+  max_row_mb: 10.0  # one row
+  max_columns: 200  # one table
+  max_cells: 1000000  # one table
+  max_file_mb: 100.0  # one file, or one member of an archive
+  max_archive_gb: 100.0  # one archive, unpacked

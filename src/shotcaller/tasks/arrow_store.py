@@ -1,8 +1,10 @@
-"""A large source, converted once to an Arrow file and then memory-mapped through `datasets`."""
+"""A large source, converted once to an Arrow file and then held as a memory-mapped Dataset."""
 
 import logging
+import mmap
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,7 @@ from shotcaller.tasks.records import Example, TrainTask
 logger = logging.getLogger(__name__)
 
 _BATCH_ROWS = 20_000
+_READS_PER_RELEASE = 500
 _TEXTS = pa.list_(pa.large_string())
 _SCHEMA = pa.schema(
     {
@@ -34,41 +37,40 @@ _SCHEMA = pa.schema(
 class ArrowStore:
     """One Arrow record per piece of a task. Only names and hashes are brought into memory."""
 
-    def __init__(self, file: Path, read: Callable[[], Iterable[TrainTask]]) -> None:
-        dataset = _opened(file)
-        if dataset is None:
-            dataset = _built(file, read)
-        self._dataset = dataset
-        self.names: list[str] = dataset.data.column("task").to_pylist()
-        self.digests: list[str] = dataset.data.column("digest").to_pylist()
+    def __init__(self, file: Path) -> None:
+        with file.open("rb") as handle:
+            self._map = mmap.mmap(handle.fileno(), 0, access=mmap.ACCESS_READ)
+        table = pa.ipc.open_file(pa.py_buffer(self._map)).read_all()
+        self._dataset = Dataset(table, fingerprint=file.stem)
+        self._reads = count()
+        self.names: list[str] = table.column("task").to_pylist()
+        self.digests: list[str] = table.column("digest").to_pylist()
 
     def piece(self, index: int) -> TrainTask:
+        # Scattered reads would in time make the whole file count as this process's memory.
+        if next(self._reads) % _READS_PER_RELEASE == 0 and hasattr(mmap, "MADV_DONTNEED"):
+            self._map.madvise(mmap.MADV_DONTNEED)
         record = self._dataset[index]
         options, others = map(tuple, record["options"]), map(tuple, record["other_answers"])
         rows = tuple(map(Example, record["input"], record["output"], options, others))
         return TrainTask(record["task"], rows, record["source"])
 
 
-def _opened(file: Path) -> Dataset | None:
-    """The cached file, unless it is absent or damaged."""
-    with suppress(OSError, pa.ArrowException):
-        return Dataset.from_file(str(file))
-    return None
-
-
-def _built(file: Path, read: Callable[[], Iterable[TrainTask]]) -> Dataset:
+def cached_store(file: Path, read: Callable[[], Iterable[TrainTask]]) -> ArrowStore:
+    """Open `file`, first filling it from `read` if it is absent or damaged."""
+    with suppress(OSError, ValueError):
+        return ArrowStore(file)
     # Of the runs of a sweep that start together, one converts and the others wait for it.
     with writing_in(file.parent), FileLock(file.parent / "lock"):
-        if _opened(file) is None:
-            for outdated in file.parent.glob("*.arrow*"):
-                outdated.unlink()
-            logger.info(
-                "Indexing training data; later runs will find it in %s.", file.parent.parent
-            )
-            with written_whole(file) as scratch, pa.ipc.new_stream(str(scratch), _SCHEMA) as writer:
-                for batch in _batches(read()):
-                    writer.write_batch(pa.RecordBatch.from_pylist(batch, _SCHEMA))
-        return Dataset.from_file(str(file))
+        with suppress(OSError, ValueError):
+            return ArrowStore(file)
+        for outdated in file.parent.glob("*.arrow*"):
+            outdated.unlink()
+        logger.info("Indexing training data; later runs will find it in %s.", file.parents[1])
+        with written_whole(file) as scratch, pa.ipc.new_file(str(scratch), _SCHEMA) as writer:
+            for batch in _batches(read()):
+                writer.write_batch(pa.RecordBatch.from_pylist(batch, _SCHEMA))
+        return ArrowStore(file)
 
 
 def _batches(pieces: Iterable[TrainTask]) -> Iterator[list[dict[str, Any]]]:

@@ -1,8 +1,7 @@
 """Open one source of training tasks, whatever its kind, and keep Test tasks out of it by name."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Collection, KeysView, Mapping, Sequence
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
@@ -14,29 +13,44 @@ from shotcaller.tasks.metaicl import MetaiclData, read_rows
 from shotcaller.tasks.names import listing, suggestion
 from shotcaller.tasks.records import TrainTask
 from shotcaller.tasks.settings import SourceSettings
-from shotcaller.tasks.store import MemoryStore, TaskStore, hold
+from shotcaller.tasks.store import JoinedStore, MemoryStore, TaskStore, hold
 from shotcaller.tasks.suites import Suite
 from shotcaller.tasks.unpredictable import read_unpredictable, unpredictable_files
 
 
-@dataclass(frozen=True)
 class Source:
     """The tasks that a run may draw from one source."""
 
-    settings: SourceSettings
-    pieces: Mapping[str, Sequence[tuple[TaskStore, int]]]
-    provenance: Mapping[str, str]
-    warnings: tuple[str, ...]
+    def __init__(
+        self,
+        settings: SourceSettings,
+        store: TaskStore,
+        provenance: Mapping[str, str],
+        warnings: Sequence[str] = (),
+    ) -> None:
+        self.settings = settings
+        self.provenance = provenance
+        self.warnings = tuple(warnings)
+        self._store = store
+        self._pieces: dict[str, tuple[int, ...]] = {}
+        for index, name in enumerate(store.names):
+            self._pieces[name] = (*self._pieces.get(name, ()), index)
+        if settings.tasks is not None:
+            self._pieces = {name: self._pieces[name] for name in settings.tasks}
+
+    @property
+    def names(self) -> KeysView[str]:
+        return self._pieces.keys()
 
     def read(self, name: str) -> TrainTask:
-        pieces = [store.piece(index) for store, index in self.pieces[name]]
+        pieces = [self._store.piece(index) for index in self._pieces[name]]
         return TrainTask(name, [row for piece in pieces for row in piece.rows], pieces[0].source)
 
     def task_digest(self, name: str) -> str:
-        return "".join([store.digests[index] for store, index in self.pieces[name]])
+        return "".join(map(self._store.digests.__getitem__, self._pieces[name]))
 
     def digest(self) -> str:
-        content = {name: self.task_digest(name) for name in self.pieces}
+        content = sorted([f"{name} {self.task_digest(name)}" for name in self._pieces])
         tasks = min(self.settings.max_tasks or len(content), len(content))
         return digest(content, tasks, self.settings.max_rows)
 
@@ -49,15 +63,11 @@ def open_source(settings: SourceSettings, suite: Suite) -> Source:
         return _published(settings, suite)
     if settings.name == "files" and path and (data := MetaiclData.in_folder(path)).train_names:
         names = _chosen(data.train_names, data.place, settings, suite)
-        return Source(settings, _metaicl_pieces(data, names), data.provenance, ())
+        return Source(settings, _metaicl_store(data, names), data.provenance)
 
     store, provenance = _store(settings)
-    pieces = _pieces([store])
-    place = next(iter(provenance.values()), "train_data=starter")
-    names = _chosen(pieces, place, settings, suite)
-    if settings.tasks is not None:
-        pieces = {name: pieces[name] for name in names}
-    return Source(settings, pieces, provenance, ())
+    _chosen(store.names, next(iter(provenance.values()), "train_data=starter"), settings, suite)
+    return Source(settings, store, provenance)
 
 
 def _store(settings: SourceSettings) -> tuple[TaskStore, Mapping[str, str]]:
@@ -84,7 +94,7 @@ def _published(settings: SourceSettings, suite: Suite) -> Source:
     data = MetaiclData.open(root, settings.revision, "train_data.path")
     if settings.tasks is not None:
         names = _chosen(data.train_names, data.place, settings, suite)
-        return Source(settings, _metaicl_pieces(data, names), data.provenance, ())
+        return Source(settings, _metaicl_store(data, names), data.provenance)
 
     listed = catalogue.SUITES.get(suite.name, catalogue.METAICL).train
     test = _test_names(suite)
@@ -106,12 +116,13 @@ def _published(settings: SourceSettings, suite: Suite) -> Source:
             f"Training draws on {len(names)} of the {len(wanted)} published Train tasks, as "
             f"{data.place} lacks {', '.join(absent)}."
         )
-    return Source(settings, _metaicl_pieces(data, names), data.provenance, tuple(warnings))
+    return Source(settings, _metaicl_store(data, names), data.provenance, warnings)
 
 
 def _chosen(
     present: Collection[str], place: str, settings: SourceSettings, suite: Suite
 ) -> Collection[str]:
+    """The tasks asked for, once it is clear that they exist and that none is a Test task."""
     names = present if settings.tasks is None else dict.fromkeys(settings.tasks)
     test = {name.casefold() for name in _test_names(suite)}
     if refused := [name for name in names if name.casefold() in test]:
@@ -119,20 +130,15 @@ def _chosen(
             f"Refusing to train on the Test task{'s' * (len(refused) > 1)} {listing(refused)}; "
             "list other tasks in train_data.tasks, or change suite.test."
         )
-    for name in settings.tasks or ():
-        if name not in present:
-            raise ShotcallerError(
-                f"train_data.tasks: {place} has no training rows for {name}; "
-                f"{suggestion(name, present)}"
-            )
-    if not names:
+    if settings.tasks and (absent := sorted(set(names).difference(present))):
         raise ShotcallerError(
-            f"{place} gives no training tasks; check the path"
-            + (
-                ", or see what each filter removed with `shotcaller tables`."
-                if settings.name == "tables"
-                else "."
-            )
+            f"train_data.tasks: {place} has no training rows for {absent[0]}; "
+            f"{suggestion(absent[0], present)}"
+        )
+    if not names:
+        command = "tables" if settings.name == "tables" else "tasks"
+        raise ShotcallerError(
+            f"{place} gives no training tasks; `shotcaller {command} path=...` shows why."
         )
     return names
 
@@ -145,21 +151,10 @@ def _test_names(suite: Suite) -> set[str]:
     return {*(listed or ()), *(task.name for task in suite.test)}
 
 
-def _pieces(stores: Iterable[TaskStore]) -> dict[str, list[tuple[TaskStore, int]]]:
-    pieces = defaultdict(list)
-    for store in stores:
-        for index, name in enumerate(store.names):
-            pieces[name].append((store, index))
-    return dict(pieces)
+def _metaicl_store(data: MetaiclData, names: Collection[str]) -> TaskStore:
+    def store(name: str, file: Path) -> TaskStore:
+        return hold(
+            [file], {"metaicl": name}, lambda: [TrainTask(name, read_rows(file), file.name)]
+        )
 
-
-def _metaicl_pieces(
-    data: MetaiclData, names: Collection[str]
-) -> dict[str, list[tuple[TaskStore, int]]]:
-    def read(name: str, file: Path) -> list[TrainTask]:
-        return [TrainTask(name, read_rows(file), file.name)]
-
-    return _pieces(
-        hold([file], {"metaicl": name}, partial(read, name, file))
-        for name, file in data.training_files(names).items()
-    )
+    return JoinedStore([store(name, file) for name, file in data.training_files(names).items()])

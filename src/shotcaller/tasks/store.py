@@ -42,6 +42,17 @@ class MemoryStore:
         return self._pieces[index]
 
 
+class JoinedStore:
+    def __init__(self, stores: Sequence[TaskStore]) -> None:
+        self._places = [(store, index) for store in stores for index in range(len(store.names))]
+        self.names = [name for store in stores for name in store.names]
+        self.digests = [digest for store in stores for digest in store.digests]
+
+    def piece(self, index: int) -> TrainTask:
+        store, index = self._places[index]
+        return store.piece(index)
+
+
 def hold(
     files: Sequence[Path], recipe: Mapping[str, object], read: Callable[[], Iterable[TrainTask]]
 ) -> TaskStore:
@@ -56,7 +67,7 @@ def hold(
     source = digest(recipe, [str(file.absolute()) for file in files])
     cached = cache_folder() / "tasks" / source / f"{digest(stamps, _code_stamp())}.arrow"
     arrow = importlib.import_module("shotcaller.tasks.arrow_store")
-    store: TaskStore = arrow.ArrowStore(cached, read)
+    store: TaskStore = arrow.cached_store(cached, read)
     return store
 
 

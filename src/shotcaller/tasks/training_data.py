@@ -60,7 +60,7 @@ class TrainingData:
         screen = LeakScreen(dev, self.suite.test, drop=self.settings.on_leak == "drop")
 
         tasks: dict[str, TrainTask] = {}
-        warnings = []
+        warnings: list[str] = []
         for source in self.sources:
             warnings += source.warnings
             # The subsets of a corpus overlap, and a task is trained on once.
@@ -95,7 +95,7 @@ class TrainingData:
     def _usable(
         self, source: Source, skipped: Collection[str], screen: LeakScreen, seed: int
     ) -> Iterator[TrainTask]:
-        for name in seeded_order(source.pieces, seed, "training tasks"):
+        for name in seeded_order(source.names, seed, "training tasks"):
             if name in skipped:
                 continue
             task = source.read(name)
@@ -114,7 +114,7 @@ def open_training_data(settings: TrainDataSettings, suite: Suite) -> TrainingDat
         raise RuntimeError("Training data is screened against both splits, so load both.")
     sources = tuple(open_source(source, suite) for source in (settings, *settings.mix))
     for first, second in combinations(sources, 2):
-        for name in sorted(first.pieces.keys() & second.pieces.keys()):
+        for name in sorted(first.names & second.names):
             if first.task_digest(name) != second.task_digest(name):
                 raise ShotcallerError(
                     f"train_data.mix brings together two different tasks called {name}; rename "
