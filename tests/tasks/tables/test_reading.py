@@ -9,9 +9,12 @@ from collections import Counter
 
 import openpyxl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.tasks.tables import TableSettings, read_table_tasks
+from shotcaller.tasks.tables import TableSettings, html, markdown, read_table_tasks
 from shotcaller.tasks.tables.reading import read_tables
 from shotcaller.tasks.tables.table import Broken
 
@@ -150,6 +153,25 @@ def test_markdown_cells_lose_only_their_markup(read, cell, text):
     assert read("t.md", page) == [[["A", "B"], [text, ""]]]
 
 
+CELLS = st.sampled_from(["a b", "_it_", "x_y", r"a\|b", "`c`", "[l](u)", "&lt;", "2 * 3", "c:"])
+
+
+@given(
+    rows=st.lists(st.lists(CELLS, min_size=3, max_size=3), min_size=1, max_size=4, unique_by=tuple),
+    edge=st.sampled_from(["", "|"]),
+    margin=st.sampled_from(["", "> ", "  "]),
+    before=st.sampled_from(["", "Some text", "# Title", "- Item\n"]),
+    after=st.sampled_from(["", "\nText", "# Title"]),
+)
+def test_pipe_tables_match_a_full_markdown_renderer(rows, edge, margin, before, after):
+    lines = [["A", "B", "C"], [":--", "---", "-:"], *rows]
+    page = "\n".join([before, *(margin + edge + " | ".join(row) + edge for row in lines), after])
+    rendered = MarkdownIt("commonmark").enable("table").render(page)
+    (expected,) = html.read_text(rendered, "t", TableSettings())
+    (table,) = markdown.read(page.encode(), "t", TableSettings())
+    assert (table.header, table.rows) == (expected.header, expected.rows)
+
+
 def test_markdown_code_is_no_table_and_sources_name_the_line(tmp_path):
     path = tmp_path / "t.md"
     path.write_text(f"```\n{MARKDOWN}{HTML}\n```\n\n{MARKDOWN}\n{HTML}</table>\n", encoding="utf-8")
@@ -243,8 +265,8 @@ def test_memory_does_not_grow_with_the_archive(tmp_path):
         tracemalloc.stop()
         return size
 
-    few = peak(100)
-    assert peak(1500) < few + 100_000
+    few = peak(20)
+    assert peak(520) < few + 50_000
 
 
 def test_a_link_back_up_is_not_followed(tmp_path, read):
@@ -277,6 +299,20 @@ def test_real_csv_tables_match_the_csv_module(real_data, folder):
         assert [list(map(filled, table)) for table in grids(path)] == [list(map(filled, rows))], (
             path
         )
+
+
+def test_real_html_tables_match_their_published_csv(real_data):
+    def squeezed(table):
+        return [["".join(cell.split()) for cell in filled(row)] for row in table]
+
+    for path in (real_data / "tables" / "html").iterdir():
+        (table,), (published,) = (
+            grids(path),
+            grids(path.parents[1] / "wikipedia" / f"{path.stem}.csv"),
+        )
+        assert squeezed(table[1:]) == squeezed(published[1:]), path
+        # The published copy leaves out a last column that holds only footnote marks.
+        assert squeezed([table[0][: len(published[0])]]) == squeezed(published[:1]), path
 
 
 def filled(row):

@@ -41,7 +41,7 @@ _READ_AS_WINDOWS_1252 = ("ascii", "cp1252", "iso8859-1")
 _SPAN = re.compile(r"\s*\+?(\d{1,9})")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class _Cell:
     """Equal only to itself, so that one spanning cell differs from two that read alike."""
 
@@ -117,17 +117,18 @@ def _lay_out(table: Element, source: str, settings: TableSettings) -> list[list[
     width, widest = 0, min(settings.max_columns, settings.max_cells // max(len(own_rows), 1))
     # A row span ends with its thead, tbody or tfoot.
     for section, members in groupby(own_rows, key=lambda row: row.getparent()):
-        rows = list(members)
+        rows, in_head = list(members), section.tag == "thead"
         places: list[dict[int, _Cell]] = [{} for _ in rows]
         for index, row in enumerate(rows):
             column = 0
             for element in row.iterchildren("td", "th"):
                 while column in places[index]:
                     column += 1
-                width = max(width, column + 1)
-                check_shape(len(own_rows), width, source, settings)
+                if column >= width:
+                    width = column + 1
+                    check_shape(len(own_rows), width, source, settings)
                 end = min(column + (_span(element, "colspan") or 1), widest)
-                cell = _cell(element, in_head=section.tag == "thead", first=row is own_rows[0])
+                cell = _cell(element, in_head=in_head, first=row is own_rows[0])
                 height = _span(element, "rowspan") or len(rows)
                 for covered in places[index : index + height]:
                     covered.update(dict.fromkeys(range(column, end), cell))
@@ -137,7 +138,8 @@ def _lay_out(table: Element, source: str, settings: TableSettings) -> list[list[
 
 
 def _span(cell: Element, attribute: str) -> int:
-    number = _SPAN.match(cell.get(attribute, ""))
+    value = cell.get(attribute)
+    number = value and _SPAN.match(value)
     return int(number[1]) if number else 1
 
 

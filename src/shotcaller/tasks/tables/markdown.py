@@ -13,60 +13,77 @@ from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.files.text import decode
 from shotcaller.tasks.tables import html
 from shotcaller.tasks.tables.settings import TableSettings
-from shotcaller.tasks.tables.table import Broken, Table, attempt
+from shotcaller.tasks.tables.table import Broken, Table, attempt, check_shape
 
-# Inline markup is most of the work, so it is parsed only in the cells that have some.
-_BLOCKS = MarkdownIt("commonmark").enable("table").disable("inline")
+# The library finds the paragraphs, and parses the cells that have markup. Its own rule for tables
+# is slow, and drops the text of surplus cells without a word.
+_BLOCKS = MarkdownIt("commonmark").disable("inline")
 _INLINE = MarkdownIt("commonmark").enable("strikethrough")
-_MARKUP = re.compile(r"[\\`*_~\[<&]")
+_MARKUP = re.compile(r"[\\`*~\[<&]|\b_")
 _PIPE = re.compile(r"(?<!\\)\|")
-_QUOTE_MARKS = re.compile(r"^[\s>]*\|?")
+_DASHES = re.compile(r":?-+:?")
 _TAG = re.compile(r"</?([A-Za-z][\w-]*)")
 _STYLE_TAGS = {"a", "b", "code", "del", "em", "font", "i", "img", "kbd", "nobr", "small", "span"}
 _STYLE_TAGS |= {"strong", "sub", "sup", "tt", "u", "wbr"}
 
 
 def read(data: bytes, name: str, settings: TableSettings) -> Iterator[Table | Broken]:
-    text = re.sub(r"\r*\n|\r", "\n", decode(data, name, settings.encoding))
-    lines = text.split("\n")
+    text = re.sub(r"\r+\n?", "\n", decode(data, name, settings.encoding))
+    has_html = "<table" in text.lower()
+    if "|" not in text and not has_html:
+        return
     links: dict[str, Any] = {}
-    tokens = _BLOCKS.parse(text, links)
-    start = 0
-    for index, token in enumerate(tokens):
-        if token.type == "table_open":
-            start = index
-        elif token.type == "table_close":
-            yield attempt(partial(_table, tokens[start:index], lines, links, name))
-    if any(token.type == "html_block" and "<table" in token.content.lower() for token in tokens):
-        yield from html.read_text(_as_html(tokens, links), name, settings)
+    others = []
+    for block in _BLOCKS.parse(text, links):
+        lines = block.content.split("\n")
+        top = _header_index(lines) if block.type == "inline" else None
+        if top is not None:
+            yield attempt(
+                partial(_table, lines[top:], _line(block) + top + 1, links, name, settings)
+            )
+        elif block.type in ("html_block", "inline"):
+            others.append(block)
+    if has_html:
+        yield from html.read_text(_as_html(others, links), name, settings)
+
+
+def _header_index(lines: Sequence[str]) -> int | None:
+    """A table starts one line above its row of dashes, and runs to the paragraph's end."""
+    for index, line in enumerate(lines[1:]):
+        if "|" in line and "-" in line and all(map(_DASHES.fullmatch, _cells(line))):
+            return index
+    return None
+
+
+def _cells(line: str) -> list[str]:
+    cells = _PIPE.split(line.strip().removeprefix("|"))
+    if len(cells) > 1 and not cells[-1]:
+        cells.pop()
+    return [cell.strip().replace(r"\|", "|") for cell in cells]
 
 
 def _table(
-    tokens: Sequence[Token], lines: Sequence[str], links: dict[str, Any], name: str
+    lines: Sequence[str], first_line: int, links: dict[str, Any], name: str, settings: TableSettings
 ) -> Table:
-    rows: list[list[str]] = []
-    for token in tokens:
-        if token.type == "tr_open":
-            if rows:
-                _check_width(lines, _line(token), len(rows[0]), name)
-            rows.append([])
-        elif token.type == "inline":
-            rows[-1].append(_plain(token.content, links))
-    return Table(rows[0], rows[1:], f"{name}, line {_line(tokens[0]) + 1}", PurePath(name).stem)
+    width = len(_cells(lines[1]))
+    check_shape(len(lines) - 2, width, f"{name}, line {first_line}", settings)
+    rows = []
+    for number, line in enumerate(lines, start=first_line):
+        cells = _cells(line)
+        if any(cells[width:]):
+            raise ShotcallerError(
+                f"{name}, line {number}: more cells than the table's {width} columns. Write a | "
+                r"inside a cell as \|."
+            )
+        if number != first_line + 1:
+            rows.append(
+                [_plain(cell, links) for cell in cells[:width]] + [""] * (width - len(cells))
+            )
+    return Table(rows[0], rows[1:], f"{name}, line {first_line}", PurePath(name).stem)
 
 
 def _line(token: Token) -> int:
     return token.map[0] if token.map else 0
-
-
-def _check_width(lines: Sequence[str], index: int, width: int, name: str) -> None:
-    """The parser drops the cells beyond the header's without a word, and their text with them."""
-    cells = _PIPE.split(_QUOTE_MARKS.sub("", lines[index]))
-    if any(map(str.strip, cells[width:])):
-        raise ShotcallerError(
-            f"{name}, line {index + 1}: more cells than the header's {width}. Write a | inside "
-            r"a cell as \|."
-        )
 
 
 def _plain(cell: str, links: dict[str, Any]) -> str:
@@ -85,16 +102,13 @@ def _token_text(token: Token) -> str:
     return " " if tag[1].lower() in html.BREAKS else token.content
 
 
-def _as_html(tokens: Sequence[Token], links: dict[str, Any]) -> str:
-    """Everything but the pipe tables and code blocks, each block on the line where it was."""
-    pieces, line, in_table = [], 0, False
-    for token in tokens:
-        if token.type in ("table_open", "table_close"):
-            in_table = token.type == "table_open"
-        elif token.type in ("html_block", "inline") and not in_table:
-            block = token.content
-            if token.type == "inline":
-                block = _INLINE.renderInline(block, links)
-            pieces.append("\n" * (_line(token) - line) + block)
-            line += pieces[-1].count("\n")
+def _as_html(blocks: Sequence[Token], links: dict[str, Any]) -> str:
+    """Each block stays on its line, so that a table's source names the right one."""
+    pieces, line = [], 0
+    for block in blocks:
+        text = block.content
+        if block.type == "inline":
+            text = _INLINE.renderInline(text, links)
+        pieces.append("\n" * (_line(block) - line) + text)
+        line += pieces[-1].count("\n")
     return "".join(pieces)

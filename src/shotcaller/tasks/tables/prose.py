@@ -4,7 +4,8 @@ import gzip
 import importlib
 import re
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, lru_cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -32,17 +33,21 @@ def prose_test(settings: TableSettings) -> ProseShare:
 
 def builtin_share(text: str) -> float:
     """The expected share of prose, from a list of common English words and each token's shape."""
-    words = _common_words()
-    weights = [_weight(token[0], words) for token in _TOKEN.finditer(text.replace("’", "'"))]
+    weights = list(chain.from_iterable(map(_weights, text.split())))
     return sum(weights) / max(len(weights), 1)
 
 
-def _weight(token: str, words: frozenset[str]) -> float:
+@lru_cache(maxsize=20_000)
+def _weights(word: str) -> tuple[float, ...]:
+    return tuple(_weight(token[0]) for token in _TOKEN.finditer(word.replace("’", "'")))
+
+
+def _weight(token: str) -> float:
     """About how often the paper's tagger calls such a token prose."""
     lower = token.lower()
     if lower in _NUMBERS or not token[0].isalpha():
         return 0.0
-    if lower.partition("'")[0] in words or lower.endswith("n't"):
+    if lower.partition("'")[0] in _common_words() or lower.endswith("n't"):
         return 1.0
     if _IDENTIFIER.search(token):
         return 0.75
