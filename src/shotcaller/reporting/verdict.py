@@ -8,10 +8,8 @@ from rich import box
 from rich.table import Table
 
 from shotcaller.reporting.console import out
-from shotcaller.selection.records import Request, StopReason, Verdict
+from shotcaller.selection.records import StopReason, Verdict
 from shotcaller.selection.settings import SelectorSettings
-
-_REQUESTS_SHOWN = 12
 
 
 def print_verdict(verdict: Verdict, settings: SelectorSettings) -> None:
@@ -21,8 +19,6 @@ def print_verdict(verdict: Verdict, settings: SelectorSettings) -> None:
         if standing.retired:
             out.print(f"Retired {standing.name}: {standing.retired}", soft_wrap=True)
     out.print(describe_verdict(verdict, settings), style="bold", soft_wrap=True)
-    if verdict.stop_reason is StopReason.OUT_OF_LOGGED_RUNS:
-        _print_next(verdict.next_requests)
 
 
 def describe_verdict(verdict: Verdict, settings: SelectorSettings) -> str:
@@ -126,18 +122,6 @@ def _without_shared_words(names: Sequence[str]) -> tuple[str, list[str]]:
     if max(map(len, names)) <= 32 or not all(labels) or len(set(labels)) < len(labels):
         return "", list(names)
     return " ".join(shared), labels
-
-
-def _print_next(requests: Sequence[Request]) -> None:
-    draws: dict[str, list[str]] = {}
-    for request in requests:
-        draws.setdefault(request.candidate, []).append(str(request.draw))
-    out.print("Run next:")
-    for name in sorted(draws)[:_REQUESTS_SHOWN]:
-        plural = "s" if len(draws[name]) > 1 else ""
-        out.print(f"  {name} on draw{plural} {', '.join(draws[name])}", soft_wrap=True)
-    if len(draws) > _REQUESTS_SHOWN:
-        out.print(f"  and {_count(len(draws) - _REQUESTS_SHOWN, 'more candidate')}")
 
 
 def _count(number: int, noun: str) -> str:

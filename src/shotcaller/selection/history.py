@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
+Mask = NDArray[np.bool_]
 
 # A candidate is retired after this many failures in a row if most of its runs have failed, and
 # after twice as many whatever its record. A good one on a flaky machine thus stays in.
@@ -32,12 +33,12 @@ class History:
         return self._scores[:, : self._width]
 
     @property
-    def claimed(self) -> NDArray[np.bool_]:
+    def claimed(self) -> Mask:
         """Where a run has been started, whatever came of it."""
         return self._claimed[:, : self._width]
 
     @property
-    def failed(self) -> NDArray[np.bool_]:
+    def failed(self) -> Mask:
         return self._failed[:, : self._width]
 
     @property

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from shotcaller.selection.history import History
+from shotcaller.selection.history import History, Ints, Mask
 from shotcaller.selection.policy import PosteriorPolicy
-from shotcaller.selection.posterior import Posterior
+from shotcaller.selection.posterior import Posterior, highest
 
 
 class Paired(PosteriorPolicy):
@@ -16,17 +16,26 @@ class Paired(PosteriorPolicy):
         return 2 if self.settings.risk is None else 3
 
     def propose(self, history: History, posterior: Posterior) -> list[int]:
-        active, leader = history.active, posterior.leader
+        active = history.active
         done = history.counts[active]
         expected = done + history.pending[active]
-        evidence = posterior.separation**2 / 2
         chosen = []
         for _ in range(self.free_slots(history)):
-            # Runs under way count as if they confirmed the present gaps.
-            growth = (1 / done + 1 / done[leader]) / (1 / expected + 1 / expected[leader])
-            # The logarithm keeps a close race from starving the others for ever.
-            challenger = int((evidence * growth + np.log(expected)).argmin())
-            pick = leader if expected[leader] < expected[challenger] else challenger
-            expected[pick] += 1
-            chosen.append(int(active[pick]))
+            pick = next_run(posterior, done, expected)
+            expected += pick
+            chosen.append(int(active[pick.argmax()]))
         return chosen
+
+
+def next_run(posterior: Posterior, done: Ints, expected: Ints) -> Mask:
+    """True for the candidate to run. `expected` counts the runs that are done or under way."""
+    leader = posterior.leader
+
+    def of(who: Mask, runs: Ints) -> Ints:
+        return np.asarray((runs * who).sum(axis=-1, keepdims=True))
+
+    # Runs under way count as if they confirmed the present gaps.
+    growth = (1 / done + 1 / of(leader, done)) / (1 / expected + 1 / of(leader, expected))
+    # The logarithm keeps a close race from starving the others for ever.
+    challenger = highest(-(posterior.separation() ** 2 / 2 * growth + np.log(expected)))
+    return np.where(of(leader, expected) < of(challenger, expected), leader, challenger)

@@ -1,15 +1,17 @@
 """What every method is: a pure function from the runs so far to the next runs, or to a stop."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import numpy as np
 
+from shotcaller.errors import ShotcallerError
 from shotcaller.selection.history import History, Ints
 from shotcaller.selection.posterior import Posterior
 from shotcaller.selection.records import StopReason
-from shotcaller.selection.settings import SelectorSettings
+from shotcaller.selection.settings import DEFAULT_RUNS_PER_CANDIDATE, SelectorSettings
 from shotcaller.selection.shared_draws import fit_shared_draws
 
 # A stop, or the candidates to run next. The list is empty if runs under way must end first.
@@ -36,6 +38,21 @@ class Policy(ABC):
     def least_budget(self) -> int:
         return self.candidates
 
+    def run_limit(self, logged: int = 0) -> tuple[int, StopReason]:
+        """The most runs allowed, and the stop reason on reaching that many."""
+        settings, count = self.settings, self.candidates
+        for key, least in (("budget", self.least_budget), ("max_runs", count)):
+            value = getattr(settings, key)
+            if value is not None and value < least:
+                raise ShotcallerError(
+                    f"selector.{key}={value} is too small: {settings.method} needs at least "
+                    f"{least} runs for {count} candidates."
+                )
+        if settings.budget is not None and settings.budget <= (settings.max_runs or math.inf):
+            return settings.budget, StopReason.BUDGET_SPENT
+        default = max(DEFAULT_RUNS_PER_CANDIDATE * count, logged)
+        return settings.max_runs or default, StopReason.RUN_LIMIT
+
     @abstractmethod
     def decide(self, history: History, last: bool = False) -> Decision:
         """What to do next. `last` says that no further run can be had."""
@@ -54,9 +71,7 @@ class Policy(ABC):
 
     def tolerated_confidence(self, posterior: Posterior) -> float:
         """What to claim on stopping within tolerance."""
-        return float(
-            posterior.favouring_leader(self.settings.tolerance).beliefs()[posterior.leader]
-        )
+        return posterior.favouring_leader(self.settings.tolerance).confidence()
 
 
 class EliminationPolicy(Policy):
@@ -81,12 +96,16 @@ class PosteriorPolicy(Policy):
             return history.top_up(active, self.first_runs)
         posterior = self.posterior(history)
         assert posterior is not None
-        risk, tolerance = self.settings.risk, self.settings.tolerance
-        lenient = posterior.favouring_leader(tolerance) if tolerance else posterior
+        lenient = posterior.favouring_leader(self.settings.tolerance)
+        risk = self.settings.risk
         if risk and (last or self.may_stop(history)) and lenient.is_sure(risk):
-            outright = not tolerance or posterior.is_sure(risk)
-            return StopReason.CONFIDENT if outright else StopReason.WITHIN_TOLERANCE
+            return self.claim(posterior, risk)
         return self.propose(history, lenient)
+
+    def claim(self, posterior: Posterior, risk: float) -> StopReason:
+        """The stop reason, once the leader is surely within the tolerance."""
+        outright = not self.settings.tolerance or posterior.is_sure(risk)
+        return StopReason.CONFIDENT if outright else StopReason.WITHIN_TOLERANCE
 
     def may_stop(self, history: History) -> bool:
         return True

@@ -2,17 +2,25 @@
 
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
 
-from shotcaller.selection.history import Floats
+from shotcaller.selection.history import Floats, Mask
 
 _MAX_FREEDOM = 300  # beyond this, Student's t is all but Gaussian
 _TABLE = np.sinh(np.linspace(-16, 16, 4001))
-_NODES = np.sinh(np.linspace(-4, 4, 49))  # where to integrate, in scales from each mean
+# Where to integrate, in scales from each mean: closely around it, and far into a heavy tail.
+_NODES = np.sinh(np.sinh(np.linspace(-2.9, 2.9, 81)))
+_STEPS = np.linspace(-4, 2.4, 48)  # a Gaussian, rounded up to these values or to infinity
+_STEP_CHANCES = np.diff(special.ndtr(_STEPS), prepend=0.0, append=1.0)
 _TINY = 1e-300
+
+
+def highest(values: Floats) -> Mask:
+    """True at the first highest value along the last axis."""
+    return np.asarray(np.arange(values.shape[-1]) == values.argmax(axis=-1, keepdims=True))
 
 
 @cache
@@ -23,7 +31,11 @@ def _t_distribution(freedom: int) -> Floats:
 
 @dataclass(frozen=True)
 class Posterior:
-    """Each true mean is `mean + scale * t`, for independent Student's t with `freedom`."""
+    """Each true mean is `mean + scale * t`, for independent Student's t with `freedom`.
+
+    The last axis is the candidates. An axis before it holds separate selections, except in
+    `beliefs` and `sample_best`.
+    """
 
     mean: Floats
     scale: Floats
@@ -34,41 +46,49 @@ class Posterior:
         """FIESTA's posterior. It needs three runs; the deviation is the one that divides by n."""
         return cls(mean, deviation / np.sqrt(count - 2), count - 2)
 
+    def __getitem__(self, which: Any) -> Self:
+        return type(self)(self.mean[which], self.scale[which], self.freedom[which])
+
     @cached_property
-    def leader(self) -> int:
-        return int(self.mean.argmax())
+    def leader(self) -> Mask:
+        return highest(self.mean)
 
     def favouring_leader(self, tolerance: float) -> Self:
         """The posterior in which the leader is the best if here it is within `tolerance`."""
-        mean = self.mean.copy()
-        mean[self.leader] += tolerance
-        return replace(self, mean=mean)
+        return replace(self, mean=self.mean + tolerance * self.leader) if tolerance else self
 
-    @cached_property
     def separation(self) -> Floats:
         """How many standard errors each candidate trails by; infinite for the leader."""
-        leader = self.leader
         mean, scale = self._standardised
-        z: Floats = -mean / np.hypot(scale, scale[leader])
-        z[leader] = np.inf
-        return z
+        return np.where(self.leader, np.inf, -mean / np.hypot(scale, self._leader_scale))
 
-    def is_sure(self, risk: float) -> bool:
+    def is_sure(self, risk: float) -> Mask:
         """Whether the leader is the best with a probability of at least 1 - risk."""
-        # Gaussian tails and a single rival can only flatter the leader, and cost nothing to check.
-        if special.ndtr(-self.separation.min()) > risk:
-            return False
-        return bool(self.beliefs()[self.leader] >= 1 - risk)
+        # Gaussian tails and rounding the leader up both flatter it, and are quick to check.
+        mean, scale = self._standardised
+        lead = self._leader_scale[..., None] * _STEPS - mean[..., None]
+        ahead = np.where(self.leader[..., None], 1.0, special.ndtr(lead / scale[..., None]))
+        flattered = ahead.prod(axis=-2) @ _STEP_CHANCES[:-1] + _STEP_CHANCES[-1]
+        sure = np.array(flattered >= 1 - risk)
+        for which in map(tuple, np.argwhere(sure)):
+            sure[which] = self[which].confidence() >= 1 - risk
+        return sure
+
+    def confidence(self) -> float:
+        """The leader's belief."""
+        return float(self.beliefs()[self.mean.argmax()])
 
     def beliefs(self) -> Floats:
         """The probability that each candidate's mean is the highest, by quadrature."""
         mean, scale = self._standardised
         nodes = mean[:, None] + scale[:, None] * _NODES
-        # The highest mean all but never lies below any one candidate's lowest node.
-        grid = np.append(np.sort(nodes[nodes >= nodes[:, 0].max()]), np.inf)
+        tables = [_t_distribution(min(int(n), _MAX_FREEDOM)) for n in self.freedom.tolist()]
+        # The highest mean is at least the leader's, so it all but never lies below `floor`.
+        leader = mean.argmax()
+        floor = scale[leader] * _TABLE[tables[leader].searchsorted(1e-10)]
+        grid = np.concatenate([[floor], np.sort(nodes[nodes > floor]), [np.inf]])
         below = (grid - mean[:, None]) / scale[:, None]
-        for row, freedom in zip(below, self.freedom.tolist(), strict=True):
-            table = _t_distribution(min(max(int(freedom), 1), _MAX_FREEDOM))
+        for row, table in zip(below, tables, strict=True):
             row[:] = np.interp(row, _TABLE, table, left=0.0, right=1.0)
         log_below = np.log(np.maximum(below, _TINY))
         # The chance that the maximum falls in a cell is exact. The candidates share it in
@@ -88,10 +108,15 @@ class Posterior:
     @cached_property
     def _standardised(self) -> tuple[Floats, Floats]:
         """Means and scales without units. No scale is 0, so that equal constants tie."""
-        top = self.mean.max()
-        unit = max(top - self.mean.min(), self.scale.max(), abs(top)) or 1.0
+        top = self.mean.max(axis=-1, keepdims=True)
+        unit = (np.abs(self.mean) + self.scale).max(axis=-1, keepdims=True) + _TINY
         # Summing in another order moves a mean by about 1e-16 of its size, which is no evidence.
         return (self.mean - top) / unit, np.maximum(self.scale / unit, 1e-13)
+
+    @property
+    def _leader_scale(self) -> Floats:
+        scale: Floats = (self._standardised[1] * self.leader).sum(axis=-1, keepdims=True)
+        return scale
 
 
 def independent_posterior(scores: Floats) -> Posterior:

@@ -1,32 +1,23 @@
 """Repeats a selection where the truth is known, to see what it costs and how often it errs."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import logit
 
-from shotcaller.errors import ShotcallerError
 from shotcaller.selection.driver import run_selection
 from shotcaller.selection.history import Floats
+from shotcaller.selection.paired import Paired, next_run
 from shotcaller.selection.records import Outcome, Request, StopReason
 from shotcaller.selection.settings import SelectorSettings
 from shotcaller.selection.shared_draws import fit_shared_draws
+from shotcaller.selection.state import in_tie_order
+from shotcaller.selection.worlds import World, Worlds
 
 _BLOCK = 64  # draws made at a time
-
-
-@dataclass(frozen=True)
-class World:
-    """The candidates' true means, and a source of their scores on that many further draws."""
-
-    means: Floats
-    scores: Callable[[int], Floats]
-
-
-Worlds = Callable[[np.random.Generator], World]
+_ROWS_AT_ONCE = 4000  # candidates times selections, which bounds the memory
 
 
 @dataclass(frozen=True)
@@ -38,62 +29,66 @@ class Trial:
     correct: bool  # the choice is the best, or within the tolerance of it
 
 
-def comparable_scores(
-    names: Sequence[str], outcomes: Iterable[Outcome], settings: SelectorSettings
-) -> Floats:
-    """A candidates-by-draws array: transformed, the higher the better, and NaN for no score."""
-    rows = {name: row for row, name in enumerate(names)}
-    kept = [run for run in outcomes if run.candidate in rows and run.score is not None]
-    columns = {draw: column for column, draw in enumerate(sorted({run.draw for run in kept}))}
-    scores = np.full((len(rows), len(columns)), np.nan)
-    for run in reversed(kept):  # of a repeated draw, the first counts
-        scores[rows[run.candidate], columns[run.draw]] = run.score
-    if settings.logit:
-        if ((scores <= 0) | (scores >= 1)).any():
-            raise ShotcallerError("The logit needs scores above 0 and below 1: turn it off.")
-        scores = logit(scores)
-    return scores if settings.maximize else -scores
-
-
-def replayed(scores: Floats, shared: bool) -> Worlds:
-    """The scores are the truth, and each run draws one of them, with replacement."""
-    seen = ~np.isnan(scores)
-    if shared:
-        common = scores[:, seen.all(axis=0)]
-        means = common.mean(axis=1)
-        return lambda rng: World(means, lambda n: common[:, rng.integers(common.shape[1], size=n)])
-    own = [row[present] for row, present in zip(scores, seen, strict=True)]
-    means = np.nanmean(scores, axis=1)
-    return lambda rng: World(means, lambda n: np.array([rng.choice(row, n) for row in own]))
-
-
-def forecast(pilot: Floats, shared: bool) -> Worlds:
-    """A few runs do not settle the truth, so each world is one that could have produced them."""
-    fit = fit_shared_draws(pilot)
-    count, freedom = len(pilot), fit.posterior.freedom[0]
-    noise, varies = fit.noise[:, None], fit.noise[:, None] > 0
-
-    def world(rng: np.random.Generator) -> World:
-        stretch = np.sqrt(freedom / rng.chisquare(freedom))
-        error = fit.posterior.scale * rng.standard_normal(count)
-        means = fit.posterior.mean + stretch * error * varies[:, 0]
-
-        def scores(draws: int) -> Floats:
-            luck = fit.luck * varies * rng.standard_normal((1 if shared else count, draws))
-            scatter = luck + noise * rng.standard_normal((count, draws))
-            return np.asarray(means[:, None] + stretch * scatter)
-
-        return World(means, scores)
-
-    return world
-
-
 def simulate(worlds: Worlds, settings: SelectorSettings, repeats: int) -> Iterator[Trial]:
-    """Selections in worlds whose scores are already comparable. Trial n depends on seed and n."""
-    for repeat in range(repeats):
-        rng = np.random.default_rng([settings.seed, repeat])
-        own = replace(settings, logit=False, maximize=True, seed=int(rng.integers(2**31)))
-        yield _trial(worlds(rng), own)
+    """Selections in worlds whose scores are transformed already, and the higher the better."""
+    settings = replace(settings, logit=False, maximize=True)
+    rngs = [np.random.default_rng([settings.seed, repeat]) for repeat in range(repeats)]
+    cases = [(worlds(rng), int(rng.integers(2**31))) for rng in rngs]
+    count = len(cases[0][0].means)
+    policy = Paired(settings, count)
+    if (settings.method, settings.batch_size) == ("paired", 1) and (
+        policy.run_limit()[0] >= policy.first_runs * count
+    ):
+        size = max(_ROWS_AT_ONCE // count, 1)
+        for start in range(0, repeats, size):
+            yield from paired_in_lockstep(cases[start : start + size], policy)
+    else:
+        yield from (one_trial(world, replace(settings, seed=seed)) for world, seed in cases)
+
+
+def one_trial(world: World, settings: SelectorSettings) -> Trial:
+    blocks: list[Floats] = []
+
+    def launch(requests: Sequence[Request]) -> Iterator[Outcome]:
+        for request in requests:
+            block, draw = divmod(request.draw, _BLOCK)
+            while block >= len(blocks):
+                blocks.append(world.scores(_BLOCK))
+            yield Outcome.of(request, blocks[block][int(request.candidate), draw])
+
+    verdict = run_selection(_names(len(world.means)), settings, (), launch)
+    assert verdict.best is not None
+    return Trial(verdict.runs, verdict.stop_reason, _is_right(world, int(verdict.best), settings))
+
+
+def paired_in_lockstep(cases: Sequence[tuple[World, int]], policy: Paired) -> Iterator[Trial]:
+    """What `one_trial` gives for each world and seed, as they end. One fit serves them all."""
+    settings, count = policy.settings, policy.candidates
+    rows = [list(map(int, in_tie_order(_names(count), seed))) for _, seed in cases]
+    limit, at_limit = policy.run_limit()
+    going = np.arange(len(cases))
+    scores = np.empty((len(cases), count, 0))
+    done = np.full((len(cases), count), policy.first_runs)
+    for runs in range(policy.first_runs * count, limit + 1):
+        width = done.max()
+        if width > scores.shape[2]:
+            more = [cases[case][0].scores(_BLOCK)[rows[case]] for case in going.tolist()]
+            scores = np.concatenate([scores, more], axis=2)
+        seen = np.where(np.arange(width) < done[..., None], scores[..., :width], np.nan)
+        posterior = fit_shared_draws(seen).posterior
+        lenient = posterior.favouring_leader(settings.tolerance)
+        risk = settings.risk
+        sure = lenient.is_sure(risk) if risk else np.zeros(len(going), dtype=bool)
+        ended = sure | (runs == limit)
+        for place, case in zip(np.flatnonzero(ended), going[ended], strict=True):
+            reason = policy.claim(posterior[place], risk) if risk and sure[place] else at_limit
+            chosen = rows[case][posterior.mean[place].argmax()]
+            yield Trial(runs, reason, _is_right(cases[case][0], chosen, settings))
+        if ended.all():
+            return
+        done += next_run(lenient, done, done)
+        if ended.any():
+            going, scores, done = going[~ended], scores[~ended], done[~ended]
 
 
 def summarise(trials: Sequence[Trial]) -> dict[str, Any]:
@@ -119,21 +114,12 @@ def _standard_error(values: np.ndarray) -> float:
     return float(values.std(ddof=1) / np.sqrt(len(values))) if len(values) > 1 else 0.0
 
 
-def _trial(world: World, settings: SelectorSettings) -> Trial:
-    blocks: list[list[list[float]]] = []
+def _names(count: int) -> list[str]:
+    return [str(row) for row in range(count)]
 
-    def launch(requests: Sequence[Request]) -> Iterator[Outcome]:
-        for request in requests:
-            block, draw = divmod(request.draw, _BLOCK)
-            while block >= len(blocks):
-                blocks.append(world.scores(_BLOCK).tolist())
-            score = blocks[block][int(request.candidate)][draw]
-            yield Outcome(request.candidate, request.draw, score)
 
-    verdict = run_selection([str(row) for row in range(len(world.means))], settings, (), launch)
-    assert verdict.best is not None
-    best, chosen = world.means.max(), world.means[int(verdict.best)]
-    rounding = 1e-12 * abs(best)
+def _is_right(world: World, chosen: int, settings: SelectorSettings) -> bool:
+    best = world.means.max()
+    gap, rounding = best - world.means[chosen], 1e-12 * abs(best)
     # A gap of exactly the tolerance is one that kn promises to resolve, so it counts as an error.
-    correct = best - chosen <= rounding or best - chosen < settings.tolerance - rounding
-    return Trial(verdict.runs, verdict.stop_reason, bool(correct))
+    return bool(gap <= rounding or gap < settings.tolerance - rounding)

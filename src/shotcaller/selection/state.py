@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 from shotcaller.errors import ShotcallerError
 from shotcaller.selection.fixed_budget import NonAdaptiveBudget, SequentialHalving
 from shotcaller.selection.fixed_confidence import NonAdaptiveConfidence, TopTwoThompson
-from shotcaller.selection.history import History
+from shotcaller.selection.history import FAILURES_TO_RETIRE, History
 from shotcaller.selection.kn import KimNelson
 from shotcaller.selection.logged import LoggedRuns
 from shotcaller.selection.paired import Paired
@@ -23,7 +23,7 @@ from shotcaller.selection.records import (
     StopReason,
     Verdict,
 )
-from shotcaller.selection.settings import DEFAULT_RUNS_PER_CANDIDATE, Method, SelectorSettings
+from shotcaller.selection.settings import Method, SelectorSettings
 
 POLICIES: Mapping[Method, type[Policy]] = {
     "paired": Paired,
@@ -42,10 +42,7 @@ class Selection:
         self, names: Sequence[str], settings: SelectorSettings, logged: Sequence[Outcome] = ()
     ) -> None:
         _check_names(names)
-        # Ties go to the earlier row, so the rows' order must owe nothing to the caller's.
-        shuffled = np.random.default_rng(settings.seed).permutation(len(names))
-        in_order = sorted(names)
-        self._names = [in_order[position] for position in shuffled]
+        self._names = in_tie_order(names, settings.seed)
         self._rows = {name: row for row, name in enumerate(self._names)}
         self._settings = settings
         self._policy = POLICIES[settings.method](settings, len(names))
@@ -53,7 +50,7 @@ class Selection:
         self._logged = LoggedRuns(self._names, logged)
         self._outcomes: list[Outcome] = []
         self._under_way: dict[Request, None] = {}
-        self._limit, self._limit_reason = self._run_limit()
+        self._limit, self._limit_reason = self._policy.run_limit(len(self._logged))
         if self._policy.reuses == "all":
             for outcome in self._logged.take_evenly(self._limit, self._policy.first_runs):
                 self._reuse(outcome)
@@ -71,10 +68,14 @@ class Selection:
                 return [] if self._under_way else self.verdict(decision)
             if not room and not self._under_way:
                 return self.verdict(self._limit_reason)
-            if not self._serve_from_log(decision[:room]):
-                break
-        requests = [self._start(row, self._history.first_free(row)) for row in decision[:room]]
-        return requests if can_launch else self.verdict(StopReason.OUT_OF_LOGGED_RUNS)
+            if can_launch:
+                # A few runs each at a time, so that a broken candidate is retired early.
+                few = FAILURES_TO_RETIRE * len(self._history.active)
+                room = min(room, max(few, self._settings.batch_size))
+            rows = decision[:room]
+            requests = [request for row in rows if (request := self._reuse_or_start(row))]
+            if requests or not rows:
+                return requests if can_launch else self.verdict(StopReason.OUT_OF_LOGGED_RUNS)
 
     def tell(self, outcome: Outcome) -> None:
         del self._under_way[Request(outcome.candidate, outcome.draw)]
@@ -115,20 +116,6 @@ class Selection:
         outcomes, waiting = tuple(self._outcomes), tuple(self._under_way)
         return Verdict(best, confidence, len(outcomes), reason, standings, outcomes, waiting)
 
-    def _run_limit(self) -> tuple[int, StopReason]:
-        settings, count = self._settings, len(self._names)
-        for key, least in (("budget", self._policy.least_budget), ("max_runs", count)):
-            value = getattr(settings, key)
-            if value is not None and value < least:
-                raise ShotcallerError(
-                    f"selector.{key}={value} is too small: {settings.method} needs at least "
-                    f"{least} runs for {count} candidates."
-                )
-        if settings.budget is not None and settings.budget <= (settings.max_runs or math.inf):
-            return settings.budget, StopReason.BUDGET_SPENT
-        default = max(DEFAULT_RUNS_PER_CANDIDATE * count, len(self._logged))
-        return settings.max_runs or default, StopReason.RUN_LIMIT
-
     def _decide(self, last: bool) -> Decision:
         history = self._history
         active = history.active
@@ -146,16 +133,14 @@ class Selection:
             tuple(self._outcomes),
         )
 
-    def _serve_from_log(self, rows: Sequence[int]) -> bool:
-        """Use the logged runs that can stand for these, and say whether there were any."""
-        before = len(self._outcomes)
-        for row in rows:
-            draw = None
-            if self._policy.reuses == "in_turn":
-                draw = self._logged.draw(self._history.first_free(row))
-            if outcome := self._logged.take(self._names[row], draw):
-                self._reuse(outcome)
-        return len(self._outcomes) > before
+    def _reuse_or_start(self, row: int) -> Request | None:
+        column = self._history.first_free(row)
+        draw = self._logged.draw(column) if self._policy.reuses == "in_turn" else None
+        outcome = self._logged.take(self._names[row], draw)
+        if outcome is None:
+            return self._start(row, column)
+        self._reuse(outcome)
+        return None
 
     def _reuse(self, outcome: Outcome) -> None:
         self._start(self._rows[outcome.candidate], self._logged.column(outcome.draw))
@@ -205,6 +190,12 @@ class Selection:
             belief=belief,
             retired=retired,
         )
+
+
+def in_tie_order(names: Sequence[str], seed: int) -> list[str]:
+    """Ties go to the earlier row, so the rows' order must owe nothing to the caller's."""
+    in_order = sorted(names)
+    return [in_order[position] for position in np.random.default_rng(seed).permutation(len(names))]
 
 
 def _check_names(names: Sequence[str]) -> None:

@@ -17,13 +17,8 @@ from shotcaller.reporting.verdict import print_simulation
 from shotcaller.selection.history import Floats
 from shotcaller.selection.records import Outcome
 from shotcaller.selection.score_files import read_score_file
-from shotcaller.selection.simulation import (
-    comparable_scores,
-    forecast,
-    replayed,
-    simulate,
-    summarise,
-)
+from shotcaller.selection.simulation import simulate, summarise
+from shotcaller.selection.worlds import comparable_scores, forecast, replayed
 from shotcaller.tracking.settings import LoggedSelectorSettings, TrackingSettings
 
 logger = logging.getLogger(__name__)

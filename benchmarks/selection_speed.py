@@ -1,0 +1,39 @@
+"""How long one decision takes, with 10 logged runs of each candidate.
+
+    python benchmarks/selection_speed.py
+
+"Go on" is a close race, which ends in a request. "Stop" has a clear winner, and includes the
+beliefs of all candidates for the verdict. Times are medians.
+"""
+
+import time
+
+import numpy as np
+
+from shotcaller.selection.records import Outcome
+from shotcaller.selection.settings import FIXED_BUDGET_METHODS, METHODS, SelectorSettings
+from shotcaller.selection.state import Selection
+
+
+def milliseconds(method, count, lead):
+    goal = {"tolerance": 0.5} if method == "kn" else {}
+    if method in FIXED_BUDGET_METHODS:
+        goal = {"budget": (10 if lead else 200) * count}
+    times = []
+    for seed in range(5):
+        scores = np.random.default_rng(seed).normal(size=(count, 10))
+        scores[0] += lead
+        logged = [Outcome(str(row), draw, score) for (row, draw), score in np.ndenumerate(scores)]
+        names = [str(row) for row in range(count)]
+        selection = Selection(names, SelectorSettings(method, **goal), logged)
+        start = time.perf_counter()
+        selection.ask()
+        times.append(time.perf_counter() - start)
+    return 1000 * np.median(times)
+
+
+if __name__ == "__main__":
+    print("| Method | 12, go on | 12, stop | 200, go on | 200, stop |\n|---|---|---|---|---|")
+    for method in METHODS:
+        cells = (milliseconds(method, count, lead) for count in (12, 200) for lead in (0, 20))
+        print(f"| `{method}` |", " | ".join(f"{cell:.1f} ms" for cell in cells), "|")

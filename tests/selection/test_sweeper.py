@@ -1,0 +1,103 @@
+import json
+import subprocess
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+import pytest
+
+from hydra_plugins.shotcaller_sweeper import ShotcallerSweeperConf
+from shotcaller.selection.settings import SelectorSettings
+
+APP = """
+import random, hydra
+
+@hydra.main(config_path=".", config_name="config", version_base="1.3")
+def loss(config):
+    if config.model == "broken":
+        raise MemoryError("too big")
+    if config.model == "slow" and config.train.seed == 2:
+        raise KeyboardInterrupt
+    luck = 100 * random.Random(config.split_seed).random()
+    return luck + len(config.model) + config.train.seed % 2 * len(config.model) / 100
+
+if __name__ == "__main__":
+    loss()
+"""
+
+
+@pytest.fixture
+def sweep(tmp_path):
+    (tmp_path / "app.py").write_text(APP)
+    (tmp_path / "config.yaml").write_text("model: a\nsplit_seed: 0\ntrain:\n  seed: ???\n")
+
+    def sweep(*overrides, app="app.py", seed_key="train.seed"):
+        command = [sys.executable, app, "-m", "hydra/sweeper=shotcaller", "hydra.sweep.dir=out"]
+        command += [f"hydra.sweeper.seed_key={seed_key}", *overrides]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    return sweep
+
+
+def verdict_in(folder):
+    return json.loads((folder / "out/verdict.json").read_text())
+
+
+def test_the_defaults_are_the_selectors():
+    assert asdict(SelectorSettings()).items() <= asdict(ShotcallerSweeperConf()).items()
+
+
+def test_a_sweep_with_a_broken_candidate(sweep, tmp_path):
+    done = sweep("model=longer,'é,=',broken", "hydra.sweeper.maximize=false")
+    assert done.returncode == 0, done.stderr
+    verdict = verdict_in(tmp_path)
+    assert (verdict["best"], verdict["stop_reason"]) == ("model='é,='", "confident")
+    assert "MemoryError: too big" in verdict["candidates"][-1]["retired"]
+    jobs = [json.loads(line) for line in (tmp_path / "out/scores.jsonl").read_text().splitlines()]
+    assert len(jobs) == verdict["runs"] == 9
+    for job in jobs:
+        overrides = (tmp_path / f"out/{job['job']}/.hydra/overrides.yaml").read_text()
+        assert f"train.seed={job['draw']}" in overrides
+        assert f"split_seed={job['draw']}" in overrides
+
+
+@pytest.mark.slow
+def test_an_interrupt_keeps_the_scores(sweep, tmp_path):
+    assert sweep("model=slow,a").returncode == 130
+    verdict = verdict_in(tmp_path)
+    assert verdict["stop_reason"] == "interrupted"
+    assert verdict["runs"] >= 4
+
+
+@pytest.mark.slow
+def test_a_parallel_launcher(sweep, tmp_path):
+    pytest.importorskip("hydra_plugins.hydra_joblib_launcher")
+    launcher = ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "hydra.sweeper.batch_size=2"]
+    done = sweep("model=a,longer,broken", "hydra.sweeper.budget=12", *launcher)
+    assert done.returncode == 0, done.stderr
+    verdict = verdict_in(tmp_path)
+    assert (verdict["best"], verdict["runs"]) == ("model=longer", 12)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (["model=a"], "Nothing is swept"),
+        (["model=a,b", "train.seed=1,2"], "leave it out of the sweep"),
+        (["model=a,b", "hydra.sweeper.p_value=2"], "hydra.sweeper.p_value must be"),
+        (["model=a,b", "hydra.sweeper.split_seed_key=fold"], "fold is not a key"),
+    ],
+)
+def test_a_bad_sweep_is_refused_without_a_traceback(sweep, overrides, message):
+    done = sweep(*overrides)
+    assert done.returncode == 1
+    assert message in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+@pytest.mark.slow
+def test_the_example(sweep, tmp_path):
+    app = Path(__file__).parents[2] / "examples/sweeper/app.py"
+    done = sweep("model=tree,neighbours", app=app, seed_key="seed")
+    assert "model=neighbours is the best" in done.stdout, done.stderr
