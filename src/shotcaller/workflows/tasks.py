@@ -43,6 +43,13 @@ class Settings(FileSettings):
 def run(settings: Settings) -> dict[str, Any]:
     if settings.path is None:
         raise ShotcallerError("Say where the tasks are: shotcaller tasks path=FILE_OR_FOLDER")
+    if settings.out and (settings.out / "tasks.jsonl").resolve().is_relative_to(
+        settings.path.resolve()
+    ):
+        raise ShotcallerError(
+            f"out={settings.out} would put tasks.jsonl among the files under path={settings.path}: "
+            "choose a folder outside it."
+        )
     tasks, scored = _read(settings.path, settings)
     shown = settings.show or next(iter(tasks))
     if shown not in tasks:
@@ -59,7 +66,7 @@ def run(settings: Settings) -> dict[str, Any]:
     console.out.print(f"Tasks: {len(tasks):,}. Rows: {rows:,}.\n")
     _print_labels({name: details[name] for name in listed})
     if settings.out is not None:
-        _write(list(tasks.values()), settings.out / "tasks.jsonl", settings.path)
+        _write(list(tasks.values()), settings.out / "tasks.jsonl")
 
     if builder := _prompt_builder(settings):
         for name in listed:
@@ -94,9 +101,7 @@ def _published(data: MetaiclData) -> Iterator[tuple[FileTask, EvalTask]]:
             yield task, task.for_evaluation()[0]
 
 
-def _write(tasks: Sequence[FileTask], target: Path, path: Path) -> None:
-    if target.exists() and path.resolve() in (target.resolve(), target.parent.resolve()):
-        raise ShotcallerError(f"out would overwrite {target}, which was just read: choose another.")
+def _write(tasks: Sequence[FileTask], target: Path) -> None:
     parts = (
         (TrainTask(task.name, rows, task.source), split)
         for task in tasks

@@ -50,6 +50,8 @@ def read_definition(path: Path, defaults: FileSettings) -> Origin:
     }
     if "" in given and len(given) > 1:
         raise ShotcallerError(f"{path}: give either `path` or `train`, `dev` and `test`, not both.")
+    if len(set(given.values())) < len(given):
+        raise ShotcallerError(f"{path}: two splits have the same rows. Use `path` to divide them.")
     if location.hub:
         from shotcaller.tasks.files import hub_files  # noqa: PLC0415 (slow to import)
 
@@ -81,18 +83,29 @@ def _entries(path: Path, settings: FileSettings) -> dict[str, tuple[int, Any]]:
         root = yaml.compose(text, yaml.BaseLoader)
         if not isinstance(root, yaml.MappingNode):
             raise ShotcallerError(f"{path} is not a task: it needs lines such as `path: rows.csv`.")
-        entries: dict[str, tuple[int, Any]] = {}
-        for key, node in root.value:
-            name, line = str(key.value).strip().lower(), key.start_mark.line + 1
-            if name in entries:
-                raise ShotcallerError(f"{path}, line {line}: `{name}` is there twice. Remove one.")
-            entries[name] = line, yaml.BaseLoader("").construct_object(node, deep=True)
+        for node in (root, *(value for _, value in root.value)):
+            _refuse_repeats(node, path)
+        construct = yaml.BaseLoader("").construct_object
+        entries = {
+            str(key.value): (key.start_mark.line + 1, construct(node, deep=True))
+            for key, node in root.value
+        }
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or str(error).splitlines()[0]
         where = f"{path}, line {mark.line + 1}" if mark else path
         raise ShotcallerError(f"{where}: not valid YAML ({problem}). {_QUOTE_HINT}") from None
     return {key: entry for key, entry in entries.items() if entry[1] not in ("", "~", "null")}
+
+
+def _refuse_repeats(node: yaml.Node, path: Path) -> None:
+    """YAML parsers let the last of two equal keys win."""
+    seen = set()
+    for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
+        if (name := str(key.value)) in seen:
+            line = key.start_mark.line + 1
+            raise ShotcallerError(f"{path}, line {line}: `{name}` is there twice. Remove one.")
+        seen.add(name)
 
 
 def _validated(kind: type, entries: dict[str, tuple[int, Any]], path: Path) -> dict[str, Any]:

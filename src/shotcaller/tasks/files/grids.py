@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.tasks.files.limits import read_bytes, row_too_long
+from shotcaller.tasks.files.limits import format_of, read_bytes, row_too_long
 from shotcaller.tasks.files.settings import MEGABYTE, FileSettings
 from shotcaller.tasks.files.text import decode
 
@@ -50,7 +50,7 @@ def read_grids(
     settings = settings or FileSettings()
     data = read_bytes(path, settings)
     sheets: Iterable[tuple[str, list[Row]]]
-    if path.suffix.lower() in EXCEL_SUFFIXES:
+    if format_of(path) in EXCEL_SUFFIXES:
         from shotcaller.tasks.files.excel import read_workbook  # noqa: PLC0415 (slow to import)
 
         sheets = (
@@ -106,11 +106,16 @@ def _split_text(
     if hint := _DELIMITER_HINT.match(text):
         delimiter, text = hint[1], text[hint.end() - 1 :]
     else:
-        candidates = ",;\t|" if path.suffix.lower() == ".csv" else "\t,;|"
-        head = text[:MEGABYTE]
-        delimiter = max(candidates, key=lambda candidate: _fit(head, candidate, is_header))
-    split = _split_tabs if delimiter == "\t" else _split_quoted
-    rows = split(text, delimiter, path)
+        candidates = ",;\t|" if format_of(path) == ".csv" else "\t,;|"
+        delimiter = max(candidates, key=lambda candidate: _fit(text, candidate, is_header))
+    try:
+        tabs = delimiter == "\t"
+        rows = _split_tabs(text, is_header) if tabs else _split_quoted(text, delimiter, is_header)
+    except _BadQuote as error:
+        raise ShotcallerError(
+            f"{path}, line {error.args[0]}: a quoted cell does not end where it should. The file "
+            'is cut off, or a " inside the cell needs to be doubled.'
+        ) from None
     for row in rows:
         if sum(map(len, row.cells)) > settings.max_row_mb * MEGABYTE:
             raise row_too_long(f"{path}, line {row.line}", settings)
@@ -119,42 +124,41 @@ def _split_text(
 
 def _fit(text: str, delimiter: str, is_header: HeaderTest | None) -> tuple[bool, float]:
     """How well a delimiter fits: it finds the header, and gives most rows the same width."""
-    rows = list(islice(_rows(text, delimiter, strict=False), _HEAD_ROWS))
+    rows = _head(text, delimiter)
     widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
     named = is_header is not None and any(is_header(row.cells) for row in rows)
     return named, max(widths.values(), default=0) / max(len(rows), 1)
 
 
-def _split_quoted(text: str, delimiter: str, path: Path) -> list[Row]:
+def _split_quoted(text: str, delimiter: str, is_header: HeaderTest | None) -> list[Row]:
     # In "a, b, c" the spaces belong to the separator. The header shows whether they do.
-    head = islice(_rows(text[:MEGABYTE], delimiter, strict=False, quoted=False), _HEAD_ROWS)
-    first = next((row.cells for row in head if sum(map(bool, row.cells)) > 1), ("", ""))
-    spaced = delimiter != "\t" and all(cell.startswith(" ") for cell in first[1:])
-    try:
-        return list(_rows(text, delimiter, spaced=spaced))
-    except _BadQuote as error:
-        raise ShotcallerError(
-            f"{path}, line {error.args[0]}: a quoted cell does not end where it should. The file "
-            'is cut off, or a " inside the cell needs to be doubled.'
-        ) from None
+    head = _head(text, delimiter)
+    names = head[_find_header(head, is_header)].cells[1:] if head else ()
+    spaced = bool(names) and all(name.startswith(" ") for name in names)
+    return list(_rows(text, delimiter, spaced=spaced))
 
 
-def _split_tabs(text: str, delimiter: str, path: Path) -> list[Row]:
+def _split_tabs(text: str, is_header: HeaderTest | None) -> list[Row]:
     """Spreadsheets quote the cells of a TSV file; most corpora keep quotes as part of the text."""
-    plain = list(_rows(text, delimiter, quoted=False))
+    plain = list(_rows(text, "\t", quoted=False))
     if '"' not in text:
         return plain
-    widths = [len(row.cells) for row in plain]
-    table = widths[next((index for index, width in enumerate(widths) if width > 1), 0) :]
-    if len(set(table)) > 1:
-        return _split_quoted(text, delimiter, path)
+    table = plain[_find_header(plain[:_HEAD_ROWS], is_header) :]
+    width = len(table[0].cells)
+    if any(len(row.cells) < width or any(row.cells[width:]) for row in table):
+        return list(_rows(text, "\t"))
     try:
-        quoted = list(_rows(text, delimiter))
+        quoted = list(_rows(text, "\t"))
     except _BadQuote:
         return plain
-    # Two stray quotes can swallow the rows between them.
+    # A program that quotes leaves no quote bare, and two stray ones swallow the rows between them.
+    bare = any('"' in cell and cell[0] != '"' for row in table for cell in row.cells)
     swallowed = any("\t" in cell and "\n" in cell for row in quoted for cell in row.cells)
-    return plain if swallowed else quoted
+    return plain if bare or swallowed else quoted
+
+
+def _head(text: str, delimiter: str) -> list[Row]:
+    return list(islice(_rows(text[:MEGABYTE], delimiter, strict=False), _HEAD_ROWS))
 
 
 class _BadQuote(Exception):

@@ -8,12 +8,13 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath, PurePosixPath
 from typing import Any
 
 import yaml
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.tasks.files.limits import format_of, unzipped
 from shotcaller.tasks.files.sheets import DATA_SUFFIXES, ClassNames, class_names
 from shotcaller.tasks.files.splits import SHARD, SPLITS, Split
 from shotcaller.tasks.hub import HubDataset, open_hub_dataset
@@ -39,7 +40,7 @@ def fetch(
     data = [
         name
         for name in dataset.files
-        if name.lower().endswith(DATA_SUFFIXES) and not name.endswith(_NOT_DATA)
+        if format_of(PurePosixPath(name)) in DATA_SUFFIXES and not name.endswith(_NOT_DATA)
     ]
     where = f"{definition}: {repo_id}"
     if not data:
@@ -48,7 +49,9 @@ def fetch(
     try:
         card = _card(dataset)
         config = {} if names_files and not subset else _config(card, subset, where)
-        splits = _declared(config, data) or _by_name(data, subset, where, bool(names_files))
+        splits = _declared(config, data) or _by_name(
+            data, config.get("data_dir", subset), where, bool(names_files)
+        )
         classes = class_names(_features(card, config.get("config_name")))
     except (yaml.YAMLError, AttributeError, KeyError, TypeError) as error:
         raise ShotcallerError(f"{where} has a card that cannot be followed; {remedy}.") from error
@@ -115,7 +118,7 @@ def _by_name(
 ) -> dict[str, list[str]]:
     """The Hub's convention: a split's name is a word of its files' paths."""
     if subset:
-        data = [name for name in data if subset in PurePosixPath(name).with_suffix("").parts]
+        data = [name for name in data if f"/{subset.strip('/')}/" in f"/{_stem(name)}/"]
         if not data:
             raise ShotcallerError(f"{where} has no folder or file for the subset {subset}.")
     splits: dict[str, list[str]] = {}
@@ -125,7 +128,7 @@ def _by_name(
             name
         )
     for split, names in splits.items():
-        stems = {re.sub(r"\d+$", "", SHARD.sub("", name.rpartition(".")[0])) for name in names}
+        stems = {re.sub(r"\d+$", "", SHARD.sub("", str(_stem(name)))) for name in names}
         if len(stems) > 1 and not optional:
             raise ShotcallerError(
                 f"{where}: {listing(names)} could each be the {split} split. Set `subset`, or name "
@@ -135,7 +138,17 @@ def _by_name(
 
 
 def _matching(names: Sequence[str], patterns: Sequence[str]) -> list[str]:
-    return [name for name in names if any(fnmatchcase(name, pattern) for pattern in patterns)]
+    return [name for name in names if any(_matches(name, pattern) for pattern in patterns)]
+
+
+def _matches(name: str, pattern: str) -> bool:
+    if "**" in pattern:
+        return fnmatchcase(name, pattern.replace("**/", "*"))
+    return name.count("/") == pattern.count("/") and fnmatchcase(name, pattern)
+
+
+def _stem(name: str) -> PurePath:
+    return unzipped(PurePosixPath(name)).with_suffix("")
 
 
 def _as_list(value: Any) -> list[Any]:

@@ -79,7 +79,18 @@ def infer_kind(rows: Sequence[Row], shared: tuple[str, ...], settings: FileSetti
             f"{bare.where}: the row has no options, but {with_options[0].where} has. "
             "Give options to every row of a task, or to none."
         )
-    option_sets = {
-        frozenset(map(answer_key, options)) for options in {row.example.options for row in rows}
-    }
-    return settings.kind or ("classification" if len(option_sets) == 1 else "multi-choice")
+    return settings.kind or _kind_by_options(rows)
+
+
+def _kind_by_options(rows: Sequence[Row]) -> Kind:
+    option_sets = [frozenset(map(answer_key, row.example.options)) for row in rows]
+    [(usual, count)] = Counter(option_sets).most_common(1)
+    if count == len(rows):
+        return "classification"
+    if count >= 0.8 * len(rows):
+        logger.warning(
+            "%s: the options differ from those that most rows share, which makes the task "
+            "multi-choice and not classification. Mend the row, or set `kind`.",
+            next(row.where for row, own in zip(rows, option_sets, strict=True) if own != usual),
+        )
+    return "multi-choice"

@@ -111,8 +111,12 @@ class _Scanner:
         raise ShotcallerError(f"{where}: cut off or not valid JSON ({cause}). Mend or remove it.")
 
     def _array(self) -> Iterator[Located]:
+        opening, number = self._where(), 0
         while not self._take("]"):
-            yield self.value()
+            where, value = self.value()
+            number += 1
+            # A whole array on one line is common, and its line says nothing.
+            yield f"{where}, row {number}" if where == opening else where, value
             if not self._take(",") and self.peek() != "]":
                 raise ShotcallerError(
                     f"{self._where()}: expected a comma or the closing ]. Is the file cut off?"

@@ -1,9 +1,20 @@
-"""Size limits, checked before the work that they guard."""
+"""Opening a file within the size limits, which are checked before the work that they guard."""
 
-from pathlib import Path
+import gzip
+import zlib
+from pathlib import Path, PurePath
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.files.settings import MEGABYTE, FileSettings
+
+
+def format_of(path: PurePath) -> str:
+    """The extension that decides how a file is read: .csv for both a.CSV and a.csv.gz."""
+    return unzipped(path).suffix.lower()
+
+
+def unzipped(path: PurePath) -> PurePath:
+    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
 
 
 def check_file_size(size: int, name: str, settings: FileSettings) -> None:
@@ -23,6 +34,14 @@ def row_too_long(where: str, settings: FileSettings) -> ShotcallerError:
 def read_bytes(path: Path, settings: FileSettings) -> bytes:
     try:
         check_file_size(path.stat().st_size, str(path), settings)
-        return path.read_bytes()
-    except OSError as error:
-        raise ShotcallerError(f"Cannot read {path}: {error.strerror}.") from None
+        if path == unzipped(path):
+            return path.read_bytes()
+        data = bytearray()
+        with gzip.open(path) as file:
+            while chunk := file.read(MEGABYTE):
+                data += chunk
+                check_file_size(len(data), f"{path}, unpacked,", settings)
+        return bytes(data)
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise ShotcallerError(f"Cannot read {path}: {cause}.") from None

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.tasks.files.limits import format_of, unzipped
 from shotcaller.tasks.files.settings import FileSettings
 from shotcaller.tasks.files.sheets import DATA_SUFFIXES, ClassNames
 from shotcaller.tasks.files.splits import Split, pair_up
@@ -44,7 +45,7 @@ def list_folder(folder: Path) -> list[Path]:
         for path in (here / name for name in names if not name.startswith((".", "~$"))):
             if path.name == "result.json" and "tasks.jsonl" in names:
                 continue
-            if path.suffix.lower() in DATA_SUFFIXES + YAML_SUFFIXES:
+            if format_of(path) in DATA_SUFFIXES + YAML_SUFFIXES:
                 found.append(path)
             elif not path.name.upper().startswith(("README", "LICENSE")):
                 others.append(path.name)
@@ -57,7 +58,7 @@ def group_files(folder: Path, paths: Sequence[Path], settings: FileSettings) -> 
     """One origin for each file, or for each set of splits or shards."""
     stems: dict[str, Path] = {}
     for path in paths:
-        twin = stems.setdefault(path.relative_to(folder).with_suffix("").as_posix(), path)
+        twin = stems.setdefault(unzipped(path.relative_to(folder)).with_suffix("").as_posix(), path)
         if twin != path:
             raise ShotcallerError(
                 f"{twin} and {path} would have the same name: rename or move one."

@@ -1,12 +1,14 @@
 """A file, a YAML task or a folder of them, as tasks."""
 
 import logging
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.files.inference import infer_kind, infer_options
+from shotcaller.tasks.files.limits import format_of
 from shotcaller.tasks.files.origins import YAML_SUFFIXES, Origin, group_files, list_folder
 from shotcaller.tasks.files.rows import Row, answer_key, read_rows
 from shotcaller.tasks.files.settings import FileSettings
@@ -86,9 +88,11 @@ def read_tasks(path: Path, settings: FileSettings) -> list[FileTask]:
     """Read every row under `path`, in the order of the files."""
     found: dict[str, tuple[Origin, list[Row]]] = {}
     for origin in _origins(path, settings):
-        for name, rows in _rows_by_task(origin).items():
+        for spelling, rows in _rows_by_task(origin).items():
+            # macOS stores the accents of file names apart from their letters.
+            name = unicodedata.normalize("NFC", spelling)
             first, earlier = found.setdefault(name, (origin, rows))
-            if first is origin:
+            if earlier is rows:
                 continue
             # Only a `task` column can spread one task over files that are otherwise unrelated.
             if first.definition or origin.definition or not (earlier[0].task and rows[0].task):
@@ -110,12 +114,12 @@ def _origins(path: Path, settings: FileSettings) -> list[Origin]:
     paths = list_folder(path) if path.is_dir() else [path]
     if not paths:
         raise ShotcallerError(f"{path} has no task files: add JSON, CSV, Excel, Parquet or YAML.")
-    defined = [_defined(file, settings) for file in paths if file.suffix.lower() in YAML_SUFFIXES]
+    defined = [_defined(file, settings) for file in paths if format_of(file) in YAML_SUFFIXES]
     claimed = {file.resolve() for origin in defined for file, _ in origin.files}
     data = [
         file
         for file in paths
-        if file.suffix.lower() not in YAML_SUFFIXES and file.resolve() not in claimed
+        if format_of(file) not in YAML_SUFFIXES and file.resolve() not in claimed
     ]
     return defined + group_files(path if path.is_dir() else path.parent, data, settings)
 

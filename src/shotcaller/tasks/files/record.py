@@ -47,7 +47,7 @@ class Record:
                 names = exact
             return self._values[names[0]]
         parent, _, key = column.rpartition(".")
-        if not parent:
+        if not (parent and key):
             raise self.fault(f"no column {column!r}. The row has {brief(list(self.columns))}.")
         value = self.get(parent)
         if isinstance(value, dict):

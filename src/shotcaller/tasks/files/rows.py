@@ -81,6 +81,9 @@ class _RowReader:
         names = class_names.get(column_key(self._output), ())
         self._words = _label_words(settings, names if settings.output_as == "text" else ())
         self._label_words = tuple(dict.fromkeys(self._words.values()))
+        # A column called task, split or source is just data if it is the input or the output.
+        self._taken = root_keys(self._output) | {column_key(self._input)}
+        self._names_tasks = first.has("task") and "task" not in self._taken
         if settings.input is None:
             self._mention_unused(first)
 
@@ -92,12 +95,26 @@ class _RowReader:
         length = len(text) + sum(map(len, (output, *others, *example.options)))
         if length > self._settings.max_row_mb * MEGABYTE:
             raise row_too_long(record.where, self._settings)
-        task = _note(record, "task")
-        if not task and record.has("task"):
-            raise record.fault("the task's name is empty. Fill it in on every row.")
-        split = "" if self._split_known else _split(record)
-        stated = options is not None
-        return Row(record.where, example, stated, self._label_words, task, split, _source(record))
+        task = self._note(record, "task")
+        if bool(task) != self._names_tasks:
+            raise record.fault("some rows name their task and others do not. Name it on every row.")
+        split = "" if self._split_known else self._note(record, "split").lower()
+        if split and split not in SPLITS:
+            raise record.fault(f"the split {split!r} is not train, dev or test. Rename its column.")
+        return Row(
+            record.where,
+            example,
+            options is not None,
+            self._label_words,
+            task,
+            SPLITS.get(split, ""),
+            self._note(record, "source"),
+        )
+
+    def _note(self, record: Record, column: str) -> str:
+        if column in self._taken or not record.has(column):
+            return ""
+        return "" if isinstance(record.get(column), list | dict) else record.text(column).strip()
 
     def _options_setting(self, record: Record) -> str | tuple[str, ...] | None:
         """The column that lists this record's options, or a template for each."""
@@ -127,6 +144,8 @@ class _RowReader:
         if setting is None:
             return None
         if isinstance(setting, str):
+            if record.get(setting) in (None, ""):
+                return None
             options = record.items(setting, "\n|;,")
         else:
             options = tuple(map(record.fill, setting))
@@ -232,21 +251,3 @@ def _option_named(record: Record, answer: str, options: tuple[str, ...]) -> str:
         f"the answer {brief(answer)} is not among the options {brief(list(options))}. Mend the "
         "row, or set `output_as` if the answer is an option's number or letter."
     )
-
-
-def _note(record: Record, column: str) -> str:
-    return record.text(column).strip() if record.has(column) else ""
-
-
-def _source(record: Record) -> str:
-    source = record.get("source") if record.has("source") else ""
-    return source if isinstance(source, str) else ""
-
-
-def _split(record: Record) -> Split:
-    name = _note(record, "split")
-    if name and name.lower() not in SPLITS:
-        raise record.fault(
-            f"the split {name!r} is not train, dev or test. Rename it or its column."
-        )
-    return SPLITS.get(name.lower(), "")

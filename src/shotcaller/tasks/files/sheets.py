@@ -12,7 +12,7 @@ from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.files.columns import column_key, header_test
 from shotcaller.tasks.files.grids import GRID_SUFFIXES, Grid, read_grids
 from shotcaller.tasks.files.json_rows import Located, read_json
-from shotcaller.tasks.files.limits import check_file_size
+from shotcaller.tasks.files.limits import check_file_size, format_of
 from shotcaller.tasks.files.settings import FileSettings
 
 logger = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ class Sheet:
 
 
 def read_sheets(path: Path, settings: FileSettings) -> list[Sheet]:
-    suffix = path.suffix.lower()
+    suffix = format_of(path)
     if suffix in JSON_SUFFIXES:
         named = _chosen(read_json(path, settings), path, settings)
     elif suffix in GRID_SUFFIXES:
@@ -87,9 +87,8 @@ def _grid_sheets(path: Path, settings: FileSettings) -> dict[str, Any]:
 def _grid_records(grid: Grid, path: Path) -> Iterator[Located]:
     place = f"{path}, sheet {grid.name}, row" if grid.name else f"{path}, line"
     if grid.title:
-        title = " ".join(grid.title[0].cells).strip()[:60]
         logger.info(
-            "%s %d: %r is taken as a title above the header.", place, grid.title[0].line, title
+            "%s %d and any others above the header are a title.", place, grid.title[-1].line
         )
     named, seen = [], Counter[str]()
     for index, name in enumerate(grid.header):
