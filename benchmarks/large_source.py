@@ -2,7 +2,7 @@
 
     python benchmarks/large_source.py FOLDER [--tasks 413299]
 
-The first call generates the source in FOLDER (about 2.5 GB, and as much again for its index).
+The first call generates the source in FOLDER (2.4 GB, and 1.1 GB more for its index).
 The next call samples from it with an empty cache, and later ones with the cache filled.
 """
 
