@@ -64,13 +64,14 @@ def read(tmp_path):
     [
         ("t.json", wdc()),
         ("t.json", wdc(relation=GRID, tableOrientation="VERTICAL")),
-        ("t.json", wdc(relation=list(zip(["Title", ""], *GRID, strict=True)), headerRowIndex=1)),
+        ("t.json", wdc(relation=list(zip(["Title", ""], *GRID, strict=True)), headerRowIndex=1.0)),
         ("T.CSV", CSV),
         ("t.csv", "My title\n\n" + CSV.replace(",", ";")),
         ("t.csv", "".join(f",{line},\n" for line in CSV.splitlines())),
         ("t.tsv", CSV.replace(",", "\t")),
         ("t.html", HTML),
         ("t.md", MARKDOWN),
+        ("t.md", MARKDOWN.replace("NA", "NA | <!-- a note -->")),
         ("t.md", HTML),
     ],
     ids=lambda value: value[:6],
@@ -154,6 +155,7 @@ def test_markdown_cells_lose_only_their_markup(read, cell, text):
 
 
 CELLS = st.sampled_from(["a b", "_it_", "x_y", r"a\|b", "`c`", "[l](u)", "&lt;", "2 * 3", "c:"])
+CELLS |= st.sampled_from(["`*a*` or `<b>`", "``a`b``", "`a``b`", "x` a `y", r"\`a`", "**`a`**"])
 
 
 @given(
@@ -283,6 +285,13 @@ def test_a_path_without_tables_is_refused(tmp_path, name, message):
     (tmp_path / "t.pdf").touch()
     with pytest.raises(ShotcallerError, match=message):
         list(read_table_tasks(tmp_path / name, TableSettings()))
+
+
+def test_the_fault_of_the_only_file_is_the_error(tmp_path, read, caplog):
+    read("t.json", wdc()[:40])
+    with pytest.raises(ShotcallerError, match="line 1: not valid JSON"):
+        list(read_table_tasks(tmp_path / "t.json", TableSettings()))
+    assert not caplog.records
 
 
 def test_parsers_load_only_for_their_format():

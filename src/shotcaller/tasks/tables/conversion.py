@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from pathlib import Path
 from statistics import fmean
 from urllib.parse import urlsplit
@@ -71,7 +72,12 @@ class Conversion:
         self._copies: Counter[str] = Counter()
 
     def tasks(self, path: Path) -> Iterator[TrainTask]:
-        for table in read_tables(path, self._settings, self.tally.ignored_files):
+        tables = read_tables(path, self._settings, self.tally.ignored_files)
+        first = list(islice(tables, 2))
+        match first:
+            case [Broken(message)]:  # With nothing else to read, its fault is the error.
+                raise ShotcallerError(message)
+        for table in chain(first, tables):
             if isinstance(table, Broken):
                 self.tally.broken += 1
                 logger.warning("Skipped: %s", table.message)

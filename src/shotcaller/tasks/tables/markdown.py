@@ -20,6 +20,7 @@ from shotcaller.tasks.tables.table import Broken, Table, attempt, check_shape
 _BLOCKS = MarkdownIt("commonmark").disable("inline")
 _INLINE = MarkdownIt("commonmark").enable("strikethrough")
 _MARKUP = re.compile(r"[\\`*~\[<&]|\b_")
+_CODE = re.compile(r"(?<!`)`([^`\s][^`]*)`(?!`)")
 _PIPE = re.compile(r"(?<!\\)\|")
 _DASHES = re.compile(r":?-+:?")
 _TAG = re.compile(r"</?([A-Za-z][\w-]*)")
@@ -70,7 +71,7 @@ def _table(
     rows = []
     for number, line in enumerate(lines, start=first_line):
         cells = _cells(line)
-        if any(cells[width:]):
+        if any(_plain(cell, links) for cell in cells[width:]):
             raise ShotcallerError(
                 f"{name}, line {number}: more cells than the table's {width} columns. Write a | "
                 r"inside a cell as \|."
@@ -87,9 +88,11 @@ def _line(token: Token) -> int:
 
 
 def _plain(cell: str, links: dict[str, Any]) -> str:
-    if _MARKUP.search(cell):
-        cell = "".join(map(_token_text, _INLINE.parseInline(cell, links)[0].children or ()))
-    return " ".join(cell.split())
+    # Most cells have no markup, or only simple code spans: the odd pieces of this split.
+    pieces = _CODE.split(cell) if "`" in cell else [cell]
+    if any(map(_MARKUP.search, pieces[::2])):
+        pieces = list(map(_token_text, _INLINE.parseInline(cell, links)[0].children or ()))
+    return " ".join("".join(pieces).split())
 
 
 def _token_text(token: Token) -> str:

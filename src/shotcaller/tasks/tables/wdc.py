@@ -60,7 +60,7 @@ def _text(cell: object, name: str) -> str:
 
 
 def _header_index(record: dict[str, Any], row_count: int, name: str) -> int | None:
-    index = str(record.get("headerRowIndex", 0))
+    index = str(record.get("headerRowIndex", 0)).removesuffix(".0")
     if str(record.get("hasHeader")).lower() != "true" or index == "-1":
         return None
     if not (index.isdecimal() and len(index) < 10 and int(index) < row_count):
