@@ -1,8 +1,22 @@
+import json
+import logging
 import os
+import shutil
+from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
+
+# Before any library is imported: two test workers share two cores, and nothing phones home.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+os.environ.pop("MLFLOW_TRACKING_URI", None)
+
+from shotcaller.cli.main import main
+from shotcaller.tracking.settings import TrackingSettings
+from shotcaller.tracking.store import Store
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -15,3 +29,57 @@ def real_data():
     if not folder:
         pytest.skip("needs the real data: set SHOTCALLER_TEST_DATA to its folder")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def empty_database(tmp_path_factory):
+    """MLflow takes seconds to create one, so tests copy this."""
+    folder = tmp_path_factory.mktemp("empty-store")
+    return Store(TrackingSettings(str(folder), "unused")).location.database
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch, empty_database):
+    """A working folder with an empty store."""
+    (tmp_path / "mlruns").mkdir()
+    shutil.copy(empty_database, tmp_path / "mlruns")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def shotcaller(project, capsys, monkeypatch):
+    """Runs the command in `project`, and returns its exit code, output and result.json."""
+    # The command takes over the package's logger, which other tests read through caplog.
+    logger = logging.getLogger("shotcaller")
+    for name in ("handlers", "propagate", "level"):
+        monkeypatch.setattr(logger, name, getattr(logger, name))
+
+    def run(command, *words):
+        shutil.rmtree("out", ignore_errors=True)
+        capsys.readouterr()
+        code = main([command, "out=out", *words])
+        out, err = capsys.readouterr()
+        path = Path("out/result.json")
+        result = json.loads(path.read_text()) if path.exists() else None
+        return SimpleNamespace(code=code, out=out, err=err, result=result)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def load():
+    """Loads a model by name, once."""
+    # Imported here so that tests without a model do not wait for torch.
+    from shotcaller.models.files import locate_model  # noqa: PLC0415
+    from shotcaller.models.loading import load_model  # noqa: PLC0415
+    from shotcaller.models.settings import ModelSettings  # noqa: PLC0415
+
+    return cache(
+        lambda name: load_model(locate_model(name), ModelSettings(name, device="cpu"), 1024)
+    )
+
+
+@pytest.fixture(scope="session")
+def pythia(load):
+    return load("EleutherAI/pythia-14m")

@@ -1,7 +1,7 @@
 """Composing configs with Hydra, and expanding a sweep into its points."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -19,7 +19,7 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.tracking.schema import flatten
+from shotcaller.tracking.schema import leaves
 from shotcaller.tracking.settings import without_credentials
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -120,14 +120,14 @@ class Composer:
             other = ", or give a Hub id or folder as model.name" if group == "model" else ""
             return f"{group}={option} is unknown: use one of {', '.join(error.options)}{other}"
         if unknown := re.match(r"Could not override '([^']+)'", first_line):
-            known = flatten(_resolved(self._compose([])))
+            known = leaves(_resolved(self._compose([])))
             return unknown_key(unknown[1], known)
         return without_credentials(first_line)
 
 
-def unknown_key(key: str, known: Mapping[str, Any]) -> str:
+def unknown_key(key: str, known: Collection[str]) -> str:
     last = key.rpartition(".")[2]
-    close = [name for name in known if name.endswith(f".{last}")] if "." not in key else []
+    close = [name for name in sorted(known) if name.endswith(f".{last}")] if "." not in key else []
     close = close or get_close_matches(key, {*known, *(name.split(".")[0] for name in known)}, n=1)
     hint = f"did you mean {' or '.join(close)}?" if close else "--show-config lists the keys"
     return f"{key} is not a setting: {hint}"

@@ -14,6 +14,7 @@ from shotcaller.cli.composing import Composer, Point, override_key
 from shotcaller.cli.validating import validate
 from shotcaller.errors import ShotcallerError
 from shotcaller.reporting.console import err
+from shotcaller.tracking.location import locate_store
 from shotcaller.tracking.settings import TrackingSettings, without_credentials
 from shotcaller.workflows.output import write_result
 from shotcaller.workflows.settings import Job, RunSettings
@@ -75,7 +76,8 @@ def _logged_config(tracking: TrackingSettings, run_id: str) -> dict[str, Any]:
     # MLflow takes seconds to import, which a mistyped key should not wait for.
     from shotcaller.tracking.store import Store  # noqa: PLC0415
 
-    return Store(tracking, create=False).config(run_id)
+    locate_store(tracking).require()
+    return Store(tracking).config(run_id)
 
 
 def _inherit(point: Point, logged: dict[str, Any], sections: Sequence[str]) -> dict[str, Any]:

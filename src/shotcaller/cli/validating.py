@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass, replace
-from functools import cache
 from pathlib import Path
+from types import GenericAlias
 from typing import Any, TypeVar
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
@@ -11,7 +11,7 @@ from pydantic_core import ErrorDetails
 
 from shotcaller.cli.composing import unknown_key
 from shotcaller.errors import ShotcallerError
-from shotcaller.tracking.schema import flatten
+from shotcaller.tracking.schema import leaves, spell
 
 T = TypeVar("T")
 
@@ -19,17 +19,13 @@ _RULES = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=T
 
 
 def validate(kind: type[T], config: Mapping[str, Any]) -> T:
+    # Pydantic takes rules for a plain dataclass only from a type around it.
+    adapter: TypeAdapter[Any] = TypeAdapter(GenericAlias(list, kind), config=_RULES)
     try:
-        [settings] = _adapter(kind).validate_python([config])
+        [settings] = adapter.validate_python([config])
     except ValidationError as error:
         raise ShotcallerError(_explain(error.errors()[0], config)) from None
     return _with_home_expanded(settings)  # type: ignore[no-any-return]
-
-
-@cache
-def _adapter(kind: Any) -> TypeAdapter[Any]:
-    # Pydantic takes rules for a plain dataclass only from a type around it.
-    return TypeAdapter(list[kind], config=_RULES)
 
 
 def _explain(problem: ErrorDetails, config: Mapping[str, Any]) -> str:
@@ -37,8 +33,8 @@ def _explain(problem: ErrorDetails, config: Mapping[str, Any]) -> str:
     if problem["type"] == "value_error":
         return str(problem["ctx"]["error"])
     if problem["type"] in ("unexpected_keyword_argument", "extra_forbidden"):
-        return unknown_key(key, {name: None for name in flatten(config) if name != key})
-    value = flatten({"value": problem["input"]}).get("value", "{...}")
+        return unknown_key(key, set(leaves(config)) - {key})
+    value = spell(problem["input"])
     if problem["type"] == "tuple_type":
         return f"{key}={value} must be a list: write {key}=[{value}]"
     if problem["type"] == "path_type":

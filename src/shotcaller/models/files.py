@@ -1,14 +1,17 @@
 """Finding a model's files and hashing them, without loading the model."""
 
 import hashlib
+import logging
 import re
+from fnmatch import fnmatch
 from functools import cache
 from pathlib import Path
 
-from huggingface_hub import snapshot_download
-from huggingface_hub.utils import filter_repo_objects
+from huggingface_hub import snapshot_download, try_to_load_from_cache
 
 from shotcaller.errors import ShotcallerError
+
+log = logging.getLogger(__name__)
 
 # Weights in safetensors only: the older formats are pickles, which can run code.
 _MODEL_FILES = ["*.safetensors", "*.json", "*.model", "*.tiktoken", "merges.txt", "vocab.txt"]
@@ -22,6 +25,8 @@ def locate_model(name: str, revision: str | None = None) -> Path:
     folder = Path(name).expanduser()
     if not folder.is_dir():
         try:
+            if not try_to_load_from_cache(name, "config.json", revision=revision):
+                log.info("Downloading %s from the Hub.", name)
             folder = Path(
                 snapshot_download(
                     name,
@@ -46,13 +51,15 @@ def locate_model(name: str, revision: str | None = None) -> Path:
 @cache
 def model_digest(folder: Path) -> str:
     """A hash of the weights, config and tokenizer, wherever the folder lies."""
-    names = sorted(path.name for path in folder.iterdir() if path.is_file())
     digest = hashlib.sha256()
-    for name in filter_repo_objects(
-        names, allow_patterns=_MODEL_FILES, ignore_patterns=_OTHER_FILES
-    ):
-        digest.update(f"{name} {_sha256(folder / name)}\n".encode())
+    for path in sorted(folder.iterdir()):
+        if _matches(path, _MODEL_FILES) and not _matches(path, _OTHER_FILES):
+            digest.update(f"{path.name} {_sha256(path)}\n".encode())
     return digest.hexdigest()
+
+
+def _matches(path: Path, patterns: list[str]) -> bool:
+    return any(fnmatch(path.name, pattern) for pattern in patterns)
 
 
 def _sha256(path: Path) -> str:

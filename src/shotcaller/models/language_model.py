@@ -19,7 +19,7 @@ from shotcaller.prompts import Request, Tokenizer, Tokens
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-_CPU_TOKEN_BUDGET = 384
+_CPU_TOKEN_BUDGET = 512
 _GPU_TOKEN_BUDGET = 2048
 # Float32 rounding alone moves a loss by up to 5e-3 on Pythia.
 _PROBE_TOLERANCE = 1e-2

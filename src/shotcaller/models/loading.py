@@ -1,6 +1,7 @@
 """Reading a model from its folder onto a device."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError
@@ -9,12 +10,14 @@ from transformers import AutoModelForCausalLM, PreTrainedModel
 from transformers.activations import NewGELUActivation
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.models.cpu import tune_process
 from shotcaller.models.language_model import CausalLM
 from shotcaller.models.settings import ModelSettings
 from shotcaller.models.tokenizer import load_tokenizer
 
 
 def load_model(folder: Path, settings: ModelSettings, window: int) -> CausalLM:
+    tune_process()
     device = _device(settings.device)
     tokenizer = load_tokenizer(str(folder))
     model = _read_weights(folder, settings.name)
@@ -31,7 +34,7 @@ def load_model(folder: Path, settings: ModelSettings, window: int) -> CausalLM:
 def _read_weights(folder: Path, name: str) -> PreTrainedModel:
     try:
         # Without a dtype Pythia arrives in float16, and goes NaN after one training step.
-        model, report = AutoModelForCausalLM.from_pretrained(
+        loaded: Any = AutoModelForCausalLM.from_pretrained(
             folder,
             dtype=torch.float32,
             use_safetensors=True,
@@ -43,17 +46,17 @@ def _read_weights(folder: Path, name: str) -> PreTrainedModel:
             f"model.name={name} does not load ({str(error).splitlines()[0]}): "
             "name a causal language model that transformers supports"
         ) from error
-    if report["missing_keys"]:
+    model: PreTrainedModel = loaded[0]
+    if missing := loaded[1]["missing_keys"]:
         raise ShotcallerError(
-            f"model.name={name} has no weights for {min(report['missing_keys'])}, which would be "
+            f"model.name={name} has no weights for {min(missing)}, which would be "
             "random: name a complete causal language model"
         )
     if getattr(model.config, "is_decoder", None) is False and model.config.architectures != [
         type(model).__name__
     ]:
         raise ShotcallerError(f"model.name={name} is an encoder: name a causal language model")
-    loaded: PreTrainedModel = model
-    return loaded
+    return model
 
 
 def _fuse_activations(model: nn.Module) -> None:

@@ -7,6 +7,7 @@ from torch import Tensor
 from transformers import PreTrainedModel
 from transformers.cache_utils import Cache
 
+from shotcaller.models.attention import Layout, use_split_attention
 from shotcaller.models.forward import (
     additive_mask,
     last_feed_forward,
@@ -64,6 +65,7 @@ class PackedScorer:
     def __init__(self, model: PreTrainedModel, token_budget: int) -> None:
         self._model = model
         self._last_mlp = last_feed_forward(model)
+        self._splits_attention = use_split_attention(model)
         self.token_budget = token_budget
 
     def losses(self, prefix: Tokens, requests: Sequence[Request]) -> list[float]:
@@ -103,7 +105,10 @@ class PackedScorer:
         """Each pack, with a cache that holds just as much of the prefix as the pack can see."""
         cache = new_cache()
         if needed := max((request.shared for request in requests), default=0):
-            self._run(prefix[:needed], range(needed), None, cache, nodes=[])
+            # On a CPU, runs of queries waste less than the causal kernel's large blocks.
+            causal = torch.ones(needed, needed, dtype=torch.bool).tril()
+            visible = causal if self._splits_attention else None
+            self._run(prefix[:needed], range(needed), visible, cache, nodes=[])
         for pack in pack_requests(requests, self.token_budget):
             if surplus := cache.get_seq_length() - pack.shared[0]:
                 cache.crop(-surplus)
@@ -131,6 +136,9 @@ class PackedScorer:
         model, device = self._model, self._model.device
         rows = torch.tensor(nodes, dtype=torch.long, device=device)
         mask = None if visible is None else additive_mask(visible.to(device), _active_dtype(model))
+        extra = {}
+        if self._splits_attention and visible is not None:
+            extra["layout"] = Layout.of(visible, rows, model.config.num_hidden_layers - 1)
         # Other tokens are needed only for their keys and values, which precede the last MLP.
         with only_at(self._last_mlp, rows, len(tokens)):
             return logits_of(
@@ -141,6 +149,7 @@ class PackedScorer:
                 attention_mask=mask,
                 cache=cache,
                 use_cache=True,
+                **extra,
             )
 
 

@@ -57,6 +57,6 @@ def setup_lock(database: Path) -> FileLock:
         database.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise ShotcallerError(
-            f"cannot create {database.parent} ({error.strerror}): set tracking.uri to another folder"
+            f"cannot create {database.parent} ({error.strerror}): change tracking.uri"
         ) from error
     return FileLock(database.with_name(f"{database.name}.lock"))

@@ -46,20 +46,25 @@ def metric_name(prefix: str, name: str) -> str:
     return f"{prefix}/{readable}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
 
-def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
-    """Dotted keys, with values spelled as on the command line."""
+def leaves(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """A nested config's values, by dotted key."""
     flat = {}
     for key, value in config.items():
         if isinstance(value, Mapping):
-            flat.update(flatten(value, f"{prefix}{key}."))
+            flat.update(leaves(value, f"{prefix}{key}."))
         else:
-            flat[f"{prefix}{key}"] = _spell(value)
+            flat[f"{prefix}{key}"] = value
     return flat
 
 
-def _spell(value: Any) -> str:
+def flatten(config: Mapping[str, Any]) -> dict[str, str]:
+    return {key: spell(value) for key, value in leaves(config).items()}
+
+
+def spell(value: Any) -> str:
+    """A value as it is written on the command line."""
     if isinstance(value, list | tuple):
-        return f"[{','.join(map(_spell, value))}]"
+        return f"[{','.join(map(spell, value))}]"
     if value is None or isinstance(value, bool):
         return {None: "null", True: "true", False: "false"}[value]
     return str(value)

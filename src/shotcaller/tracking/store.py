@@ -142,7 +142,7 @@ class Store:
         if not create:
             names = ", ".join(other.name for other in self._client.search_experiments())
             raise ShotcallerError(
-                f"tracking.experiment={self.experiment} is not in {self.location}: use one of {names}"
+                f"tracking.experiment={self.experiment} is not in {self.location}: try {names}"
             )
         database = self.location.database
         artifacts = (database.parent / "artifacts").as_uri() if database else None

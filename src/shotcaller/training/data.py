@@ -102,4 +102,7 @@ class EpisodeData(LightningDataModule):
             self._seed,
             self.trainer.current_epoch,
         )
-        return DataLoader(samples, batch_size=self._settings.batch_size, collate_fn=collate)
+        # With a generator of its own, the loader draws nothing from the one that dropout uses.
+        return DataLoader(
+            samples, self._settings.batch_size, collate_fn=collate, generator=torch.Generator()
+        )

@@ -6,8 +6,8 @@ import warnings
 from collections.abc import Sequence
 
 import torch
+from lightning_fabric.plugins.environments.lightning import LightningEnvironment
 from pytorch_lightning import Callback, Trainer
-from pytorch_lightning.plugins.environments import LightningEnvironment
 
 from shotcaller.models.language_model import CausalLM
 from shotcaller.training.data import EpisodeData

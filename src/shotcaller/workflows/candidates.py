@@ -50,7 +50,7 @@ class SweptCandidates:
             self.scores.runs[place] = run = self.store.run(run_id, metric)
             if metric not in run.metrics:
                 raise ShotcallerError(
-                    f"runs do not log selector.metric={metric}: leave it out to use {schema.FRESH_DEV}"
+                    f"runs do not log selector.metric={metric}: use {schema.FRESH_DEV}"
                 )
             yield outcome_of(run, name, draw, metric)
 

@@ -1,14 +1,13 @@
 """What a candidate is called, and the fingerprint that says when two are the same."""
 
-from collections.abc import Mapping
 from pathlib import PurePath
 
 from shotcaller.tasks.digest import digest
 from shotcaller.tasks.suites import Suite
-from shotcaller.tracking.schema import flatten
+from shotcaller.tracking.schema import leaves, spell
 from shotcaller.workflows.settings import RunSettings
 
-_DEFAULTS = flatten(RunSettings().config())
+_DEFAULTS = leaves(RunSettings().config())
 _SCORING = ("model.precision", "prompt.")
 _TRAINING = ("optim.", "trainer.")
 _LONGEST_VALUE = 40
@@ -50,14 +49,14 @@ def candidate_name(settings: RunSettings, trained: bool) -> str:
     path = changed.pop("train_data.path", None)
     if path and settings.train_data.path != settings.suite.root:
         words[1] += f":{PurePath(path).name}"
-    return " ".join(words + [f"{key}={_shortened(value)}" for key, value in changed.items()])
+    words += [f"{key.removeprefix('train_data.')}={_shortened(v)}" for key, v in changed.items()]
+    return " ".join(words)
 
 
 def _changed(settings: RunSettings, prefixes: tuple[str, ...]) -> dict[str, str]:
-    values: Mapping[str, str] = flatten(settings.config())
     return {
-        key: value
-        for key, value in values.items()
+        key: spell(value)
+        for key, value in leaves(settings.config()).items()
         if key.startswith(prefixes) and value != _DEFAULTS.get(key)
     }
 

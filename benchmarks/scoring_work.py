@@ -1,0 +1,102 @@
+"""The work that the scoring benchmarks time, and how many FLOPs it takes."""
+
+import os
+import time
+from pathlib import Path
+
+import torch
+
+from shotcaller.evaluation.episodes import fixed_episodes
+from shotcaller.evaluation.evaluator import Evaluator
+from shotcaller.evaluation.settings import EvalSettings
+from shotcaller.models.files import locate_model
+from shotcaller.models.loading import load_model
+from shotcaller.models.settings import ModelSettings
+from shotcaller.prompts import PromptBuilder, PromptSettings
+from shotcaller.tasks.settings import SuiteSettings
+from shotcaller.tasks.suites import load_suite
+
+DISTILGPT2 = "distilbert/distilgpt2"
+PYTHIA = "EleutherAI/pythia-14m"
+TASKS = (
+    "emo",
+    "glue-mrpc",
+    "superglue-copa",
+    "ai2_arc",
+    "commonsense_qa",
+    "financial_phrasebank",
+    "sick",
+    "ag_news",
+)
+LONG_TASKS = ("quail", "yelp_polarity", "unifiedqa:mctest")
+
+
+def data_folder():
+    if not (folder := os.environ.get("SHOTCALLER_TEST_DATA")):
+        raise SystemExit("Set SHOTCALLER_TEST_DATA to the folder that holds metaicl/ and tables/.")
+    return Path(folder)
+
+
+def load(name):
+    return load_model(locate_model(name), ModelSettings(name, precision="float32"), 1024)
+
+
+def episodes_of(tasks, max_rows=None):
+    settings = SuiteSettings("metaicl", data_folder() / "metaicl", test=tasks)
+    test = load_suite(settings, ("test",)).test
+    return fixed_episodes(test, 16, EvalSettings(demo_seeds=(100,), max_rows=max_rows))
+
+
+def score(model, episodes, **prompt):
+    """A new evaluator each time, so that tokenising is part of the result's seconds."""
+    return Evaluator(model, PromptSettings(**prompt), max_new_tokens=32).score(episodes)
+
+
+def direct_prompts(model, episodes):
+    """For each row, a (prompt, target) pair of token tuples for each option."""
+    builder = PromptBuilder(model.tokenizer, PromptSettings())
+    for episode in episodes:
+        demos = builder.demonstrations(episode.demos)
+        for row in (episode.task.rows[index] for index in episode.rows):
+            requests = builder.query(demos, row.input, row.options).requests
+            yield [
+                (demos.tokens[:shared] + context, target) for shared, context, target in requests
+            ]
+
+
+def useful_flops(model, episodes, whole_last_layer=False):
+    """The multiplications and additions on which some loss depends, for a GPT-2 model.
+
+    What prompts have in common counts once. In the last layer, a token that predicts no target
+    counts for its key and value alone, unless `whole_last_layer` asks for the usual count.
+    """
+    config = model.module.config
+    width, layers, total = config.hidden_size, config.num_hidden_layers, 0
+    for episode in episodes:
+        nodes, depths, predictors = {}, [], set()
+        for row in direct_prompts(model, [episode]):
+            for prompt, target in row:
+                node = None
+                for depth, token in enumerate(prompt + target[:-1], start=1):
+                    node = nodes.setdefault((node, token), len(nodes))
+                    if node == len(depths):
+                        depths.append(depth)
+                    if depth >= len(prompt):
+                        predictors.add(node)
+        for node, depth in enumerate(depths):
+            layer = 24 * width**2 + 4 * width * depth
+            unread = layer if whole_last_layer else 4 * width**2
+            last = layer + 2 * width * config.vocab_size if node in predictors else unread
+            total += (layers - 1) * layer + last
+    return total
+
+
+def matmul_rate(seconds=2.0):
+    """FLOPs a second of large float32 products, sustained for a while."""
+    matrix, product = torch.randn(2048, 2048), torch.empty(2048, 2048)
+    torch.mm(matrix, matrix, out=product)
+    started, count = time.perf_counter(), 0
+    while time.perf_counter() - started < seconds:
+        torch.mm(matrix, matrix, out=product)
+        count += 1
+    return count * 2 * 2048**3 / (time.perf_counter() - started)

@@ -1,0 +1,11 @@
+# @package _global_
+# For `select`: does fine-tuning on tables help, and at which learning rate? Minutes on a CPU.
+train_data: {max_tasks: 12, max_rows: 8}
+selector: {tolerance: 0.01, max_runs: 12}
+tracking: {experiment: starter_study}
+
+hydra:
+  sweeper:
+    params:
+      trainer.max_epochs: 0,5
+      optim.lr: 2e-5,2e-4

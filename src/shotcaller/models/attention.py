@@ -1,0 +1,89 @@
+"""Attention for packs on a CPU, which skips the pairs of tokens that the mask would hide.
+
+A token sees the prefix and its own tree, but a masked kernel pays for the whole pack. So the
+prefix and short runs of the pack are attended to apart, and joined by their softmax totals.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.masking_utils import sdpa_mask
+
+_NAME = "shotcaller_sdpa"
+_RUN_LENGTH = 64
+
+
+@dataclass(frozen=True)
+class Layout:
+    prefix: int  # keys before the pack's own
+    open_prefix: bool  # whether every token sees all of them
+    runs: list[tuple[slice, slice]]  # some queries, and the keys of the pack that they may see
+    read: Tensor  # the only tokens whose output matters in the last layer
+    last_layer: int
+
+    @classmethod
+    def of(cls, visible: Tensor, read: Tensor, last_layer: int) -> "Layout":
+        length, keys = visible.shape
+        prefix = keys - length
+        roots = visible[:, prefix:].byte().argmax(dim=1).tolist()
+        runs = [
+            (
+                slice(start, start + _RUN_LENGTH),
+                slice(prefix + roots[start], prefix + start + _RUN_LENGTH),
+            )
+            for start in range(0, length, _RUN_LENGTH)
+        ]
+        return cls(prefix, bool(visible[:, :prefix].all()), runs, read, last_layer)
+
+
+def use_split_attention(model: PreTrainedModel) -> bool:
+    """Returns whether the model took it. Passes that give no `layout` stay as they were."""
+    if model.device.type != "cpu" or model.config._attn_implementation != "sdpa":
+        return False
+    AttentionInterface.register(_NAME, _attention)
+    AttentionMaskInterface.register(_NAME, sdpa_mask)
+    if model.is_backend_compatible():
+        model.set_attn_implementation(_NAME)
+    return bool(model.config._attn_implementation == _NAME)
+
+
+def _attention(
+    module: nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    layout: Layout | None = None,
+    **kwargs: Any,
+) -> tuple[Tensor, None]:
+    if layout is None or mask is None or query.dtype != key.dtype or key.shape != value.shape:
+        return sdpa_attention_forward(module, query, key, value, mask, **kwargs)
+
+    def attend(queries: slice | Tensor, keys: slice, masked: bool = True) -> tuple[Tensor, Tensor]:
+        # Unlike the public function, this kernel also returns the log of the softmax's total.
+        output, total = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(
+            query[:, :, queries],
+            key[:, :, keys],
+            value[:, :, keys],
+            attn_mask=mask[:, :, queries, keys] if masked else None,
+            scale=kwargs.get("scaling"),
+        )
+        return output.transpose(1, 2), total.transpose(1, 2)
+
+    if getattr(module, "layer_idx", None) == layout.last_layer:
+        output = torch.zeros_like(query.transpose(1, 2))
+        if len(layout.read):
+            output[:, layout.read] = attend(layout.read, slice(None))[0]
+        return output, None
+
+    outputs, totals = zip(*(attend(*run) for run in layout.runs), strict=True)
+    output = torch.cat(outputs, dim=1)
+    if layout.prefix:
+        shared, total = attend(slice(None), slice(layout.prefix), not layout.open_prefix)
+        share = torch.sigmoid(total - torch.cat(totals, dim=1))
+        output.lerp_(shared, share[..., None].to(output.dtype))
+    return output, None

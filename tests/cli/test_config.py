@@ -1,0 +1,124 @@
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from shotcaller.cli.commands import COMMANDS
+from shotcaller.cli.composing import CONFIG_DIR, Composer
+from shotcaller.cli.validating import validate
+from shotcaller.workflows.settings import RunSettings
+
+NEEDS = {
+    "selector=kn": ["selector.tolerance=0.01"],
+    "selector=non_adaptive_fb": ["selector.budget=4"],
+    "selector=sequential_halving": ["selector.budget=4"],
+    "train_data=files": ["train_data.path=rows"],
+    "train_data=tables": ["train_data.path=rows"],
+}
+OPTIONS = sorted(
+    f"{path.parent.name}={path.stem}" for path in CONFIG_DIR.glob("*/*.yaml") if path.stem != "base"
+)
+
+
+def settings_of(*overrides):
+    with Composer("config") as composer:
+        return [validate(RunSettings, point.config) for point in composer.sweep(overrides)]
+
+
+def test_the_yaml_defaults_are_the_dataclass_defaults():
+    """Names and fingerprints count departures from the latter."""
+    assert settings_of() == [RunSettings()]
+
+
+@pytest.mark.parametrize("option", OPTIONS)
+def test_every_option_composes_and_changes_something(option):
+    defaults = yaml.safe_load((CONFIG_DIR / "config.yaml").read_text())["defaults"]
+    group, name = option.split("=")
+    points = settings_of(option, *NEEDS.get(option, []))
+    # The default recipe is MetaICL's own.
+    is_default = {group: name} in defaults or option == "experiment=metaicl"
+    assert (points == [RunSettings()]) == is_default
+    assert len(set(map(repr, points))) == len(points)
+
+
+def test_the_presets_are_the_ten_rows_of_metaicl():
+    names = [
+        f"{base}{way}" for base in ("zero_shot", "in_context") for way in ("", "_pmi", "_channel")
+    ]
+    names += [
+        f"{base}{way}" for base in ("multitask_zero_shot", "metaicl") for way in ("", "_channel")
+    ]
+    rows = {
+        (s.trainer.max_epochs > 0, s.prompt.k, s.prompt.method, s.prompt.separator)
+        for s in settings_of(f"experiment={','.join(names)}")
+    }
+    assert rows == {
+        *((False, k, way, "space") for k in (0, 16) for way in ("direct", "pmi", "channel")),
+        *((True, k, way, "newline") for k in (0, 16) for way in ("direct", "channel")),
+    }
+
+
+def test_a_sweep_is_the_product_of_its_values():
+    points = settings_of("model=pythia-14m,gpt2", "split_seed=range(2)", "seed=${split_seed}")
+    assert [(s.model.name.split("/")[1], s.seed, s.split_seed) for s in points] == [
+        (model, n, n) for model in ("pythia-14m", "gpt2") for n in (0, 1)
+    ]
+
+
+@pytest.mark.parametrize("text", ["données (2)", "a=b", "it's", "007x", "2024"])
+def test_ordinary_text_needs_no_inner_quotes(text):
+    assert settings_of(f"candidate={text}")[0].candidate == text
+
+
+@pytest.mark.parametrize(
+    ("words", "named"),
+    [
+        ("optim.lrr=1", "optim.lrr is not a setting: did you mean optim.lr?"),
+        ("lr=1", "did you mean optim.lr?"),
+        ("+optim.lrr=1", "optim.lrr is not a setting"),
+        ("modle=gpt2", "did you mean model?"),
+        ("model=gpt3", "model=gpt3 is unknown: use one of"),
+        ("optim.lr=-1", "optim.lr=-1 is not possible"),
+        ("optim.lr=nan", "optim.lr=nan is not possible"),
+        ("prompt.method=noisy", "prompt.method=noisy is not possible"),
+        ("trainer.max_epochs=1.5", "trainer.max_epochs=1.5"),
+        ("eval.demo_seeds=100", "write eval.demo_seeds=[100]"),
+        ("model.device=tpu", "model.device=tpu"),
+        ("seed=0,1", "add -m"),
+        ("optim.lr=1e-4 -m seed=0,-1", "seed=-1 is not possible"),
+        ("seed", "cannot read seed"),
+        ("seed=${nothing}", "seed: "),
+        ("suite=metaicl suite.root=nowhere", "nowhere"),
+        ("suite.dev=[]", "suite.dev is empty"),
+    ],
+)
+def test_a_mistake_is_named_in_one_line_before_a_model_is_sought(shotcaller, words, named):
+    done = shotcaller("train", "model.name=./absent", *words.split())
+    assert done.code == 1
+    [line] = done.err.splitlines()
+    assert named in line
+
+
+def test_users_can_keep_presets_of_their_own(shotcaller, project):
+    preset = project / "my conf" / "experiment" / "mine.yaml"
+    preset.parent.mkdir(parents=True)
+    preset.write_text("# @package _global_\nhydra: {sweeper: {params: {prompt.k: '1,2'}}}\n")
+    done = shotcaller("train", "-m", "--config-dir", "my conf", "experiment=mine", "--show-config")
+    assert [config["prompt"]["k"] for config in yaml.safe_load_all(done.out)] == [1, 2]
+
+
+def test_help_and_selecting_load_nothing_heavy():
+    program = f"""
+import contextlib, sys
+from shotcaller.cli.main import main
+for command in {list(COMMANDS)}:
+    with contextlib.suppress(SystemExit):
+        main([command, "--help"])
+assert not {{"torch", "mlflow", "hydra"}} & set(sys.modules)
+import shotcaller.cli.dispatch, shotcaller.workflows.select, shotcaller.workflows.train
+assert "torch" not in sys.modules
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("examples:") == len(COMMANDS)

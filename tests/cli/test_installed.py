@@ -1,0 +1,51 @@
+"""The command as users get it: from a wheel, in a process of its own, outside the checkout."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from mlflow import MlflowClient
+
+CHECKOUT = Path(__file__).parents[2]
+
+
+def test_a_wheel_trains_end_to_end_without_library_noise(tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    subprocess.run(build, cwd=CHECKOUT, check=True, capture_output=True)
+    [wheel] = tmp_path.glob("*.whl")
+    zipfile.ZipFile(wheel).extractall(tmp_path / "site")
+    program = (
+        "import sys, shotcaller.cli.main as cli; code = cli.main();"
+        "from shotcaller.cli.composing import CONFIG_DIR; print(CONFIG_DIR); sys.exit(code)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", program, "train", "debug=quick", "out=out"],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(tmp_path / "site")},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.splitlines()[-1] == str(tmp_path / "site" / "shotcaller" / "conf")
+    assert [line.split()[0] for line in done.stderr.splitlines()] == ["pythia-14m", *["epoch"] * 3]
+    assert json.loads((tmp_path / "out" / "result.json").read_text())["best_epoch"] in (1, 2)
+    assert (tmp_path / "mlruns" / "mlflow.db").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_ends_a_sweep_and_is_no_success(project, stop):
+    command = [sys.executable, "-m", "shotcaller", "train", "-m", "seed=0,1", "eval.max_rows=2"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if "epoch 0" in line)
+        process.send_signal(stop)
+        assert "Traceback" not in process.stderr.read()
+    assert process.returncode == 130
+    client = MlflowClient(f"sqlite:///{project}/mlruns/mlflow.db")
+    [run] = client.search_runs([client.get_experiment_by_name("shotcaller").experiment_id])
+    assert (run.info.status, "shotcaller.complete" in run.data.tags) == ("KILLED", False)

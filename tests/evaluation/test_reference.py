@@ -1,0 +1,45 @@
+"""Against losses computed with MetaICL's own code."""
+
+import json
+
+import pytest
+
+from shotcaller.evaluation.episodes import fixed_episodes
+from shotcaller.evaluation.evaluator import Evaluator
+from shotcaller.evaluation.settings import EvalSettings
+from shotcaller.prompts import PromptBuilder, PromptSettings
+from shotcaller.tasks.settings import SuiteSettings
+from shotcaller.tasks.suites import load_suite
+
+CASES = 56
+# distilgpt2 on full windows, which cut_left cannot share.
+SLOW = {48, 49, 52, 53}
+
+
+@pytest.mark.parametrize(
+    "number", [pytest.param(n, marks=[pytest.mark.slow] * (n in SLOW)) for n in range(CASES)]
+)
+def test_cut_left_equals_metaicl(number, real_data, load):
+    lines = (real_data / "reference" / "metaicl_losses.jsonl").read_text().splitlines()
+    assert len(lines) == CASES
+    case = json.loads(lines[number])
+    model, rows = load(case["model"]), case["rows"]
+    prompt = PromptSettings(case["method"], case["k"], case["separator"], "cut_left")
+    suite = load_suite(
+        SuiteSettings("metaicl", real_data / "metaicl", test=(case["task"],)), ["test"]
+    )
+    settings = EvalSettings(max_rows=len(rows), demo_seeds=(case["demo_seed"],))
+    [episode] = fixed_episodes(suite.test, case["k"], settings)
+
+    result = Evaluator(model, prompt, 32).score([episode]).tasks[case["task"]]
+
+    builder = PromptBuilder(model.tokenizer, prompt)
+    demos = builder.demonstrations(episode.demos)
+    tolerance = 5e-3 if "pythia" in case["model"] else 1e-3
+    for example, ours, theirs in zip(episode.task.rows, result.predictions, rows, strict=False):
+        requests = builder.query(demos, example.input, example.options).requests
+        assert [n + len(context + target) for n, context, target in requests] == theirs["lengths"]
+        assert list(ours.losses) == pytest.approx(theirs["losses"], abs=tolerance)
+        assert ours.prediction.strip() == theirs["prediction"]
+    assert len(result.predictions) == len(rows)
+    assert (result.metric, result.score) == (case["metric"], pytest.approx(case["score"], abs=1e-6))

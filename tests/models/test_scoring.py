@@ -1,0 +1,216 @@
+"""The fast path against one ordinary forward pass for each option."""
+
+import random
+
+import pytest
+import torch
+import transformers as hf
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.models.language_model import CausalLM
+from shotcaller.models.packed import PackedScorer
+from shotcaller.models.settings import ModelSettings
+from shotcaller.prompts import Request
+
+WINDOW = 256
+SMALL = {"vocab_size": 97, "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
+SMALL |= {"initializer_range": 0.3, "bos_token_id": 1, "eos_token_id": 1, "pad_token_id": 0}
+GROUPED = SMALL | {"num_key_value_heads": 2, "intermediate_size": 48}
+FAST = {
+    "gpt2": hf.GPT2Config(**SMALL),
+    "gpt2-eager": hf.GPT2Config(**SMALL, attn_implementation="eager"),
+    "neox": hf.GPTNeoXConfig(**SMALL, intermediate_size=48),
+    "llama": hf.LlamaConfig(**GROUPED),
+    "scaled-logits": hf.GraniteConfig(**GROUPED, logits_scaling=4.0),
+}
+SLOW = {
+    "sliding-window": hf.MistralConfig(**GROUPED, sliding_window=60),
+    "no-custom-mask": hf.BloomConfig(**SMALL),
+}
+
+
+class Letters:
+    start, end = (), 1
+
+    def encode(self, text):
+        return tuple(ord(letter) % 97 for letter in text)
+
+
+def small(config, **settings):
+    torch.manual_seed(0)
+    module = hf.AutoModelForCausalLM.from_config(config).eval()
+    return CausalLM(module, Letters(), ModelSettings(**settings), WINDOW)
+
+
+def episode(seed=0, vocabulary=97):
+    """Few distinct tokens, so that requests share starts, repeat and contain one another."""
+    rng = random.Random(seed)
+
+    def tokens(least, most):
+        return tuple(rng.choices([5, 6, vocabulary - 1], k=rng.randint(least, most)))
+
+    prefix = tuple(rng.choices(range(vocabulary), k=90))
+    rows = [(rng.choice([0, 40, 90, 90, 90]), tokens(1, rng.choice([2, 30]))) for _ in range(12)]
+    return prefix, [Request(*row, tokens(1, 5)) for row in rows for _ in range(3)]
+
+
+@torch.no_grad()
+def plain_losses(module, prefix, requests):
+    losses = []
+    for shared, context, target in requests:
+        tokens = torch.tensor([prefix[:shared] + context + target])
+        labels = tokens.clone()
+        labels[:, : -len(target)] = -100
+        losses.append(module(input_ids=tokens, labels=labels).loss.item())
+    return losses
+
+
+@pytest.mark.parametrize("budget", [1, 40, 1000])
+@pytest.mark.parametrize("name", FAST)
+def test_shared_prefix_equals_plain_passes_at_any_budget(name, budget):
+    model = small(FAST[name], token_budget=budget)
+    prefix, requests = episode(seed=budget)
+    assert model.shares_prefix
+    expected = plain_losses(model.module, prefix, requests)
+    assert model.losses(prefix, requests) == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", SLOW)
+def test_other_models_are_detected_and_still_right(name, caplog):
+    model = small(SLOW[name])
+    prefix, requests = episode()
+    assert not model.shares_prefix
+    assert "cannot share a prefix" in caplog.text
+    expected = plain_losses(model.module, prefix, requests)
+    assert model.losses(prefix, requests) == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "tolerance"),
+    [
+        ("EleutherAI/pythia-14m", 5e-3),
+        ("distilbert/distilgpt2", 1e-3),
+        ("HuggingFaceTB/SmolLM2-135M", 1e-3),
+    ],
+)
+def test_real_models_equal_transformers_own_loss(load, name, tolerance):
+    model = load(name)
+    encode = model.tokenizer.encode
+    prefix = encode("A fine film.\npositive\n\n\nDull and long.\nnegative")
+    requests = [
+        Request(len(prefix), encode(f"\n\n\n{text}"), encode(f"\n{option}"))
+        for text in ("I loved it.", "I left early.")
+        for option in ("positive", "not at all positive")
+    ]
+    untouched = hf.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+    assert model.shares_prefix
+    expected = plain_losses(untouched, prefix, requests)
+    assert model.losses(prefix, requests) == pytest.approx(expected, abs=tolerance)
+
+
+def test_the_order_of_rows_changes_nothing():
+    model = small(FAST["neox"], token_budget=40)
+    prefix, requests = episode()
+    assert model.losses(prefix, requests[::-1])[::-1] == model.losses(prefix, requests)
+
+
+def test_new_weights_give_new_scores():
+    model = small(FAST["llama"])
+    prefix, requests = episode()
+    before = model.losses(prefix, requests)
+    with torch.no_grad():
+        model.module.model.layers[0].self_attn.v_proj.weight.neg_()
+    after = model.losses(prefix, requests)
+    assert after != pytest.approx(before, abs=0.01)
+    assert after == pytest.approx(plain_losses(model.module, prefix, requests), abs=1e-4)
+
+
+def test_shared_tokens_run_once_and_only_targets_get_logits():
+    model = small(FAST["gpt2"], token_budget=8)
+    read, projected = [], []
+    model.module.get_input_embeddings().register_forward_hook(
+        lambda _, __, output: read.append(output.shape[1])
+    )
+    model.module.lm_head.register_forward_hook(
+        lambda _, __, output: projected.append(output.shape[1])
+    )
+    contexts = [(first,) * 20 for first in (2, 3, 4)]
+    options = [(9, 10), (9, 11), (9, 12, 13)]
+    model.losses((7,) * 50, [Request(50, c, option) for c in contexts for option in options])
+    assert sum(read) == 50 + 3 * (20 + 2)
+    assert sum(projected) == 3 * 3
+
+
+def test_memory_follows_the_budget_and_not_the_rows():
+    model = small(FAST["gpt2"], token_budget=32)
+    sizes = []
+    model.module.lm_head.register_forward_hook(lambda _, __, output: sizes.append(output.shape[1]))
+    model.losses((), [Request(0, (a, b), (3, 4, 5)) for a in range(20) for b in range(20)])
+    assert sum(sizes) == 1200
+    assert max(sizes) <= 2 * 32
+
+
+@pytest.mark.parametrize("name", ["gpt2", "llama", "sliding-window"])
+def test_generation_equals_transformers_own(name):
+    model = small((FAST | SLOW)[name], token_budget=60)
+    prefix, requests = episode()
+    requests = [request._replace(target=()) for request in requests[::3]]
+
+    def is_done(tokens):
+        return tokens[-1] % 4 == 0 or len(tokens) == 6
+
+    for (shared, context, _), answer in zip(
+        requests, model.generate(prefix, requests, is_done), strict=True
+    ):
+        prompt = torch.tensor([prefix[:shared] + context])
+        whole = model.module.generate(
+            prompt,
+            attention_mask=torch.ones_like(prompt),
+            do_sample=False,
+            max_new_tokens=6,
+            eos_token_id=list(range(0, 97, 4)),
+        )
+        assert list(answer) == whole[0, prompt.shape[1] :].tolist()
+
+
+def test_running_out_of_memory_halves_the_budget(monkeypatch):
+    model = small(FAST["gpt2"], token_budget=400)
+    prefix, requests = episode()
+    losses, tried, room = PackedScorer.losses, [], 100
+
+    def limited(self, *args):
+        tried.append(self.token_budget)
+        if self.token_budget > room:
+            raise torch.OutOfMemoryError
+        return losses(self, *args)
+
+    monkeypatch.setattr(PackedScorer, "losses", limited)
+    expected = plain_losses(model.module, prefix, requests)
+    assert model.losses(prefix, requests) == pytest.approx(expected, abs=1e-4)
+    assert tried == [400, 200, 100]
+    room = 0
+    with pytest.raises(ShotcallerError, match="too little memory"):
+        model.losses(prefix, requests)
+
+
+@pytest.mark.parametrize("name", ["gpt2", "llama"])
+def test_bf16_is_close_to_float32(name):
+    model = small(FAST[name], precision="bf16")
+    prefix, requests = episode()
+    losses, exact = model.losses(prefix, requests), plain_losses(model.module, prefix, requests)
+    assert losses == pytest.approx(exact, abs=0.3)
+    assert losses != pytest.approx(exact, abs=1e-4)
+
+
+def test_auto_precision_takes_bf16_only_where_it_changes_little(monkeypatch):
+    monkeypatch.setattr("shotcaller.models.language_model._has_fast_bf16", lambda device: True)
+    assert small(hf.GPT2Config(**SMALL | {"initializer_range": 0.01})).bf16
+    assert not small(hf.GPT2Config(**SMALL | {"initializer_range": 3.0})).bf16
+
+
+def test_scoring_turns_dropout_off_and_back_on():
+    model = small(FAST["gpt2"])
+    expected = model.losses(*episode())
+    model.module.train()
+    assert model.losses(*episode()) == expected
+    assert model.module.training

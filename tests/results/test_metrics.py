@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import accuracy_score, f1_score
+
+from shotcaller.results.baselines import chance, majority
+from shotcaller.results.metrics import score
+from shotcaller.tasks.records import Example
+
+
+@given(st.lists(st.tuples(st.sampled_from("abcd"), st.sampled_from("abc")), min_size=1))
+def test_macro_f1_and_accuracy_equal_scikit_learn(pairs):
+    guesses, gold = zip(*pairs, strict=True)
+    padded, answers = [f" {guess}" for guess in guesses], [[f"{label} "] for label in gold]
+    expected = f1_score(gold, guesses, labels=sorted(set(gold)), average="macro")
+    assert score("macro_f1", padded, answers) == pytest.approx(expected)
+    assert score("accuracy", padded, answers) == pytest.approx(accuracy_score(gold, guesses))
+
+
+@pytest.mark.parametrize(
+    ("prediction", "answers", "expected"),
+    [
+        ("The  Eiffel Tower!", ["eiffel tower"], 1),
+        ("NYC", ["New York", "nyc"], 1),
+        ("York", ["New York"], 0),
+        ("3.50", ["3.5"], 1),
+        ("1,000.", ["1e3"], 1),
+        ("$5 each", ["5.0 each"], 1),
+        ("35", ["3.5"], 0),
+        ("5", ["-5"], 0),
+        (".5", ["5"], 0),
+        ("12", ["1/2"], 0),
+        ("1,2", ["12"], 0),
+        ("12345678901234567891", ["12345678901234567890"], 0),
+        ("", ["A"], 0),
+        ("*", ["+"], 0),
+        ("a", ["A"], 1),
+    ],
+)
+def test_exact_match(prediction, answers, expected):
+    assert score("exact_match", [prediction], [answers]) == expected
+
+
+def test_token_f1_takes_the_best_answer():
+    # Two of three guessed words, and two of four wanted: 2 * (2/3 * 1/2) / (2/3 + 1/2).
+    answers = [["blue", "big red fire engine"]]
+    assert score("token_f1", ["the red fire truck"], answers) == pytest.approx(4 / 7)
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "macro_f1"])
+def test_chance_is_what_guessing_scores(metric):
+    rows = [Example("", label, ("a", "b", "c")) for label in "a" * 140 + "b" * 60]
+    rng, answers = np.random.default_rng(0), [row.answers for row in rows]
+    guessed = [score(metric, rng.choice(["a", "b", "c"], 200), answers) for _ in range(200)]
+    assert chance(metric, rows) == pytest.approx(np.mean(guessed), abs=0.008)
+
+
+def test_majority_is_a_label_or_in_multiple_choice_a_position():
+    labelled = [Example("", label, ("a", "b")) for label in "bbba"]
+    assert majority("classification", "macro_f1", labelled) == pytest.approx((6 / 7 + 0) / 2)
+    chosen = [
+        Example("", "y", ("x", "y")),
+        Example("", "q", ("p", "q")),
+        Example("", "s", ("s", "t")),
+    ]
+    assert majority("multi-choice", "accuracy", chosen) == pytest.approx(2 / 3)
