@@ -1,17 +1,17 @@
 """CSV, TSV and Excel files as grids of text, with the header found below any title."""
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.tasks.files.limits import format_of, read_bytes, row_too_long
+from shotcaller.tasks.files.limits import check_line_lengths, format_of, read_bytes, row_too_long
 from shotcaller.tasks.files.settings import MEGABYTE, FileSettings
 from shotcaller.tasks.files.text import decode
 
@@ -20,6 +20,7 @@ EXCEL_SUFFIXES = (".xlsx", ".xlsm")
 GRID_SUFFIXES = DELIMITED_SUFFIXES + EXCEL_SUFFIXES
 
 _HEAD_ROWS = 50  # The delimiter and the header are looked for in this many rows.
+_LINE = re.compile(r".*\n|.+")
 _DELIMITER_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\n')
 
 HeaderTest = Callable[[Sequence[str]], bool]
@@ -102,6 +103,7 @@ def _split_text(
     text: str, path: Path, settings: FileSettings, is_header: HeaderTest | None
 ) -> list[Row]:
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    check_line_lengths(text, path, settings)
     csv.field_size_limit(max(csv.field_size_limit(), min(len(text) + 1, 2**31 - 1)))
     if hint := _DELIMITER_HINT.match(text):
         delimiter, text = hint[1], text[hint.end() - 1 :]
@@ -169,7 +171,7 @@ def _rows(
     text: str, delimiter: str, *, quoted: bool = True, strict: bool = True, spaced: bool = False
 ) -> Iterator[Row]:
     reader = csv.reader(
-        io.StringIO(text),
+        map(itemgetter(0), _LINE.finditer(text)),  # StringIO would copy it at four times the size.
         delimiter=delimiter,
         quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
         strict=strict,

@@ -31,6 +31,15 @@ def row_too_long(where: str, settings: FileSettings) -> ShotcallerError:
     )
 
 
+def check_line_lengths(text: str, path: Path, settings: FileSettings) -> None:
+    limit, start = int(settings.max_row_mb * MEGABYTE), 0
+    while len(text) - start > limit:
+        if (end := text.rfind("\n", start, start + limit + 1)) < 0:
+            line = text.count("\n", 0, start) + 1
+            raise row_too_long(f"{path}, line {line}", settings)
+        start = end + 1
+
+
 def read_bytes(path: Path, settings: FileSettings) -> bytes:
     try:
         check_file_size(path.stat().st_size, str(path), settings)

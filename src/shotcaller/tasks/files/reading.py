@@ -167,7 +167,7 @@ def _task(name: str, origin: Origin, rows: Sequence[Row]) -> FileTask:
     for row in rows:
         example = row.example
         if shared:
-            output, *others = (spelled[answer_key(answer)] for answer in example.answers)
+            output, *others = [spelled[answer_key(answer)] for answer in example.answers]
             example = Example(example.input, output, shared, tuple(others))
         splits.setdefault(row.split, []).append(example)
     if "" in splits and len(splits) > 1:
