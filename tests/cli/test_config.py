@@ -31,6 +31,34 @@ def test_the_yaml_defaults_are_the_dataclass_defaults():
     assert settings_of() == [RunSettings()]
 
 
+def test_the_defaults_behind_format_1_fingerprints_stay():
+    """A changed default would give a new recipe the fingerprint of an old one."""
+    released = {
+        "model": {"precision": "auto"},
+        "prompt": {
+            "method": "direct",
+            "k": 16,
+            "separator": "newline",
+            "overflow": "drop_demos",
+            "window": 1024,
+            "example_tokens": 256,
+        },
+        "optim": {
+            "lr": 2e-5,
+            "weight_decay": 0,
+            "schedule": "constant",
+            "warmup_steps": 0,
+            "clip_norm": 1,
+        },
+        "trainer": {"max_epochs": 5, "batch_size": 1, "loss_on": "query"},
+        "eval": {"max_rows": None, "demo_seeds": None},
+    }
+    config = RunSettings().config()
+    assert {
+        name: {key: config[name][key] for key in keys} for name, keys in released.items()
+    } == released
+
+
 @pytest.mark.parametrize("option", OPTIONS)
 def test_every_option_composes_and_changes_something(option):
     defaults = yaml.safe_load((CONFIG_DIR / "config.yaml").read_text())["defaults"]

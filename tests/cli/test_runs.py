@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 import yaml
 from mlflow import MlflowClient
+from safetensors.torch import load_file, save_file
 
-from shotcaller.models.files import locate_model
+from shotcaller.models.files import locate_model, model_digest
 from shotcaller.results.records import SplitResult
 
 QUICK = (
@@ -102,6 +103,31 @@ def test_the_fingerprint_follows_what_decides_a_score(shotcaller, project):
     assert fingerprint("prompt.k=1") != plain
 
 
+def test_an_untuned_run_is_never_scored_with_other_weights(shotcaller, client, project):
+    untuned = (*QUICK, "trainer.max_epochs=0")
+    latest = shutil.copytree(locate_model("EleutherAI/pythia-14m"), project / "latest")
+    run_id = shotcaller("train", *untuned, "model.name=latest", "eval.score_test=false").result[
+        "run_id"
+    ]
+    shutil.copytree(latest, project / "v1")
+    weights = load_file(latest / "model.safetensors")
+    save_file({name: weight / 2 for name, weight in weights.items()}, latest / "model.safetensors")
+    model_digest.cache_clear()  # as in a new process
+
+    assert "latest has changed" in shotcaller("eval", f"model.run={run_id}").err
+    assert shotcaller("train", *untuned, "model.name=v1").result["run_id"] == run_id
+    shotcaller("eval", *QUICK)
+    tested = artifact(client, run_id, "predictions/test.jsonl")
+    assert tested == Path("out/predictions.jsonl").read_text()
+
+
+def test_a_fault_in_a_test_task_does_not_cost_the_run(shotcaller, client):
+    done = shotcaller("train", *QUICK, "trainer.max_epochs=0", "eval.max_new_tokens=5000")
+    [run] = all_runs(client)
+    assert (done.code, run.data.tags["shotcaller.complete"]) == (1, "true")
+    assert f"run {run.info.run_id} is kept" in done.err
+
+
 def test_a_failed_run_does_not_stop_a_sweep(shotcaller, client):
     done = shotcaller("train", "-m", *QUICK, "optim.lr=1e30,1e-4", "trainer.max_epochs=1")
     assert (done.code, len(done.result["runs"]), len(done.result["failures"])) == (1, 1, 1)
@@ -139,8 +165,16 @@ def test_select_launches_what_is_lacking_and_tests_only_the_winner(shotcaller, c
     linked = client.get_run(result["run_id"]).data.tags["shotcaller.runs_used.0"]
     assert set(linked.split(",")) == {run.info.run_id for run in runs}
 
+    assert result["caveats"] == []
     again = shotcaller("select", *sweep).result
     assert (again["best"], again["runs_launched"], again["runs_reused"]) == (result["best"], 0, 4)
+
+
+def test_select_says_when_fresh_rows_also_chose_the_checkpoint(shotcaller):
+    # A starter task has 28 rows, so two episodes of 16 share 4.
+    shotcaller("train", *QUICK, "trainer.max_epochs=1", "eval.max_dev_rows=16", "suite.test=[]")
+    [caveat] = shotcaller("select").result["caveats"]
+    assert caveat.startswith("25% of the rows")
 
 
 def test_select_merges_sweep_points_that_are_one_candidate(shotcaller):
@@ -149,10 +183,15 @@ def test_select_merges_sweep_points_that_are_one_candidate(shotcaller):
 
 
 @pytest.mark.parametrize(
-    ("swept", "named"), [("seed=0,1", "cannot sweep seed"), ("eval.max_dev_rows=4,5", "(4 or 5)")]
+    ("swept", "named"),
+    [
+        ("seed=0,1", "cannot sweep seed"),
+        ("eval.max_dev_rows=4,5", "(4 or 5)"),
+        ("prompt.k=1,2 selector.metric=dev/maen", "did you mean dev/mean"),
+    ],
 )
 def test_select_refuses_a_sweep_that_is_not_over_candidates(shotcaller, swept, named):
-    done = shotcaller("select", *QUICK, swept)
+    done = shotcaller("select", *QUICK, *swept.split())
     assert done.code == 1
     assert named in done.err
 
@@ -170,4 +209,9 @@ def test_real_tasks_missing_ones_and_test_tasks_in_training(shotcaller, client, 
     assert run.tags["shotcaller.missing_tasks"] == "circa"
     assert run.metrics["test/setting/qa_to_qa"] == run.metrics["test/task/unifiedqa:qasc"]
     seen = shotcaller("eval", f"model.run={result['run_id']}", "suite.test=[glue-sst2]")
-    assert "was trained on glue-sst2" in seen.err
+    assert "was trained or chosen on glue-sst2" in seen.err
+    seen = shotcaller("eval", f"model.run={result['run_id']}", "suite.test=[trec]")
+    assert "was trained or chosen on trec" in seen.err
+    seeds = shotcaller("train", *suite, "trainer.max_epochs=0", "eval.demo_seeds=[7]")
+    assert seeds.err.splitlines()[-1].startswith("error: task emo has no demonstration file")
+    assert "seed=0" not in seeds.err

@@ -115,6 +115,15 @@ def test_seeds_on_one_split_come_with_a_caveat(shotcaller, ours):
     assert (fixed["caveats"], fixed["runs_reused"]) == ([], 6)
 
 
+def test_scores_that_never_vary_and_mixed_precision_come_with_caveats(shotcaller, ours):
+    for draw in range(3):
+        ours("a", draw, 0.5, precision="bf16"), ours("b", draw, draw / 9, precision="float32")
+    done = shotcaller("select", "model=gpt2")
+    constant, mixed = done.result["caveats"]
+    assert ("same score for a." in constant, "bf16" in mixed) == (True, True)
+    assert "whatever model says" in done.err
+
+
 @pytest.mark.parametrize("metric", ["test/mean", "testAccuracy", "f1_test", "TEST-F1"])
 def test_a_test_metric_is_refused(shotcaller, metric):
     assert "is a Test metric" in shotcaller("select", f"selector.metric={metric}").err

@@ -76,6 +76,13 @@ def test_an_option_that_fills_the_example_does_not_erase_the_input():
     assert build([], "q", ["a" * 20], example_tokens=12)[1] == [("q", "\n" + "a" * 20)]
 
 
+def test_room_for_a_long_answer_comes_from_the_window_and_not_the_input():
+    builder = PromptBuilder(Letters(), PromptSettings())
+    query = builder.open_query(builder.demonstrations(DEMOS), "q" * 100, 250)
+    assert (query.cut_input, query.k) == (0, 2)
+    assert builder.open_query(builder.demonstrations(DEMOS), "q" * 100, 912).k == 1
+
+
 def test_drop_demos_gives_every_option_the_same_whole_demonstrations():
     query, prompts = build(DEMOS, "q", ["y", "long"], window=20)
     assert prompts == [("in1\nA\n\n\nq", "\ny"), ("in1\nA\n\n\nq", "\nlong")]

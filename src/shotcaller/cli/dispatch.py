@@ -49,7 +49,7 @@ def dispatch(command: str, arguments: Namespace) -> None:
         configs = [point.config for point in points]
         print(without_credentials(yaml.safe_dump_all(configs, sort_keys=False)), end="")
     elif sweeps:
-        jobs = [_job(command, point) for point in points]
+        jobs = [_job(command, point, arguments.config_dir) for point in points]
         _make_folders([job.settings.out for job in jobs])
         _workflow(command).run_jobs(jobs)
     else:
@@ -63,13 +63,14 @@ def _workflow(command: str) -> Any:
     return importlib.import_module(f"shotcaller.workflows.{command}")
 
 
-def _job(command: str, point: Point) -> Job:
+def _job(command: str, point: Point, config_dir: Path | None) -> Job:
     settings = validate(RunSettings, point.config)
     if settings.model.run:
         sections = _INHERITED_SECTIONS if command == "eval" else ("model",)
         logged = _logged_config(settings.tracking, settings.model.run)
         settings = validate(RunSettings, _inherit(point, logged, sections))
-    return Job(settings, point.overrides, point.swept)
+    flags = [f"--config-dir={config_dir}"] if config_dir else []
+    return Job(settings, (*flags, *point.overrides), point.swept)
 
 
 def _logged_config(tracking: TrackingSettings, run_id: str) -> dict[str, Any]:
@@ -84,7 +85,12 @@ def _inherit(point: Point, logged: dict[str, Any], sections: Sequence[str]) -> d
     """A logged run's own settings, except where this command says otherwise."""
     given = [override_key(override) for override in point.overrides] + list(_NOT_INHERITED)
     if "experiment" in given:
-        given += ["suite", "prompt", "eval"]
+        # A preset speaks for the prompt, and for whatever else it moved off the defaults.
+        defaults = RunSettings().config()
+        given += [
+            "prompt",
+            *(name for name in ("suite", "eval") if point.config[name] != defaults[name]),
+        ]
     if point.config["eval"]["split"] == "dev":
         given.append("eval.demo_seeds")  # training used them for Test alone
 

@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import product
+from statistics import fmean
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.evaluation.settings import EvalSettings
@@ -39,8 +41,9 @@ def drawn_episodes(
     return episodes
 
 
-def fixed_episodes(tasks: Iterable[EvalTask], k: int, settings: EvalSettings) -> list[Episode]:
+def fixed_episodes(tasks: Sequence[EvalTask], k: int, settings: EvalSettings) -> list[Episode]:
     """An episode for each task and demonstration seed, on the task's first rows."""
+    check_demo_seeds(tasks, settings)
     episodes = []
     for task in tasks:
         rows = tuple(range(len(task.rows))[: settings.max_rows])
@@ -52,17 +55,27 @@ def fixed_episodes(tasks: Iterable[EvalTask], k: int, settings: EvalSettings) ->
     return episodes
 
 
+def check_demo_seeds(tasks: Iterable[EvalTask], settings: EvalSettings) -> None:
+    for task, seed in product(tasks, settings.demo_seeds or ()):
+        if task.published and seed not in task.published:
+            raise ShotcallerError(
+                f"task {task.name} has no demonstration file for seed {seed}: "
+                f"choose eval.demo_seeds from {sorted(task.published)}"
+            )
+
+
+def shared_rows(first: Sequence[Episode], second: Sequence[Episode]) -> float:
+    """The share of a task's rows that both have, averaged over the tasks."""
+    pairs = zip(first, second, strict=True)
+    return fmean(len(set(one.rows) & set(two.rows)) / len(two.rows) for one, two in pairs)
+
+
 def _seeds_of(task: EvalTask) -> Sequence[int]:
     usual = [seed for seed in PUBLISHED_SEEDS if seed in task.published]
     return usual + sorted(set(task.published) - set(usual)) or PUBLISHED_SEEDS
 
 
 def _demos(task: EvalTask, seed: int, k: int) -> tuple[Example, ...]:
-    if task.published and seed not in task.published:
-        raise ShotcallerError(
-            f"task {task.name} has no demonstration file for seed {seed}: "
-            f"choose eval.demo_seeds from {sorted(task.published)}"
-        )
     demos = tuple(task.published.get(seed, ()))[:k]
     rest = [example for example in task.pool if example not in demos]
     more = _deal(len(rest), k - len(demos), False, seed, task.name, "demonstrations")

@@ -62,14 +62,14 @@ class PromptBuilder:
     ) -> Query:
         window = self.settings.window - spare
         k = len(demos.targets) if max_k is None else max_k
-        pieces, cut_input = self._pieces(text, outputs, k == 0, spare)
+        pieces, cut_input = self._pieces(text, outputs, k == 0)
         if self.settings.overflow == "drop_demos":
             # The last ones go, so that what remains is still a start of the shared prefix.
             longest = max(len(context) + len(target) for context, target in pieces)
             while k and demos.ends[k] + longest > window:
                 k -= 1
             if k == 0:
-                pieces, cut_input = self._pieces(text, outputs, True, spare)
+                pieces, cut_input = self._pieces(text, outputs, True)
 
         start, shared = self.tokenizer.start, demos.ends[k]
         requests, most_cut = [], 0
@@ -96,7 +96,7 @@ class PromptBuilder:
         return Query(tuple(requests), whole, cut_input, most_cut)
 
     def _pieces(
-        self, text: str, outputs: Sequence[str], first: bool, spare: int = 0
+        self, text: str, outputs: Sequence[str], first: bool
     ) -> tuple[list[tuple[Tokens, Tokens]], int]:
         """Each output's first and second piece, and how many tokens the input lost."""
         between, within = ("\n\n\n", "\n") if self._newline else (" ", " ")
@@ -109,7 +109,7 @@ class PromptBuilder:
         whole_input = self._encode(input_lead + text)
         output_pieces = [self._encode(output_lead + output) for output in outputs]
         limit = self.settings.example_tokens - _RESERVED_TOKENS
-        room = limit - spare - max(map(len, output_pieces))
+        room = limit - max(map(len, output_pieces))
         # An output that fills the example by itself must not erase the input.
         kept = whole_input[: room if room > 0 else limit]
         pieces = [(piece, kept) if self._channel else (kept, piece) for piece in output_pieces]

@@ -32,6 +32,10 @@ class LoggedRun:
             return self.tags.get(schema.COMPLETE, "false").lower() != "false"
         return self.status == "FINISHED"
 
+    @property
+    def has_checkpoint(self) -> bool:
+        return self.metrics.get(schema.BEST_EPOCH, 0) > 0
+
     def score(self, metric: str) -> float | None:
         value = self.metrics.get(metric, math.nan)
         return value if self.is_complete and abs(value) < _INFINITY else None

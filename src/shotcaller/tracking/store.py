@@ -108,8 +108,11 @@ class Store:
         config: dict[str, Any] = yaml.safe_load(self._read(run_id, schema.CONFIG_FILE))
         return config
 
-    def training_tasks(self, run_id: str) -> list[str]:
-        return [task["name"] for task in json.loads(self._read(run_id, schema.TRAINING_TASKS_FILE))]
+    def tasks_used(self, run_id: str) -> list[str]:
+        """The tasks that shaped a run's checkpoint: by training it, or by choosing it."""
+        trained = json.loads(self._read(run_id, schema.TRAINING_TASKS_FILE))
+        dev = json.loads(self._read(run_id, "scores/dev.json"))
+        return [task["name"] for task in trained] + list(dev["tasks"])
 
     @contextmanager
     def artifact(self, run_id: str, name: str) -> Iterator[Path]:

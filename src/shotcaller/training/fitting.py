@@ -9,6 +9,7 @@ import torch
 from lightning_fabric.plugins.environments.lightning import LightningEnvironment
 from pytorch_lightning import Callback, Trainer
 
+from shotcaller.errors import ShotcallerError
 from shotcaller.models.language_model import CausalLM
 from shotcaller.training.data import EpisodeData
 from shotcaller.training.module import FewShotLearner
@@ -47,6 +48,11 @@ def fit(
         torch.manual_seed(seed)
         try:
             trainer.fit(FewShotLearner(model.module, optim), datamodule=data)
+        except torch.OutOfMemoryError as error:
+            raise ShotcallerError(
+                "the device ran out of memory in training: "
+                "lower trainer.batch_size or prompt.window, or use a smaller model"
+            ) from error
         except SystemExit:
             # Lightning turns Ctrl-C and SIGTERM into an exit, the latter with code 0.
             signal.signal(signal.SIGINT, on_interrupt)

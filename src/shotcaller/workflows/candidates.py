@@ -8,6 +8,7 @@ from itertools import count
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.selection.records import Outcome, Request
+from shotcaller.tasks.names import suggestion
 from shotcaller.tracking import schema
 from shotcaller.tracking.query import require_one_dev_suite
 from shotcaller.tracking.records import LoggedRun
@@ -29,6 +30,7 @@ class SweptCandidates:
         self.jobs: dict[str, Job] = {}
         self._plans: dict[str, Plan] = {}
         self._add(jobs, [self._planner.training(job.settings) for job in jobs])
+        _check_metric(settings.selector.metric, next(iter(self._plans.values())))
         self.store = self._planner.store(settings)
         self.scores = self._logged_scores()
         self.launched: set[tuple[str, int]] = set()
@@ -48,10 +50,6 @@ class SweptCandidates:
                 yield Outcome(name, draw, None, str(error))
                 continue
             self.scores.runs[place] = run = self.store.run(run_id, metric)
-            if metric not in run.metrics:
-                raise ShotcallerError(
-                    f"runs do not log selector.metric={metric}: use {schema.FRESH_DEV}"
-                )
             yield outcome_of(run, name, draw, metric)
 
     def with_test_scores(self, name: str, run: LoggedRun) -> LoggedRun:
@@ -103,6 +101,16 @@ def seeds_of(scores: LoggedScores, draw: int, settings: RunSettings) -> tuple[in
         )
     seed_text, split_text = scores.draws[draw]
     return int(seed_text), int(split_text)
+
+
+def _check_metric(metric: str | None, plan: Plan) -> None:
+    tasks = {"dev": plan.suite.all_dev, "test": plan.suite.test}
+    known = [schema.metric_name(f"{split}/task", t.name) for split in tasks for t in tasks[split]]
+    known += schema.SUMMARY_METRICS
+    if metric and metric not in known:
+        raise ShotcallerError(
+            f"runs do not log selector.metric={metric}; {suggestion(metric, known)}"
+        )
 
 
 def _check_sweep(jobs: Sequence[Job]) -> None:

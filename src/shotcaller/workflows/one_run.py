@@ -5,9 +5,12 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+from shotcaller.errors import ShotcallerError
+from shotcaller.evaluation.episodes import shared_rows
 from shotcaller.results.records import SplitResult
 from shotcaller.tasks.training_data import TrainingSample
 from shotcaller.tracking import schema
+from shotcaller.tracking.records import LoggedRun
 from shotcaller.tracking.run_log import RunLog
 from shotcaller.workflows.planning import Plan, Planner
 from shotcaller.workflows.scoring import Scorer
@@ -21,7 +24,7 @@ def train(planner: Planner, plan: Plan, score_test: bool, parent: str | None = N
     sample = plan.training_data.sample(settings.split_seed) if plan.training_data else None
     config = settings.config("selector", "out")
     config["eval"]["score_test"] = score_test
-    store = planner.store(settings)
+    store, fault = planner.store(settings), None
     with (
         store.new_run(plan.run_name, "train", config, plan.tags, parent) as run,
         planner.weights(settings) as weights,
@@ -41,18 +44,26 @@ def train(planner: Planner, plan: Plan, score_test: bool, parent: str | None = N
             scorer = Scorer(plan, Path(scratch))
         scorer.describe(run)
         # The best of several Dev scores is flattered by luck; a new episode is not.
-        fresh = scorer.score("Fresh Dev", plan.dev_episodes(fresh=True))
-        _record_best(run, epoch, dev, fresh)
-        if score_test and plan.suite.test:
-            scorer.score_test(run)
+        episodes = plan.dev_episodes(fresh=True)
+        run.tags({schema.FRESH_OVERLAP: f"{shared_rows(plan.dev_episodes(), episodes):.3f}"})
+        _record_best(run, epoch, dev, scorer.score("Fresh Dev", episodes))
+        try:
+            if score_test and plan.suite.test:
+                scorer.score_test(run)
+        except ShotcallerError as error:
+            fault = error  # raised once the run is complete: a bad Test row must not cost it
+    if fault:
+        raise ShotcallerError(f"{fault} (run {run.id} is kept, without Test scores)") from fault
     return run.id
 
 
-def add_test_scores(planner: Planner, plan: Plan, run_id: str) -> None:
+def add_test_scores(planner: Planner, plan: Plan, run: LoggedRun) -> None:
     """Score a finished run of this plan on the Test tasks."""
     settings = plan.settings
-    with planner.weights(replace(settings, model=replace(settings.model, run=run_id))) as weights:
-        Scorer(plan, weights).score_test(planner.store(settings).reopen(run_id))
+    if run.has_checkpoint:
+        settings = replace(settings, model=replace(settings.model, run=run.id))
+    with planner.weights(settings) as weights:
+        Scorer(plan, weights).score_test(planner.store(settings).reopen(run.id))
 
 
 def _record(run: RunLog, sample: TrainingSample) -> None:

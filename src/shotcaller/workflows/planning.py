@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.evaluation.episodes import Episode, drawn_episodes, fixed_episodes
+from shotcaller.evaluation.episodes import Episode, check_demo_seeds, drawn_episodes, fixed_episodes
 from shotcaller.evaluation.settings import Split
 from shotcaller.models.files import locate_model, model_digest
 from shotcaller.models.settings import ModelSettings
@@ -28,6 +28,7 @@ class Plan:
     suite: Suite
     training_data: TrainingData | None
     name: str
+    weights: str
     fingerprint: str
     dev_suite: str
 
@@ -48,6 +49,7 @@ class Plan:
         return {
             schema.CANDIDATE: self.name,
             schema.FINGERPRINT: self.fingerprint,
+            schema.WEIGHTS: self.weights,
             schema.DEV_SUITE: self.dev_suite,
             **{f"shotcaller.{key}": value for key, value in sources.items()},
         }
@@ -101,27 +103,35 @@ class Planner:
     def _plan(
         self, settings: RunSettings, suite: Suite, data: TrainingData | None, dev_suite: str
     ) -> Plan:
+        check_demo_seeds(suite.test, settings.eval)
         if settings.model.run:
-            _refuse_trained_test_tasks(self.store(settings), settings.model.run, suite)
+            _refuse_seen_test_tasks(self.store(settings), settings.model.run, suite)
         with self.weights(settings) as folder:
             weights = model_digest(folder)
         fingerprint = identity.fingerprint(settings, weights, suite, data.digest if data else None)
         name = identity.candidate_name(settings, trained=data is not None)
-        return Plan(settings, suite, data, name, fingerprint, dev_suite)
+        return Plan(settings, suite, data, name, weights, fingerprint, dev_suite)
 
     @contextmanager
     def weights(self, settings: RunSettings) -> Iterator[Path]:
         """The folder of the model that a run starts from."""
-        model = settings.model
+        model, scored = settings.model, None
         while model.run:
             store = self.store(settings)
-            if _has_checkpoint(store, model.run):
-                with store.artifact(model.run, schema.CHECKPOINT_FOLDER) as folder:
+            run = store.run(model.run)
+            if run.has_checkpoint:
+                with store.artifact(run.id, schema.CHECKPOINT_FOLDER) as folder:
                     yield folder
                 return
-            started_from = store.config(model.run)["model"]
-            model = ModelSettings(**started_from)
-        yield locate_model(model.name, model.revision)
+            # An untuned run keeps no weights, only the name that it found them under.
+            model, scored = ModelSettings(**store.config(run.id)["model"]), run.tags[schema.WEIGHTS]
+        folder = locate_model(model.name, model.revision)
+        if scored and model_digest(folder) != scored:
+            raise ShotcallerError(
+                f"{model.name} has changed since model.run={settings.model.run} scored it: "
+                "give the earlier model as model.name or model.revision instead"
+            )
+        yield folder
 
     def _suite(self, settings: RunSettings, splits: tuple[Split, ...]) -> Suite:
         key = repr((settings.suite, splits))
@@ -132,16 +142,13 @@ class Planner:
         return self._suites[key]
 
 
-def _has_checkpoint(store: Store, run_id: str) -> bool:
-    return store.run(run_id).metrics.get(schema.BEST_EPOCH, 0) > 0
-
-
-def _refuse_trained_test_tasks(store: Store, run_id: str, suite: Suite) -> None:
+def _refuse_seen_test_tasks(store: Store, run_id: str, suite: Suite) -> None:
     ancestor: str | None = run_id
     while ancestor:
-        trained = store.training_tasks(ancestor) if _has_checkpoint(store, ancestor) else ()
-        if seen := [task.name for task in suite.test if task.name in trained]:
+        used = store.tasks_used(ancestor) if store.run(ancestor).has_checkpoint else ()
+        if seen := [task.name for task in suite.test if task.name in used]:
             raise ShotcallerError(
-                f"model.run={run_id} was trained on {listing(seen)}: take that out of suite.test"
+                f"model.run={run_id} was trained or chosen on {listing(seen)}: "
+                "take that out of suite.test"
             )
         ancestor = store.config(ancestor)["model"]["run"]

@@ -28,5 +28,5 @@ def with_test_scores(planner: Planner, plan: Plan, run: LoggedRun) -> LoggedRun:
         return run
     from shotcaller.workflows.one_run import add_test_scores  # noqa: PLC0415
 
-    add_test_scores(planner, plan, run.id)
+    add_test_scores(planner, plan, run)
     return planner.store(plan.settings).run(run.id)

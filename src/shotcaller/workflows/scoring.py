@@ -9,6 +9,7 @@ from shotcaller.evaluation.evaluator import Evaluator
 from shotcaller.models.loading import load_model
 from shotcaller.reporting.progress import progress
 from shotcaller.results.records import SplitResult
+from shotcaller.tracking import schema
 from shotcaller.tracking.run_log import RunLog
 from shotcaller.workflows.planning import Plan
 
@@ -35,7 +36,7 @@ class Scorer:
         run.tags(
             {
                 "shotcaller.device": str(self.model.module.device),
-                "shotcaller.precision": "bf16" if self.model.bf16 else "float32",
+                schema.PRECISION: "bf16" if self.model.bf16 else "float32",
                 "shotcaller.shared_prefix": str(self.model.shares_prefix).lower(),
             }
         )

@@ -12,19 +12,21 @@ from shotcaller.reporting.scores import points
 from shotcaller.reporting.verdict import describe_verdict, print_verdict
 from shotcaller.selection.driver import run_selection
 from shotcaller.selection.records import SelectionInterrupted, StopReason, Verdict
+from shotcaller.tasks.names import listing
 from shotcaller.tracking import schema
 from shotcaller.tracking.query import read_scores
-from shotcaller.tracking.records import LoggedRun
 from shotcaller.tracking.run_log import RunLog
 from shotcaller.tracking.scores import OUR_DRAW, LoggedScores
 from shotcaller.tracking.settings import without_credentials
 from shotcaller.tracking.store import Store
 from shotcaller.workflows.candidates import SweptCandidates, seeds_of
+from shotcaller.workflows.caveats import caveats
 from shotcaller.workflows.output import write_result
 from shotcaller.workflows.settings import Job, RunSettings
 
 log = logging.getLogger(__name__)
 
+_FOR_RUNS = ("model", "train_data", "suite", "prompt", "optim", "trainer")
 _NOT_FOR_TRAIN = ("selector", "seed=", "split_seed=", "out=", "eval.score_test=")
 
 
@@ -34,6 +36,7 @@ def run_jobs(jobs: Sequence[Job]) -> None:
     if swept:
         store, scores = swept.store, swept.scores
     else:
+        _warn_of_unused(jobs[0].overrides)
         split_seed = settings.split_seed if selector.fixed_split else None
         scores = read_scores(settings.tracking, selector, split_seed)
         store = Store(settings.tracking)
@@ -58,12 +61,20 @@ def run_jobs(jobs: Sequence[Job]) -> None:
     write_result(settings.out, result)
 
 
+def _warn_of_unused(overrides: Sequence[str]) -> None:
+    if unused := [text.partition("=")[0] for text in overrides if text.startswith(_FOR_RUNS)]:
+        log.warning(
+            "Nothing is swept, so the candidates are all those in the experiment, whatever %s "
+            "says. selector.filter narrows them.",
+            listing(unused),
+        )
+
+
 def _summary(
     verdict: Verdict, scores: LoggedScores, swept: SweptCandidates | None, settings: RunSettings
 ) -> dict[str, Any]:
     places = [(outcome.candidate, outcome.draw) for outcome in verdict.outcomes]
     launched = swept.launched if swept else set()
-    used = [scores.runs[place] for place in places if place in scores.runs]
     return {
         "best": verdict.best,
         "confidence": verdict.confidence,
@@ -73,7 +84,7 @@ def _summary(
         "runs_launched": len(launched),
         "runs_reused": sum(place not in launched for place in places),
         "runs_left_out": dict(scores.left_out),
-        "caveats": _caveats(used, scores, settings),
+        "caveats": caveats(verdict.outcomes, scores, settings.selector),
         "candidates": [asdict(standing) for standing in verdict.candidates],
         "runs": [
             {**asdict(outcome), "run_id": scores.runs[place].id if place in scores.runs else None}
@@ -84,24 +95,6 @@ def _summary(
             for request in verdict.next_requests
         ],
     }
-
-
-def _caveats(used: Sequence[LoggedRun], scores: LoggedScores, settings: RunSettings) -> list[str]:
-    caveats = []
-    if scores.pair_by == OUR_DRAW and not settings.selector.fixed_split:
-        draws = {(run.params["seed"], run.params["split_seed"]) for run in used}
-        splits = {split for _, split in draws}
-        if len(splits) < len(draws):
-            caveats.append(
-                f"The {len(draws)} draws have only {len(splits)} split_seed"
-                f"{'s' if len(splits) > 1 else ''} between them, so the confidence holds for "
-                "those, and overstates what is known of other splits."
-            )
-    if scores.metric == schema.BEST_DEV:
-        caveats.append(f"{schema.BEST_DEV} is a best of several epochs, which flatters training.")
-    if settings.selector.allow_test_metric:
-        caveats.append("A Test metric that was selected on is no longer a fair result.")
-    return caveats
 
 
 def _next_run(

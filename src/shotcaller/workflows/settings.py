@@ -43,5 +43,5 @@ class Job:
     """One point of a sweep."""
 
     settings: RunSettings
-    overrides: tuple[str, ...]  # every override that gives these settings
+    overrides: tuple[str, ...]  # the command's arguments that give these settings
     swept: tuple[str, ...]  # those of them that tell this job from the others
