@@ -1,6 +1,6 @@
 """How often `paired` is wrong at p = 0.05, on made-up scores whose truth is known.
 
-    python benchmarks/selection_errors.py [--effort 1] [--only TEXT]
+    python benchmarks/selection_errors.py [--effort 1] [--only TEXT] [--sizes 2 3]
 
 Prints a Markdown table. Each cell is the share of wrong choices, whatever the stop reason, and
 the mean number of runs. Gaps are in noise deviations: the root mean square of the two candidates'.
@@ -16,7 +16,7 @@ from shotcaller.selection.settings import SelectorSettings
 from shotcaller.selection.simulation import simulate, summarise
 from shotcaller.selection.worlds import World
 
-REPEATS = {2: 1000, 3: 600, 8: 300, 20: 150}  # by the number of candidates
+SIZES = (2, 3, 8, 20)
 
 
 def gaussian(rng, shape):
@@ -43,7 +43,7 @@ class Scenario:
     shape: Callable = gaussian
     all_close: bool = False
     pass_or_fail: bool = False
-    effort: float = 1
+    repeats: tuple[int, ...] = (1000, 600, 300, 100)  # for each size
 
     def worlds(self, count):
         noise = np.array([*self.noise, *[1] * (count - 2)], dtype=float)[:, None]
@@ -69,16 +69,16 @@ class Scenario:
 SCENARIOS = [
     Scenario("No split effect", luck=0),
     Scenario("Strong split effect (3 deviations)", luck=3),
-    Scenario("The best is 3 times as noisy", noise=(3, 1)),
+    Scenario("The best is 3 times as noisy", noise=(3, 1), repeats=(1000, 600, 300, 400)),
     Scenario("A rival is 3 times as noisy", noise=(1, 3)),
     Scenario("A rival is constant", noise=(1, 0), luck=0),
     Scenario("Heavy tails (t, 3 degrees)", shape=heavy_tailed),
     Scenario("One run in ten collapses", shape=collapsing),
     Scenario("Scores are 0 or 1", pass_or_fail=True),
-    Scenario("Every rival is close", all_close=True, effort=0.1),
+    Scenario("Every rival is close", all_close=True, repeats=(1000, 600, 100, 30)),
     Scenario("Gap of 1", gap=1),
-    Scenario("Gap of 0.25", gap=0.25, effort=0.25),
-    Scenario("Gap of 0.1", gap=0.1, effort=0.1),
+    Scenario("Gap of 0.25", gap=0.25, repeats=(250, 150, 75, 0)),
+    Scenario("Gap of 0.1", gap=0.1, repeats=(100, 60, 0, 0)),
 ]
 
 
@@ -86,7 +86,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--effort", type=float, default=1, help="multiplies the repeats")
     parser.add_argument("--only", default="", help="a part of the scenario's name")
-    parser.add_argument("--sizes", type=int, nargs="+", choices=REPEATS, default=list(REPEATS))
+    parser.add_argument("--sizes", type=int, nargs="+", choices=SIZES, default=SIZES)
     arguments = parser.parse_args()
     print("| Scenario |", " | ".join(f"{count} candidates" for count in arguments.sizes), "|")
     print("|---" * (len(arguments.sizes) + 1) + "|")
@@ -95,7 +95,10 @@ def main():
             continue
         cells = []
         for count in arguments.sizes:
-            repeats = max(round(REPEATS[count] * scenario.effort * arguments.effort), 1)
+            repeats = round(scenario.repeats[SIZES.index(count)] * arguments.effort)
+            if not repeats:
+                cells.append("not run")
+                continue
             trials = list(simulate(scenario.worlds(count), SelectorSettings(seed=seed), repeats))
             wrong = sum(not trial.correct for trial in trials)
             cells.append(

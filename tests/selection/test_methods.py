@@ -162,3 +162,12 @@ def test_kn_drops_a_failed_draw_for_everybody():
     scores[0, 2] = scores[1, 10] = np.nan
     verdict = select(scores, "kn", tolerance=0.5)
     assert (int(verdict.best), runs(verdict)) == (best, [n + 2 for n in used])
+
+
+@pytest.mark.parametrize("size", [1e3, 1e30])
+def test_a_diverged_loss_does_not_drown_the_others(size):
+    rng = np.random.default_rng(0)
+    losses = rng.normal([[2.0], [2.05], [size]], [[0.01], [0.01], [size / 5]], (3, 40))
+    verdict = select(losses, maximize=False, max_runs=40)
+    assert (verdict.best, verdict.stop_reason) == ("0", "confident")
+    assert verdict.runs <= 12

@@ -111,7 +111,8 @@ class Posterior:
         top = self.mean.max(axis=-1, keepdims=True)
         unit = (np.abs(self.mean) + self.scale).max(axis=-1, keepdims=True) + _TINY
         # Summing in another order moves a mean by about 1e-16 of its size, which is no evidence.
-        return (self.mean - top) / unit, np.maximum(self.scale / unit, 1e-13)
+        rounding = 1e-13 * (np.maximum(np.abs(self.mean), np.abs(top)) / unit) + 1e-150
+        return (self.mean - top) / unit, np.maximum(self.scale / unit, rounding)
 
     @property
     def _leader_scale(self) -> Floats:

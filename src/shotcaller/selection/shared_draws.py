@@ -15,6 +15,8 @@ from shotcaller.selection.posterior import Posterior, highest
 # that looks small, or into one that looks like none at all.
 POOLED_WEIGHT = 2.0
 POOLED_WEIGHT_IF_CONSTANT = 6.0
+# Scores that scatter this many times as widely as the two leaders' are judged on their own.
+WILD = 30.0
 _ROUNDING = 1e-12
 _LEAST_SHARE = 1e-8  # of the total variance, for noise and for luck: keeps the fit well posed
 
@@ -40,8 +42,14 @@ def fit_shared_draws(scores: Floats) -> SharedDrawsFit:
     centred = (values - mean[..., None]) * seen
     spread = np.abs(centred).max(axis=-1)
     varies = spread > _ROUNDING * np.abs(mean)
+    # Neither constant nor wild scores say anything about the draws. Pooled, the former would hide
+    # the others' noise, and the latter, such as a diverged loss, would drown their differences.
+    contenders = _top_two(np.where(varies, mean, -np.inf))
+    wild = varies & (spread > WILD * (spread * contenders).max(axis=-1, keepdims=True))
+    own_noise = np.zeros_like(mean)
+    own_noise[wild] = np.hypot.reduce(centred[wild], axis=-1) / np.sqrt(count[wild] - 1)
+    varies &= ~wild
     unit = (spread * varies).max(axis=-1, keepdims=True)
-    # Constant scores say nothing about the draws, and pooling them would hide the others' noise.
     fitted = varies | (count == 1) | (unit == 0)
     present = (seen & fitted[..., None]).astype(float)
     centred *= (varies / np.where(unit > 0, unit, 1.0))[..., None]
@@ -50,11 +58,16 @@ def fit_shared_draws(scores: Floats) -> SharedDrawsFit:
     # Coarse scores can repeat by chance, so a constant earns its certainty run by run.
     typical = _total(noise * fitted) / _total(fitted) + luck
     certainty = ~fitted * count * (1 + (count - 1) / POOLED_WEIGHT_IF_CONSTANT) / typical
+    certainty[wild] = 1e-6
     shift, covariance, _ = _least_squares(centred, present / noise[..., None], luck, certainty)
     mean += unit * shift
     scale = unit * np.sqrt(_as_independent(covariance, highest(mean)))
-    posterior = Posterior(mean, scale, np.broadcast_to(freedom, mean.shape))
-    return SharedDrawsFit(posterior, unit * fitted * np.sqrt(noise), unit * fitted * np.sqrt(luck))
+    scale = np.where(wild, own_noise / np.sqrt(count), scale)
+    return SharedDrawsFit(
+        Posterior(mean, scale, np.where(wild, count - 1, freedom)),
+        noise=np.where(wild, own_noise, unit * fitted * np.sqrt(noise)),
+        luck=unit * fitted * np.sqrt(luck),
+    )
 
 
 def _variances(centred: Floats, present: Floats, fitted: Mask) -> tuple[Floats, Floats, Floats]:
@@ -111,11 +124,15 @@ def _as_independent(covariance: Floats, leader: Mask) -> Floats:
         return np.broadcast_to(_total(to_leader) / 2, own.shape)
     # The leader's part is what its differences from its two best-known rivals have in common.
     to_rivals = np.where(leader, np.inf, to_leader)
-    first = highest(-to_rivals)
-    second = highest(np.where(first, -np.inf, -to_rivals))
-    common = _total(to_leader * (first | second) - _times(between, first) * second) / 2
-    common = np.minimum(np.maximum(common, 0), _total(to_leader * first))
+    two = _top_two(-to_rivals)
+    common = _total((to_leader - _times(between, two) / 2) * two) / 2
+    common = np.minimum(np.maximum(common, 0), to_rivals.min(axis=-1, keepdims=True))
     return np.where(leader, common, to_leader - common)
+
+
+def _top_two(values: Floats) -> Mask:
+    first = highest(values)
+    return first | highest(np.where(first, -np.inf, values))
 
 
 def _total(per_candidate: Floats | Mask) -> Floats:
