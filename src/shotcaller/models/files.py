@@ -13,8 +13,9 @@ from shotcaller.errors import ShotcallerError
 
 log = logging.getLogger(__name__)
 
+_SMALL_FILES = ["*.json", "*.model", "*.tiktoken", "merges.txt", "vocab.txt"]
 # Weights in safetensors only: the older formats are pickles, which can run code.
-_MODEL_FILES = ["*.safetensors", "*.json", "*.model", "*.tiktoken", "merges.txt", "vocab.txt"]
+_MODEL_FILES = [*_SMALL_FILES, "*.safetensors"]
 _OTHER_FILES = ["*/*", "consolidated*", "result.json", "trainer_state.json"]
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 
@@ -22,30 +23,35 @@ _SHA256 = re.compile(r"[0-9a-f]{64}")
 @cache
 def locate_model(name: str, revision: str | None = None) -> Path:
     """The folder that holds the model, downloading it first if `name` is a Hub id."""
-    folder = Path(name).expanduser()
-    if not folder.is_dir():
-        try:
-            if not try_to_load_from_cache(name, "config.json", revision=revision):
-                log.info("Downloading %s from the Hub.", name)
-            folder = Path(
-                snapshot_download(
-                    name,
-                    revision=revision,
-                    allow_patterns=_MODEL_FILES,
-                    ignore_patterns=_OTHER_FILES,
-                )
-            )
-        except Exception as error:  # the client raises its own, its transport's and OS errors
-            raise ShotcallerError(
-                f"model.name={name} is not a folder, and the Hub did not supply it "
-                f"({type(error).__name__}): check the name, the connection and `hf auth login`"
-            ) from error
+    folder = _fetch(name, revision, _MODEL_FILES)
     if not (folder / "config.json").is_file() or not any(folder.glob("*.safetensors")):
         raise ShotcallerError(
             f"model.name={name} lacks config.json or *.safetensors weights: "
             "save the model with save_pretrained() and name that folder"
         )
-    return folder.resolve()
+    return folder
+
+
+def locate_tokenizer(name: str, revision: str | None = None) -> Path:
+    """Likewise, but without downloading the weights."""
+    return _fetch(name, revision, _SMALL_FILES)
+
+
+def _fetch(name: str, revision: str | None, patterns: list[str]) -> Path:
+    if (folder := Path(name).expanduser()).is_dir():
+        return folder.resolve()
+    try:
+        if not try_to_load_from_cache(name, "config.json", revision=revision):
+            log.info("Downloading %s from the Hub.", name)
+        snapshot = snapshot_download(
+            name, revision=revision, allow_patterns=patterns, ignore_patterns=_OTHER_FILES
+        )
+    except Exception as error:  # the client raises its own, its transport's and OS errors
+        raise ShotcallerError(
+            f"model.name={name} is not a folder, and the Hub did not supply it "
+            f"({type(error).__name__}): check the name, the connection and `hf auth login`"
+        ) from error
+    return Path(snapshot).resolve()
 
 
 @cache

@@ -5,7 +5,7 @@ from pathlib import Path
 from transformers import AutoTokenizer, PreTrainedTokenizerBase
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.models.files import locate_model
+from shotcaller.models.files import locate_tokenizer
 from shotcaller.prompts import Tokens
 
 
@@ -34,7 +34,7 @@ class HubTokenizer:
 
 def load_tokenizer(name: str, revision: str | None = None) -> HubTokenizer:
     """The tokenizer of a Hub model or of a model folder."""
-    folder = locate_model(name, revision)
+    folder = locate_tokenizer(name, revision)
     try:
         tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
         # Given only config.json, transformers builds a tokenizer that knows no words.
