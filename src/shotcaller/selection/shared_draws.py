@@ -127,7 +127,8 @@ def _as_independent(covariance: Floats, leader: Mask) -> Floats:
     two = _top_two(-to_rivals)
     common = _total((to_leader - _times(between, two) / 2) * two) / 2
     common = np.minimum(np.maximum(common, 0), to_rivals.min(axis=-1, keepdims=True))
-    return np.where(leader, common, to_leader - common)
+    variance: Floats = np.where(leader, common, to_leader - common)
+    return variance
 
 
 def _top_two(values: Floats) -> Mask:
