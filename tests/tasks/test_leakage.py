@@ -138,3 +138,18 @@ def test_the_papers_own_splits_pass_with_warnings(real_data):
 def test_the_starter_data_is_clean():
     data = open_training_data(TrainDataSettings(), load_suite(SuiteSettings()))
     assert data.sample(0).warnings == ()
+
+
+def test_a_question_that_the_test_task_asks_twice_is_still_a_leak():
+    test = [Example(LONG.input, "sad", ("sad", "glad")), Example(LONG.input, "no", ("yes", "no"))]
+    copy = Example(LONG.input, "Sad", ("Glad", "Sad"))
+    with pytest.raises(ShotcallerError, match="in 1 row"):
+        screened([copy, *filler("a")], test=test + filler("b"))
+
+
+def test_a_test_task_scattered_over_many_training_tasks_stops_the_run():
+    screen = LeakScreen([], [task("exam", SHORT[:40])], drop=False)
+    tasks = [TrainTask(f"t{index}", [row, *filler("a", 9)]) for index, row in enumerate(SHORT[:10])]
+    assert [screen.clean_rows(stray) for stray in tasks[:9]] == [t.rows for t in tasks[:9]]
+    with pytest.raises(ShotcallerError, match="t9 and others repeat the Test task exam in 10 rows"):
+        screen.clean_rows(tasks[9])

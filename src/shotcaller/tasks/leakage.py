@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,6 +15,8 @@ from shotcaller.tasks.records import EvalTask, Example, TrainTask
 # do not; nor several short rows that make up this share of the smaller task.
 LONG_TEXT = 32
 MANY_ROWS, LARGE_SHARE = 3, 0.05
+# Nor do all the training tasks together hold this share of a Test task.
+SCATTERED_SHARE = 0.25
 
 _SAME_SOURCE_PAIRS = {
     frozenset((train, test))
@@ -28,6 +30,10 @@ def comparable(text: str) -> bytes:
     """The text without regard to case, spacing or Unicode form."""
     folded = unicodedata.normalize("NFKC", text).casefold()
     return "".join(folded.split()).encode("utf-8", "surrogatepass")
+
+
+def _comparable_options(options: Iterable[str]) -> bytes:
+    return b"|".join(sorted(set(map(comparable, options))))
 
 
 class _Match(NamedTuple):
@@ -45,19 +51,26 @@ class _RowIndex:
     def __init__(self, tasks: Mapping[str, Sequence[Example]]) -> None:
         self._answers: dict[bytes, dict[str, set[bytes]]] = defaultdict(dict)
         # An input that comes with different options is an instruction; the options tell rows apart.
-        self._instructions: set[tuple[str, bytes]] = set()
+        self._instructions: dict[tuple[str, bytes], set[bytes]] = {}
         for name, rows in tasks.items():
-            options: dict[bytes, frozenset[str]] = {}
+            options: dict[bytes, set[frozenset[str]]] = defaultdict(set)
             for row in rows:
                 text = comparable(row.input)
                 self._answers[text].setdefault(name, set()).update(map(comparable, row.answers))
-                if options.setdefault(text, frozenset(row.options)) != frozenset(row.options):
-                    self._instructions.add((name, text))
+                options[text].add(frozenset(row.options))
+            for text, sets in options.items():
+                if len(sets) > 1 and len(distinct := set(map(_comparable_options, sets))) > 1:
+                    self._instructions[name, text] = distinct
 
-    def matches(self, task: str, text: bytes, output: str) -> Iterator[_Match]:
+    def matches(self, task: str, text: bytes, row: Example) -> Iterator[_Match]:
         for name, answers in self._answers.get(text, {}).items():
             instruction = (name, text) in self._instructions
-            if (answer := comparable(output)) in answers:
+            options = _comparable_options(row.options) if instruction else b""
+            if options and options in self._instructions[name, text]:
+                # The same question. A short one, as ever, needs the same answer too.
+                if len(text + options) >= LONG_TEXT or comparable(row.output) in answers:
+                    yield _Match(name, text + options)
+            elif (answer := comparable(row.output)) in answers:
                 yield _Match(name, answer if instruction else text + answer)
             elif not instruction and (len(text) >= LONG_TEXT or (text and name == task)):
                 yield _Match(name, text)
@@ -70,6 +83,7 @@ class _Overlap:
     train: str
     test: str
     positions: tuple[int, ...]
+    texts: frozenset[bytes]
     example: str
     stray: bool
 
@@ -86,6 +100,7 @@ class LeakScreen:
         self._dev_tasks = dev
         self._drop = drop
         self._overlaps: list[_Overlap] = []
+        self._strays: dict[str, set[bytes]] = defaultdict(set)
         self._dev_rows: Counter[str] = Counter()
 
     def clean_rows(self, task: TrainTask) -> list[Example]:
@@ -94,7 +109,7 @@ class LeakScreen:
         dropped = {
             position
             for position, (row, text) in enumerate(zip(task.rows, texts, strict=True))
-            if any(self._dev.matches(task.name, text, row.output))
+            if any(self._dev.matches(task.name, text, row))
         }
         if dropped:
             self._dev_rows[task.name] += len(dropped)
@@ -102,12 +117,8 @@ class LeakScreen:
             self._overlaps.append(overlap)
             if self._drop:
                 dropped.update(overlap.positions)
-            elif not overlap.stray and not _same_source(overlap):
-                raise ShotcallerError(
-                    f"The training task {task.name} repeats the Test task {overlap.test} in "
-                    f"{_rows(len(overlap.positions))}, such as {overlap.example!r}; remove them, "
-                    "or set train_data.on_leak=drop."
-                )
+            elif not _same_source(overlap):
+                self._refuse_unless_chance(overlap)
         return [row for position, row in enumerate(task.rows) if position not in dropped]
 
     def warnings(self, trained: Collection[str]) -> Iterator[str]:
@@ -134,10 +145,24 @@ class LeakScreen:
                 if train and test:
                     yield _same_source_warning(train, test, kept)
 
+    def _refuse_unless_chance(self, overlap: _Overlap) -> None:
+        strays = self._strays[overlap.test]
+        strays |= overlap.texts
+        if not overlap.stray:
+            who, count = f"task {overlap.train} repeats", len(overlap.positions)
+        elif len(strays) >= max(MANY_ROWS, SCATTERED_SHARE * self._test_sizes[overlap.test]):
+            who, count = f"task {overlap.train} and others repeat", len(strays)
+        else:
+            return
+        raise ShotcallerError(
+            f"The training {who} the Test task {overlap.test} in {_rows(count)}, such as "
+            f"{overlap.example!r}; remove them, or set train_data.on_leak=drop."
+        )
+
     def _test_overlaps(self, task: TrainTask, texts: Sequence[bytes]) -> list[_Overlap]:
         found: dict[str, list[tuple[int, _Match]]] = defaultdict(list)
         for position, (row, text) in enumerate(zip(task.rows, texts, strict=True)):
-            for match in self._test.matches(task.name, text, row.output):
+            for match in self._test.matches(task.name, text, row):
                 found[match.task].append((position, match))
         return [self._overlap(task, test, matches) for test, matches in found.items()]
 
@@ -151,15 +176,16 @@ class LeakScreen:
     def _overlap(
         self, task: TrainTask, test: str, matches: Sequence[tuple[int, _Match]]
     ) -> _Overlap:
-        distinct = len({match.text for _, match in matches})
+        texts = frozenset(match.text for _, match in matches)
         smaller = min(len(task.rows), self._test_sizes[test])
-        many = distinct >= min(max(MANY_ROWS, LARGE_SHARE * smaller), max(smaller, 2))
+        many = len(texts) >= min(max(MANY_ROWS, LARGE_SHARE * smaller), max(smaller, 2))
         position, longest = max(matches, key=lambda found: len(found[1].text))
         row = task.rows[position]
         return _Overlap(
             task.name,
             test,
             tuple(position for position, _ in matches),
+            texts,
             example=" ".join((row.input.strip() or row.output).split())[:60],
             stray=not (many or longest.long),
         )
