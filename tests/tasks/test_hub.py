@@ -104,3 +104,14 @@ def test_an_unpredictable_subset_is_fetched_without_its_script(hub):
     assert data.sample(0).tasks[0].rows[0].options == ("Help",)
     assert data.provenance == {"hub": f"MicPie/unpredictable_w3-org@{commit}"}
     assert hub.downloads == ["data/x.jsonl"]
+
+
+def test_a_long_download_reports_its_progress(hub, monkeypatch, caplog):
+    hub.publish("lab/big", {"small.jsonl": b"x", "big.jsonl": bytes(3_000_000)})
+    dataset = open_hub_dataset("lab/big")
+    caplog.set_level("INFO", "shotcaller")
+    dataset.fetch("small.jsonl")
+    assert "Downloading" not in caplog.text
+    monkeypatch.setattr(client, "_REPORT_SECONDS", 0)
+    dataset.fetch("big.jsonl")
+    assert "big.jsonl: 3 of 3 MB." in caplog.text

@@ -2,21 +2,26 @@
 
 import json
 import logging
+import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import huggingface_hub
+from huggingface_hub.utils.tqdm import tqdm
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.cache import cache_folder, written_whole
 from shotcaller.tasks.digest import digest
+from shotcaller.tasks.files.settings import MEGABYTE
 
 logger = logging.getLogger(__name__)
 
 _TIMEOUT_SECONDS = 5.0
 _PARALLEL_DOWNLOADS = 8
+_REPORT_SECONDS = 10.0
 _REFUSED = (401, 403, 404)
 
 
@@ -60,6 +65,7 @@ class HubDataset:
                     revision=self.commit,
                     etag_timeout=_TIMEOUT_SECONDS,
                     local_files_only=not self.online,
+                    tqdm_class=_LoggedProgress,
                 )
             )
         # The client lets through the errors of whichever HTTP and storage libraries it uses.
@@ -104,6 +110,29 @@ def open_hub_dataset(
         with written_whole(listing.with_stem(digest(repo_id, name))) as scratch:
             scratch.write_text(json.dumps([commit, files]), "utf-8")
     return HubDataset(repo_id, commit, tuple(files), remedy)
+
+
+class _LoggedProgress(tqdm):
+    """In place of the client's bar, a line now and then, which a sweep's log shows too."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options | {"disable": True})
+        self._file = options.get("desc", "").removesuffix(": reconstructing file")
+        self._reported = time.monotonic()
+
+    def update(self, n: float = 1) -> None:
+        self.n += n
+        if time.monotonic() - self._reported >= _REPORT_SECONDS:
+            self._reported = time.monotonic()
+            total = f" of {self.total / MEGABYTE:,.0f}" if self.total else ""
+            logger.info("Downloading %s: %s MB.", self._file, f"{self.n / MEGABYTE:,.0f}{total}")
+
+    # Given these two, the client reports a file in Xet storage once, not as two transfers.
+    def update_transfer(self, n: float) -> None:
+        self.update(0)
+
+    def set_transfer_postfix_str(self, *_: Any, **__: Any) -> None:
+        pass
 
 
 def _gist(error: Exception) -> str:
