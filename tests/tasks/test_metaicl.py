@@ -119,3 +119,20 @@ def test_real_files_are_read_as_they_are(real_data, name):
     assert sorted(map(repr, task.pool)) == sorted(
         {repr(row) for rows in task.published.values() for row in rows}
     )
+
+
+@pytest.mark.parametrize("text", ["хорошо".encode("cp1251"), "déjà été".encode() + b"\xff"])
+def test_another_encoding_is_not_taken_for_windows_1252(tmp_path, text):
+    (tmp_path / "a.jsonl").write_bytes(CLEAN.encode() + b'{"input": "%s", "output": "x"}' % text)
+    with pytest.raises(ShotcallerError, match="line 3: damaged, or in another encoding"):
+        read_rows(tmp_path / "a.jsonl")
+
+
+def test_task_files_outside_the_layout_are_named(folder, caplog):
+    root = folder.add("a")
+    folder.write("a", "16_100_dev", folder.rows("a", "dev", 2))
+    assert MetaiclData.among_files(root).eval_names == ["a"]
+    assert not caplog.text
+    (root / "mine.csv").write_text("input,output\na,b\n")
+    MetaiclData.among_files(root)
+    assert "outside MetaICL's layout: mine.csv." in caplog.text

@@ -1,19 +1,18 @@
 """Stream rows in the published format: JSON Lines with `input`, `output` and `options`."""
 
 import json
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.tasks.files.text import SURROGATE, as_windows_1252, whole_characters
 from shotcaller.tasks.records import Example
 
 MAX_LINE_CHARACTERS = 16_000_000
 
 # Numbers keep their spelling: 1.10 is not 1.1.
 _decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str).decode
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Line(NamedTuple):
@@ -28,7 +27,7 @@ def read_lines(path: Path) -> Iterator[Line]:
     """Every row of a file, in constant memory. A bad line is an error that names it."""
     for number, text in _numbered_text(path):
         try:
-            fields = _fields(text)
+            fields = _fields(text if text.isascii() else _decoded(text))
             row = _example(fields)
         except (ValueError, RecursionError) as error:
             raise ShotcallerError(f"{path}, line {number}: {error}.") from error
@@ -42,18 +41,20 @@ def _numbered_text(path: Path) -> Iterator[tuple[int, str]]:
         with path.open(encoding=encoding, errors="surrogateescape") as file:
             lines = iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), "")
             for number, line in enumerate(lines, 1):
-                if not line.isascii():
-                    line = _as_windows_text_unless_utf8(line).removeprefix("\ufeff")
+                line = line.removeprefix("\ufeff")
                 if line and not line.isspace():
                     yield number, line
     except (OSError, UnicodeError) as error:
         raise ShotcallerError(f"Cannot read {path} ({error}).") from error
 
 
-def _as_windows_text_unless_utf8(line: str) -> str:
-    if not _SURROGATE.search(line):
+def _decoded(line: str) -> str:
+    """Bytes that are not UTF-8 arrive as surrogates."""
+    if not SURROGATE.search(line):
         return line
-    return line.encode("utf-8", "surrogateescape").decode("cp1252", "replace")
+    if (text := as_windows_1252(line.encode("utf-8", "surrogateescape"))) is None:
+        raise ValueError("damaged, or in another encoding; save the file again as UTF-8")
+    return text
 
 
 def _fields(text: str) -> dict[str, Any]:
@@ -95,8 +96,7 @@ def _option(value: object) -> str:
 
 def _text(value: object, key: str) -> str:
     if isinstance(value, str):
-        # Half an emoji, common in web text, can be neither stored nor tokenised.
-        return value if value.isascii() else _SURROGATE.sub("\ufffd", value)
+        return whole_characters(value)
     if isinstance(value, bool):
         return json.dumps(value)
     raise ValueError(f'"{key}" is {"missing" if value is None else "not text"}; give it a string')

@@ -14,8 +14,10 @@ from pathlib import Path
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.catalogue import DEMONSTRATION_SEEDS, KINDS
+from shotcaller.tasks.files.origins import list_folder
 from shotcaller.tasks.hub import HubDataset, open_hub_dataset
 from shotcaller.tasks.jsonl import read_lines
+from shotcaller.tasks.names import listing
 from shotcaller.tasks.records import DEFAULT_METRICS, EvalTask, Example, Kind
 
 logger = logging.getLogger(__name__)
@@ -53,6 +55,20 @@ class MetaiclData:
             if any(map(_FILE.fullmatch, files)):
                 return cls(root, files)
         return cls(root, {})
+
+    @classmethod
+    def among_files(cls, path: Path) -> "MetaiclData | None":
+        """The user's folder, if it has this layout. Task files outside it are then named."""
+        data = cls.in_folder(path) if path.is_dir() else None
+        if data is None or not data.has_tasks:
+            return None
+        tasks = {*data.eval_names, *data.train_names}
+        files = (file for file in list_folder(path) if file.absolute().parent.name not in tasks)
+        if others := [str(file.relative_to(path)) for file in files]:
+            logger.warning(
+                "%s: not read, being outside MetaICL's layout: %s.", path, listing(others)
+            )
+        return data
 
     @classmethod
     def open(cls, root: Path | None, revision: str, key: str) -> "MetaiclData":

@@ -81,7 +81,7 @@ def run(settings: Settings) -> dict[str, Any]:
 
 def _read(path: Path, settings: Settings) -> tuple[dict[str, FileTask], dict[str, EvalTask]]:
     """Each task's rows, and the task as it would be scored."""
-    if path.is_dir() and (data := MetaiclData.in_folder(path)).has_tasks:
+    if data := MetaiclData.among_files(path):
         found = list(_published(data))
     else:
         found = [(task, task.for_evaluation()[0]) for task in read_tasks(path, settings)]

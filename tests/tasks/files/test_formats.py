@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.files import FileSettings, read_train_tasks
 from shotcaller.tasks.files.grids import read_grids
 from shotcaller.tasks.files.writing import write_tasks
@@ -275,3 +276,13 @@ def test_published_files_are_read_exactly(real_data):
         assert sorted((name, r.input, r.output, list(r.options)) for name, r in rows) == sorted(
             (row["task"], row["input"], row["output"], row["options"]) for row in expected
         )
+
+
+def test_rows_above_a_misplaced_header_are_counted_in_a_warning(read, caplog):
+    assert read("a.csv", "a,1\nb,2\ninput,output\nz,3\n") == [Example("z", "3")]
+    assert "line 1 is above the header, so it is not read (rows like this: 2)" in caplog.text
+
+
+def test_a_label_without_a_word_is_refused():
+    with pytest.raises(ShotcallerError, match="no word for '0'"):
+        FileSettings(labels={0: "", 1: "yes"})

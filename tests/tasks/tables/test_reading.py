@@ -339,3 +339,17 @@ def test_real_wdc_tables_keep_their_characters(real_data):
         (table,) = grids(path)
         assert set().union(*table) - {""} == set().union(*record["relation"]) - {""}, path
     assert windows_1252 == 102
+
+
+def test_spreadsheets_are_read_inside_an_archive(read):
+    book, saved = openpyxl.Workbook(), io.BytesIO()
+    for row in GRID:
+        book.active.append(row)
+    book.save(saved)
+    members = {"a.csv": CSV, "b.TSV": CSV.replace(",", "\t"), "c.xlsx": saved.getvalue()}
+    assert read("t.tar.gz", tar(members, "w:gz")) == [GRID] * 3
+
+
+@pytest.mark.parametrize("above", ["```\n", "```csv\n", "Here it is:\n\n```csv\n"])
+def test_a_markdown_fence_around_a_csv_is_no_row(read, above):
+    assert read("t.csv", f'{above}{CSV}x,"a\n```\nb"\n```\n') == [[*GRID, ["x", "a\n```\nb"]]]

@@ -31,7 +31,7 @@ def read_workbook(data: bytes, path: Path, settings: FileSettings) -> Iterator[t
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             unpacked = sum(member.file_size for member in archive.infolist())
-        check_file_size(unpacked, f"{path}, unpacked,", settings)
+        check_file_size(unpacked, f"{path}, unpacked,", settings.max_file_mb)
         # openpyxl warns of every style and extension that it would lose on saving.
         with warnings.catch_warnings(action="ignore"):
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)

@@ -21,6 +21,7 @@ GRID_SUFFIXES = DELIMITED_SUFFIXES + EXCEL_SUFFIXES
 
 _HEAD_ROWS = 50  # The delimiter and the header are looked for in this many rows.
 _LINE = re.compile(r".*\n|.+")
+_FENCE = re.compile(r"\s*```+ ?\w*\s*")  # Text copied from a chat or a README keeps its fence.
 _DELIMITER_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\n')
 
 HeaderTest = Callable[[Sequence[str]], bool]
@@ -49,7 +50,13 @@ def read_grids(
     A caller that knows column names passes `is_header`; otherwise the table's shape decides.
     """
     settings = settings or FileSettings()
-    data = read_bytes(path, settings)
+    return parse_grids(read_bytes(path, settings), path, settings, is_header)
+
+
+def parse_grids(
+    data: bytes, path: Path, settings: FileSettings, is_header: HeaderTest | None = None
+) -> Iterator[Grid]:
+    """Likewise, from the file's content."""
     sheets: Iterable[tuple[str, list[Row]]]
     if format_of(path) in EXCEL_SUFFIXES:
         from shotcaller.tasks.files.excel import read_workbook  # noqa: PLC0415 (slow to import)
@@ -180,7 +187,8 @@ def _rows(
     line = 1
     try:
         for cells in reader:
-            if any(cell.strip() for cell in cells):
+            fence = len(cells) == 1 and _FENCE.fullmatch(cells[0])
+            if not fence and any(cell.strip() for cell in cells):
                 yield Row(line, tuple(cells))
             line = reader.line_num + 1
     except csv.Error:

@@ -17,10 +17,10 @@ def unzipped(path: PurePath) -> PurePath:
     return path.with_suffix("") if path.suffix.lower() == ".gz" else path
 
 
-def check_file_size(size: int, name: str, settings: FileSettings) -> None:
-    if size > settings.max_file_mb * MEGABYTE:
+def check_file_size(size: int, name: str, max_file_mb: float) -> None:
+    if size > max_file_mb * MEGABYTE:
         raise ShotcallerError(
-            f"{name} holds more than {settings.max_file_mb:g} MB: split it, or raise max_file_mb."
+            f"{name} holds more than {max_file_mb:g} MB: split it, or raise max_file_mb."
         )
 
 
@@ -42,14 +42,14 @@ def check_line_lengths(text: str, path: Path, settings: FileSettings) -> None:
 
 def read_bytes(path: Path, settings: FileSettings) -> bytes:
     try:
-        check_file_size(path.stat().st_size, str(path), settings)
+        check_file_size(path.stat().st_size, str(path), settings.max_file_mb)
         if path == unzipped(path):
             return path.read_bytes()
         data = bytearray()
         with gzip.open(path) as file:
             while chunk := file.read(MEGABYTE):
                 data += chunk
-                check_file_size(len(data), f"{path}, unpacked,", settings)
+                check_file_size(len(data), f"{path}, unpacked,", settings.max_file_mb)
         return bytes(data)
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error

@@ -71,7 +71,11 @@ def read_eval_tasks(path: Path, settings: FileSettings) -> list[EvalTask]:
 
 def read_train_tasks(path: Path, settings: FileSettings) -> list[TrainTask]:
     """Read rows to fine-tune on. Dev and test splits are never among them."""
-    tasks = read_tasks(path, settings)
+    return train_tasks_of(find_origins(path, settings), path)
+
+
+def train_tasks_of(origins: Sequence[Origin], path: Path) -> list[TrainTask]:
+    tasks = _tasks_of(origins, path)
     if held := [task.name for task in tasks if task.splits.keys() & _HELD_OUT]:
         logger.info("The dev and test splits of %s are not trained on.", listing(held))
     trainable = [
@@ -86,8 +90,12 @@ def read_train_tasks(path: Path, settings: FileSettings) -> list[TrainTask]:
 
 def read_tasks(path: Path, settings: FileSettings) -> list[FileTask]:
     """Read every row under `path`, in the order of the files."""
+    return _tasks_of(find_origins(path, settings), path)
+
+
+def _tasks_of(origins: Sequence[Origin], path: Path) -> list[FileTask]:
     found: dict[str, tuple[Origin, list[Row]]] = {}
-    for origin in _origins(path, settings):
+    for origin in origins:
         for spelling, rows in _rows_by_task(origin).items():
             # macOS stores the accents of file names apart from their letters.
             name = unicodedata.normalize("NFC", spelling)
@@ -108,7 +116,8 @@ def read_tasks(path: Path, settings: FileSettings) -> list[FileTask]:
     return tasks
 
 
-def _origins(path: Path, settings: FileSettings) -> list[Origin]:
+def find_origins(path: Path, settings: FileSettings) -> list[Origin]:
+    """The files to read and their settings, with YAML tasks followed and downloaded."""
     if not path.exists():
         raise ShotcallerError(f"{path} does not exist: give a file, a YAML task or a folder.")
     paths = list_folder(path) if path.is_dir() else [path]

@@ -13,8 +13,8 @@ from typing import Any
 from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.files.columns import column_key, parse_template
 from shotcaller.tasks.files.json_rows import DECODER
+from shotcaller.tasks.files.text import whole_characters
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
 _PYTHON_LIST = re.compile(rf"[\[(](?:[\s,]*(?:{_QUOTED}))+[\s,]*[\])]")
 
@@ -76,8 +76,7 @@ class Record:
     def _as_text(self, value: Any, column: str) -> str:
         match value:
             case str():
-                # Half an emoji, common in web text, can be neither stored nor tokenised.
-                return value if value.isascii() else _SURROGATE.sub("\ufffd", value)
+                return whole_characters(value)
             case None:
                 return ""
             case bool():

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from annotated_types import Ge, Gt
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.tasks.files.text import check_encoding
 from shotcaller.tasks.records import Kind, Metric
 
 MEGABYTE = 1_000_000
@@ -43,9 +44,7 @@ class FileSettings:
     def __post_init__(self) -> None:
         if self.kind == "free-form" and self.options:
             raise ShotcallerError("A free-form task has no options: unset `kind` or `options`.")
-        try:
-            "a".encode(self.encoding or "utf-8")
-        except LookupError:
-            raise ShotcallerError(
-                f"Unknown encoding {self.encoding!r}: use a name such as cp1251 or shift_jis."
-            ) from None
+        for label, word in self.label_words.items():
+            if not word.strip():
+                raise ShotcallerError(f"`labels` has no word for {label!r}: give it one.")
+        check_encoding(self.encoding)

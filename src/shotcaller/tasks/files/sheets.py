@@ -86,10 +86,7 @@ def _grid_sheets(path: Path, settings: FileSettings) -> dict[str, Any]:
 
 def _grid_records(grid: Grid, path: Path) -> Iterator[Located]:
     place = f"{path}, sheet {grid.name}, row" if grid.name else f"{path}, line"
-    if grid.title:
-        logger.info(
-            "%s %d and any others above the header are a title.", place, grid.title[-1].line
-        )
+    _report_title(grid, place)
     named, seen = [], Counter[str]()
     for index, name in enumerate(grid.header):
         if name.strip():
@@ -111,6 +108,23 @@ def _grid_records(grid: Grid, path: Path) -> Iterator[Located]:
             yield f"{place} {line}", {name: cells[index] for index, name in named}
 
 
+def _report_title(grid: Grid, place: str) -> None:
+    """Sorting a sheet can carry its header down among the rows."""
+    width = sum(bool(name.strip()) for name in grid.header)
+    if full := [row for row in grid.title if sum(bool(c.strip()) for c in row.cells) >= width]:
+        logger.warning(
+            "%s %d is above the header, so it is not read (rows like this: %d). If these are "
+            "data, move the header to the top.",
+            place,
+            full[0].line,
+            len(full),
+        )
+    elif grid.title:
+        logger.info(
+            "%s %d and any others above the header are a title.", place, grid.title[-1].line
+        )
+
+
 def _parquet_sheet(path: Path, settings: FileSettings) -> Sheet:
     import pyarrow.parquet  # noqa: PLC0415 (slow to import)
 
@@ -118,12 +132,12 @@ def _parquet_sheet(path: Path, settings: FileSettings) -> Sheet:
         with pyarrow.parquet.ParquetFile(path) as file:
             groups = map(file.metadata.row_group, range(file.num_row_groups))
             size = sum(group.total_byte_size for group in groups)
-            check_file_size(size, f"{path}, unpacked,", settings)
+            check_file_size(size, f"{path}, unpacked,", settings.max_file_mb)
             rows, size = [], 0
             for batch in file.iter_batches(64):
                 # Repeated values are stored once, so the size on record can be far too low.
                 size += batch.nbytes
-                check_file_size(size, f"{path}, unpacked,", settings)
+                check_file_size(size, f"{path}, unpacked,", settings.max_file_mb)
                 rows += batch.to_pylist()
             described = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
     except (pyarrow.ArrowException, OSError) as error:

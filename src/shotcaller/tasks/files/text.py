@@ -27,6 +27,7 @@ _UTF8_CHARACTER = re.compile(
     rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}"
 )
 _HIGH_BYTES = re.compile(rb"[\x80-\xff]+")
+SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def decode(data: bytes, name: str, encoding: str | None = None) -> str:
@@ -45,9 +46,21 @@ def decode(data: bytes, name: str, encoding: str | None = None) -> str:
     try:
         return data.decode("utf-8")
     except UnicodeDecodeError:
-        if _fits_windows_1252(data):
-            return codecs.charmap_decode(data, "strict", _WINDOWS_1252)[0]
-        return _strictly(data, name, "utf-8")
+        return as_windows_1252(data) or _strictly(data, name, "utf-8")
+
+
+def check_encoding(encoding: str | None) -> None:
+    try:
+        "a".encode(encoding or "utf-8")  # Unlike codecs.lookup, refuses codecs such as base64.
+    except LookupError:
+        raise ShotcallerError(
+            f"Unknown encoding {encoding!r}: use a name such as cp1251 or shift_jis."
+        ) from None
+
+
+def whole_characters(text: str) -> str:
+    """Replace half an emoji: it is common in web text, and can be neither stored nor tokenised."""
+    return text if text.isascii() else SURROGATE.sub("\ufffd", text)
 
 
 def _strictly(data: bytes, name: str, encoding: str) -> str:
@@ -69,11 +82,13 @@ def _unmarked_utf16(data: bytes) -> str | None:
     return "utf-16-le" if odd > even else "utf-16-be"
 
 
-def _fits_windows_1252(data: bytes) -> bool:
+def as_windows_1252(data: bytes) -> str | None:
     """Any bytes decode as Windows-1252, so rule out what would come out as gibberish."""
     runs = _HIGH_BYTES.findall(data)
     high = sum(map(len, runs))
     damaged_utf8 = sum(map(len, _UTF8_CHARACTER.findall(data))) > high / 2
     # Western text has lone accents; Cyrillic, Greek and East Asian text has words of high bytes.
     other_script = sum(len(run) for run in runs if len(set(run)) > 3) > high / 2
-    return not (damaged_utf8 or other_script)
+    if damaged_utf8 or other_script:
+        return None
+    return codecs.charmap_decode(data, "strict", _WINDOWS_1252)[0]

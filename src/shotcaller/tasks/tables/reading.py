@@ -13,16 +13,10 @@ from typing import IO, Any
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.files.grids import GRID_SUFFIXES
-from shotcaller.tasks.tables import spreadsheets
+from shotcaller.tasks.files.limits import check_file_size
+from shotcaller.tasks.files.settings import MEGABYTE
 from shotcaller.tasks.tables.settings import TableSettings
-from shotcaller.tasks.tables.table import (
-    MEGABYTE,
-    Broken,
-    Table,
-    attempt,
-    check_file_size,
-    check_table,
-)
+from shotcaller.tasks.tables.table import Broken, Table, attempt, check_table
 
 # Modules of this package. A parser is imported when its format is first met.
 _READERS = {
@@ -32,10 +26,11 @@ _READERS = {
     ".md": "markdown",
     ".markdown": "markdown",
     ".mdx": "markdown",
+    **dict.fromkeys(GRID_SUFFIXES, "spreadsheets"),
 }
 _ARCHIVES = (".tar", ".tar.gz", ".tgz")
 _GZIP_MARK = b"\x1f\x8b"
-_FORMATS = ", ".join((*_READERS, *GRID_SUFFIXES, *_ARCHIVES))
+_FORMATS = ", ".join((*_READERS, *_ARCHIVES))
 
 Tables = Iterator[Table | Broken]
 
@@ -50,21 +45,35 @@ def read_tables(path: Path, settings: TableSettings, ignored: Counter[str]) -> T
     return _Reader(settings, ignored).read(path)
 
 
+def table_files(path: Path) -> list[Path]:
+    """The files that `read_tables` would open."""
+    found = (file for file in _walk(path) if isinstance(file, Path))
+    return [file for file in found if _is_readable(file.name) and file.is_file()]
+
+
+def _walk(path: Path, above: tuple[Path, ...] = ()) -> Iterator[Path | Broken]:
+    try:
+        if not path.is_dir():
+            yield path
+        elif (folder := path.resolve()) not in above:  # A link may lead back up.
+            for name in sorted(os.listdir(path)):  # noqa: PTH208 (a million Paths are heavy)
+                if not _is_hidden(name):
+                    yield from _walk(path / name, (*above, folder))
+    except OSError as error:
+        yield Broken(f"Cannot read {path}: {error.strerror}.")
+
+
 class _Reader:
     def __init__(self, settings: TableSettings, ignored: Counter[str]) -> None:
         self._settings = settings
         self._ignored = ignored
 
-    def read(self, path: Path, above: tuple[Path, ...] = ()) -> Tables:
-        try:
-            if not path.is_dir():
-                yield from self._checked(self._file(path))
-            elif (folder := path.resolve()) not in above:  # A link may lead back up.
-                for name in sorted(os.listdir(path)):  # noqa: PTH208 (a million Paths are heavy)
-                    if not _is_hidden(name):
-                        yield from self.read(path / name, (*above, folder))
-        except OSError as error:
-            yield Broken(f"Cannot read {path}: {error.strerror}.")
+    def read(self, path: Path) -> Tables:
+        for file in _walk(path):
+            try:
+                yield from [file] if isinstance(file, Broken) else self._checked(self._file(file))
+            except OSError as error:
+                yield Broken(f"Cannot read {file}: {error.strerror}.")
 
     def _file(self, path: Path) -> Tables:
         name = str(path)
@@ -72,9 +81,6 @@ class _Reader:
             return
         if not path.is_file():
             raise ShotcallerError(f"{name} is a broken link or not a regular file: remove it.")
-        if name.lower().endswith(GRID_SUFFIXES):
-            yield from spreadsheets.read(path, self._settings)
-            return
         with path.open("rb") as file:
             if _is_archive(name):
                 yield from self._archive(file, name, nested=False)
@@ -82,7 +88,7 @@ class _Reader:
                 yield from self._document(file, path.stat().st_size, name)
 
     def _document(self, file: IO[bytes], size: int, name: str) -> Tables:
-        check_file_size(size, name, self._settings)
+        check_file_size(size, name, self._settings.max_file_mb)
         reader = importlib.import_module(f"{__package__}.{_READERS[_suffix(name)]}")
         yield from reader.read(file.read(), name, self._settings)
 
@@ -122,7 +128,7 @@ class _Reader:
         elif _suffix(name) in _READERS:
             yield from self._document(file, member.size, name)
         else:
-            raise ShotcallerError(f"{name} cannot be read inside an archive: unpack it first.")
+            raise ShotcallerError(f"{name} is an archive two levels deep: unpack it first.")
 
     def _wanted(self, name: str) -> bool:
         wanted = _is_readable(name)
@@ -163,7 +169,7 @@ def _is_archive(name: str) -> bool:
 
 
 def _is_readable(name: str) -> bool:
-    return _suffix(name) in (*_READERS, *GRID_SUFFIXES) or _is_archive(name)
+    return _suffix(name) in _READERS or _is_archive(name)
 
 
 def _is_hidden(name: str) -> bool:

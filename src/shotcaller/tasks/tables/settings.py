@@ -1,12 +1,11 @@
 """The thresholds that decide which tables become tasks."""
 
-import codecs
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from annotated_types import Ge, Gt, Interval
 
-from shotcaller.errors import ShotcallerError
+from shotcaller.tasks.files.text import check_encoding
 
 Share = Annotated[float, Interval(ge=0, le=1)]
 
@@ -43,9 +42,4 @@ class TableSettings:
     max_archive_gb: Annotated[float, Gt(0)] = 100.0
 
     def __post_init__(self) -> None:
-        try:
-            codecs.lookup(self.encoding or "utf-8")
-        except LookupError:
-            raise ShotcallerError(
-                f"Unknown encoding {self.encoding!r}: use a name such as cp1251 or shift_jis."
-            ) from None
+        check_encoding(self.encoding)

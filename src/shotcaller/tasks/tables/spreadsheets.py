@@ -5,17 +5,18 @@ from functools import partial
 from pathlib import Path
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.tasks.files.grids import Grid, read_grids
+from shotcaller.tasks.files.grids import Grid, parse_grids
 from shotcaller.tasks.files.settings import FileSettings
 from shotcaller.tasks.tables.settings import TableSettings
 from shotcaller.tasks.tables.table import Broken, Table, attempt, check_shape
 
 
-def read(path: Path, settings: TableSettings) -> Iterator[Table | Broken]:
+def read(data: bytes, name: str, settings: TableSettings) -> Iterator[Table | Broken]:
+    path = Path(name)
     limits = FileSettings(
         encoding=settings.encoding, max_row_mb=settings.max_row_mb, max_file_mb=settings.max_file_mb
     )
-    for grid in read_grids(path, limits):
+    for grid in parse_grids(data, path, limits):
         yield attempt(partial(_table, grid, path, settings))
 
 

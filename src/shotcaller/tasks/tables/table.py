@@ -4,9 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.tasks.files.settings import MEGABYTE
 from shotcaller.tasks.tables.settings import TableSettings
-
-MEGABYTE = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -57,10 +56,3 @@ def check_table(table: Table, settings: TableSettings) -> Table:
                 "Shorten it, or raise max_row_mb."
             )
     return table
-
-
-def check_file_size(size: int, name: str, settings: TableSettings) -> None:
-    if size > settings.max_file_mb * MEGABYTE:
-        raise ShotcallerError(
-            f"{name} holds more than {settings.max_file_mb:g} MB: split it, or raise max_file_mb."
-        )

@@ -6,7 +6,7 @@ from pathlib import PurePath
 from typing import Any
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.tasks.files.text import decode
+from shotcaller.tasks.files.text import decode, whole_characters
 from shotcaller.tasks.tables.settings import TableSettings
 from shotcaller.tasks.tables.table import Table
 
@@ -53,7 +53,7 @@ def _relation(record: dict[str, Any], name: str) -> list[list[str]]:
 
 def _text(cell: object, name: str) -> str:
     if isinstance(cell, str):
-        return cell
+        return whole_characters(cell)
     if isinstance(cell, list | dict):
         raise ShotcallerError(f"{name}: a cell of `relation` holds a list or object, not text.")
     return "" if cell is None else json.dumps(cell)
