@@ -140,3 +140,14 @@ def test_two_files_with_one_name_are_not_confused(tmp_path):
     paths = tuple(write_csv(tmp_path / place / "a.csv", place) for place in "xy")
     with pytest.raises(ShotcallerError, match="both hold a task called a"):
         load_suite(SuiteSettings("files", None, paths, ()))
+
+
+def test_a_files_dev_and_test_splits_go_to_their_own_sides(tmp_path):
+    path = tmp_path / "x.csv"
+    path.write_text("input,output,split\na,1,train\nb,2,dev\nc,3,test\n")
+    for lists in ({"dev": (str(path),), "test": (str(path),)}, {"root": tmp_path, "test": ("x",)}):
+        suite = load_suite(SuiteSettings("files", **lists))
+        assert (names(suite.dev(0)), names(suite.test)) == (["x_dev"], ["x"])
+    assert names(load_suite(SuiteSettings("files", tmp_path), ["test"]).test) == ["x"]
+    named = SuiteSettings("files", tmp_path, test=("x_dev",))
+    assert names(load_suite(named, ["test"]).test) == ["x_dev"]

@@ -9,7 +9,7 @@ from typing import Literal
 from shotcaller.errors import ShotcallerError
 from shotcaller.tasks import catalogue, starter
 from shotcaller.tasks.digest import digest, rows_digest, seeded_order
-from shotcaller.tasks.files import read_eval_tasks
+from shotcaller.tasks.files.reading import read_tasks
 from shotcaller.tasks.metaicl import MetaiclData
 from shotcaller.tasks.names import listing, suggestion
 from shotcaller.tasks.records import EvalTask
@@ -166,9 +166,14 @@ def _files(settings: SuiteSettings, splits: Sequence[SplitName]) -> _Shelf:
 
     readers: dict[str, Callable[[str], EvalTask]] = {}
     origins: dict[str, Path] = {}
+    sides: dict[str, SplitName] = {}
+
+    def on_side(names: Iterable[str], split: SplitName) -> list[str]:
+        return [name for name in names if sides.get(name, split) == split]
 
     def add(path: Path) -> list[str]:
-        found = _readers(path, settings)
+        found, own_sides = _readers(path, settings)
+        sides.update(own_sides)
         for name in found.keys() & origins.keys():
             if not origins[name].samefile(path) and found[name](name) != readers[name](name):
                 raise ShotcallerError(
@@ -189,7 +194,8 @@ def _files(settings: SuiteSettings, splits: Sequence[SplitName]) -> _Shelf:
                 raise ShotcallerError(
                     f"suite.{split}: {entry} does not exist; give a path, or set suite.root."
                 )
-            names += add(path) if path and (split in splits or needs_root) else [entry]
+            opened = path if split in splits or needs_root else None
+            names += on_side(add(opened), split) if opened else [entry]
         named[split] = None if entries is None else names
 
     by_name = any(name not in readers for split in splits for name in named[split] or ())
@@ -199,7 +205,7 @@ def _files(settings: SuiteSettings, splits: Sequence[SplitName]) -> _Shelf:
         str(root),
         readers,
         lambda names: [readers[name](name) for name in names],
-        {split: rest if names is None else names for split, names in named.items()},
+        {split: on_side(rest, split) if names is None else names for split, names in named.items()},
         {"path": str(root)} if root else {},
     )
 
@@ -212,11 +218,21 @@ def _as_path(entry: str, root: Path | None) -> Path | None:
     return path if path.exists() and (root is None or path.suffix or len(path.parts) > 1) else None
 
 
-def _readers(path: Path, settings: SuiteSettings) -> dict[str, Callable[[str], EvalTask]]:
-    if path.is_dir() and (data := MetaiclData.in_folder(path)).has_tasks:
-        return dict.fromkeys(data.eval_names, data.eval_task)
-    tasks = {task.name: task for task in read_eval_tasks(path, settings.files)}
-    return dict.fromkeys(tasks, tasks.__getitem__)
+def _readers(
+    path: Path, settings: SuiteSettings
+) -> tuple[dict[str, Callable[[str], EvalTask]], dict[str, SplitName]]:
+    """Each task's reader, and the side of those that are the dev and test split of one task."""
+    if data := MetaiclData.among_files(path):
+        return dict.fromkeys(data.eval_names, data.eval_task), {}
+    tasks: dict[str, EvalTask] = {}
+    sides: dict[str, SplitName] = {}
+    for task in read_tasks(path, settings.files):
+        scored = task.for_evaluation()
+        tasks |= {part.name: part for part in scored}
+        match scored:
+            case [test, dev]:
+                sides[test.name], sides[dev.name] = "test", "dev"
+    return dict.fromkeys(tasks, tasks.__getitem__), sides
 
 
 def _task_digest(task: EvalTask) -> str:
