@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.tasks import store
+from shotcaller.tasks import sources, store
 from shotcaller.tasks.records import Example
 from shotcaller.tasks.settings import SourceSettings, SuiteSettings, TrainDataSettings
 from shotcaller.tasks.suites import load_suite
@@ -230,3 +230,35 @@ def test_tables_are_cached_by_their_settings(real_data, tmp_path, memory_mapped)
         samples.append(rows_by_task(opened("tables", tmp_path, tables=settings)))
         assert samples[-1] == {t.name: list(t.rows) for t in read_table_tasks(tmp_path, settings)}
     assert samples[0] != samples[1]
+
+
+def test_large_files_are_cached_and_follow_their_yaml_task(
+    tmp_path, memory_mapped, monkeypatch, caplog
+):
+    rows, path = tmp_path / "rows.csv", tmp_path / "task.yaml"
+    rows.write_text("q,a\n007,NA\nskipped,\n")
+    path.write_text("path: rows.csv\ninput: q\noutput: a\nbad_rows: skip\n")
+    assert rows_by_task(opened("files", path)) == {"task": [Example("007", "NA")]}
+    caplog.clear()
+    with monkeypatch.context() as patch:
+        patch.setattr(sources, "train_tasks_of", lambda *_: pytest.fail("read again"))
+        assert rows_by_task(opened("files", path)) == {"task": [Example("007", "NA")]}
+    assert caplog.text.count("Bad rows skipped: 1.") == 1
+    rows.write_text("q,a\n008,NA\n")
+    assert rows_by_task(opened("files", path)) == {"task": [Example("008", "NA")]}
+    path.write_text("path: rows.csv\ninput: a\noutput: q\n")
+    assert rows_by_task(opened("files", path)) == {"task": [Example("NA", "008")]}
+
+
+def test_cached_tables_follow_a_linked_folder_and_hold_half_an_emoji(tmp_path, memory_mapped):
+    docs, linked = tmp_path / "docs", tmp_path / "linked"
+    docs.mkdir()
+    linked.mkdir()
+    (docs / "more").symlink_to(linked)
+    (docs / "README.md").write_text("No table here.")
+    lenient = TableSettings(min_rows=2, min_table_prose=0, min_output_prose=0)
+    for cell, read in ("old", "old"), ("new \ud83d", "new \ufffd"):
+        table = {"relation": [["a", "b"], ["c", cell]], "url": "http://example.org/\ud83d"}
+        (linked / "t.json").write_text(json.dumps(table))
+        tasks = rows_by_task(opened("tables", docs, tables=lenient)).values()
+        assert {row.output for rows in tasks for row in rows} == {"a", "b", "c", read}

@@ -1,9 +1,10 @@
 """A large source, converted once to an Arrow file and then held as a memory-mapped Dataset."""
 
+import json
 import logging
 import mmap
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -14,12 +15,15 @@ from filelock import FileLock
 
 from shotcaller.tasks.cache import writing_in, written_whole
 from shotcaller.tasks.digest import rows_digest
+from shotcaller.tasks.files.text import whole_characters
 from shotcaller.tasks.records import Example, TrainTask
 
 logger = logging.getLogger(__name__)
 
 _BATCH_ROWS = 20_000
 _READS_PER_RELEASE = 500
+_REPEATED_WARNINGS = 10
+_WARNINGS_SUFFIX = ".arrow-warnings"
 _TEXTS = pa.list_(pa.large_string())
 _SCHEMA = pa.schema(
     {
@@ -59,18 +63,54 @@ class ArrowStore:
 def cached_store(file: Path, read: Callable[[], Iterable[TrainTask]]) -> ArrowStore:
     """Open `file`, first filling it from `read` if it is absent or damaged."""
     with suppress(OSError, ValueError):
-        return ArrowStore(file)
+        return _reopened(file)
     # Of the runs of a sweep that start together, one converts and the others wait for it.
     with writing_in(file.parent), FileLock(file.parent / "lock"):
         with suppress(OSError, ValueError):
-            return ArrowStore(file)
+            return _reopened(file)
         for outdated in file.parent.glob("*.arrow*"):
             outdated.unlink()
         logger.info("Indexing training data; later runs will find it in %s.", file.parents[1])
-        with written_whole(file) as scratch, pa.ipc.new_file(str(scratch), _SCHEMA) as writer:
+        with (
+            written_whole(file) as scratch,
+            _warnings_saved(file),
+            pa.ipc.new_file(str(scratch), _SCHEMA) as writer,
+        ):
             for batch in _batches(read()):
                 writer.write_batch(pa.RecordBatch.from_pylist(batch, _SCHEMA))
         return ArrowStore(file)
+
+
+def _reopened(file: Path) -> ArrowStore:
+    """Rows and tables that were skipped are missing from every run, so every run says so."""
+    store = ArrowStore(file)
+    warnings = json.loads(file.with_suffix(_WARNINGS_SUFFIX).read_text("utf-8"))
+    for warning in warnings:
+        logger.warning("%s", warning)
+    return store
+
+
+@contextmanager
+def _warnings_saved(file: Path) -> Iterator[None]:
+    readers, kept = logging.getLogger(__package__), _FirstWarnings(logging.WARNING)
+    readers.addHandler(kept)
+    try:
+        yield
+    finally:
+        readers.removeHandler(kept)
+    more = [f"And {kept.others:,} more warnings about this source."] if kept.others else []
+    file.with_suffix(_WARNINGS_SUFFIX).write_text(json.dumps([*kept.first, *more]), "utf-8")
+
+
+class _FirstWarnings(logging.Handler):
+    first: tuple[str, ...] = ()
+    others = 0
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if len(self.first) < _REPEATED_WARNINGS:
+            self.first += (record.getMessage(),)
+        else:
+            self.others += 1
 
 
 def _batches(pieces: Iterable[TrainTask]) -> Iterator[list[dict[str, Any]]]:
@@ -78,8 +118,8 @@ def _batches(pieces: Iterable[TrainTask]) -> Iterator[list[dict[str, Any]]]:
     for piece in pieces:
         batch.append(
             {
-                "task": piece.name,
-                "source": piece.source,
+                "task": whole_characters(piece.name),
+                "source": whole_characters(piece.source),
                 "digest": rows_digest(piece.rows),
                 "input": [row.input for row in piece.rows],
                 "output": [row.output for row in piece.rows],

@@ -8,13 +8,14 @@ from pathlib import Path
 from shotcaller.errors import ShotcallerError
 from shotcaller.tasks import catalogue, starter, tables
 from shotcaller.tasks.digest import digest
-from shotcaller.tasks.files import read_train_tasks
+from shotcaller.tasks.files.reading import find_origins, train_tasks_of
 from shotcaller.tasks.metaicl import MetaiclData, read_rows
 from shotcaller.tasks.names import listing, suggestion
 from shotcaller.tasks.records import TrainTask
 from shotcaller.tasks.settings import SourceSettings
 from shotcaller.tasks.store import JoinedStore, MemoryStore, TaskStore, hold
 from shotcaller.tasks.suites import Suite
+from shotcaller.tasks.tables.reading import table_files
 from shotcaller.tasks.unpredictable import read_unpredictable, unpredictable_files
 
 
@@ -61,7 +62,12 @@ def open_source(settings: SourceSettings, suite: Suite) -> Source:
         raise ShotcallerError(f"train_data.path={path} does not exist.")
     if settings.name == "metaicl":
         return _published(settings, suite)
-    if settings.name == "files" and path and (data := MetaiclData.in_folder(path)).train_names:
+    if (
+        settings.name == "files"
+        and path
+        and (data := MetaiclData.among_files(path))
+        and data.train_names
+    ):
         names = _chosen(data.train_names, data.place, settings, suite)
         return Source(settings, _metaicl_store(data, names), data.provenance)
 
@@ -78,12 +84,13 @@ def _store(settings: SourceSettings) -> tuple[TaskStore, Mapping[str, str]]:
     if path is None:
         return MemoryStore(starter.train_tasks()), {}
     if settings.name == "files":
-        # Not cached: a YAML task may point at files anywhere.
-        return MemoryStore(read_train_tasks(path, settings.files)), {"path": str(path)}
-    files = sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]
+        origins = find_origins(path, settings.files)
+        files = [file for origin in origins for file, _ in origin.files]
+        store = hold(files, {"files": repr(origins)}, partial(train_tasks_of, origins, path))
+        return store, {"path": str(path)}
     recipe = {"tables": asdict(settings.tables), "root": str(path.absolute())}
     read = partial(tables.read_table_tasks, path, settings.tables)
-    return hold(files, recipe, read), {"path": str(path)}
+    return hold(table_files(path), recipe, read), {"path": str(path)}
 
 
 def _published(settings: SourceSettings, suite: Suite) -> Source:
@@ -128,7 +135,7 @@ def _chosen(
     if refused := [name for name in names if name.casefold() in test]:
         raise ShotcallerError(
             f"Refusing to train on the Test task{'s' * (len(refused) > 1)} {listing(refused)}; "
-            "list other tasks in train_data.tasks, or change suite.test."
+            "list other tasks in train_data.tasks, change suite.test, or rename a mere namesake."
         )
     if settings.tasks and (absent := sorted(set(names).difference(present))):
         raise ShotcallerError(
