@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest -n 2 --dist worksteal
 export TRANSFORMERS_VERBOSITY ?= error
 export HF_HUB_DISABLE_PROGRESS_BARS ?= 1
 
-.PHONY: install run test test-slow lint bench bench-overflow bench-selection bench-data
+.PHONY: install run test test-slow lint bench bench-overflow bench-selection
 
 install: .venv/.installed
 
@@ -31,6 +31,11 @@ bench: .venv/.installed-bench
 
 bench-overflow: install
 	$(BIN)/python benchmarks/overflow.py
+
+bench-selection: install
+	$(BIN)/python benchmarks/selection_speed.py
+	$(BIN)/python benchmarks/reading_runs.py
+	$(BIN)/python benchmarks/selection_errors.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -23,13 +23,16 @@ PEER_ROWS = 16
 
 def time_ours(model, episodes):
     """Seconds, the matmul rate as measured between the tasks, and every row's losses."""
-    seconds, rates, losses = 0.0, [], []
-    for episode in episodes:
-        result = score(model, [episode])
-        seconds += result.seconds
+    rates, pauses = [], []
+
+    def measure_rate(_):
+        started = time.perf_counter()
         rates.append(matmul_rate(seconds=0.4))
-        losses += [row.losses for row in result.tasks[episode.task.name].predictions]
-    return seconds, median(rates), losses
+        pauses.append(time.perf_counter() - started)
+
+    result = score(model, episodes, measure_rate)
+    losses = [row.losses for task in result.tasks.values() for row in task.predictions]
+    return result.seconds - sum(pauses), median(rates), losses
 
 
 def time_peer(peer, rows, expected):

@@ -47,9 +47,10 @@ def episodes_of(tasks, max_rows=None):
     return fixed_episodes(test, 16, EvalSettings(demo_seeds=(100,), max_rows=max_rows))
 
 
-def score(model, episodes, **prompt):
+def score(model, episodes, after_each=lambda rows: None, **prompt):
     """A new evaluator each time, so that tokenising is part of the result's seconds."""
-    return Evaluator(model, PromptSettings(**prompt), max_new_tokens=32).score(episodes)
+    with model.fixed_weights():
+        return Evaluator(model, PromptSettings(**prompt), 32).score(episodes, after_each)
 
 
 def direct_prompts(model, episodes):

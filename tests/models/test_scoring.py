@@ -105,7 +105,8 @@ def test_real_models_equal_transformers_own_loss(load, name, tolerance):
     untouched = hf.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
     assert model.shares_prefix
     expected = plain_losses(untouched, prefix, requests)
-    assert model.losses(prefix, requests) == pytest.approx(expected, abs=tolerance)
+    with model.fixed_weights():
+        assert model.losses(prefix, requests) == pytest.approx(expected, abs=tolerance)
 
 
 def test_the_order_of_rows_changes_nothing():
@@ -114,13 +115,16 @@ def test_the_order_of_rows_changes_nothing():
     assert model.losses(prefix, requests[::-1])[::-1] == model.losses(prefix, requests)
 
 
-def test_new_weights_give_new_scores():
+def test_new_weights_give_new_scores(monkeypatch):
+    monkeypatch.setattr("shotcaller.models.onednn._LEAST_WEIGHTS", 0)
     model = small(FAST["llama"])
     prefix, requests = episode()
-    before = model.losses(prefix, requests)
+    with model.fixed_weights():
+        before = model.losses(prefix, requests)
     with torch.no_grad():
         model.module.model.layers[0].self_attn.v_proj.weight.neg_()
-    after = model.losses(prefix, requests)
+    with model.fixed_weights():
+        after = model.losses(prefix, requests)
     assert after != pytest.approx(before, abs=0.01)
     assert after == pytest.approx(plain_losses(model.module, prefix, requests), abs=1e-4)
 

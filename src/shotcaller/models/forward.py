@@ -1,13 +1,15 @@
 """Forward passes that skip the work nobody reads."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 from transformers.cache_utils import Cache, DynamicLayer
+
+_POSITION_WISE = ("attn.c_proj", "attention.dense", "self_attn.o_proj", "mlp")
 
 
 def logits_of(model: PreTrainedModel, choose: Callable[[Tensor], Tensor], **inputs: Any) -> Tensor:
@@ -21,31 +23,31 @@ def logits_of(model: PreTrainedModel, choose: Callable[[Tensor], Tensor], **inpu
     return logits.float()
 
 
-def last_feed_forward(model: PreTrainedModel) -> nn.Module | None:
-    """The last layer's MLP, if the model has the usual shape."""
+def last_position_wise(model: PreTrainedModel) -> list[nn.Module]:
+    """What follows the last layer's attention: its projection and MLP, if they are found."""
     depth = getattr(model.config, "num_hidden_layers", None)
-    for module in model.base_model.children():
-        if isinstance(module, nn.ModuleList) and len(module) == depth:
-            mlp = getattr(module[-1], "mlp", None)
-            dense = isinstance(mlp, nn.Module) and not hasattr(mlp, "experts")
-            return mlp if dense else None
-    return None
+    for layers in model.base_model.children():
+        if isinstance(layers, nn.ModuleList) and len(layers) == depth:
+            parts = dict(layers[-1].named_modules())
+            found = [parts[name] for name in _POSITION_WISE if name in parts]
+            return [part for part in found if not hasattr(part, "experts")]
+    return []
 
 
 @contextmanager
-def only_at(module: nn.Module | None, rows: Tensor, length: int) -> Iterator[None]:
-    """Run a position-wise module at `rows` of the sequence alone, leaving zeros elsewhere."""
-    if module is None:
-        yield
-        return
+def only_at(modules: Sequence[nn.Module], rows: Tensor, length: int) -> Iterator[None]:
+    """Run position-wise modules at `rows` of the sequence alone, leaving zeros elsewhere."""
+
+    def gather(_: nn.Module, args: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        return tuple(arg[:, rows] for arg in args)
 
     def spread(_: nn.Module, __: Any, output: Tensor) -> Tensor:
         return output.new_zeros(1, length, output.shape[-1]).index_copy_(1, rows, output)
 
-    with (
-        module.register_forward_pre_hook(lambda _, args: tuple(arg[:, rows] for arg in args)),
-        module.register_forward_hook(spread),
-    ):
+    with ExitStack() as hooks:
+        for module in modules:
+            hooks.enter_context(module.register_forward_pre_hook(gather))
+            hooks.enter_context(module.register_forward_hook(spread))
         yield
 
 

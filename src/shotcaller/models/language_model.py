@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TypeVar
 
 import numpy as np
@@ -10,6 +10,7 @@ import torch
 from transformers import PreTrainedModel
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.models.onednn import laid_out_weights
 from shotcaller.models.packed import PackedScorer
 from shotcaller.models.plain import PlainScorer
 from shotcaller.models.settings import ModelSettings
@@ -19,7 +20,7 @@ from shotcaller.prompts import Request, Tokenizer, Tokens
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-_CPU_TOKEN_BUDGET = 512
+_CPU_TOKEN_BUDGET = 768
 _GPU_TOKEN_BUDGET = 2048
 # Float32 rounding alone moves a loss by up to 5e-3 on Pythia.
 _PROBE_TOLERANCE = 1e-2
@@ -61,6 +62,12 @@ class CausalLM:
     def shares_prefix(self) -> bool:
         return isinstance(self._scorer, PackedScorer)
 
+    def fixed_weights(self) -> AbstractContextManager[None]:
+        """Scoring is faster in this block, in which the model must not be trained."""
+        return (
+            laid_out_weights(self.module) if self.shares_prefix and not self.bf16 else nullcontext()
+        )
+
     def losses(self, prefix: Tokens, requests: Sequence[Request]) -> list[float]:
         return self._within_memory(lambda: self._scorer.losses(prefix, requests))
 
@@ -99,7 +106,8 @@ class CausalLM:
     def _departure(self, probe: tuple[Tokens, list[Request]], expected: list[float]) -> str | None:
         """How the present way of scoring departs from plain float32 passes, if it does."""
         try:
-            losses = self.losses(*probe)
+            with self.fixed_weights():
+                losses = self.losses(*probe)
         except Exception as error:  # an architecture may refuse the mask or cache in any way
             return f"a custom mask and cache raise {type(error).__name__}"
         if np.allclose(losses, expected, rtol=0, atol=_PROBE_TOLERANCE, equal_nan=True):

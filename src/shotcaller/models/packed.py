@@ -10,7 +10,7 @@ from transformers.cache_utils import Cache
 from shotcaller.models.attention import Layout, use_split_attention
 from shotcaller.models.forward import (
     additive_mask,
-    last_feed_forward,
+    last_position_wise,
     logits_of,
     new_cache,
     only_at,
@@ -64,7 +64,7 @@ class PackedScorer:
 
     def __init__(self, model: PreTrainedModel, token_budget: int) -> None:
         self._model = model
-        self._last_mlp = last_feed_forward(model)
+        self._last_parts = last_position_wise(model)
         self._splits_attention = use_split_attention(model)
         self.token_budget = token_budget
 
@@ -139,8 +139,8 @@ class PackedScorer:
         extra = {}
         if self._splits_attention and visible is not None:
             extra["layout"] = Layout.of(visible, rows, model.config.num_hidden_layers - 1)
-        # Other tokens are needed only for their keys and values, which precede the last MLP.
-        with only_at(self._last_mlp, rows, len(tokens)):
+        # Other tokens are needed only for their keys and values, which are made by then.
+        with only_at(self._last_parts, rows, len(tokens)):
             return logits_of(
                 model,
                 lambda hidden: to_head(hidden[0, rows]),

@@ -22,7 +22,8 @@ class Scorer:
         self._evaluator = Evaluator(self.model, settings.prompt, settings.eval.max_new_tokens)
 
     def score(self, label: str, episodes: Sequence[Episode]) -> SplitResult:
-        with progress(label, sum(len(episode.rows) for episode in episodes)) as advance:
+        rows = sum(len(episode.rows) for episode in episodes)
+        with progress(label, rows) as advance, self.model.fixed_weights():
             return self._evaluator.score(episodes, advance)
 
     def score_test(self, run: RunLog) -> SplitResult:

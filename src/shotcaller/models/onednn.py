@@ -1,0 +1,68 @@
+"""Linear layers on a CPU, with weights laid out once for oneDNN instead of in every product."""
+
+import platform
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+
+import torch
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+from transformers.models.gpt2.modeling_gpt2 import GPT2MLP
+from transformers.pytorch_utils import Conv1D
+
+_Forward = Callable[[Tensor], Tensor]
+
+# Smaller layers gain nothing, and a larger model should not be held twice.
+_LEAST_WEIGHTS = 2**18
+_MOST_PARAMETERS = 10**9
+_TYPICAL_ROWS = 512
+
+
+@contextmanager
+def laid_out_weights(model: PreTrainedModel) -> Iterator[None]:
+    """The layers use copies of their weights in this block, so those must not change in it."""
+    suits = (
+        model.device.type == "cpu"
+        and platform.machine() in ("x86_64", "AMD64")
+        and torch.backends.mkldnn.is_available()
+        and model.num_parameters() <= _MOST_PARAMETERS
+    )
+    with ExitStack() as stack:
+        for module, forward in _faster_forwards(model.base_model) if suits else ():
+            vars(module)["forward"] = forward
+            stack.callback(vars(module).pop, "forward")
+        yield
+
+
+def _faster_forwards(model: nn.Module) -> Iterator[tuple[nn.Module, _Forward]]:
+    fused = {
+        mlp.c_fc: mlp.act
+        for mlp in model.modules()
+        if type(mlp) is GPT2MLP and getattr(mlp.act, "approximate", None) == "tanh"
+    }
+    for layer in model.modules():
+        if type(layer) in (nn.Linear, Conv1D):
+            weight = layer.get_parameter("weight")
+            if weight.numel() >= _LEAST_WEIGHTS:
+                weight_by_output = weight.T if isinstance(layer, Conv1D) else weight
+                activation = fused.get(layer)
+                yield layer, _product(weight_by_output, layer.bias, gelu=activation is not None)
+                if activation is not None:
+                    yield activation, lambda already_applied: already_applied
+
+
+def _product(weight: Tensor, bias: object, gelu: bool) -> _Forward:
+    @cache
+    def laid_out() -> Tensor:
+        copy: Tensor = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _TYPICAL_ROWS)
+        return copy
+
+    def forward(rows: Tensor) -> Tensor:
+        if not rows.numel():
+            return rows.new_empty(*rows.shape[:-1], len(weight))
+        after = ("gelu", [], "tanh") if gelu else ("none", [], "")
+        output: Tensor = torch.ops.mkldnn._linear_pointwise(rows, laid_out(), bias, *after)
+        return output
+
+    return forward
