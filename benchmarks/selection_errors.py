@@ -43,7 +43,7 @@ class Scenario:
     shape: Callable = gaussian
     all_close: bool = False
     pass_or_fail: bool = False
-    repeats: tuple[int, ...] = (1000, 600, 300, 100)  # for each size
+    repeats: tuple[int, ...] = (1000, 600, 400, 300)  # for each size
 
     def worlds(self, count):
         noise = np.array([*self.noise, *[1] * (count - 2)], dtype=float)[:, None]
@@ -69,16 +69,16 @@ class Scenario:
 SCENARIOS = [
     Scenario("No split effect", luck=0),
     Scenario("Strong split effect (3 deviations)", luck=3),
-    Scenario("The best is 3 times as noisy", noise=(3, 1), repeats=(1000, 600, 300, 400)),
+    Scenario("The best is 3 times as noisy", noise=(3, 1)),
     Scenario("A rival is 3 times as noisy", noise=(1, 3)),
     Scenario("A rival is constant", noise=(1, 0), luck=0),
     Scenario("Heavy tails (t, 3 degrees)", shape=heavy_tailed),
     Scenario("One run in ten collapses", shape=collapsing),
     Scenario("Scores are 0 or 1", pass_or_fail=True),
-    Scenario("Every rival is close", all_close=True, repeats=(1000, 600, 100, 30)),
+    Scenario("Every rival is close", all_close=True, repeats=(1000, 600, 200, 100)),
     Scenario("Gap of 1", gap=1),
-    Scenario("Gap of 0.25", gap=0.25, repeats=(250, 150, 75, 0)),
-    Scenario("Gap of 0.1", gap=0.1, repeats=(100, 60, 0, 0)),
+    Scenario("Gap of 0.25", gap=0.25, repeats=(250, 150, 100, 50)),
+    Scenario("Gap of 0.1", gap=0.1, repeats=(100, 60, 40, 30)),
 ]
 
 
@@ -95,10 +95,7 @@ def main():
             continue
         cells = []
         for count in arguments.sizes:
-            repeats = round(scenario.repeats[SIZES.index(count)] * arguments.effort)
-            if not repeats:
-                cells.append("not run")
-                continue
+            repeats = max(2, round(scenario.repeats[SIZES.index(count)] * arguments.effort))
             trials = list(simulate(scenario.worlds(count), SelectorSettings(seed=seed), repeats))
             wrong = sum(not trial.correct for trial in trials)
             cells.append(
