@@ -11,17 +11,13 @@ import yaml
 
 from shotcaller.cli.commands import COMMANDS
 from shotcaller.cli.composing import Composer, Point, override_key
+from shotcaller.cli.inheriting import run_settings
 from shotcaller.cli.validating import validate
 from shotcaller.errors import ShotcallerError
 from shotcaller.reporting.console import err
-from shotcaller.tracking.location import locate_store
-from shotcaller.tracking.settings import TrackingSettings, without_credentials
+from shotcaller.tracking.settings import without_credentials
 from shotcaller.workflows.output import write_result
-from shotcaller.workflows.settings import Job, RunSettings
-
-_INHERITED_SECTIONS = ("model", "suite", "prompt", "eval")
-# These say what to do now and where, rather than how the run was scored.
-_NOT_INHERITED = ("model.run", "model.device", "model.token_budget", "eval.split")
+from shotcaller.workflows.settings import Job
 
 
 class _Messages(logging.Handler):
@@ -64,48 +60,9 @@ def _workflow(command: str) -> Any:
 
 
 def _job(command: str, point: Point, config_dir: Path | None) -> Job:
-    settings = validate(RunSettings, point.config)
-    if settings.model.run:
-        sections = _INHERITED_SECTIONS if command == "eval" else ("model",)
-        logged = _logged_config(settings.tracking, settings.model.run)
-        settings = validate(RunSettings, _inherit(point, logged, sections))
+    settings = run_settings(command, point)
     flags = [f"--config-dir={config_dir}"] if config_dir else []
     return Job(settings, (*flags, *point.overrides), point.swept)
-
-
-def _logged_config(tracking: TrackingSettings, run_id: str) -> dict[str, Any]:
-    # MLflow takes seconds to import, which a mistyped key should not wait for.
-    from shotcaller.tracking.store import Store  # noqa: PLC0415
-
-    locate_store(tracking).require()
-    return Store(tracking).config(run_id)
-
-
-def _inherit(point: Point, logged: dict[str, Any], sections: Sequence[str]) -> dict[str, Any]:
-    """A logged run's own settings, except where this command says otherwise."""
-    given = [override_key(override) for override in point.overrides] + list(_NOT_INHERITED)
-    if "experiment" in given:
-        # A preset speaks for the prompt, and for whatever else it moved off the defaults.
-        defaults = RunSettings().config()
-        given += [
-            "prompt",
-            *(name for name in ("suite", "eval") if point.config[name] != defaults[name]),
-        ]
-    if point.config["eval"]["split"] == "dev":
-        given.append("eval.demo_seeds")  # training used them for Test alone
-
-    def merge(path: str, now: Any, then: Any) -> Any:
-        if path in given:
-            return now
-        if isinstance(now, dict) and isinstance(then, dict):
-            return {
-                key: merge(f"{path}.{key}", now.get(key), then[key]) if key in then else now[key]
-                for key in now | then
-            }
-        return then
-
-    config = point.config
-    return config | {name: merge(name, config[name], logged[name]) for name in sections}
 
 
 def _make_folders(folders: Sequence[Path | None]) -> None:
