@@ -11,6 +11,7 @@ from transformers.activations import NewGELUActivation
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.models.cpu import tune_process
+from shotcaller.models.devices import find_device
 from shotcaller.models.language_model import CausalLM
 from shotcaller.models.settings import ModelSettings
 from shotcaller.models.tokenizer import load_tokenizer
@@ -18,7 +19,7 @@ from shotcaller.models.tokenizer import load_tokenizer
 
 def load_model(folder: Path, settings: ModelSettings, window: int) -> CausalLM:
     tune_process()
-    device = _device(settings.device)
+    device = find_device(settings.device)
     tokenizer = load_tokenizer(str(folder))
     model = _read_weights(folder, settings.name)
     positions = getattr(model.config.get_text_config(), "max_position_embeddings", None)
@@ -65,18 +66,3 @@ def _fuse_activations(model: nn.Module) -> None:
         for name, child in module.named_children():
             if isinstance(child, NewGELUActivation):
                 setattr(module, name, nn.GELU(approximate="tanh"))
-
-
-def _device(name: str) -> torch.device:
-    accelerator = torch.accelerator.current_accelerator(check_available=True)
-    if name == "auto":
-        return (
-            accelerator
-            if accelerator and accelerator.type in ("cuda", "mps")
-            else torch.device("cpu")
-        )
-    device = torch.device(name)
-    present = accelerator is not None and accelerator.type == device.type
-    if name != "cpu" and not (present and (device.index or 0) < torch.accelerator.device_count()):
-        raise ShotcallerError(f"model.device={name} is not on this machine: use model.device=auto")
-    return device

@@ -20,3 +20,4 @@ class TrainerSettings:
     max_epochs: Annotated[int, Ge(0)] = 5
     batch_size: Annotated[int, Ge(1)] = 1
     loss_on: Literal["query", "all_outputs"] = "query"
+    devices: Annotated[int, Ge(1)] = 1

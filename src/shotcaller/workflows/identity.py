@@ -10,6 +10,8 @@ from shotcaller.workflows.settings import RunSettings
 _DEFAULTS = leaves(RunSettings().config())
 _SCORING = ("model.precision", "prompt.")
 _TRAINING = ("optim.", "trainer.")
+# These change how a run is computed, and not what it computes.
+_OPERATIONAL = ("trainer.devices", "trainer.gradient_checkpointing")
 _LONGEST_VALUE = 40
 
 
@@ -57,7 +59,7 @@ def _changed(settings: RunSettings, prefixes: tuple[str, ...]) -> dict[str, str]
     return {
         key: spell(value)
         for key, value in leaves(settings.config()).items()
-        if key.startswith(prefixes) and value != _DEFAULTS.get(key)
+        if key.startswith(prefixes) and key not in _OPERATIONAL and value != _DEFAULTS.get(key)
     }
 
 

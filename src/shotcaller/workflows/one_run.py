@@ -1,16 +1,12 @@
-"""One candidate on one draw, from its first Dev score to its Test score."""
+"""What the processes of one run do. With several devices, every rank does the same."""
 
 import logging
-import tempfile
 from dataclasses import replace
-from pathlib import Path
 
-from shotcaller.errors import ShotcallerError
 from shotcaller.evaluation.episodes import shared_rows
 from shotcaller.results.records import SplitResult
 from shotcaller.tasks.training_data import TrainingSample
 from shotcaller.tracking import schema
-from shotcaller.tracking.records import LoggedRun
 from shotcaller.tracking.run_log import RunLog
 from shotcaller.workflows.planning import Plan, Planner
 from shotcaller.workflows.scoring import Scorer
@@ -18,19 +14,11 @@ from shotcaller.workflows.scoring import Scorer
 log = logging.getLogger(__name__)
 
 
-def train(planner: Planner, plan: Plan, score_test: bool, parent: str | None = None) -> str:
-    """Returns the id of the finished run."""
+def train(planner: Planner, plan: Plan, run: RunLog) -> None:
+    """One candidate on one draw, up to its fresh Dev score. An interrupted run continues."""
     settings = plan.settings
-    sample = plan.training_data.sample(settings.split_seed) if plan.training_data else None
-    config = settings.config("selector", "out")
-    config["eval"]["score_test"] = score_test
-    store, fault = planner.store(settings), None
-    with (
-        store.new_run(plan.run_name, "train", config, plan.tags, parent) as run,
-        planner.weights(settings) as weights,
-        tempfile.TemporaryDirectory(prefix="shotcaller-") as scratch,
-    ):
-        if sample is None:
+    with planner.weights(settings) as weights:
+        if plan.training_data is None:
             scorer = Scorer(plan, weights)
             epoch, dev = 0, scorer.score("Dev", plan.dev_episodes())
             run.scores("dev", dev)
@@ -38,32 +26,41 @@ def train(planner: Planner, plan: Plan, score_test: bool, parent: str | None = N
             # Lightning takes seconds to import, and only training needs it.
             from shotcaller.workflows.fine_tuning import fine_tune  # noqa: PLC0415
 
+            sample = plan.training_data.sample(settings.split_seed)
             _record(run, sample)
-            epoch, dev = fine_tune(plan, sample.tasks, weights, run, Path(scratch))
-            run.checkpoint(Path(scratch))
-            scorer = Scorer(plan, Path(scratch))
+            epoch, dev = fine_tune(plan, sample.tasks, weights, run)
+            with run.reading(schema.CHECKPOINT_FOLDER) as checkpoint:
+                scorer = Scorer(plan, checkpoint)
         scorer.describe(run)
         # The best of several Dev scores is flattered by luck; a new episode is not.
         episodes = plan.dev_episodes(fresh=True)
         run.tags({schema.FRESH_OVERLAP: f"{shared_rows(plan.dev_episodes(), episodes):.3f}"})
         _record_best(run, epoch, dev, scorer.score("Fresh Dev", episodes))
-        try:
-            if score_test and plan.suite.test:
-                scorer.score_test(run)
-        except ShotcallerError as error:
-            fault = error  # raised once the run is complete: a bad Test row must not cost it
-    if fault:
-        raise ShotcallerError(f"{fault} (run {run.id} is kept, without Test scores)") from fault
-    return run.id
 
 
-def add_test_scores(planner: Planner, plan: Plan, run: LoggedRun) -> None:
-    """Score a finished run of this plan on the Test tasks."""
+def score_test(planner: Planner, plan: Plan, run: RunLog, weights_of: str | None) -> None:
+    """The Test scores of the run `weights_of`'s checkpoint, or else of the plan's own model."""
     settings = plan.settings
-    if run.has_checkpoint:
-        settings = replace(settings, model=replace(settings.model, run=run.id))
+    if weights_of:
+        settings = replace(settings, model=replace(settings.model, run=weights_of))
     with planner.weights(settings) as weights:
-        Scorer(plan, weights).score_test(planner.store(settings).reopen(run.id))
+        Scorer(plan, weights).score_test(run)
+
+
+def evaluate(planner: Planner, plan: Plan, run: RunLog) -> SplitResult:
+    """The plan's model, as it is, on `eval.split`."""
+    settings = plan.settings
+    with planner.weights(settings) as weights:
+        scorer = Scorer(plan, weights)
+        scorer.describe(run)
+        if settings.eval.split == "test":
+            return scorer.score_test(run)
+        published = settings.eval.demo_seeds is not None
+        episodes = plan.fixed_episodes("dev") if published else plan.dev_episodes()
+        result = scorer.score("Dev", episodes)
+    run.predictions("dev", result)
+    run.scores("dev", result)
+    return result
 
 
 def _record(run: RunLog, sample: TrainingSample) -> None:

@@ -1,0 +1,113 @@
+"""The processes that share one run, one for each device. A lone process is rank 0 of 1."""
+
+import json
+import os
+import socket
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any
+
+import torch
+from torch import distributed
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.models.devices import find_device
+from shotcaller.models.settings import ModelSettings
+
+_LOOPBACK = "127.0.0.1"
+_LOOPBACK_INTERFACE = "lo" if sys.platform == "linux" else "lo0"
+# A rank may wait long for another's scoring. If one dies, whoever started them stops the rest.
+_PATIENCE = timedelta(days=7)
+
+
+@contextmanager
+def process_group(settings: ModelSettings) -> Iterator[None]:
+    """Joins the other ranks that RANK, WORLD_SIZE and MASTER_PORT describe, if there are any."""
+    size = int(os.environ.get("WORLD_SIZE", 1))
+    if size == 1:
+        yield
+        return
+    own, device = int(os.environ["RANK"]), _first_device(settings, size)
+    if device.type == "cuda":
+        torch.cuda.set_device((device.index or 0) + own)
+    os.environ["GLOO_SOCKET_IFNAME"] = os.environ["NCCL_SOCKET_IFNAME"] = _LOOPBACK_INTERFACE
+    distributed.init_process_group(
+        "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo",
+        store=_meeting_point(own, size),
+        rank=own,
+        world_size=size,
+        timeout=_PATIENCE,
+    )
+    yield
+    # Not after an error: the others would report a lost peer before this rank reports the cause.
+    wait_for_all()
+    distributed.destroy_process_group()
+
+
+def rank() -> int:
+    return distributed.get_rank() if _joined() else 0
+
+
+def count() -> int:
+    return distributed.get_world_size() if _joined() else 1
+
+
+def on_own_device(settings: ModelSettings) -> ModelSettings:
+    if count() > 1 and find_device(settings.device).type == "cuda":
+        return replace(settings, device=f"cuda:{torch.cuda.current_device()}")
+    return settings
+
+
+def own_share(costs: Sequence[int]) -> list[int]:
+    """The indices of this rank's jobs. The dearest go first, each to the rank with least to do."""
+    loads, own = [0] * count(), []
+    for job in sorted(range(len(costs)), key=lambda job: -costs[job]):
+        idlest = loads.index(min(loads))
+        loads[idlest] += costs[job]
+        if idlest == rank():
+            own.append(job)
+    return sorted(own)
+
+
+def gather(value: Any) -> list[Any]:
+    """Every rank's value, on every rank. It travels as JSON, where torch would use pickle."""
+    if count() == 1:
+        return [value]
+    values = []
+    for sender in range(count()):
+        text = bytearray(json.dumps(value).encode() if sender == rank() else b"")
+        length = torch.tensor(len(text))
+        distributed.broadcast(length, sender)
+        text = text or bytearray(int(length))
+        distributed.broadcast(torch.frombuffer(text, dtype=torch.uint8), sender)
+        values.append(json.loads(text))
+    return values
+
+
+def wait_for_all() -> None:
+    gather(None)
+
+
+def _joined() -> bool:
+    return distributed.is_available() and distributed.is_initialized()
+
+
+def _first_device(settings: ModelSettings, size: int) -> torch.device:
+    device = find_device(settings.device)
+    present = {"cpu": size, "cuda": torch.cuda.device_count() - (device.index or 0)}
+    if (usable := present.get(device.type, 1)) < size:
+        raise ShotcallerError(
+            f"trainer.devices={size}, but model.device={settings.device} gives only {usable}: "
+            "lower trainer.devices, or set model.device=cpu"
+        )
+    return device
+
+
+def _meeting_point(own: int, size: int) -> distributed.Store:
+    port = int(os.environ["MASTER_PORT"])
+    # Left to open its own socket, the store would listen on every interface.
+    listener = socket.create_server((_LOOPBACK, port)).detach() if own == 0 else None
+    return distributed.TCPStore(_LOOPBACK, port, size, own == 0, master_listen_fd=listener)
