@@ -41,6 +41,14 @@ COMMANDS = {
         "Replay a selection method on known scores, to see what it costs and how often it errs.",
         ("scores=scores.json selector=ttts", "tracking.experiment=pilot"),
     ),
+    "report": Command(
+        "Write the verdict, its evidence and the Test result as one HTML page, with tables.",
+        ("out=report", "tracking.experiment=starter_study out=report", "run=SELECTION_RUN_ID"),
+    ),
+    "export": Command(
+        "Save a run's checkpoint, or the winner's, as a Hugging Face folder.",
+        ("out=my-model", "run=RUN_ID out=my-model"),
+    ),
     "tasks": Command(
         "Read task files and show what was understood.",
         ("path=reviews.csv", "path=tasks/ out=checked"),
