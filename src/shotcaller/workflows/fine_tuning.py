@@ -8,6 +8,7 @@ from shotcaller.prompts import PromptBuilder
 from shotcaller.reporting.scores import points
 from shotcaller.results.records import SplitResult
 from shotcaller.tasks.records import TrainTask
+from shotcaller.tracking import schema
 from shotcaller.tracking.run_log import RunLog
 from shotcaller.training.callbacks import DevCallback, StepCallback
 from shotcaller.training.data import EpisodeData
@@ -19,9 +20,9 @@ log = logging.getLogger(__name__)
 
 
 def fine_tune(
-    plan: Plan, tasks: Sequence[TrainTask], weights: Path, run: RunLog, best_folder: Path
+    plan: Plan, tasks: Sequence[TrainTask], weights: Path, run: RunLog
 ) -> tuple[int, SplitResult]:
-    """Leaves the best epoch's model in `best_folder`, and returns that epoch and its Dev result."""
+    """Logs the best epoch's model as the checkpoint, and returns that epoch and its Dev result."""
     settings = plan.settings
     scorer = Scorer(plan, weights)
     model, episodes = scorer.model, plan.dev_episodes()
@@ -32,11 +33,15 @@ def fine_tune(
         log.info("  epoch %d: Dev %s%s", epoch, points(result.mean), "" if epoch else " (baseline)")
         return result
 
-    dev = DevCallback(score_dev, keep=lambda: model.module.save_pretrained(best_folder))
+    def keep() -> None:
+        with run.writing(schema.CHECKPOINT_FOLDER) as folder:
+            model.module.save_pretrained(folder)
+            model.tokenizer.save(folder)
+
+    dev = DevCallback(score_dev, keep)
     steps = StepCallback(lambda step, loss: run.metrics({"train/loss": loss}, step))
     builder = PromptBuilder(model.tokenizer, settings.prompt)
     data = EpisodeData(tasks, builder, settings.trainer, settings.seed)
     fit(model, data, settings.optim, settings.trainer.max_epochs, settings.seed, [steps, dev])
-    model.tokenizer.save(best_folder)
     assert dev.best is not None
     return dev.best
