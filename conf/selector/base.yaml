@@ -15,3 +15,4 @@ group_by: [] # params that identify a candidate
 pair_by: [] # params that identify a draw
 filter: null # an MLflow filter string that narrows the runs
 allow_test_metric: false # true allows selecting on a Test metric, which spoils it as a result
+keep_leaders: null # keep the weights of only this many candidates; null keeps every run's

@@ -36,6 +36,16 @@ class LoggedRun:
     def has_checkpoint(self) -> bool:
         return self.metrics.get(schema.BEST_EPOCH, 0) > 0
 
+    @property
+    def weights_removed(self) -> bool:
+        return schema.WEIGHTS_REMOVED in self.tags
+
+    @property
+    def can_continue(self) -> bool:
+        """It was interrupted, or failed for a cause outside itself and has an epoch to go on from."""
+        resumable = self.status != "FAILED" or schema.RESUME_EPOCH in self.tags
+        return not self.is_complete and resumable
+
     def score(self, metric: str) -> float | None:
         value = self.metrics.get(metric, math.nan)
         return value if self.is_complete and abs(value) < _INFINITY else None

@@ -3,18 +3,21 @@
 import json
 import platform
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import Any, Self
 
 import yaml
-from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 
 from shotcaller.results.records import SplitResult
 from shotcaller.tracking import schema
+from shotcaller.tracking.artifacts import Artifacts
+from shotcaller.tracking.client import STORE_ERRORS, PatientClient
 from shotcaller.tracking.settings import without_credentials
 
 _LONGEST_VALUE = 6000
@@ -34,8 +37,13 @@ _LIBRARIES = (
 
 
 class RunLog:
-    def __init__(self, client: MlflowClient, run_id: str) -> None:
-        self._client = client
+    """A `muted` one only reads: that is for the ranks above 0 of a run on several devices."""
+
+    def __init__(
+        self, client: PatientClient, run_id: str, artifacts: Artifacts, muted: bool = False
+    ) -> None:
+        self._client, self._artifacts, self._muted = client, artifacts, muted
+        self._earlier: dict[str, set[tuple[int, float]]] = {}
         self.id = run_id
 
     def config(self, config: Mapping[str, Any]) -> None:
@@ -43,21 +51,25 @@ class RunLog:
         tracking = config["tracking"]
         uri = tracking["uri"] and without_credentials(tracking["uri"])
         config = {**config, "tracking": {**tracking, "uri": uri}}
-        params = [Param(key, text[:_LONGEST_VALUE]) for key, text in schema.flatten(config).items()]
-        self._client.log_batch(self.id, params=params)
         self.text(schema.CONFIG_FILE, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
         versions = {"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES}
         self.tags({f"version.{name}": number for name, number in versions.items()})
         self.json("versions.json", versions)
+        # Last, so that a run with params has all of the above.
+        params = [Param(key, text[:_LONGEST_VALUE]) for key, text in schema.flatten(config).items()]
+        self._log(params=params)
+
+    def tag(self, key: str) -> str | None:
+        value: str | None = self._client.get_run(self.id).data.tags.get(key)
+        return value
 
     def tags(self, tags: Mapping[str, str]) -> None:
-        batch = [RunTag(key, value[:_LONGEST_VALUE]) for key, value in tags.items()]
-        self._client.log_batch(self.id, tags=batch)
+        self._log(tags=[RunTag(key, value[:_LONGEST_VALUE]) for key, value in tags.items()])
 
     def metrics(self, values: Mapping[str, float], step: int = 0) -> None:
         now = int(time.time() * 1000)
-        batch = [Metric(name, value, now, step) for name, value in values.items()]
-        self._client.log_batch(self.id, metrics=batch)
+        new = {k: v for k, v in values.items() if (step, v) not in self._logged_earlier(k)}
+        self._log(metrics=[Metric(name, value, now, step) for name, value in new.items()])
 
     def scores(self, split: str, result: SplitResult, step: int = 0) -> None:
         """A split's metrics. Its mean goes last, so that it vouches for the others."""
@@ -84,24 +96,91 @@ class RunLog:
         }
         links = [f"[{id[:8]}](#/experiments/{experiment_id}/runs/{id})" for id in run_ids[:50]]
         more = f" and {len(run_ids) - len(links)} more" if len(run_ids) > len(links) else ""
-        self.tags({**tags, "mlflow.note.content": f"Runs used: {', '.join(links) or 'none'}{more}"})
+        self.tags({**tags, schema.NOTE: f"Runs used: {', '.join(links) or 'none'}{more}"})
 
-    def checkpoint(self, folder: Path) -> None:
-        self._client.log_artifacts(self.id, str(folder), schema.CHECKPOINT_FOLDER)
+    @contextmanager
+    def writing(self, name: str) -> Iterator[Path]:
+        """Yields an empty folder, which becomes the artifact `name` if the block ends well."""
+        if self._muted:
+            with TemporaryDirectory() as scratch:
+                yield Path(scratch)
+            return
+        with self._artifacts.writing(name) as folder:
+            folder.mkdir()
+            yield folder
+
+    def reading(self, name: str) -> AbstractContextManager[Path]:
+        return self._artifacts.reading(name)
+
+    def remove(self, name: str) -> None:
+        if not self._muted:
+            self._artifacts.remove(name)
 
     def text(self, name: str, text: str) -> None:
-        self._client.log_text(self.id, text, name)
+        if not self._muted:
+            with self._artifacts.writing(name) as path:
+                path.write_text(text, encoding="utf-8")
 
     def json(self, name: str, value: Any) -> None:
         self.text(name, json.dumps(value, indent=2) + "\n")
+
+    def remove_weights(self) -> None:
+        self.tags({schema.WEIGHTS_REMOVED: "true"})
+        self.remove(schema.CHECKPOINT_FOLDER)
+
+    def drop_resume_state(self) -> None:
+        """While files remain the tag does too, but it never names an epoch that is gone."""
+        if self.tag(schema.RESUME_EPOCH) is not None:
+            self.tags({schema.RESUME_EPOCH: "0"})
+        self.remove(schema.RESUME_FOLDER)
+        self._untag(schema.RESUME_EPOCH)
+
+    def revive(self, tags: Mapping[str, str]) -> None:
+        self._untag(schema.COMPLETE, schema.FAILURE)
+        self._client.update_run(self.id, status="RUNNING")
+        self.tags(tags)
 
     def complete(self) -> None:
         self._client.set_terminated(self.id, "FINISHED")
         self.tags({schema.COMPLETE: "true"})
 
+    def end(self, status: str, cause: str) -> None:
+        self.tags({schema.FAILURE: without_credentials(cause)})
+        self._client.set_terminated(self.id, status)
+
     def fail(self, error: BaseException) -> None:
         # The store may be the very thing that failed, and the first error is the one to show.
-        with suppress(Exception):
-            self.tags({schema.FAILURE: without_credentials(str(error) or type(error).__name__)})
-            status = "FAILED" if isinstance(error, Exception) else "KILLED"
-            self._client.set_terminated(self.id, status)
+        with self._client.hurried(), suppress(*STORE_ERRORS):
+            if isinstance(error, Exception):
+                self.end("FAILED", str(error) or type(error).__name__)
+            else:
+                self.end("KILLED", "it was interrupted")
+
+    @contextmanager
+    def to_its_end(self) -> Iterator[Self]:
+        try:
+            yield self
+        except BaseException as error:
+            self.fail(error)
+            raise
+        self.complete()
+
+    def _log(self, **batch: list[Any]) -> None:
+        if not self._muted:
+            self._client.log_batch(self.id, **batch)
+
+    def _untag(self, *keys: str) -> None:
+        for key in self._client.get_run(self.id).data.tags.keys() & keys:
+            self._client.delete_tag(self.id, key)
+
+    def _logged_earlier(self, name: str) -> set[tuple[int, float]]:
+        """A resumed run repeats part of an epoch, which must not be charted twice."""
+        if name not in self._earlier:
+            known = name in self._names_at_opening
+            history = self._client.get_metric_history(self.id, name) if known else []
+            self._earlier[name] = {(metric.step, metric.value) for metric in history}
+        return self._earlier[name]
+
+    @cached_property
+    def _names_at_opening(self) -> set[str]:
+        return set(self._client.get_run(self.id).data.metrics)

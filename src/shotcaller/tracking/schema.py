@@ -19,6 +19,17 @@ PRECISION = "shotcaller.precision"
 FRESH_OVERLAP = "shotcaller.fresh_overlap"
 COMPLETE = "shotcaller.complete"
 FAILURE = "shotcaller.failure"
+WORK = "shotcaller.work"
+LAUNCH = "shotcaller.launch"
+SWEPT = "shotcaller.swept"
+RESUME_EPOCH = "shotcaller.resume_epoch"
+WEIGHTS_REMOVED = "shotcaller.weights_removed"
+PARENT = "mlflow.parentRunId"
+NOTE = "mlflow.note.content"
+
+# Tags of the experiment.
+LEASE = "shotcaller.lease."
+PORTABLE = "shotcaller.artifacts_beside_database"
 
 BEST_EPOCH = "best/epoch"
 BEST_DEV = "best/dev_mean"
@@ -30,6 +41,8 @@ SUMMARY_METRICS = (BEST_EPOCH, BEST_DEV, FRESH_DEV, DEV_MEAN, TEST_MEAN, TEST_WO
 
 CONFIG_FILE = "config.yaml"
 CHECKPOINT_FOLDER = "checkpoint"
+RESUME_FOLDER = "resume"
+LOG_FILE = "log.txt"
 TRAINING_TASKS_FILE = "training_tasks.json"
 
 _REFUSED = re.compile(r"[^\w./ -]" if os.name == "nt" else r"[^\w./ :-]")

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Annotated
 
-from annotated_types import MinLen
+from annotated_types import Ge, MinLen
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.selection.settings import SelectorSettings
@@ -15,6 +15,7 @@ class TrackingSettings:
     uri: str | None = None
     experiment: Annotated[str, MinLen(1)] = "shotcaller"
     reuse: bool = True
+    patience_seconds: Annotated[float, Ge(1)] = 3600.0
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class LoggedSelectorSettings(SelectorSettings):
     pair_by: tuple[str, ...] = ()
     filter: str | None = None
     allow_test_metric: bool = False
+    keep_leaders: Annotated[int, Ge(1)] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -2,10 +2,13 @@
 
 import os
 import socket
+import sqlite3
 import subprocess
 import sys
+from contextlib import suppress
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.tracking.database import follow_move
 from shotcaller.tracking.location import Location
 
 HOST = "127.0.0.1"
@@ -20,6 +23,9 @@ def check_free(port: int) -> None:
 
 def serve(location: Location, port: int) -> None:
     """Runs until interrupted."""
+    if location.database:
+        with suppress(sqlite3.Error):  # a store that is read-only still shows its metrics
+            follow_move(location.database)
     command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port)]
     command += ["--workers", "1", "--uvicorn-opts", "--log-level warning"]
     # In the environment, a password in the URI does not show in the list of processes.

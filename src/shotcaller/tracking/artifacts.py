@@ -1,0 +1,118 @@
+"""A run's files: in a folder of this machine, or behind a server."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path, PurePosixPath
+from typing import Protocol
+
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.tracking.client import PatientClient, explained
+
+
+class Artifacts(Protocol):
+    def writing(self, name: str) -> AbstractContextManager[Path]:
+        """Yields the path of a file or folder to make, which then replaces `name`."""
+
+    def reading(self, name: str) -> AbstractContextManager[Path]: ...
+
+    def remove(self, name: str) -> None: ...
+
+
+class LocalArtifacts:
+    def __init__(self, run_id: str, root: Path) -> None:
+        self._run_id, self.root = run_id, root
+
+    @contextmanager
+    def writing(self, name: str) -> Iterator[Path]:
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = _draft_of(path)
+        _delete(draft)
+        try:
+            yield draft
+            # What a tag then vouches for must outlive a power cut.
+            for file in filter(Path.is_file, [draft, *draft.rglob("*")]):
+                with file.open("r+b") as opened:
+                    os.fsync(opened.fileno())
+            if path.is_dir():
+                self._discard(path)
+            draft.replace(path)
+        finally:
+            _delete(draft)
+
+    @contextmanager
+    def reading(self, name: str) -> Iterator[Path]:
+        if not (self.root / name).exists():
+            raise ShotcallerError(_gone(self._run_id, name))
+        yield self.root / name
+
+    def remove(self, name: str) -> None:
+        _delete(_draft_of(self.root / name))
+        self._discard(self.root / name)
+
+    @staticmethod
+    def _discard(path: Path) -> None:
+        """Renamed first, so that a kill cannot leave half a folder under the real name."""
+        old = path.with_name(f".{path.name}.old")
+        _delete(old)
+        if path.exists():
+            _delete(path.replace(old))
+
+
+class RemoteArtifacts:
+    def __init__(self, run_id: str, uri: str, client: PatientClient) -> None:
+        self._run_id, self._client = run_id, client
+        self._repository = get_artifact_repository(uri, client.location.uri)
+
+    @contextmanager
+    def writing(self, name: str) -> Iterator[Path]:
+        place, repository = PurePosixPath(name), self._repository
+        with tempfile.TemporaryDirectory(prefix="shotcaller-") as folder:
+            yield (path := Path(folder) / place.name)
+            if path.is_dir():
+                self.remove(name)
+                self._client.call(repository.log_artifacts, str(path), name)
+            else:
+                self._client.call(repository.log_artifact, str(path), _folder_of(name))
+
+    @contextmanager
+    def reading(self, name: str) -> Iterator[Path]:
+        if not self._has(name):
+            raise ShotcallerError(_gone(self._run_id, name))
+        with tempfile.TemporaryDirectory(prefix="shotcaller-") as folder:
+            with explained(self._client.location):
+                path = self._client.call(self._repository.download_artifacts, name, folder)
+            yield Path(path)
+
+    def remove(self, name: str) -> None:
+        if self._has(name):
+            self._client.call(self._repository.delete_artifacts, name)
+
+    def _has(self, name: str) -> bool:
+        with explained(self._client.location):
+            listed = self._client.call(self._repository.list_artifacts, _folder_of(name))
+        return any(entry.path == name for entry in listed)
+
+
+def _folder_of(name: str) -> str | None:
+    return name.rpartition("/")[0] or None
+
+
+def _draft_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.draft")
+
+
+def _delete(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _gone(run_id: str, name: str) -> str:
+    return f"the {name} of run {run_id} is gone: train it again with tracking.reuse=false"

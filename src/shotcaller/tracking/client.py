@@ -1,0 +1,129 @@
+"""MLflow's client, made to fail fast at the start and to wait out an outage later."""
+
+import errno
+import logging
+import os
+import socket
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+from urllib.request import getproxies
+
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
+from sqlalchemy import NullPool, create_engine
+from sqlalchemy.exc import SQLAlchemyError
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.tracking.location import Location
+from shotcaller.tracking.settings import without_credentials
+
+log = logging.getLogger(__name__)
+# It prints a traceback for every database error, and then raises it too.
+logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)
+
+T = TypeVar("T")
+
+STORE_ERRORS = (MlflowException, SQLAlchemyError, OSError)
+_ANSWER_SECONDS = 5
+_RETRY_SECONDS = 2
+_TIMEOUT = "MLFLOW_HTTP_REQUEST_TIMEOUT"
+_PORTS = {"http": 80, "https": 443, "postgresql": 5432, "mysql": 3306, "mssql": 1433}
+
+
+class PatientClient:
+    """Has MlflowClient's methods. A call is repeated until the store is back, within `patience`."""
+
+    def __init__(self, location: Location, patience: float) -> None:
+        self.location, self.patience = location, patience
+        self._plain = MlflowClient(location.uri)
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        return partial(self.call, getattr(self._plain, name))
+
+    def call(self, function: Callable[..., T], *args: Any, **kwargs: Any) -> T:
+        may_be_a_blip = self.location.database is None
+        while True:
+            try:
+                return function(*args, **kwargs)
+            except STORE_ERRORS as error:
+                if "disk is full" in str(error):
+                    raise OSError(errno.ENOSPC, "No space left", str(self.location)) from error
+                if not self.patience:
+                    raise
+                # MLflow reports an outage in a dozen ways, so the store itself is asked.
+                if "database is locked" in str(error) or self._waited_for_store():
+                    continue
+                if not may_be_a_blip:
+                    raise
+                may_be_a_blip = False
+
+    @contextmanager
+    def hurried(self) -> Iterator[None]:
+        """For the first and the last words of a command, which nobody wants to wait for."""
+        patience, self.patience = self.patience, 0
+        timeout = os.environ.get(_TIMEOUT)
+        os.environ[_TIMEOUT] = timeout or str(_ANSWER_SECONDS)
+        try:
+            yield
+        finally:
+            self.patience = patience
+            if timeout is None:
+                os.environ.pop(_TIMEOUT, None)
+
+    def _waited_for_store(self) -> bool:
+        if self.location.database or self._answers():
+            return False
+        log.warning("MLflow at %s does not answer: waiting for it to come back.", self.location)
+        deadline = time.monotonic() + self.patience
+        while not self._answers():
+            if time.monotonic() > deadline:
+                raise TimeoutError(
+                    f"MLflow at {self.location} was away for longer than "
+                    "tracking.patience_seconds: start it, and run the same command to continue"
+                )
+            time.sleep(min(_RETRY_SECONDS, self.patience))
+        log.info("MLflow is back.")
+        return True
+
+    def _answers(self) -> bool:
+        try:
+            self._plain.search_experiments(max_results=1)
+        except STORE_ERRORS as error:
+            # A refusal is an answer.
+            return isinstance(error, MlflowException) and error.get_http_status_code() < 500
+        return True
+
+
+@contextmanager
+def explained(location: Location, remedy: str | None = None) -> Iterator[None]:
+    try:
+        yield
+    except (MlflowException, SQLAlchemyError, ImportError) as error:
+        cause = without_credentials(str(error).splitlines()[0])
+        raise ShotcallerError(
+            f"MLflow at {location} answered: {cause}; {remedy or 'check tracking.uri'}"
+        ) from error
+
+
+def check_reachable(location: Location) -> None:
+    """MLflow itself would retry for minutes."""
+    address = urlsplit(location.uri)
+    scheme = address.scheme.partition("+")[0]
+    if scheme not in _PORTS or scheme in getproxies():
+        return
+    try:
+        if address.hostname:
+            port = address.port or _PORTS[scheme]
+            socket.create_connection((address.hostname, port), _ANSWER_SECONDS).close()
+    except (OSError, ValueError) as error:
+        raise ShotcallerError(
+            f"the server at {location} does not answer: start it, or change tracking.uri"
+        ) from error
+    if not location.is_server:
+        os.environ.setdefault("PGCONNECT_TIMEOUT", str(_ANSWER_SECONDS))
+        with explained(location):
+            create_engine(location.uri, poolclass=NullPool).connect().close()

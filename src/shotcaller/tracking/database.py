@@ -1,0 +1,39 @@
+"""The SQLite file of a local store, and the artifacts folder beside it."""
+
+import shutil
+import sqlite3
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from shotcaller.tracking import schema
+from shotcaller.tracking.location import sqlite_uri
+
+
+def artifacts_beside(database: Path) -> Path:
+    return database.parent / "artifacts"
+
+
+def create_database(database: Path) -> None:
+    """Built under another name, because one that is killed half-built cannot be opened."""
+    # `ui` needs this module too, and should not wait for MLflow's import.
+    from mlflow import MlflowClient  # noqa: PLC0415
+
+    prefix = f".{database.name}.draft-"
+    for left_by_a_kill in database.parent.iterdir():
+        if left_by_a_kill.name.startswith(prefix):
+            shutil.rmtree(left_by_a_kill, ignore_errors=True)
+    with tempfile.TemporaryDirectory(prefix=prefix, dir=database.parent) as folder:
+        draft = Path(folder) / database.name
+        MlflowClient(sqlite_uri(draft)).search_experiments(max_results=1)
+        draft.replace(database)
+
+
+def follow_move(database: Path) -> None:
+    """Tells MLflow's UI where a moved store's artifacts are. Its API cannot change that."""
+    ours = "experiment_id IN (SELECT experiment_id FROM experiment_tags WHERE key = :tag)"
+    values = {"root": artifacts_beside(database).as_uri(), "tag": schema.PORTABLE}
+    run_root = ":root || '/' || run_uuid || '/artifacts'"
+    with closing(sqlite3.connect(database, timeout=20)) as connection, connection:
+        connection.execute(f"UPDATE experiments SET artifact_location = :root WHERE {ours}", values)
+        connection.execute(f"UPDATE runs SET artifact_uri = {run_root} WHERE {ours}", values)

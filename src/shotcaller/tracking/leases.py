@@ -1,0 +1,138 @@
+"""Who is doing which run, so that no two processes do the same one.
+
+MLflow has no locks, so a lease is a tag on the experiment. A process writes a tag of its own and
+then reads all of them: of two that overlap, at least one sees the other, and steps back.
+"""
+
+import json
+import logging
+import os
+import random
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import psutil
+
+from shotcaller.tracking import schema
+from shotcaller.tracking.client import STORE_ERRORS, PatientClient
+
+log = logging.getLogger(__name__)
+
+BEAT_SECONDS = 10.0
+SILENT_SECONDS = 120.0
+_BEATS_WATCHED = 3
+
+
+@dataclass(frozen=True)
+class Holder:
+    host: str
+    system: str  # where its pid means something: a host's name alone may be any container's
+    pid: int
+    beat: float
+
+    @classmethod
+    def this_process(cls) -> "Holder":
+        return cls(socket.gethostname(), _this_system(), os.getpid(), time.time())
+
+    @property
+    def is_known_dead(self) -> bool:
+        try:
+            here = self.system == _this_system()
+            return here and psutil.Process(self.pid).status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+        except psutil.AccessDenied:
+            return False
+
+    def __str__(self) -> str:
+        return f"process {self.pid} on {self.host}"
+
+
+class Taken(Exception):
+    """Another process holds the lease. The message says which."""
+
+
+class Leases:
+    def __init__(self, client: PatientClient, experiment_id: str) -> None:
+        self._client, self._experiment_id = client, experiment_id
+
+    @contextmanager
+    def holding(self, work: str) -> Iterator[threading.Event]:
+        """Raises `Taken`, or yields an event that is set if the lease is ever taken away."""
+        key, lost, ended = f"{_prefix(work)}{uuid.uuid4().hex}", threading.Event(), threading.Event()
+        beating = threading.Thread(target=self._beat, args=(key, lost, ended), daemon=True)
+        try:
+            self._acquire(work, key)
+            beating.start()
+            yield lost
+        finally:
+            ended.set()
+            if beating.is_alive():
+                beating.join(timeout=1)
+            # A lease that stays behind expires.
+            with self._client.hurried(), suppress(*STORE_ERRORS):
+                self._client.delete_experiment_tag(self._experiment_id, key)
+
+    def holder(self, work: str) -> Holder | None:
+        return next(iter(self.living(_prefix(work)).values()), None)
+
+    def living(self, prefix: str = schema.LEASE) -> dict[str, Holder]:
+        """The leases of living processes, by tag. The others are deleted."""
+        holders = self._read(prefix)
+        dead = {key for key, holder in holders.items() if holder.is_known_dead}
+        silent = {k for k, h in holders.items() if time.time() - h.beat > SILENT_SECONDS} - dead
+        if silent:
+            # Its clock may be behind, or the store may have been away: listen before judging.
+            log.info("Checking whether %s is alive.", holders[min(silent)])
+            time.sleep(_BEATS_WATCHED * BEAT_SECONDS)
+            before, holders = holders, self._read(prefix)
+            dead |= {key for key in silent if holders.get(key) == before[key]}
+        for key in dead:
+            with suppress(*STORE_ERRORS):  # another command may have been quicker
+                self._client.delete_experiment_tag(self._experiment_id, key)
+        return {key: holder for key, holder in holders.items() if key not in dead}
+
+    def _acquire(self, work: str, key: str) -> None:
+        while True:
+            if holder := self.holder(work):
+                raise Taken(str(holder))
+            self._write(key)
+            if self._read(_prefix(work)).keys() == {key}:
+                return
+            self._client.delete_experiment_tag(self._experiment_id, key)
+            time.sleep(random.SystemRandom().uniform(0, 0.5))
+
+    def _beat(self, key: str, lost: threading.Event, ended: threading.Event) -> None:
+        while not ended.wait(BEAT_SECONDS):
+            with suppress(*STORE_ERRORS):
+                if not self._read(key):
+                    lost.set()
+                    return
+                if not ended.is_set():
+                    self._write(key)
+
+    def _write(self, key: str) -> None:
+        value = json.dumps(asdict(Holder.this_process()))
+        self._client.set_experiment_tag(self._experiment_id, key, value)
+
+    def _read(self, prefix: str) -> dict[str, Holder]:
+        tags = self._client.get_experiment(self._experiment_id).tags
+        return {k: Holder(**json.loads(value)) for k, value in tags.items() if k.startswith(prefix)}
+
+
+def _prefix(work: str) -> str:
+    return f"{schema.LEASE}{work}."
+
+
+def _this_system() -> str:
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return f"{socket.gethostname()} {boot} {Path('/proc/self/ns/pid').readlink()}"
+    except OSError:
+        return socket.gethostname()
