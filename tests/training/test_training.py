@@ -1,22 +1,27 @@
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 import torch
 import transformers as hf
+from pytorch_lightning import Callback
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.prompts import PromptBuilder, PromptSettings
+from shotcaller.tasks.digest import seeded_rng
 from shotcaller.tasks.records import Example, TrainTask
 from shotcaller.training.callbacks import DevCallback, StepCallback
 from shotcaller.training.data import EpisodeData, EpochSamples, collate
 from shotcaller.training.fitting import fit
-from shotcaller.training.module import episode_loss
+from shotcaller.training.lora import merged_weights
+from shotcaller.training.module import FewShotLearner, episode_loss
 from shotcaller.training.settings import OptimSettings, TrainerSettings
 
 TASKS = [
     TrainTask(name, [Example(f"{name}{row}" + "." * row, f"={name}{row}") for row in range(size)])
     for name, size in (("a", 6), ("b", 3), ("c", 1))
 ]
+ADAM = OptimSettings(3e-3)
 LETTERS = SimpleNamespace(start=(), end=0, encode=lambda text: tuple(text.encode()))
 
 
@@ -30,21 +35,36 @@ def text(sample, positions=None):
     return bytes(sample.tokens[at] for at in positions or range(len(sample.tokens))).decode()
 
 
-def small_model():
+def small_model(dropout=0.1):
     torch.manual_seed(0)
+    rates = dict.fromkeys(["resid_pdrop", "embd_pdrop", "attn_pdrop"], dropout)
     config = hf.GPT2Config(
-        vocab_size=128, n_embd=32, n_layer=2, n_head=2, eos_token_id=0, bos_token_id=0
+        vocab_size=128, n_embd=32, n_layer=2, n_head=2, eos_token_id=0, bos_token_id=0, **rates
     )
     return hf.GPT2LMHeadModel(config).eval()
 
 
-def train(callbacks=(), lr=3e-3, epochs=3, seed=0, bf16=False, **optim):
-    model = SimpleNamespace(module=small_model(), bf16=bf16)
-    data = EpisodeData(TASKS, PromptBuilder(LETTERS, PromptSettings(k=2)), TrainerSettings(), seed)
-    losses = []
-    steps = StepCallback(lambda step, loss: losses.append((step, loss)))
-    fit(model, data, OptimSettings(lr, **optim), epochs, seed, [steps, *callbacks])
-    return model.module, losses
+def learner_of(module, optim=ADAM, bf16=False, **trainer):
+    settings = TrainerSettings(**{"max_epochs": 3, **trainer})
+    data = EpisodeData(TASKS, PromptBuilder(LETTERS, PromptSettings(k=2)), settings, seed=0)
+    return FewShotLearner(SimpleNamespace(module=module, bf16=bf16), optim, data), data
+
+
+def train(callbacks=(), dropout=0.1, **settings):
+    learner, data = learner_of(small_model(dropout), **settings)
+    losses = {}
+    fit(learner, data, [StepCallback(losses.__setitem__), *callbacks])
+    return learner.model, losses
+
+
+class Gradients(Callback):
+    """Those of each step, before clipping."""
+
+    def __init__(self):
+        self.steps = []
+
+    def on_before_optimizer_step(self, trainer, learner, optimizer):
+        self.steps.append(torch.cat([p.grad.flatten() for p in learner.parameters()]))
 
 
 def test_every_row_is_the_query_once_after_other_rows_of_its_task():
@@ -92,39 +112,102 @@ def test_loss_and_gradients_equal_padded_passes_with_full_logits(loss_on):
     assert collate(batch).input_ids.shape[1] == max(len(sample.tokens) for sample in batch) - 1
 
 
-def test_fitting_equals_a_plain_adam_loop_with_dropout_and_clipping():
-    trained, _ = train(epochs=2)
+@pytest.mark.parametrize("schedule", ["constant", "linear"])
+def test_fitting_equals_a_plain_adam_loop_with_dropout_and_clipping(schedule):
+    trained, _ = train(max_epochs=2, optim=replace(ADAM, schedule=schedule, warmup_steps=3))
     plain = small_model().train()
     optimizer = torch.optim.Adam(plain.parameters(), lr=3e-3)
-    torch.manual_seed(0)
+    rates = hf.get_scheduler(schedule.replace("constant", "constant_with_warmup"), optimizer, 3, 20)
     for epoch in range(2):
+        torch.manual_seed(seeded_rng(0, "dropout", epoch, 0).integers(2**32))
         for sample in samples(epoch=epoch, k=2):
             optimizer.zero_grad()
             episode_loss(plain, collate([sample])).backward()
             torch.nn.utils.clip_grad_norm_(plain.parameters(), 1.0)
             optimizer.step()
+            rates.step()
     torch.testing.assert_close(trained.lm_head.weight, plain.lm_head.weight, atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("options", [{}, {"bf16": True}, {"schedule": "linear", "warmup_steps": 3}])
-def test_it_learns(options):
-    _, losses = train(**options)
-    assert [step for step, _ in losses] == [10, 20, 30]
-    assert losses[-1][1] < losses[0][1] - 0.5
+@pytest.mark.parametrize(
+    ("options", "steps"),
+    [
+        ({}, 10),
+        ({"bf16": True}, 10),
+        ({"optim": replace(ADAM, schedule="linear", warmup_steps=3)}, 10),
+        ({"accumulate_grad_batches": 3, "optim": OptimSettings(1e-2)}, 4),
+        ({"gradient_checkpointing": True}, 10),
+        ({"lora_rank": 4, "optim": OptimSettings(1e-2)}, 10),
+        ({"lora_rank": 4, "gradient_checkpointing": True, "bf16": True}, 10),
+    ],
+)
+def test_it_learns(options, steps):
+    model, losses = train(**options)
+    assert list(losses) == [steps, 2 * steps, 3 * steps]
+    batch = collate(samples(k=2))
+    # Adapters cannot move the output layer, which in a random model leaves them little to gain.
+    gain = 0.2 if "lora_rank" in options else 1
+    assert episode_loss(model.eval(), batch) < episode_loss(small_model(), batch) - gain
 
 
-def test_the_best_epoch_is_kept_and_the_baseline_cannot_be_it():
-    means, scored, kept = [0.9, 0.2, 0.5, 0.5, 0.3], [], []
+@pytest.mark.parametrize(("bf16", "dtype"), [(False, torch.float32), (True, torch.bfloat16)])
+def test_bf16_is_the_type_of_the_products_and_not_of_the_weights(bf16, dtype):
+    learner, data = learner_of(small_model(), bf16=bf16, max_epochs=1)
+    seen = set()
+    learner.model.lm_head.register_forward_hook(lambda _, args, output: seen.add(output.dtype))
+    fit(learner, data, [])
+    assert (seen, learner.model.dtype) == ({dtype}, torch.float32)
 
-    def score(epoch):
-        scored.append(epoch)
-        return SimpleNamespace(mean=means[epoch])
 
-    dev = DevCallback(score, keep=lambda: kept.append(scored[-1]))
-    train([dev], epochs=4)
-    assert (scored, kept, dev.best[0]) == ([0, 1, 2, 3, 4], [1, 2], 2)
+@pytest.mark.parametrize(("batch_size", "batches"), [(1, 4), (2, 2), (3, 2)])
+def test_accumulation_equals_the_large_batch_even_in_a_short_last_step(batch_size, batches):
+    parts, whole = Gradients(), Gradients()
+    common = {"dropout": 0, "max_epochs": 2, "optim": OptimSettings(1e-4, schedule="linear")}
+    _, losses = train([parts], batch_size=batch_size, accumulate_grad_batches=batches, **common)
+    _, expected = train([whole], batch_size=batch_size * batches, **common)
+    torch.testing.assert_close(parts.steps, whole.steps, atol=1e-5, rtol=1e-4)
+    assert losses == pytest.approx(expected, abs=1e-5)
+
+
+def test_checkpointing_runs_each_layer_twice_for_the_same_gradients():
+    def observe(checkpointing):
+        learner, data = learner_of(small_model(), gradient_checkpointing=checkpointing)
+        gradients, passes = Gradients(), []
+        learner.model.transformer.h[0].attn.register_forward_pre_hook(lambda *_: passes.append(1))
+        fit(learner, data, [gradients])
+        return torch.stack(gradients.steps), len(passes)
+
+    (gradients, passes), (expected, plain_passes) = observe(True), observe(False)
+    assert torch.equal(gradients, expected)
+    assert (passes, plain_passes) == (60, 30)
+
+
+def test_merged_adapters_are_a_plain_model_that_computes_the_same():
+    adapted, _ = train(lora_rank=2)
+    plain, batch = small_model(), collate(samples(k=2))
+    frozen = {name.replace(".base_layer", ""): p for name, p in adapted.named_parameters()}
+    merged = merged_weights(adapted)
+    assert all(torch.equal(frozen[name], p) for name, p in plain.named_parameters())
+    before = episode_loss(plain, batch).item()
+    plain.load_state_dict(merged)
+    after = episode_loss(plain, batch).item()
+    assert before > after == pytest.approx(episode_loss(adapted.eval(), batch).item(), abs=1e-5)
+
+
+def test_the_best_epoch_is_the_earliest_of_the_highest():
+    means, standings = {1: 0.2, 2: 0.5, 3: 0.5, 4: 0.3}, []
+    dev = DevCallback(lambda epoch: SimpleNamespace(mean=means[epoch]), standings.append)
+    train([dev], max_epochs=4)
+    found = [(each.epoch, each.best_epoch, each.best_dev.mean) for each in standings]
+    assert found == [(1, 1, 0.2), (2, 2, 0.5), (3, 2, 0.5), (4, 2, 0.5)]
 
 
 def test_a_diverging_loss_stops_the_run():
     with pytest.raises(ShotcallerError, match=r"loss became .* lower optim\.lr"):
-        train(lr=1e30)
+        train(optim=OptimSettings(1e30))
+
+
+def test_a_batch_that_cannot_be_split_is_refused():
+    with pytest.raises(ShotcallerError, match="batch_size=3 cannot be split"):
+        TrainerSettings(batch_size=3, devices=2)
+    assert TrainerSettings(max_epochs=0, devices=2).batch_size == 1

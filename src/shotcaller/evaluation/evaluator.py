@@ -25,33 +25,13 @@ class Evaluator:
     def score(
         self, episodes: Sequence[Episode], advance: Callable[[int], None] = lambda rows: None
     ) -> SplitResult:
-        """Score episodes, of which those of one task stand together and share their rows."""
-        started, tasks = time.perf_counter(), {}
-        for name, group in groupby(episodes, key=lambda episode: episode.task.name):
-            tasks[name] = self._score_task(list(group), advance)
-        return SplitResult(tasks, time.perf_counter() - started)
-
-    def _score_task(self, episodes: list[Episode], advance: Callable[[int], None]) -> TaskResult:
-        task = episodes[0].task
-        rows = [task.rows[index] for index in episodes[0].rows]
-        scores, predictions = {}, []
+        started, predicted = time.perf_counter(), []
         for episode in episodes:
-            predicted = self._predict(episode)
-            guesses = [row.prediction for row in predicted]
-            answers = [row.answers for row in predicted]
-            scores[episode.demo_seed] = metrics.score(task.metric, guesses, answers)
-            predictions += predicted
-            advance(len(predicted))
-        self._warn(episodes[0], rows, predictions)
-        return TaskResult(
-            metric=task.metric,
-            scores=scores,
-            chance=baselines.chance(task.metric, rows),
-            majority=baselines.majority(task.kind, task.metric, rows),
-            predictions=predictions,
-        )
+            predicted.append(self.predict(episode))
+            advance(len(episode.rows))
+        return self.tally(episodes, predicted, started)
 
-    def _predict(self, episode: Episode) -> list[Prediction]:
+    def predict(self, episode: Episode) -> list[Prediction]:
         try:
             return self._predictor.predict(episode)
         except ShotcallerError as error:
@@ -61,6 +41,33 @@ class Evaluator:
                 f"task {episode.task.name}: {error}, so the model has diverged or overflowed: "
                 "lower optim.lr, or set model.precision=float32"
             ) from error
+
+    def tally(
+        self, episodes: Sequence[Episode], predicted: Sequence[list[Prediction]], started: float
+    ) -> SplitResult:
+        """Score episodes, of which those of one task stand together and share their rows."""
+        by_task = groupby(zip(episodes, predicted, strict=True), lambda pair: pair[0].task.name)
+        tasks = {name: self._score_task(list(pairs)) for name, pairs in by_task}
+        return SplitResult(tasks, time.perf_counter() - started)
+
+    def _score_task(self, episodes: list[tuple[Episode, list[Prediction]]]) -> TaskResult:
+        first, _ = episodes[0]
+        task = first.task
+        rows = [task.rows[index] for index in first.rows]
+        scores, predictions = {}, []
+        for episode, predicted in episodes:
+            guesses = [row.prediction for row in predicted]
+            answers = [row.answers for row in predicted]
+            scores[episode.demo_seed] = metrics.score(task.metric, guesses, answers)
+            predictions += predicted
+        self._warn(first, rows, predictions)
+        return TaskResult(
+            metric=task.metric,
+            scores=scores,
+            chance=baselines.chance(task.metric, rows),
+            majority=baselines.majority(task.kind, task.metric, rows),
+            predictions=predictions,
+        )
 
     def _warn(self, episode: Episode, rows: list[Example], predictions: list[Prediction]) -> None:
         prompt = self._prompt

@@ -1,6 +1,7 @@
 """Training rows as few-shot episodes."""
 
 from collections.abc import Sequence
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from shotcaller.errors import ShotcallerError
 from shotcaller.prompts import PromptBuilder, Tokens
 from shotcaller.tasks.digest import seeded_rng
 from shotcaller.tasks.records import TrainTask
+from shotcaller.training import ranks
 from shotcaller.training.settings import TrainerSettings
 
 
@@ -70,11 +72,11 @@ class EpochSamples(Dataset[Sample]):
         return Sample(tokens, scored)
 
 
-def collate(samples: Sequence[Sample]) -> Batch:
+def collate(samples: Sequence[Sample], weight: float = 1.0) -> Batch:
     """Pads on the right, to the longest sample, where a causal model never looks."""
     inputs = [torch.tensor(sample.tokens[:-1]) for sample in samples]
     scored = [
-        (sequence, at - 1, sample.tokens[at], 1 / (len(sample.scored) * len(samples)))
+        (sequence, at - 1, sample.tokens[at], weight / (len(sample.scored) * len(samples)))
         for sequence, sample in enumerate(samples)
         for at in sample.scored
     ]
@@ -82,27 +84,46 @@ def collate(samples: Sequence[Sample]) -> Batch:
     return Batch(pad_sequence(inputs, batch_first=True), *columns)
 
 
+class EpochBatches(Dataset[Batch]):
+    """This rank's part of each batch of an epoch."""
+
+    def __init__(self, samples: EpochSamples, settings: TrainerSettings) -> None:
+        self._samples, self._settings = samples, settings
+
+    def __len__(self) -> int:
+        return ceil(len(self._samples) / self._settings.batch_size)
+
+    def __getitem__(self, index: int) -> Batch:
+        settings, rows = self._settings, range(len(self._samples))
+        batch = rows[index * settings.batch_size :][: settings.batch_size]
+        own = batch[ranks.rank() :: ranks.count()]
+        # Lightning averages over a whole step's batches and ranks, but the last step may be short.
+        step = index // settings.accumulate_grad_batches
+        in_step = len(rows[step * settings.rows_per_step :][: settings.rows_per_step])
+        parts = settings.accumulate_grad_batches * ranks.count()
+        # A rank with no row still joins the others' backward pass, with one of no weight.
+        weight = parts * len(own) / in_step
+        return collate([self._samples[row] for row in own or batch[:1]], weight)
+
+
 class EpisodeData(LightningDataModule):
     def __init__(
         self,
         tasks: Sequence[TrainTask],
         builder: PromptBuilder,
-        trainer: TrainerSettings,
+        settings: TrainerSettings,
         seed: int,
     ) -> None:
         super().__init__()
-        self._tasks, self._builder, self._settings, self._seed = tasks, builder, trainer, seed
+        self._tasks, self._builder, self.settings, self.seed = tasks, builder, settings, seed
+        self.steps_per_epoch = ceil(sum(len(task.rows) for task in tasks) / settings.rows_per_step)
 
-    def train_dataloader(self) -> DataLoader[Sample]:
+    def train_dataloader(self) -> DataLoader[Batch]:
         assert self.trainer is not None
         samples = EpochSamples(
-            self._tasks,
-            self._builder,
-            self._settings.loss_on,
-            self._seed,
-            self.trainer.current_epoch,
+            self._tasks, self._builder, self.settings.loss_on, self.seed, self.trainer.current_epoch
         )
         # With a generator of its own, the loader draws nothing from the one that dropout uses.
         return DataLoader(
-            samples, self._settings.batch_size, collate_fn=collate, generator=torch.Generator()
+            EpochBatches(samples, self.settings), batch_size=None, generator=torch.Generator()
         )

@@ -7,53 +7,90 @@ from collections.abc import Sequence
 
 import torch
 from lightning_fabric.plugins.environments.lightning import LightningEnvironment
-from pytorch_lightning import Callback, Trainer
+from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.strategies import DDPStrategy
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.models.language_model import CausalLM
+from shotcaller.training import ranks
 from shotcaller.training.data import EpisodeData
 from shotcaller.training.module import FewShotLearner
-from shotcaller.training.settings import OptimSettings
 
 for _name in ("pytorch_lightning", "lightning_fabric"):
     logging.getLogger(_name).setLevel(logging.ERROR)
 
 
 def fit(
-    model: CausalLM,
-    data: EpisodeData,
-    optim: OptimSettings,
-    max_epochs: int,
-    seed: int,
-    callbacks: Sequence[Callback],
+    learner: FewShotLearner, data: EpisodeData, callbacks: Sequence[Callback], epochs_done: int = 0
 ) -> None:
-    device = model.module.device
-    on_interrupt = signal.getsignal(signal.SIGINT)
+    signals = _OwnSignals()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
-        trainer = Trainer(
-            accelerator=device.type,
-            devices=[device.index] if device.type == "cuda" else 1,
-            precision="bf16-mixed" if model.bf16 else "32-true",
-            max_epochs=max_epochs,
-            callbacks=list(callbacks),
-            plugins=[LightningEnvironment()],  # one process, even inside a Slurm job
-            reload_dataloaders_every_n_epochs=1,
-            deterministic=True if device.type == "cuda" else None,
-            logger=False,
-            enable_checkpointing=False,
-            enable_model_summary=False,
-            enable_progress_bar=False,
-        )
-        torch.manual_seed(seed)
+        trainer = _trainer(learner, data, [signals, *callbacks])
+        epochs = trainer.fit_loop.epoch_progress.current
+        epochs.processed = epochs.completed = epochs_done
         try:
-            trainer.fit(FewShotLearner(model.module, optim), datamodule=data)
+            trainer.fit(learner, datamodule=data)
         except torch.OutOfMemoryError as error:
             raise ShotcallerError(
-                "the device ran out of memory in training: "
-                "lower trainer.batch_size or prompt.window, or use a smaller model"
+                "the device ran out of memory in training: set trainer.gradient_checkpointing=true "
+                "or trainer.lora_rank, or lower trainer.batch_size or prompt.window"
             ) from error
         except SystemExit:
-            # Lightning turns Ctrl-C and SIGTERM into an exit, the latter with code 0.
-            signal.signal(signal.SIGINT, on_interrupt)
+            # Lightning turns Ctrl-C into an exit, and ignores it from then on.
+            signals.restore()
             raise KeyboardInterrupt from None
+
+
+def _trainer(learner: FewShotLearner, data: EpisodeData, callbacks: list[Callback]) -> Trainer:
+    device, count = learner.model.device, ranks.count()
+    first = (device.index or 0) - ranks.rank()
+    # Looking for unused parameters also fixes the order of the sums, which a resumed run needs.
+    strategy = DDPStrategy(find_unused_parameters=True) if count > 1 else "auto"
+    return Trainer(
+        accelerator=device.type,
+        devices=list(range(first, first + count)) if device.type == "cuda" else count,
+        strategy=strategy,
+        plugins=[_StartedRanks()],
+        use_distributed_sampler=False,
+        precision="bf16-mixed" if learner.bf16 else "32-true",
+        max_epochs=data.settings.max_epochs,
+        accumulate_grad_batches=data.settings.accumulate_grad_batches,
+        callbacks=callbacks,
+        reload_dataloaders_every_n_epochs=1,
+        deterministic=True if device.type == "cuda" else None,
+        logger=False,
+        enable_checkpointing=False,
+        enable_model_summary=False,
+        enable_progress_bar=False,
+    )
+
+
+class _StartedRanks(LightningEnvironment):
+    """The ranks are running and joined: Lightning must neither start any nor ask Slurm for them."""
+
+    @property
+    def creates_processes_externally(self) -> bool:
+        return True
+
+    def local_rank(self) -> int:
+        return ranks.rank()
+
+    def node_rank(self) -> int:
+        return 0
+
+    def teardown(self) -> None:
+        pass
+
+
+class _OwnSignals(Callback):
+    """Takes SIGTERM back from Lightning, which would wait for the other ranks and exit with 0."""
+
+    def __init__(self) -> None:
+        self._handlers = {kind: signal.getsignal(kind) for kind in (signal.SIGINT, signal.SIGTERM)}
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.restore()
+
+    def restore(self) -> None:
+        for kind, handler in self._handlers.items():
+            signal.signal(kind, handler)

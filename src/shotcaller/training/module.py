@@ -1,16 +1,24 @@
 """The model under training."""
 
+import logging
+
 import torch
 from pytorch_lightning import LightningModule
 from pytorch_lightning.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 from torch.nn.functional import cross_entropy
-from transformers import PreTrainedModel, get_scheduler
+from torch.optim.lr_scheduler import LambdaLR
+from transformers import PreTrainedModel
 
-from shotcaller.errors import ShotcallerError
 from shotcaller.models.forward import logits_of
-from shotcaller.training.data import Batch
+from shotcaller.models.language_model import CausalLM
+from shotcaller.tasks.digest import seeded_rng
+from shotcaller.training import ranks
+from shotcaller.training.data import Batch, EpisodeData
+from shotcaller.training.lora import add_adapters
 from shotcaller.training.settings import OptimSettings
+
+log = logging.getLogger(__name__)
 
 
 def episode_loss(model: PreTrainedModel, batch: Batch) -> Tensor:
@@ -25,36 +33,51 @@ def episode_loss(model: PreTrainedModel, batch: Batch) -> Tensor:
 
 
 class FewShotLearner(LightningModule):
-    def __init__(self, model: PreTrainedModel, optim: OptimSettings) -> None:
+    def __init__(self, model: CausalLM, optim: OptimSettings, data: EpisodeData) -> None:
         super().__init__()
         # from_pretrained leaves dropout off, and Lightning does not turn it on.
-        self.model = model.train()
-        self._optim = optim
+        self.model = model.module.train()
+        self.bf16 = model.bf16
+        self._optim, self._data = optim, data
+        if data.settings.lora_rank:
+            torch.manual_seed(data.seed)
+            add_adapters(self.model, data.settings.lora_rank, data.settings.lora_alpha)
+        if data.settings.gradient_checkpointing:
+            _recompute_activations(self.model)
+        trained = [(name, p) for name, p in self.model.named_parameters() if p.requires_grad]
+        # Without weight decay, AdamW is Adam.
+        self.optimizer = torch.optim.AdamW(
+            trained, lr=optim.lr, weight_decay=optim.weight_decay, fused=True
+        )
+
+    def on_train_epoch_start(self) -> None:
+        # Seeded anew for each epoch, dropout has no state that a resumed run could lose.
+        rng = seeded_rng(self._data.seed, "dropout", self.current_epoch, ranks.rank())
+        torch.manual_seed(rng.integers(2**32))
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        loss = episode_loss(self.model, batch)
-        if not loss.isfinite():
-            raise ShotcallerError(
-                f"the training loss became {loss.item()} at step {self.global_step + 1}: "
-                f"lower optim.lr from {self._optim.lr:g}"
-            )
-        return loss
+        return episode_loss(self.model, batch)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        optim = self._optim
-        # Without weight decay, AdamW is Adam.
-        optimizer = torch.optim.AdamW(
-            self.parameters(), lr=optim.lr, weight_decay=optim.weight_decay, fused=True
-        )
-        schedule = get_scheduler(
-            "linear" if optim.schedule == "linear" else "constant_with_warmup",
-            optimizer,
-            num_warmup_steps=optim.warmup_steps,
-            num_training_steps=int(self.trainer.estimated_stepping_batches),
-        )
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+        done = self.current_epoch * self._data.steps_per_epoch
+        schedule = LambdaLR(self.optimizer, lambda step: self._share_of_lr(done + step))
+        return [self.optimizer], [{"scheduler": schedule, "interval": "step"}]
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         # Lightning's own clipping refuses a fused optimiser under mixed precision.
         if self._optim.clip_norm is not None:
             torch.nn.utils.clip_grad_norm_(self.parameters(), self._optim.clip_norm, foreach=True)
+
+    def _share_of_lr(self, step: int) -> float:
+        warmup = self._optim.warmup_steps
+        if step < warmup:
+            return step / warmup
+        total = self._data.settings.max_epochs * self._data.steps_per_epoch
+        return (total - step) / max(1, total - warmup) if self._optim.schedule == "linear" else 1.0
+
+
+def _recompute_activations(model: PreTrainedModel) -> None:
+    if model.supports_gradient_checkpointing:
+        model.activation_checkpointing_enable({"use_reentrant": False})
+    else:
+        log.warning("This model has no gradient checkpointing, so it trains without.")

@@ -87,6 +87,14 @@ def gather(value: Any) -> list[Any]:
     return values
 
 
+def mean(value: float) -> float:
+    if count() == 1:
+        return value
+    total = torch.tensor(value, dtype=torch.float64)
+    distributed.all_reduce(total)
+    return total.item() / count()
+
+
 def wait_for_all() -> None:
     gather(None)
 

@@ -1,9 +1,12 @@
 """The `optim` and `trainer` settings."""
 
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Annotated, Literal
 
 from annotated_types import Ge, Gt
+
+from shotcaller.errors import ShotcallerError
 
 
 @dataclass(frozen=True)
@@ -21,3 +24,21 @@ class TrainerSettings:
     batch_size: Annotated[int, Ge(1)] = 1
     loss_on: Literal["query", "all_outputs"] = "query"
     devices: Annotated[int, Ge(1)] = 1
+    accumulate_grad_batches: Annotated[int, Ge(1)] = 1
+    gradient_checkpointing: bool = False
+    lora_rank: Annotated[int, Ge(1)] | None = None
+    lora_alpha: Annotated[int, Ge(1)] = 16
+
+    def __post_init__(self) -> None:
+        if self.max_epochs and self.batch_size % self.devices:
+            raise ShotcallerError(
+                f"trainer.batch_size={self.batch_size} cannot be split over "
+                f"trainer.devices={self.devices}: make it a multiple of {self.devices}, "
+                "or set trainer.max_epochs=0 if nothing is to be trained"
+            )
+        if self.max_epochs and self.lora_rank and find_spec("peft") is None:
+            raise ShotcallerError("trainer.lora_rank needs peft: pip install 'shotcaller[lora]'")
+
+    @property
+    def rows_per_step(self) -> int:
+        return self.batch_size * self.accumulate_grad_batches

@@ -8,11 +8,12 @@ from shotcaller.prompts import PromptBuilder
 from shotcaller.reporting.scores import points
 from shotcaller.results.records import SplitResult
 from shotcaller.tasks.records import TrainTask
-from shotcaller.tracking import schema
 from shotcaller.tracking.run_log import RunLog
 from shotcaller.training.callbacks import DevCallback, StepCallback
 from shotcaller.training.data import EpisodeData
 from shotcaller.training.fitting import fit
+from shotcaller.training.module import FewShotLearner
+from shotcaller.training.resuming import SavedEpochs
 from shotcaller.workflows.planning import Plan
 from shotcaller.workflows.scoring import Scorer
 
@@ -33,15 +34,17 @@ def fine_tune(
         log.info("  epoch %d: Dev %s%s", epoch, points(result.mean), "" if epoch else " (baseline)")
         return result
 
-    def keep() -> None:
-        with run.writing(schema.CHECKPOINT_FOLDER) as folder:
-            model.module.save_pretrained(folder)
-            model.tokenizer.save(folder)
-
-    dev = DevCallback(score_dev, keep)
-    steps = StepCallback(lambda step, loss: run.metrics({"train/loss": loss}, step))
     builder = PromptBuilder(model.tokenizer, settings.prompt)
     data = EpisodeData(tasks, builder, settings.trainer, settings.seed)
-    fit(model, data, settings.optim, settings.trainer.max_epochs, settings.seed, [steps, dev])
-    assert dev.best is not None
-    return dev.best
+    learner = FewShotLearner(model, settings.optim, data)
+    saved = SavedEpochs(run, model, learner, settings.trainer.max_epochs)
+    if standing := saved.restore():
+        log.info("  resuming after epoch %d", standing.epoch)
+    else:
+        score_dev(0)  # a baseline, which cannot be chosen
+
+    dev = DevCallback(score_dev, saved.commit, standing)
+    steps = StepCallback(lambda step, loss: run.metrics({"train/loss": loss}, step))
+    fit(learner, data, [steps, dev], epochs_done=standing.epoch if standing else 0)
+    assert dev.standing is not None
+    return dev.standing.best_epoch, dev.standing.best_dev

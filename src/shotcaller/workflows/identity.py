@@ -56,10 +56,11 @@ def candidate_name(settings: RunSettings, trained: bool) -> str:
 
 
 def _changed(settings: RunSettings, prefixes: tuple[str, ...]) -> dict[str, str]:
+    ignored = _OPERATIONAL if settings.trainer.lora_rank else (*_OPERATIONAL, "trainer.lora_alpha")
     return {
         key: spell(value)
         for key, value in leaves(settings.config()).items()
-        if key.startswith(prefixes) and key not in _OPERATIONAL and value != _DEFAULTS.get(key)
+        if key.startswith(prefixes) and key not in ignored and value != _DEFAULTS.get(key)
     }
 
 

@@ -1,0 +1,160 @@
+import json
+import shutil
+import tempfile
+from collections import defaultdict
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import pytest
+import torch
+import transformers as hf
+from safetensors.torch import load_file
+from tokenizers.pre_tokenizers import ByteLevel
+
+from shotcaller.cli.validating import validate
+from shotcaller.errors import ShotcallerError
+from shotcaller.tracking.run_log import RunLog
+from shotcaller.training import ranks
+from shotcaller.workflows.planning import Planner
+from shotcaller.workflows.settings import RunSettings
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """Makes the folder of a small random GPT-2 that reads bytes."""
+
+    @cache
+    def make(dropout=0.1):
+        folder = tmp_path_factory.mktemp("tiny")
+        words = ["<|endoftext|>", *sorted(ByteLevel.alphabet())]
+        vocabulary = {word: index for index, word in enumerate(words)}
+        hf.GPT2Tokenizer(vocab=vocabulary, merges=[]).save_pretrained(folder)
+        rates = dict.fromkeys(["resid_pdrop", "embd_pdrop", "attn_pdrop"], dropout)
+        config = hf.GPT2Config(
+            vocab_size=257, n_embd=16, n_layer=1, n_head=2, eos_token_id=0, bos_token_id=0, **rates
+        )
+        torch.manual_seed(0)
+        hf.GPT2LMHeadModel(config).save_pretrained(folder)
+        return folder
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def plan_of(tiny_model):
+    """Plans a run of three short epochs."""
+    planner = Planner()
+
+    def plan(dropout=0.1, lr=1e-2, **trainer):
+        config = {
+            "model": {"name": str(tiny_model(dropout)), "device": "cpu"},
+            "train_data": {"max_tasks": 1, "max_rows": 5},
+            "prompt": {"k": 1},
+            "optim": {"lr": lr, "schedule": "linear", "warmup_steps": 2},
+            "trainer": {"max_epochs": 3, **trainer},
+            "eval": {"max_rows": 4, "demo_seeds": [100, 13], "max_new_tokens": 2},
+        }
+        settings = validate(RunSettings, config)
+        suite = replace(
+            settings.suite,
+            dev=("starter-review_sentiment", "starter-news_topic", "starter-answer_type"),
+            test=("starter-emotion", "starter-past_tense"),
+        )
+        return planner.training(replace(settings, suite=suite))
+
+    return plan
+
+
+class Killed(BaseException):
+    pass
+
+
+class FolderLog(RunLog):
+    """A run in the least helpful store: files come and go one by one, and each can be the last.
+
+    It is killed when `lives` changes have been made.
+    """
+
+    Killed = Killed
+
+    def __init__(self, root, lives=-1):
+        self.root, self.lives, self.changes = root, lives, 0
+        root.mkdir(exist_ok=True)
+
+    def _change(self):
+        if self.changes == self.lives:
+            raise Killed
+        self.changes += 1
+
+    def _append(self, name, value):
+        if ranks.rank() == 0:
+            with (self.root / name).open("a") as file:
+                print(json.dumps(value), file=file)
+
+    def _lines(self, name):
+        path = self.root / name
+        return map(json.loads, path.read_text().splitlines() if path.exists() else [])
+
+    def tags(self, tags):
+        self._change()
+        self._append("tags", tags)
+
+    def tag(self, key):
+        return {k: v for tags in self._lines("tags") for k, v in tags.items()}.get(key)
+
+    def metrics(self, values, step=0):
+        self._append("metrics", [values, step])
+
+    def text(self, name, text):
+        self._append("texts", [name, text])
+
+    @contextmanager
+    def writing(self, name):
+        with tempfile.TemporaryDirectory() as draft:
+            yield Path(draft)
+            self.remove(name)
+            (self.root / name).mkdir(parents=True)
+            for file in sorted(Path(draft).glob("*.safetensors")):
+                (self.root / name / file.name).write_bytes(file.read_bytes()[:100])
+                self._change()
+            shutil.copytree(draft, self.root / name, dirs_exist_ok=True)
+
+    @contextmanager
+    def reading(self, name):
+        if not (self.root / name).exists():
+            raise ShotcallerError(f"{name} is gone")
+        yield self.root / name
+
+    def remove(self, name):
+        self._change()
+        shutil.rmtree(self.root / name, ignore_errors=True)
+
+    def history(self):
+        """Every value that was logged for each metric and step."""
+        found = defaultdict(list)
+        for values, step in self._lines("metrics"):
+            for name, value in values.items():
+                found[name, step].append(value)
+        return found
+
+    def predictions_kept(self):
+        return {name: text for name, text in self._lines("texts") if name.endswith(".jsonl")}
+
+    def weights(self, file="checkpoint/model.safetensors"):
+        return load_file(self.root / file)
+
+    def outcome(self):
+        """All that a finished run leaves, in a form that is equal only if every bit is."""
+        weights = {
+            str(path.relative_to(self.root)): path.read_bytes()
+            for path in self.root.rglob("*.safetensors")
+        }
+        metrics = {key: set(values) for key, values in self.history().items()}
+        return metrics, self.predictions_kept(), weights
+
+
+@pytest.fixture
+def log_of(tmp_path):
+    return lambda name, lives=-1: FolderLog(tmp_path / name, lives)

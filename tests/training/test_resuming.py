@@ -1,0 +1,162 @@
+import errno
+import json
+import resource
+import shutil
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+
+from shotcaller.models.loading import load_model
+from shotcaller.models.settings import ModelSettings
+from shotcaller.tracking import schema
+from shotcaller.training import state
+from shotcaller.workflows import one_run
+from shotcaller.workflows.planning import Planner
+from shotcaller.workflows.scoring import Scorer
+
+
+def train(plan, run):
+    one_run.train(Planner(), plan, run)
+    return run
+
+
+def kill_after(epoch, plan, run):
+    """Stops the run just after it has committed an epoch."""
+    tags = run.tags
+
+    def tag_and_die(values):
+        tags(values)
+        if values == {schema.RESUME_EPOCH: str(epoch)}:
+            raise run.Killed
+
+    run.tags = tag_and_die
+    with pytest.raises(run.Killed):
+        train(plan, run)
+
+
+def script_dev(monkeypatch, *means):
+    """Makes these the means of the next Dev scores, and leaves their predictions real."""
+    monkeypatch.undo()
+    score, left = Scorer.score, list(means)
+
+    def scripted(self, label, episodes):
+        result = score(self, label, episodes)
+        if label != "Dev":
+            return result
+        scores = {0: left.pop(0)}
+        return replace(
+            result, tasks={name: replace(t, scores=scores) for name, t in result.tasks.items()}
+        )
+
+    monkeypatch.setattr(Scorer, "score", scripted)
+
+
+@contextmanager
+def files_of_at_most(size):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("means", [(0.9, 0.25, 0.5, 0.25), (0.9, 0.5, 0.25, 0.75)])
+def test_a_kill_at_any_change_to_the_store_changes_no_bit(plan_of, log_of, monkeypatch, means):
+    plan = plan_of()
+    script_dev(monkeypatch, *means)
+    calm = train(plan, log_of("calm"))
+    assert calm.history()[schema.BEST_EPOCH, 0] == [means.index(max(means[1:]))]
+    for lives in range(calm.changes):
+        script_dev(monkeypatch, *means)
+        with pytest.raises(calm.Killed):
+            train(plan, log_of(str(lives), lives))
+        run = log_of(str(lives))
+        assert len(list(run.root.glob(f"{schema.RESUME_FOLDER}/*"))) <= 2
+        done = int(run.tag(schema.RESUME_EPOCH) or 0)
+        script_dev(monkeypatch, *means[done + 1 if done else 0 :])
+        history = train(plan, run).history()
+        assert run.outcome() == calm.outcome()
+        assert all(len(history["train/loss", 5 * epoch]) == 1 for epoch in range(1, done + 1))
+
+
+@pytest.mark.parametrize(
+    "trainer", [{}, {"lora_rank": 2, "accumulate_grad_batches": 2, "gradient_checkpointing": True}]
+)
+@pytest.mark.parametrize("epoch", [1, 3])
+def test_a_resumed_run_repeats_nothing_and_ends_the_same(plan_of, log_of, trainer, epoch):
+    plan = plan_of(**trainer)
+    kill_after(epoch, plan, log_of("run"))
+    resumed, calm = train(plan, log_of("run")), train(plan, log_of("calm"))
+    assert resumed.history() == calm.history()
+    assert resumed.outcome() == calm.outcome()
+    kept = (resumed.root / schema.RESUME_FOLDER).rglob("*.*")
+    assert sorted(f"{path.parent.name}/{path.name}" for path in kept) == [
+        "epoch-3/standing.json",
+        "epoch-3/weights.safetensors",
+    ]
+
+
+def test_an_epoch_that_was_not_committed_cannot_become_the_checkpoint(plan_of, log_of, monkeypatch):
+    """On another machine, the repeated epoch may score less than it did."""
+    plan, run = plan_of(), log_of("run")
+    script_dev(monkeypatch, 0, 0.5, 0.25, 0.25)
+    expected = train(plan, log_of("calm")).weights()
+
+    def die_instead_of_committing(tags, log=run.tags):
+        if tags == {schema.RESUME_EPOCH: "2"}:
+            raise run.Killed
+        log(tags)
+
+    run.tags = die_instead_of_committing
+    script_dev(monkeypatch, 0, 0.5, 0.75, 0.25, 0.25)
+    with pytest.raises(run.Killed):
+        train(plan, run)
+    torch.testing.assert_close(train(plan, log_of("run")).weights(), expected, atol=0, rtol=0)
+
+
+def test_a_run_whose_state_is_gone_starts_again(plan_of, log_of, caplog):
+    plan, run = plan_of(), log_of("run")
+    kill_after(2, plan, run)
+    shutil.rmtree(run.root / schema.RESUME_FOLDER)
+    assert train(plan, log_of("run")).outcome() == train(plan, log_of("calm")).outcome()
+    assert "The state of epoch 2 is gone" in caplog.text
+
+
+def test_a_failed_write_is_an_os_error_and_loses_no_epoch(plan_of, log_of):
+    plan = plan_of()
+    kill_after(1, plan, log_of("run"))
+    # The weights take 97 kB, and the optimiser twice that.
+    for limit in (50_000, 150_000):
+        with files_of_at_most(limit), pytest.raises(OSError, match="File too large") as raised:
+            train(plan, log_of("run"))
+        assert raised.value.errno == errno.EFBIG
+        assert log_of("run").tag(schema.RESUME_EPOCH) == "1"
+    assert train(plan, log_of("run")).outcome() == train(plan, log_of("calm")).outcome()
+
+
+def test_a_full_disk_under_the_tokenizer_is_enospc(tiny_model, tmp_path):
+    if not Path("/dev/full").exists():
+        pytest.skip("needs /dev/full")
+    (tmp_path / "tokenizer.json").symlink_to("/dev/full")
+    model = load_model(tiny_model(), ModelSettings(device="cpu"), 1024)
+    with pytest.raises(OSError, match="No space left") as raised:
+        state.save_model(model, tmp_path)
+    assert raised.value.errno == errno.ENOSPC
+
+
+def test_a_lora_checkpoint_is_a_plain_model_with_its_dev_predictions(plan_of, log_of, tiny_model):
+    plan = plan_of(lora_rank=2)
+    run = train(plan, log_of("run"))
+    start = run.weights(tiny_model() / "model.safetensors")
+    assert run.weights().keys() == start.keys()
+    moved = {name for name in start if not torch.equal(start[name], run.weights()[name])}
+    assert moved == {name for name in start if ".c_" in name and name.endswith("weight")}
+    merged = Scorer(plan, run.root / "checkpoint").score("Dev", plan.dev_episodes())
+    logged = run.predictions_kept()["predictions/dev.jsonl"].splitlines()
+    for ours, theirs in zip(merged.prediction_lines(), logged, strict=True):
+        assert json.loads(ours)["losses"] == pytest.approx(json.loads(theirs)["losses"], abs=1e-5)
