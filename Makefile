@@ -2,12 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 PYTEST := $(BIN)/pytest -n 2 --dist worksteal
+LAUNCHER_TESTS := tests/cluster/test_launchers.py tests/cluster/test_commands.py
 export TRANSFORMERS_VERBOSITY ?= error
 export HF_HUB_DISABLE_PROGRESS_BARS ?= 1
 
-.PHONY: install run test test-slow lint bench bench-overflow bench-selection
+.PHONY: install install-dev run lint
+.PHONY: test test-slow test-kills test-team test-slurm test-ray
+.PHONY: bench bench-overflow bench-selection bench-workers
 
 install: .venv/.installed
+
+install-dev: .venv/.installed-dev
 
 run: install
 	$(BIN)/shotcaller select experiment=starter_study
@@ -17,6 +22,18 @@ test: .venv/.installed-dev
 
 test-slow: .venv/.installed-dev
 	$(PYTEST) -m slow
+
+test-kills: .venv/.installed-dev
+	SHOTCALLER_KILLS=50 $(BIN)/pytest tests/survival/test_kills.py
+
+test-team: .venv/.installed-dev
+	.ci/with-team-store $(BIN)/pytest tests/cluster/test_team_store.py
+
+test-slurm: .venv/.installed-dev
+	.ci/isolated .ci/with-slurm $(BIN)/pytest $(LAUNCHER_TESTS)
+
+test-ray: .venv-ray/.installed
+	.ci/isolated .ci/with-ray .venv-ray/bin/pytest $(LAUNCHER_TESTS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -37,6 +54,10 @@ bench-selection: install
 	$(BIN)/python benchmarks/reading_runs.py
 	$(BIN)/python benchmarks/selection_errors.py
 
+bench-workers: .venv/.installed-joblib
+	$(BIN)/python benchmarks/workers.py
+	$(BIN)/python benchmarks/workers_simulated.py
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
@@ -47,3 +68,11 @@ $(BIN)/python:
 .venv/.installed-%: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) -e ".[$*]"
 	@touch .venv/.installed $@
+
+# Ray's launcher needs an old cloudpickle, and that an old joblib.
+.venv-ray/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv-ray
+	grep -v '^joblib=' constraints.txt > .venv-ray/constraints.txt
+	.venv-ray/bin/python -m pip install --quiet --disable-pip-version-check \
+		-c .venv-ray/constraints.txt -e ".[ray]" pytest hypothesis
+	@touch $@

@@ -9,6 +9,7 @@ defaults:
   - trainer: default
   - selector: paired
   - tracking: default
+  - hydra/preset: null  # follows hydra/launcher
   - experiment: null
   - debug: null
 
@@ -24,3 +25,7 @@ seed: 0  # order of training, its demonstrations, and dropout
 split_seed: 0  # the training sample, and the Dev demonstrations and rows
 candidate: null  # a name of your own; null makes one from the settings
 out: null  # a folder for result.json
+
+hydra:
+  sweep:
+    dir: multirun  # the logs of jobs that a launcher runs

@@ -18,6 +18,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
+from shotcaller.cli.launching.choice import BY_CLASS, EXTRAS, LauncherChoice, why_unavailable
 from shotcaller.errors import ShotcallerError
 from shotcaller.tracking.schema import leaves
 from shotcaller.tracking.settings import without_credentials
@@ -32,6 +33,7 @@ class Point:
     config: dict[str, Any]
     overrides: tuple[str, ...]
     swept: tuple[str, ...]
+    launcher: LauncherChoice | None = None
 
 
 def override_key(override: str) -> str:
@@ -66,7 +68,8 @@ class Composer:
             more = [f"{k}={v}" for k, v in preset.items() if override_key(k) not in given]
             for also, also_swept in self._expand(more):
                 whole = self._compose(chosen + also) if also else config
-                points.append(Point(_resolved(whole), chosen + also, swept + also_swept))
+                launcher = _launcher(whole)
+                points.append(Point(_resolved(whole), chosen + also, swept + also_swept, launcher))
         return points
 
     def _expand(
@@ -82,6 +85,8 @@ class Composer:
         if not override.is_sweep_override():
             return [str(override.input_line)]
         key = override.get_key_element()
+        if override.is_hydra_override():
+            raise ShotcallerError(f"{key} cannot be swept: give one value")
         values = list(override.sweep_string_iterator()) if override.is_discrete_sweep() else []
         if not values:
             raise ShotcallerError(f"{text} sweeps over no list of values: write {key}=a,b,c")
@@ -104,25 +109,48 @@ class Composer:
         )
 
     def _compose(self, overrides: Sequence[str]) -> DictConfig:
+        def composed(*words: str) -> DictConfig:
+            return compose(self._name, [*words, *self._search_path], return_hydra_config=True)
+
         try:
-            config = compose(self._name, [*overrides, *self._search_path], return_hydra_config=True)
+            config = composed(*(text for text in overrides if not _sets_launcher(text)))
+            # A defaults list cannot refer to the choice of launcher, so its preset is added here.
+            launcher = config.hydra.runtime.choices["hydra/launcher"]
+            if launcher in EXTRAS and "hydra/preset" in config.hydra.runtime.choices:
+                config = composed(f"hydra/preset={launcher}", *overrides)
+            elif any(map(_sets_launcher, overrides)):
+                config = composed(*overrides)
         except (HydraException, OmegaConfBaseException, YAMLError, ValueError) as error:
-            raise ShotcallerError(self._explain(error)) from error
-        for part in ("launcher", "sweeper"):
-            if config.hydra.runtime.choices[f"hydra/{part}"] != "basic":
-                raise ShotcallerError(f"hydra/{part} cannot be changed: runs go one at a time")
+            raise ShotcallerError(self._explain(error, overrides)) from error
+        if config.hydra.runtime.choices["hydra/sweeper"] != "basic":
+            raise ShotcallerError(
+                "hydra/sweeper cannot be changed: `shotcaller select` is adaptive"
+            )
         return config
 
-    def _explain(self, error: Exception) -> str:
+    def _explain(self, error: Exception, overrides: Sequence[str]) -> str:
         first_line = str(error).strip().splitlines()[0]
         if isinstance(error, MissingConfigException) and error.options:
-            group, _, option = str(error.missing_cfg_file).partition("/")
+            group, _, option = str(error.missing_cfg_file).rpartition("/")
+            if group == "hydra/launcher":
+                return why_unavailable(option)
             other = ", or give a Hub id or folder as model.name" if group == "model" else ""
             return f"{group}={option} is unknown: use one of {', '.join(error.options)}{other}"
         if unknown := re.match(r"Could not override '([^']+)'", first_line):
+            if unknown[1].startswith("hydra.launcher."):
+                return self._unknown_launcher_key(unknown[1], overrides)
             known = leaves(_resolved(self._compose([])))
             return unknown_key(unknown[1], known)
+        if refused := re.match(r"Error merging override (.*)", first_line):
+            cause = str(error.__cause__).partition("\n")[0]
+            return without_credentials(f"{refused[1]} is not possible: {cause}")
         return without_credentials(first_line)
+
+    def _unknown_launcher_key(self, key: str, overrides: Sequence[str]) -> str:
+        others = [text for text in overrides if not _sets_launcher(text)]
+        if launcher := _launcher(self._compose(others)):
+            return unknown_key(key, leaves({"hydra": {"launcher": launcher.options}}))
+        return f"{key} needs a launcher: add hydra/launcher= with one of {', '.join(EXTRAS)}"
 
 
 def unknown_key(key: str, known: Collection[str]) -> str:
@@ -133,9 +161,31 @@ def unknown_key(key: str, known: Collection[str]) -> str:
     return f"{key} is not a setting: {hint}"
 
 
+def _sets_launcher(override: str) -> bool:
+    return override_key(override).startswith("hydra.launcher.")
+
+
+def _launcher(config: DictConfig) -> LauncherChoice | None:
+    target = config.hydra.launcher._target_
+    if target.endswith(".BasicLauncher"):
+        return None
+    # By its class, so that a launcher config of the user's own may extend one of Hydra's.
+    name = BY_CLASS.get(target.rpartition(".")[2])
+    if name is None:
+        raise ShotcallerError(why_unavailable(config.hydra.runtime.choices["hydra/launcher"]))
+    logs, options = str(config.hydra.sweep.dir), _plain(config.hydra.launcher)
+    if options.pop("submitit_folder", None) not in (None, f"{logs}/.submitit/%j"):
+        raise ShotcallerError("hydra.launcher.submitit_folder is not used: set hydra.sweep.dir")
+    return LauncherChoice(name, logs, options)
+
+
 def _resolved(config: DictConfig) -> dict[str, Any]:
     with open_dict(config):
         config.pop("hydra")
+    return _plain(config)
+
+
+def _plain(config: DictConfig) -> dict[str, Any]:
     try:
         plain = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
     except OmegaConfBaseException as error:

@@ -12,6 +12,7 @@ import yaml
 from shotcaller.cli.commands import COMMANDS
 from shotcaller.cli.composing import Composer, Point, override_key
 from shotcaller.cli.inheriting import run_settings
+from shotcaller.cli.launching.choice import LauncherChoice
 from shotcaller.cli.validating import validate
 from shotcaller.errors import ShotcallerError
 from shotcaller.reporting.console import err
@@ -42,17 +43,41 @@ def dispatch(command: str, arguments: Namespace) -> None:
             "or quote a value that holds a comma"
         )
     if arguments.show_config:
-        configs = [point.config for point in points]
+        configs = [_shown(point) for point in points]
         print(without_credentials(yaml.safe_dump_all(configs, sort_keys=False)), end="")
     elif sweeps:
         jobs = [_job(command, point, arguments.config_dir) for point in points]
         _make_folders([job.settings.out for job in jobs])
-        _workflow(command).run_jobs(jobs)
+        if choice := _one_launcher(points):
+            launching = importlib.import_module("shotcaller.cli.launching.launcher")
+            with launching.open_launcher(choice, [job.settings for job in jobs]) as launcher:
+                _workflow(command).run_jobs(jobs, launcher)
+        else:
+            _workflow(command).run_jobs(jobs)
+    elif points[0].launcher:
+        raise ShotcallerError(f"`shotcaller {command}` starts no runs: leave out hydra/launcher")
     else:
         workflow = _workflow(command)
         settings = validate(workflow.Settings, points[0].config)
         _make_folders([settings.out])
         write_result(settings.out, workflow.run(settings))
+
+
+def _shown(point: Point) -> dict[str, Any]:
+    if not point.launcher:
+        return point.config
+    hydra = {"launcher": point.launcher.options, "sweep": {"dir": point.launcher.logs}}
+    return point.config | {"hydra": hydra}
+
+
+def _one_launcher(points: Sequence[Point]) -> LauncherChoice | None:
+    first = points[0].launcher
+    if any(point.launcher != first for point in points):
+        raise ShotcallerError(
+            "the hydra.launcher settings differ between the points of this sweep: "
+            "give them values that suit every point"
+        )
+    return first
 
 
 def _workflow(command: str) -> Any:

@@ -1,0 +1,1 @@
+"""Hydra's launcher plugins, as the workflows' `Launcher`."""

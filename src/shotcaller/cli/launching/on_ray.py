@@ -1,0 +1,106 @@
+"""Jobs as Ray tasks, on a running cluster or on one that lasts as long as the command."""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from hydra.core.utils import env_override
+
+from shotcaller.cli.launching.choice import LauncherChoice
+from shotcaller.cli.launching.engine import Engine, Needs, as_environment
+from shotcaller.cli.launching.shares import thread_share
+from shotcaller.cli.launching.tickets import Ticket
+from shotcaller.cli.launching.worker import Worker
+from shotcaller.errors import ShotcallerError
+
+# A running cluster's workers have their own environment, not the command's.
+_HANDED_ON = ("MLFLOW_", "HF_", "SHOTCALLER_", "TRANSFORMERS_", "DATASETS_")
+_MOST_STARTS = 3
+
+
+class Ray(Engine):
+    def __init__(self, choice: LauncherChoice, needs: Needs) -> None:
+        super().__init__(choice, needs)
+        self._init = self.options["ray"]["init"]
+        self._is_own = (self._init.get("address") or os.environ.get("RAY_ADDRESS")) in (
+            None,
+            "local",
+        )
+        self._environment = {k: v for k, v in os.environ.items() if k.startswith(_HANDED_ON)}
+        self._started = ExitStack()
+
+    @property
+    def workers(self) -> int:
+        remote, has = self._remote, self._resources
+        wants = {"CPU": remote["num_cpus"], "GPU": remote["num_gpus"]}
+        fit = min((has.get(kind, 0) // each for kind, each in wants.items() if each), default=1)
+        if self._is_own and not fit:
+            raise ShotcallerError(
+                f"no job of {wants['CPU']} cores and {wants['GPU']} GPUs fits this machine: lower "
+                "trainer.devices, or num_cpus or num_gpus under hydra.launcher.ray.remote"
+            )
+        # A cluster may yet grow.
+        return max(int(fit), 1)
+
+    def run(self, tickets: Sequence[Ticket], secrets: list[str]) -> None:
+        environment = self._environment | thread_share(int(self._remote["num_cpus"]))
+        worker = Worker(
+            tickets[0].folder,
+            Path.cwd(),
+            environment | as_environment(secrets),
+            most_starts=_MOST_STARTS,
+        )
+        # The worker counts the tries: if Ray gave up on a job, the plugin would drop the others.
+        remote = self._remote | {"max_retries": -1}
+        self.launch(tickets, worker, {"ray": {"init": self._init, "remote": remote}})
+
+    def close(self) -> None:
+        self._started.close()
+
+    @cached_property
+    def _remote(self) -> dict[str, Any]:
+        on_gpus = self.needs.gpus and self._resources.get("GPU")
+        devices = self.needs.devices
+        usual = {"num_cpus": devices, "num_gpus": devices if on_gpus else 0}
+        given = self.options["ray"]["remote"]
+        return usual | {key: value for key, value in given.items() if value is not None}
+
+    @cached_property
+    def _resources(self) -> dict[str, float]:
+        """Starts Ray, or connects to it."""
+        init, environment = self._init, {}
+        if self._is_own:
+            home = Path(self._started.enter_context(TemporaryDirectory(prefix="shotcaller-ray-")))
+            environment = private_cluster(home)
+            init = {"_node_ip_address": "127.0.0.1"} | init | {"address": "local"}
+            self._environment["HOME"] = str(Path.home())
+        with env_override(environment):
+            ray = import_module("ray")  # which reads the environment
+            try:
+                ray.init(**init)
+            except (ConnectionError, RuntimeError, TypeError, ValueError) as error:
+                reason = str(error).strip().partition("\n")[0]
+                raise ShotcallerError(
+                    f"Ray did not start ({reason}): check hydra.launcher.ray.init"
+                ) from error
+        self._started.callback(ray.shutdown)
+        return dict(ray.cluster_resources())
+
+
+def private_cluster(home: Path) -> dict[str, str]:
+    """The environment in which Ray keeps to this machine.
+
+    Even with usage statistics off, Ray asks the cloud metadata addresses where it is running,
+    unless this file in its home tells it.
+    """
+    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    return {
+        "HOME": str(home),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    }

@@ -1,0 +1,76 @@
+"""Dividing one machine's cores and GPUs among its workers."""
+
+import logging
+import os
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import cycle
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from shotcaller.errors import ShotcallerError
+
+log = logging.getLogger(__name__)
+
+Share = dict[str, str]  # as environment variables
+
+
+def visible_gpus() -> list[str]:
+    """Without torch, which would take seconds and claim memory on a GPU."""
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if listed is None:
+        query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
+        try:
+            listed = subprocess.run(query, capture_output=True, text=True, check=True).stdout
+        except (OSError, subprocess.CalledProcessError):
+            return []
+    names = listed.replace(",", " ").split()
+    # CUDA reads the list up to its first invalid entry, so -1 hides every GPU.
+    return names[: names.index("-1")] if "-1" in names else names
+
+
+def thread_share(threads: int) -> Share:
+    """A number that the user has set stands, as each job's own."""
+    given = os.environ.get("OMP_NUM_THREADS") or str(max(threads, 1))
+    # torch prefers the second, which joblib sets in its workers.
+    return {"OMP_NUM_THREADS": given, "MKL_NUM_THREADS": given}
+
+
+def divide(workers: int | None, devices: int, cores: int, gpus: Sequence[str]) -> list[Share]:
+    """A share for each worker. None is as many workers as can have `devices` to themselves."""
+    groups = [gpus[end - devices : end] for end in range(devices, len(gpus) + 1, devices)]
+    if gpus and not groups:
+        raise ShotcallerError(
+            f"trainer.devices={devices} is more than the {len(gpus)} visible GPUs: lower it"
+        )
+    workers = workers or len(groups) or max(cores // devices, 1)
+    threads = thread_share(cores // workers)
+    if not groups:
+        return [threads] * workers
+    if workers > len(groups):
+        log.warning("%d workers will share %d GPUs, and their memory.", workers, len(gpus))
+    return [
+        threads | {"CUDA_VISIBLE_DEVICES": ",".join(groups[worker % len(groups)])}
+        for worker in range(workers)
+    ]
+
+
+@contextmanager
+def free_share(shares: Sequence[Share], folder: Path) -> Iterator[Share]:
+    """Holds a share that no running job has. The system frees it if this process dies."""
+    for number in cycle(range(len(shares))):
+        lock = FileLock(folder / f"share-{number}.lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            time.sleep(0.01)
+            continue
+        try:
+            yield shares[number]
+        finally:
+            lock.release()
+        return
+    yield {}
