@@ -37,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("error:", " ".join(str(error).splitlines()), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("Interrupted. Finished runs are kept, and are not repeated.", file=sys.stderr)
+        print("Interrupted. The same command continues from here.", file=sys.stderr)
         return 130
     finally:
         signal.signal(signal.SIGTERM, on_terminate)

@@ -1,16 +1,29 @@
 """Progress bars, which vanish when their work is done."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from shotcaller.reporting.console import err
 
 
-@contextmanager
-def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
+Bar = AbstractContextManager[Callable[[int], None]]
+
+
+def progress(label: str, total: int) -> Bar:
     """Yields the function that advances the bar."""
+    return _show(label, total)
+
+
+def show_with(show: Callable[[str, int], Bar]) -> None:
+    """For a process that has no terminal of its own."""
+    global _show
+    _show = show
+
+
+@contextmanager
+def _in_terminal(label: str, total: int) -> Iterator[Callable[[int], None]]:
     columns = (
         TextColumn("  {task.description}", markup=False),
         BarColumn(),
@@ -22,3 +35,6 @@ def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
     ) as bar:
         task = bar.add_task(label, total=total)
         yield lambda steps: bar.advance(task, steps)
+
+
+_show: Callable[[str, int], Bar] = _in_terminal

@@ -65,7 +65,11 @@ class Leases:
     @contextmanager
     def holding(self, work: str) -> Iterator[threading.Event]:
         """Raises `Taken`, or yields an event that is set if the lease is ever taken away."""
-        key, lost, ended = f"{_prefix(work)}{uuid.uuid4().hex}", threading.Event(), threading.Event()
+        key, lost, ended = (
+            f"{_prefix(work)}{uuid.uuid4().hex}",
+            threading.Event(),
+            threading.Event(),
+        )
         beating = threading.Thread(target=self._beat, args=(key, lost, ended), daemon=True)
         try:
             self._acquire(work, key)

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 
@@ -13,8 +13,11 @@ from shotcaller.tracking import schema
 from shotcaller.tracking.query import require_one_dev_suite
 from shotcaller.tracking.records import LoggedRun
 from shotcaller.tracking.scores import OUR_DRAW, LoggedScores, outcome_of, tabulate
+from shotcaller.workflows.launching import Launcher
+from shotcaller.workflows.orders import Failed, Order
 from shotcaller.workflows.planning import Plan, Planner
-from shotcaller.workflows.runs import do_run, with_test_scores
+from shotcaller.workflows.pruning import prune
+from shotcaller.workflows.runs import Runner, get_ready, order_for
 from shotcaller.workflows.settings import Job, RunSettings
 
 log = logging.getLogger(__name__)
@@ -23,37 +26,67 @@ _SHARED_KEYS = ("seed", "split_seed", "selector", "tracking", "out")
 
 
 class SweptCandidates:
-    def __init__(self, jobs: Sequence[Job]) -> None:
+    def __init__(self, jobs: Sequence[Job], launcher: Launcher | None) -> None:
         self.settings = settings = jobs[0].settings
         _check_sweep(jobs)
+        if settings.selector.launch:
+            get_ready(settings, launcher)
         self._planner = Planner()
+        self._runner = Runner(self._planner, launcher)
         self.jobs: dict[str, Job] = {}
         self._plans: dict[str, Plan] = {}
         self._add(jobs, [self._planner.training(job.settings) for job in jobs])
         _check_metric(settings.selector.metric, next(iter(self._plans.values())))
         self.store = self._planner.store(settings)
+        self.store.reconcile()
         self.scores = self._logged_scores()
         self.launched: set[tuple[str, int]] = set()
+        self.failures = 0
+
+    @property
+    def fingerprints(self) -> list[str]:
+        return sorted(plan.fingerprint for plan in self._plans.values())
 
     def launch(self, requests: Sequence[Request], parent: str) -> Iterator[Outcome]:
         metric = self.scores.metric
-        for request in requests:
-            name, draw = place = request.candidate, request.draw
-            plan = self._plans[name].on_draw(*seeds_of(self.scores, draw, self.settings))
-            self.launched.add(place)
-            log.info("[run %d] %s", len(self.launched), plan.run_name)
-            try:
-                run_id = do_run(self._planner, plan, metric.startswith("test/"), parent).id
-            except ShotcallerError as error:
-                log.error("%s", error)
+        orders = [
+            self._order(request.candidate, request.draw, metric.startswith("test/"), parent)
+            for request in requests
+        ]
+        for index, ending in self._runner.do(orders):
+            name, draw = place = requests[index].candidate, requests[index].draw
+            if isinstance(ending, Failed):
+                self.launched.add(place)
+                self.failures += 1
                 self.scores.left_out["failed"] += 1
-                yield Outcome(name, draw, None, str(error))
+                yield Outcome(name, draw, None, ending.cause)
                 continue
-            self.scores.runs[place] = run = self.store.run(run_id, metric)
+            if not ending.reused:
+                self.launched.add(place)
+            self.scores.runs[place] = run = self.store.run(ending.run_id, metric)
+            self.prune(parent, self.jobs)
             yield outcome_of(run, name, draw, metric)
 
-    def with_test_scores(self, name: str, run: LoggedRun) -> LoggedRun:
-        return with_test_scores(self._planner, self._plans[name], run)
+    def with_test_scores(self, name: str, draw: int, parent: str) -> LoggedRun:
+        """A run is scored on the Test tasks once, and only when someone asks."""
+        run_id = self.scores.runs[name, draw].id
+        order = replace(self._order(name, draw, True, parent), run_id=run_id)
+        [(_, ending)] = self._runner.do([order])
+        if isinstance(ending, Failed):
+            raise ShotcallerError("the verdict stands, but the winner has no Test score: see above")
+        self.scores.runs[name, draw] = self.store.run(ending.run_id, self.scores.metric)
+        return self.scores.runs[name, draw]
+
+    def prune(self, parent: str, leaders: Collection[str]) -> None:
+        selector = self.settings.selector
+        if selector.keep_leaders:
+            prune(self.store, self.scores, selector.maximize, parent, leaders)
+
+    def _order(self, name: str, draw: int, score_test: bool, parent: str) -> Order:
+        seed, split_seed = seeds_of(self.scores, draw, self.settings)
+        plan = self._plans[name].on_draw(seed, split_seed)
+        swept = (*self.jobs[name].swept, f"seed={seed}", f"split_seed={split_seed}")
+        return order_for(plan, ("train", "test") if score_test else ("train",), swept, parent)
 
     def _add(self, jobs: Sequence[Job], plans: Sequence[Plan]) -> None:
         require_one_dev_suite([(p.dev_suite, schema.flatten(p.settings.config())) for p in plans])

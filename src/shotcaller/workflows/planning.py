@@ -67,7 +67,8 @@ class Plan:
 class Planner:
     """Plans the runs of one command, opening each suite, source and store once."""
 
-    def __init__(self) -> None:
+    def __init__(self, wait_for_store: bool = False) -> None:
+        self._wait_for_store = wait_for_store
         self._suites: dict[str, Suite] = {}
         self._training_data: dict[str, TrainingData] = {}
         self._stores: dict[tuple[str | None, str], Store] = {}
@@ -75,7 +76,7 @@ class Planner:
     def store(self, settings: RunSettings) -> Store:
         key = settings.tracking.uri, settings.tracking.experiment
         if key not in self._stores:
-            self._stores[key] = Store(settings.tracking)
+            self._stores[key] = Store(settings.tracking, wait=self._wait_for_store)
         return self._stores[key]
 
     def training(self, settings: RunSettings) -> Plan:
@@ -119,6 +120,11 @@ class Planner:
         while model.run:
             store = self.store(settings)
             run = store.run(model.run)
+            if run.weights_removed:
+                raise ShotcallerError(
+                    f"selector.keep_leaders removed the weights of run {run.id}: "
+                    "train it again with tracking.reuse=false"
+                )
             if run.has_checkpoint:
                 with store.artifact(run.id, schema.CHECKPOINT_FOLDER) as folder:
                     yield folder

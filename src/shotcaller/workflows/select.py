@@ -3,10 +3,11 @@
 import logging
 import shlex
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
+from shotcaller.errors import ShotcallerError
 from shotcaller.reporting.console import out
 from shotcaller.reporting.scores import points
 from shotcaller.reporting.verdict import describe_verdict, print_verdict
@@ -21,7 +22,9 @@ from shotcaller.tracking.settings import without_credentials
 from shotcaller.tracking.store import Store
 from shotcaller.workflows.candidates import SweptCandidates, seeds_of
 from shotcaller.workflows.caveats import caveats
+from shotcaller.workflows.launching import Launcher
 from shotcaller.workflows.output import write_result
+from shotcaller.workflows.parents import parent_run
 from shotcaller.workflows.settings import Job, RunSettings
 
 log = logging.getLogger(__name__)
@@ -30,9 +33,12 @@ _FOR_RUNS = ("model", "train_data", "suite", "prompt", "optim", "trainer")
 _NOT_FOR_TRAIN = ("selector", "seed=", "split_seed=", "out=", "eval.score_test=")
 
 
-def run_jobs(jobs: Sequence[Job]) -> None:
+def run_jobs(jobs: Sequence[Job], launcher: Launcher | None = None) -> None:
+    swept = SweptCandidates(jobs, launcher) if jobs[0].swept else None
     settings, selector = jobs[0].settings, jobs[0].settings.selector
-    swept = SweptCandidates(jobs) if jobs[0].swept else None
+    if swept and launcher and selector.launch:
+        selector = replace(selector, batch_size=max(selector.batch_size, launcher.workers))
+        settings = replace(settings, selector=selector)
     if swept:
         store, scores = swept.store, swept.scores
     else:
@@ -40,10 +46,12 @@ def run_jobs(jobs: Sequence[Job]) -> None:
         split_seed = settings.split_seed if selector.fixed_split else None
         scores = read_scores(settings.tracking, selector, split_seed)
         store = Store(settings.tracking)
+        store.reconcile()
     live = swept if selector.launch else None
 
     config = {key: settings.config()[key] for key in ("selector", "tracking")}
-    with store.new_run(f"select {selector.method}", "selection", config, {}) as run:
+    members = swept.fingerprints if swept else None
+    with parent_run(store, "select", "selection", jobs, members, config) as run:
         launch = partial(live.launch, parent=run.id) if live else None
         try:
             verdict = run_selection(scores.names, selector, scores.outcomes, launch)
@@ -56,9 +64,17 @@ def run_jobs(jobs: Sequence[Job]) -> None:
         # Written before the Test tasks too, so that a fault there cannot lose the verdict.
         write_result(settings.out, result)
         if verdict.best and verdict.stop_reason is not StopReason.OUT_OF_LOGGED_RUNS:
-            result |= _winner(verdict, scores, live, settings)
+            result |= _winner(verdict, scores, live, settings, run.id)
+        if live:
+            ranked = [standing.name for standing in verdict.candidates]
+            live.prune(run.id, ranked[: selector.keep_leaders])
         _record(run, store, result)
     write_result(settings.out, result)
+    if live and live.failures:
+        raise ShotcallerError(
+            f"{live.failures} of {len(live.launched)} launched runs failed, and the verdict is "
+            "without them: the causes are above"
+        )
 
 
 def _warn_of_unused(overrides: Sequence[str]) -> None:
@@ -129,7 +145,11 @@ def _print_notes(result: dict[str, Any]) -> None:
 
 
 def _winner(
-    verdict: Verdict, scores: LoggedScores, live: SweptCandidates | None, settings: RunSettings
+    verdict: Verdict,
+    scores: LoggedScores,
+    live: SweptCandidates | None,
+    settings: RunSettings,
+    parent: str,
 ) -> dict[str, Any]:
     """The winner's run with the best Dev score, and that run's Test score."""
     assert verdict.best is not None
@@ -141,11 +161,12 @@ def _winner(
     }
     if not own:
         return {}
-    run = scores.runs[verdict.best, max(sorted(own), key=own.__getitem__)]
+    draw = max(sorted(own), key=own.__getitem__)
+    run = scores.runs[verdict.best, draw]
     if not run.is_ours or not settings.eval.score_test:
         return {"best_run_id": run.id}
     if live:
-        run = live.with_test_scores(verdict.best, run)
+        run = live.with_test_scores(verdict.best, draw, parent)
     mean, worst = run.metrics.get(schema.TEST_MEAN), run.metrics.get(schema.TEST_WORST)
     if mean is not None:
         out.print(

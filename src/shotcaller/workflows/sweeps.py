@@ -1,41 +1,84 @@
 """Going through the jobs of a sweep, of which one may fail without stopping the rest."""
 
-import logging
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.workflows.launching import Launcher
+from shotcaller.workflows.orders import Done, Failed, Step
 from shotcaller.workflows.output import write_result
-from shotcaller.workflows.planning import Plan
-
-log = logging.getLogger(__name__)
+from shotcaller.workflows.parents import parent_run
+from shotcaller.workflows.planning import Plan, Planner
+from shotcaller.workflows.runs import Runner, order_for
+from shotcaller.workflows.settings import Job
 
 Result = dict[str, Any]
 
 
 def sweep(
-    plans: Sequence[Plan], run: Callable[[Plan], Result], show: Callable[[list[Result]], None]
+    verb: str,
+    planner: Planner,
+    plans: Sequence[Plan],
+    jobs: Sequence[Job],
+    launcher: Launcher | None,
+    result_of: Callable[[Plan, Done, Path | None], Result],
+    show: Callable[[list[Result]], None],
 ) -> None:
     """Jobs that share an `out` get a numbered folder each, and a list of all in result.json."""
     folders = {plan.settings.out for plan in plans}
     shared = folders.pop() if len(plans) > 1 and len(folders) == 1 else None
-    results, failures = [], []
-    for number, plan in enumerate(plans):
-        if shared:
-            plan = replace(plan, settings=replace(plan.settings, out=shared / str(number)))
-        log.info("%s%s", f"[{number + 1}/{len(plans)}] " if len(plans) > 1 else "", plan.run_name)
-        try:
-            results.append(run(plan))
-        except ShotcallerError as error:
-            if len(plans) == 1:
-                raise
-            log.error("%s", error)
-            failures.append({"run": plan.run_name, "error": str(error)})
-        else:
-            write_result(plan.settings.out, results[-1])
-    write_result(shared, {"runs": results, "failures": failures})
-    if results:
-        show(results)
-    if failures:
-        raise ShotcallerError(f"{len(failures)} of {len(plans)} runs failed: the causes are above")
+    results: dict[int, Result] = {}
+    failures = []
+    with ExitStack() as stack:
+        parents = _open_parents(verb, planner, plans, jobs, stack)
+        orders = [
+            order_for(plan, _steps(verb, plan), job.swept, parent)
+            for plan, job, parent in zip(plans, jobs, parents, strict=True)
+        ]
+        runner = Runner(planner, launcher, len(orders))
+        for number, ending in runner.do(orders):
+            plan = plans[number]
+            if isinstance(ending, Done):
+                out = shared / str(number) if shared else plan.settings.out
+                results[number] = result_of(plan, ending, out)
+                write_result(out, results[number])
+            elif len(plans) == 1:
+                raise ShotcallerError(runner.explain(orders[number], ending))
+            else:
+                failures.append(_failure(plan, ending))
+        in_order = [results[number] for number in sorted(results)]
+        write_result(shared, {"runs": in_order, "failures": failures})
+        if results:
+            show(in_order)
+        if failures:
+            raise ShotcallerError(
+                f"{len(failures)} of {len(plans)} runs failed: the causes are above"
+            )
+
+
+def _steps(verb: str, plan: Plan) -> tuple[Step, ...]:
+    if verb == "eval":
+        return ("eval",)
+    return ("train", "test") if plan.settings.eval.score_test else ("train",)
+
+
+def _open_parents(
+    verb: str, planner: Planner, plans: Sequence[Plan], jobs: Sequence[Job], stack: ExitStack
+) -> list[str | None]:
+    """Each plan's parent: one in every experiment that the sweep writes to."""
+    stores = [planner.store(plan.settings) for plan in plans]
+    members = [(plan.fingerprint, plan.settings.seed, plan.settings.split_seed) for plan in plans]
+    parents = {}
+    for store, plan in dict(zip(stores, plans, strict=True)).items():
+        store.reconcile()
+        if len(plans) > 1:
+            config = {"tracking": plan.settings.config()["tracking"]}
+            parent = parent_run(store, verb, "sweep", jobs, members, config)
+            parents[store] = stack.enter_context(parent).id
+    return [parents.get(store) for store in stores]
+
+
+def _failure(plan: Plan, failed: Failed) -> Result:
+    return {"run": plan.run_name, "run_id": failed.run_id, "error": failed.cause}

@@ -1,40 +1,36 @@
 """`shotcaller train`."""
 
-import logging
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 
 from shotcaller.reporting.scores import print_runs
 from shotcaller.tracking import schema
+from shotcaller.workflows.launching import Launcher
+from shotcaller.workflows.orders import Done
 from shotcaller.workflows.planning import Plan, Planner
-from shotcaller.workflows.runs import do_run, find_run, with_test_scores
+from shotcaller.workflows.runs import get_ready
 from shotcaller.workflows.settings import Job
 from shotcaller.workflows.sweeps import Result, sweep
 
-log = logging.getLogger(__name__)
 
-
-def run_jobs(jobs: Sequence[Job]) -> None:
+def run_jobs(jobs: Sequence[Job], launcher: Launcher | None = None) -> None:
+    get_ready(jobs[0].settings, launcher)
     planner = Planner()
     plans = [planner.training(job.settings) for job in jobs]
-    sweep(plans, partial(_train, planner), print_runs)
+    sweep("train", planner, plans, jobs, launcher, partial(_result, planner), print_runs)
 
 
-def _train(planner: Planner, plan: Plan) -> Result:
+def _result(planner: Planner, plan: Plan, done: Done, out: Path | None) -> Result:
     settings = plan.settings
-    logged = find_run(planner, plan) if settings.tracking.reuse else None
-    if logged is None:
-        run = do_run(planner, plan, settings.eval.score_test)
-    else:
-        log.info("  already logged as run %s (tracking.reuse=false does it again)", logged.id)
-        run = with_test_scores(planner, plan, logged) if settings.eval.score_test else logged
+    run = planner.store(settings).run(done.run_id)
     return {
         "run_id": run.id,
         "candidate": plan.name,
         "fingerprint": plan.fingerprint,
         "seed": settings.seed,
         "split_seed": settings.split_seed,
-        "reused": logged is not None,
+        "reused": done.reused,
         "best_epoch": int(run.metrics[schema.BEST_EPOCH]),
         "dev_mean": run.metrics[schema.BEST_DEV],
         "dev_fresh": run.metrics[schema.FRESH_DEV],

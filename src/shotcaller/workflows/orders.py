@@ -1,0 +1,62 @@
+"""What a command asks of a run's supervisor, and the ways in which that can end."""
+
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from shotcaller.results.records import SplitResult
+from shotcaller.tasks.digest import digest
+from shotcaller.tracking import schema
+from shotcaller.workflows.settings import RunSettings
+
+Step = Literal["train", "test", "eval"]
+
+
+@dataclass(frozen=True)
+class Order:
+    """Small enough to send to another machine, which plans the run again from the settings."""
+
+    settings: RunSettings
+    steps: tuple[Step, ...]
+    name: str
+    tags: Mapping[str, str]
+    run_id: str | None = None  # the complete run to score, if not the latest of this draw
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    folder: Path = field(default_factory=Path.cwd)  # where the settings' paths start
+
+    @property
+    def kind(self) -> str:
+        return "eval" if "eval" in self.steps else "train"
+
+    @property
+    def fingerprint(self) -> str:
+        return self.tags[schema.FINGERPRINT]
+
+    @property
+    def work(self) -> str:
+        """Equal for orders of the same run, whichever command gave them."""
+        if self.kind == "eval":
+            return self.id
+        return digest(self.fingerprint, self.settings.seed, self.settings.split_seed)
+
+
+@dataclass(frozen=True)
+class Done:
+    run_id: str
+    reused: bool = False
+    scores: SplitResult | None = None  # of an evaluation
+
+
+@dataclass(frozen=True)
+class Failed:
+    cause: str
+    run_id: str | None = None
+
+
+@dataclass(frozen=True)
+class Busy:
+    """Another process is doing this run."""
+
+    holder: str
