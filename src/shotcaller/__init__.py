@@ -8,20 +8,26 @@ from shotcaller.errors import ShotcallerError
 if TYPE_CHECKING:
     from shotcaller.selection.callables import select
     from shotcaller.selection.records import Draw, Verdict
+    from shotcaller.workflows.predictor import Predictor
 
     __version__: str
 
-__all__ = ["Draw", "ShotcallerError", "Verdict", "__version__", "select"]
+__all__ = ["Draw", "Predictor", "ShotcallerError", "Verdict", "__version__", "select"]
 
-# Loaded on first use, because `shotcaller --help` should not wait for NumPy and SciPy.
-_HOMES = {"select": "callables", "Draw": "records", "Verdict": "records"}
+# Loaded on first use, because `shotcaller --help` should not wait for SciPy or torch.
+_HOMES = {
+    "select": "selection.callables",
+    "Draw": "selection.records",
+    "Verdict": "selection.records",
+    "Predictor": "workflows.predictor",
+}
 
 
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version(__name__)
     if name in _HOMES:
-        return getattr(import_module(f"{__name__}.selection.{_HOMES[name]}"), name)
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

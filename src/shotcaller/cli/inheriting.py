@@ -1,13 +1,22 @@
 """Settings that a command takes over from the model that it is given."""
 
+import logging
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 from shotcaller.cli.composing import Point, override_key
 from shotcaller.cli.validating import validate
+from shotcaller.errors import ShotcallerError
+from shotcaller.models.manifest import Manifest
+from shotcaller.tasks.names import listing
+from shotcaller.tasks.suites import load_suite
 from shotcaller.tracking.location import locate_store
 from shotcaller.tracking.settings import TrackingSettings
+from shotcaller.workflows.lineage import Ancestor, ancestry, manifest_of
 from shotcaller.workflows.settings import RunSettings
+
+log = logging.getLogger(__name__)
 
 _INHERITED_SECTIONS = ("model", "suite", "prompt", "eval")
 # These say what to do now and where, rather than how the run was scored.
@@ -16,23 +25,53 @@ _NOT_INHERITED = ("model.run", "model.device", "model.token_budget", "eval.split
 
 def run_settings(command: str, point: Point) -> RunSettings:
     settings = validate(RunSettings, point.config)
-    if settings.model.run:
-        sections = _INHERITED_SECTIONS if command == "eval" else ("model",)
-        logged = _logged_config(settings.tracking, settings.model.run)
-        settings = validate(RunSettings, _inherit(point, logged, sections))
+    model, sections = settings.model, _INHERITED_SECTIONS if command == "eval" else ("model",)
+    if model.run:
+        ancestors = _ancestry(settings.tracking, model.run)
+        settings = validate(RunSettings, _inherit(point, ancestors[0].config, sections))
+        base = ancestors[-1].config["model"]
+        manifest = manifest_of(base["name"], base["revision"])
+    elif manifest := manifest_of(model.name, model.revision):
+        settings = validate(RunSettings, _inherit(point, manifest.config(), sections))
+        _note_other_prompt(settings, manifest)
+    if manifest and (command != "eval" or settings.eval.split == "test"):
+        _refuse_seen_test_tasks(settings, manifest)
     return settings
 
 
-def _logged_config(tracking: TrackingSettings, run_id: str) -> dict[str, Any]:
+def _ancestry(tracking: TrackingSettings, run_id: str) -> list[Ancestor]:
     # MLflow takes seconds to import, which a mistyped key should not wait for.
     from shotcaller.tracking.store import Store  # noqa: PLC0415
 
     locate_store(tracking).require()
-    return Store(tracking).config(run_id)
+    return ancestry(Store(tracking), run_id)
+
+
+def _note_other_prompt(settings: RunSettings, manifest: Manifest) -> None:
+    now, then = asdict(settings.prompt), asdict(manifest.prompt)
+    if changed := [
+        f"prompt.{key}={now[key]} (not {then[key]})" for key in now if now[key] != then[key]
+    ]:
+        log.info(
+            "%s is not given the prompt that it was exported with: %s.",
+            settings.model.name,
+            ", ".join(changed),
+        )
+
+
+def _refuse_seen_test_tasks(settings: RunSettings, manifest: Manifest) -> None:
+    used = set(manifest.seen_tasks)
+    tasks = load_suite(settings.suite, ("test",)).test if used else ()
+    if seen := [task.name for task in tasks if task.name in used]:
+        model = settings.model
+        given = f"model.run={model.run}" if model.run else f"model.name={model.name}"
+        raise ShotcallerError(
+            f"{given} was trained or chosen on {listing(seen)}: take that out of suite.test"
+        )
 
 
 def _inherit(point: Point, logged: dict[str, Any], sections: Sequence[str]) -> dict[str, Any]:
-    """A logged run's own settings, except where this command says otherwise."""
+    """The model's own settings, except where this command says otherwise."""
     given = [override_key(override) for override in point.overrides] + list(_NOT_INHERITED)
     if "experiment" in given:
         # A preset speaks for the prompt, and for whatever else it moved off the defaults.
@@ -55,4 +94,4 @@ def _inherit(point: Point, logged: dict[str, Any], sections: Sequence[str]) -> d
         return then
 
     config = point.config
-    return config | {name: merge(name, config[name], logged[name]) for name in sections}
+    return config | {name: merge(name, config[name], logged.get(name, {})) for name in sections}

@@ -1,0 +1,202 @@
+"""The README.md of an exported model."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from shotcaller.reporting.scores import points
+
+ONLY_THE_LEADER = "The selection did not reach a confident verdict, so this is only its leader."
+
+_TASKS_NAMED = 10
+_USE = """\
+import shotcaller
+
+predictor = shotcaller.Predictor("path/to/this/folder")
+demonstrations = [("A joy to use.", "positive"), ("It broke in a week.", "negative")]
+print(predictor.predict(["Worth every penny."], demonstrations, ["negative", "positive"]))
+"""
+_LOAD = """\
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+tokenizer = AutoTokenizer.from_pretrained("path/to/this/folder")
+model = AutoModelForCausalLM.from_pretrained("path/to/this/folder", dtype="float32")
+"""
+
+
+@dataclass(frozen=True)
+class Training:
+    tasks: Sequence[str]
+    rows: int
+    hub_data: Sequence[str]  # each as data set@commit
+    epoch: int
+    recipe: Mapping[str, Any]
+    earlier_runs: Sequence[str]
+    warned: bool
+
+
+@dataclass(frozen=True)
+class Card:
+    name: str
+    run_id: str
+    base_model: str
+    base_on_hub: bool
+    base_revision: str | None
+    training: Training | None
+    scoring: Mapping[str, Any]  # the settings behind the Test score
+    precision: str
+    missing_tasks: Sequence[str]
+    dev: float | None
+    dev_fresh: float | None
+    test: Mapping[str, Any] | None  # a SplitResult's summary
+    selection: Mapping[str, Any] | None
+
+
+def model_card(card: Card) -> str:
+    parts = (_opening, _use, _test, _dev, _training, _limits)
+    return "\n\n".join(block for part in parts for block in part(card)) + "\n"
+
+
+def _opening(card: Card) -> Iterator[str]:
+    front: dict[str, Any] = {
+        "library_name": "transformers",
+        "pipeline_tag": "text-generation",
+        "tags": ["shotcaller", "few-shot", "in-context-learning"],
+    }
+    if card.base_on_hub:
+        front["base_model"] = card.base_model
+    if card.training and card.training.hub_data:
+        front["datasets"] = sorted({name.partition("@")[0] for name in card.training.hub_data})
+    yield f"---\n{_yaml(front)}---"
+    yield f"# {_text(card.name)}"
+    base = _code(card.base_model) + ("" if card.base_on_hub else " (a local folder)")
+    base += f" at revision {_code(card.base_revision)}" if card.base_revision else ""
+    state = "fine-tuned to learn a task from demonstrations" if card.training else "unchanged"
+    yield f"The weights of {base}, {state}. Shotcaller exported them from run `{card.run_id}`."
+
+
+def _use(card: Card) -> Iterator[str]:
+    prompt = card.scoring["prompt"]
+    yield "## How to use it"
+    yield _fenced("python", _USE)
+    yield "Without options, the answer is generated. Plain transformers loads the model too:"
+    yield _fenced("python", _LOAD)
+    between, within = ("\n\n\n", "\n") if prompt["separator"] == "newline" else (" ", " ")
+    first, second = ("output", "input") if prompt["method"] == "channel" else ("input", "output")
+    example = f"{{{first}}}{within}{{{second}}}"
+    correction = ", less its loss for the input `N/A`" if prompt["method"] == "pmi" else ""
+    yield (
+        f"A prompt is up to {prompt['k']} demonstrations and then the query, each written as "
+        f"{_code(repr(example))} and joined by {_code(repr(between))}, in at most "
+        f"{prompt['window']} tokens. Inputs and outputs are tokenised apart, each with the "
+        "separator before it. The answer is the option with the lowest mean loss on the query's "
+        f"{second}{correction}. `shotcaller.json` holds this format."
+    )
+
+
+def _test(card: Card) -> Iterator[str]:
+    yield "## Test result"
+    if not (test := card.test):
+        yield "This run was not scored on its Test tasks."
+    else:
+        tasks = test["tasks"]
+        yield (
+            f"**{points(test['mean'])}** points of 100, the mean over {_count(len(tasks), 'task')}"
+            f", and {points(test['worst'])} with each task's worst demonstrations. It is one run's "
+            f"score, computed in {card.precision}."
+        )
+        lines = ["| Task | Metric | Score | Worst | Chance | Majority |", "|---|---|" + "---:|" * 4]
+        for name, task in tasks.items():
+            scores = (points(task[key]) for key in ("score", "worst", "chance", "majority"))
+            lines.append(f"| {_text(name)} | `{task['metric']}` | {' | '.join(scores)} |")
+        yield "\n".join(lines)
+    if card.missing_tasks:
+        yield f"The suite lacked these tasks: {', '.join(map(_code, card.missing_tasks))}."
+    yield (
+        "To score it, give `shotcaller eval model.name=path/to/this/folder` the `suite` and `eval` "
+        "settings below. It takes the prompt from the folder."
+    )
+    yield _fenced("yaml", _yaml(card.scoring))
+
+
+def _dev(card: Card) -> Iterator[str]:
+    if card.dev is None:
+        return
+    yield "## How it was chosen"
+    fresh = "" if card.dev_fresh is None else f", and {points(card.dev_fresh)} on a second draw"
+    yield (
+        f"Its Dev score is {points(card.dev)}{fresh}. Dev scores are for choosing, which flatters "
+        "them: do not quote them as the model's result."
+    )
+    if selection := card.selection:
+        opening = "" if selection["settled"] else f"**{ONLY_THE_LEADER}** "
+        yield (
+            f"{opening}Selection `{selection['run_id']}` had "
+            f"{_count(selection['candidates'], 'candidate')}. {_text(selection['verdict'])} "
+            "Of that candidate's runs, this one scored best in the selection."
+        )
+        if selection["caveats"]:
+            yield "\n".join(f"- {_text(caveat)}" for caveat in selection["caveats"])
+
+
+def _training(card: Card) -> Iterator[str]:
+    if not (training := card.training):
+        return
+    yield "## Training"
+    tasks = training.tasks
+    more = f" and {len(tasks) - _TASKS_NAMED:,} more" if len(tasks) > _TASKS_NAMED else ""
+    yield (
+        f"{_count(training.rows, 'row')} of {_count(len(tasks), 'task')}: "
+        f"{', '.join(map(_code, tasks[:_TASKS_NAMED]))}{more}. These are the weights after epoch "
+        f"{training.epoch}, which had the best Dev score."
+    )
+    if training.hub_data:
+        yield f"The data came from {', '.join(map(_code, training.hub_data))}."
+    if training.earlier_runs:
+        yield f"It continues the training of run {', '.join(map(_code, training.earlier_runs))}."
+    if training.warned:
+        yield "The run's tag `shotcaller.warnings` has warnings about this data."
+    yield _fenced("yaml", _yaml(training.recipe))
+
+
+def _limits(card: Card) -> Iterator[str]:
+    yield "## Limits"
+    yield (
+        "The scores say nothing of other tasks, and what the base model saw in pre-training was "
+        "not checked against the Test tasks. The base model's licence applies"
+        f"{', as do the terms of the training data' if card.training else ''}."
+    )
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _yaml(values: Mapping[str, Any]) -> str:
+    return yaml.safe_dump(dict(values), sort_keys=False, allow_unicode=True)
+
+
+def _text(text: str) -> str:
+    """Words that Markdown leaves as they are, on one line."""
+    return re.sub(r"[\\`*\[\]<>&|~#$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _one_line(text))
+
+
+def _code(text: str) -> str:
+    ticks, pad = _ticks_around(text, 1), " " * ("`" in text)
+    return f"{ticks}{pad}{_one_line(text)}{pad}{ticks}"
+
+
+def _fenced(language: str, text: str) -> str:
+    ticks = _ticks_around(text, 3)
+    return f"{ticks}{language}\n{text}{ticks}"
+
+
+def _ticks_around(text: str, fewest: int) -> str:
+    return "`" * max([fewest, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.splitlines())

@@ -1,0 +1,170 @@
+"""`shotcaller.Predictor`: answers from a user's demonstrations, as `eval` would give them."""
+
+import logging
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Annotated, Any
+
+from annotated_types import Ge
+from pydantic import TypeAdapter, ValidationError
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.evaluation import predicting
+from shotcaller.evaluation.episodes import Episode
+from shotcaller.evaluation.settings import EvalSettings
+from shotcaller.models.files import locate_model
+from shotcaller.models.loading import load_model
+from shotcaller.models.manifest import read_manifest
+from shotcaller.models.settings import ModelSettings
+from shotcaller.prompts import PromptSettings
+from shotcaller.results.records import Prediction
+from shotcaller.tasks.records import EvalTask, Example
+
+log = logging.getLogger(__name__)
+
+Demonstration = tuple[str, str] | Mapping[str, Any]
+Options = Iterable[str] | Iterable[Iterable[str]]
+
+_MODEL_KEYS = ("revision", "precision", "device", "token_budget")
+_PROMPT_KEYS = tuple(field.name for field in fields(PromptSettings))
+
+
+@dataclass(frozen=True)
+class _Settings:
+    model: ModelSettings
+    prompt: PromptSettings
+    max_new_tokens: Annotated[int, Ge(1)] = EvalSettings.max_new_tokens
+
+
+class Predictor:
+    """A model from a folder or the Hub. An exported one brings its own prompt format.
+
+    `settings` are the keys of `prompt`, and `max_new_tokens`, `precision`, `device`, `revision`
+    and `token_budget`.
+    """
+
+    def __init__(self, model: str | os.PathLike[str], **settings: Any) -> None:
+        name = os.fspath(model)
+        folder = locate_model(name, _checked(name, settings).model.revision)
+        if manifest := read_manifest(folder):
+            saved = {"precision": manifest.precision, "max_new_tokens": manifest.max_new_tokens}
+            settings = asdict(manifest.prompt) | saved | settings
+        self._settings = checked = _checked(name, settings)
+        self._model = load_model(folder, checked.model, checked.prompt.window)
+
+    def predict(
+        self,
+        inputs: Iterable[str],
+        demonstrations: Iterable[Demonstration] = (),
+        options: Options | None = None,
+    ) -> list[str]:
+        """An answer to each input: the likeliest option, or without options a generated one.
+
+        A demonstration is an (input, output) pair, or a mapping with those keys. `options` is one
+        list for all inputs, or a list for each.
+        """
+        return [row.prediction for row in self._answer(inputs, demonstrations, options)]
+
+    def losses(
+        self, inputs: Iterable[str], demonstrations: Iterable[Demonstration], options: Options
+    ) -> list[list[float | None]]:
+        """For each input, each option's loss: the lowest wins, and None is not finite."""
+        return [list(row.losses) for row in self._answer(inputs, demonstrations, options)]
+
+    def _answer(
+        self, inputs: Iterable[str], given: Iterable[Demonstration], options: Options | None
+    ) -> list[Prediction]:
+        prompt = self._settings.prompt
+        texts = _texts(inputs, "inputs")
+        shared, each = _options(options, len(texts))
+        rows = [Example(text, "", own) for text, own in zip(texts, each, strict=True)]
+        demos = tuple(_example(one, shared) for one in _items(given, "demonstrations"))
+        if len(demos) > prompt.k:
+            log.warning(
+                "Only the first %d of %d demonstrations are used: Predictor(..., k=%d) takes all.",
+                *(prompt.k, len(demos), len(demos)),
+            )
+        # Nothing is scored, so the kind and the metric play no part.
+        task = EvalTask("inputs", "free-form", "exact_match", rows, demos)
+        episode = Episode(task, 0, demos[: prompt.k], tuple(range(len(rows))))
+        predictor = predicting.Predictor(self._model, prompt, self._settings.max_new_tokens)
+        try:
+            with self._model.fixed_weights():
+                predictions = predictor.predict(episode)
+        except FloatingPointError as error:
+            raise ShotcallerError(f"{error}: try precision='float32'") from error
+        if cut := sum(bool(row.cut_input) for row in predictions):
+            log.warning("Inputs cut to fit example_tokens=%d: %d.", prompt.example_tokens, cut)
+        if short := sum(row.k < len(episode.demos) for row in predictions):
+            log.warning(
+                "Inputs that got fewer demonstrations, as they repeat one or overflow "
+                "window=%d: %d.",
+                *(prompt.window, short),
+            )
+        return predictions
+
+
+def _checked(name: str, settings: Mapping[str, Any]) -> _Settings:
+    known = (*_PROMPT_KEYS, "max_new_tokens", *_MODEL_KEYS)
+    nested: dict[str, Any] = {"model": {"name": name}, "prompt": {}}
+    for key, value in settings.items():
+        if key not in known:
+            raise ShotcallerError(f"{key} is not a setting of Predictor: use {', '.join(known)}")
+        section = "model" if key in _MODEL_KEYS else "prompt" if key in _PROMPT_KEYS else None
+        (nested[section] if section else nested)[key] = value
+    try:
+        return TypeAdapter(_Settings).validate_python(nested)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        if problem["type"] == "value_error":
+            raise problem["ctx"]["error"] from None
+        reason = problem["msg"].replace("Input should", "it must")
+        raise ShotcallerError(
+            f"{problem['loc'][-1]}={problem['input']!r} is not possible: {reason}"
+        ) from None
+
+
+def _items(values: Any, what: str) -> list[Any]:
+    # These would iterate as letters, as keys, or in an order that changes between processes.
+    if isinstance(values, str | bytes | Mapping | set | frozenset) or not isinstance(
+        values, Iterable
+    ):
+        raise ShotcallerError(f"{what} must be a list, not a {type(values).__name__}")
+    return list(values)
+
+
+def _texts(values: Any, what: str) -> tuple[str, ...]:
+    items = _items(values, what)
+    if others := [item for item in items if not isinstance(item, str)]:
+        raise ShotcallerError(f"{what} must be text, and {others[0]!r:.60} is not: convert it")
+    return tuple(map(str, items))
+
+
+def _options(options: Options | None, count: int) -> tuple[tuple[str, ...], list[tuple[str, ...]]]:
+    """The options that all inputs share, if they do, and each input's."""
+    items = [] if options is None else _items(options, "options")
+    if not items or isinstance(items[0], str) or not isinstance(items[0], Iterable):
+        shared = _texts(items, "options")
+        return shared, [shared] * count
+    if len(items) != count:
+        raise ShotcallerError(
+            f"there are {len(items)} lists of options for {count} inputs: "
+            "give one list for all, or one for each"
+        )
+    return (), [_texts(own, "options") for own in items]
+
+
+def _example(given: Any, shared: tuple[str, ...]) -> Example:
+    if isinstance(given, Mapping):
+        pair = [given[key] for key in ("input", "output") if key in given]
+        shared = _texts(given.get("options", shared), "a demonstration's options")
+    else:
+        pair = _items(given, "a demonstration")
+    if len(pair) != 2:
+        raise ShotcallerError(
+            f"{given!r:.60} is not a demonstration: "
+            "give an (input, output) pair, or a mapping with those keys"
+        )
+    text, answer = _texts(pair, "a demonstration's input and output")
+    return Example(text, answer, shared)

@@ -1,0 +1,173 @@
+"""Which run is exported and what is said of it, on runs written straight into a store."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+import yaml
+from markdown_it import MarkdownIt
+from mlflow import MlflowClient
+
+from shotcaller.tracking import schema
+from shotcaller.tracking.settings import TrackingSettings
+from shotcaller.tracking.store import Store
+from shotcaller.workflows.settings import RunSettings
+
+AWKWARD = "<script>a</script> | *b* _c_ `d` ``` [e](f) &amp; \\ ~~g~~ #"
+SCORES = {"metric": "accuracy", "score": 0.625, "worst": 0.5, "chance": 0.25, "majority": 0.375}
+
+
+@pytest.fixture
+def store(project):
+    return Store(TrackingSettings())
+
+
+def trained(store, name="recipe", task="held-out", tags=(), **changes):
+    config = RunSettings().config()
+    config |= {section: config[section] | values for section, values in changes.items()}
+    with store.new_run(name, "train", config, {schema.CANDIDATE: name, **dict(tags)}) as run:
+        with run.writing(schema.CHECKPOINT_FOLDER) as folder:
+            (folder / "config.json").write_text("{}")
+            (folder / "model.safetensors").write_text(name)
+            (folder / "private.json").write_text("{}")
+        run.json(schema.TRAINING_TASKS_FILE, [{"name": f"{name} task", "rows": 3}])
+        run.json("scores/dev.json", {"tasks": {"dev task": {}}})
+        run.json("scores/test.json", {"mean": 0.625, "worst": 0.5, "tasks": {task: SCORES}})
+        run.metrics({schema.BEST_EPOCH: 2, schema.BEST_DEV: 0.9, schema.TEST_MEAN: 0.625})
+    return run.id
+
+
+def selected(store, winner, stop_reason="confident", verdict="So it ended.", caveats=()):
+    result = {"best_run_id": winner, "stop_reason": stop_reason, "confidence": 0.9}
+    result |= {"verdict": verdict, "caveats": caveats, "candidates": [{}, {}]}
+    with store.new_run("select", "selection", RunSettings().config(), {}) as run:
+        run.json("selection.json", {"run_id": run.id, **result})
+    return run.id
+
+
+def card():
+    _, front, body = Path("out/README.md").read_text().split("---\n", 2)
+    return yaml.safe_load(front), body
+
+
+def test_the_latest_selection_is_the_default_and_others_can_be_named(shotcaller, store):
+    old, new = trained(store, "old"), trained(store, "new")
+    first = selected(store, old)
+    selected(store, new)
+    for words, name in [((), "new"), ((f"run={first}",), "old"), ((f"run={old}",), "old")]:
+        done = shotcaller("export", *words)
+        assert (done.code, Path("out/model.safetensors").read_text()) == (0, name)
+        assert "warning" not in done.err
+    assert done.result["files"] == sorted(
+        path.name for path in Path("out").iterdir() if path.name != "result.json"
+    )
+    assert "private.json" not in done.result["files"]
+
+
+@pytest.mark.parametrize("stop_reason", ["run_limit", "budget_spent"])
+def test_a_mere_leader_is_called_so(shotcaller, store, stop_reason):
+    selected(store, trained(store), stop_reason, caveats=["One split only."])
+    done = shotcaller("export")
+    assert done.result["selection"]["settled"] is False
+    for text in (done.err, card()[1]):
+        assert "only its leader" in text
+        assert "One split only." in text
+
+
+def test_the_card_keeps_dev_and_test_apart(shotcaller, store):
+    tags = {"shotcaller.train_data.hub": "org/tables@abc"}
+    shotcaller("export", f"run={trained(store, tags=tags)}")
+    front, body = card()
+    assert (front["base_model"], front["datasets"]) == ("EleutherAI/pythia-14m", ["org/tables"])
+    sections = dict(section.split("\n", 1) for section in body.split("\n## ")[1:])
+    assert [title for title, text in sections.items() if "62.5" in text] == ["Test result"]
+    assert [title for title, text in sections.items() if "90.0" in text] == ["How it was chosen"]
+
+
+def test_users_text_stays_text_in_the_card(shotcaller, store):
+    changes = {"suite": {"test": [AWKWARD]}}
+    selected(store, trained(store, AWKWARD, AWKWARD, **changes), verdict=f"{AWKWARD}\n# won")
+    assert shotcaller("export").code == 0
+    blocks = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(card()[1])
+    inline = [token for block in blocks for token in block.children or ()]
+    markup = {token.type for token in inline} - {"text", "code_inline"}
+    assert markup == {"strong_open", "strong_close"}
+    texts = [token.content for token in inline]
+    assert texts.count(AWKWARD) == 2  # the title, and the Test task's cell
+    assert f"{AWKWARD} task" in texts
+    assert any(f"{AWKWARD} # won" in text for text in texts)
+    [scoring, _] = [yaml.safe_load(block.content) for block in blocks if block.info == "yaml"]
+    assert scoring["suite"]["test"] == [AWKWARD]
+
+
+def test_no_local_path_or_credential_is_published(shotcaller, store):
+    home = "/home/secret/my secret"
+    source = RunSettings().config()["train_data"] | {"name": "files", "path": f"{home}/more.csv"}
+    winner = trained(
+        store,
+        f"base model.name={home}/base",
+        model={"name": f"{home}/base"},
+        train_data={"name": "tables", "path": f"{home}/docs", "mix": [source]},
+        suite={"name": "files", "root": home + "/tasks", "test": ["C:\\secret\\rows.csv"]},
+        tracking={"uri": "https://me:secret@localhost"},
+    )
+    selected(store, winner, verdict=f"{home}/base won.", caveats=["a path=/srv/secret/rival lost"])
+    assert shotcaller("export").code == 0
+    for name in ("README.md", "shotcaller.json", "result.json"):
+        assert "secret" not in Path("out", name).read_text().replace(f"{home}/base task", "")
+    front, body = card()
+    assert "base_model" not in front
+    assert all(name in body for name in ("path: docs", "path: more.csv", "- rows.csv", "=rival"))
+
+
+def test_tasks_seen_are_handed_down_through_runs_and_folders(shotcaller, store):
+    shotcaller("export", f"run={trained(store, 'first')}")
+    Path("out").rename("base")
+    second = trained(store, "second", model={"name": "base"})
+    shotcaller("export", f"run={trained(store, 'third', model={'run': second})}")
+    seen = json.loads(Path("out/shotcaller.json").read_text())["seen_tasks"]
+    assert seen == ["dev task", "first task", "second task", "third task"]
+    assert second in card()[1]
+
+
+def failed(store, kind):
+    with suppress(RuntimeError), store.new_run("x", kind, RunSettings().config(), {}) as run:
+        raise RuntimeError
+    return run.id
+
+
+def foreign(store, tags=None):
+    client = MlflowClient(store.location.uri)
+    return client.create_run(store.experiment_id, tags=tags).info.run_id
+
+
+def without_weights(store):
+    run = store.reopen(trained(store))
+    run.remove(schema.CHECKPOINT_FOLDER)
+    run.tags({schema.WEIGHTS_REMOVED: "true"})
+    return run.id
+
+
+@pytest.mark.parametrize(
+    ("make", "is_named", "message"),
+    [
+        (trained, False, "has no selection: run `shotcaller select`"),
+        (lambda s: (selected(s, trained(s)), failed(s, "selection")), False, "has not finished"),
+        (lambda s: selected(s, None, "out_of_logged_runs"), False, "has no winner (So it ended)"),
+        (lambda s: selected(s, foreign(s)), False, "logged by another program"),
+        (lambda s: failed(s, "train"), True, "failed: run its command again"),
+        (lambda s: foreign(s, {schema.FORMAT: "1"}), True, "has not finished"),
+        (without_weights, True, "selector.keep_leaders"),
+        (lambda s: trained(s)[:8], True, "whole id"),
+    ],
+)
+def test_what_cannot_be_exported_is_explained(shotcaller, store, make, is_named, message):
+    run_id = make(store)
+    done = shotcaller("export", *[f"run='{run_id}'"] * is_named)
+    [line] = done.err.splitlines()
+    assert (done.code, message in line, list(Path("out").iterdir())) == (1, True, []), line
+
+
+def test_a_folder_must_be_named(shotcaller):
+    assert "add out=" in shotcaller("export", "out=null").err
