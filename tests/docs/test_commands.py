@@ -1,0 +1,51 @@
+"""Every command that the manual or `--help` shows is one that the program accepts."""
+
+import re
+import subprocess
+import sys
+from importlib import import_module
+
+import pytest
+import yaml
+
+from shotcaller.cli.commands import COMMANDS
+from shotcaller.cli.main import main
+from shotcaller.cli.validating import validate
+from shotcaller.workflows.settings import RunSettings
+from tests.docs import manual
+
+PLACEHOLDERS = {"METHOD": "paired", "DRAWS": "shared", "N": "2", "B": "48"}
+SHOWN = manual.command_lines(manual.PAGES)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("line", SHOWN)
+def test_a_command_composes_and_validates(line, tmp_path, monkeypatch, capsys, own_logger):
+    manual.write_named_files(SHOWN[line], tmp_path)
+    monkeypatch.chdir(tmp_path)
+    filled = re.sub(r"(?<==)[A-Z]+\b", lambda word: PLACEHOLDERS.get(word[0], word[0]), line)
+    command, *words = manual.arguments(filled)
+    code = main([command, *words, "--show-config"])
+    out, err = capsys.readouterr()
+    if "shotcaller[ray]" in err:
+        pytest.skip("needs the ray extra")
+    assert code == 0, f"{SHOWN[line]}: {err}"
+    workflow = f"shotcaller.workflows.{command}"
+    kind = RunSettings if COMMANDS[command].sweeps else import_module(workflow).Settings
+    assert [validate(kind, config) for config in yaml.safe_load_all(out)]
+
+
+def test_help_has_examples_and_imports_only_the_standard_library():
+    program = f"""
+import contextlib, sys
+before = set(sys.modules)
+from shotcaller.cli.main import main
+for words in [[], *([name] for name in {list(COMMANDS)})]:
+    with contextlib.suppress(SystemExit):
+        main([*words, "--help"])
+loaded = {{name.partition(".")[0] for name in set(sys.modules) - before}}
+print(*loaded - sys.stdlib_module_names)
+"""
+    text = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert text.splitlines()[-1] == "shotcaller"
+    assert all(f"examples:\n  shotcaller {name}" in text for name in COMMANDS)

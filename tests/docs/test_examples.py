@@ -1,0 +1,106 @@
+"""The manual's examples, really run. Commands run in this process, to import torch only once."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from markdown_it import MarkdownIt
+
+from shotcaller.cli.main import main
+from shotcaller.tracking import schema
+from shotcaller.tracking.settings import TrackingSettings
+from shotcaller.tracking.store import Store
+from tests.docs import manual
+
+TUTORIAL = "docs/tutorial.md"
+# These go on in the tutorial's folder, with their shell blocks too.
+SEQUELS = ("docs/export.md",)
+STANDALONE = [
+    page
+    for page in manual.PAGES
+    if page not in (TUTORIAL, *SEQUELS) and "python" in dict(manual.blocks(page))
+]
+
+
+def run_line(line):
+    if words := manual.arguments(line):
+        assert main(words) == 0, line
+    elif line.startswith("cd "):
+        os.chdir(line.removeprefix("cd "))
+    else:
+        subprocess.run(line, shell=True, check=True)
+
+
+def follow(page, shell=True, run_id=""):
+    names = {}
+    for language, text in manual.blocks(page):
+        if language == "python":
+            exec(compile(text, page, "exec"), names)
+        elif language == "sh" and shell:
+            for line in manual.shell_lines(text):
+                run_line(line.replace("RUN_ID", run_id))
+
+
+def result(folder):
+    return json.loads(Path(folder, "result.json").read_text())
+
+
+@pytest.mark.slow
+def test_the_tutorial_and_what_builds_on_it(tmp_path, monkeypatch, own_logger):
+    shutil.copytree(manual.ROOT / "examples", tmp_path / "clone/examples")
+    monkeypatch.chdir(tmp_path / "clone")
+    follow(TUTORIAL)
+    exported, store = result("my-model"), Store(TrackingSettings())
+    logged = store.run(exported["run_id"]).metrics[schema.TEST_MEAN]
+    assert result("scored")["mean"] == exported["test_mean"] == logged
+    assert len(store.runs(f"tags.`{schema.KIND}` = 'train'")) == 6  # the first run was reused
+    assert Path("report/report.html").is_file()
+
+    for page in SEQUELS:
+        follow(page, run_id=exported["run_id"])
+    card = MarkdownIt().parse(Path("my-model/README.md").read_text())
+    [use, load] = [block.content for block in card if block.info == "python"]
+    exec((use + load).replace("path/to/this/folder", "my-model"), {})
+
+
+def test_the_tutorial_shows_the_files_as_they_are(tmp_path):
+    folder, preset = manual.ROOT / "examples/tutorial", "conf/experiment/tickets.yaml"
+    manual.write_named_files(TUTORIAL, tmp_path)
+    assert (tmp_path / preset).read_text() == (folder / preset).read_text()
+    assert (folder / "team.csv").read_text().startswith(dict(manual.blocks(TUTORIAL))["csv"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", STANDALONE)
+def test_python_blocks_run(page, project):
+    follow(page, shell=False)
+
+
+@pytest.mark.slow
+def test_the_examples_that_need_only_files_run(project, own_logger):
+    shutil.copy(manual.ROOT / "examples/tutorial/team.csv", "reviews.csv")
+    for folder in ("tasks", "docs", "my-docs"):
+        Path(folder).mkdir()
+        shutil.copy("reviews.csv", folder)
+    shutil.make_archive("web-tables", "gztar", "docs")
+    Path("scores.json").write_text(json.dumps({"a": [0.5, 0.6, 0.7], "b": [0.1, 0.15, 0.3]}))
+    for line in manual.command_lines(["docs/own-tasks.md", "docs/tables.md"]):
+        if manual.arguments(line)[0] in ("tasks", "tables"):
+            run_line(line)
+        elif "scores=scores.json" in line:
+            run_line(f"{line} repeats=3")
+    assert all(result(folder)["tasks"] for folder in ("checked", "converted", "web-tasks"))
+
+
+@pytest.mark.slow
+def test_the_commands_for_fiesta_run(project, own_logger, real_data):
+    shutil.copy(real_data / "reference/tdsa_f1.json", "test_f1.json")
+    sizes = []
+    for line in manual.command_lines(["docs/papers.md"]):
+        if "test_f1.json" in line:
+            run_line(f"{line} repeats=3 out=out")
+            sizes.append(len(result("out")["candidates"]))
+    assert sizes == [8, 8, 12, 12]
