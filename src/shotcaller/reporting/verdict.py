@@ -23,7 +23,7 @@ def print_verdict(verdict: Verdict, settings: SelectorSettings) -> None:
 
 def describe_verdict(verdict: Verdict, settings: SelectorSettings) -> str:
     """The verdict in plain words."""
-    best, runs, sure = verdict.best, _count(verdict.runs, "run"), percent(verdict.confidence)
+    best, runs, sure = verdict.best, counted(verdict.runs, "run"), percent(verdict.confidence)
     rivals = sum(not standing.retired for standing in verdict.candidates) - 1
     field = "" if rivals == len(verdict.candidates) - 1 else " of those not retired"
     if verdict.stop_reason is StopReason.CONFIDENT:
@@ -67,7 +67,7 @@ def print_simulation(result: Mapping[str, Any], settings: SelectorSettings) -> N
     )
     lines = [
         f"{settings.method} on {len(result['candidates'])} candidates: "
-        f"{_count(result['repeats'], 'selection')} {source}, with {result['draws']} draws.",
+        f"{counted(result['repeats'], 'selection')} {source}, with {result['draws']} draws.",
         f"Runs: {result['mean_runs']:.1f} ± {result['mean_runs_error']:.1f} on average; half need "
         f"at most {result['median_runs']:g}, and nine in ten at most {result['p90_runs']}.",
         f"{right}: {result['correct_rate']:.1%} ± {result['correct_rate_error']:.1%}.",
@@ -102,7 +102,7 @@ def _table(verdict: Verdict) -> Table:
         for s in standings
     ]
 
-    shared, labels = _without_shared_words([standing.name for standing in standings])
+    shared, labels = without_shared_words([standing.name for standing in standings])
     caption = f"All candidates: {shared}" if shared else None
     table = Table(box=box.SIMPLE_HEAD, caption=caption, caption_justify="left", pad_edge=False)
     table.add_column("#", justify="right", no_wrap=True)
@@ -114,7 +114,7 @@ def _table(verdict: Verdict) -> Table:
     return table
 
 
-def _without_shared_words(names: Sequence[str]) -> tuple[str, list[str]]:
+def without_shared_words(names: Sequence[str]) -> tuple[str, list[str]]:
     """The words that all of some long names have, and what is left of each name."""
     words = [name.split() for name in names]
     shared = [word for word in words[0] if all(word in others for others in words)]
@@ -124,5 +124,5 @@ def _without_shared_words(names: Sequence[str]) -> tuple[str, list[str]]:
     return " ".join(shared), labels
 
 
-def _count(number: int, noun: str) -> str:
+def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"

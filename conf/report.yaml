@@ -1,0 +1,7 @@
+defaults:
+  - selector: paired  # left as it is, the selection's own settings hold
+  - tracking: default
+  - _self_
+
+run: null  # the id of a selection; null is the experiment's latest
+out: outputs/report  # the folder for report.html, tables/, figures/ and result.json

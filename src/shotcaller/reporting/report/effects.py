@@ -1,0 +1,121 @@
+"""What each swept setting does to the score."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+
+from shotcaller.reporting.report.canvas import ACCENT, OTHER, WARM, Canvas
+from shotcaller.reporting.report.forest import Mark, Panel, Row, draw_forest
+from shotcaller.reporting.report.section import Section
+from shotcaller.reporting.report.study import Study
+from shotcaller.reporting.report.tables import Cell, Column, Table
+from shotcaller.reporting.report.units import COUNT
+from shotcaller.reporting.verdict import counted
+from shotcaller.results.contrasts import Factor, Level, factors
+from shotcaller.results.intervals import Difference, difference
+from shotcaller.tasks.names import listing
+
+_MOST_DRAWN = 24
+_MOST_AGAINST_UNTUNED = 6
+
+
+@dataclass(frozen=True)
+class _Effect:
+    setting: str
+    level: str
+    baseline: str
+    difference: Difference
+
+
+def effects(study: Study) -> Section | None:
+    evidence = study.evidence
+    settings = {name: own for name, own in evidence.settings.items() if name in study.scores}
+    # An untuned model's training settings do nothing, so it is no twin of a trained candidate.
+    untuned = {name: own for name, own in settings.items() if evidence.untuned.get(name) == name}
+    trained = {name: own for name, own in settings.items() if name not in untuned}
+    found = list(_of_fine_tuning(study, list(trained)))
+    entangled = []
+    for group, suffix in ((trained, ""), (untuned, " (untuned)" * bool(trained))):
+        for factor in factors(group):
+            found += _of_factor(study, factor, suffix)
+            entangled += [] if factor.contrasts else factor.keys
+    if not found and not entangled:
+        return None
+
+    section = Section("effects", "Effects of the swept settings")
+    if entangled:
+        section.findings.append(
+            f"No two candidates differ in {listing(entangled)} alone, so no effect is given there."
+        )
+    section.headlines["effects"] = [
+        {"setting": e.setting, "level": e.level, "baseline": e.baseline}
+        | asdict(e.difference.estimate)
+        for e in found
+    ]
+    if found:
+        section.figure = _figure(study, found)
+        section.tables.append(_table(study, found))
+        section.method.append(
+            "An effect is the mean difference between candidates that differ in that setting "
+            "alone, on the draws that they all share. Settings that only change together are "
+            "taken as one. Its 95% interval is descriptive, as above, and holds for the other "
+            "settings that were tried."
+        )
+    return section
+
+
+def _of_fine_tuning(study: Study, trained: Sequence[str]) -> Iterator[_Effect]:
+    twins = {n: t for n in trained if (t := study.evidence.untuned.get(n)) in study.scores}
+    for name, twin in list(twins.items())[:_MOST_AGAINST_UNTUNED]:
+        assert twin is not None
+        gap = difference([(study.scores[name], study.scores[twin])], study.paired)
+        yield _Effect("Fine-tuning", name, "untuned", gap)
+
+
+def _of_factor(study: Study, factor: Factor, suffix: str) -> Iterator[_Effect]:
+    for contrast in factor.contrasts:
+        pairs = [(study.scores[name], study.scores[twin]) for name, twin in contrast.pairs]
+        keys, level, baseline = _what_differs(factor.keys, contrast.level, contrast.baseline)
+        yield _Effect(keys + suffix, level, baseline, difference(pairs, study.paired))
+
+
+def _what_differs(keys: Sequence[str], level: Level, baseline: Level) -> list[str]:
+    differing = [row for row in zip(keys, level, baseline, strict=True) if row[1] != row[2]]
+    shortened = []
+    for key, *values in differing:
+        ends = [re.split(r"[/\\]", value.rstrip("/\\"))[-1] for value in values]
+        is_path = key.endswith(".path") and ends[0] != ends[1]
+        shortened.append((key, *(ends if is_path else values)))
+    return [", ".join(column) for column in zip(*shortened, strict=True)]
+
+
+def _table(study: Study, found: Sequence[_Effect]) -> Table:
+    columns = [Column("Setting"), Column("Value"), Column("Against")]
+    columns += [Column("Effect", study.unit, signed=True), Column("Paired draws", COUNT)]
+    columns.append(Column("Pairs of candidates", COUNT))
+    rows: list[list[Cell]] = [
+        [e.setting, e.level, e.baseline, gap.estimate, gap.draws or None, gap.pairs]
+        for e in found
+        for gap in [e.difference]
+    ]
+    caption = f"Effects on {study.unit.label(study.measure)}, with descriptive 95% intervals"
+    return Table("effects", caption, columns, rows, folded=True).trimmed()
+
+
+def _figure(study: Study, found: Sequence[_Effect]) -> Canvas:
+    rows = []
+    for effect in found[:_MOST_DRAWN]:
+        gap = effect.difference
+        helps = (gap.estimate.value > 0) == study.selector.maximize
+        colour = (ACCENT if helps else WARM) if gap.estimate.excludes_zero else OTHER
+        label = f"{effect.setting}: {effect.level} against {effect.baseline}"
+        aside = counted(gap.draws, "paired draw") if gap.draws else "unpaired"
+        rows.append(Row(label, aside, [[Mark(gap.estimate, colour)]]))
+    canvas = Canvas(
+        "effects",
+        f"Effect of each setting on {study.measure}",
+        "Bars are descriptive 95% intervals. Blue helps and orange hurts; grey does not exclude "
+        "zero." + f" Of {len(found)} effects, {len(rows)} are shown." * (len(rows) < len(found)),
+    )
+    draw_forest(canvas, rows, [Panel(f"Change in {study.measure}", 1, signed=True)], study.unit)
+    return canvas

@@ -1,0 +1,70 @@
+"""Writing a report's files into a folder that may hold an earlier report, and other things."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from shotcaller.errors import ShotcallerError
+
+_MANIFEST = ".report-files.json"
+_OWN_NAME = re.compile(r"report\.html|(tables|figures)/\w+\.\w+")
+
+
+def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Replaces and removes only what a report wrote, and only if it is still as written."""
+    earlier = _read_manifest(folder / _MANIFEST)
+    hashes = {name: [_hash(content)] for name, content in files.items()}
+    known = {name: earlier.get(name, []) + hashes.get(name, []) for name in earlier | hashes}
+    ours = {name for name in known if _is_one_of(folder / name, known[name])}
+    for name in files:
+        path = folder / name
+        if path.parent != folder and path.parent.exists() and not path.parent.is_dir():
+            raise _in_the_way(path.parent)
+        if name not in ours and (path.exists() or path.is_symlink()):
+            raise _in_the_way(path)
+
+    # Both versions are listed first, so that the next report can take over from a killed one.
+    _write(folder / _MANIFEST, json.dumps({"report_files": known}).encode())
+    for name, content in files.items():
+        _write(folder / name, content)
+    for name in ours - files.keys():
+        (folder / name).unlink()
+    _write(folder / _MANIFEST, json.dumps({"report_files": hashes}, indent=1).encode())
+
+
+def _read_manifest(path: Path) -> dict[str, list[str]]:
+    if not path.exists():
+        return {}
+    try:
+        listed = json.loads(path.read_bytes())["report_files"]
+        return {name: list(own) for name, own in listed.items() if _OWN_NAME.fullmatch(name)}
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise _in_the_way(path) from None
+
+
+def _is_one_of(path: Path, hashes: list[str]) -> bool:
+    return path.is_file() and not path.is_symlink() and _hash(path.read_bytes()) in hashes
+
+
+def _write(path: Path, content: bytes) -> None:
+    """Whole or not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".report-draft-{_hash(content)[:16]}")
+    try:
+        draft.write_bytes(content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _in_the_way(path: Path) -> ShotcallerError:
+    return ShotcallerError(
+        f"{path} was not written by a report, or has been edited since: move it, or choose "
+        "another folder with out=DIR"
+    )

@@ -1,0 +1,125 @@
+"""Each candidate on each Dev task, against the untuned model and the majority baseline."""
+
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+
+import numpy as np
+from matplotlib.colors import LinearSegmentedColormap
+
+from shotcaller.reporting.report.canvas import (
+    ACCENT,
+    INK,
+    LINE,
+    MARGIN,
+    MUTED,
+    WARM,
+    WIDTH,
+    Canvas,
+    wrapped,
+)
+from shotcaller.reporting.report.section import Section, first_of, short_labels
+from shotcaller.reporting.report.study import ByTask, DevTasks, Study
+from shotcaller.reporting.report.tables import Cell, Column, Table
+from shotcaller.reporting.report.units import POINTS
+from shotcaller.reporting.verdict import counted
+
+_COLOURS = LinearSegmentedColormap.from_list("gain", [WARM, "#f6f7f8", ACCENT])
+_LABELS = 232
+_MOST_DRAWN = 60
+_MOST_NUMBERED = 400
+_LEAST_REACH = 0.05  # so that trifles stay pale
+_TIE = 1e-9
+
+
+def heat_map(study: Study) -> Section | None:
+    dev = study.evidence.tasks
+    if dev is None:
+        return None
+    section = Section("tasks", "Dev tasks")
+    tasks = list(dict.fromkeys(task for own in dev.scores.values() for task in own))
+    baselines = {"Majority baseline": dev.majority}
+    if dev.untuned_name is None:
+        baselines = {"Untuned model (epoch 0)": dev.untuned, **baselines}
+    baselines = {name: own for name, own in baselines.items() if own}
+    section.figure = _figure(study, dev, tasks, baselines)
+    shown = [*dev.scores.items(), *baselines.items()]
+    columns = [Column("Task"), *(Column(name, POINTS) for name, _ in shown)]
+    rows: list[list[Cell]] = [[task, *(own.get(task) for _, own in shown)] for task in tasks]
+    section.tables.append(Table("dev_tasks", "Dev score by task (points)", columns, rows, True))
+
+    if own := dev.scores.get(study.best or ""):
+        rivals = {"the majority baseline": dev.majority}
+        if study.best != dev.untuned_name:
+            rivals = {"the untuned model": dev.untuned, **rivals}
+        beaten = [
+            f"{name} on {sum(own[task] > theirs[task] + _TIE for task in common)} of {len(common)}"
+            for name, theirs in rivals.items()
+            if (common := own.keys() & theirs.keys())
+        ]
+        if beaten:
+            section.findings.append(f"The {study.role} is above {' and '.join(beaten)} Dev tasks.")
+    draws = f"{counted(dev.draws, 'draw')} that all share" if dev.draws else "its own first draws"
+    section.method.append(
+        f"A cell is the kept checkpoint's score, averaged over {draws}. "
+        + "These rows also chose the checkpoints, which flatters training. " * dev.flattered
+        + f"The untuned model is the {study.role}'s before fine-tuning. " * bool(dev.untuned)
+        + "One task has few rows, so a single cell is weak evidence."
+    )
+    return section
+
+
+def _figure(
+    study: Study, dev: DevTasks, every_task: Sequence[str], baselines: Mapping[str, ByTask]
+) -> Canvas:
+    labels, shared = short_labels(study)
+    tasks = every_task[:_MOST_DRAWN]
+    rows = [(labels[name], own) for name, own in dev.scores.items()] + list(baselines.items())
+    scores = np.array([[own.get(task, np.nan) for task in tasks] for _, own in rows])
+    against = "the untuned model" if dev.untuned else "the majority baseline"
+    reference = dev.untuned or dev.majority
+    if not reference:
+        against = "the candidates' mean"
+        reference = {t: fmean(own[t] for own in dev.scores.values() if t in own) for t in tasks}
+    gains = scores - [reference.get(task, np.nan) for task in tasks]
+    reach = max(_LEAST_REACH, np.nan_to_num(np.abs(gains[: len(dev.scores)])).max())
+    if dev.majority:
+        gains[-1] = np.nan
+
+    cell = float(np.clip((WIDTH - _LABELS - 2 * MARGIN - 50) / len(tasks), 15, 64))
+    numbered = cell >= 21 and scores.size <= _MOST_NUMBERED
+    canvas = Canvas(
+        "dev_tasks",
+        "Dev score by task (points)",
+        f"Blue is above {against} and orange below; the deepest shade is "
+        f"{POINTS.number(reach)} points."
+        + " A dot marks a score that is no better than the majority baseline." * bool(dev.majority)
+        + f" Of {len(every_task)} tasks, {len(tasks)} are shown." * (len(tasks) < len(every_task))
+        + f"{first_of(list(dev.scores), study)}{shared}",
+        width=max(WIDTH, _LABELS + 2 * MARGIN + 50 + cell * len(tasks)),
+    )
+    heads = [wrapped(task, 190, 10, 1)[0] for task in tasks]
+    left, top = MARGIN + _LABELS, canvas.y + 5.4 * max(map(len, heads)) + 14
+    slanted = {"rotation": 62, "rotation_mode": "anchor"}
+    for column, head in enumerate(heads):
+        canvas.text(left + cell * (column + 0.5), top - 6, head, 10, color=MUTED, **slanted)
+    names = [wrapped(label, _LABELS - 6, 10.5, 3 if len(rows) < 13 else 1) for label, _ in rows]
+    high = max(LINE * max(map(len, names)) + 2, 28 if numbered else 0)
+    for row, lines in enumerate(names):
+        middle = top + high * (row + 0.5)
+        colour = INK if row < len(dev.scores) else MUTED
+        canvas.lines(MARGIN, middle - LINE * (len(lines) - 1) / 2, lines, 11, color=colour)
+        for column in np.flatnonzero(~np.isnan(scores[row])) if numbered else ():
+            ink = "white" if abs(gains[row, column]) > 0.7 * reach else colour
+            text = f"{100 * scores[row, column]:.{int(cell > 40)}f}"
+            canvas.text(left + cell * (column + 0.5), middle, text, 10, color=ink, ha="center")
+
+    axes = canvas.axes(left, top, cell * len(tasks), high * len(rows))
+    axes.pcolormesh(gains, cmap=_COLOURS, vmin=-reach, vmax=reach, edgecolors="white", lw=1)
+    majority = np.array([dev.majority.get(task, np.nan) for task in tasks])
+    down, along = np.nonzero(scores[: len(rows) - bool(dev.majority)] <= majority + _TIE)
+    dot = {"color": INK, "mec": "white", "mew": 0.5, "markersize": 4}
+    axes.plot(along + 0.5, down + (0.5 + 9 / high if numbered else 0.5), "o", **dot)
+    axes.set(xlim=(0, len(tasks)), ylim=(len(rows), 0))
+    axes.set_axis_off()
+    canvas.y = top + high * len(rows) + 8
+    return canvas

@@ -1,0 +1,151 @@
+"""Where the noise comes from, whether it looks Gaussian, and how much pairing helped."""
+
+from dataclasses import asdict
+from itertools import combinations
+from statistics import fmean
+
+from shotcaller.reporting.report.section import Section
+from shotcaller.reporting.report.study import Study
+from shotcaller.reporting.report.tables import Cell, Column, Table
+from shotcaller.reporting.report.units import COUNT, PERCENT, RATIO
+from shotcaller.reporting.verdict import counted
+from shotcaller.results.pairing import LEAST_SHARED, pairing
+from shotcaller.results.progression import compared
+from shotcaller.results.variance import LEAST_TO_TEST, far_from_gaussian, noise_parts
+from shotcaller.tasks.names import listing
+
+_MOST_FOR_ALL_PAIRS = 6
+
+
+def shape_warnings(study: Study) -> tuple[list[str], bool]:
+    """The candidates whose scores are far from Gaussian, and whether any could be checked."""
+    far = far_from_gaussian(
+        {
+            name: [compared(score, study.selector) for score in own.values()]
+            for name, own in study.scores.items()
+        }
+    )
+    return [name for name in far if far[name]], bool(far)
+
+
+def noise(study: Study) -> Section:
+    section = Section("noise", "Where the noise comes from")
+    _add_sources(section, study)
+    far, checked = shape_warnings(study)
+    if far:
+        section.warnings.append(
+            f"The scores of {listing(far, most=3)} look far from Gaussian, which the confidence "
+            "and the intervals assume. Look among the runs for outliers or two clusters."
+        )
+    elif checked:
+        section.findings.append(
+            "No candidate's scores look far from Gaussian, though few runs show only a gross "
+            "departure."
+        )
+    else:
+        section.findings.append(
+            f"Checking that scores look Gaussian takes {LEAST_TO_TEST} runs of a candidate whose "
+            "scores vary, and none has that many."
+        )
+    if checked:
+        section.method.append(
+            "The check is Shapiro and Wilk's, on each candidate with "
+            f"{LEAST_TO_TEST} runs or more, at 1% of false alarms in all."
+        )
+    section.headlines["far_from_gaussian"] = far
+    return section
+
+
+def _add_sources(section: Section, study: Study) -> None:
+    draws, parts = study.evidence.draws, {}
+    if {"seed", "split_seed"} == set(study.evidence.pair_by):
+        for name, own in study.scores.items():
+            runs = [(draws[n]["split_seed"], draws[n]["seed"], own[n]) for n in own if n in draws]
+            if len(runs) > 2 and (found := noise_parts(runs)):
+                parts[name] = found
+    section.headlines["noise"] = [{"name": name, **asdict(own)} for name, own in parts.items()]
+    if not parts:
+        section.findings.append(
+            "These runs cannot tell the split's noise from the seed's. That takes two splits or "
+            "more, with several seeds on one of them"
+            + ": shotcaller train -m split_seed=0,1,2 seed=0,1" * study.evidence.ours
+            + "."
+        )
+        return
+    name, first = next(iter(parts.items()))
+    section.findings.append(
+        f"For {name}, the split accounts for {PERCENT.estimate(first.split_share)} of the variance "
+        "between runs, and the seed for the rest."
+    )
+    unit = study.unit
+    columns = [Column("Candidate"), Column("Runs", COUNT), Column("Splits", COUNT)]
+    columns += [Column("SD from the split", unit), Column("SD from the seed", unit)]
+    columns.append(Column("The split's share", PERCENT))
+    rows: list[list[Cell]] = [
+        [name, own.runs, own.splits, own.split, own.seed, own.split_share]
+        for name, own in parts.items()
+    ]
+    caption = unit.label("Noise from the split and from the seed")
+    section.tables.append(Table("noise", caption, columns, rows, folded=len(rows) > 12))
+    section.method.append(
+        "The seed's part is how far a score moves when the seed alone changes. The split's part "
+        "is what more seeds on one split would not average away. The share has an approximate "
+        "95% interval."
+    )
+
+
+def pairing_gain(study: Study) -> Section | None:
+    scores, unit = study.scores, study.unit
+    if len(scores) < 2:
+        return None
+    section = Section("pairing", "How much pairing helped", headlines={"pairing": None})
+    few = len(scores) <= _MOST_FOR_ALL_PAIRS
+    pairs = {
+        (first, second): found
+        for first, second in combinations(scores, 2)
+        if study.paired and (few or first == study.best)
+        if (found := pairing(scores[first], scores[second]))
+    }
+    if not pairs:
+        section.findings.append(
+            f"Saying so takes two candidates whose scores vary over {LEAST_SHARED} shared draws."
+            if study.paired
+            else "These runs are not paired. selector.pair_by names the params of a shared draw."
+        )
+        return section
+
+    weights = [found.draws - 1 for found in pairs.values()]
+    correlation = fmean([found.correlation.value for found in pairs.values()], weights)
+    ratio = fmean([found.variance_ratio.value for found in pairs.values()], weights)
+    fewest, most = min(weights) + 1, max(weights) + 1
+    section.findings.append(
+        f"Across shared draws, two candidates' scores correlate at {RATIO.number(correlation)} on "
+        f"average, and a paired difference has {RATIO.number(ratio)} times the variance of an "
+        "unpaired one. Below 1, that is the share of the runs that pairing needs for the same "
+        f"precision. This rests on {counted(len(pairs), 'pair')} of candidates with "
+        f"{f'{fewest} to ' * (fewest < most)}{most} shared draws"
+        + ", so it is rough" * (most < 10)
+        + "."
+    )
+    if all((found.variance_ratio.high or 0) >= 1 for found in pairs.values()):
+        section.findings.append("No pair's interval lies below 1, so a gain is not established.")
+    columns = [Column("Candidate"), Column("Against"), Column("Draws", COUNT)]
+    columns += [Column("Correlation", RATIO), Column("SD paired", unit)]
+    columns += [Column("SD unpaired", unit), Column("Variance ratio", RATIO)]
+    rows: list[list[Cell]] = [
+        [*names, own.draws, own.correlation, own.paired, own.unpaired, own.variance_ratio]
+        for names, own in pairs.items()
+    ]
+    caption = unit.label("The scatter of a difference, paired and unpaired")
+    section.tables.append(Table("pairing", caption, columns, rows, folded=len(rows) > 6))
+    section.method.append(
+        "The ratio is var(a − b) / (var(a) + var(b)) over the draws that both ran, with Pitman's "
+        "95% interval; a correlation has Fisher's. The averages weigh each pair in the table by "
+        "its draws less one."
+    )
+    section.headlines["pairing"] = {
+        "correlation": correlation,
+        "variance_ratio": ratio,
+        "pairs": [{"candidates": list(names), **asdict(own)} for names, own in pairs.items()],
+    }
+    return section

@@ -1,0 +1,153 @@
+"""The candidates in order, with every run's score and their differences from the winner."""
+
+from dataclasses import asdict
+
+from shotcaller.reporting.report.canvas import ACCENT, OTHER, Canvas
+from shotcaller.reporting.report.forest import Mark, Panel, Row, draw_forest
+from shotcaller.reporting.report.section import Section, first_of, short_labels
+from shotcaller.reporting.report.study import Study
+from shotcaller.reporting.report.tables import BELIEF, Cell, Column, Table
+from shotcaller.reporting.report.units import COUNT
+from shotcaller.reporting.verdict import counted, percent
+from shotcaller.results.intervals import Difference, Estimate, difference, t_interval
+
+_MOST_DRAWN = 60
+
+
+def ranking(study: Study) -> Section:
+    section = Section("ranking", "Candidates")
+    scores, unit = study.scores, study.unit
+    means = {name: unit.bounded(t_interval(list(own.values()))) for name, own in scores.items()}
+    gaps = {
+        name: difference([(own, scores[study.best])], study.paired)
+        for name, own in scores.items()
+        if study.best is not None and name != study.best
+    }
+    section.tables = [_candidates(study, means, gaps), _runs(study)]
+    section.warnings = [f"Retired {s.name}: {s.retired}" for s in study.standings if s.retired]
+    if gaps:
+        name, gap = next(iter(gaps.items()))
+        how = f"on the {counted(gap.draws, 'draw')} they share" if gap.draws else "unpaired"
+        section.findings.append(
+            f"Next comes {name}, at {f'{unit.estimate(gap.estimate, True)} {unit.name}'.strip()} "
+            f"from the {study.role}, {how}."
+            + " That interval includes zero."
+            * (gap.estimate.low is not None and not gap.estimate.excludes_zero)
+        )
+    if means:
+        section.figure = _figure(study, means, gaps)
+    section.method.append(
+        "Brackets and bars are 95% Student intervals over runs; one run, or scores that never "
+        "vary, give none."
+    )
+    if gaps:
+        section.method.append(
+            "A difference is paired on the draws that both candidates ran, so it need not equal "
+            "the gap between their means; without shared draws, its interval is Welch's. "
+            "The scores decided who ran again, who leads and when to stop, so these intervals "
+            "are descriptive: they are not significance tests, they are not corrected for the "
+            f"number of comparisons, and they flatter the {study.role}."
+        )
+    if any(column.header == "Adjusted" for column in section.tables[0].columns):
+        section.method.append(
+            "Adjusted is what the method ranks by. For paired, it is the mean with the luck of "
+            "the candidate's draws taken out."
+        )
+    section.headlines["candidates"] = [
+        {
+            "name": s.name,
+            "runs": s.runs,
+            "mean": s.mean,
+            "low": means[s.name].low if s.name in means else None,
+            "high": means[s.name].high if s.name in means else None,
+            "belief": s.belief,
+            "difference": {**asdict(gaps[s.name].estimate), "draws": gaps[s.name].draws}
+            if s.name in gaps
+            else None,
+        }
+        for s in study.standings
+    ]
+    return section
+
+
+def _candidates(study: Study, means: dict[str, Estimate], gaps: dict[str, Difference]) -> Table:
+    unit, standings = study.unit, study.standings
+    adjusted = any(
+        unit.number(s.mean) != unit.number(s.estimate)
+        for s in standings
+        if s.mean is not None and s.estimate is not None
+    )
+    rows: list[list[Cell]] = [
+        [
+            study.ranks[s.name],
+            s.name,
+            s.runs,
+            s.failures if any(other.failures for other in standings) else None,
+            means.get(s.name),
+            s.estimate if adjusted else None,
+            s.belief if len(standings) > 1 else None,
+            gaps[s.name].estimate if s.name in gaps else None,
+            gaps[s.name].draws if s.name in gaps and study.paired else None,
+        ]
+        for s in standings
+    ]
+    columns = [
+        Column("Rank", COUNT),
+        Column("Candidate"),
+        Column("Runs", COUNT),
+        Column("Failed", COUNT),
+        Column("Mean", unit),
+        Column("Adjusted", unit),
+        Column("P(best)", BELIEF),
+        Column(f"Minus the {study.role}", unit, signed=True),
+        Column("Paired draws", COUNT),
+    ]
+    caption = f"Candidates by {unit.label(study.measure)}, with descriptive 95% intervals"
+    return Table("candidates", caption, columns, rows, folded=len(rows) > 12).trimmed()
+
+
+def _runs(study: Study) -> Table:
+    evidence = study.evidence
+    columns = [Column("Order", COUNT), Column("Candidate"), Column("Draw", COUNT)]
+    columns += [Column(key) for key in evidence.pair_by]
+    columns += [Column(study.measure, study.unit), Column("Failure"), Column("Run")]
+    rows: list[list[Cell]] = [
+        [
+            order,
+            run.candidate,
+            run.draw,
+            *(evidence.draws.get(run.draw, {}).get(key) for key in evidence.pair_by),
+            run.score,
+            run.failure,
+            evidence.run_ids.get((run.candidate, run.draw)),
+        ]
+        for order, run in enumerate(study.outcomes, start=1)
+    ]
+    caption = f"Every run's {study.unit.label(study.measure)}"
+    return Table("runs", caption, columns, rows, folded=True).trimmed()
+
+
+def _figure(study: Study, means: dict[str, Estimate], gaps: dict[str, Difference]) -> Canvas:
+    labels, shared = short_labels(study)
+    rows = []
+    for standing in [s for s in study.standings if s.name in means][:_MOST_DRAWN]:
+        name, wins = standing.name, standing.name == study.best
+        colour, own = ACCENT if wins else OTHER, list(study.scores[name].values())
+        aside = counted(len(own), "run") + f", {standing.failures} failed" * bool(standing.failures)
+        if gaps and standing.belief is not None:
+            aside += " · retired" if standing.retired else f" · P(best) {percent(standing.belief)}"
+        gap = [Mark(gaps[name].estimate, colour)] if name in gaps else []
+        rows.append(Row(labels[name], aside, [[Mark(means[name], colour, own)], gap], bold=wins))
+    panels = [Panel(study.measure, 3)]
+    if gaps:
+        paired = all(gap.draws for gap in gaps.values())
+        panels.append(Panel(f"Minus the {study.role}{', paired' * paired}", 2, signed=True))
+    canvas = Canvas(
+        "ranking",
+        f"Candidates ranked by {study.measure}",
+        "A dot is one run. A diamond is a mean, and its bar a descriptive 95% interval. "
+        f"{'Higher' if study.selector.maximize else 'Lower'} is better."
+        f"{first_of(rows, study)}{shared}",
+    )
+    draw_forest(canvas, rows, panels, study.unit)
+    return canvas

@@ -1,0 +1,124 @@
+"""All that a report is made from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from statistics import fmean
+
+from shotcaller.reporting.report.units import Unit
+from shotcaller.selection.records import Outcome, Standing
+from shotcaller.selection.settings import SelectorSettings
+
+ByTask = Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Curve:
+    """One run's Dev score by epoch or, for another program's run, its metric by step."""
+
+    candidate: str
+    draw: int
+    scores: Mapping[int, float]
+    chosen: int
+
+
+@dataclass(frozen=True)
+class DevTasks:
+    scores: Mapping[str, ByTask]  # by candidate
+    untuned: ByTask
+    untuned_name: str | None  # if it is one of the candidates
+    majority: ByTask
+    flattered: bool  # these rows also chose the checkpoints
+    draws: int  # that all have in common; 0 if each is averaged over its own
+
+
+@dataclass(frozen=True)
+class HeldOutScores:
+    """One model on the Test tasks. `worst` and `majority` are empty if their file is lost."""
+
+    name: str
+    run_id: str
+    scores: ByTask
+    worst: ByTask = field(default_factory=dict)
+    majority: ByTask = field(default_factory=dict)
+
+    @property
+    def mean(self) -> float:
+        return fmean(self.scores.values())
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    winner: HeldOutScores | None = None
+    untuned: HeldOutScores | None = None
+    settings: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the tasks of each
+    other_runs: Sequence[float] = ()  # the Test means of all the winner's runs that have one
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What MLflow holds beyond the verdict. Any of it may be missing."""
+
+    ours: bool = False
+    run_ids: Mapping[tuple[str, int], str] = field(default_factory=dict)
+    pair_by: Sequence[str] = ()  # empty if runs with the same draw index have nothing in common
+    draws: Mapping[int, Mapping[str, str]] = field(default_factory=dict)  # their `pair_by` values
+    settings: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # by candidate
+    untuned: Mapping[str, str] = field(default_factory=dict)  # each candidate's untuned twin
+    curves: Sequence[Curve] = ()
+    tasks: DevTasks | None = None
+    held_out: HeldOut = field(default_factory=HeldOut)
+    absent: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Study:
+    experiment: str
+    selection_id: str | None  # None if the report did the selecting
+    selector: SelectorSettings
+    metric: str
+    verdict: str
+    best: str | None
+    confidence: float
+    stop_reason: str
+    standings: Sequence[Standing]  # the leader first
+    outcomes: Sequence[Outcome]  # in the order in which the method took them
+    left_out: Mapping[str, int]
+    notes: Sequence[str]
+    caveats: Sequence[str]
+    evidence: Evidence
+
+    @cached_property
+    def ranks(self) -> dict[str, int]:
+        return {standing.name: rank for rank, standing in enumerate(self.standings, start=1)}
+
+    @cached_property
+    def scores(self) -> dict[str, dict[int, float]]:
+        """By candidate, in order of rank, and by draw. Only for candidates that have any."""
+        scores: dict[str, dict[int, float]] = {name: {} for name in self.ranks}
+        for outcome in self.outcomes:
+            if outcome.score is not None:
+                scores[outcome.candidate][outcome.draw] = outcome.score
+        return {name: own for name, own in scores.items() if own}
+
+    @cached_property
+    def unit(self) -> Unit:
+        leading = [score for own in list(self.scores.values())[:2] for score in own.values()]
+        is_share = self.evidence.ours and self.metric.startswith(("dev/", "best/dev", "test/"))
+        return Unit.fitting(leading, points=is_share)
+
+    @property
+    def measure(self) -> str:
+        """What to call the score that was selected on."""
+        is_dev = self.unit.points and self.metric in ("best/dev_fresh", "best/dev_mean", "dev/mean")
+        return "Dev score" if is_dev else self.metric
+
+    @property
+    def paired(self) -> bool:
+        return bool(self.evidence.pair_by)
+
+    @property
+    def role(self) -> str:
+        """A candidate has won only if the method says so."""
+        return "winner" if self.stop_reason in ("confident", "within_tolerance") else "leader"
