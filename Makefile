@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 PYTEST := $(BIN)/pytest -n 2 --dist worksteal
-LAUNCHER_TESTS := tests/cluster/test_launchers.py tests/cluster/test_commands.py
+LAUNCHER_TESTS := $(addprefix tests/cluster/test_,launchers.py engines.py commands.py)
 export TRANSFORMERS_VERBOSITY ?= error
 export HF_HUB_DISABLE_PROGRESS_BARS ?= 1
 

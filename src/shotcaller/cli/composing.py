@@ -124,7 +124,7 @@ class Composer:
             raise ShotcallerError(self._explain(error, overrides)) from error
         if config.hydra.runtime.choices["hydra/sweeper"] != "basic":
             raise ShotcallerError(
-                "hydra/sweeper cannot be changed: `shotcaller select` is adaptive"
+                "hydra/sweeper cannot be changed: use `shotcaller select`"
             )
         return config
 

@@ -57,9 +57,6 @@ class Engine(ABC):
         """What became of a job that was not answered."""
         return f"its worker died (see {ticket.log})"
 
-    def launch(self, tickets: Sequence[Ticket], worker: Worker, options: Mapping[str, Any]) -> None:
-        self.plugin(worker, options).launch([[f"+job={t.number}"] for t in tickets], 0)
-
     def plugin(self, worker: Worker, options: Mapping[str, Any]) -> Plugin:
         folder = QuotedString(str(worker.folder), Quote.single).with_quotes()
         with initialize(config_path=None, job_name="shotcaller", version_base="1.3"):
@@ -72,6 +69,10 @@ class Engine(ABC):
     def refusal(self, key: str, remedy: str) -> ShotcallerError:
         value = json.dumps(self.options[key]).strip('"')
         return ShotcallerError(f"hydra.launcher.{key}={value} is not possible: {remedy}")
+
+
+def launch(plugin: Plugin, tickets: Sequence[Ticket]) -> None:
+    plugin.launch([[f"+job={ticket.number}"] for ticket in tickets], 0)
 
 
 def as_environment(secrets: list[str]) -> dict[str, str]:

@@ -4,16 +4,17 @@ import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from joblib import cpu_count
 from joblib.externals.loky import get_reusable_executor
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 
 from shotcaller.cli.launching.choice import LauncherChoice
-from shotcaller.cli.launching.engine import Engine, Needs, as_environment
+from shotcaller.cli.launching.engine import Engine, Needs, as_environment, launch
 from shotcaller.cli.launching.shares import divide, visible_gpus
 from shotcaller.cli.launching.tickets import Ticket
-from shotcaller.cli.launching.worker import Worker
+from shotcaller.cli.launching.worker import Worker, serve
 
 log = logging.getLogger(__name__)
 
@@ -37,9 +38,7 @@ class Joblib(Engine):
 
     def run(self, tickets: Sequence[Ticket], secrets: list[str]) -> None:
         """When one worker dies joblib kills the rest, so a job is blamed only if it dies alone."""
-        worker = Worker(
-            tickets[0].folder, Path.cwd(), as_environment(secrets), tuple(self._shares), os.getpid()
-        )
+        worker = Worker(tickets[0].folder, Path.cwd(), as_environment(secrets), tuple(self._shares))
         while batch := [t for t in _open(tickets) if t.starts < _TRIES_IN_COMPANY]:
             starts = sum(ticket.starts for ticket in batch)
             try:
@@ -60,10 +59,13 @@ class Joblib(Engine):
     def _launch(self, tickets: Sequence[Ticket], worker: Worker) -> None:
         self._started = True
         # With n_jobs=1 joblib would run the job in the command itself.
-        size = max(self.workers, 2)
+        plugin: Any = self.plugin(worker, {"n_jobs": max(self.workers, 2)})
+        plugin.joblib.update(
+            idle_worker_timeout=_IDLE_SECONDS, initializer=serve, initargs=(os.getpid(),)
+        )
         batches = [tickets] if self.workers > 1 else [[ticket] for ticket in tickets]
         for batch in batches:
-            self.launch(batch, worker, {"n_jobs": size, "idle_worker_timeout": _IDLE_SECONDS})
+            launch(plugin, batch)
 
     def close(self) -> None:
         if self._started:

@@ -12,7 +12,7 @@ from typing import Any
 from hydra.core.utils import env_override
 
 from shotcaller.cli.launching.choice import LauncherChoice
-from shotcaller.cli.launching.engine import Engine, Needs, as_environment
+from shotcaller.cli.launching.engine import Engine, Needs, as_environment, launch
 from shotcaller.cli.launching.shares import thread_share
 from shotcaller.cli.launching.tickets import Ticket
 from shotcaller.cli.launching.worker import Worker
@@ -57,7 +57,7 @@ class Ray(Engine):
         )
         # The worker counts the tries: if Ray gave up on a job, the plugin would drop the others.
         remote = self._remote | {"max_retries": -1}
-        self.launch(tickets, worker, {"ray": {"init": self._init, "remote": remote}})
+        launch(self.plugin(worker, {"ray": {"init": self._init, "remote": remote}}), tickets)
 
     def close(self) -> None:
         self._started.close()

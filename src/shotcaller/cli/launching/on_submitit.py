@@ -15,7 +15,7 @@ from submitit import JobEnvironment, SlurmJob
 from submitit.core.utils import UncompletedJobError, environment_variables
 
 from shotcaller.cli.launching.choice import LauncherChoice
-from shotcaller.cli.launching.engine import Engine, Needs, as_environment
+from shotcaller.cli.launching.engine import Engine, Needs, as_environment, launch
 from shotcaller.cli.launching.shares import divide, thread_share, visible_gpus
 from shotcaller.cli.launching.tickets import Ticket
 from shotcaller.cli.launching.worker import Worker
@@ -40,7 +40,7 @@ class _Submitit(Engine):
         worker = replace(worker, requeue_signal=signal.Signals[f"SIG{JobEnvironment.USR_SIG}"])
         # submitit writes the worker to a file, but hands on the environment.
         with environment_variables(**as_environment(secrets)):
-            self.launch(tickets, worker, {"submitit_folder": f"{self._folder}/%j"})
+            launch(self.plugin(worker, {"submitit_folder": f"{self._folder}/%j"}), tickets)
 
     def ids(self) -> list[str]:
         """Of the latest batch, in its order. The plugin keeps its jobs to itself."""
@@ -114,6 +114,8 @@ class SubmititLocal(_Submitit):
     def run(self, tickets: Sequence[Ticket], secrets: list[str]) -> None:
         """In waves, because the local executor has no queue and starts all that it is given."""
         worker = Worker(tickets[0].folder, Path.cwd(), {}, tuple(self._shares), os.getpid())
+        # What this thread starts inherits it. On Ctrl-C submitit would kill a job within a second.
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         for start in range(0, len(tickets), self.workers):
             if tickets[start].is_withdrawn:
                 return

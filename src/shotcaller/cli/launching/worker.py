@@ -10,7 +10,6 @@ import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +48,7 @@ class Worker:
             return
         ticket.count_start()
         if self.command:
-            _end_with(self.command)
+            serve(self.command)
         os.chdir(self.cwd)
         stop = _Stop(self.requeue_signal)
         with _logging_to(ticket.log), stop.listening():
@@ -133,9 +132,10 @@ def _interrupt() -> None:
     signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
 
 
-@cache
-def _end_with(command: int) -> None:
-    """Once for each worker, which lives on between jobs."""
+def serve(command: int) -> None:
+    """Ties this worker's life to the command's, which alone decides what Ctrl-C means."""
+    signal.signal(signal.SIGINT, lambda *_: None)  # not SIG_IGN, which children would inherit
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
 
     def watch() -> None:
         with suppress(psutil.NoSuchProcess):

@@ -1,0 +1,96 @@
+"""What is peculiar to one launcher."""
+
+import os
+import signal
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import psutil
+import pytest
+
+from shotcaller.errors import ShotcallerError
+from tests.cluster import jobs
+from tests.cluster.launching import CLUSTER, opened, two_workers
+
+
+def needs(name):
+    wanted = name == CLUSTER if name in ("submitit_slurm", "ray") else not CLUSTER
+    target = {"submitit_slurm": "test-slurm", "ray": "test-ray"}.get(name, "test")
+    return pytest.mark.skipif(not wanted, reason=f"`make {target}` runs this")
+
+
+def launch_while(launcher, job, meddle):
+    def once_started():
+        jobs.wait_until(lambda: jobs.notes("pids"))
+        meddle(*map(int, jobs.notes("pids")))
+
+    with ThreadPoolExecutor() as pool:
+        meddling = pool.submit(once_started)
+        [result] = launcher.launch([job])
+        meddling.result()
+    return result
+
+
+@needs("joblib")
+def test_a_gpu_belongs_to_a_running_job_and_workers_stay_for_the_next_batch(folder, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "7,5,3,1,0")
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    with opened("hydra/launcher=joblib", "trainer.devices=2", "trainer.batch_size=2") as launcher:
+        assert launcher.workers == 2
+        # The first job lasts while the other worker does three: by turns, the third would join it.
+        long = partial(jobs.share, "a", until="d")
+        first = launcher.launch([long, *(partial(jobs.share, sign, until="a") for sign in "bcd")])
+        second = launcher.launch([partial(jobs.share, sign, until="ef") for sign in "ef"])
+    gpus, threads, pids = zip(*first, strict=True)
+    assert set(gpus) == {"7,5", "3,1"}
+    assert gpus[0] not in gpus[1:]
+    assert set(threads) == {"3"}
+    assert {pid for *_, pid in second} == set(pids)
+    assert not any(map(psutil.pid_exists, pids))
+    assert os.environ["CUDA_VISIBLE_DEVICES"] == "7,5,3,1,0"
+
+
+@needs("submitit_local")
+@pytest.mark.slow
+def test_a_pre_empted_job_tidies_up_and_is_requeued(folder):
+    def pre_empt(worker, child):
+        for pid in (child, worker):
+            os.kill(pid, signal.SIGTERM)
+        jobs.wait_until(lambda: jobs.notes("tidied"))
+        os.kill(worker, signal.SIGUSR2)
+
+    with opened(*two_workers("submitit_local")) as launcher:
+        assert launch_while(launcher, jobs.linger_once, pre_empt) == jobs.notes("pids")[:1]
+
+
+@needs("submitit_slurm")
+@pytest.mark.parametrize("cause", ["pre-emption", "timeout"])
+def test_slurm_requeues_a_job(cause, folder):
+    def pre_empt(*_):
+        subprocess.run(["srun", "--partition=urgent", "--cpus-per-task=2", "true"], check=True)
+
+    # Slurm looks at its time limits about twice a minute.
+    limit = ["hydra.launcher.timeout_min=3", "hydra.launcher.signal_delay_s=120"]
+    words, meddle = (limit, lambda *_: None) if cause == "timeout" else ([], pre_empt)
+    with opened(*two_workers("submitit_slurm"), *words) as launcher:
+        assert launch_while(launcher, jobs.linger_once, meddle) == jobs.notes("pids")[:1]
+
+
+@needs("submitit_slurm")
+def test_slurms_refusal_is_passed_on(folder):
+    with (
+        opened(*two_workers("submitit_slurm"), "hydra.launcher.partition=nowhere") as launcher,
+        pytest.raises(ShotcallerError, match="invalid partition specified: nowhere"),
+    ):
+        launcher.launch([jobs.home])
+
+
+@needs("ray")
+def test_ray_gets_a_home_that_keeps_it_from_probing_and_jobs_get_the_users(folder):
+    with opened(*two_workers("ray")) as launcher:
+        assert launcher.launch([jobs.home]) == [str(Path.home())]
+        [home] = {Path(child.environ()["HOME"]) for child in psutil.Process().children()}
+        assert home != Path.home()
+        assert (home / "ray_bootstrap_config.yaml").read_text() == "provider: {type: local}\n"

@@ -1,0 +1,98 @@
+import os
+
+import pytest
+import yaml
+
+from shotcaller.cli.composing import Composer
+from shotcaller.cli.launching.shares import divide, visible_gpus
+from shotcaller.errors import ShotcallerError
+from tests.cluster import jobs
+from tests.cluster.launching import opened
+
+
+@pytest.mark.parametrize(
+    ("workers", "devices", "gpus", "expected"),
+    [
+        (None, 1, "", [(None, "1")] * 8),
+        (None, 2, "", [(None, "2")] * 4),
+        (3, 1, "", [(None, "2")] * 3),
+        (9, 1, "", [(None, "1")] * 9),
+        (None, 1, "ab", [("a", "4"), ("b", "4")]),
+        (None, 2, "abcde", [("a,b", "4"), ("c,d", "4")]),
+        (1, 1, "ab", [("a", "8")]),
+        (4, 1, "ab", [("a", "2"), ("b", "2")] * 2),
+    ],
+)
+def test_eight_cores_and_the_gpus_are_divided(workers, devices, gpus, expected, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    shares = divide(workers, devices, 8, list(gpus))
+    assert [(s.get("CUDA_VISIBLE_DEVICES"), s["OMP_NUM_THREADS"]) for s in shares] == expected
+
+
+def test_the_gpus_are_the_visible_ones_or_else_the_drivers(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    assert visible_gpus() == []
+    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho GPU-a; echo GPU-b\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    assert visible_gpus() == ["GPU-a", "GPU-b"]
+    for listed, gpus in {"": [], "-1": [], "2, 0": ["2", "0"], "1,-1,0": ["1"]}.items():
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", listed)
+        assert visible_gpus() == gpus
+
+
+def test_a_launcher_is_no_part_of_a_runs_settings():
+    with Composer("config") as composer:
+        [plain], [launched] = composer.sweep([]), composer.sweep(["hydra/launcher=submitit_slurm"])
+    assert launched.config == plain.config
+    assert launched.launcher.options["max_num_timeout"] > 0
+
+
+def test_a_users_preset_can_choose_and_set_the_launcher(shotcaller, project):
+    preset = project / "mine" / "experiment" / "lab.yaml"
+    preset.parent.mkdir(parents=True)
+    preset.write_text(
+        "# @package _global_\n"
+        "defaults: [override /hydra/launcher: submitit_slurm]\n"
+        "hydra: {launcher: {partition: gpu, timeout_min: 30}}\n"
+    )
+    words = ["--config-dir=mine", "experiment=lab", "hydra.launcher.mem_gb=3", "--show-config"]
+    shown = yaml.safe_load(shotcaller("train", *words).out)["hydra"]["launcher"]
+    expected = {"partition": "gpu", "timeout_min": 30, "mem_gb": 3, "max_num_timeout": 20}
+    assert {key: shown[key] for key in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("words", "named"),
+    [
+        ("hydra/launcher=slurm", "use one of joblib, submitit_local, submitit_slurm, ray"),
+        ("hydra/launcher=ray", "pip install '.[ray]'"),
+        ("hydra.launcher.n_jobs=2", "add hydra/launcher="),
+        ("hydra/launcher=joblib hydra.launcher.njobs=2", "did you mean hydra.launcher.n_jobs?"),
+        ("hydra/launcher=joblib hydra.launcher.n_jobs=two", "n_jobs=two is not possible"),
+        ("hydra/launcher=joblib hydra.launcher.n_jobs=0", "n_jobs=0 is not possible"),
+        ("hydra/launcher=joblib hydra.launcher.n_jobs=1,2", "cannot be swept"),
+        ("hydra/launcher=joblib model.device=cuda:1", "CUDA_VISIBLE_DEVICES"),
+        (
+            "hydra/launcher=joblib trainer.devices=3 trainer.batch_size=3",
+            "more than the 2 visible GPUs",
+        ),
+        ("hydra/launcher=submitit_slurm hydra.launcher.nodes=2", "a run is one task"),
+        ("hydra/launcher=submitit_local hydra.launcher.submitit_folder=x", "hydra.sweep.dir"),
+        ("hydra/launcher=submitit_slurm hydra.launcher.mem_gb=${seed} seed=1,2", "differ between"),
+    ],
+)
+def test_a_mistake_is_named_in_one_line(shotcaller, monkeypatch, words, named):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
+    done = shotcaller("train", "-m", "model.name=./absent", *words.split())
+    [line] = done.err.splitlines()
+    assert (done.code, named in line) == (1, True), line
+
+
+def test_slurm_is_asked_for_where_there_is_none(folder, monkeypatch):
+    monkeypatch.setenv("PATH", os.devnull)
+    with (
+        opened("hydra/launcher=submitit_slurm") as launcher,
+        pytest.raises(ShotcallerError, match="there is no sbatch here"),
+    ):
+        launcher.launch([jobs.home])
