@@ -2,14 +2,10 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
-
-import pytest
-from mlflow import MlflowClient
 
 CHECKOUT = Path(__file__).parents[2]
 
@@ -35,17 +31,3 @@ def test_a_wheel_trains_end_to_end_without_library_noise(tmp_path):
     assert [line.split()[0] for line in done.stderr.splitlines()] == ["pythia-14m", *["epoch"] * 3]
     assert json.loads((tmp_path / "out" / "result.json").read_text())["best_epoch"] in (1, 2)
     assert (tmp_path / "mlruns" / "mlflow.db").exists()
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
-def test_a_signal_ends_a_sweep_and_is_no_success(project, stop):
-    command = [sys.executable, "-m", "shotcaller", "train", "-m", "seed=0,1", "eval.max_rows=2"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        next(line for line in process.stderr if "epoch 0" in line)
-        process.send_signal(stop)
-        assert "Traceback" not in process.stderr.read()
-    assert process.returncode == 130
-    client = MlflowClient(f"sqlite:///{project}/mlruns/mlflow.db")
-    [run] = client.search_runs([client.get_experiment_by_name("shotcaller").experiment_id])
-    assert (run.info.status, "shotcaller.complete" in run.data.tags) == ("KILLED", False)

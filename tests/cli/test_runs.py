@@ -11,7 +11,6 @@ from mlflow import MlflowClient
 from safetensors.torch import load_file, save_file
 
 from shotcaller.models.files import locate_model, model_digest
-from shotcaller.results.records import SplitResult
 
 QUICK = (
     "debug=quick",
@@ -42,12 +41,10 @@ def losses(text):
     return [json.loads(line)["losses"] for line in text.splitlines()]
 
 
-def test_a_run_logs_everything_and_tests_its_best_epoch(shotcaller, client, monkeypatch):
-    # Dev is made to peak at the first epoch, so that the best weights are not the last.
-    with monkeypatch.context() as patch:
-        patch.setattr(SplitResult, "mean", property(lambda _: 0.5))
-        two = shotcaller("train", *QUICK, "optim.lr=1e-3").result
-    done = shotcaller("train", *QUICK, "optim.lr=1e-3", "trainer.max_epochs=1")
+def test_a_run_logs_everything_and_tests_its_best_epoch(shotcaller, client):
+    # This rate moves the losses but not the Dev score, and a tie keeps the earlier epoch.
+    two = shotcaller("train", *QUICK, "optim.lr=1e-7").result
+    done = shotcaller("train", *QUICK, "optim.lr=1e-7", "trainer.max_epochs=1")
     one = done.result
     assert (done.code, two["best_epoch"], one["best_epoch"]) == (0, 1, 1)
     tested = artifact(client, one["run_id"], "predictions/test.jsonl")
@@ -63,8 +60,8 @@ def test_a_run_logs_everything_and_tests_its_best_epoch(shotcaller, client, monk
     assert metrics["test/mean"] == one["test_mean"] == pytest.approx(sum(tasks) / 2)
     assert {"train/loss", "best/epoch", "best/dev_fresh"} <= set(metrics)
     assert (tags["shotcaller.format"], tags["shotcaller.complete"]) == ("1", "true")
-    assert tags["shotcaller.candidate"].startswith("pythia-14m starter optim.lr=0.001")
-    assert (run.data.params["optim.lr"], run.data.params["seed"]) == ("0.001", "0")
+    assert tags["shotcaller.candidate"].startswith("pythia-14m starter optim.lr=1e-07")
+    assert (run.data.params["optim.lr"], run.data.params["seed"]) == ("1e-07", "0")
     assert yaml.safe_load(artifact(client, run.info.run_id, "config.yaml"))["prompt"]["k"] == 2
     assert "torch" in json.loads(artifact(client, run.info.run_id, "versions.json"))
 

@@ -7,7 +7,6 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from shotcaller.reporting.console import err
 
-
 Bar = AbstractContextManager[Callable[[int], None]]
 
 

@@ -42,7 +42,7 @@ class LoggedRun:
 
     @property
     def can_continue(self) -> bool:
-        """It was interrupted, or failed for a cause outside itself and has an epoch to go on from."""
+        """It was interrupted, or failed for an outside cause and has an epoch to go on from."""
         resumable = self.status != "FAILED" or schema.RESUME_EPOCH in self.tags
         return not self.is_complete and resumable
 

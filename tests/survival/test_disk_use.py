@@ -1,0 +1,55 @@
+import shutil
+
+from tests.survival.commands import TINY, Logged
+
+ONE_EPOCH = (*TINY, "trainer.max_epochs=1")
+SELECT = (
+    "select",
+    *ONE_EPOCH,
+    "optim.lr=1e-4,3e-3",
+    "selector=non_adaptive_fb",
+    "selector.budget=4",
+)
+
+
+def with_weights(store):
+    return {path.parents[2].name for path in store.rglob("*.safetensors")}
+
+
+def test_a_selection_keeps_its_leader_s_weights_and_deletes_nobody_else_s(shotcaller, project):
+    store = project / "mlruns"
+    mine = shotcaller("train", *ONE_EPOCH, "optim.lr=3e-3", "eval.score_test=false").result[
+        "run_id"
+    ]
+    result = shotcaller(*SELECT, "selector.keep_leaders=1").result
+    kept = with_weights(store)
+    assert {mine, result["best_run_id"]} <= kept
+    assert {run["candidate"] for run in result["runs"] if run["run_id"] in kept - {mine}} <= {
+        result["best"]
+    }
+    assert len(kept) <= 2
+
+    pruned = next(run for run in Logged(store).runs() if run.info.run_id not in kept)
+    assert "keep_leaders removed" in shotcaller("eval", f"model.run={pruned.info.run_id}").err
+    words = [f"{key}={pruned.data.params[key]}" for key in ("optim.lr", "seed", "split_seed")]
+    tested = shotcaller("train", *ONE_EPOCH, *words).result
+    assert tested["dev_fresh"] == pruned.data.metrics["best/dev_fresh"]
+    assert tested["test_mean"] is not None
+
+
+def test_a_failed_run_keeps_no_weights_and_fails_its_selection(shotcaller, project):
+    words = ("optim.lr=1e-4,1e30", "selector=non_adaptive_fb", "selector.budget=2")
+    done = shotcaller("select", *ONE_EPOCH, *words)
+    assert (done.code, "optim.lr=0.0001" in done.result["best"]) == (1, True)
+    assert with_weights(project / "mlruns") == {done.result["best_run_id"]}
+
+
+def test_a_copied_store_works_alone_and_leaves_the_original_be(shotcaller, project):
+    first = shotcaller("train", *ONE_EPOCH, "eval.score_test=false").result
+    shutil.copytree(project / "mlruns", project / "copy")
+    before = {path: path.stat().st_mtime_ns for path in (project / "mlruns").rglob("*")}
+
+    runs = shotcaller("train", "-m", *ONE_EPOCH, "seed=0,1", "tracking.uri=copy").result["runs"]
+    assert (runs[0]["run_id"], runs[0]["test_mean"] is None) == (first["run_id"], False)
+    assert with_weights(project / "copy") == {run["run_id"] for run in runs}
+    assert before == {path: path.stat().st_mtime_ns for path in (project / "mlruns").rglob("*")}

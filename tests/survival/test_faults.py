@@ -1,0 +1,122 @@
+"""What can happen to a run from outside: a crash, a signal, a full disk, a rival command."""
+
+import os
+import shlex
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.survival.commands import TINY, Logged, is_alive, read_until, started, wait_until
+
+LONGER = (*TINY, "trainer.max_epochs=3", "optim.lr=1e-3")
+
+
+def process_of_the_run():
+    servers = [c for c in psutil.Process().children() if "run_server" in " ".join(c.cmdline())]
+    [process] = [process for server in servers for process in server.children()]
+    return process
+
+
+def undisturbed(shotcaller, project, *words):
+    run_id = shotcaller("train", *words, "tracking.reuse=false").result["run_id"]
+    return Logged(project / "mlruns").curves(run_id)
+
+
+def test_a_crash_fails_one_run_and_the_same_command_continues_it(shotcaller, project, on_message):
+    on_message("epoch 2", lambda: process_of_the_run().send_signal(signal.SIGSEGV))
+    crashed = shotcaller("train", "-m", *LONGER, "seed=0,1")
+    [failure] = crashed.result["failures"]
+    assert (crashed.code, [run["seed"] for run in crashed.result["runs"]]) == (1, [1])
+    shown, _, _ = crashed.err.partition("[2/2]")
+    assert "killed by SIGSEGV" in shown
+    assert "Segmentation fault" in Path(shown.partition("(log: ")[2].partition(")")[0]).read_text()
+
+    again = shotcaller("train", "-m", *LONGER, "seed=0,1")
+    assert [
+        (run["run_id"] == failure["run_id"], run["reused"]) for run in again.result["runs"]
+    ] == [
+        (True, False),
+        (False, True),
+    ]
+    assert "epoch 1:" not in again.err
+    logged = Logged(project / "mlruns")
+    [parent] = logged.runs("sweep")
+    assert parent.info.status == "FINISHED"
+    assert {run.data.tags["mlflow.parentRunId"] for run in logged.runs()} == {parent.info.run_id}
+    assert [run.info.run_name for run in logged.runs()] == ["seed=0", "seed=1"]
+    assert logged.curves(failure["run_id"]) == undisturbed(shotcaller, project, *LONGER)
+    folder = project / "mlruns" / "artifacts" / failure["run_id"] / "artifacts"
+    large = [path for path in folder.rglob("*") if path.stat().st_size > 10**7]
+    assert large == [folder / "checkpoint" / "model.safetensors"]
+
+
+def test_data_that_changes_under_a_sweep_fails_its_runs(shotcaller, project, on_message):
+    def write(label):
+        rows = "".join(f"row {n},{label if n % 2 else 'no'}\n" for n in range(30))
+        (project / "task.csv").write_text(f"input,output\n{rows}")
+
+    write("yes")
+    on_message("epoch 0", lambda: write("maybe"))
+    words = ("suite=files", "suite.dev=[task.csv]", "suite.test=[]", "trainer.max_epochs=1")
+    done = shotcaller("train", "-m", *TINY[:2], *TINY[4:], *words, "seed=0,1")
+    assert "changed after the command began" in done.result["failures"][0]["error"]
+    assert [run["seed"] for run in done.result["runs"]] == [0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("send", "stop"), [(os.kill, signal.SIGTERM), (os.killpg, signal.SIGINT)])
+def test_a_signal_ends_a_sweep_which_then_continues(shotcaller, project, send, stop):
+    with started("train", "-m", *LONGER, "seed=0,1") as process:
+        read_until(process, "epoch 2")
+        family = psutil.Process(process.pid).children(recursive=True)
+        send(process.pid, stop)
+        assert "Traceback" not in process.stderr.read()
+        assert process.wait() == 130
+    wait_until(lambda: not any(map(is_alive, family)))
+    logged = Logged(project / "mlruns")
+    [run], [parent] = logged.runs(), logged.runs("sweep")
+    assert run.info.status == parent.info.status == "KILLED"
+    assert "shotcaller.complete" not in run.data.tags
+
+    assert shotcaller("train", *LONGER).result["run_id"] == run.info.run_id
+    assert logged.curves(run.info.run_id) == undisturbed(shotcaller, project, *LONGER)
+
+
+@pytest.mark.slow
+def test_two_commands_never_do_the_same_run(shotcaller, project):
+    sweep = ("train", "-m", *LONGER, "seed=0,1,2")
+    with started(*sweep) as other:
+        read_until(other, "epoch 0")
+        mine = shotcaller(*sweep)
+        assert (mine.code, other.wait()) == (0, 0)
+    assert f"seed=0 is under way in process {other.pid}" in mine.err
+    runs = Logged(project / "mlruns").runs()
+    assert sorted(run.info.run_id for run in runs) == sorted(
+        r["run_id"] for r in mine.result["runs"]
+    )
+
+
+@pytest.mark.slow
+def test_a_disk_that_fills_during_a_checkpoint_costs_one_epoch(shotcaller, project):
+    if subprocess.run(["unshare", "-rm", "true"]).returncode:
+        pytest.skip("needs a mount namespace for a small disk")
+    # One epoch's state and checkpoint take 225 MB, and the next state is written beside them.
+    train = shlex.join([sys.executable, "-m", "shotcaller", "train", *LONGER, "tracking.uri=disk"])
+    script = (
+        "mkdir disk && mount -t tmpfs -o size=300m none disk && cp mlruns/mlflow.db disk && "
+        f"! {train} && cp -r disk roomy"
+    )
+    full = subprocess.run(["unshare", "-rm", "sh", "-c", script], capture_output=True, text=True)
+    assert full.returncode == 0, full.stderr
+    assert "No space left" in full.stderr.splitlines()[-1]
+    assert "Traceback" not in full.stderr
+    [run] = Logged(project / "roomy").runs()
+    assert (run.info.status, run.data.tags["shotcaller.resume_epoch"]) == ("FAILED", "1")
+
+    assert shotcaller("train", *LONGER, "tracking.uri=roomy").result["run_id"] == run.info.run_id
+    curves = Logged(project / "roomy").curves(run.info.run_id)
+    assert curves == undisturbed(shotcaller, project, *LONGER)

@@ -1,0 +1,91 @@
+"""A real MLflow server that goes away."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import urllib.request
+from contextlib import suppress
+
+import pytest
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.tracking.settings import TrackingSettings
+from shotcaller.tracking.store import Store
+from tests.survival.commands import TINY, Logged, free_port, wait_until
+
+
+class Server:
+    def __init__(self, folder):
+        self.folder, self.address = folder, f"127.0.0.1:{free_port()}"
+
+    def start(self):
+        host, port = self.address.split(":")
+        command = [sys.executable, "-m", "mlflow", "server", "--host", host, "--port", port]
+        command += ["--workers", "1", "--backend-store-uri", f"sqlite:///{self.folder}/mlflow.db"]
+        self._process = subprocess.Popen(
+            [*command, "--artifacts-destination", self.folder / "served"],
+            env=os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
+            start_new_session=True,
+            stderr=subprocess.DEVNULL,
+        )
+        wait_until(self._answers)
+
+    def kill(self):
+        with suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+
+    def _answers(self):
+        with suppress(OSError), urllib.request.urlopen(f"http://{self.address}/health"):
+            return True
+        return False
+
+
+@pytest.fixture
+def server(project):
+    server = Server(project / "mlruns")
+    server.start()
+    yield server
+    server.kill()
+
+
+@pytest.mark.slow
+def test_a_run_waits_for_its_server_and_loses_nothing(shotcaller, project, server, on_message):
+    restart = threading.Thread(target=server.start)
+    on_message("epoch 1", lambda: (server.kill(), restart.start()))
+    done = shotcaller("train", *TINY, f"tracking.uri=http://ann:hunter2@{server.address}")
+    restart.join()
+    assert done.code == 0
+    assert "does not answer" in done.err
+
+    local = shotcaller("train", *TINY, "tracking.uri=local").result["run_id"]
+    served, here = Logged(f"http://{server.address}"), Logged(project / "local")
+    [run] = served.runs()
+    assert served.curves(run.info.run_id) == here.curves(local)
+    assert served.files(run.info.run_id) == here.files(local)
+
+    assert "hunter2" not in done.out + done.err
+    for path in filter(lambda path: path.is_file(), project.rglob("*")):
+        assert b"hunter2" not in path.read_bytes(), path
+
+    store = Store(TrackingSettings(f"http://{server.address}", patience_seconds=1))
+    server.kill()
+    with pytest.raises(TimeoutError, match="run the same command to continue"):
+        store.runs()
+
+
+@pytest.mark.parametrize("scheme", ["http", "postgresql"])
+def test_a_server_that_is_down_at_the_start_is_an_error(shotcaller, scheme):
+    uri = f"{scheme}://ann:hunter2@127.0.0.1:{free_port()}/runs"
+    done = shotcaller("train", *TINY, f"tracking.uri={uri}")
+    [line] = done.err.splitlines()
+    assert (done.code, "does not answer" in line, "hunter2" in line) == (1, True, False)
+
+
+def test_a_server_that_listens_and_never_answers_is_an_error_too():
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(ShotcallerError) as error:
+        Store(TrackingSettings(f"http://127.0.0.1:{silent.getsockname()[1]}"))
+    assert "timeout" in str(error.value)
