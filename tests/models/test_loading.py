@@ -1,3 +1,5 @@
+import json
+import os
 import shutil
 
 import pytest
@@ -59,6 +61,38 @@ def test_a_token_that_would_span_input_and_output_leaves_the_target_whole(pythia
 def test_pickled_weights_are_refused(copy):
     (copy / "model.safetensors").rename(copy / "pytorch_model.bin")
     with pytest.raises(ShotcallerError, match="safetensors"):
+        locate_model(str(copy))
+
+
+def test_a_pickle_behind_the_index_runs_no_code(copy, tmp_path):
+    class MakesFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    weights = load_file((copy / "model.safetensors").rename(copy / "unused.safetensors"))
+    torch.save({**weights, "extra": MakesFolder()}, copy / "shard.bin")
+    index = {"metadata": {}, "weight_map": dict.fromkeys(weights, "shard.bin")}
+    (copy / "model.safetensors.index.json").write_text(json.dumps(index))
+    with pytest.raises(ShotcallerError, match="safetensors"):
+        load_model(locate_model(str(copy)), ModelSettings(), 1024)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_code_in_a_model_folder_is_not_run(copy, tmp_path):
+    (copy / "custom_generate").mkdir()
+    for name in ("own.py", "custom_generate/generate.py"):
+        (copy / name).write_text(f"import os; os.mkdir({str(tmp_path / 'ran')!r})")
+    classes = {"AutoConfig": "own.A", "AutoModelForCausalLM": "own.B"}
+    classes["AutoTokenizer"] = ["own.C", "own.C"]
+    for path in (copy / "config.json", copy / "tokenizer_config.json"):
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"auto_map": classes}))
+    assert type(load_model(copy, ModelSettings(), 1024).module) is hf.GPTNeoXForCausalLM
+    assert not (tmp_path / "ran").exists()
+
+
+def test_an_adapter_beside_the_weights_is_refused(copy):
+    (copy / "adapter_config.json").write_text("{}")
+    with pytest.raises(ShotcallerError, match="merge_and_unload"):
         locate_model(str(copy))
 
 

@@ -1,3 +1,4 @@
+import sys
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -207,7 +208,21 @@ def test_a_diverging_loss_stops_the_run():
         train(optim=OptimSettings(1e30))
 
 
-def test_a_batch_that_cannot_be_split_is_refused():
-    with pytest.raises(ShotcallerError, match="batch_size=3 cannot be split"):
-        TrainerSettings(batch_size=3, devices=2)
-    assert TrainerSettings(max_epochs=0, devices=2).batch_size == 1
+def test_scoring_alone_needs_no_batch_to_split():
+    assert TrainerSettings(max_epochs=0, devices=2).devices == 2
+
+
+def test_lora_without_peft_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "peft", None)
+    with pytest.raises(ShotcallerError, match=r"shotcaller\[lora\]"):
+        TrainerSettings(lora_rank=4)
+
+
+def test_only_settings_that_change_the_result_make_a_new_candidate(plan_of):
+    plain = plan_of(batch_size=2)
+    for same in ({"devices": 2}, {"gradient_checkpointing": True}, {"lora_alpha": 1}):
+        plan = plan_of(batch_size=2, **same)
+        assert (plan.fingerprint, plan.name) == (plain.fingerprint, plain.name)
+    others = [{"accumulate_grad_batches": 2}, {"lora_rank": 2}, {"lora_rank": 2, "lora_alpha": 1}]
+    plans = [plain, *(plan_of(batch_size=2, **other) for other in others)]
+    assert len({plan.fingerprint for plan in plans}) == len({plan.name for plan in plans}) == 4

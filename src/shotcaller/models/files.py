@@ -29,6 +29,12 @@ def locate_model(name: str, revision: str | None = None) -> Path:
             f"model.name={name} lacks config.json or *.safetensors weights: "
             "save the model with save_pretrained() and name that folder"
         )
+    # transformers would apply it where peft is installed, and ignore it elsewhere.
+    if (folder / "adapter_config.json").exists():
+        raise ShotcallerError(
+            f"model.name={name} holds a peft adapter: "
+            "save the result of merge_and_unload() into a new folder, and name that"
+        )
     return folder
 
 

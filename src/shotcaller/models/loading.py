@@ -1,6 +1,7 @@
 """Reading a model from its folder onto a device."""
 
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import torch
@@ -39,9 +40,15 @@ def _read_weights(folder: Path, name: str) -> PreTrainedModel:
             folder,
             dtype=torch.float32,
             use_safetensors=True,
+            weights_only=True,
             trust_remote_code=False,
             output_loading_info=True,
         )
+    except UnpicklingError as error:
+        raise ShotcallerError(
+            f"model.name={name} refers to a pickle that holds more than weights, which is never "
+            "loaded: use a model in safetensors"
+        ) from error
     except (OSError, ValueError, SafetensorError) as error:
         raise ShotcallerError(
             f"model.name={name} does not load ({str(error).splitlines()[0]}): "

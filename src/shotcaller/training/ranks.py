@@ -33,6 +33,10 @@ def process_group(settings: ModelSettings) -> Iterator[None]:
     own, device = int(os.environ["RANK"]), _first_device(settings, size)
     if device.type == "cuda":
         torch.cuda.set_device((device.index or 0) + own)
+    # The ranks share the run's threads. Unless the variable is set, Lightning chooses again.
+    threads = max(1, torch.get_num_threads() // size)
+    torch.set_num_threads(threads)
+    os.environ["OMP_NUM_THREADS"] = str(threads)
     os.environ["GLOO_SOCKET_IFNAME"] = os.environ["NCCL_SOCKET_IFNAME"] = _LOOPBACK_INTERFACE
     distributed.init_process_group(
         "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo",

@@ -1,12 +1,11 @@
 """What the processes of one run do. With several devices, every rank does the same."""
 
 import logging
-from dataclasses import replace
 
 from shotcaller.evaluation.episodes import shared_rows
 from shotcaller.results.records import SplitResult
 from shotcaller.tasks.training_data import TrainingSample
-from shotcaller.tracking import schema
+from shotcaller.tracking import preloaded, schema  # noqa: F401 (runs are forked after this)
 from shotcaller.tracking.run_log import RunLog
 from shotcaller.workflows.planning import Plan, Planner
 from shotcaller.workflows.scoring import Scorer
@@ -41,9 +40,12 @@ def train(planner: Planner, plan: Plan, run: RunLog) -> None:
 def score_test(planner: Planner, plan: Plan, run: RunLog, weights_of: str | None) -> None:
     """The Test scores of the run `weights_of`'s checkpoint, or else of the plan's own model."""
     settings = plan.settings
-    if weights_of:
-        settings = replace(settings, model=replace(settings.model, run=weights_of))
-    with planner.weights(settings) as weights:
+    # The planner would go by the run's metrics, which rank 0 may not have logged yet.
+    with (
+        planner.store(settings).artifact(weights_of, schema.CHECKPOINT_FOLDER)
+        if weights_of
+        else planner.weights(settings)
+    ) as weights:
         Scorer(plan, weights).score_test(run)
 
 
