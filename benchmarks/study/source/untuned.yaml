@@ -1,0 +1,3 @@
+# @package _global_
+candidate: untuned
+trainer: {max_epochs: 0}
