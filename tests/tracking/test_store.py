@@ -1,3 +1,4 @@
+import re
 import signal
 import socket
 import subprocess
@@ -15,7 +16,7 @@ from shotcaller.tracking.location import locate_store
 from shotcaller.tracking.settings import TrackingSettings
 from shotcaller.tracking.store import Store
 
-CONFIG = {"tracking": {"uri": "postgresql://ann:h@unter2@db/runs?password=hunter2"}}
+CONFIG = {"tracking": {"uri": "postgresql://ann:h@un/t?er2@db/runs?password=hunter2"}}
 
 
 def free_port():
@@ -38,7 +39,7 @@ def test_a_folder_with_odd_characters_holds_its_own_database(tmp_path):
     assert store.config(run.id) == {"tracking": {"uri": "postgresql://db/runs"}}
     assert list(tmp_path.iterdir()) == [folder]
     assert {path.name for path in folder.iterdir()} <= {"mlflow.db", "mlflow.db.lock", "artifacts"}
-    assert b"unter2" not in (folder / "mlflow.db").read_bytes()
+    assert not re.search(rb"un/t|unter2", (folder / "mlflow.db").read_bytes())
 
 
 def test_any_task_name_becomes_a_metric_of_its_own(project):

@@ -111,7 +111,8 @@ def explained(location: Location, remedy: str | None = None) -> Iterator[None]:
 
 def check_reachable(location: Location) -> None:
     """MLflow itself would retry for minutes."""
-    address = urlsplit(location.uri)
+    # A database's password may hold a bare / or #, which would be taken for the host's end.
+    address = urlsplit(without_credentials(location.uri))
     scheme = address.scheme.partition("+")[0]
     if scheme not in _PORTS or scheme in getproxies():
         return

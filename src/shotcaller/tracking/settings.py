@@ -46,5 +46,5 @@ def _is_test_metric(name: str) -> bool:
 
 def without_credentials(text: str) -> str:
     """`text` without the user, password and query string of any URI in it."""
-    text = re.sub(r"(?<=://)[^/\s]*@", "", text)
+    text = re.sub(r"(?<=://)(?!/)\S*@", "", text)
     return re.sub(r"(://[^\s?]*)\?\S*", r"\1", text)

@@ -1,5 +1,6 @@
 """What a command asks of a run's supervisor, and the ways in which that can end."""
 
+import errno
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from typing import Literal
 from shotcaller.results.records import SplitResult
 from shotcaller.tasks.digest import digest
 from shotcaller.tracking import schema
+from shotcaller.tracking.settings import without_credentials
 from shotcaller.workflows.settings import RunSettings
 
 Step = Literal["train", "test", "eval"]
@@ -60,3 +62,9 @@ class Busy:
     """Another process is doing this run."""
 
     holder: str
+
+
+def cause_of(error: Exception) -> str:
+    is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+    remedy = ": free some space, and run the same command to continue" * is_full
+    return without_credentials(f"{error}{remedy}")

@@ -19,6 +19,7 @@ from shotcaller.tracking.settings import without_credentials
 from shotcaller.training.ranks import process_group
 from shotcaller.workflows import one_run
 from shotcaller.workflows.messages import Advance, Assignment, Bar, Fault, Line, Message, StepDone
+from shotcaller.workflows.orders import cause_of
 from shotcaller.workflows.planning import Plan, Planner
 
 log = logging.getLogger("shotcaller")
@@ -85,7 +86,7 @@ def _fault(error: BaseException) -> Fault:
     if isinstance(error, ShotcallerError):
         return Fault(str(error), would_recur=True)
     if isinstance(error, OSError):
-        return Fault(str(error))
+        return Fault(cause_of(error))
     if isinstance(error, KeyboardInterrupt):
         return Fault("its process was told to stop")
     return Fault(f"it crashed with {traceback.format_exception_only(error)[0].splitlines()[0]}")

@@ -19,7 +19,7 @@ from shotcaller.tracking.run_log import RunLog
 from shotcaller.tracking.settings import without_credentials
 from shotcaller.tracking.store import Store
 from shotcaller.workflows.messages import Advance, Assignment, Bar, Ended, Fault, Line, StepDone
-from shotcaller.workflows.orders import Busy, Done, Failed, Order, Step
+from shotcaller.workflows.orders import Busy, Done, Failed, Order, Step, cause_of
 from shotcaller.workflows.run_client import execute
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ def supervise(order: Order) -> Done | Failed | Busy:
     except Taken as taken:
         return Busy(str(taken))
     except (ShotcallerError, *STORE_ERRORS) as error:
-        return Failed(without_credentials(str(error)))
+        return Failed(cause_of(error))
 
 
 def logged_runs(store: Store, order: Order) -> list[LoggedRun]:
