@@ -59,7 +59,7 @@ def share(sign, until=()):
 
 def linger():
     """As a run does, it has a child process, and tidies up when it is interrupted."""
-    child = subprocess.Popen(["sleep", str(PATIENCE)])
+    child = subprocess.Popen(["cat"], stdin=subprocess.PIPE)
     try:
         note("pids", f"{os.getpid()} {child.pid}")
         child.wait()

@@ -15,6 +15,7 @@ from tests.cluster import jobs
 # `make test-slurm` and `make test-ray` start their engine and name it here.
 CLUSTER = os.environ.get("SHOTCALLER_TEST_LAUNCHER")
 LAUNCHERS = [CLUSTER] if CLUSTER else ["joblib", "submitit_local"]
+QUICK = ["debug=quick", "trainer.max_epochs=1"]
 _TWO_WORKERS = {
     "joblib": ["hydra.launcher.n_jobs=2"],
     "submitit_local": [f"hydra.launcher.cpus_per_task={len(os.sched_getaffinity(0)) // 2}"],

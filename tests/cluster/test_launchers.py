@@ -68,9 +68,7 @@ def test_no_worker_outlives_the_command(name, stop, count, folder):
     with (folder / "output").open("w") as output:
         command = subprocess.Popen(words, stdout=output, stderr=output, start_new_session=True)
     try:
-        jobs.wait_until(
-            lambda: len(jobs.notes("pids")) == 2 * running or command.poll() is not None
-        )
+        jobs.wait_until(lambda: len(jobs.notes("pids")) == 2 * running or command.poll())
         started = psutil.Process(command.pid).children(recursive=True)
         started += [psutil.Process(int(pid)) for pid in jobs.notes("pids")]
         if stop == "Ctrl-C":

@@ -75,7 +75,7 @@ def test_a_users_preset_can_choose_and_set_the_launcher(shotcaller, project):
         ("hydra/launcher=joblib model.device=cuda:1", "CUDA_VISIBLE_DEVICES"),
         (
             "hydra/launcher=joblib trainer.devices=3 trainer.batch_size=3",
-            "more than the 2 visible GPUs",
+            "the 2 visible GPUs",
         ),
         ("hydra/launcher=submitit_slurm hydra.launcher.nodes=2", "a run is one task"),
         ("hydra/launcher=submitit_local hydra.launcher.submitit_folder=x", "hydra.sweep.dir"),

@@ -4,10 +4,10 @@ import logging
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from importlib import import_module
 from itertools import count
 from pathlib import Path
@@ -23,6 +23,7 @@ from shotcaller.errors import ShotcallerError
 from shotcaller.reporting.console import err
 from shotcaller.tracking.settings import without_credentials
 from shotcaller.workflows.launching import Lost
+from shotcaller.workflows.orders import Order
 from shotcaller.workflows.settings import RunSettings
 
 log = logging.getLogger(__name__)
@@ -82,7 +83,7 @@ class HydraLauncher:
 
         # The plugins block, so they get a thread, and this one stays free for logs and Ctrl-C.
         running = _in_thread(lambda: self._engine.run(tickets, secrets))
-        logs = _Logs(tickets)
+        logs = _Logs(dict(zip(tickets, jobs, strict=True)))
         try:
             while not wait([running], _POLL_SECONDS).done:
                 logs.show()
@@ -128,10 +129,11 @@ class HydraLauncher:
 
 
 class _Logs:
-    """Shows each job's new lines, under its number."""
+    """Shows each job's new lines, under the name of its run."""
 
-    def __init__(self, tickets: Sequence[Ticket]) -> None:
-        self._shown = dict.fromkeys(tickets, 0)
+    def __init__(self, jobs: Mapping[Ticket, object]) -> None:
+        self._shown = dict.fromkeys(jobs, 0)
+        self._names = {ticket: _name(job) or f"job {ticket.number}" for ticket, job in jobs.items()}
 
     def show(self) -> None:
         for ticket, start in list(self._shown.items()):
@@ -144,9 +146,14 @@ class _Logs:
             self._shown[ticket] += len(text + newline)
             for line in text.decode(errors="replace").splitlines():
                 style = "yellow" if line.startswith(("warning: ", "error: ")) else None
-                err.print(f"job {ticket.number} | {line}", style=style, soft_wrap=True)
+                err.print(f"{self._names[ticket]} | {line.strip()}", style=style, soft_wrap=True)
             if is_over:
                 del self._shown[ticket]
+
+
+def _name(job: object) -> str | None:
+    arguments = job.args if isinstance(job, partial) else ()
+    return next((order.name for order in arguments if isinstance(order, Order)), None)
 
 
 def _in_thread(work: Callable[[], None]) -> Future[None]:

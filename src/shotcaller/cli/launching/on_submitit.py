@@ -44,8 +44,8 @@ class _Submitit(Engine):
 
     def ids(self) -> list[str]:
         """Of the latest batch, in its order. The plugin keeps its jobs to itself."""
-        names = [path.name for path in self._folder.glob("[0-9]*/")] if self._folder else []
-        names = [name for name in names if name.replace("_", "").isdigit()]
+        pickles = self._folder.glob("*/*_submitted.pkl") if self._folder else ()
+        names = [path.parent.name for path in pickles]
         return sorted(names, key=lambda name: [int(part) for part in name.split("_")])
 
 
@@ -73,7 +73,12 @@ class SubmititSlurm(_Submitit):
         log.info("Submitting to Slurm. squeue --name=%s shows the queue.", self.options["name"])
         try:
             self.submit(tickets, secrets, worker)
-        except UncompletedJobError:
+        except UncompletedJobError as error:
+            if not self.ids():
+                raise ShotcallerError(
+                    f"Slurm refused the jobs ({' '.join(str(error).split())}): "
+                    "change the hydra.launcher settings"
+                ) from error
             # The plugin gives up at the first job that died, while the others still run.
             for ticket, job_id in zip(tickets, self.ids(), strict=True):
                 if not ticket.is_answered:

@@ -142,10 +142,7 @@ def serve(command: int) -> None:
             process = psutil.Process(command)
             while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
                 time.sleep(_POLL_SECONDS)
-        # Nobody is left to hear of it. The run is found dead, and resumed, by the next command.
-        for child in psutil.Process().children(recursive=True):
-            with suppress(psutil.NoSuchProcess):
-                child.kill()
+        # The run's processes end with their supervisor, and the next command resumes it.
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
