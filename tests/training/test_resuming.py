@@ -149,6 +149,12 @@ def test_a_full_disk_under_the_tokenizer_is_enospc(tiny_model, tmp_path):
     assert raised.value.errno == errno.ENOSPC
 
 
+def test_saved_weights_are_as_readable_as_any_new_file(tiny_model, tmp_path):
+    (folder := tmp_path / "shared").mkdir()
+    state.save_model(load_model(tiny_model(), ModelSettings(device="cpu"), 1024), folder)
+    assert len({file.stat().st_mode for file in folder.iterdir()}) == 1
+
+
 def test_a_lora_checkpoint_is_a_plain_model_with_its_dev_predictions(plan_of, log_of, tiny_model):
     plan = plan_of(lora_rank=2)
     run = train(plan, log_of("run"))

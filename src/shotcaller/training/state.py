@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import torch
@@ -20,7 +20,7 @@ _RUST_OS_ERROR = re.compile(r"\(os error (\d+)\)")
 
 def save_model(model: CausalLM, folder: Path) -> None:
     """A plain Hugging Face folder, with any adapters merged in."""
-    with _os_errors(folder):
+    with _writing_into(folder):
         model.module.save_pretrained(folder, state_dict=merged_weights(model.module))
         model.tokenizer.save(folder)
 
@@ -67,17 +67,21 @@ def _parameters(optimizer: Optimizer) -> dict[str, Tensor]:
 
 
 def _save(tensors: dict[str, Tensor], path: Path) -> None:
-    with _os_errors(path):
+    with _writing_into(path.parent):
         save_file({name: tensor.detach().contiguous() for name, tensor in tensors.items()}, path)
 
 
 @contextmanager
-def _os_errors(path: Path) -> Iterator[None]:
-    """safetensors and tokenizers report a full disk only in the text of errors of their own."""
+def _writing_into(folder: Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        # safetensors and tokenizers name a full disk only in the text of errors of their own.
         if found := _RUST_OS_ERROR.search(str(error)):
             code = int(found[1])
-            raise OSError(code, os.strerror(code), str(path)) from error
+            raise OSError(code, os.strerror(code), str(folder)) from error
         raise
+    # safetensors makes its files private, and others who share the store could not read them.
+    for file in folder.glob("*.safetensors"):
+        with suppress(OSError):  # some file systems have no modes
+            file.chmod(folder.stat().st_mode & 0o666)
