@@ -59,7 +59,7 @@ def read_evidence(
         if all(key in run.params for key in pair_by)
     }
     untuned = _untuned_twins(firsts) if ours else {}
-    tasks = _dev_tasks(details, ids, untuned) if ours else None
+    tasks = _dev_tasks(details, ids, untuned) if ours and ranked[0] in ids else None
     leading = [outcome for outcome in scored if outcome.candidate == ranked[0]]
     leading.sort(key=lambda o: ((-1 if selector.maximize else 1) * (o.score or 0), o.draw))
     held_out = read_held_out(details, ranked[0], [run_ids[ranked[0], o.draw] for o in leading])
@@ -101,7 +101,7 @@ def _settings(
 
 def _untuned_twins(runs: Mapping[str, DetailedRun]) -> dict[str, str]:
     """The candidate that is each one's model and prompt without training. It is its own twin."""
-    untuned = {name: run for name, run in runs.items() if _is_untuned(run)}
+    untuned = {name: run for name, run in runs.items() if run.metrics.get(schema.BEST_EPOCH) == 0}
     twins = {
         name: other
         for name, run in runs.items()
@@ -109,10 +109,6 @@ def _untuned_twins(runs: Mapping[str, DetailedRun]) -> dict[str, str]:
         if (run.start, run.prompt) == (twin.start, twin.prompt)
     }
     return twins | {name: name for name in untuned}
-
-
-def _is_untuned(run: DetailedRun) -> bool:
-    return run.kind == "eval" or run.metrics.get(schema.BEST_EPOCH) == 0
 
 
 def _curves(details: Details, ids: Ids, metric: str, ours: bool) -> list[Curve]:
@@ -144,7 +140,7 @@ def _dev_tasks(details: Details, ids: Ids, untuned: Mapping[str, str]) -> DevTas
     runs = {name: [found[id] for id in own] for name, own in chosen.items()}
 
     # Without an untuned candidate, epoch 0 stands in, and that has no fresh episode.
-    fresh = twin is not None and runs[leader][0].kind == "train"
+    fresh = twin is not None
     files = {
         name: [details.task_scores(run.id, "dev_fresh" if fresh else "dev") for run in own]
         for name, own in runs.items()
@@ -168,7 +164,8 @@ def _dev_tasks(details: Details, ids: Ids, untuned: Mapping[str, str]) -> DevTas
     if not all(scores.values()):
         return None
     shown = runs[leader][:depth]
-    before = scores[twin] if twin else _mean(_at(details, run, metrics, 0) for run in shown)
+    epoch_0 = (_at(details, run, metrics, 0) for run in shown if run.is_trained)
+    before = scores[twin] if twin else _mean(epoch_0)
     flattered = not fresh and any(run.is_trained for run in found.values())
     return DevTasks(scores, before, twin, majority, flattered, len(shown) if common else 0)
 

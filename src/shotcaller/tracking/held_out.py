@@ -1,5 +1,6 @@
 """Finding the winner's Test scores, and the untuned model's on the same rows."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,7 @@ from shotcaller.reporting.report.study import HeldOut, HeldOutScores
 from shotcaller.tasks import catalogue
 from shotcaller.tracking import schema
 from shotcaller.tracking.details import DetailedRun, Details
+from shotcaller.tracking.settings import TrackingSettings
 
 _TESTED = f"metrics.`{schema.TEST_MEAN}` >= 0"
 _EVALUATED = f"tags.`{schema.KIND}` = 'eval' and {_TESTED}"
@@ -66,7 +68,10 @@ def read_held_out(details: Details, name: str, run_ids: Sequence[str]) -> HeldOu
         if found := _opened(details, sources):
             break
     else:
-        return HeldOut(notes=[f"To score its best run: shotcaller eval model.run={best.id}"])
+        experiment = details.store.experiment
+        where = [f"tracking.experiment={experiment}"] * (experiment != TrackingSettings.experiment)
+        command = shlex.join(["shotcaller", "eval", f"model.run={best.id}", *where])
+        return HeldOut(notes=[f"To score its best run: {command}"])
 
     rivals = _opened(details, untuned) if best.is_trained else []
     pairs = [(own, next((r for r in rivals if r.covers(own)), None)) for own in found]
@@ -77,12 +82,12 @@ def read_held_out(details: Details, name: str, run_ids: Sequence[str]) -> HeldOu
             "The run that is best on Dev has no Test scores, so this is the next that has."
         )
     if not best.is_trained:
-        notes.append("It is an untuned model, so there is no other to set beside it.")
+        notes.append("It was scored without training, so no untuned model stands beside it.")
     elif rival is None:
         notes.append(
             "The untuned model has no Test scores on the same tasks, rows and demonstrations. "
-            "`shotcaller eval` of the plain model, with the same suite and eval settings and in "
-            "this experiment, adds them."
+            "To add them, run shotcaller eval on the plain model in this experiment, with the same "
+            "suite and eval settings."
         )
     elif rival.run.prompt != best.prompt:
         notes.append("The untuned model had another prompt, which is part of the difference.")

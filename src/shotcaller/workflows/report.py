@@ -30,7 +30,7 @@ from shotcaller.workflows.settings import RunSettings
 
 log = logging.getLogger(__name__)
 
-_ALWAYS_THERE = "Default"  # MLflow's own experiment
+_MLFLOWS_OWN = "Default"  # an experiment to open a store by, when a run's is not yet known
 _WORKED_OUT = "This verdict was worked out from the logged runs for the report, and is not logged"
 
 Selection = Mapping[str, Any]  # as in `select`'s result.json
@@ -109,7 +109,10 @@ def _named(settings: Settings) -> tuple[Details, _Subject]:
         raise ShotcallerError(
             "run= reports a selection as it was made: leave out selector settings"
         )
-    store = Store(replace(settings.tracking, experiment=_ALWAYS_THERE), create=False)
+    try:
+        store = Store(settings.tracking, create=False)
+    except ShotcallerError:
+        store = Store(replace(settings.tracking, experiment=_MLFLOWS_OWN), create=False)
     logged, experiment = Details(store).anywhere(settings.run)
     if logged.kind != "selection" or not logged.is_complete:
         raise ShotcallerError(

@@ -84,7 +84,7 @@ class Canvas:
         room = width - 2 * MARGIN
         self.y: float = MARGIN + 8  # where the next thing goes
         self.y += self.lines(MARGIN, self.y, wrapped(title, room, 16), 15, weight="bold") + 6
-        self.y += self.lines(MARGIN, self.y, wrapped(subtitle, room, 10, 6), 11, color=MUTED) + 4
+        self.y += self.lines(MARGIN, self.y, wrapped(subtitle, room, 9.2, 6), 11, color=MUTED) + 4
 
     def text(self, x: float, y: float, text: str, size: float = 12, **style: Any) -> None:
         style = {"color": INK, "va": "center_baseline", **style}

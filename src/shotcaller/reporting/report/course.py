@@ -27,8 +27,8 @@ def course(study: Study) -> Section | None:
         for name in names
     ]
     columns = [Column("Runs so far", COUNT), Column("Candidate"), Column("Its runs", COUNT)]
-    whose = f"the first {len(names)} candidates" if len(names) < len(study.ranks) else "each"
-    caption = f"Runs and belief of {whose}, as the selection went on"
+    caption = "Belief and runs as the selection went on"
+    caption += f", for the first {len(names)} candidates" * (len(names) < len(study.ranks))
     table = Table("course", caption, [*columns, Column("P(best)", BELIEF)], rows, folded=True)
     section.tables.append(table.trimmed())
     if not moments[-1].beliefs:

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 
 from shotcaller.reporting.report.canvas import ACCENT, OTHER, WARM, Canvas
 from shotcaller.reporting.report.forest import Mark, Panel, Row, draw_forest
-from shotcaller.reporting.report.section import Section
+from shotcaller.reporting.report.section import Section, short_labels
 from shotcaller.reporting.report.study import Study
 from shotcaller.reporting.report.tables import Cell, Column, Table
 from shotcaller.reporting.report.units import COUNT
@@ -15,6 +15,7 @@ from shotcaller.results.contrasts import Factor, Level, factors
 from shotcaller.results.intervals import Difference, difference
 from shotcaller.tasks.names import listing
 
+_FINE_TUNING = "Fine-tuning"
 _MOST_DRAWN = 24
 _MOST_AGAINST_UNTUNED = 6
 
@@ -60,6 +61,8 @@ def effects(study: Study) -> Section | None:
             "alone, on the draws that they all share. Settings that only change together are "
             "taken as one. Its 95% interval is descriptive, as above, and holds for the other "
             "settings that were tried."
+            + f" Fine-tuning is shown for the first {_MOST_AGAINST_UNTUNED} candidates."
+            * (sum(name in evidence.untuned for name in trained) > _MOST_AGAINST_UNTUNED)
         )
     return section
 
@@ -69,7 +72,7 @@ def _of_fine_tuning(study: Study, trained: Sequence[str]) -> Iterator[_Effect]:
     for name, twin in list(twins.items())[:_MOST_AGAINST_UNTUNED]:
         assert twin is not None
         gap = difference([(study.scores[name], study.scores[twin])], study.paired)
-        yield _Effect("Fine-tuning", name, "untuned", gap)
+        yield _Effect(_FINE_TUNING, name, "untuned", gap)
 
 
 def _of_factor(study: Study, factor: Factor, suffix: str) -> Iterator[_Effect]:
@@ -86,7 +89,8 @@ def _what_differs(keys: Sequence[str], level: Level, baseline: Level) -> list[st
         ends = [re.split(r"[/\\]", value.rstrip("/\\"))[-1] for value in values]
         is_path = key.endswith(".path") and ends[0] != ends[1]
         shortened.append((key, *(ends if is_path else values)))
-    return [", ".join(column) for column in zip(*shortened, strict=True)]
+    names, *values = zip(*shortened, strict=True)
+    return [" and ".join(names), *(", ".join(dict.fromkeys(own)) for own in values)]
 
 
 def _table(study: Study, found: Sequence[_Effect]) -> Table:
@@ -103,19 +107,24 @@ def _table(study: Study, found: Sequence[_Effect]) -> Table:
 
 
 def _figure(study: Study, found: Sequence[_Effect]) -> Canvas:
-    rows = []
+    (labels, shared), rows = short_labels(study), []
     for effect in found[:_MOST_DRAWN]:
         gap = effect.difference
         helps = (gap.estimate.value > 0) == study.selector.maximize
         colour = (ACCENT if helps else WARM) if gap.estimate.excludes_zero else OTHER
-        label = f"{effect.setting}: {effect.level} against {effect.baseline}"
+        level = effect.level
+        if effect.setting == _FINE_TUNING:
+            level = labels[level].partition(" ")[2]
+        label = f"{effect.setting}: {level} against {effect.baseline}"
         aside = counted(gap.draws, "paired draw") if gap.draws else "unpaired"
         rows.append(Row(label, aside, [[Mark(gap.estimate, colour)]]))
     canvas = Canvas(
         "effects",
         f"Effect of each setting on {study.measure}",
         "Bars are descriptive 95% intervals. Blue helps and orange hurts; grey does not exclude "
-        "zero." + f" Of {len(found)} effects, {len(rows)} are shown." * (len(rows) < len(found)),
+        "zero."
+        + f" Of {len(found)} effects, {len(rows)} are shown." * (len(rows) < len(found))
+        + shared,
     )
     draw_forest(canvas, rows, [Panel(f"Change in {study.measure}", 1, signed=True)], study.unit)
     return canvas

@@ -1,7 +1,9 @@
 """Rows of estimates with their intervals. A label has a line to itself, so it may be long."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -19,9 +21,16 @@ from shotcaller.reporting.report.canvas import (
 from shotcaller.reporting.report.units import Unit
 from shotcaller.results.intervals import Estimate
 
-_GAP, _STRIP, _FIGURES = 26, 18, 52
+_GAP, _FIGURES = 26, 52
 _MANY_ROWS = 12
 _GOLDEN = 0.6180339887
+_SHAPES: dict[str, dict[str, Any]] = {
+    "dot": {"marker": "o", "linestyle": "", "alpha": 0.45, "markeredgewidth": 0},
+    "mean": {"marker": "D", "linestyle": "", "markersize": 7.5, "mec": "white", "zorder": 4},
+    "bar": {"linewidth": 2, "solid_capstyle": "butt"},
+    "cut left": {"marker": "<", "linestyle": "", "markersize": 5, "clip_on": False},
+    "cut right": {"marker": ">", "linestyle": "", "markersize": 5, "clip_on": False},
+}
 
 
 @dataclass(frozen=True)
@@ -50,7 +59,8 @@ def draw_forest(canvas: Canvas, rows: Sequence[Row], panels: Sequence[Panel], un
     right, many = canvas.width - MARGIN, len(rows) > _MANY_ROWS
     top = y = canvas.y + 42 * many
     aside = 6.4 * max(len(row.aside) for row in rows) + 12
-    strips = []
+    has_dots = any(mark.dots for row in rows for marks in row.marks for mark in marks)
+    high, strips = 16 if not has_dots else 22 if many else 30, []
     for row in rows:
         canvas.line([MARGIN, right], [y, y], color=RULE, linewidth=0.8)
         y += 13
@@ -58,13 +68,13 @@ def draw_forest(canvas: Canvas, rows: Sequence[Row], panels: Sequence[Panel], un
         lines = wrapped(row.label, right - MARGIN - aside, 13 if row.bold else 12)
         y += canvas.lines(MARGIN, y, lines, 12, weight="bold" if row.bold else "normal") - LINE / 2
         strips.append(y + 1)
-        y += _STRIP * max(1, *map(len, row.marks)) + (4 if many else 10)
+        y += high * max(1, *map(len, row.marks)) + (3 if many else 7)
 
     x, room = float(MARGIN), right - MARGIN - _GAP * (len(panels) - 1)
     for number, panel in enumerate(panels):
         width = room * panel.share / sum(other.share for other in panels)
         placed = [
-            (strip + _STRIP * (position + 0.5), mark)
+            (strip + high * (position + 0.5), mark)
             for strip, row in zip(strips, rows, strict=True)
             for position, mark in enumerate(row.marks[number])
         ]
@@ -75,7 +85,8 @@ def draw_forest(canvas: Canvas, rows: Sequence[Row], panels: Sequence[Panel], un
         axes = canvas.axes(x + 6, top, plot - 6, y - top)
         axes.set(ylim=(y, top), yticks=[])
         axes.tick_params(top=many, labeltop=many)
-        _draw_marks(axes, placed, panel.signed, unit.scale)
+        axes.xaxis.set_major_locator(MaxNLocator(int(plot / 50), steps=[1, 2, 5, 10]))
+        _draw_marks(axes, placed, high, panel.signed, unit.scale)
         lines = wrapped(unit.label(panel.label), width, 10)
         canvas.lines(x + plot / 2, y + 32, lines, 11, color=MUTED, ha="center")
         if many:
@@ -86,31 +97,36 @@ def draw_forest(canvas: Canvas, rows: Sequence[Row], panels: Sequence[Panel], un
 
 
 def _draw_marks(
-    axes: Axes, placed: Sequence[tuple[float, Mark]], signed: bool, scale: float
+    axes: Axes, placed: Sequence[tuple[float, Mark]], high: float, signed: bool, scale: float
 ) -> None:
+    """One line object for each colour and shape, since Matplotlib is slow with many."""
     left, right = (scale * end for end in _limits([mark for _, mark in placed], signed))
     axes.set_xlim(left, right)
-    axes.xaxis.set_major_locator(MaxNLocator(4 if signed else 6, steps=[1, 2, 5, 10]))
     # Guides run beside the marks only, so that none crosses a label.
     levels = np.array([level for level, _ in placed])
     for tick in axes.get_xticks():
         if left <= tick <= right:
             colour = FAINT if signed and abs(tick) < 1e-9 * (right - left) else RULE
-            axes.vlines([tick] * len(levels), levels - 9, levels + 9, colors=colour, zorder=1)
+            ends = levels - high / 2, levels + high / 2
+            axes.vlines([tick] * len(levels), *ends, colors=colour, linewidth=1, zorder=1)
+
+    shapes: dict[tuple[str, str], list[tuple[float, float]]] = defaultdict(list)
     for level, mark in placed:
         estimate, colour = mark.estimate, mark.colour
-        jitter = (np.arange(len(mark.dots)) * _GOLDEN + 0.2) % 1 - 0.5
-        dots = {"markersize": 5.5 if len(mark.dots) < 40 else 3.5, "markeredgewidth": 0}
-        axes.plot(
-            np.array(mark.dots) * scale, level + 13 * jitter, "o", c=colour, alpha=0.4, **dots
-        )
+        for number, dot in enumerate(mark.dots):
+            jitter = (number * _GOLDEN + 0.5) % 1 - 0.5
+            shapes["dot", colour].append((dot * scale, level + high * (0.3 * jitter - 0.2)))
+        level += high / 4 * bool(mark.dots)
+        shapes["mean", colour].append((estimate.value * scale, level))
         if estimate.low is not None and estimate.high is not None:
-            low, high = estimate.low * scale, estimate.high * scale
-            axes.plot([low, high], [level] * 2, c=colour, linewidth=2, solid_capstyle="butt")
-            for end, arrow, is_cut in ((left, "<", low < left), (right, ">", high > right)):
-                if is_cut:
-                    axes.plot(end, level, arrow, c=colour, markersize=5, clip_on=False)
-        axes.plot(estimate.value * scale, level, "D", c=colour, markersize=8, mec="white", zorder=4)
+            start, end = estimate.low * scale, estimate.high * scale
+            shapes["bar", colour] += [(start, level), (end, level), (np.nan, np.nan)]
+            shapes["cut left", colour] += [(left, level)] * (start < left)
+            shapes["cut right", colour] += [(right, level)] * (end > right)
+    size = 4 if max(len(mark.dots) for _, mark in placed) > 30 else 5.5 if high < 30 else 7
+    for (shape, colour), points in shapes.items():
+        if points:
+            axes.plot(*np.transpose(points), color=colour, **{"markersize": size, **_SHAPES[shape]})
 
 
 def _limits(marks: Sequence[Mark], with_zero: bool) -> tuple[float, float]:

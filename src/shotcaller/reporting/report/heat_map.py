@@ -7,12 +7,10 @@ import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
 
 from shotcaller.reporting.report.canvas import (
-    ACCENT,
     INK,
     LINE,
     MARGIN,
     MUTED,
-    WARM,
     WIDTH,
     Canvas,
     wrapped,
@@ -23,10 +21,10 @@ from shotcaller.reporting.report.tables import Cell, Column, Table
 from shotcaller.reporting.report.units import POINTS
 from shotcaller.reporting.verdict import counted
 
-_COLOURS = LinearSegmentedColormap.from_list("gain", [WARM, "#f6f7f8", ACCENT])
-_LABELS = 232
+_COLOURS = LinearSegmentedColormap.from_list("gain", ["#f0a05a", "#f6f7f8", "#69aaee"])
+_SLANT = 60  # room for the last task's name
 _MOST_DRAWN = 60
-_MOST_NUMBERED = 400
+_MOST_NUMBERED = 300
 _LEAST_REACH = 0.05  # so that trifles stay pale
 _TIE = 1e-9
 
@@ -60,7 +58,7 @@ def heat_map(study: Study) -> Section | None:
             section.findings.append(f"The {study.role} is above {' and '.join(beaten)} Dev tasks.")
     draws = f"{counted(dev.draws, 'draw')} that all share" if dev.draws else "its own first draws"
     section.method.append(
-        f"A cell is the kept checkpoint's score, averaged over {draws}. "
+        f"A cell is a candidate's score, averaged over {draws}. "
         + "These rows also chose the checkpoints, which flatters training. " * dev.flattered
         + f"The untuned model is the {study.role}'s before fine-tuning. " * bool(dev.untuned)
         + "One task has few rows, so a single cell is weak evidence."
@@ -85,7 +83,9 @@ def _figure(
     if dev.majority:
         gains[-1] = np.nan
 
-    cell = float(np.clip((WIDTH - _LABELS - 2 * MARGIN - 50) / len(tasks), 15, 64))
+    many, room = len(rows) > 12, WIDTH - 2 * MARGIN - _SLANT
+    margin = min(6.6 * max(len(label) for label, _ in rows) + 16, 380 if many else 232)
+    cell = float(np.clip((room - margin) / len(tasks), 15, 64))
     numbered = cell >= 21 and scores.size <= _MOST_NUMBERED
     canvas = Canvas(
         "dev_tasks",
@@ -95,30 +95,28 @@ def _figure(
         + " A dot marks a score that is no better than the majority baseline." * bool(dev.majority)
         + f" Of {len(every_task)} tasks, {len(tasks)} are shown." * (len(tasks) < len(every_task))
         + f"{first_of(list(dev.scores), study)}{shared}",
-        width=max(WIDTH, _LABELS + 2 * MARGIN + 50 + cell * len(tasks)),
+        width=max(WIDTH, margin + 2 * MARGIN + _SLANT + cell * len(tasks)),
     )
     heads = [wrapped(task, 190, 10, 1)[0] for task in tasks]
-    left, top = MARGIN + _LABELS, canvas.y + 5.4 * max(map(len, heads)) + 14
+    left, top = MARGIN + margin, canvas.y + 5.4 * max(map(len, heads)) + 14
     slanted = {"rotation": 62, "rotation_mode": "anchor"}
     for column, head in enumerate(heads):
         canvas.text(left + cell * (column + 0.5), top - 6, head, 10, color=MUTED, **slanted)
-    names = [wrapped(label, _LABELS - 6, 10.5, 3 if len(rows) < 13 else 1) for label, _ in rows]
+    names = [wrapped(label, margin - 6, 10.5, 1 if many else 3) for label, _ in rows]
     high = max(LINE * max(map(len, names)) + 2, 28 if numbered else 0)
     for row, lines in enumerate(names):
         middle = top + high * (row + 0.5)
         colour = INK if row < len(dev.scores) else MUTED
         canvas.lines(MARGIN, middle - LINE * (len(lines) - 1) / 2, lines, 11, color=colour)
         for column in np.flatnonzero(~np.isnan(scores[row])) if numbered else ():
-            ink = "white" if abs(gains[row, column]) > 0.7 * reach else colour
             text = f"{100 * scores[row, column]:.{int(cell > 40)}f}"
-            canvas.text(left + cell * (column + 0.5), middle, text, 10, color=ink, ha="center")
+            canvas.text(left + cell * (column + 0.5), middle, text, 10, color=colour, ha="center")
 
     axes = canvas.axes(left, top, cell * len(tasks), high * len(rows))
     axes.pcolormesh(gains, cmap=_COLOURS, vmin=-reach, vmax=reach, edgecolors="white", lw=1)
     majority = np.array([dev.majority.get(task, np.nan) for task in tasks])
     down, along = np.nonzero(scores[: len(rows) - bool(dev.majority)] <= majority + _TIE)
-    dot = {"color": INK, "mec": "white", "mew": 0.5, "markersize": 4}
-    axes.plot(along + 0.5, down + (0.5 + 9 / high if numbered else 0.5), "o", **dot)
+    axes.plot(along + 0.5, down + (0.5 + 9 / high if numbered else 0.5), "o", c=INK, ms=2.5)
     axes.set(xlim=(0, len(tasks)), ylim=(len(rows), 0))
     axes.set_axis_off()
     canvas.y = top + high * len(rows) + 8

@@ -48,12 +48,14 @@ def held_out(study: Study) -> Section:
     groups = {_ALL: list(winner.scores), **test.settings}
     gains = {task: s - untuned.scores[task] for task, s in winner.scores.items() if untuned}
     results = {name: _result(tasks, winner, untuned, gains) for name, tasks in groups.items()}
-    section.findings = _findings(study, results[_ALL], gains)
+    section.findings = [*_findings(study, results[_ALL], gains), *test.notes]
     if study.role != "winner":
         section.warnings.append(
             "The selection did not settle on a winner, so this is the leader's result. If it "
             "steers what you run next, it is no longer a Test result."
         )
+    if study.metric.startswith("test/"):
+        section.warnings.append(f"These tasks chose the {study.role}, so they flatter it.")
     section.figure = _figure(study, winner, groups, results, gains)
     section.tables = [_by_setting(study, results), _by_task(study, winner, untuned, gains)]
     section.method = [
@@ -61,9 +63,8 @@ def held_out(study: Study) -> Section:
         f"under {LEAST_TO_BOOTSTRAP} tasks){', paired by task for the difference' * bool(gains)}. "
         "They cover the choice of tasks, and not the luck of training this one checkpoint. "
         "The worst case takes each task's worst demonstrations.",
-        f"Scores of run {winner.run_id}"
-        + (f", and for {untuned.name}, of run {untuned.run_id}." if untuned else "."),
-        *test.notes,
+        f"The {study.role}'s scores are those of run {winner.run_id}"
+        + (f", and the untuned model's those of run {untuned.run_id}." if untuned else "."),
     ]
     section.headlines["test"] = {
         "run_id": winner.run_id,
@@ -100,9 +101,9 @@ def _findings(study: Study, whole: _Result, gains: ByTask) -> list[str]:
         better, worse = (sum(sign * gain > _TIE for gain in gains.values()) for sign in (1, -1))
         unclear = whole.difference.low is not None and not whole.difference.excludes_zero
         findings.append(
-            f"The untuned model scores {POINTS.estimate(whole.untuned_mean)}. Fine-tuning changed "
-            f"the score by {POINTS.estimate(whole.difference, signed=True)} points: up on "
-            f"{counted(better, 'task')} and down on {worse}."
+            f"The untuned model scores {POINTS.estimate(whole.untuned_mean)}. The {study.role} "
+            f"differs from it by {POINTS.estimate(whole.difference, signed=True)} points: ahead "
+            f"on {counted(better, 'task')} and behind on {worse}."
             + " That interval includes zero, so these tasks do not show a difference."
             * unclear
         )

@@ -17,22 +17,16 @@ from shotcaller.tasks.names import listing
 _MOST_FOR_ALL_PAIRS = 6
 
 
-def shape_warnings(study: Study) -> tuple[list[str], bool]:
-    """The candidates whose scores are far from Gaussian, and whether any could be checked."""
-    far = far_from_gaussian(
+def noise(study: Study) -> Section:
+    section = Section("noise", "Where the noise comes from")
+    _add_sources(section, study)
+    checked = far_from_gaussian(
         {
             name: [compared(score, study.selector) for score in own.values()]
             for name, own in study.scores.items()
         }
     )
-    return [name for name in far if far[name]], bool(far)
-
-
-def noise(study: Study) -> Section:
-    section = Section("noise", "Where the noise comes from")
-    _add_sources(section, study)
-    far, checked = shape_warnings(study)
-    if far:
+    if far := [name for name in checked if checked[name]]:
         section.warnings.append(
             f"The scores of {listing(far, most=3)} look far from Gaussian, which the confidence "
             "and the intervals assume. Look among the runs for outliers or two clusters."
@@ -68,7 +62,7 @@ def _add_sources(section: Section, study: Study) -> None:
         section.findings.append(
             "These runs cannot tell the split's noise from the seed's. That takes two splits or "
             "more, with several seeds on one of them"
-            + ": shotcaller train -m split_seed=0,1,2 seed=0,1" * study.evidence.ours
+            + ", as in a sweep of split_seed=0,1,2 seed=0,1" * study.evidence.ours
             + "."
         )
         return

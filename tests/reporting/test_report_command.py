@@ -1,0 +1,175 @@
+"""`shotcaller report` on stores of made-up runs."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from lxml import html
+from scipy import stats
+
+from shotcaller.tasks import catalogue
+from shotcaller.tracking.details import Details
+from shotcaller.tracking.held_out import read_held_out
+
+TEST = {"emotion": 0.5, "qa": 0.7, "nli": 0.3}
+UNTUNED = {"emotion": 0.45, "qa": 0.6, "nli": 0.32}
+
+
+def page_text():
+    return " ".join(html.parse("out/report.html").getroot().body.text_content().split())
+
+
+def small_selection(lab, shotcaller, *words):
+    for draw in range(3):
+        for name, mean in {"a": 0.6, "b": 0.4}.items():
+            params = {"seed": draw, "split_seed": draw}
+            tags = {"format": "1", "candidate": name, "complete": "true"}
+            lab.bare(params, {"best/dev_fresh": mean + mean * draw / 100}, tags)
+    return shotcaller("select", *words).result
+
+
+def test_a_study_is_reported_with_the_right_numbers(lab, shotcaller, table):
+    rng = np.random.default_rng(0)
+    luck = rng.normal(0, 0.03, 3)
+    fast, slow, plain = (mean + luck + rng.normal(0, 0.004, 3) for mean in (0.6, 0.55, 0.35))
+    for draw in range(3):
+        # The run that is best on Dev is the worst on Test, and is still the one to report.
+        test = {task: score + 0.2 * (draw != fast.argmax()) for task, score in TEST.items()}
+        lab.train("fast", draw, fast[draw], settings={"optim.lr": 1e-4}, test=test)
+        lab.train("slow", draw, slow[draw], curve=(0.3, 0.4, 0.5))
+    for draw in range(2):
+        lab.train("untuned", draw, plain[draw], curve=(0.3,), test=UNTUNED)
+    before = len(lab.store.runs())
+    done = shotcaller("report", "selector=non_adaptive_fb", "selector.budget=6")
+    assert (done.result["runs"], len(lab.store.runs())) == (6, before)
+    result = shotcaller("report").result
+
+    assert (result["best"], result["runs"], result["even_sweep_runs"]) == ("fast", 8, 9)
+    assert page_text().count("the experiment has no selection") == 1
+    row = table("candidates", "Candidate")["slow"]
+    gap = [row[f"Minus the leader {end} (points)"] / 100 for end in ("low", "high")]
+    assert gap == pytest.approx(list(stats.ttest_rel(slow, fast).confidence_interval()))
+    assert result["pairing"]["correlation"] == pytest.approx(np.corrcoef(fast, slow)[0, 1])
+    assert {(e["setting"], e["level"]): e["value"] for e in result["effects"]} == pytest.approx(
+        {
+            ("Fine-tuning", "fast"): np.mean((fast - plain)[:2]),
+            ("Fine-tuning", "slow"): np.mean((slow - plain)[:2]),
+            ("optim.lr", "0.0001"): np.mean(fast - slow),
+        }
+    )
+    epochs = table("epochs", "Candidate")
+    assert [epochs[name]["Chosen"] for name in ("fast", "slow", "untuned")] == [1, 2, 0]
+    topic = table("dev_tasks", "Task")["topic"]
+    assert topic["fast (points)"] == pytest.approx(100 * fast[:2].mean() + 10)
+    assert topic["Majority baseline (points)"] == 40
+
+    test = result["test"]
+    expected = stats.ttest_rel(list(TEST.values()), list(UNTUNED.values())).confidence_interval()
+    assert (test["mean"]["value"], test["worst"]["value"]) == pytest.approx((0.5, 0.48))
+    assert (test["difference"]["low"], test["difference"]["high"]) == pytest.approx(tuple(expected))
+    assert all(Path("out", name).stat().st_size for name in result["files"])
+    assert {"figures/ranking.pdf", "tables/test.tex", "tables/runs.md"} < set(result["files"])
+
+
+@pytest.mark.slow
+def test_a_moved_store_reports_the_same_and_lost_files_are_named(lab, shotcaller, table):
+    tasks = dict.fromkeys(catalogue.SETTINGS["qa_to_qa"].test[:2], 0.7) | {"glue-mrpc": 0.1}
+    lab.tasks = ["=what?, (why)", "topic"]
+    lab.train("only", 0, 0.5, test=tasks, groups=True)
+    first, page = shotcaller("report").result, Path("out/report.html").read_bytes()
+    assert first["test"]["settings"]["qa_to_qa"]["mean"]["value"] == pytest.approx(0.7)
+    row = table("dev_tasks", "Task")["'=what?, (why)"]
+    assert (row["only (points)"], row["Untuned model (epoch 0) (points)"]) == (50, 20)
+
+    shutil.copytree("mlruns", "moved")
+    shutil.rmtree("mlruns/artifacts")
+    shotcaller("report", "tracking.uri=moved")
+    assert Path("out/report.html").read_bytes() == page
+
+    bare = shotcaller("report").result
+    assert (bare["test"]["mean"], bare["test"]["worst"]) == (first["test"]["mean"], None)
+    assert "scores/test.json is missing" in page_text()
+    assert table("dev_tasks", "Task")["topic"]["only (points)"] == 70
+
+
+@pytest.mark.slow
+def test_the_latest_selection_holds_until_a_run_is_added(lab, shotcaller):
+    selection = small_selection(lab, shotcaller, "selector.max_runs=6", "selector.maximize=false")
+    lab.evaluate("plain", UNTUNED)
+    with lab.store.new_run("train", "sweep", {"tracking": {"uri": None}}, {}):
+        pass
+    result = shotcaller("report").result
+    assert (result["selection_run_id"], result["best"]) == (selection["run_id"], "b")
+    assert result["confidence"] == selection["confidence"]
+
+    lab.train("c", 0, 0.1)
+    later = shotcaller("report").result
+    assert (later["selection_run_id"], later["best"], later["runs"]) == (None, "c", 7)
+    assert f"run={selection['run_id']}" in later["notes"][0]
+    named = shotcaller("report", f"run={selection['run_id']}", "tracking.experiment=other")
+    assert named.result["verdict"] == selection["verdict"]
+
+    shutil.rmtree(f"mlruns/artifacts/{selection['run_id']}")
+    assert "selection.json" in shotcaller("report").result["notes"][0]
+    assert "is gone" in shotcaller("report", f"run={selection['run_id']}").err
+
+
+@pytest.mark.slow
+def test_another_programs_runs_are_reported_in_their_own_unit(lab, shotcaller, table):
+    losses = {"cnn": [1.0, 1.3, 1.1, 1.2, 1.25, 9.0], "<rnn>": [5.0, 5.2, 5.4, 5.1, 5.3, 5.35]}
+    for net, own in losses.items():
+        for number, loss in enumerate(own):
+            params = {"net": net, "seed": number % 2, "split_seed": number // 2}
+            lab.bare(params, {"loss": [20, loss]})
+    words = ("selector.metric=loss", "selector.group_by=[net]", "selector.maximize=false")
+    result = shotcaller("report", *words).result
+    assert table("candidates", "Candidate")["<rnn>"]["Mean"] == pytest.approx(5.225)
+    assert (result["far_from_gaussian"], result["pairing"], result["test"]) == (["cnn"], None, None)
+    welch = stats.ttest_ind(*losses.values(), equal_var=False).confidence_interval()
+    assert result["effects"][0]["low"] == pytest.approx(welch.low)
+    assert "Dev score" not in page_text()
+
+    paired = shotcaller("report", *words, "selector.pair_by=[seed,split_seed]").result
+    assert [own["splits"] for own in paired["noise"]] == [3, 3]
+
+
+@pytest.mark.slow
+def test_runs_without_any_score_still_give_a_page(lab, shotcaller):
+    for name in "ab":
+        tags = {"format": "1", "candidate": name, "complete": "true"}
+        lab.bare({"seed": 0, "split_seed": 0}, {"best/dev_fresh": np.nan}, tags)
+    assert shotcaller("report").result["best"] is None
+    assert "no candidate has a score" in page_text()
+
+
+def test_what_cannot_be_reported_is_named(lab, shotcaller):
+    assert "has no runs" in shotcaller("report").err
+    run_id = lab.bare({}, {})
+    for words, cause in [
+        ([f"run={run_id}"], "is not a finished selection"),
+        (["run=nothing"], "give a run's whole id"),
+        ([f"run={run_id}", "selector.p_value=0.2"], "leave out selector"),
+        (["tracking.uri=elsewhere"], "there are no runs at"),
+    ]:
+        done = shotcaller("report", *words)
+        assert (done.code, cause in done.err) == (1, True), done.err
+
+
+def test_only_like_is_set_beside_like_on_test(lab):
+    def found():
+        return read_held_out(Details(lab.store), "winner", [best])
+
+    best = lab.train("winner", 0, 0.5)
+    lab.evaluate("other prompt", TEST, {"model.run": best, "prompt.k": 0}, weights="tuned")
+    assert (found().winner, best in found().notes[0]) == (None, True)
+
+    evaluation = lab.evaluate("winner", TEST, {"model.run": best}, weights="tuned")
+    lab.evaluate("other model", UNTUNED, weights="larger")
+    lab.evaluate("other rows", UNTUNED, rows=3)
+    lab.evaluate("fewer tasks", {"qa": 0.1})
+    assert (found().winner.run_id, found().untuned) == (evaluation, None)
+
+    plain = lab.evaluate("plain", UNTUNED | {"extra": 0.9})
+    lab.evaluate("plain, other prompt", UNTUNED, {"prompt.k": 0})
+    assert (found().untuned.run_id, found().untuned.scores) == (plain, pytest.approx(UNTUNED))
