@@ -22,6 +22,9 @@ class Artifacts(Protocol):
 
     def remove(self, name: str) -> None: ...
 
+    def whereabouts(self, name: str) -> str:
+        """Where a person would look for it."""
+
 
 class LocalArtifacts:
     def __init__(self, run_id: str, root: Path) -> None:
@@ -54,6 +57,9 @@ class LocalArtifacts:
     def remove(self, name: str) -> None:
         _delete(_draft_of(self.root / name))
         self._discard(self.root / name)
+
+    def whereabouts(self, name: str) -> str:
+        return str(self.root / name)
 
     @staticmethod
     def _discard(path: Path) -> None:
@@ -92,6 +98,9 @@ class RemoteArtifacts:
     def remove(self, name: str) -> None:
         if self._has(name):
             self._client.call(self._repository.delete_artifacts, name)
+
+    def whereabouts(self, name: str) -> str:
+        return f"the artifact {name} of run {self._run_id}"
 
     def _has(self, name: str) -> bool:
         with explained(self._client.location):

@@ -42,6 +42,7 @@ SUMMARY_METRICS = (BEST_EPOCH, BEST_DEV, FRESH_DEV, DEV_MEAN, TEST_MEAN, TEST_WO
 CONFIG_FILE = "config.yaml"
 CHECKPOINT_FOLDER = "checkpoint"
 RESUME_FOLDER = "resume"
+REPORT_FOLDER = "report"
 LOG_FILE = "log.txt"
 TRAINING_TASKS_FILE = "training_tasks.json"
 

@@ -10,7 +10,6 @@ from functools import partial
 from shotcaller.errors import ShotcallerError
 from shotcaller.reporting.scores import points
 from shotcaller.tracking import schema
-from shotcaller.tracking.artifacts import LocalArtifacts
 from shotcaller.tracking.client import STORE_ERRORS, check_reachable
 from shotcaller.tracking.location import locate_store
 from shotcaller.tracking.settings import without_credentials
@@ -152,9 +151,7 @@ class Runner:
         if failed.run_id is None:
             return failed.cause
         artifacts = self._store(order).artifacts(failed.run_id)
-        if isinstance(artifacts, LocalArtifacts):
-            return f"{failed.cause} (log: {artifacts.root / schema.LOG_FILE})"
-        return f"{failed.cause} (log: the artifact {schema.LOG_FILE} of run {failed.run_id})"
+        return f"{failed.cause} (log: {artifacts.whereabouts(schema.LOG_FILE)})"
 
     def _say(self, order: Order, news: str = "") -> None:
         label = ""

@@ -18,13 +18,15 @@ from shotcaller.tracking import schema
 from shotcaller.tracking.query import read_scores
 from shotcaller.tracking.run_log import RunLog
 from shotcaller.tracking.scores import OUR_DRAW, LoggedScores
-from shotcaller.tracking.settings import without_credentials
+from shotcaller.tracking.settings import LoggedSelectorSettings, without_credentials
 from shotcaller.tracking.store import Store
 from shotcaller.workflows.candidates import SweptCandidates, seeds_of
 from shotcaller.workflows.caveats import caveats
 from shotcaller.workflows.launching import Launcher
+from shotcaller.workflows.orders import cause_of
 from shotcaller.workflows.output import write_result
 from shotcaller.workflows.parents import parent_run
+from shotcaller.workflows.report import write_report
 from shotcaller.workflows.settings import Job, RunSettings
 
 log = logging.getLogger(__name__)
@@ -68,8 +70,9 @@ def run_jobs(jobs: Sequence[Job], launcher: Launcher | None = None) -> None:
         if live:
             ranked = [standing.name for standing in verdict.candidates]
             live.prune(run.id, ranked[: selector.keep_leaders])
+        write_result(settings.out, result)
         _record(run, store, result)
-    write_result(settings.out, result)
+        _attach_report(run, store, result, selector)
     if live and live.failures:
         raise ShotcallerError(
             f"{live.failures} of {len(live.launched)} launched runs failed, and the verdict is "
@@ -177,6 +180,19 @@ def _winner(
     elif not live:
         out.print(f"For its Test score: shotcaller eval model.run={run.id}", soft_wrap=True)
     return {"best_run_id": run.id, "test_mean": mean, "test_worst": worst}
+
+
+def _attach_report(
+    run: RunLog, store: Store, result: dict[str, Any], selector: LoggedSelectorSettings
+) -> None:
+    try:
+        with run.writing(schema.REPORT_FOLDER) as folder:
+            write_report(store, result, selector, folder)
+    except Exception as error:  # a verdict that took days must not fail for want of a figure
+        log.warning("No report is attached (%s): try `shotcaller report`.", cause_of(error))
+    else:
+        page = store.artifacts(run.id).whereabouts(f"{schema.REPORT_FOLDER}/report.html")
+        out.print(f"Report: {page}", soft_wrap=True)
 
 
 def _record(run: RunLog, store: Store, result: dict[str, Any]) -> None:
