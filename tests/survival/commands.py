@@ -1,11 +1,13 @@
 """Real commands in processes of their own, and what they leave in a store."""
 
 import json
+import signal
 import socket
 import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -27,7 +29,11 @@ def started(*words, cwd=None, prefix=()):
     """A command in a process group of its own, as a shell would start it."""
     command = [*prefix, sys.executable, "-m", "shotcaller", *words]
     pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, cwd=cwd, start_new_session=True, **pipes) as process:
+    # Tests that run in the background would hand down an ignored SIGINT.
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        command, cwd=cwd, start_new_session=True, preexec_fn=listen, **pipes
+    ) as process:
         try:
             yield process
         finally:
