@@ -32,7 +32,11 @@ def test_a_command_composes_and_validates(line, tmp_path, monkeypatch, capsys, o
     assert code == 0, f"{SHOWN[line]}: {err}"
     workflow = f"shotcaller.workflows.{command}"
     kind = RunSettings if COMMANDS[command].sweeps else import_module(workflow).Settings
-    assert [validate(kind, config) for config in yaml.safe_load_all(out)]
+    configs = list(yaml.safe_load_all(out))
+    assert configs
+    for config in configs:
+        config.pop("hydra", None)  # a launcher's keys, which Hydra has checked
+        validate(kind, config)
 
 
 def test_help_has_examples_and_imports_only_the_standard_library():

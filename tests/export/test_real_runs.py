@@ -54,7 +54,7 @@ def export_and_score(shotcaller, run, *words):
     assert shotcaller("export", *words, "out=model").code == 0
     client = MlflowClient(f"sqlite:///{Path.cwd()}/mlruns/mlflow.db")
     logged = rows_of(client.download_artifacts(run, "predictions/test.jsonl"))
-    scored = shotcaller("eval", "model.name=model", *SUITE).result
+    scored = shotcaller("eval", f"model.name={Path.cwd()}/model", *SUITE).result
     assert scored["mean"] == client.get_run(run).data.metrics["test/mean"]
     assert rows_of("out/predictions.jsonl") == logged
     return logged

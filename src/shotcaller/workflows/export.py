@@ -131,11 +131,6 @@ def _require_model(run: LoggedRun) -> None:
     if not run.is_complete:
         state = "failed" if run.status == "FAILED" else "has not finished"
         raise ShotcallerError(f"run {run.id} {state}: run its command again, or name another")
-    if run.weights_removed:
-        raise ShotcallerError(
-            f"selector.keep_leaders removed the weights of run {run.id}: "
-            "train it again with tracking.reuse=false, or name another"
-        )
 
 
 def _files(weights: Path, manifest: Manifest, card: Card) -> dict[str, Content]:

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, fields
+from pathlib import Path
 from typing import Annotated, Any
 
 from annotated_types import Ge
@@ -45,7 +46,8 @@ class Predictor:
     """
 
     def __init__(self, model: str | os.PathLike[str], **settings: Any) -> None:
-        name = os.fspath(model)
+        # Located models are remembered by name, and a relative one changes with the working folder.
+        name = str(Path(model).resolve()) if Path(model).is_dir() else os.fspath(model)
         folder = locate_model(name, _checked(name, settings).model.revision)
         if manifest := read_manifest(folder):
             saved = {"precision": manifest.precision, "max_new_tokens": manifest.max_new_tokens}
