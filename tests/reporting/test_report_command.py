@@ -132,6 +132,9 @@ def test_another_programs_runs_are_reported_in_their_own_unit(lab, shotcaller, t
 
     paired = shotcaller("report", *words, "selector.pair_by=[seed,split_seed]").result
     assert [own["splits"] for own in paired["noise"]] == [3, 3]
+    by_split = np.reshape(losses["<rnn>"], (3, 2)).mean(axis=1)
+    expected = stats.ttest_1samp(by_split, 0).confidence_interval().low
+    assert table("candidates", "Candidate")["<rnn>"]["Mean low"] == pytest.approx(expected)
 
 
 @pytest.mark.slow

@@ -7,7 +7,13 @@ import pytest
 from scipy import stats
 
 from shotcaller.results.contrasts import factors
-from shotcaller.results.intervals import Estimate, bootstrap_interval, difference, t_interval
+from shotcaller.results.intervals import (
+    Estimate,
+    bootstrap_interval,
+    difference,
+    mean_over_draws,
+    t_interval,
+)
 from shotcaller.results.pairing import pairing
 from shotcaller.results.progression import progression
 from shotcaller.results.variance import far_from_gaussian, noise_parts
@@ -48,9 +54,23 @@ def test_scores_that_do_not_vary_give_no_interval(values):
     assert bootstrap_interval(values).low is None
 
 
+def test_seeds_on_one_split_count_as_one_measurement(rng):
+    grid = rng.normal(size=(3, 2))
+    found = mean_over_draws(by_draw(grid.ravel()), by_draw("aabbcc"))
+    assert tuple(stats.ttest_1samp(grid.mean(axis=1), 0).confidence_interval()) == ends(found)
+    assert mean_over_draws(by_draw(grid.ravel()), by_draw("aaaaaa")).low is None
+
+
+def test_a_mean_is_covered_when_splits_have_unequal_numbers_of_seeds(rng):
+    splits = [0, 0, 0, 0, 1, 1, 2, 3]
+    samples = rng.normal(size=(1500, 4))[:, splits] + rng.normal(0, 0.3, (1500, 8))
+    assert coverage([mean_over_draws(by_draw(s), by_draw(splits)) for s in samples], 0) > 0.93
+    assert coverage([t_interval(sample) for sample in samples], 0) < 0.8
+
+
 def test_a_paired_difference_uses_only_the_shared_draws(rng):
     a, b = rng.normal(size=8), rng.normal(size=5)
-    found = difference([(by_draw(a), by_draw(b))], paired=True)
+    found = difference([(by_draw(a), by_draw(b))], True, {})
     assert tuple(stats.ttest_rel(a[:5], b).confidence_interval()) == ends(found.estimate)
     assert found.draws == 5
 
@@ -60,8 +80,8 @@ def test_an_unpaired_difference_is_welchs(rng):
     expected = tuple(stats.ttest_ind(a, b, equal_var=False).confidence_interval())
     apart = {draw + 100: score for draw, score in enumerate(b)}
     for found in (
-        difference([(by_draw(a), by_draw(b))], paired=False),
-        difference([(by_draw(a), apart)], paired=True),
+        difference([(by_draw(a), by_draw(b))], False, {}),
+        difference([(by_draw(a), apart)], True, {}),
     ):
         assert (expected, 0) == (ends(found.estimate), found.draws)
 
@@ -76,7 +96,7 @@ def test_an_effect_over_several_pairs_covers_the_truth(rng, paired):
             [by_draw(base + luck + gain + rng.normal(0, 0.5, 4)) for gain in (1 + swing, 0)]
             for base in (0, 5, 9)
         ]
-        return difference(pairs, paired).estimate
+        return difference(pairs, paired, {}).estimate
 
     assert 0.93 < coverage([effect() for _ in range(1000)], 1) < 0.975
 
@@ -98,7 +118,7 @@ def test_the_bootstrap_covers_the_mean_of_skewed_task_scores(rng, tasks, least):
 def test_pairing_is_the_plain_variances_and_scipys_correlation(rng):
     luck = rng.normal(size=9)
     a, b = luck + rng.normal(size=9), luck + rng.normal(0, 0.3, 9)
-    found = pairing({**by_draw(a), 99: 50.0}, by_draw(b))
+    found = pairing({**by_draw(a), 99: 50.0}, by_draw(b), {})
     expected = stats.pearsonr(a, b)
     assert found.correlation.value == pytest.approx(expected.statistic)
     assert tuple(expected.confidence_interval()) == ends(found.correlation)
@@ -110,14 +130,17 @@ def test_pairing_is_the_plain_variances_and_scipys_correlation(rng):
 @pytest.mark.parametrize("draws", [3, 8])
 def test_the_interval_of_the_variance_ratio_is_exact(rng, draws):
     samples = rng.multivariate_normal([0, 0], [[1, 1.2], [1.2, 4]], (1500, draws))
-    found = [pairing(*map(by_draw, sample.T)).variance_ratio for sample in samples]
+    found = [pairing(*map(by_draw, sample.T), {}).variance_ratio for sample in samples]
     assert coverage(found, (5 - 2.4) / 5) == pytest.approx(0.95, abs=0.015)
 
 
 def test_pairing_says_nothing_on_too_little():
-    assert pairing(by_draw([1, 2]), by_draw([2, 4])) is None
-    assert pairing(by_draw([1, 2, 4]), by_draw([3, 3, 3])) is None
-    assert pairing(by_draw([1, 2, 4]), by_draw([2, 3, 5])).variance_ratio.low is None
+    assert pairing(by_draw([1, 2]), by_draw([2, 4]), {}) is None
+    assert pairing(by_draw([1, 2, 4]), by_draw([3, 3, 3]), {}) is None
+    assert pairing(by_draw([1, 2, 4]), by_draw([2, 3, 5]), {}).variance_ratio.low is None
+    scores = by_draw([1, 2, 4, 3]), by_draw([2, 1, 5, 5])
+    assert pairing(*scores, {}).variance_ratio.low > 0
+    assert pairing(*scores, by_draw("aabb")).variance_ratio.low is None
 
 
 def test_noise_parts_of_a_full_grid_are_the_textbooks(rng):

@@ -1,6 +1,6 @@
 """Means and differences, with 95% intervals where the data allow one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,7 @@ LEAST_TO_BOOTSTRAP = 5
 _ROUNDING = 1e-12
 
 ByDraw = Mapping[int, float]
+Splits = Mapping[int, Hashable]  # by draw; a draw that is not listed has a split to itself
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,11 @@ def t_interval(values: Sequence[float]) -> Estimate:
     return _around(float(np.mean(values)), deviation(values) / count**0.5, count - 1)
 
 
+def mean_over_draws(scores: ByDraw, splits: Splits) -> Estimate:
+    """Student's interval, in which the draws on one split count as one measurement."""
+    return _around(float(np.mean(list(scores.values()))), *_error(scores, splits))
+
+
 def bootstrap_interval(values: Sequence[float]) -> Estimate:
     """The expanded percentile interval of the mean (Hesterberg 2015); Student's for a handful.
 
@@ -65,18 +71,18 @@ def bootstrap_interval(values: Sequence[float]) -> Estimate:
     return Estimate(float(ordered.mean()), float(low), float(high))
 
 
-def difference(pairs: Sequence[tuple[ByDraw, ByDraw]], paired: bool) -> Difference:
+def difference(pairs: Sequence[tuple[ByDraw, ByDraw]], paired: bool, splits: Splits) -> Difference:
     """The first of a pair minus the second, averaged over the pairs.
 
     Pairs on one draw share its luck, so the interval is over draws, and each draw holds every
     pair. Scores that are not `paired`, or share too few draws, get Welch's interval.
     """
     kept, draws = _on_common_draws(pairs) if paired else ([], [])
-    samples = [list(scores.values()) for pair in pairs for scores in pair]
+    samples = [scores for pair in pairs for scores in pair]
     if len(draws) > 1 or (draws and min(map(len, samples)) == 1):
-        gaps = [float(np.mean([a[draw] - b[draw] for a, b in kept])) for draw in draws]
-        return Difference(t_interval(gaps), len(draws), len(kept))
-    return Difference(_welch(samples), 0, len(pairs))
+        gaps = {draw: float(np.mean([a[draw] - b[draw] for a, b in kept])) for draw in draws}
+        return Difference(mean_over_draws(gaps, splits), len(draws), len(kept))
+    return Difference(_welch(samples, splits), 0, len(pairs))
 
 
 def _on_common_draws(
@@ -92,17 +98,31 @@ def _on_common_draws(
     return kept, sorted(draws)
 
 
-def _welch(samples: Sequence[Sequence[float]]) -> Estimate:
+def _welch(samples: Sequence[ByDraw], splits: Splits) -> Estimate:
     """The samples are added and subtracted in turn."""
-    means = np.array([np.mean(sample) for sample in samples])
-    counts = np.array([len(sample) for sample in samples])
-    value = float(np.mean(means[::2] - means[1::2]))
-    errors = np.array([deviation(sample) for sample in samples]) / np.sqrt(counts)
-    error = float(np.hypot.reduce(errors))
-    if counts.min() < 2 or not error:
+    means = np.array([np.mean(list(sample.values())) for sample in samples])
+    errors, freedoms = np.transpose([_error(sample, splits) for sample in samples])
+    value, error = float(np.mean(means[::2] - means[1::2])), float(np.hypot.reduce(errors))
+    if not freedoms.min() or not error:
         return Estimate(value)
-    freedom = 1 / float(((errors / error) ** 4 / (counts - 1)).sum())
+    freedom = 1 / float(((errors / error) ** 4 / freedoms).sum())
     return _around(value, error / (len(samples) / 2), freedom)
+
+
+def _error(scores: ByDraw, splits: Splits) -> tuple[float, float]:
+    """The mean's standard error and its degrees of freedom, by leaving out each split in turn."""
+    values, numbers = np.array(list(scores.values())), dict[Hashable, int]()
+    keys = [("split", splits[draw]) if draw in splits else draw for draw in scores]
+    groups = [numbers.setdefault(key, len(numbers)) for key in keys]
+    if (count := len(numbers)) < 2 or not deviation(values.tolist()):
+        return 0.0, count - 1
+    sizes = np.bincount(groups)
+    shifts = np.bincount(groups, values - values.mean()) / (len(values) - sizes)
+    if np.abs(shifts).max() <= _ROUNDING * np.abs(values).max():
+        return 0.0, count - 1
+    # Splits of unequal size are worth fewer than their number (Kish).
+    effective = max(len(values) ** 2 / float(sizes @ sizes), 2.0)
+    return float(np.hypot.reduce(shifts) * np.sqrt((count - 1) / count)), effective - 1
 
 
 def _around(value: float, error: float, freedom: float) -> Estimate:

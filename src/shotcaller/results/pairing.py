@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from shotcaller.results.intervals import TAIL, ByDraw, Estimate, deviation
+from shotcaller.results.intervals import TAIL, ByDraw, Estimate, Splits, deviation
 
 LEAST_SHARED = 3
 _ALL_BUT_ONE = 1 - 1e-12
@@ -21,7 +21,7 @@ class Pairing:
     variance_ratio: Estimate  # paired over unpaired: below 1, pairing helped
 
 
-def pairing(first: ByDraw, second: ByDraw) -> Pairing | None:
+def pairing(first: ByDraw, second: ByDraw, splits: Splits) -> Pairing | None:
     """None if they share too few draws, or if one never varies."""
     draws = sorted(first.keys() & second.keys())
     a, b = ([scores[draw] for draw in draws] for scores in (first, second))
@@ -33,6 +33,9 @@ def pairing(first: ByDraw, second: ByDraw) -> Pairing | None:
     correlation = _fisher(float(np.corrcoef(x, y)[0, 1]), len(draws))
     imbalance = float(np.var(x, ddof=1) - np.var(y, ddof=1))
     interval = _pitman(ratio, imbalance, len(draws))
+    on_splits = [splits[draw] for draw in draws if draw in splits]
+    if len(set(on_splits)) < len(on_splits):  # both intervals need independent draws
+        correlation, interval = Estimate(correlation.value), Estimate(ratio)
     return Pairing(len(draws), correlation, unpaired * ratio**0.5, unpaired, interval)
 
 

@@ -12,7 +12,7 @@ from shotcaller.reporting.report.tables import Cell, Column, Table
 from shotcaller.reporting.report.units import COUNT
 from shotcaller.reporting.verdict import counted
 from shotcaller.results.contrasts import Factor, Level, factors
-from shotcaller.results.intervals import Difference, difference
+from shotcaller.results.intervals import Difference
 from shotcaller.tasks.names import listing
 
 _FINE_TUNING = "Fine-tuning"
@@ -71,15 +71,13 @@ def _of_fine_tuning(study: Study, trained: Sequence[str]) -> Iterator[_Effect]:
     twins = {n: t for n in trained if (t := study.evidence.untuned.get(n)) in study.scores}
     for name, twin in list(twins.items())[:_MOST_AGAINST_UNTUNED]:
         assert twin is not None
-        gap = difference([(study.scores[name], study.scores[twin])], study.paired)
-        yield _Effect(_FINE_TUNING, name, "untuned", gap)
+        yield _Effect(_FINE_TUNING, name, "untuned", study.difference((name, twin)))
 
 
 def _of_factor(study: Study, factor: Factor, suffix: str) -> Iterator[_Effect]:
     for contrast in factor.contrasts:
-        pairs = [(study.scores[name], study.scores[twin]) for name, twin in contrast.pairs]
         keys, level, baseline = _what_differs(factor.keys, contrast.level, contrast.baseline)
-        yield _Effect(keys + suffix, level, baseline, difference(pairs, study.paired))
+        yield _Effect(keys + suffix, level, baseline, study.difference(*contrast.pairs))
 
 
 def _what_differs(keys: Sequence[str], level: Level, baseline: Level) -> list[str]:

@@ -80,13 +80,15 @@ def _figure(
         reference = {t: fmean(own[t] for own in dev.scores.values() if t in own) for t in tasks}
     gains = scores - [reference.get(task, np.nan) for task in tasks]
     reach = max(_LEAST_REACH, np.nan_to_num(np.abs(gains[: len(dev.scores)])).max())
-    if dev.majority:
-        gains[-1] = np.nan
+    compared = len(rows) - bool(dev.majority)
+    gains[compared:] = np.nan
 
     many, room = len(rows) > 12, WIDTH - 2 * MARGIN - _SLANT
     margin = min(6.6 * max(len(label) for label, _ in rows) + 16, 380 if many else 232)
     cell = float(np.clip((room - margin) / len(tasks), 15, 64))
     numbered = cell >= 21 and scores.size <= _MOST_NUMBERED
+    if not numbered:  # the majority's row has nothing but numbers
+        rows, gains = rows[:compared], gains[:compared]
     canvas = Canvas(
         "dev_tasks",
         "Dev score by task (points)",
@@ -115,7 +117,7 @@ def _figure(
     axes = canvas.axes(left, top, cell * len(tasks), high * len(rows))
     axes.pcolormesh(gains, cmap=_COLOURS, vmin=-reach, vmax=reach, edgecolors="white", lw=1)
     majority = np.array([dev.majority.get(task, np.nan) for task in tasks])
-    down, along = np.nonzero(scores[: len(rows) - bool(dev.majority)] <= majority + _TIE)
+    down, along = np.nonzero(scores[:compared] <= majority + _TIE)
     axes.plot(along + 0.5, down + (0.5 + 9 / high if numbered else 0.5), "o", c=INK, ms=2.5)
     axes.set(xlim=(0, len(tasks)), ylim=(len(rows), 0))
     axes.set_axis_off()

@@ -11,12 +11,7 @@ from shotcaller.reporting.report.study import ByTask, HeldOutScores, Study
 from shotcaller.reporting.report.tables import Cell, Column, Table
 from shotcaller.reporting.report.units import COUNT, POINTS
 from shotcaller.reporting.verdict import counted
-from shotcaller.results.intervals import (
-    LEAST_TO_BOOTSTRAP,
-    Estimate,
-    bootstrap_interval,
-    t_interval,
-)
+from shotcaller.results.intervals import LEAST_TO_BOOTSTRAP, Estimate, bootstrap_interval
 
 _ALL = "All tasks"
 _TIE = 1e-9
@@ -110,7 +105,8 @@ def _findings(study: Study, whole: _Result, gains: ByTask) -> list[str]:
     if len(means := study.evidence.held_out.other_runs) > 1:
         findings.append(
             f"The Test means of {len(means)} runs of the {study.role} average "
-            f"{POINTS.estimate(POINTS.bounded(t_interval(means)))}, with an interval over runs."
+            f"{POINTS.number(fmean(means))}, and run from {POINTS.number(min(means))} to "
+            f"{POINTS.number(max(means))}."
         )
     return findings
 

@@ -98,7 +98,7 @@ def pairing_gain(study: Study) -> Section | None:
         (first, second): found
         for first, second in combinations(scores, 2)
         if study.paired and (few or first == study.best)
-        if (found := pairing(scores[first], scores[second]))
+        if (found := pairing(scores[first], scores[second], study.splits))
     }
     if not pairs:
         section.findings.append(
@@ -121,7 +121,8 @@ def pairing_gain(study: Study) -> Section | None:
         + ", so it is rough" * (most < 10)
         + "."
     )
-    if all((found.variance_ratio.high or 0) >= 1 for found in pairs.values()):
+    ends = [own.variance_ratio.high for own in pairs.values() if own.variance_ratio.high]
+    if ends and min(ends) >= 1:
         section.findings.append("No pair's interval lies below 1, so a gain is not established.")
     columns = [Column("Candidate"), Column("Against"), Column("Draws", COUNT)]
     columns += [Column("Correlation", RATIO), Column("SD paired", unit)]
@@ -135,7 +136,7 @@ def pairing_gain(study: Study) -> Section | None:
     section.method.append(
         "The ratio is var(a − b) / (var(a) + var(b)) over the draws that both ran, with Pitman's "
         "95% interval; a correlation has Fisher's. The averages weigh each pair in the table by "
-        "its draws less one."
+        "its draws less one." + " Draws that repeat a split give no interval." * bool(study.splits)
     )
     section.headlines["pairing"] = {
         "correlation": correlation,

@@ -9,7 +9,7 @@ from shotcaller.reporting.report.study import Study
 from shotcaller.reporting.report.tables import BELIEF, Cell, Column, Table
 from shotcaller.reporting.report.units import COUNT
 from shotcaller.reporting.verdict import counted, percent
-from shotcaller.results.intervals import Difference, Estimate, difference, t_interval
+from shotcaller.results.intervals import Difference, Estimate, mean_over_draws
 
 _MOST_DRAWN = 60
 
@@ -17,10 +17,10 @@ _MOST_DRAWN = 60
 def ranking(study: Study) -> Section:
     section = Section("ranking", "Candidates")
     scores, unit = study.scores, study.unit
-    means = {name: unit.bounded(t_interval(list(own.values()))) for name, own in scores.items()}
+    means = {name: unit.bounded(mean_over_draws(own, study.splits)) for name, own in scores.items()}
     gaps = {
-        name: difference([(own, scores[study.best])], study.paired)
-        for name, own in scores.items()
+        name: study.difference((name, study.best))
+        for name in scores
         if study.best is not None and name != study.best
     }
     section.tables = [_candidates(study, means, gaps), _runs(study)]
@@ -38,7 +38,7 @@ def ranking(study: Study) -> Section:
         section.figure = _figure(study, means, gaps)
     section.method.append(
         "Brackets and bars are 95% Student intervals over runs; one run, or scores that never "
-        "vary, give none."
+        "vary, give none." + " Runs on one split count as one measurement." * bool(study.splits)
     )
     if gaps:
         section.method.append(

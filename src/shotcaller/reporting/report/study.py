@@ -6,6 +6,7 @@ from functools import cached_property
 from statistics import fmean
 
 from shotcaller.reporting.report.units import Unit
+from shotcaller.results.intervals import Difference, difference
 from shotcaller.selection.records import Outcome, Standing
 from shotcaller.selection.settings import SelectorSettings
 
@@ -117,6 +118,18 @@ class Study:
     @property
     def paired(self) -> bool:
         return bool(self.evidence.pair_by)
+
+    @cached_property
+    def splits(self) -> dict[int, str]:
+        """Each draw's split, if there are several and some recur."""
+        draws = self.evidence.draws
+        splits = {draw: own["split_seed"] for draw, own in draws.items() if "split_seed" in own}
+        return splits if 1 < len(set(splits.values())) < len(splits) else {}
+
+    def difference(self, *pairs: tuple[str, str]) -> Difference:
+        """The first candidate of a pair minus the second, averaged over the pairs."""
+        scores = [(self.scores[first], self.scores[second]) for first, second in pairs]
+        return difference(scores, self.paired, self.splits)
 
     @property
     def role(self) -> str:
