@@ -1,12 +1,15 @@
 """Jobs as Ray tasks, on a running cluster or on one that lasts as long as the command."""
 
+import atexit
 import os
+import shutil
+import signal
 from collections.abc import Sequence
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cache, cached_property
 from importlib import import_module
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 from typing import Any
 
 from hydra.core.utils import env_override
@@ -17,9 +20,11 @@ from shotcaller.cli.launching.shares import thread_share
 from shotcaller.cli.launching.tickets import Ticket
 from shotcaller.cli.launching.worker import Worker
 from shotcaller.errors import ShotcallerError
+from shotcaller.tracking.settings import without_credentials
 
 # A running cluster's workers have their own environment, not the command's.
 _HANDED_ON = ("MLFLOW_", "HF_", "SHOTCALLER_", "TRANSFORMERS_", "DATASETS_")
+_KEEP_TO_THIS_MACHINE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 _MOST_STARTS = 3
 
 
@@ -75,32 +80,33 @@ class Ray(Engine):
         """Starts Ray, or connects to it."""
         init, environment = self._init, {}
         if self._is_own:
-            home = Path(self._started.enter_context(TemporaryDirectory(prefix="shotcaller-ray-")))
-            environment = private_cluster(home)
+            environment = {"HOME": _private_home(), **_KEEP_TO_THIS_MACHINE}
             init = {"_node_ip_address": "127.0.0.1"} | init | {"address": "local"}
             self._environment["HOME"] = str(Path.home())
+        on_terminate = signal.getsignal(signal.SIGTERM)
         with env_override(environment):
             ray = import_module("ray")  # which reads the environment
+            self._started.callback(ray.shutdown)
             try:
                 ray.init(**init)
-            except (ConnectionError, RuntimeError, TypeError, ValueError) as error:
-                reason = str(error).strip().partition("\n")[0]
+            except Exception as error:  # Ray raises the bare class too
+                reason = without_credentials(str(error).strip().partition("\n")[0])
                 raise ShotcallerError(
                     f"Ray did not start ({reason}): check hydra.launcher.ray.init"
                 ) from error
-        self._started.callback(ray.shutdown)
+            finally:
+                # Ray's own handler would end the command before its runs were marked as killed.
+                signal.signal(signal.SIGTERM, on_terminate)
         return dict(ray.cluster_resources())
 
 
-def private_cluster(home: Path) -> dict[str, str]:
-    """The environment in which Ray keeps to this machine.
+@cache
+def _private_home() -> str:
+    """Without this file in its home, Ray asks the cloud metadata addresses where it is running.
 
-    Even with usage statistics off, Ray asks the cloud metadata addresses where it is running,
-    unless this file in its home tells it.
+    It does that even with usage statistics off. It also keeps this process's token there.
     """
-    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-    return {
-        "HOME": str(home),
-        "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    }
+    home = mkdtemp(prefix="shotcaller-ray-")
+    atexit.register(shutil.rmtree, home, ignore_errors=True)
+    Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    return home

@@ -87,9 +87,12 @@ class _Stop:
     def listening(self) -> Iterator[None]:
         numbers = filter(None, (signal.SIGINT, signal.SIGTERM, self._requeue_signal))
         before = {number: signal.signal(number, self._on_signal) for number in numbers}
+        # Ray's workers, and submitit's local ones, start with it blocked.
+        blocked = signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
         try:
             yield
         finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
             for number, handler in before.items():
                 signal.signal(number, handler or signal.SIG_DFL)
 
@@ -135,7 +138,6 @@ def _interrupt() -> None:
 def serve(command: int) -> None:
     """Ties this worker's life to the command's, which alone decides what Ctrl-C means."""
     signal.signal(signal.SIGINT, lambda *_: None)  # not SIG_IGN, which children would inherit
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
 
     def watch() -> None:
         with suppress(psutil.NoSuchProcess):
