@@ -6,7 +6,6 @@ import time
 from pathlib import Path
 
 from reading_runs import fill
-
 from shotcaller.cli.main import main as shotcaller
 from shotcaller.tracking.settings import LoggedSelectorSettings, TrackingSettings
 from shotcaller.tracking.store import Store

@@ -109,10 +109,10 @@ def test_the_bootstrap_is_close_to_scipys_on_many_tasks(rng):
     assert bootstrap_interval(values[::-1]) == found
 
 
-@pytest.mark.parametrize(("tasks", "least"), [(3, 0.92), (6, 0.91), (20, 0.92)])
-def test_the_bootstrap_covers_the_mean_of_skewed_task_scores(rng, tasks, least):
+@pytest.mark.parametrize("tasks", [3, 5, 20])
+def test_the_bootstrap_covers_the_mean_of_skewed_task_scores(rng, tasks):
     found = [bootstrap_interval(rng.beta(2, 3, tasks)) for _ in range(400)]
-    assert least < coverage(found, 0.4) < 0.98
+    assert 0.92 < coverage(found, 0.4) < 0.98
 
 
 def test_pairing_is_the_plain_variances_and_scipys_correlation(rng):

@@ -9,7 +9,7 @@ from scipy import special
 TAIL = 0.025
 RESAMPLES = 10_000
 # With fewer values, not even their whole range covers the mean 9 times in 10.
-LEAST_TO_BOOTSTRAP = 5
+_LEAST_TO_BOOTSTRAP = 5
 _ROUNDING = 1e-12
 
 ByDraw = Mapping[int, float]
@@ -58,17 +58,17 @@ def mean_over_draws(scores: ByDraw, splits: Splits) -> Estimate:
 def bootstrap_interval(values: Sequence[float]) -> Estimate:
     """The expanded percentile interval of the mean (Hesterberg 2015); Student's for a handful.
 
-    Plain percentiles are too narrow on few values, so these are taken where Student's t lies.
+    Even expanded, percentiles are too narrow on few values, so it is never inside Student's.
     """
-    count = len(values)
-    if count < LEAST_TO_BOOTSTRAP or not deviation(values):
-        return t_interval(values)
     # Sorted and seeded, so that the same values always give the same interval.
-    rng, ordered = np.random.default_rng(0), np.sort(values)
+    rng, ordered, count = np.random.default_rng(0), sorted(values), len(values)
+    student = t_interval(ordered)
+    if count < _LEAST_TO_BOOTSTRAP or student.low is None or student.high is None:
+        return student
     batches = (rng.choice(ordered, (RESAMPLES // 10, count)).mean(axis=1) for _ in range(10))
     tail = special.ndtr(np.sqrt(count / (count - 1)) * special.stdtrit(count - 1, TAIL))
     low, high = np.quantile(np.concatenate(list(batches)), [tail, 1 - tail])
-    return Estimate(float(ordered.mean()), float(low), float(high))
+    return Estimate(student.value, min(float(low), student.low), max(float(high), student.high))
 
 
 def difference(pairs: Sequence[tuple[ByDraw, ByDraw]], paired: bool, splits: Splits) -> Difference:

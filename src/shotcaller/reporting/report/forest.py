@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import median_low
 from typing import Any
 
 import numpy as np
@@ -135,7 +136,7 @@ def _limits(marks: Sequence[Mark], with_zero: bool) -> tuple[float, float]:
     data += [0.0] * with_zero
     ends = [end for m in marks for end in (m.estimate.low, m.estimate.high) if end is not None]
     widths = [high - low for low, high in zip(ends[::2], ends[1::2], strict=True)]
-    reach = max((max(data) - min(data)) / 2, min(widths, default=0.0))
+    reach = max((max(data) - min(data)) / 2, median_low(widths or [0.0]))
     low = max(min(data + ends), min(data) - reach)
     high = min(max(data + ends), max(data) + reach)
     pad = 0.04 * (high - low) if high - low > 1e-9 * abs(high) else 0.05 * abs(high) or 0.01

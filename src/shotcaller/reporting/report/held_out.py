@@ -11,7 +11,7 @@ from shotcaller.reporting.report.study import ByTask, HeldOutScores, Study
 from shotcaller.reporting.report.tables import Cell, Column, Table
 from shotcaller.reporting.report.units import COUNT, POINTS
 from shotcaller.reporting.verdict import counted
-from shotcaller.results.intervals import LEAST_TO_BOOTSTRAP, Estimate, bootstrap_interval
+from shotcaller.results.intervals import Estimate, bootstrap_interval
 
 _ALL = "All tasks"
 _TIE = 1e-9
@@ -54,8 +54,8 @@ def held_out(study: Study) -> Section:
     section.figure = _figure(study, winner, groups, results, gains)
     section.tables = [_by_setting(study, results), _by_task(study, winner, untuned, gains)]
     section.method = [
-        "Intervals are 95% bootstrap intervals over tasks (expanded percentiles; Student's with "
-        f"under {LEAST_TO_BOOTSTRAP} tasks){', paired by task for the difference' * bool(gains)}. "
+        "Intervals are 95% bootstrap intervals over tasks (expanded percentiles, and never narrower "
+        f"than Student's){', paired by task for the difference' * bool(gains)}. "
         "They cover the choice of tasks, and not the luck of training this one checkpoint. "
         "The worst case takes each task's worst demonstrations.",
         f"The {study.role}'s scores are those of run {winner.run_id}"
@@ -85,10 +85,11 @@ def _result(
 
 def _findings(study: Study, whole: _Result, gains: ByTask) -> list[str]:
     assert whole.mean is not None
+    worst = whole.worst if whole.worst != whole.mean else None  # one set of demonstrations
     findings = [
         f"On {counted(whole.tasks, 'Test task')}, the {study.role} scores "
         f"{POINTS.estimate(whole.mean)} points"
-        + (f", and {POINTS.estimate(whole.worst)} in the worst case." if whole.worst else ".")
+        + (f", and {POINTS.estimate(worst)} in the worst case." if worst else ".")
     ]
     if whole.majority is not None:
         findings[0] += f" The majority baseline scores {POINTS.number(whole.majority)}."
