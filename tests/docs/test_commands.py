@@ -27,7 +27,7 @@ def test_a_command_composes_and_validates(line, tmp_path, monkeypatch, capsys, o
     command, *words = manual.arguments(filled)
     code = main([command, *words, "--show-config"])
     out, err = capsys.readouterr()
-    if "shotcaller[ray]" in err:
+    if "needs the ray extra" in err:
         pytest.skip("needs the ray extra")
     assert code == 0, f"{SHOWN[line]}: {err}"
     workflow = f"shotcaller.workflows.{command}"

@@ -9,7 +9,7 @@ from rich.table import Table
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.reporting import console
-from shotcaller.tasks.files.writing import write_tasks
+from shotcaller.tasks.files.writing import require_replaceable, write_tasks
 from shotcaller.tasks.tables import TableSettings
 from shotcaller.tasks.tables.conversion import TABLE_FILTERS, TASK_FILTERS, Conversion, Tally
 
@@ -28,6 +28,7 @@ def run(settings: Settings) -> dict[str, Any]:
     conversion = Conversion(settings)
     tally = conversion.tally
     target = (settings.out or Path("outputs", "tables")) / "tasks.jsonl"
+    require_replaceable(target)
     with console.err.status(_Progress(tally)):
         tasks, rows = write_tasks(conversion.tasks(settings.path), target)
 

@@ -20,7 +20,7 @@ from shotcaller.reporting import console
 from shotcaller.tasks.files.reading import FileTask, read_tasks
 from shotcaller.tasks.files.settings import FileSettings
 from shotcaller.tasks.files.splits import Split
-from shotcaller.tasks.files.writing import write_splits
+from shotcaller.tasks.files.writing import require_replaceable, write_splits
 from shotcaller.tasks.metaicl import MetaiclData, read_rows
 from shotcaller.tasks.names import listing, suggestion
 from shotcaller.tasks.records import EvalTask, Example, TrainTask
@@ -50,6 +50,8 @@ def run(settings: Settings) -> dict[str, Any]:
             f"out={settings.out} would put tasks.jsonl among the files under path={settings.path}: "
             "choose a folder outside it."
         )
+    if settings.out:
+        require_replaceable(settings.out / "tasks.jsonl")
     tasks, scored = _read(settings.path, settings)
     shown = settings.show or next(iter(tasks))
     if shown not in tasks:
@@ -216,7 +218,8 @@ def _print_prompt(task: EvalTask, builder: PromptBuilder) -> None:
     [(row, query, demos)] = _queries(task, builder, 1)
     request = query.requests[row.options.index(row.output) if row.output in row.options else 0]
     text = builder.tokenizer.decode(demos[: request.shared] + request.context + request.target)
-    console.out.print(f"\nA prompt of {task.name}, with {query.k} demonstrations:\n", style="bold")
+    shown = f"{query.k} demonstration{'s' * (query.k != 1)}"
+    console.out.print(f"\nA prompt of {task.name}, with {shown}:\n", style="bold")
     console.out.print(text, soft_wrap=True)
     if row.options:
         console.out.print(f"\nOptions: {listing([*map(repr, row.options)], 12)}", style="bold")

@@ -86,3 +86,16 @@ def test_faults_take_one_line(shotcaller, save, words, message):
     assert run.code != 0
     assert message in run.err
     assert len(run.err.splitlines()) == 1
+
+
+@pytest.mark.parametrize(
+    "words", [("tasks", *COLUMNS, NO_TOKENIZER), ("tables", "path=reviews.csv")]
+)
+def test_only_an_earlier_output_is_replaced(shotcaller, save, words):
+    save("reviews.csv", REVIEWS)
+    assert shotcaller("tasks", *COLUMNS, NO_TOKENIZER, "out=.").code == 0
+    assert shotcaller(*words, "out=.").code == 0
+    mine = '{"task": "mine", "input": "a", "output": "b", "options": []}\n'
+    Path("tasks.jsonl").write_text(mine)
+    assert "would be overwritten" in shotcaller(*words, "out=.").err
+    assert Path("tasks.jsonl").read_text() == mine

@@ -1,14 +1,17 @@
 """The `tasks.jsonl` file that `shotcaller tasks` and `shotcaller tables` write."""
 
 import json
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.files.splits import Split
 from shotcaller.tasks.records import Example, TrainTask
 
 # JSON allows these inside a string, but many readers of lines split at them.
 _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+_OUR_LINE = re.compile(r'\{"task": ".*, "source": ".*"\}\n')
 
 
 def write_tasks(tasks: Iterable[TrainTask], path: Path) -> tuple[int, int]:
@@ -32,6 +35,17 @@ def write_splits(parts: Iterable[tuple[TrainTask, Split]], path: Path) -> tuple[
     finally:
         partial.unlink(missing_ok=True)
     return part_count, row_count
+
+
+def require_replaceable(path: Path) -> None:
+    """A user's own task file may well have the name of the commands' output."""
+    if path.exists():
+        with path.open(encoding="utf-8", errors="replace", newline="\n") as file:
+            first = file.readline()
+        if first and not _OUR_LINE.fullmatch(first):
+            raise ShotcallerError(
+                f"{path} is not an earlier output, and would be overwritten: choose another out."
+            )
 
 
 def _line(task: TrainTask, split: Split, row: Example) -> str:
