@@ -89,6 +89,17 @@ def test_ranks_resume_to_the_same_bits(plan_of, log_of, count):
     assert log_of("run").outcome() == log_of("calm").outcome()
 
 
+def test_one_device_finishes_what_two_began(plan_of, log_of):
+    alone, shared = (plan_of(0, 1e-3, batch_size=2, devices=n) for n in (1, 2))
+    on_ranks(2, lambda: one_run.train(Planner(), shared, log_of("run", lives=5)))
+    assert log_of("run").tag(schema.RESUME_EPOCH) == "1"
+    for name in ("run", "calm"):
+        one_run.train(Planner(), alone, log_of(name))
+    assert log_of("run").history() == {
+        key: pytest.approx(values, abs=1e-5) for key, values in log_of("calm").history().items()
+    }
+
+
 def test_every_rank_names_a_diverging_loss(plan_of, log_of):
     plan = plan_of(lr=1e30, batch_size=2, devices=2)
     first, second = on_ranks(2, lambda: one_run.train(Planner(), plan, log_of("run")))

@@ -36,7 +36,7 @@ def laid_out_weights(model: PreTrainedModel) -> Iterator[None]:
 
 
 def _faster_forwards(model: nn.Module) -> Iterator[tuple[nn.Module, _Forward]]:
-    fused = {
+    fused: dict[nn.Module, nn.Module] = {
         mlp.c_fc: mlp.act
         for mlp in model.modules()
         if type(mlp) is GPT2MLP and getattr(mlp.act, "approximate", None) == "tanh"
@@ -61,8 +61,10 @@ def _product(weight: Tensor, bias: object, gelu: bool) -> _Forward:
     def forward(rows: Tensor) -> Tensor:
         if not rows.numel():
             return rows.new_empty(*rows.shape[:-1], len(weight))
-        after = ("gelu", [], "tanh") if gelu else ("none", [], "")
-        output: Tensor = torch.ops.mkldnn._linear_pointwise(rows, laid_out(), bias, *after)
+        after, variant = ("gelu", "tanh") if gelu else ("none", "")
+        output: Tensor = torch.ops.mkldnn._linear_pointwise(
+            rows, laid_out(), bias, after, [], variant
+        )
         return output
 
     return forward

@@ -27,7 +27,7 @@ def fit(
         warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
         trainer = _trainer(learner, data, [signals, *callbacks])
         epochs = trainer.fit_loop.epoch_progress.current
-        epochs.processed = epochs.completed = epochs_done
+        epochs.load_state_dict(dict.fromkeys(epochs.state_dict(), epochs_done))
         try:
             trainer.fit(learner, datamodule=data)
         except torch.OutOfMemoryError as error:

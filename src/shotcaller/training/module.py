@@ -61,7 +61,10 @@ class FewShotLearner(LightningModule):
     def configure_optimizers(self) -> OptimizerLRScheduler:
         done = self.current_epoch * self._data.steps_per_epoch
         schedule = LambdaLR(self.optimizer, lambda step: self._share_of_lr(done + step))
-        return [self.optimizer], [{"scheduler": schedule, "interval": "step"}]
+        return {
+            "optimizer": self.optimizer,
+            "lr_scheduler": {"scheduler": schedule, "interval": "step"},
+        }
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         # Lightning's own clipping refuses a fused optimiser under mixed precision.

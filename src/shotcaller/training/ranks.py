@@ -118,8 +118,8 @@ def _first_device(settings: ModelSettings, size: int) -> torch.device:
     return device
 
 
-def _meeting_point(own: int, size: int) -> distributed.Store:
+def _meeting_point(own: int, size: int) -> Any:
     port = int(os.environ["MASTER_PORT"])
     # Left to open its own socket, the store would listen on every interface.
     listener = socket.create_server((_LOOPBACK, port)).detach() if own == 0 else None
-    return distributed.TCPStore(_LOOPBACK, port, size, own == 0, master_listen_fd=listener)
+    return distributed.TCPStore(_LOOPBACK, port, size, own == 0, master_listen_fd=listener)  # type: ignore[attr-defined]
