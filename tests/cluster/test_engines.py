@@ -21,6 +21,10 @@ def needs(name):
     return pytest.mark.skipif(not wanted, reason=f"`make {target}` runs this")
 
 
+def take_the_node(*_):
+    subprocess.run(["srun", "--partition=urgent", "--cpus-per-task=2", "true"], check=True)
+
+
 def launch_while(launcher, job, meddle):
     def once_started():
         jobs.wait_until(lambda: jobs.notes("pids"))
@@ -68,14 +72,31 @@ def test_a_pre_empted_job_tidies_up_and_is_requeued(folder):
 @needs("submitit_slurm")
 @pytest.mark.parametrize("cause", ["pre-emption", "timeout"])
 def test_slurm_requeues_a_job(cause, folder):
-    def pre_empt(*_):
-        subprocess.run(["srun", "--partition=urgent", "--cpus-per-task=2", "true"], check=True)
-
     # Slurm looks at its time limits about twice a minute.
     limit = ["hydra.launcher.timeout_min=3", "hydra.launcher.signal_delay_s=120"]
-    words, meddle = (limit, lambda *_: None) if cause == "timeout" else ([], pre_empt)
+    words, meddle = (limit, lambda *_: None) if cause == "timeout" else ([], take_the_node)
     with opened(*two_workers("submitit_slurm"), *words) as launcher:
         assert launch_while(launcher, jobs.linger_once, meddle) == jobs.notes("pids")[:1]
+
+
+@needs("submitit_slurm")
+def test_a_pre_empted_run_resumes_and_ends_as_an_undisturbed_one(shotcaller, project):
+    def after_two_epochs():
+        logs = partial(project.glob, "multirun/*/1.log")
+        jobs.wait_until(lambda: any("epoch 2" in path.read_text() for path in logs()))
+        take_the_node()
+
+    words = ["debug=quick", "trainer.max_epochs=12", "optim.lr=1e-3"]
+    with ThreadPoolExecutor() as pool:
+        meddling = pool.submit(after_two_epochs)
+        done = shotcaller("train", *words, *two_workers("submitit_slurm"))
+        meddling.result()
+    assert done.code == 0, done.err
+    [said] = project.glob("multirun/*/submitit/*/*/*.out")
+    assert said.read_text().count("Starting with JobEnvironment") == 2
+    assert done.err.count("epoch 0") == 1
+    undisturbed = shotcaller("train", *words, "tracking.experiment=undisturbed").result
+    assert done.result == undisturbed | {"run_id": done.result["run_id"]}
 
 
 @needs("submitit_slurm")
@@ -91,6 +112,7 @@ def test_slurms_refusal_is_passed_on(folder):
 def test_ray_gets_a_home_that_keeps_it_from_probing_and_jobs_get_the_users(folder):
     with opened(*two_workers("ray")) as launcher:
         assert launcher.launch([jobs.home]) == [str(Path.home())]
-        [home] = {Path(child.environ()["HOME"]) for child in psutil.Process().children()}
+        rays = [c for c in psutil.Process().children() if c.status() != psutil.STATUS_ZOMBIE]
+        [home] = {Path(process.environ()["HOME"]) for process in rays}
         assert home != Path.home()
         assert (home / "ray_bootstrap_config.yaml").read_text() == "provider: {type: local}\n"

@@ -22,7 +22,7 @@ from shotcaller.cli.launching.worker import GRACE_SECONDS
 from shotcaller.errors import ShotcallerError
 from shotcaller.reporting.console import err
 from shotcaller.tracking.settings import without_credentials
-from shotcaller.workflows.launching import Lost
+from shotcaller.workflows.launching import Launcher, Lost
 from shotcaller.workflows.orders import Order
 from shotcaller.workflows.settings import RunSettings
 
@@ -41,9 +41,9 @@ _POLL_SECONDS = 0.25
 
 
 @contextmanager
-def open_launcher(choice: LauncherChoice, runs: Sequence[RunSettings]) -> Iterator["HydraLauncher"]:
+def open_launcher(choice: LauncherChoice, runs: Sequence[RunSettings]) -> Iterator[Launcher | None]:
     """A launcher for jobs with these settings. No worker outlives it."""
-    for device in {run.model.device for run in runs} - {"auto", "cpu", "cuda", "mps"}:
+    if device := next((run.model.device for run in runs if ":" in run.model.device), None):
         raise ShotcallerError(
             f"model.device={device} cannot be used with a launcher, which gives each job its "
             "GPUs: use model.device=auto, and narrow them with CUDA_VISIBLE_DEVICES"
@@ -54,6 +54,9 @@ def open_launcher(choice: LauncherChoice, runs: Sequence[RunSettings]) -> Iterat
     )
     module, name = _ENGINES[choice.name]
     engine = getattr(import_module(f"{__package__}.{module}"), name)(choice, needs)
+    if choice.name == "joblib" and engine.workers == 1:
+        yield None  # joblib would start no worker either
+        return
     uris = {run.tracking.uri or os.environ.get("MLFLOW_TRACKING_URI") or "" for run in runs}
     launcher = HydraLauncher(engine, Path(choice.logs), uris - {""})
     try:
@@ -83,7 +86,7 @@ class HydraLauncher:
 
         # The plugins block, so they get a thread, and this one stays free for logs and Ctrl-C.
         running = _in_thread(lambda: self._engine.run(tickets, secrets))
-        logs = _Logs(dict(zip(tickets, jobs, strict=True)))
+        logs = _Logs(folder, dict(zip(tickets, jobs, strict=True)))
         try:
             while not wait([running], _POLL_SECONDS).done:
                 logs.show()
@@ -91,6 +94,8 @@ class HydraLauncher:
             _stop(tickets, running)
             raise
         finally:
+            # Makes a network file system look again for files that it has seen to be missing.
+            (folder / STATE_FOLDER).chmod(0o700)
             logs.show()
         if (error := running.exception()) and not all(ticket.is_answered for ticket in tickets):
             raise self._failure(error, folder) from error
@@ -131,13 +136,15 @@ class HydraLauncher:
 class _Logs:
     """Shows each job's new lines, under the name of its run."""
 
-    def __init__(self, jobs: Mapping[Ticket, object]) -> None:
+    def __init__(self, folder: Path, jobs: Mapping[Ticket, object]) -> None:
+        self._folder = folder
         self._shown = dict.fromkeys(jobs, 0)
         self._names = {ticket: _name(job) or f"job {ticket.number}" for ticket, job in jobs.items()}
 
     def show(self) -> None:
+        begun = set(self._folder.iterdir())
         for ticket, start in list(self._shown.items()):
-            if not ticket.log.exists():
+            if ticket.log not in begun:
                 continue
             is_over = ticket.is_answered
             with ticket.log.open("rb") as file:

@@ -58,14 +58,11 @@ class Joblib(Engine):
 
     def _launch(self, tickets: Sequence[Ticket], worker: Worker) -> None:
         self._started = True
-        # With n_jobs=1 joblib would run the job in the command itself.
-        plugin: Any = self.plugin(worker, {"n_jobs": max(self.workers, 2)})
+        plugin: Any = self.plugin(worker, {"n_jobs": self.workers})
         plugin.joblib.update(
             idle_worker_timeout=_IDLE_SECONDS, initializer=serve, initargs=(os.getpid(),)
         )
-        batches = [tickets] if self.workers > 1 else [[ticket] for ticket in tickets]
-        for batch in batches:
-            launch(plugin, batch)
+        launch(plugin, tickets)
 
     def close(self) -> None:
         if self._started:
