@@ -48,6 +48,7 @@ def test_a_crash_fails_one_run_and_the_same_command_continues_it(shotcaller, pro
     assert parent.info.status == "FINISHED"
     assert {run.data.tags["mlflow.parentRunId"] for run in logged.runs()} == {parent.info.run_id}
     assert [run.info.run_name for run in logged.runs()] == ["seed=0", "seed=1"]
+    assert "params.`seed`" in logged.experiment.tags["mlflow.sharedViewState.shotcaller"]
     assert logged.curves(failure["run_id"]) == undisturbed(shotcaller, project, *LONGER)
     folder = project / "mlruns" / "artifacts" / failure["run_id"] / "artifacts"
     large = [path for path in folder.rglob("*") if path.stat().st_size > 10**7]

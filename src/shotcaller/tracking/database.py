@@ -6,6 +6,8 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
+from mlflow import MlflowClient
+
 from shotcaller.tracking import schema
 from shotcaller.tracking.location import sqlite_uri
 
@@ -16,9 +18,6 @@ def artifacts_beside(database: Path) -> Path:
 
 def create_database(database: Path) -> None:
     """Built under another name, because one that is killed half-built cannot be opened."""
-    # `ui` needs this module too, and should not wait for MLflow's import.
-    from mlflow import MlflowClient  # noqa: PLC0415
-
     prefix = f".{database.name}.draft-"
     for left_by_a_kill in database.parent.iterdir():
         if left_by_a_kill.name.startswith(prefix):

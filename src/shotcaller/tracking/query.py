@@ -99,7 +99,7 @@ def _namer(
     if not any(schema.CANDIDATE in run.tags for run in runs):
         raise ShotcallerError(
             "these runs do not name their candidates: set selector.group_by=[...] to the params "
-            f"that do, of {listing(_varying(run.params for run in runs), most=12)}"
+            f"that do, of {listing(varying(run.params for run in runs), most=12)}"
         )
     return lambda run: run.tags.get(schema.CANDIDATE)
 
@@ -107,9 +107,9 @@ def _namer(
 def _require_params(runs: Sequence[LoggedRun], keys: Sequence[str], setting: str) -> None:
     for key in keys:
         if not any(key in run.params for run in runs):
-            varying = listing(_varying(run.params for run in runs), most=12)
+            differing = listing(varying(run.params for run in runs), most=12)
             raise ShotcallerError(
-                f"selector.{setting}: no run has a param {key}; these vary: {varying}"
+                f"selector.{setting}: no run has a param {key}; these vary: {differing}"
             )
 
 
@@ -130,7 +130,7 @@ def _require_one_fingerprint(
             )
 
 
-def _varying(params: Iterable[Mapping[str, str]]) -> list[str]:
+def varying(params: Iterable[Mapping[str, str]]) -> list[str]:
     params = list(params)
     counts = Counter(item for run in params for item in run.items())
     return sorted({key for (key, _), count in counts.items() if count < len(params)})
@@ -140,6 +140,6 @@ def _differences(params: Iterable[Mapping[str, str]], prefixes: tuple[str, ...])
     params = list(params)
     return "; ".join(
         f"{key} ({' or '.join(dict.fromkeys(run.get(key, 'unset') for run in params))})"
-        for key in _varying(params)
+        for key in varying(params)
         if key.startswith(prefixes) and not key.startswith(_NO_BEARING_ON_SCORES)
     )

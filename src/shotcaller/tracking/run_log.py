@@ -87,8 +87,9 @@ class RunLog:
         self.text(f"predictions/{name}.jsonl", "".join(result.prediction_lines()))
         self.json(f"scores/{name}.json", result.summary())
 
-    def link(self, experiment_id: str, run_ids: Sequence[str]) -> None:
+    def link(self, run_ids: Sequence[str]) -> None:
         """Point to the runs that this one used: in tags for programs, and a note for the UI."""
+        experiment_id = self._client.get_run(self.id).info.experiment_id
         starts = range(0, len(run_ids), _IDS_PER_TAG)
         tags = {
             f"shotcaller.runs_used.{part}": ",".join(run_ids[start : start + _IDS_PER_TAG])

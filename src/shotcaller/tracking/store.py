@@ -190,7 +190,9 @@ class Store:
             )
         database = self.location.database
         root = artifacts_beside(database).as_uri() if database else None
-        tags = {schema.PORTABLE: "true"} if database else {}
+        # Without a kind, MLflow's UI opens on its page for traces and shows no runs.
+        tags = {"mlflow.experimentKind": "custom_model_development"}
+        tags |= {schema.PORTABLE: "true"} if database else {}
         try:
             return str(self.client.create_experiment(self.experiment, root, tags))
         except MlflowException:

@@ -32,6 +32,8 @@ def serve(location: Location, port: int) -> None:
     environment = os.environ | {
         "MLFLOW_BACKEND_STORE_URI": location.uri,
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        "MLFLOW_ENABLE_AI_GATEWAY": "false",
+        "PYTHONWARNINGS": "ignore",
     }
     with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as server:
         try:

@@ -8,9 +8,12 @@ from typing import Any
 from shotcaller.tasks.digest import digest
 from shotcaller.tracking import schema
 from shotcaller.tracking.leases import Taken
+from shotcaller.tracking.query import varying
 from shotcaller.tracking.run_log import RunLog
+from shotcaller.tracking.scores import OUR_DRAW
 from shotcaller.tracking.settings import without_credentials
 from shotcaller.tracking.store import Store
+from shotcaller.tracking.views import show_in_view
 from shotcaller.workflows.settings import Job
 
 
@@ -41,4 +44,7 @@ def parent_run(
         earlier = runs[-1] if runs and (kind == "sweep" or not runs[-1].is_complete) else None
         run = store.start(name, kind, config, tags | {schema.WORK: work}, earlier)
         with run.to_its_end():
+            if swept:
+                params = [schema.flatten(job.settings.config("selector", "out")) for job in jobs]
+                show_in_view(store, dict.fromkeys([*varying(params), *OUR_DRAW]))
             yield run

@@ -4,6 +4,7 @@ That makes a run's start take a second and not twenty. Assignments come on stdin
 out on stdout. When stdin closes, the supervisor is gone, and everything here ends at once.
 """
 
+import gc
 import importlib
 import multiprocessing
 import os
@@ -20,6 +21,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
+from types import ModuleType
 from typing import IO, Any, cast
 
 from shotcaller.workflows.messages import Assignment, Ended, Fault, Message
@@ -45,15 +47,25 @@ def serve() -> None:
     assignments: queue.SimpleQueue[Assignment] = queue.SimpleQueue()
     scratch: list[Path] = []
     threading.Thread(target=_listen, args=(incoming, assignments, scratch), daemon=True).start()
-    run_process = importlib.import_module("shotcaller.workflows.run_process")
+    run_process = _import("shotcaller.workflows.run_process")
     while True:
         assignment = assignments.get()
         if "train" in assignment.steps and assignment.order.settings.trainer.max_epochs:
-            importlib.import_module("shotcaller.workflows.fine_tuning")
+            _import("shotcaller.workflows.fine_tuning")
         scratch.append(Path(tempfile.mkdtemp(prefix="shotcaller-")))
         fault = _watch(_start(run_process.main, assignment, scratch[0]), send)
         shutil.rmtree(scratch.pop(), ignore_errors=True)
         send(Ended(fault))
+
+
+def _import(name: str) -> ModuleType:
+    """Modules live for good, so looking for garbage among them only costs seconds."""
+    gc.disable()
+    try:
+        return importlib.import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _listen(

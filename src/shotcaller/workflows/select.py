@@ -71,7 +71,7 @@ def run_jobs(jobs: Sequence[Job], launcher: Launcher | None = None) -> None:
             ranked = [standing.name for standing in verdict.candidates]
             live.prune(run.id, ranked[: selector.keep_leaders])
         write_result(settings.out, result)
-        _record(run, store, result)
+        _record(run, result)
         _attach_report(run, store, result, selector)
     if live and live.failures:
         raise ShotcallerError(
@@ -195,9 +195,9 @@ def _attach_report(
         out.print(f"Report: {page}", soft_wrap=True)
 
 
-def _record(run: RunLog, store: Store, result: dict[str, Any]) -> None:
+def _record(run: RunLog, result: dict[str, Any]) -> None:
     run.json("selection.json", result)
-    run.link(store.experiment_id, [used["run_id"] for used in result["runs"] if used["run_id"]])
+    run.link([used["run_id"] for used in result["runs"] if used["run_id"]])
     texts = ("best", "best_run_id", "stop_reason", "verdict", "metric")
     run.tags({f"shotcaller.{key}": str(result[key]) for key in texts if result.get(key)})
     numbers = ("confidence", "runs_launched", "runs_reused", "test_mean", "test_worst")

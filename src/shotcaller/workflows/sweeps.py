@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.tracking.run_log import RunLog
 from shotcaller.workflows.launching import Launcher
 from shotcaller.workflows.orders import Done, Failed, Step
 from shotcaller.workflows.output import write_result
@@ -34,7 +35,7 @@ def sweep(
     with ExitStack() as stack:
         parents = _open_parents(verb, planner, plans, jobs, stack)
         orders = [
-            order_for(plan, _steps(verb, plan), job.swept, parent)
+            order_for(plan, _steps(verb, plan), job.swept, parent.id if parent else None)
             for plan, job, parent in zip(plans, jobs, parents, strict=True)
         ]
         runner = Runner(planner, launcher, len(orders))
@@ -48,6 +49,10 @@ def sweep(
                 raise ShotcallerError(runner.explain(orders[number], ending))
             else:
                 failures.append(_failure(plan, ending))
+        for parent in filter(None, set(parents)):
+            # Runs that were reused are not its children.
+            own = [result["run_id"] for n, result in results.items() if parents[n] is parent]
+            parent.link(own)
         in_order = [results[number] for number in sorted(results)]
         write_result(shared, {"runs": in_order, "failures": failures})
         if results:
@@ -66,7 +71,7 @@ def _steps(verb: str, plan: Plan) -> tuple[Step, ...]:
 
 def _open_parents(
     verb: str, planner: Planner, plans: Sequence[Plan], jobs: Sequence[Job], stack: ExitStack
-) -> list[str | None]:
+) -> list[RunLog | None]:
     """Each plan's parent: one in every experiment that the sweep writes to."""
     stores = [planner.store(plan.settings) for plan in plans]
     members = [(plan.fingerprint, plan.settings.seed, plan.settings.split_seed) for plan in plans]
@@ -76,7 +81,7 @@ def _open_parents(
         if len(plans) > 1:
             config = {"tracking": plan.settings.config()["tracking"]}
             parent = parent_run(store, verb, "sweep", jobs, members, config)
-            parents[store] = stack.enter_context(parent).id
+            parents[store] = stack.enter_context(parent)
     return [parents.get(store) for store in stores]
 
 

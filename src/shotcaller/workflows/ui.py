@@ -10,6 +10,7 @@ from shotcaller.reporting.console import out
 from shotcaller.tracking import ui
 from shotcaller.tracking.location import locate_store
 from shotcaller.tracking.settings import TrackingSettings
+from shotcaller.tracking.views import view_paths
 
 
 @dataclass(frozen=True)
@@ -21,12 +22,16 @@ class Settings:
 
 def run(settings: Settings) -> dict[str, Any]:
     location = locate_store(settings.tracking)
-    if location.is_server:
-        out.print(f"That store has its own UI: open {location}")
-        return {"url": str(location)}
     location.require()
-    ui.check_free(settings.port)
-    url = f"http://{ui.HOST}:{settings.port}"
-    out.print(f"Serving {location} at {url} in a moment. Ctrl-C stops it.", soft_wrap=True)
-    ui.serve(location, settings.port)
+    if location.is_server:
+        url = str(location).rstrip("/")
+        out.print(f"That store has its own UI: open {url}", soft_wrap=True)
+    else:
+        ui.check_free(settings.port)
+        url = f"http://{ui.HOST}:{settings.port}"
+        out.print(f"Serving {location} at {url} in a moment. Ctrl-C stops it.", soft_wrap=True)
+    for experiment, path in view_paths(location).items():
+        out.print(f"The runs of {experiment}, by Dev score: {url}{path}", soft_wrap=True)
+    if not location.is_server:
+        ui.serve(location, settings.port)
     return {"url": url}
