@@ -138,6 +138,20 @@ def test_another_programs_runs_are_reported_in_their_own_unit(lab, shotcaller, t
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_diverged_constant_and_broken_candidates_leave_the_rest_readable(lab, shotcaller):
+    for fold in range(3):
+        losses = {"good": 1 + fold / 10, "flat": 2, "wild": 1e150 * (fold + 1), "broken": np.nan}
+        for net, loss in losses.items():
+            lab.bare({"net": net, "fold": fold}, {"loss": loss})
+    words = ("selector.metric=loss", "selector.group_by=[net]", "selector.pair_by=[fold]")
+    assert shotcaller("report", *words, "selector.maximize=false").result["best"] == "good"
+    assert "Retired broken" in page_text()
+    labels = set(html.parse("out/figures/ranking.svg").xpath("//text/text()"))
+    assert {"1.100", "2e+150", "1.5"} < labels
+
+
+@pytest.mark.slow
 def test_runs_without_any_score_still_give_a_page(lab, shotcaller):
     for name in "ab":
         tags = {"format": "1", "candidate": name, "complete": "true"}

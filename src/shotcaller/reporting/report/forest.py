@@ -24,6 +24,7 @@ from shotcaller.results.intervals import Estimate
 
 _GAP, _FIGURES = 26, 52
 _MANY_ROWS = 12
+_WILD = 1000
 _GOLDEN = 0.6180339887
 _SHAPES: dict[str, dict[str, Any]] = {
     "dot": {"marker": "o", "linestyle": "", "alpha": 0.45, "markeredgewidth": 0},
@@ -87,7 +88,7 @@ def draw_forest(canvas: Canvas, rows: Sequence[Row], panels: Sequence[Panel], un
         axes.set(ylim=(y, top), yticks=[])
         axes.tick_params(top=many, labeltop=many)
         axes.xaxis.set_major_locator(MaxNLocator(int(plot / 50), steps=[1, 2, 5, 10]))
-        _draw_marks(axes, placed, high, panel.signed, unit.scale)
+        _draw_marks(axes, placed, high, panel.signed, unit)
         lines = wrapped(unit.label(panel.label), width, 10)
         canvas.lines(x + plot / 2, y + 32, lines, 11, color=MUTED, ha="center")
         if many:
@@ -98,10 +99,12 @@ def draw_forest(canvas: Canvas, rows: Sequence[Row], panels: Sequence[Panel], un
 
 
 def _draw_marks(
-    axes: Axes, placed: Sequence[tuple[float, Mark]], high: float, signed: bool, scale: float
+    axes: Axes, placed: Sequence[tuple[float, Mark]], high: float, signed: bool, unit: Unit
 ) -> None:
     """One line object for each colour and shape, since Matplotlib is slow with many."""
-    left, right = (scale * end for end in _limits([mark for _, mark in placed], signed))
+    marks, scale = [mark for _, mark in placed], unit.scale
+    shown = marks if unit.points else _without_wild(marks)
+    left, right = (scale * end for end in _limits(shown, signed))
     axes.set_xlim(left, right)
     # Guides run beside the marks only, so that none crosses a label.
     levels = np.array([level for level, _ in placed])
@@ -119,15 +122,28 @@ def _draw_marks(
             shapes["dot", colour].append((dot * scale, level + high * (0.3 * jitter - 0.2)))
         level += high / 4 * bool(mark.dots)
         shapes["mean", colour].append((estimate.value * scale, level))
-        if estimate.low is not None and estimate.high is not None:
-            start, end = estimate.low * scale, estimate.high * scale
-            shapes["bar", colour] += [(start, level), (end, level), (np.nan, np.nan)]
-            shapes["cut left", colour] += [(left, level)] * (start < left)
-            shapes["cut right", colour] += [(right, level)] * (end > right)
-    size = 4 if max(len(mark.dots) for _, mark in placed) > 30 else 5.5 if high < 30 else 7
+        start, end = (scale * own for own in _ends(estimate))
+        bar = np.clip([start, end], left, right).tolist()
+        shapes["bar", colour] += [(bar[0], level), (bar[1], level), (np.nan, np.nan)]
+        shapes["cut left", colour] += [(left, level)] * (start < left)
+        shapes["cut right", colour] += [(right, level)] * (end > right)
+    size = 4 if max(len(mark.dots) for mark in marks) > 30 else 5.5 if high < 30 else 7
     for (shape, colour), points in shapes.items():
-        if points:
+        if points := [(x, y) for x, y in points if not (x < left or x > right)]:
             axes.plot(*np.transpose(points), color=colour, **{"markersize": size, **_SHAPES[shape]})
+
+
+def _ends(estimate: Estimate) -> tuple[float, float]:
+    if estimate.low is None or estimate.high is None:
+        return estimate.value, estimate.value
+    return estimate.low, estimate.high
+
+
+def _without_wild(marks: Sequence[Mark]) -> list[Mark]:
+    """A diverged loss is left off the scale, which the first two marks set."""
+    first = [value for mark in marks[:2] for value in (*_ends(mark.estimate), *mark.dots)]
+    far = _WILD * max(map(abs, first)) or np.inf
+    return [mark for mark in marks if abs(mark.estimate.value) <= far]
 
 
 def _limits(marks: Sequence[Mark], with_zero: bool) -> tuple[float, float]:

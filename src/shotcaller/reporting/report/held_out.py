@@ -54,8 +54,8 @@ def held_out(study: Study) -> Section:
     section.figure = _figure(study, winner, groups, results, gains)
     section.tables = [_by_setting(study, results), _by_task(study, winner, untuned, gains)]
     section.method = [
-        "Intervals are 95% bootstrap intervals over tasks (expanded percentiles, and never narrower "
-        f"than Student's){', paired by task for the difference' * bool(gains)}. "
+        "Intervals are 95% bootstrap intervals over tasks (expanded percentiles, and never "
+        f"narrower than Student's){', paired by task for the difference' * bool(gains)}. "
         "They cover the choice of tasks, and not the luck of training this one checkpoint. "
         "The worst case takes each task's worst demonstrations.",
         f"The {study.role}'s scores are those of run {winner.run_id}"

@@ -9,6 +9,7 @@ from typing import Self
 from shotcaller.results.intervals import Estimate
 
 MINUS = "\N{MINUS SIGN}"
+_LARGEST_SPELLED = 1e7
 # What XML refuses, and what would reorder the text around it.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -26,7 +27,7 @@ class Unit:
         spread = max(scores, default=0.0) - min(scores, default=0.0)
         if points:
             return cls(".2f" if 0 < spread < 0.02 else ".1f", 100, "points")
-        if not 1e-4 < size < 1e7:
+        if not 1e-4 < size < _LARGEST_SPELLED:
             return cls(".4g")
         spread = spread if spread > 1e-9 * size else size / 10
         return cls(f".{max(2 - math.floor(math.log10(spread)), 0)}f")
@@ -39,7 +40,8 @@ class Unit:
         return f"{text} ({self.name})" if self.name else text
 
     def number(self, value: float, signed: bool = False) -> str:
-        text = format(value * self.scale, ("+" if signed and value else "") + self.style)
+        style = self.style if abs(value) < _LARGEST_SPELLED else ".4g"
+        text = format(value * self.scale, ("+" if signed and value else "") + style)
         return re.sub("^-", MINUS, text) + "%" * (self.name == "%")
 
     def interval(self, estimate: Estimate, signed: bool = False) -> str:
