@@ -13,6 +13,7 @@ COMMANDS = {
     "train": Command(
         "Fine-tune a model, keep its best Dev epoch and score that on the Test tasks.",
         (
+            "debug=quick",
             "optim.lr=1e-4",
             "-m model=pythia-14m,distilgpt2 split_seed=0,1,2 seed=0,1",
             "suite=metaicl suite.root=data train_data=tables train_data.path=docs",
@@ -24,6 +25,7 @@ COMMANDS = {
         (
             "model=distilgpt2 prompt.method=channel out=results",
             "model.run=RUN_ID eval.split=test",
+            "model.name=my-model suite=files 'suite.test=[reviews.csv]'",
             "-m prompt.k=0,4,16 eval.split=dev",
         ),
         sweeps=True,
@@ -32,6 +34,7 @@ COMMANDS = {
         "Choose the best candidate on Dev scores, launching only the runs that it takes.",
         (
             "optim.lr=2e-5,1e-4,5e-4 selector.tolerance=0.01 selector.max_runs=20",
+            "model=pythia-14m,pythia-70m selector.budget=8 hydra/launcher=joblib",
             "selector=ttts selector.launch=false",
             "tracking.experiment=cnn selector.metric=val_f1 'selector.group_by=[model]'",
         ),
@@ -47,7 +50,11 @@ COMMANDS = {
     ),
     "export": Command(
         "Save a run's checkpoint, or the winner's, as a Hugging Face folder.",
-        ("out=my-model", "run=RUN_ID out=my-model"),
+        (
+            "out=my-model",
+            "tracking.experiment=starter_study out=my-model",
+            "run=RUN_ID out=my-model",
+        ),
     ),
     "tasks": Command(
         "Read task files and show what was understood.",

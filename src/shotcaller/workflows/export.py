@@ -158,4 +158,6 @@ def _announce(card: Card, folder: Path) -> None:
         out.print(f"Its Test score is {points(card.test['mean'])} points.")
     else:
         command = shlex.join(["shotcaller", "eval", f"model.run={card.run_id}"])
-        out.print(f"It has no Test score yet: {command}", soft_wrap=True)
+        out.print(
+            f"The card has no Test score, as the run has none. For one: {command}", soft_wrap=True
+        )
