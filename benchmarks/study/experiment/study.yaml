@@ -24,7 +24,7 @@ suite:
     - tweet_eval-irony
 train_data: {max_tasks: 10, max_rows: 10, on_leak: drop}
 eval: {max_dev_rows: 40}
-selector: {tolerance: 0.005, max_runs: 32, keep_leaders: 2}
+selector: {tolerance: 0.005, max_runs: 24, keep_leaders: 2}
 tracking: {experiment: study}
 
 hydra:
