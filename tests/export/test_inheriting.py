@@ -1,6 +1,7 @@
 """What commands take from an exported folder."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from shotcaller.cli.inheriting import run_settings
 from shotcaller.errors import ShotcallerError
 from shotcaller.models import files
 from shotcaller.prompts import PromptSettings
+from shotcaller.workflows.planning import Planner
 
 # Written out, because folders of this format must keep working.
 FORMAT_1 = {
@@ -72,14 +74,27 @@ def test_a_folder_on_the_hub_is_read_too(monkeypatch):
     assert settings_of("eval", name="someone/exported").prompt == SAVED
 
 
-@pytest.mark.parametrize("command", ["eval", "train", "select"])
-def test_a_task_that_the_model_has_seen_is_no_test_task(command):
+@pytest.fixture
+def weights():
+    shutil.copytree(files.locate_model("EleutherAI/pythia-14m"), "saved", dirs_exist_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("command", "plan"), [("eval", Planner.evaluation), ("train", Planner.training)]
+)
+def test_a_task_that_the_model_has_seen_is_no_test_task(weights, command, plan):
+    suite = "suite.dev=[starter-entailment]", "suite.test=[starter-emotion,starter-news_topic]"
     with pytest.raises(ShotcallerError, match="trained or chosen on starter-news_topic"):
-        settings_of(command, "suite.test=[starter-emotion,starter-news_topic]")
+        plan(Planner(), settings_of(command, *suite))
 
 
-def test_such_a_task_can_be_scored_as_dev():
-    assert settings_of("eval", "eval.split=dev", "suite.dev=[starter-news_topic]").prompt == SAVED
+def test_such_a_task_can_be_scored_as_dev_and_the_model_is_not_called_untuned(weights):
+    settings = settings_of("eval", "eval.split=dev", "suite.dev=[starter-news_topic]")
+    assert Planner().evaluation(settings).name.startswith("saved model.precision=bf16")
+
+
+def test_eval_is_not_held_to_the_batch_size_of_training():
+    assert settings_of("eval", "trainer.devices=2").trainer.devices == 2
 
 
 @pytest.mark.parametrize(

@@ -2,18 +2,15 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from shotcaller.cli.composing import Point, override_key
 from shotcaller.cli.validating import validate
-from shotcaller.errors import ShotcallerError
 from shotcaller.models.manifest import Manifest
-from shotcaller.tasks.names import listing
-from shotcaller.tasks.suites import load_suite
 from shotcaller.tracking.location import locate_store
 from shotcaller.tracking.settings import TrackingSettings
-from shotcaller.workflows.lineage import Ancestor, ancestry, manifest_of
+from shotcaller.workflows.lineage import manifest_of
 from shotcaller.workflows.settings import RunSettings
 
 log = logging.getLogger(__name__)
@@ -24,27 +21,26 @@ _NOT_INHERITED = ("model.run", "model.device", "model.token_budget", "eval.split
 
 
 def run_settings(command: str, point: Point) -> RunSettings:
+    if command == "eval":  # so that settings are not held to what only training needs
+        trainer = point.config["trainer"] | {"max_epochs": 0}
+        point = replace(point, config=point.config | {"trainer": trainer})
     settings = validate(RunSettings, point.config)
     model, sections = settings.model, _INHERITED_SECTIONS if command == "eval" else ("model",)
     if model.run:
-        ancestors = _ancestry(settings.tracking, model.run)
-        settings = validate(RunSettings, _inherit(point, ancestors[0].config, sections))
-        base = ancestors[-1].config["model"]
-        manifest = manifest_of(base["name"], base["revision"])
+        logged = _logged_config(settings.tracking, model.run)
+        settings = validate(RunSettings, _inherit(point, logged, sections))
     elif manifest := manifest_of(model.name, model.revision):
         settings = validate(RunSettings, _inherit(point, manifest.config(), sections))
         _note_other_prompt(settings, manifest)
-    if manifest and (command != "eval" or settings.eval.split == "test"):
-        _refuse_seen_test_tasks(settings, manifest)
     return settings
 
 
-def _ancestry(tracking: TrackingSettings, run_id: str) -> list[Ancestor]:
+def _logged_config(tracking: TrackingSettings, run_id: str) -> dict[str, Any]:
     # MLflow takes seconds to import, which a mistyped key should not wait for.
     from shotcaller.tracking.store import Store  # noqa: PLC0415
 
     locate_store(tracking).require()
-    return ancestry(Store(tracking), run_id)
+    return Store(tracking).config(run_id)
 
 
 def _note_other_prompt(settings: RunSettings, manifest: Manifest) -> None:
@@ -56,17 +52,6 @@ def _note_other_prompt(settings: RunSettings, manifest: Manifest) -> None:
             "%s is not given the prompt that it was exported with: %s.",
             settings.model.name,
             ", ".join(changed),
-        )
-
-
-def _refuse_seen_test_tasks(settings: RunSettings, manifest: Manifest) -> None:
-    used = set(manifest.seen_tasks)
-    tasks = load_suite(settings.suite, ("test",)).test if used else ()
-    if seen := [task.name for task in tasks if task.name in used]:
-        model = settings.model
-        given = f"model.run={model.run}" if model.run else f"model.name={model.name}"
-        raise ShotcallerError(
-            f"{given} was trained or chosen on {listing(seen)}: take that out of suite.test"
         )
 
 

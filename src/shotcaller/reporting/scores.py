@@ -21,10 +21,10 @@ def print_split(split: str, result: SplitResult) -> None:
         table.add_row(name, task.metric, *scores, f"{task.summary()['mean_k']:.1f}")
     table.add_section()
     for group, mean in result.group_means.items():
-        table.add_row(group, f"{len(result.groups[group])} tasks", points(mean))
+        table.add_row(group, _tasks(len(result.groups[group])), points(mean))
     table.add_row(
         f"{split.title()} mean",
-        f"{len(result.tasks)} tasks",
+        _tasks(len(result.tasks)),
         points(result.mean),
         points(result.worst),
         style="bold",
@@ -58,6 +58,10 @@ def print_evaluations(results: Sequence[Mapping[str, Any]]) -> None:
         )
     out.print()
     out.print(table)
+
+
+def _tasks(count: int) -> str:
+    return f"{count} task{'s' * (count != 1)}"
 
 
 def _table(texts: Sequence[str], numbers: Sequence[str]) -> Table:

@@ -33,7 +33,7 @@ def dev_suite(settings: RunSettings, suite: Suite, published: bool = False) -> s
     return digest(suite.dev_digest, rows, seeds, evaluation.max_new_tokens)
 
 
-def candidate_name(settings: RunSettings, trained: bool) -> str:
+def candidate_name(settings: RunSettings, trained: bool, tuned_before: bool = False) -> str:
     """The model, the training data, the learning rate and whatever else is not a default."""
     if settings.candidate:
         return settings.candidate
@@ -43,7 +43,7 @@ def candidate_name(settings: RunSettings, trained: bool) -> str:
     if trained:
         words += [settings.train_data.name, f"optim.lr={settings.optim.lr:g}"]
         keys += ("train_data.", *_TRAINING)
-    elif not model.run:
+    elif not model.run and not tuned_before:
         words.append("untuned")
     changed = _changed(settings, keys)
     changed.pop("train_data.name", None)

@@ -10,6 +10,7 @@ from shotcaller.errors import ShotcallerError
 from shotcaller.evaluation.episodes import Episode, check_demo_seeds, drawn_episodes, fixed_episodes
 from shotcaller.evaluation.settings import Split
 from shotcaller.models.files import locate_model, model_digest
+from shotcaller.models.manifest import Manifest, read_manifest
 from shotcaller.models.settings import ModelSettings
 from shotcaller.tasks.names import listing
 from shotcaller.tasks.suites import Suite, load_suite
@@ -17,6 +18,7 @@ from shotcaller.tasks.training_data import TrainingData, open_training_data
 from shotcaller.tracking import schema
 from shotcaller.tracking.store import Store
 from shotcaller.workflows import identity
+from shotcaller.workflows.lineage import ancestry, seen_tasks
 from shotcaller.workflows.settings import RunSettings
 
 log = logging.getLogger(__name__)
@@ -105,12 +107,17 @@ class Planner:
         self, settings: RunSettings, suite: Suite, data: TrainingData | None, dev_suite: str
     ) -> Plan:
         check_demo_seeds(suite.test, settings.eval)
-        if settings.model.run:
-            _refuse_seen_test_tasks(self.store(settings), settings.model.run, suite)
         with self.weights(settings) as folder:
-            weights = model_digest(folder)
+            weights, manifest = model_digest(folder), read_manifest(folder)
+        seen = self._seen_tasks(settings, manifest)
+        if tested := [task.name for task in suite.test if task.name in seen]:
+            model = settings.model
+            given = f"model.run={model.run}" if model.run else f"model.name={model.name}"
+            raise ShotcallerError(
+                f"{given} was trained or chosen on {listing(tested)}: take that out of suite.test"
+            )
         fingerprint = identity.fingerprint(settings, weights, suite, data.digest if data else None)
-        name = identity.candidate_name(settings, trained=data is not None)
+        name = identity.candidate_name(settings, trained=data is not None, tuned_before=bool(seen))
         return Plan(settings, suite, data, name, weights, fingerprint, dev_suite)
 
     @contextmanager
@@ -139,6 +146,12 @@ class Planner:
             )
         yield folder
 
+    def _seen_tasks(self, settings: RunSettings, manifest: Manifest | None) -> set[str]:
+        if settings.model.run:
+            store = self.store(settings)
+            return set(seen_tasks(store, ancestry(store, settings.model.run)))
+        return set(manifest.seen_tasks if manifest else ())
+
     def _suite(self, settings: RunSettings, splits: tuple[Split, ...]) -> Suite:
         key = repr((settings.suite, splits))
         if key not in self._suites:
@@ -146,15 +159,3 @@ class Planner:
             if suite.missing:
                 log.warning("Going on without %s.", listing(suite.missing))
         return self._suites[key]
-
-
-def _refuse_seen_test_tasks(store: Store, run_id: str, suite: Suite) -> None:
-    ancestor: str | None = run_id
-    while ancestor:
-        used = store.tasks_used(ancestor) if store.run(ancestor).has_checkpoint else ()
-        if seen := [task.name for task in suite.test if task.name in used]:
-            raise ShotcallerError(
-                f"model.run={run_id} was trained or chosen on {listing(seen)}: "
-                "take that out of suite.test"
-            )
-        ancestor = store.config(ancestor)["model"]["run"]
