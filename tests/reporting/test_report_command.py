@@ -148,7 +148,7 @@ def test_diverged_constant_and_broken_candidates_leave_the_rest_readable(lab, sh
     assert shotcaller("report", *words, "selector.maximize=false").result["best"] == "good"
     assert "Retired broken" in page_text()
     labels = set(html.parse("out/figures/ranking.svg").xpath("//text/text()"))
-    assert {"1.100", "2e+150", "1.5"} < labels
+    assert {"1.10", "2e+150"} | {"1.0", "2.0"} < labels  # the means, and ticks at their scale
 
 
 @pytest.mark.slow
