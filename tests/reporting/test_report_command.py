@@ -29,6 +29,7 @@ def small_selection(lab, shotcaller, *words):
     return shotcaller("select", *words).result
 
 
+@pytest.mark.slow
 def test_a_study_is_reported_with_the_right_numbers(lab, shotcaller, table):
     rng = np.random.default_rng(0)
     luck = rng.normal(0, 0.03, 3)
