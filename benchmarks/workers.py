@@ -17,7 +17,7 @@ from pathlib import Path
 from shotcaller.tracking.settings import TrackingSettings
 from shotcaller.tracking.store import Store
 
-RECIPE = ["experiment=starter_study", "trainer.max_epochs=5", "optim.lr=2e-4"]
+RECIPE = ["experiment=starter_study", "trainer.max_epochs=3", "optim.lr=2e-4"]
 
 
 def sweep(folder, workers, words):
