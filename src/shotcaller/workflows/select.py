@@ -100,6 +100,7 @@ def _summary(
         "stop_reason": verdict.stop_reason,
         "verdict": describe_verdict(verdict, settings.selector),
         "metric": scores.metric,
+        "pair_by": list(scores.pair_by),
         "runs_launched": len(launched),
         "runs_reused": sum(place not in launched for place in places),
         "runs_left_out": dict(scores.left_out),
