@@ -13,6 +13,7 @@ from shotcaller.tracking import schema
 from shotcaller.tracking.settings import TrackingSettings
 from shotcaller.tracking.store import Store
 from shotcaller.workflows.settings import RunSettings
+from tests.reporting.conftest import Lab
 
 AWKWARD = "<script>a</script> | *b* _c_ `d` ``` [e](f) &amp; \\ ~~g~~ #"
 SCORES = {"metric": "accuracy", "score": 0.625, "worst": 0.5, "chance": 0.25, "majority": 0.375}
@@ -83,6 +84,22 @@ def test_the_card_keeps_dev_and_test_apart(shotcaller, store):
     sections = dict(section.split("\n", 1) for section in body.split("\n## ")[1:])
     assert [title for title, text in sections.items() if "62.5" in text] == ["Test result"]
     assert [title for title, text in sections.items() if "90.0" in text] == ["How it was chosen"]
+
+
+def test_the_card_takes_the_test_scores_of_a_later_evaluation(shotcaller, project):
+    lab = Lab(project / "mlruns", "elsewhere")
+    run = lab.store.reopen(lab.train("recipe", 0, 0.5))
+    run.json(schema.TRAINING_TASKS_FILE, [])
+    with run.writing(schema.CHECKPOINT_FOLDER) as folder:
+        (folder / "config.json").write_text("{}")
+    advice = f"shotcaller eval model.run={run.id} tracking.experiment=elsewhere"
+    assert advice in shotcaller("export", f"run={run.id}").out
+
+    settings = {"model.run": run.id, "eval.max_rows": 7}
+    evaluation = lab.evaluate("recipe", {"qa": 0.75}, settings, weights="tuned")
+    assert shotcaller("export", f"run={run.id}").result["test_mean"] == pytest.approx(0.75)
+    assert evaluation in card()[1]
+    assert "max_rows: 7" in card()[1]
 
 
 def test_users_text_stays_text_in_the_card(shotcaller, store):

@@ -191,3 +191,54 @@ def test_only_like_is_set_beside_like_on_test(lab):
     plain = lab.evaluate("plain", UNTUNED | {"extra": 0.9})
     lab.evaluate("plain, other prompt", UNTUNED, {"prompt.k": 0})
     assert (found().untuned.run_id, found().untuned.scores) == (plain, pytest.approx(UNTUNED))
+
+
+def test_an_evaluation_cannot_pass_off_other_tasks_as_the_test(lab):
+    def found():
+        return read_held_out(Details(lab.store), "winner", [best]).winner.run_id
+
+    def evaluate(test, rows=2):
+        return lab.evaluate("winner", test, {"model.run": best}, weights="tuned", rows=rows)
+
+    best = lab.train("winner", 0, 0.5, test=TEST)
+    evaluate(TEST | {lab.tasks[0]: 0.9})
+    evaluate(dict.fromkeys("abcd", 0.9))
+    evaluate(TEST | {"more": 0.9}, rows=1)
+    assert found() == best
+    assert evaluate(TEST, rows=3) == found()
+
+
+def test_what_qualifies_the_test_result_stands_beside_it(lab, shotcaller):
+    run = lab.store.reopen(lab.train("only", 0, 0.4, settings={"eval.max_rows": 7}, test=TEST))
+    lab.train("only", 1, 0.5)
+    one_set = {"by_demo_seed": {"100": 0.5}, "score": 0.5, "worst": 0.5, "majority": 0.4, "rows": 7}
+    run.json("scores/test.json", {"tasks": dict.fromkeys(TEST, one_set)})
+    run.tags({"shotcaller.missing_tasks": "sciq"})
+
+    result = shotcaller("report").result
+    top = html.parse("out/report.html").find("body/header").text_content()
+    assert "at most 7 rows a task, under 1 set of demonstrations" in top
+    for words in ("without sciq", "the next that has"):
+        assert words in top
+        assert words in " ".join(result["caveats"])
+    assert result["test"]["worst"] is None
+    assert "worst" not in page_text().lower()
+
+
+@pytest.mark.slow
+def test_seeds_that_cluster_by_split_are_not_called_far_from_gaussian(lab, shotcaller):
+    scores = [0.3 + 0.2 * (number // 6) + number / 1e4 for number in range(12)]
+    assert stats.shapiro(scores).pvalue < 0.01
+    for number, score in enumerate(scores):
+        lab.bare({"net": "a", "seed": number % 6, "split_seed": number // 6}, {"f1": score})
+    words = ("selector.metric=f1", "selector.group_by=[net]", "selector.pair_by=[seed,split_seed]")
+    assert shotcaller("report", *words).result["far_from_gaussian"] == []
+
+
+@pytest.mark.slow
+def test_grouping_by_one_setting_does_not_hide_another_that_changed_with_it(lab, shotcaller):
+    for draw in range(2):
+        lab.train("a", draw, 0.5 + draw / 50, settings={"optim.lr": 0.1, "prompt.k": 4})
+        lab.train("b", draw, 0.4 + draw / 99, settings={"optim.lr": 0.2, "prompt.k": 8})
+    [effect] = shotcaller("report", "selector.group_by=[optim.lr]").result["effects"]
+    assert effect["setting"] == "optim.lr and prompt.k"

@@ -1,5 +1,10 @@
 import shutil
 
+from shotcaller.tracking import schema
+from shotcaller.tracking.query import read_scores
+from shotcaller.tracking.settings import LoggedSelectorSettings, TrackingSettings
+from shotcaller.workflows.pruning import Pruner
+from tests.reporting.conftest import Lab
 from tests.survival.commands import TINY, Logged
 
 ONE_EPOCH = (*TINY, "trainer.max_epochs=1")
@@ -53,3 +58,20 @@ def test_a_copied_store_works_alone_and_leaves_the_original_be(shotcaller, proje
     assert (runs[0]["run_id"], runs[0]["test_mean"] is None) == (first["run_id"], False)
     assert with_weights(project / "copy") == {run["run_id"] for run in runs}
     assert before == {path: path.stat().st_mtime_ns for path in (project / "mlruns").rglob("*")}
+
+
+def test_weights_that_a_kill_left_behind_their_tag_are_removed(project):
+    lab = Lab(project / "mlruns")
+    for draw, score in enumerate((0.4, 0.5)):
+        run = lab.store.reopen(lab.train("a", draw, score))
+        with run.writing("checkpoint") as folder:
+            (folder / "model.safetensors").touch()
+        run.tags({"mlflow.parentRunId": "p"} | ({} if draw else {schema.WEIGHTS_REMOVED: "true"}))
+    scores = read_scores(TrackingSettings(), LoggedSelectorSettings())
+    Pruner(lab.store, scores, maximize=True).prune("p", ["a"])
+    assert with_weights(project / "mlruns") == {run.id}
+
+
+def test_a_filter_that_launched_runs_would_escape_is_refused(shotcaller):
+    done = shotcaller(*SELECT, "selector.filter='params.seed != \"0\"'")
+    assert (done.code, "selector.launch=false" in done.err) == (1, True)

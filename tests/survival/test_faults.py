@@ -6,10 +6,12 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import psutil
 import pytest
 
+from shotcaller.workflows.supervisor import supervise
 from tests.survival.commands import TINY, Logged, is_alive, read_until, started, wait_until
 
 LONGER = (*TINY, "trainer.max_epochs=3", "optim.lr=1e-3")
@@ -66,6 +68,29 @@ def test_data_that_changes_under_a_sweep_fails_its_runs(shotcaller, project, on_
     done = shotcaller("train", "-m", *TINY[:2], *TINY[4:], *words, "seed=0,1")
     assert "changed after the command began" in done.result["failures"][0]["error"]
     assert [run["seed"] for run in done.result["runs"]] == [0]
+
+
+@pytest.mark.slow
+def test_data_that_is_away_for_a_while_costs_no_finished_epoch(shotcaller, project, on_message):
+    task, rows = project / "task.csv", "".join(f"row {n},{'ab'[n % 2]}\n" for n in range(30))
+    task.write_text(f"input,output\n{rows}")
+    words = (*LONGER[:2], *LONGER[4:], "suite=files", "suite.dev=[task.csv]", "suite.test=[]")
+    on_message("epoch 2", lambda: process_of_the_run().kill())
+    assert shotcaller("train", *words).code == 1
+
+    # The command has planned by now, and the run's own process has not.
+    with patch("shotcaller.workflows.runs.supervise", lambda order: away(task, order)):
+        assert "task.csv" in shotcaller("train", *words).err
+    again = shotcaller("train", *words)
+    assert (again.code, "resuming after epoch" in again.err) == (0, True)
+
+
+def away(path, order):
+    hidden = path.rename(path.with_suffix(".away"))
+    try:
+        return supervise(order)
+    finally:
+        hidden.rename(path)
 
 
 @pytest.mark.slow

@@ -79,6 +79,16 @@ def test_a_run_on_another_host_is_judged_by_its_heartbeat(project, monkeypatch, 
     assert store.run(run.id).status == status
 
 
+def test_a_dead_holder_whose_clock_was_ahead_is_not_waited_for_for_ever(project, monkeypatch):
+    monkeypatch.setattr(leases, "BEAT_SECONDS", 0)
+    store = Store(TrackingSettings())
+    holder = {"host": "far", "system": "far", "pid": 1, "beat": time.time() + 86400}
+    store.client.set_experiment_tag(store.experiment_id, "shotcaller.lease.w.1", json.dumps(holder))
+    assert store.leases.holder("w").host == "far"
+    monkeypatch.setattr(leases, "SILENT_SECONDS", 0)
+    assert store.leases.holder("w") is None
+
+
 def test_a_holder_that_was_taken_for_dead_finds_out(project, monkeypatch):
     monkeypatch.setattr(leases, "BEAT_SECONDS", 0.5)
     store = Store(TrackingSettings())

@@ -1,8 +1,9 @@
-"""A real MLflow server that goes away."""
+"""A real MLflow server that goes away, and a store that refuses."""
 
 import os
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import threading
@@ -10,6 +11,9 @@ import urllib.request
 from contextlib import suppress
 
 import pytest
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
+from sqlalchemy.exc import OperationalError
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.tracking.settings import TrackingSettings
@@ -75,6 +79,31 @@ def test_a_run_waits_for_its_server_and_loses_nothing(shotcaller, project, serve
     server.kill()
     with pytest.raises(TimeoutError, match="run the same command to continue"):
         store.runs()
+
+
+def test_a_locked_database_is_named_and_waited_for_once(project, caplog):
+    def locked():
+        tries.append(1)
+        raise OperationalError("insert", None, sqlite3.OperationalError("database is locked"))
+
+    first, second = (Store(TrackingSettings(patience_seconds=1)).client for _ in range(2))
+    for client, may_wait in ((first, True), (second, False)):
+        tries = []
+        with pytest.raises(TimeoutError, match="locked by another process"):
+            client.call(locked)
+        assert (len(tries) > 1) == may_wait
+    assert caplog.text.count("waiting for it") == 1
+
+
+@pytest.mark.parametrize("kind", [MlflowException, OSError])
+def test_a_refusal_in_mid_command_is_one_line_without_the_password(shotcaller, monkeypatch, kind):
+    def refuse(*_, **__):
+        raise kind("403 for url: http://ann:hunter2@127.0.0.1/api")
+
+    monkeypatch.setattr(MlflowClient, "set_experiment_tag", refuse)
+    done = shotcaller("train", "-m", *TINY, "seed=0,1")
+    [line] = done.err.splitlines()
+    assert (done.code, "403" in line, "hunter2" in line) == (1, True, False)
 
 
 @pytest.mark.parametrize("scheme", ["http", "postgresql"])

@@ -14,7 +14,7 @@ from safetensors.torch import load_file
 from tokenizers.pre_tokenizers import ByteLevel
 
 from shotcaller.cli.validating import validate
-from shotcaller.errors import ShotcallerError
+from shotcaller.errors import GoneError
 from shotcaller.tracking.run_log import RunLog
 from shotcaller.training import ranks
 from shotcaller.workflows.planning import Planner
@@ -124,7 +124,7 @@ class FolderLog(RunLog):
     @contextmanager
     def reading(self, name):
         if not (self.root / name).exists():
-            raise ShotcallerError(f"{name} is gone")
+            raise GoneError(f"{name} is gone")
         yield self.root / name
 
     def remove(self, name):

@@ -123,9 +123,7 @@ class Composer:
         except (HydraException, OmegaConfBaseException, YAMLError, ValueError) as error:
             raise ShotcallerError(self._explain(error, overrides)) from error
         if config.hydra.runtime.choices["hydra/sweeper"] != "basic":
-            raise ShotcallerError(
-                "hydra/sweeper cannot be changed: use `shotcaller select`"
-            )
+            raise ShotcallerError("hydra/sweeper cannot be changed: use `shotcaller select`")
         return config
 
     def _explain(self, error: Exception, overrides: Sequence[str]) -> str:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from shotcaller.cli.commands import COMMANDS
 from shotcaller.errors import ShotcallerError
+from shotcaller.tracking.settings import without_credentials
 
 _QUIET_LIBRARIES = {
     "TRANSFORMERS_VERBOSITY": "error",
@@ -34,10 +35,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Imported late: after `--help` has answered, and after the variables above are set.
         importlib.import_module("shotcaller.cli.dispatch").dispatch(command, arguments)
     except (ShotcallerError, OSError) as error:
-        print("error:", " ".join(str(error).splitlines()), file=sys.stderr)
+        print("error:", without_credentials(" ".join(str(error).splitlines())), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("Interrupted. The same command continues from here.", file=sys.stderr)
+        advice = " Unless tracking.reuse=false, the same command continues from here."
+        print("Interrupted." + advice * (command in ("train", "select")), file=sys.stderr)
         return 130
     finally:
         signal.signal(signal.SIGTERM, on_terminate)

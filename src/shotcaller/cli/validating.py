@@ -20,7 +20,8 @@ _RULES = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=T
 
 def validate(kind: type[T], config: Mapping[str, Any]) -> T:
     # Pydantic takes rules for a plain dataclass only from a type around it.
-    adapter: TypeAdapter[Any] = TypeAdapter(GenericAlias(list, kind), config=_RULES)
+    wrapped: Any = GenericAlias(list, kind)
+    adapter = TypeAdapter(wrapped, config=_RULES)
     try:
         [settings] = adapter.validate_python([config])
     except ValidationError as error:

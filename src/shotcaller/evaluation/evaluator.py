@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from itertools import groupby
 
-from shotcaller.errors import ShotcallerError
+from shotcaller.errors import DivergedError, ShotcallerError
 from shotcaller.evaluation.episodes import Episode
 from shotcaller.evaluation.predicting import LanguageModel, Predictor
 from shotcaller.prompts import PromptSettings
@@ -37,7 +37,7 @@ class Evaluator:
         except ShotcallerError as error:
             raise ShotcallerError(f"task {episode.task.name}: {error}") from error
         except FloatingPointError as error:
-            raise ShotcallerError(
+            raise DivergedError(
                 f"task {episode.task.name}: {error}, so the model has diverged or overflowed: "
                 "lower optim.lr, or set model.precision=float32"
             ) from error

@@ -52,6 +52,7 @@ class Card:
     dev: float | None
     dev_fresh: float | None
     test: Mapping[str, Any] | None  # a SplitResult's summary
+    test_run_id: str | None
     selection: Mapping[str, Any] | None
 
 
@@ -103,14 +104,18 @@ def _test(card: Card) -> Iterator[str]:
         yield "This run was not scored on its Test tasks."
     else:
         tasks = test["tasks"]
+        has_worst = test["worst"] != test["mean"]  # that takes two sets of demonstrations
+        at_worst = f", and {points(test['worst'])} with each task's worst demonstrations"
         yield (
             f"**{points(test['mean'])}** points of 100, the mean over {_count(len(tasks), 'task')}"
-            f", and {points(test['worst'])} with each task's worst demonstrations. It is one run's "
-            f"score, computed in {card.precision}."
+            f"{at_worst * has_worst}. It is the score of one checkpoint, computed in "
+            f"{card.precision} by run `{card.test_run_id}`."
         )
-        lines = ["| Task | Metric | Score | Worst | Chance | Majority |", "|---|---|" + "---:|" * 4]
+        keys = ["score", *["worst"] * has_worst, "chance", "majority"]
+        header = " | ".join(key.title() for key in keys)
+        lines = [f"| Task | Metric | {header} |", "|---|---|" + "---:|" * len(keys)]
         for name, task in tasks.items():
-            scores = (points(task[key]) for key in ("score", "worst", "chance", "majority"))
+            scores = (points(task[key]) for key in keys)
             lines.append(f"| {_text(name)} | `{task['metric']}` | {' | '.join(scores)} |")
         yield "\n".join(lines)
     if card.missing_tasks:

@@ -10,7 +10,7 @@ from typing import Protocol
 
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-from shotcaller.errors import ShotcallerError
+from shotcaller.errors import GoneError
 from shotcaller.tracking.client import PatientClient, explained
 
 
@@ -42,7 +42,7 @@ class LocalArtifacts:
             for file in filter(Path.is_file, [draft, *draft.rglob("*")]):
                 with file.open("r+b") as opened:
                     os.fsync(opened.fileno())
-            if path.is_dir():
+            if draft.is_dir():
                 self._discard(path)
             draft.replace(path)
         finally:
@@ -51,7 +51,7 @@ class LocalArtifacts:
     @contextmanager
     def reading(self, name: str) -> Iterator[Path]:
         if not (self.root / name).exists():
-            raise ShotcallerError(_gone(self._run_id, name))
+            raise _gone(self._run_id, name)
         yield self.root / name
 
     def remove(self, name: str) -> None:
@@ -89,7 +89,7 @@ class RemoteArtifacts:
     @contextmanager
     def reading(self, name: str) -> Iterator[Path]:
         if not self._has(name):
-            raise ShotcallerError(_gone(self._run_id, name))
+            raise _gone(self._run_id, name)
         with tempfile.TemporaryDirectory(prefix="shotcaller-") as folder:
             with explained(self._client.location):
                 path = self._client.call(self._repository.download_artifacts, name, folder)
@@ -123,5 +123,7 @@ def _delete(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def _gone(run_id: str, name: str) -> str:
-    return f"the {name} of run {run_id} is gone: train it again with tracking.reuse=false"
+def _gone(run_id: str, name: str) -> GoneError:
+    return GoneError(
+        f"the {name} of run {run_id} is gone: train it again with tracking.reuse=false"
+    )

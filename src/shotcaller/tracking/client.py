@@ -31,7 +31,11 @@ STORE_ERRORS = (MlflowException, SQLAlchemyError, OSError)
 _ANSWER_SECONDS = 5
 _RETRY_SECONDS = 2
 _TIMEOUT = "MLFLOW_HTTP_REQUEST_TIMEOUT"
+_LOCKED = "database is locked"
 _PORTS = {"http": 80, "https": 443, "postgresql": 5432, "mysql": 3306, "mssql": 1433}
+
+# By URI, so that all of a process's clients spend one patience on an outage, and not one each.
+_away_since: dict[str, float] = {}
 
 
 class PatientClient:
@@ -48,18 +52,22 @@ class PatientClient:
         may_be_a_blip = self.location.database is None
         while True:
             try:
-                return function(*args, **kwargs)
+                result = function(*args, **kwargs)
             except STORE_ERRORS as error:
                 if "disk is full" in str(error):
                     raise OSError(errno.ENOSPC, "No space left", str(self.location)) from error
                 if not self.patience:
                     raise
+                if _LOCKED in str(error):
+                    self._pause("is locked by another process", "end that process")
                 # MLflow reports an outage in a dozen ways, so the store itself is asked.
-                if "database is locked" in str(error) or self._waited_for_store():
-                    continue
-                if not may_be_a_blip:
-                    raise
-                may_be_a_blip = False
+                elif not self._waited_for_server():
+                    if not may_be_a_blip:
+                        raise
+                    may_be_a_blip = False
+            else:
+                _away_since.pop(self.location.uri, None)
+                return result
 
     @contextmanager
     def hurried(self) -> Iterator[None]:
@@ -74,20 +82,25 @@ class PatientClient:
             if timeout is None:
                 os.environ.pop(_TIMEOUT, None)
 
-    def _waited_for_store(self) -> bool:
-        if self.location.database or self._answers():
-            return False
-        log.warning("MLflow at %s does not answer: waiting for it to come back.", self.location)
-        deadline = time.monotonic() + self.patience
-        while not self._answers():
-            if time.monotonic() > deadline:
-                raise TimeoutError(
-                    f"MLflow at {self.location} was away for longer than "
-                    "tracking.patience_seconds: start it, and run the same command to continue"
-                )
-            time.sleep(min(_RETRY_SECONDS, self.patience))
-        log.info("MLflow is back.")
-        return True
+    def _waited_for_server(self) -> bool:
+        waited = False
+        while not self.location.database and not self._answers():
+            self._pause("does not answer", "start it")
+            waited = True
+        if waited:
+            log.info("MLflow is back.")
+        return waited
+
+    def _pause(self, trouble: str, remedy: str) -> None:
+        now, uri = time.monotonic(), self.location.uri
+        if uri not in _away_since:
+            log.warning("MLflow at %s %s: waiting for it.", self.location, trouble)
+        if now - _away_since.setdefault(uri, now) > self.patience:
+            raise TimeoutError(
+                f"MLflow at {self.location} {trouble}, and tracking.patience_seconds have passed: "
+                f"{remedy}, and run the same command to continue"
+            )
+        time.sleep(min(_RETRY_SECONDS, self.patience))
 
     def _answers(self) -> bool:
         try:
@@ -103,10 +116,24 @@ def explained(location: Location, remedy: str | None = None) -> Iterator[None]:
     try:
         yield
     except (MlflowException, SQLAlchemyError, ImportError) as error:
-        cause = without_credentials(str(error).splitlines()[0])
         raise ShotcallerError(
-            f"MLflow at {location} answered: {cause}; {remedy or 'check tracking.uri'}"
+            f"MLflow at {location} answered: {_first_line(error)}; {remedy or 'check tracking.uri'}"
         ) from error
+
+
+@contextmanager
+def without_tracebacks() -> Iterator[None]:
+    """Around a whole command, since a store can refuse any call, as when a token expires."""
+    try:
+        yield
+    except (MlflowException, SQLAlchemyError) as error:
+        raise ShotcallerError(
+            f"MLflow answered: {_first_line(error)}; mend that, and run the same command again"
+        ) from error
+
+
+def _first_line(error: Exception) -> str:
+    return without_credentials(str(error).partition("\n")[0])
 
 
 def check_reachable(location: Location) -> None:

@@ -55,8 +55,8 @@ class DetailedRun(LoggedRun):
 class Details:
     """Fetches each run once, and keeps note of the files that are lost."""
 
-    def __init__(self, store: Store) -> None:
-        self.store = store
+    def __init__(self, store: Store, experiment_id: str | None = None) -> None:
+        self.store, self._experiment_id = store, experiment_id or store.experiment_id
         self.lost: dict[str, set[str]] = {}  # run ids, by file
         self._runs: dict[str, DetailedRun | None] = {}
 
@@ -113,7 +113,7 @@ class Details:
         store = self.store
         with explained(store.location):
             page = store.client.search_runs(
-                [store.experiment_id], where, view, MOST_FOUND, ["attributes.start_time DESC"]
+                [self._experiment_id], where, view, MOST_FOUND, ["attributes.start_time DESC"]
             )
         found = [_detailed(run) for run in page]
         self._runs |= {run.id: run for run in found}

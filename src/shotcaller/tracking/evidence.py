@@ -35,6 +35,7 @@ def read_evidence(
     metric: str,
     selector: LoggedSelectorSettings,
     defaults: Mapping[str, str],
+    pair_by: Sequence[str] | None,
 ) -> Evidence:
     """`defaults` stand in for the params that a run from an earlier release does not have."""
     scored = [o for o in outcomes if o.score is not None and (o.candidate, o.draw) in run_ids]
@@ -51,7 +52,8 @@ def read_evidence(
     runs = {n: {d: found[id] for d, id in own.items() if id in found} for n, own in ids.items()}
     firsts = {name: next(iter(own.values())) for name, own in runs.items() if own}
     ours = bool(found) and all(run.is_ours for run in found.values())
-    pair_by = selector.pair_by or (OUR_DRAW if ours else ())
+    if pair_by is None:
+        pair_by = selector.pair_by or (OUR_DRAW if ours else ())
     draws = {
         draw: {key: run.params[key] for key in pair_by}
         for own in runs.values()
@@ -93,7 +95,7 @@ def read_evidence(
 def _settings(
     run: DetailedRun, selector: LoggedSelectorSettings, defaults: Mapping[str, str]
 ) -> dict[str, str]:
-    if selector.group_by or not run.is_ours:
+    if not run.is_ours:
         return {key: run.params[key] for key in selector.group_by if key in run.params}
     params = {**defaults, **run.params}.items()
     return {k: value for k, value in params if k.startswith(_SETTINGS) and k not in _OPERATIONAL}

@@ -61,6 +61,7 @@ class Taken(Exception):
 class Leases:
     def __init__(self, client: PatientClient, experiment_id: str) -> None:
         self._client, self._experiment_id = client, experiment_id
+        self._first_seen: dict[Holder, float] = {}
 
     @contextmanager
     def holding(self, work: str) -> Iterator[threading.Event]:
@@ -90,7 +91,7 @@ class Leases:
         """The leases of living processes, by tag. The others are deleted."""
         holders = self._read(prefix)
         dead = {key for key, holder in holders.items() if holder.is_known_dead}
-        silent = {k for k, h in holders.items() if time.time() - h.beat > SILENT_SECONDS} - dead
+        silent = {k for k, holder in holders.items() if self._age(holder) > SILENT_SECONDS} - dead
         if silent:
             # Its clock may be behind, or the store may have been away: listen before judging.
             log.info("Checking whether %s is alive.", holders[min(silent)])
@@ -101,6 +102,11 @@ class Leases:
             with suppress(*STORE_ERRORS):  # another command may have been quicker
                 self._client.delete_experiment_tag(self._experiment_id, key)
         return {key: holder for key, holder in holders.items() if key not in dead}
+
+    def _age(self, holder: Holder) -> float:
+        """By our own watch too, since a beat from a clock that is ahead would never grow old."""
+        now = time.monotonic()
+        return max(time.time() - holder.beat, now - self._first_seen.setdefault(holder, now))
 
     def _acquire(self, work: str, key: str) -> None:
         while True:

@@ -9,7 +9,7 @@ from typing import Any
 
 from pytorch_lightning import Callback, LightningModule, Trainer
 
-from shotcaller.errors import ShotcallerError
+from shotcaller.errors import DivergedError
 from shotcaller.reporting.progress import progress
 from shotcaller.results.records import SplitResult
 from shotcaller.training import ranks
@@ -81,7 +81,7 @@ class StepCallback(Callback):
     def _end_step(self, loss: float, is_last: bool) -> None:
         self._step += 1
         if not math.isfinite(loss):
-            raise ShotcallerError(
+            raise DivergedError(
                 f"the training loss became {loss} at step {self._step}: lower optim.lr"
             )
         self._losses.append(loss)

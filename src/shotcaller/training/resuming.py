@@ -13,7 +13,7 @@ from dataclasses import asdict
 
 from pydantic import TypeAdapter
 
-from shotcaller.errors import ShotcallerError
+from shotcaller.errors import GoneError
 from shotcaller.models.language_model import CausalLM
 from shotcaller.tracking import schema
 from shotcaller.tracking.run_log import RunLog
@@ -54,7 +54,7 @@ class SavedEpochs:
                 state.load_weights(self._model.module, folder)
                 if epoch < self._max_epochs:
                     state.load_optimizer(self._optimizer, folder)
-        except ShotcallerError:
+        except GoneError:
             log.warning("The state of epoch %d is gone, so this run starts again.", epoch)
             self._run.tags({schema.RESUME_EPOCH: "0"})
             return None

@@ -16,7 +16,7 @@ from shotcaller.tracking.scores import OUR_DRAW, LoggedScores, outcome_of, tabul
 from shotcaller.workflows.launching import Launcher
 from shotcaller.workflows.orders import Failed, Order
 from shotcaller.workflows.planning import Plan, Planner
-from shotcaller.workflows.pruning import prune
+from shotcaller.workflows.pruning import Pruner
 from shotcaller.workflows.runs import Runner, get_ready, order_for
 from shotcaller.workflows.settings import Job, RunSettings
 
@@ -42,6 +42,7 @@ class SweptCandidates:
         self.scores = self._logged_scores()
         self.launched: set[tuple[str, int]] = set()
         self.failures = 0
+        self._pruner = Pruner(self.store, self.scores, settings.selector.maximize)
 
     @property
     def fingerprints(self) -> list[str]:
@@ -78,9 +79,8 @@ class SweptCandidates:
         return self.scores.runs[name, draw]
 
     def prune(self, parent: str, leaders: Collection[str]) -> None:
-        selector = self.settings.selector
-        if selector.keep_leaders:
-            prune(self.store, self.scores, selector.maximize, parent, leaders)
+        if self.settings.selector.keep_leaders:
+            self._pruner.prune(parent, leaders)
 
     def _order(self, name: str, draw: int, score_test: bool, parent: str) -> Order:
         seed, split_seed = seeds_of(self.scores, draw, self.settings)
@@ -110,7 +110,7 @@ class SweptCandidates:
             run
             for fingerprint in (names if settings.tracking.reuse else ())
             for run in self.store.runs_of(fingerprint, metric, also=selector.filter)
-            if not selector.fixed_split or run.params["split_seed"] == str(settings.split_seed)
+            if not selector.fixed_split or run.params.get("split_seed") == str(settings.split_seed)
         ]
         # What failed before is tried again, if anything may be launched: the cause may be gone.
         scores = tabulate(
@@ -155,4 +155,9 @@ def _check_sweep(jobs: Sequence[Job]) -> None:
     if selector.group_by or selector.pair_by:
         raise ShotcallerError(
             "selector.group_by and pair_by are for logged runs: leave them out, or sweep nothing"
+        )
+    if selector.filter and selector.launch:
+        raise ShotcallerError(
+            "selector.filter is for logged runs, and new ones might not pass it: add "
+            "selector.launch=false, or start afresh in another tracking.experiment"
         )

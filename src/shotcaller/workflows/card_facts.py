@@ -9,6 +9,8 @@ from typing import Any
 from shotcaller.reporting.model_card import Card, Training
 from shotcaller.selection.records import StopReason
 from shotcaller.tracking import schema
+from shotcaller.tracking.details import Details
+from shotcaller.tracking.held_out import run_with_test_scores
 from shotcaller.tracking.settings import without_credentials
 from shotcaller.tracking.store import Store
 from shotcaller.workflows.lineage import Ancestor
@@ -29,7 +31,9 @@ def gather_card(
     paths = {path for ancestor in ancestors for path in _absolute_paths(ancestor.config)}
     on_hub = bool(_HUB_ID.fullmatch(base["name"])) and not Path(base["name"]).exists()
     trained = [ancestor for ancestor in ancestors if ancestor.run.has_checkpoint]
-    has_test = schema.TEST_MEAN in run.metrics
+    detailed, _ = Details(store).anywhere(run.id)
+    tested = run_with_test_scores(Details(store, detailed.experiment_id), detailed)
+    scored, config = (store.run(tested), store.config(tested)) if tested else (run, config)
     scoring = {
         "suite": _departures(config, "suite"),
         "prompt": config["prompt"],
@@ -43,11 +47,12 @@ def gather_card(
         base_revision=base["revision"],
         training=_training(store, trained) if trained else None,
         scoring=_public_settings(scoring),
-        precision=run.tags.get(schema.PRECISION, "float32"),
-        missing_tasks=_split(run.tags.get("shotcaller.missing_tasks", "")),
+        precision=scored.tags.get(schema.PRECISION, "float32"),
+        missing_tasks=_split(scored.tags.get(schema.MISSING_TASKS, "")),
         dev=run.metrics.get(schema.BEST_DEV, run.metrics.get(schema.DEV_MEAN)),
         dev_fresh=run.metrics.get(schema.FRESH_DEV),
-        test=_read(store, run.id, "scores/test.json") if has_test else None,
+        test=_read(store, tested, "scores/test.json") if tested else None,
+        test_run_id=tested,
         selection=_selection(selection, paths) if selection else None,
     )
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from shotcaller.reporting.scores import print_evaluations, print_split
+from shotcaller.tracking.client import without_tracebacks
 from shotcaller.workflows.launching import Launcher
 from shotcaller.workflows.orders import Done
 from shotcaller.workflows.planning import Plan, Planner
@@ -12,6 +13,7 @@ from shotcaller.workflows.settings import Job
 from shotcaller.workflows.sweeps import Result, sweep
 
 
+@without_tracebacks()
 def run_jobs(jobs: Sequence[Job], launcher: Launcher | None = None) -> None:
     get_ready(jobs[0].settings, launcher)
     planner = Planner()

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
@@ -19,6 +18,9 @@ from shotcaller.reporting.console import out
 from shotcaller.reporting.model_card import ONLY_THE_LEADER, Card, model_card
 from shotcaller.reporting.scores import points
 from shotcaller.tracking import schema
+from shotcaller.tracking.client import without_tracebacks
+from shotcaller.tracking.details import Details
+from shotcaller.tracking.held_out import eval_command
 from shotcaller.tracking.location import locate_store
 from shotcaller.tracking.records import LoggedRun
 from shotcaller.tracking.settings import TrackingSettings
@@ -58,6 +60,7 @@ class Settings:
     out: Path | None = None
 
 
+@without_tracebacks()
 def run(settings: Settings) -> dict[str, Any]:
     if settings.out is None:
         raise ShotcallerError("export needs a folder for the model: add out=my-model")
@@ -83,7 +86,7 @@ def run(settings: Settings) -> dict[str, Any]:
     with Planner().weights(source) as weights:
         files = _files(weights, manifest, card)
         fill_folder(settings.out, files, beside=["result.json"])
-    _announce(card, settings.out)
+    _announce(card, settings.out, experiment=Details(store).anywhere(run_id)[1])
     # result.json lies in the folder and is published with it, so it too names no local path.
     return {
         "run_id": run_id,
@@ -144,7 +147,7 @@ def _files(weights: Path, manifest: Manifest, card: Card) -> dict[str, Content]:
     return {**model, **ours, "config.json": weights / "config.json"}
 
 
-def _announce(card: Card, folder: Path) -> None:
+def _announce(card: Card, folder: Path, experiment: str) -> None:
     if selection := card.selection:
         if selection["settled"]:
             log.info("%s", selection["verdict"])
@@ -157,7 +160,8 @@ def _announce(card: Card, folder: Path) -> None:
     if card.test:
         out.print(f"Its Test score is {points(card.test['mean'])} points.")
     else:
-        command = shlex.join(["shotcaller", "eval", f"model.run={card.run_id}"])
         out.print(
-            f"The card has no Test score, as the run has none. For one: {command}", soft_wrap=True
+            "The card has no Test score. For one, export into a new folder after: "
+            + eval_command(card.run_id, experiment),
+            soft_wrap=True,
         )

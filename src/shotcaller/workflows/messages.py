@@ -43,7 +43,7 @@ class StepDone:
 @dataclass(frozen=True)
 class Fault:
     cause: str
-    would_recur: bool = False  # the settings are at fault, so there is nothing to continue
+    diverged: bool = False  # so there is nothing to continue from
 
 
 @dataclass(frozen=True)

@@ -46,14 +46,13 @@ class Plan:
         sources = {f"suite.{key}": value for key, value in self.suite.provenance.items()}
         if self.training_data:
             sources |= {f"train_data.{k}": v for k, v in self.training_data.provenance.items()}
-        if self.suite.missing:
-            sources["missing_tasks"] = ",".join(self.suite.missing)
         return {
             schema.CANDIDATE: self.name,
             schema.FINGERPRINT: self.fingerprint,
             schema.WEIGHTS: self.weights,
             schema.DEV_SUITE: self.dev_suite,
             **{f"shotcaller.{key}": value for key, value in sources.items()},
+            **({schema.MISSING_TASKS: ",".join(self.suite.missing)} if self.suite.missing else {}),
         }
 
     def dev_episodes(self, fresh: bool = False) -> list[Episode]:

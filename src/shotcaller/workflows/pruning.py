@@ -8,23 +8,25 @@ from shotcaller.tracking.scores import LoggedScores
 from shotcaller.tracking.store import Store
 
 
-def prune(
-    store: Store, scores: LoggedScores, maximize: bool, parent: str, leaders: Collection[str]
-) -> None:
-    """Of the runs that this selection launched, only each leader's best keeps its weights."""
-    sign = 1 if maximize else -1
-    own: dict[str, list[LoggedRun]] = {}
-    for (name, _), run in sorted(scores.runs.items(), key=lambda item: item[0]):
-        if run.tags.get(schema.PARENT) == parent and run.score(scores.metric) is not None:
-            own.setdefault(name, []).append(run)
-    places = {run.id: place for place, run in scores.runs.items()}
-    for name, runs in own.items():
-        best = max(runs, key=lambda run: sign * run.metrics[scores.metric])
-        for run in runs:
-            if (
-                run.has_checkpoint
-                and not run.weights_removed
-                and not (run is best and name in leaders)
-            ):
-                store.reopen(run.id).remove_weights()
-                scores.runs[places[run.id]] = store.run(run.id, scores.metric)
+class Pruner:
+    def __init__(self, store: Store, scores: LoggedScores, maximize: bool) -> None:
+        self._store, self._scores, self._sign = store, scores, 1 if maximize else -1
+        # A run's tag is not enough: a kill may have come between the tag and the deleting.
+        self._removed: set[str] = set()
+
+    def prune(self, parent: str, leaders: Collection[str]) -> None:
+        """Of the runs that this selection launched, only each leader's best keeps its weights."""
+        runs, metric = self._scores.runs, self._scores.metric
+        own: dict[str, dict[int, LoggedRun]] = {}
+        for name, draw in sorted(runs):
+            run = runs[name, draw]
+            if run.tags.get(schema.PARENT) == parent and run.score(metric) is not None:
+                own.setdefault(name, {})[draw] = run
+        for name, by_draw in own.items():
+            best = max(by_draw.values(), key=lambda run: self._sign * run.metrics[metric])
+            for draw, run in by_draw.items():
+                is_kept = run is best and name in leaders and not run.weights_removed
+                if run.has_checkpoint and not is_kept and run.id not in self._removed:
+                    self._store.reopen(run.id).remove_weights()
+                    self._removed.add(run.id)
+                    runs[name, draw] = self._store.run(run.id, metric)

@@ -19,6 +19,7 @@ from shotcaller.selection.driver import run_selection
 from shotcaller.selection.records import Outcome, Standing
 from shotcaller.selection.settings import FIXED_BUDGET_METHODS
 from shotcaller.tracking import schema
+from shotcaller.tracking.client import without_tracebacks
 from shotcaller.tracking.details import DetailedRun, Details
 from shotcaller.tracking.evidence import read_evidence
 from shotcaller.tracking.query import read_scores
@@ -51,6 +52,7 @@ class _Subject:
     notes: Sequence[str] = ()
 
 
+@without_tracebacks()
 def run(settings: Settings) -> dict[str, Any]:
     details, subject = _named(settings) if settings.run else _current(settings)
     report = _write(details, subject, settings.out, ("svg", "pdf"))
@@ -92,7 +94,9 @@ def _write(details: Details, subject: _Subject, folder: Path, formats: Sequence[
         left_out=selection["runs_left_out"],
         notes=subject.notes,
         caveats=selection["caveats"],
-        evidence=read_evidence(details, ranked, outcomes, run_ids, metric, selector, defaults),
+        evidence=read_evidence(
+            details, ranked, outcomes, run_ids, metric, selector, defaults, selection.get("pair_by")
+        ),
     )
     report = build_report(study, formats)
     write_files(folder, report.files)
@@ -178,6 +182,7 @@ def _worked_out(scores: LoggedScores, selector: LoggedSelectorSettings, why: str
         "stop_reason": verdict.stop_reason,
         "verdict": describe_verdict(verdict, selector),
         "metric": scores.metric,
+        "pair_by": list(scores.pair_by),
         "runs_left_out": dict(scores.left_out),
         "caveats": caveats(verdict.outcomes, scores, selector),
         "candidates": [asdict(standing) for standing in verdict.candidates],

@@ -7,7 +7,7 @@ import queue
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import suppress
 
 from shotcaller.tracking.leases import Taken
@@ -68,7 +68,7 @@ def warm_up() -> None:
     _idle.append(_take())
 
 
-def execute(assignment: Assignment, lease_lost: threading.Event) -> Iterator[Message]:
+def execute(assignment: Assignment, lease_lost: threading.Event) -> Generator[Message]:
     """The run's messages, up to `Ended`. Closing this early kills the run's processes."""
     server, message = _take(), None
     try:

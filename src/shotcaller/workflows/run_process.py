@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from shotcaller.errors import ShotcallerError
+from shotcaller.errors import DivergedError, ShotcallerError
 from shotcaller.reporting import progress
 from shotcaller.tracking.settings import without_credentials
 from shotcaller.training.ranks import process_group
@@ -84,7 +84,7 @@ def _plan_again(planner: Planner, assignment: Assignment) -> Plan:
 
 def _fault(error: BaseException) -> Fault:
     if isinstance(error, ShotcallerError):
-        return Fault(str(error), would_recur=True)
+        return Fault(str(error), isinstance(error, DivergedError))
     if isinstance(error, OSError):
         return Fault(cause_of(error))
     if isinstance(error, KeyboardInterrupt):

@@ -46,6 +46,9 @@ def serve() -> None:
 
     assignments: queue.SimpleQueue[Assignment] = queue.SimpleQueue()
     scratch: list[Path] = []
+    signal.signal(signal.SIGTERM, lambda *_: _end(scratch, 128 + signal.SIGTERM))
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
     threading.Thread(target=_listen, args=(incoming, assignments, scratch), daemon=True).start()
     run_process = _import("shotcaller.workflows.run_process")
     while True:
@@ -75,12 +78,16 @@ def _listen(
         while True:
             assignments.put(pickle.load(incoming))
     finally:
-        try:
-            _kill(multiprocessing.active_children())
-            for folder in scratch:
-                shutil.rmtree(folder, ignore_errors=True)
-        finally:
-            os._exit(0)
+        _end(scratch, 0)
+
+
+def _end(scratch: list[Path], code: int) -> None:
+    try:
+        _kill(multiprocessing.active_children())
+        for folder in scratch:
+            shutil.rmtree(folder, ignore_errors=True)
+    finally:
+        os._exit(code)
 
 
 def _start(

@@ -15,6 +15,8 @@ from shotcaller.selection.driver import run_selection
 from shotcaller.selection.records import SelectionInterrupted, StopReason, Verdict
 from shotcaller.tasks.names import listing
 from shotcaller.tracking import schema
+from shotcaller.tracking.client import without_tracebacks
+from shotcaller.tracking.held_out import eval_command
 from shotcaller.tracking.query import read_scores
 from shotcaller.tracking.run_log import RunLog
 from shotcaller.tracking.scores import OUR_DRAW, LoggedScores
@@ -35,6 +37,7 @@ _FOR_RUNS = ("model", "train_data", "suite", "prompt", "optim", "trainer")
 _NOT_FOR_TRAIN = ("selector", "seed=", "split_seed=", "out=", "eval.score_test=")
 
 
+@without_tracebacks()
 def run_jobs(jobs: Sequence[Job], launcher: Launcher | None = None) -> None:
     swept = SweptCandidates(jobs, launcher) if jobs[0].swept else None
     settings, selector = jobs[0].settings, jobs[0].settings.selector
@@ -173,13 +176,14 @@ def _winner(
         run = live.with_test_scores(verdict.best, draw, parent)
     mean, worst = run.metrics.get(schema.TEST_MEAN), run.metrics.get(schema.TEST_WORST)
     if mean is not None:
+        at_worst = f", and {points(worst)} with each task's worst demonstrations" * (worst != mean)
         out.print(
-            f"Test score of its best run ({run.id}): {points(mean)} points, "
-            f"and {points(worst)} with each task's worst demonstrations.",
+            f"Test score of its best run ({run.id}): {points(mean)} points{at_worst}.",
             soft_wrap=True,
         )
     elif not live:
-        out.print(f"For its Test score: shotcaller eval model.run={run.id}", soft_wrap=True)
+        command = eval_command(run.id, settings.tracking.experiment)
+        out.print(f"For its Test score: {command}", soft_wrap=True)
     return {"best_run_id": run.id, "test_mean": mean, "test_worst": worst}
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, chdir, closing, contextmanager, suppress
 from pathlib import Path
 
-from shotcaller.errors import ShotcallerError
+from shotcaller.errors import GoneError, ShotcallerError
 from shotcaller.reporting.progress import progress
 from shotcaller.tracking import schema
 from shotcaller.tracking.artifacts import LocalArtifacts
@@ -45,8 +45,8 @@ def supervise(order: Order) -> Done | Failed | Busy:
 
 def logged_runs(store: Store, order: Order) -> list[LoggedRun]:
     """The runs that may stand for this order, latest first."""
-    if order.run_id:
-        return [store.run(order.run_id)]
+    if order.run_id and "train" not in steps_left(order, named := store.run(order.run_id)):
+        return [named]
     if order.kind == "eval":
         return []
     runs = store.runs_tagged(schema.WORK, order.work)[::-1]
@@ -85,8 +85,8 @@ class _Supervisor:
         except BaseException as error:
             run.fail(error)
             raise
-        if fault and not (fault.would_recur and "train" in self._done):
-            if fault.would_recur:
+        if fault and "train" not in self._done:
+            if fault.diverged:
                 run.drop_resume_state()
                 run.remove(schema.CHECKPOINT_FOLDER)
             with suppress(*STORE_ERRORS):  # on a full disk, the next command reconciles it
@@ -102,10 +102,9 @@ class _Supervisor:
         """Once a draw is complete, none of its runs will be continued."""
         for logged in self._store.runs_tagged(schema.WORK, self._order.work):
             run = self._store.reopen(logged.id)
-            if schema.RESUME_EPOCH in logged.tags:
-                run.drop_resume_state()
-                if not logged.is_complete:
-                    run.remove(schema.CHECKPOINT_FOLDER)
+            run.drop_resume_state()
+            if not logged.is_complete:
+                run.remove(schema.CHECKPOINT_FOLDER)
 
     def _execute(self, run: RunLog, steps: Sequence[Step]) -> Fault | None:
         bars: list[tuple[ExitStack, Callable[[int], None]]] = []
@@ -125,11 +124,11 @@ class _Supervisor:
                         bars[-1][1](count)
                     case StepDone(step):
                         self._done[step] = message
-                    case Ended(Fault(cause, would_recur)):
+                    case Ended(Fault(cause, diverged)):
                         cause = without_credentials(" ".join(cause.splitlines()))
                         with suppress(OSError), log_file.open("a", encoding="utf-8") as file:
                             print(f"error: {cause}", file=file)
-                        return Fault(cause, would_recur)
+                        return Fault(cause, diverged)
         return None
 
     @contextmanager
@@ -142,7 +141,7 @@ class _Supervisor:
         with tempfile.TemporaryDirectory(prefix="shotcaller-") as folder:
             path = Path(folder) / schema.LOG_FILE
             path.touch()
-            with suppress(ShotcallerError), run.reading(schema.LOG_FILE) as earlier:
+            with suppress(GoneError), run.reading(schema.LOG_FILE) as earlier:
                 path.write_bytes(earlier.read_bytes())
             try:
                 yield path

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from shotcaller.reporting.scores import print_runs
 from shotcaller.tracking import schema
+from shotcaller.tracking.client import without_tracebacks
 from shotcaller.workflows.launching import Launcher
 from shotcaller.workflows.orders import Done
 from shotcaller.workflows.planning import Plan, Planner
@@ -14,6 +15,7 @@ from shotcaller.workflows.settings import Job
 from shotcaller.workflows.sweeps import Result, sweep
 
 
+@without_tracebacks()
 def run_jobs(jobs: Sequence[Job], launcher: Launcher | None = None) -> None:
     get_ready(jobs[0].settings, launcher)
     planner = Planner()

@@ -87,7 +87,7 @@ class SubmititSlurm(_Submitit):
 
     def fate(self, ticket: Ticket) -> str:
         job_id = self.ids()[self._numbers.index(ticket.number)]
-        job = SlurmJob(f"{self._folder}/%j", job_id)
+        job: SlurmJob[object] = SlurmJob(f"{self._folder}/%j", job_id)
         if job.paths.result_pickle.exists() and ticket.starts > self.options["max_num_timeout"]:
             return (
                 f"Slurm job {job_id} ran out of time {ticket.starts} times: "

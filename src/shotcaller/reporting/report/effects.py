@@ -35,7 +35,7 @@ def effects(study: Study) -> Section | None:
     untuned = {name: own for name, own in settings.items() if evidence.untuned.get(name) == name}
     trained = {name: own for name, own in settings.items() if name not in untuned}
     found = list(_of_fine_tuning(study, list(trained)))
-    entangled = []
+    entangled: list[str] = []
     for group, suffix in ((trained, ""), (untuned, " (untuned)" * bool(trained))):
         for factor in factors(group):
             found += _of_factor(study, factor, suffix)
@@ -61,6 +61,9 @@ def effects(study: Study) -> Section | None:
             "alone, on the draws that they all share. Settings that only change together are "
             "taken as one. Its 95% interval is descriptive, as above, and holds for the other "
             "settings that were tried."
+            + " Only the params in selector.group_by are compared, so whatever else changed with "
+            "them is part of the effect."
+            * (not evidence.ours)
             + f" Fine-tuning is shown for the first {_MOST_AGAINST_UNTUNED} candidates."
             * (sum(name in evidence.untuned for name in trained) > _MOST_AGAINST_UNTUNED)
         )

@@ -110,7 +110,7 @@ def _figure(
         middle = top + high * (row + 0.5)
         colour = INK if row < len(dev.scores) else MUTED
         canvas.lines(MARGIN, middle - LINE * (len(lines) - 1) / 2, lines, 11, color=colour)
-        for column in np.flatnonzero(~np.isnan(scores[row])) if numbered else ():
+        for column in np.flatnonzero(~np.isnan(scores[row])).tolist() if numbered else ():
             text = f"{100 * scores[row, column]:.{int(cell > 40)}f}"
             canvas.text(left + cell * (column + 0.5), middle, text, 10, color=colour, ha="center")
 

@@ -44,25 +44,29 @@ def held_out(study: Study) -> Section:
     gains = {task: s - untuned.scores[task] for task, s in winner.scores.items() if untuned}
     results = {name: _result(tasks, winner, untuned, gains) for name, tasks in groups.items()}
     section.findings = [*_findings(study, results[_ALL], gains), *test.notes]
+    section.warnings += test.warnings
     if study.role != "winner":
         section.warnings.append(
-            "The selection did not settle on a winner, so this is the leader's result. If it "
+            "The selection did not settle on a winner, so the Test result is the leader's. If it "
             "steers what you run next, it is no longer a Test result."
         )
     if study.metric.startswith("test/"):
-        section.warnings.append(f"These tasks chose the {study.role}, so they flatter it.")
+        section.warnings.append(f"The Test tasks chose the {study.role}, so they flatter it.")
     section.figure = _figure(study, winner, groups, results, gains)
     section.tables = [_by_setting(study, results), _by_task(study, winner, untuned, gains)]
     section.method = [
         "Intervals are 95% bootstrap intervals over tasks (expanded percentiles, and never "
         f"narrower than Student's){', paired by task for the difference' * bool(gains)}. "
         "They cover the choice of tasks, and not the luck of training this one checkpoint. "
-        "The worst case takes each task's worst demonstrations.",
+        + "The worst case takes each task's worst demonstrations."
+        * bool(winner.worst),
         f"The {study.role}'s scores are those of run {winner.run_id}"
-        + (f", and the untuned model's those of run {untuned.run_id}." if untuned else "."),
+        + (f", and the untuned model's those of run {untuned.run_id}." if untuned else ".")
+        + " Untuned means the weights that this training began with." * bool(untuned),
     ]
     section.headlines["test"] = {
         "run_id": winner.run_id,
+        "scope": test.scope,
         "untuned_run_id": untuned and untuned.run_id,
         **asdict(results[_ALL]),
         "settings": {name: asdict(results[name]) for name in test.settings},
@@ -85,9 +89,9 @@ def _result(
 
 def _findings(study: Study, whole: _Result, gains: ByTask) -> list[str]:
     assert whole.mean is not None
-    worst = whole.worst if whole.worst != whole.mean else None  # one set of demonstrations
+    worst, scope = whole.worst, study.evidence.held_out.scope
     findings = [
-        f"On {counted(whole.tasks, 'Test task')}, the {study.role} scores "
+        f"On {counted(whole.tasks, 'Test task')} ({scope}), the {study.role} scores "
         f"{POINTS.estimate(whole.mean)} points"
         + (f", and {POINTS.estimate(worst)} in the worst case." if worst else ".")
     ]

@@ -20,12 +20,8 @@ _MOST_FOR_ALL_PAIRS = 6
 def noise(study: Study) -> Section:
     section = Section("noise", "Where the noise comes from")
     _add_sources(section, study)
-    checked = far_from_gaussian(
-        {
-            name: [compared(score, study.selector) for score in own.values()]
-            for name, own in study.scores.items()
-        }
-    )
+    checked = far_from_gaussian({name: _measurements(study, name) for name in study.scores})
+    unit = "splits" if study.splits else "runs"
     if far := [name for name in checked if checked[name]]:
         section.warnings.append(
             f"The scores of {listing(far, most=3)} look far from Gaussian, which the confidence "
@@ -38,16 +34,25 @@ def noise(study: Study) -> Section:
         )
     else:
         section.findings.append(
-            f"Checking that scores look Gaussian takes {LEAST_TO_TEST} runs of a candidate whose "
+            f"Checking that scores look Gaussian takes {LEAST_TO_TEST} {unit} of a candidate whose "
             "scores vary, and none has that many."
         )
     if checked:
         section.method.append(
             "The check is Shapiro and Wilk's, on each candidate with "
-            f"{LEAST_TO_TEST} runs or more, at 1% of false alarms in all."
+            f"{LEAST_TO_TEST} {unit} or more, at 1% of false alarms in all."
         )
     section.headlines["far_from_gaussian"] = far
     return section
+
+
+def _measurements(study: Study, name: str) -> list[float]:
+    """Runs on one split cluster by nature, so they count as one."""
+    by_split: dict[str | int, list[float]] = {}
+    for draw, score in study.scores[name].items():
+        split = study.splits.get(draw, draw)
+        by_split.setdefault(split, []).append(compared(score, study.selector))
+    return [fmean(scores) for scores in by_split.values()]
 
 
 def _add_sources(section: Section, study: Study) -> None:

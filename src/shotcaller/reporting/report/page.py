@@ -23,6 +23,7 @@ from shotcaller.reporting.verdict import counted, percent
 PAGE = "report.html"
 
 _SECTIONS = (ranking, course, epochs, heat_map, noise, pairing_gain, effects)
+_AT_THE_TOP = ("noise", "test")  # their warnings qualify the verdict and the final figure
 _WHY = {
     "confident": "It stopped on reaching the confidence that was asked for.",
     "within_tolerance": "It stopped once no rival was likely to lead by more than the tolerance.",
@@ -54,7 +55,7 @@ def build_report(study: Study, formats: Sequence[str] = ("svg",)) -> Report:
     depth = max(standing.runs for standing in study.standings)
     even_sweep = depth * len(study.standings)
     cost = _cost(study, depth, even_sweep)
-    warnings = [*study.caveats, *(w for s in dev if s.name == "noise" for w in s.warnings)]
+    warnings = [*study.caveats, *(w for s in sections if s.name in _AT_THE_TOP for w in s.warnings)]
     environment = Environment(
         autoescape=True,
         undefined=StrictUndefined,

@@ -35,7 +35,7 @@ class DevTasks:
 
 @dataclass(frozen=True)
 class HeldOutScores:
-    """One model on the Test tasks. `worst` and `majority` are empty if their file is lost."""
+    """One model on the Test tasks. `worst` and `majority` are empty where they are not known."""
 
     name: str
     run_id: str
@@ -54,7 +54,9 @@ class HeldOut:
     untuned: HeldOutScores | None = None
     settings: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the tasks of each
     other_runs: Sequence[float] = ()  # the Test means of all the winner's runs that have one
+    scope: str = ""  # the suite, rows and demonstrations
     notes: Sequence[str] = ()
+    warnings: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
