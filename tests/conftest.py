@@ -2,6 +2,7 @@ import json
 import logging
 import os
 import shutil
+import sys
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
@@ -20,6 +21,12 @@ from shotcaller.tracking.store import Store
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    # Loading a model flushes denormal numbers to zero, and Hypothesis then draws no floats.
+    if item.get_closest_marker("hypothesis") and "torch" in sys.modules:
+        sys.modules["torch"].set_flush_denormal(False)
 
 
 @pytest.fixture(scope="session")

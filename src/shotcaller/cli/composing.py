@@ -20,8 +20,8 @@ from yaml import YAMLError
 
 from shotcaller.cli.launching.choice import BY_CLASS, EXTRAS, LauncherChoice, why_unavailable
 from shotcaller.errors import ShotcallerError
+from shotcaller.tracking.credentials import without_credentials
 from shotcaller.tracking.schema import leaves
-from shotcaller.tracking.settings import without_credentials
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel holds conf/ inside the package; a checkout holds it at the top.

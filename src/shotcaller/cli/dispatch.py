@@ -16,7 +16,7 @@ from shotcaller.cli.launching.choice import LauncherChoice
 from shotcaller.cli.validating import validate
 from shotcaller.errors import ShotcallerError
 from shotcaller.reporting.console import err
-from shotcaller.tracking.settings import without_credentials
+from shotcaller.tracking.credentials import without_credentials
 from shotcaller.workflows.output import write_result
 from shotcaller.workflows.settings import Job
 

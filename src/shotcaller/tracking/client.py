@@ -18,8 +18,8 @@ from sqlalchemy import NullPool, create_engine
 from sqlalchemy.exc import SQLAlchemyError
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.tracking.credentials import without_credentials
 from shotcaller.tracking.location import Location
-from shotcaller.tracking.settings import without_credentials
 
 log = logging.getLogger(__name__)
 # It prints a traceback for every database error, and then raises it too.

@@ -8,7 +8,8 @@ from urllib.parse import quote, unquote, urlsplit
 from filelock import FileLock
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.tracking.settings import TrackingSettings, without_credentials
+from shotcaller.tracking.credentials import without_credentials
+from shotcaller.tracking.settings import TrackingSettings
 
 _SQLITE = "sqlite:///"
 

@@ -18,7 +18,7 @@ from shotcaller.results.records import SplitResult
 from shotcaller.tracking import schema
 from shotcaller.tracking.artifacts import Artifacts
 from shotcaller.tracking.client import STORE_ERRORS, PatientClient
-from shotcaller.tracking.settings import without_credentials
+from shotcaller.tracking.credentials import without_credentials
 
 _LONGEST_VALUE = 6000
 _IDS_PER_TAG = 150

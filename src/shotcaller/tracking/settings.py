@@ -42,9 +42,3 @@ def _is_test_metric(name: str) -> bool:
         return False
     words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
     return any(word.lower() in ("test", "testing", "testset") for word in words)
-
-
-def without_credentials(text: str) -> str:
-    """`text` without the user, password and query string of any URI in it."""
-    text = re.sub(r"(?<=://)(?!/)\S*@", "", text)
-    return re.sub(r"(://[^\s?]*)\?\S*", r"\1", text)

@@ -9,9 +9,9 @@ from typing import Any
 from shotcaller.reporting.model_card import Card, Training
 from shotcaller.selection.records import StopReason
 from shotcaller.tracking import schema
+from shotcaller.tracking.credentials import without_credentials
 from shotcaller.tracking.details import Details
 from shotcaller.tracking.held_out import run_with_test_scores
-from shotcaller.tracking.settings import without_credentials
 from shotcaller.tracking.store import Store
 from shotcaller.workflows.lineage import Ancestor
 from shotcaller.workflows.settings import RunSettings

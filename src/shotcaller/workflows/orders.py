@@ -10,7 +10,7 @@ from typing import Literal
 from shotcaller.results.records import SplitResult
 from shotcaller.tasks.digest import digest
 from shotcaller.tracking import schema
-from shotcaller.tracking.settings import without_credentials
+from shotcaller.tracking.credentials import without_credentials
 from shotcaller.workflows.settings import RunSettings
 
 Step = Literal["train", "test", "eval"]

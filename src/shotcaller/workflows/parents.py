@@ -7,11 +7,11 @@ from typing import Any
 
 from shotcaller.tasks.digest import digest
 from shotcaller.tracking import schema
+from shotcaller.tracking.credentials import without_credentials
 from shotcaller.tracking.leases import Taken
 from shotcaller.tracking.query import varying
 from shotcaller.tracking.run_log import RunLog
 from shotcaller.tracking.scores import OUR_DRAW
-from shotcaller.tracking.settings import without_credentials
 from shotcaller.tracking.store import Store
 from shotcaller.tracking.views import show_in_view
 from shotcaller.workflows.settings import Job

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from shotcaller.errors import DivergedError, ShotcallerError
 from shotcaller.reporting import progress
-from shotcaller.tracking.settings import without_credentials
+from shotcaller.tracking.credentials import without_credentials
 from shotcaller.training.ranks import process_group
 from shotcaller.workflows import one_run
 from shotcaller.workflows.messages import Advance, Assignment, Bar, Fault, Line, Message, StepDone

@@ -11,8 +11,8 @@ from shotcaller.errors import ShotcallerError
 from shotcaller.reporting.scores import points
 from shotcaller.tracking import schema
 from shotcaller.tracking.client import STORE_ERRORS, check_reachable
+from shotcaller.tracking.credentials import without_credentials
 from shotcaller.tracking.location import locate_store
-from shotcaller.tracking.settings import without_credentials
 from shotcaller.tracking.store import Store
 from shotcaller.workflows.launching import Launcher, Lost
 from shotcaller.workflows.orders import Busy, Done, Failed, Order, Step

@@ -16,11 +16,12 @@ from shotcaller.selection.records import SelectionInterrupted, StopReason, Verdi
 from shotcaller.tasks.names import listing
 from shotcaller.tracking import schema
 from shotcaller.tracking.client import without_tracebacks
+from shotcaller.tracking.credentials import without_credentials
 from shotcaller.tracking.held_out import eval_command
 from shotcaller.tracking.query import read_scores
 from shotcaller.tracking.run_log import RunLog
 from shotcaller.tracking.scores import OUR_DRAW, LoggedScores
-from shotcaller.tracking.settings import LoggedSelectorSettings, without_credentials
+from shotcaller.tracking.settings import LoggedSelectorSettings
 from shotcaller.tracking.store import Store
 from shotcaller.workflows.candidates import SweptCandidates, seeds_of
 from shotcaller.workflows.caveats import caveats

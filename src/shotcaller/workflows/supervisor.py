@@ -13,10 +13,10 @@ from shotcaller.reporting.progress import progress
 from shotcaller.tracking import schema
 from shotcaller.tracking.artifacts import LocalArtifacts
 from shotcaller.tracking.client import STORE_ERRORS
+from shotcaller.tracking.credentials import without_credentials
 from shotcaller.tracking.leases import Taken
 from shotcaller.tracking.records import LoggedRun
 from shotcaller.tracking.run_log import RunLog
-from shotcaller.tracking.settings import without_credentials
 from shotcaller.tracking.store import Store
 from shotcaller.workflows.messages import Advance, Assignment, Bar, Ended, Fault, Line, StepDone
 from shotcaller.workflows.orders import Busy, Done, Failed, Order, Step, cause_of

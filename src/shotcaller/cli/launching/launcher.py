@@ -21,7 +21,7 @@ from shotcaller.cli.launching.tickets import STATE_FOLDER, Ticket
 from shotcaller.cli.launching.worker import GRACE_SECONDS
 from shotcaller.errors import ShotcallerError
 from shotcaller.reporting.console import err
-from shotcaller.tracking.settings import without_credentials
+from shotcaller.tracking.credentials import without_credentials
 from shotcaller.workflows.launching import Launcher, Lost
 from shotcaller.workflows.orders import Order
 from shotcaller.workflows.settings import RunSettings

@@ -20,7 +20,7 @@ from shotcaller.cli.launching.shares import thread_share
 from shotcaller.cli.launching.tickets import Ticket
 from shotcaller.cli.launching.worker import Worker
 from shotcaller.errors import ShotcallerError
-from shotcaller.tracking.settings import without_credentials
+from shotcaller.tracking.credentials import without_credentials
 
 # A running cluster's workers have their own environment, not the command's.
 _HANDED_ON = ("MLFLOW_", "HF_", "SHOTCALLER_", "TRANSFORMERS_", "DATASETS_")

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from shotcaller.tracking.settings import without_credentials
+from shotcaller.tracking.credentials import without_credentials
 
 STATE_FOLDER = ".jobs"
 

@@ -18,7 +18,7 @@ import psutil
 from shotcaller.cli.launching.shares import Share, free_share
 from shotcaller.cli.launching.tickets import STATE_FOLDER, Ticket
 from shotcaller.errors import ShotcallerError
-from shotcaller.tracking.settings import without_credentials
+from shotcaller.tracking.credentials import without_credentials
 from shotcaller.workflows.launching import Lost
 
 SECRETS = "SHOTCALLER_JOB_SECRETS"
