@@ -36,6 +36,8 @@ def test_a_command_composes_and_validates(line, tmp_path, monkeypatch, capsys, o
     assert configs
     for config in configs:
         config.pop("hydra", None)  # a launcher's keys, which Hydra has checked
+        if command == "eval":
+            config["trainer"]["max_epochs"] = 0  # as the command does
         validate(kind, config)
 
 

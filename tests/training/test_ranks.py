@@ -5,7 +5,7 @@ import socket
 import pytest
 import torch
 
-from shotcaller.errors import ShotcallerError
+from shotcaller.errors import DivergedError
 from shotcaller.evaluation.evaluator import Evaluator
 from shotcaller.models.settings import ModelSettings
 from shotcaller.tracking import schema
@@ -104,4 +104,4 @@ def test_every_rank_names_a_diverging_loss(plan_of, log_of):
     plan = plan_of(lr=1e30, batch_size=2, devices=2)
     first, second = on_ranks(2, lambda: one_run.train(Planner(), plan, log_of("run")))
     assert first == second
-    assert first.startswith(f"{ShotcallerError.__name__}: the training loss became nan")
+    assert first.startswith(f"{DivergedError.__name__}: the training loss became nan")
