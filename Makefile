@@ -7,7 +7,7 @@ export TRANSFORMERS_VERBOSITY ?= error
 export HF_HUB_DISABLE_PROGRESS_BARS ?= 1
 
 .PHONY: install install-dev run lint
-.PHONY: test test-slow test-kills test-team test-slurm test-ray
+.PHONY: test test-slow test-long test-kills test-team test-slurm test-ray
 .PHONY: bench bench-overflow bench-selection bench-workers
 
 install: .venv/.installed
@@ -18,10 +18,13 @@ run: install
 	$(BIN)/shotcaller select experiment=starter_study
 
 test: .venv/.installed-dev
-	$(PYTEST) -m "not slow"
+	$(PYTEST) -m "not slow and not long"
 
 test-slow: .venv/.installed-dev
 	$(PYTEST) -m slow
+
+test-long: .venv/.installed-dev
+	$(PYTEST) -m long
 
 test-kills: .venv/.installed-dev
 	SHOTCALLER_KILLS=50 $(BIN)/pytest tests/survival/test_kills.py
@@ -45,6 +48,7 @@ bench: .venv/.installed-bench
 	$(BIN)/python benchmarks/scoring.py
 	$(BIN)/python benchmarks/scoring_variants.py
 	$(BIN)/python benchmarks/training.py
+	$(BIN)/python benchmarks/run_overhead.py
 
 bench-overflow: install
 	$(BIN)/python benchmarks/overflow.py

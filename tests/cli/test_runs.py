@@ -74,6 +74,7 @@ def test_a_run_logs_everything_and_tests_its_best_epoch(shotcaller, client):
     assert losses(Path("out/predictions.jsonl").read_text()) != losses(tested)
 
 
+@pytest.mark.slow
 def test_the_same_seeds_give_the_same_scores_and_each_seed_matters(shotcaller, client):
     words = (*QUICK, "trainer.max_epochs=1", "eval.score_test=false")
     runs = shotcaller("train", "-m", *words, "seed=0,1", "split_seed=0,1").result["runs"]

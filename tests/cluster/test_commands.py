@@ -4,7 +4,7 @@ import pytest
 
 from tests.cluster.launching import CLUSTER, LAUNCHERS, QUICK, two_workers
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 SWEEP = [*QUICK, "optim.lr=1e-4,1e-3"]
 

@@ -13,11 +13,11 @@ from shotcaller.tasks.suites import load_suite
 
 CASES = 56
 # distilgpt2 on full windows, which cut_left cannot share.
-SLOW = {48, 49, 52, 53}
+LONG = {48, 49, 52, 53}
 
 
 @pytest.mark.parametrize(
-    "number", [pytest.param(n, marks=[pytest.mark.slow] * (n in SLOW)) for n in range(CASES)]
+    "number", [pytest.param(n, marks=[pytest.mark.long] * (n in LONG)) for n in range(CASES)]
 )
 def test_cut_left_equals_metaicl(number, real_data, load):
     lines = (real_data / "reference" / "metaicl_losses.jsonl").read_text().splitlines()

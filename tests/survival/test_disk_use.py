@@ -1,5 +1,7 @@
 import shutil
 
+import pytest
+
 from shotcaller.tracking import schema
 from shotcaller.tracking.query import read_scores
 from shotcaller.tracking.settings import LoggedSelectorSettings, TrackingSettings
@@ -21,6 +23,7 @@ def with_weights(store):
     return {path.parents[2].name for path in store.rglob("*.safetensors")}
 
 
+@pytest.mark.slow
 def test_a_selection_keeps_its_leader_s_weights_and_deletes_nobody_else_s(shotcaller, project):
     store = project / "mlruns"
     mine = shotcaller("train", *ONE_EPOCH, "optim.lr=3e-3", "eval.score_test=false").result[
@@ -42,6 +45,7 @@ def test_a_selection_keeps_its_leader_s_weights_and_deletes_nobody_else_s(shotca
     assert tested["test_mean"] is not None
 
 
+@pytest.mark.slow
 def test_a_failed_run_keeps_no_weights_and_fails_its_selection(shotcaller, project):
     words = ("optim.lr=1e-4,1e30", "selector=non_adaptive_fb", "selector.budget=2")
     done = shotcaller("select", *ONE_EPOCH, *words)
@@ -49,6 +53,7 @@ def test_a_failed_run_keeps_no_weights_and_fails_its_selection(shotcaller, proje
     assert with_weights(project / "mlruns") == {done.result["best_run_id"]}
 
 
+@pytest.mark.slow
 def test_a_copied_store_works_alone_and_leaves_the_original_be(shotcaller, project):
     first = shotcaller("train", *ONE_EPOCH, "eval.score_test=false").result
     shutil.copytree(project / "mlruns", project / "copy")

@@ -28,6 +28,7 @@ def undisturbed(shotcaller, project, *words):
     return Logged(project / "mlruns").curves(run_id)
 
 
+@pytest.mark.slow
 def test_a_crash_fails_one_run_and_the_same_command_continues_it(shotcaller, project, on_message):
     on_message("epoch 2", lambda: process_of_the_run().send_signal(signal.SIGSEGV))
     crashed = shotcaller("train", "-m", *LONGER, "seed=0,1")
@@ -70,7 +71,7 @@ def test_data_that_changes_under_a_sweep_fails_its_runs(shotcaller, project, on_
     assert [run["seed"] for run in done.result["runs"]] == [0]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_data_that_is_away_for_a_while_costs_no_finished_epoch(shotcaller, project, on_message):
     task, rows = project / "task.csv", "".join(f"row {n},{'ab'[n % 2]}\n" for n in range(30))
     task.write_text(f"input,output\n{rows}")
@@ -93,7 +94,7 @@ def away(path, order):
         hidden.rename(path)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize(("send", "stop"), [(os.kill, signal.SIGTERM), (os.killpg, signal.SIGINT)])
 def test_a_signal_ends_a_sweep_which_then_continues(shotcaller, project, send, stop):
     with started("train", "-m", *LONGER, "seed=0,1") as process:
@@ -112,7 +113,7 @@ def test_a_signal_ends_a_sweep_which_then_continues(shotcaller, project, send, s
     assert logged.curves(run.info.run_id) == undisturbed(shotcaller, project, *LONGER)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_two_commands_never_do_the_same_run(shotcaller, project):
     sweep = ("train", "-m", *LONGER, "seed=0,1,2")
     with started(*sweep) as other:
@@ -126,7 +127,7 @@ def test_two_commands_never_do_the_same_run(shotcaller, project):
     )
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_disk_that_fills_during_a_checkpoint_costs_one_epoch(shotcaller, project):
     if subprocess.run(["unshare", "-rm", "true"]).returncode:
         pytest.skip("needs a mount namespace for a small disk")

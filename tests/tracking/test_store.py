@@ -68,6 +68,7 @@ def test_a_server_that_is_down_is_named_without_its_password():
         Store(TrackingSettings(f"http://ann:secret@127.0.0.1:{free_port()}"))
 
 
+@pytest.mark.slow
 def test_ui_serves_the_store_until_interrupted(project):
     store, port = Store(TrackingSettings(experiment="mine")), free_port()
     with store.new_run("one", "train", CONFIG, {}) as run:
