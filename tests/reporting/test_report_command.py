@@ -242,3 +242,13 @@ def test_grouping_by_one_setting_does_not_hide_another_that_changed_with_it(lab,
         lab.train("b", draw, 0.4 + draw / 99, settings={"optim.lr": 0.2, "prompt.k": 8})
     [effect] = shotcaller("report", "selector.group_by=[optim.lr]").result["effects"]
     assert effect["setting"] == "optim.lr and prompt.k"
+
+
+@pytest.mark.slow
+def test_an_effect_of_many_keys_goes_by_its_candidates_names(lab, shotcaller):
+    sources = {"train_data.name": "metaicl", "train_data.tasks": [f"task-{n}" for n in range(30)]}
+    lab.train("NLP", 0, 0.5, settings=sources)
+    lab.train("tables", 0, 0.4)
+    [effect] = shotcaller("report").result["effects"]
+    assert effect["setting"] == "train_data"
+    assert {effect["level"], effect["baseline"]} == {"NLP", "tables"}

@@ -129,11 +129,13 @@ def read_held_out(details: Details, name: str, run_ids: Sequence[str]) -> HeldOu
         )
     elif rival.run.prompt != best.prompt:
         warnings.append("On Test the untuned model had another prompt, which is part of the gap.")
+    # Without training, every run has the same Test score.
+    repeats = [run for run in tested.values() if run.is_trained and _same_test(run, winner.run)]
     return HeldOut(
         winner.scores(name, tasks),
         rival.scores(rival.run.tags.get(schema.CANDIDATE, "untuned"), tasks) if rival else None,
         _settings(winner),
-        [run.metrics[schema.TEST_MEAN] for run in tested.values() if _same_test(run, winner.run)],
+        [run.metrics[schema.TEST_MEAN] for run in repeats],
         winner.scope,
         notes,
         warnings,

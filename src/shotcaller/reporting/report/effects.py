@@ -17,6 +17,7 @@ from shotcaller.tasks.names import listing
 
 _FINE_TUNING = "Fine-tuning"
 _MOST_DRAWN = 24
+_LONGEST_LABEL = 120
 _MOST_AGAINST_UNTUNED = 6
 
 
@@ -80,7 +81,14 @@ def _of_fine_tuning(study: Study, trained: Sequence[str]) -> Iterator[_Effect]:
 def _of_factor(study: Study, factor: Factor, suffix: str) -> Iterator[_Effect]:
     for contrast in factor.contrasts:
         keys, level, baseline = _what_differs(factor.keys, contrast.level, contrast.baseline)
+        if len(keys + level + baseline) > _LONGEST_LABEL:
+            keys = " and ".join(dict.fromkeys(key.partition(".")[0] for key in factor.keys))
+            level, baseline = _named_by_candidates(contrast.pairs)
         yield _Effect(keys + suffix, level, baseline, study.difference(*contrast.pairs))
+
+
+def _named_by_candidates(pairs: Sequence[tuple[str, str]]) -> list[str]:
+    return [f"as in {name}" if len(pairs) > 1 else name for name in pairs[0]]
 
 
 def _what_differs(keys: Sequence[str], level: Level, baseline: Level) -> list[str]:
