@@ -1,6 +1,7 @@
 """MLflow's client, made to fail fast at the start and to wait out an outage later."""
 
 import errno
+import gc
 import logging
 import os
 import socket
@@ -130,6 +131,18 @@ def without_tracebacks() -> Iterator[None]:
         raise ShotcallerError(
             f"MLflow answered: {_first_line(error)}; mend that, and run the same command again"
         ) from error
+
+
+@contextmanager
+def garbage_left_for_later() -> Iterator[None]:
+    """A page of runs is so many objects that Python would search its whole heap again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _first_line(error: Exception) -> str:

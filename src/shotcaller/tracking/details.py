@@ -11,7 +11,7 @@ from mlflow.entities import Run, ViewType
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.tracking import schema
-from shotcaller.tracking.client import STORE_ERRORS, explained
+from shotcaller.tracking.client import STORE_ERRORS, explained, garbage_left_for_later
 from shotcaller.tracking.records import LoggedRun
 from shotcaller.tracking.store import Store
 
@@ -111,7 +111,7 @@ class Details:
 
     def _search(self, where: str, view: int) -> list[DetailedRun]:
         store = self.store
-        with explained(store.location):
+        with explained(store.location), garbage_left_for_later():
             page = store.client.search_runs(
                 [self._experiment_id], where, view, MOST_FOUND, ["attributes.start_time DESC"]
             )

@@ -16,7 +16,12 @@ from mlflow.exceptions import MlflowException
 from shotcaller.errors import ShotcallerError
 from shotcaller.tracking import schema
 from shotcaller.tracking.artifacts import Artifacts, LocalArtifacts, RemoteArtifacts
-from shotcaller.tracking.client import PatientClient, check_reachable, explained
+from shotcaller.tracking.client import (
+    PatientClient,
+    check_reachable,
+    explained,
+    garbage_left_for_later,
+)
 from shotcaller.tracking.database import artifacts_beside, create_database
 from shotcaller.tracking.leases import Leases, Taken
 from shotcaller.tracking.location import locate_store, setup_lock
@@ -51,7 +56,8 @@ class Store:
         """Every run that passes an MLflow filter, oldest first, with the summary and `metrics`."""
         runs, token = {}, None
         while True:
-            with explained(self.location, f"check selector.filter ({where})" if where else None):
+            remedy = f"check selector.filter ({where})" if where else None
+            with explained(self.location, remedy), garbage_left_for_later():
                 page = self.client.search_runs(
                     [self.experiment_id],
                     where,
