@@ -22,6 +22,8 @@ SHOWN = manual.command_lines(manual.PAGES)
 @pytest.mark.parametrize("line", SHOWN)
 def test_a_command_composes_and_validates(line, tmp_path, monkeypatch, capsys, own_logger):
     manual.write_named_files(SHOWN[line], tmp_path)
+    (tmp_path / "benchmarks").symlink_to(manual.ROOT / "benchmarks")
+    monkeypatch.setenv("STUDY_DATA", "data")
     monkeypatch.chdir(tmp_path)
     filled = re.sub(r"(?<==)[A-Z]+\b", lambda word: PLACEHOLDERS.get(word[0], word[0]), line)
     command, *words = manual.arguments(filled)
