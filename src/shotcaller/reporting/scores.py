@@ -7,6 +7,7 @@ from rich import box
 from rich.table import Column, Table
 
 from shotcaller.reporting.console import out
+from shotcaller.reporting.verdict import counted
 from shotcaller.results.records import SplitResult
 
 
@@ -21,10 +22,10 @@ def print_split(split: str, result: SplitResult) -> None:
         table.add_row(name, task.metric, *scores, f"{task.summary()['mean_k']:.1f}")
     table.add_section()
     for group, mean in result.group_means.items():
-        table.add_row(group, _tasks(len(result.groups[group])), points(mean))
+        table.add_row(group, counted(len(result.groups[group]), "task"), points(mean))
     table.add_row(
         f"{split.title()} mean",
-        _tasks(len(result.tasks)),
+        counted(len(result.tasks), "task"),
         points(result.mean),
         points(result.worst),
         style="bold",
@@ -58,10 +59,6 @@ def print_evaluations(results: Sequence[Mapping[str, Any]]) -> None:
         )
     out.print()
     out.print(table)
-
-
-def _tasks(count: int) -> str:
-    return f"{count} task{'s' * (count != 1)}"
 
 
 def _table(texts: Sequence[str], numbers: Sequence[str]) -> Table:

@@ -12,11 +12,10 @@ from mlflow.entities import Run, ViewType
 from shotcaller.errors import ShotcallerError
 from shotcaller.tracking import schema
 from shotcaller.tracking.client import STORE_ERRORS, explained, garbage_left_for_later
-from shotcaller.tracking.records import LoggedRun
+from shotcaller.tracking.records import LoggedRun, is_finite
 from shotcaller.tracking.store import Store
 
 MOST_FOUND = 100
-_INFINITY = 1.79e308
 _TASK_FIELDS = ("score", "worst", "majority", "rows")
 
 
@@ -26,10 +25,6 @@ class DetailedRun(LoggedRun):
 
     experiment_id: str
     started: int
-
-    @property
-    def is_trained(self) -> bool:
-        return self.metrics.get(schema.BEST_EPOCH, 0) > 0
 
     @property
     def start(self) -> tuple[str | None, ...]:
@@ -48,7 +43,7 @@ class DetailedRun(LoggedRun):
         return {
             key.removeprefix(prefix): value
             for key, value in sorted(self.metrics.items())
-            if key.startswith(prefix) and abs(value) < _INFINITY
+            if key.startswith(prefix) and is_finite(value)
         }
 
 
@@ -85,7 +80,7 @@ class Details:
         with explained(self.store.location):
             logged = self.store.client.get_metric_history(run_id, metric)
         values = {m.step: m.value for m in sorted(logged, key=lambda m: (m.step, m.timestamp))}
-        return {step: value for step, value in values.items() if abs(value) < _INFINITY}
+        return {step: value for step, value in values.items() if is_finite(value)}
 
     def json(self, run_id: str, name: str) -> Any:
         """None if the file is gone or damaged."""

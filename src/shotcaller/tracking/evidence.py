@@ -166,14 +166,14 @@ def _dev_tasks(details: Details, ids: Ids, untuned: Mapping[str, str]) -> DevTas
     if not all(scores.values()):
         return None
     shown = runs[leader][:depth]
-    epoch_0 = (_at(details, run, metrics, 0) for run in shown if run.is_trained)
+    epoch_0 = (_at(details, run, metrics, 0) for run in shown if run.has_checkpoint)
     before = scores[twin] if twin else _mean(epoch_0)
-    flattered = not fresh and any(run.is_trained for run in found.values())
+    flattered = not fresh and any(run.has_checkpoint for run in found.values())
     return DevTasks(scores, before, twin, majority, flattered, len(shown) if common else 0)
 
 
 def _at_best_epoch(details: Details, run: DetailedRun) -> ByTask:
-    if not run.is_trained:
+    if not run.has_checkpoint:
         return run.tasks("dev")
     metrics = {task: f"dev/task/{task}" for task in run.tasks("dev")}
     return _at(details, run, metrics, int(run.metrics[schema.BEST_EPOCH]))

@@ -81,7 +81,7 @@ class _Finder:
         """The run's own scores, if `itself` is given, and those of runs that add to them."""
         best = self._best
         others = [run for run in self._evaluations if run.params.get("model.run") == run_id]
-        others += [] if best.is_trained else self.untuned
+        others += [] if best.has_checkpoint else self.untuned
         # Another prompt makes another candidate, and a task that did the choosing is no Test.
         others = [
             run
@@ -109,7 +109,7 @@ def read_held_out(details: Details, name: str, run_ids: Sequence[str]) -> HeldOu
         command = eval_command(best.id, details.store.experiment)
         return HeldOut(notes=[f"To score its best run: {command}"])
 
-    rivals = _opened(details, finder.untuned) if best.is_trained else []
+    rivals = _opened(details, finder.untuned) if best.has_checkpoint else []
     pairs = [(own, next((r for r in rivals if r.covers(own)), None)) for own in found]
     winner, rival = max(pairs, key=lambda pair: (_size(pair[0]), pair[1] is not None))
     tasks, notes, warnings = list(winner.tasks), [], []
@@ -119,7 +119,7 @@ def read_held_out(details: Details, name: str, run_ids: Sequence[str]) -> HeldOu
         )
     if missing := winner.run.tags.get(schema.MISSING_TASKS):
         warnings.append(f"The suite was scored without {listing(missing.split(','))}.")
-    if not best.is_trained:
+    if not best.has_checkpoint:
         notes.append("It was scored without training, so no untuned model stands beside it.")
     elif rival is None:
         notes.append(
@@ -130,7 +130,7 @@ def read_held_out(details: Details, name: str, run_ids: Sequence[str]) -> HeldOu
     elif rival.run.prompt != best.prompt:
         warnings.append("On Test the untuned model had another prompt, which is part of the gap.")
     # Without training, every run has the same Test score.
-    repeats = [run for run in tested.values() if run.is_trained and _same_test(run, winner.run)]
+    repeats = [run for run in tested.values() if run.has_checkpoint and _same_test(run, winner.run)]
     return HeldOut(
         winner.scores(name, tasks),
         rival.scores(rival.run.tags.get(schema.CANDIDATE, "untuned"), tasks) if rival else None,

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 
 from shotcaller.tracking import schema
 
-# MLflow's SQL stores hold infinity as the largest float.
-_INFINITY = 1.79e308
+
+def is_finite(value: float) -> bool:
+    """MLflow's SQL stores hold infinity as the largest float."""
+    return abs(value) < 1.79e308
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class LoggedRun:
 
     def score(self, metric: str) -> float | None:
         value = self.metrics.get(metric, math.nan)
-        return value if self.is_complete and abs(value) < _INFINITY else None
+        return value if self.is_complete and is_finite(value) else None
 
     def why_unscored(self, metric: str) -> str:
         if not self.is_complete:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from statistics import fmean
 
 from shotcaller.reporting.report.units import Unit
 from shotcaller.results.intervals import Difference, difference
@@ -42,10 +41,6 @@ class HeldOutScores:
     scores: ByTask
     worst: ByTask = field(default_factory=dict)
     majority: ByTask = field(default_factory=dict)
-
-    @property
-    def mean(self) -> float:
-        return fmean(self.scores.values())
 
 
 @dataclass(frozen=True)
