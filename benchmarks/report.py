@@ -6,10 +6,10 @@ import time
 from pathlib import Path
 
 from reading_runs import fill
+from shotcaller.api.report import write_report
 from shotcaller.cli.main import main as shotcaller
 from shotcaller.tracking.settings import LoggedSelectorSettings, TrackingSettings
 from shotcaller.tracking.store import Store
-from shotcaller.workflows.report import write_report
 
 
 def main():

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from shotcaller.errors import ShotcallerError
 
 if TYPE_CHECKING:
+    from shotcaller.api.predictor import Predictor
     from shotcaller.selection.callables import select
     from shotcaller.selection.records import Draw, Verdict
-    from shotcaller.workflows.predictor import Predictor
 
     __version__: str
 
@@ -19,7 +19,7 @@ _HOMES = {
     "select": "selection.callables",
     "Draw": "selection.records",
     "Verdict": "selection.records",
-    "Predictor": "workflows.predictor",
+    "Predictor": "api.predictor",
 }
 
 

@@ -5,9 +5,9 @@ import pytest
 import yaml
 
 from shotcaller.cli.commands import COMMANDS
-from shotcaller.cli.composing import CONFIG_DIR, Composer
-from shotcaller.cli.validating import validate
-from shotcaller.workflows.settings import RunSettings
+from shotcaller.config.composing import CONFIG_DIR, Composer
+from shotcaller.config.validating import validate
+from shotcaller.planning.settings import RunSettings
 
 NEEDS = {
     "selector=kn": ["selector.tolerance=0.01"],
@@ -144,7 +144,7 @@ for command in {list(COMMANDS)}:
     with contextlib.suppress(SystemExit):
         main([command, "--help"])
 assert not {{"torch", "mlflow", "hydra"}} & set(sys.modules)
-import shotcaller.cli.dispatch, shotcaller.workflows.select, shotcaller.workflows.train
+import shotcaller.cli.dispatch, shotcaller.api.select, shotcaller.api.train
 assert "torch" not in sys.modules
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)

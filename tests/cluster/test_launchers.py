@@ -10,7 +10,7 @@ from functools import partial
 import psutil
 import pytest
 
-from shotcaller.workflows.launching import Lost
+from shotcaller.execution.launching import Lost
 from tests.cluster import jobs
 from tests.cluster.launching import CLUSTER, LAUNCHERS, opened, two_workers
 

@@ -3,9 +3,9 @@ import os
 import pytest
 import yaml
 
-from shotcaller.cli.composing import Composer
-from shotcaller.cli.launching.shares import divide, visible_gpus
+from shotcaller.config.composing import Composer
 from shotcaller.errors import ShotcallerError
+from shotcaller.execution.launchers.shares import divide, visible_gpus
 from tests.cluster import jobs
 from tests.cluster.launching import opened
 

@@ -10,8 +10,8 @@ import yaml
 
 from shotcaller.cli.commands import COMMANDS
 from shotcaller.cli.main import main
-from shotcaller.cli.validating import validate
-from shotcaller.workflows.settings import RunSettings
+from shotcaller.config.validating import validate
+from shotcaller.planning.settings import RunSettings
 from tests.docs import manual
 
 PLACEHOLDERS = {"METHOD": "paired", "DRAWS": "shared", "N": "2", "B": "48"}
@@ -32,7 +32,7 @@ def test_a_command_composes_and_validates(line, tmp_path, monkeypatch, capsys, o
     if "needs the ray extra" in err:
         pytest.skip("needs the ray extra")
     assert code == 0, f"{SHOWN[line]}: {err}"
-    workflow = f"shotcaller.workflows.{command}"
+    workflow = f"shotcaller.api.{command}"
     kind = RunSettings if COMMANDS[command].sweeps else import_module(workflow).Settings
     configs = list(yaml.safe_load_all(out))
     assert configs

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from shotcaller.cli.commands import COMMANDS
-from shotcaller.cli.composing import CONFIG_DIR, Composer
+from shotcaller.config.composing import CONFIG_DIR, Composer
 from shotcaller.tracking.schema import leaves
 from tests.docs.manual import ROOT, code_spans
 

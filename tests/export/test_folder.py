@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.workflows.new_folder import fill_folder
+from shotcaller.export.new_folder import fill_folder
 
 
 @pytest.fixture

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from shotcaller.cli.composing import Composer
-from shotcaller.cli.inheriting import run_settings
+from shotcaller.config.composing import Composer
+from shotcaller.config.inheriting import run_settings
 from shotcaller.errors import ShotcallerError
 from shotcaller.models import files
+from shotcaller.planning.plans import Planner
 from shotcaller.prompts import PromptSettings
-from shotcaller.workflows.planning import Planner
 
 # Written out, because folders of this format must keep working.
 FORMAT_1 = {

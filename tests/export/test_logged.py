@@ -9,10 +9,10 @@ import yaml
 from markdown_it import MarkdownIt
 from mlflow import MlflowClient
 
+from shotcaller.planning.settings import RunSettings
 from shotcaller.tracking import schema
 from shotcaller.tracking.settings import TrackingSettings
 from shotcaller.tracking.store import Store
-from shotcaller.workflows.settings import RunSettings
 from tests.reporting.conftest import Lab
 
 AWKWARD = "<script>a</script> | *b* _c_ `d` ``` [e](f) &amp; \\ ~~g~~ #"

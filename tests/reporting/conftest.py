@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from shotcaller.planning.settings import RunSettings
 from shotcaller.results.records import Prediction, SplitResult, TaskResult
 from shotcaller.tasks import catalogue
 from shotcaller.tracking import schema
 from shotcaller.tracking.settings import TrackingSettings
 from shotcaller.tracking.store import Store
-from shotcaller.workflows.settings import RunSettings
 
 DEFAULTS = RunSettings().config()
 

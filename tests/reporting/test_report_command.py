@@ -8,9 +8,9 @@ import pytest
 from lxml import html
 from scipy import stats
 
+from shotcaller.studies.held_out import read_held_out
 from shotcaller.tasks import catalogue
 from shotcaller.tracking.details import Details
-from shotcaller.tracking.held_out import read_held_out
 
 TEST = {"emotion": 0.5, "qa": 0.7, "nli": 0.3}
 UNTUNED = {"emotion": 0.45, "qa": 0.6, "nli": 0.32}

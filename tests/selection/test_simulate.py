@@ -9,13 +9,13 @@ import yaml
 from scipy import stats
 
 from shotcaller import ShotcallerError
+from shotcaller.api.simulate import Settings, run
 from shotcaller.cli.main import main
 from shotcaller.selection.score_files import read_score_file
 from shotcaller.selection.settings import SelectorSettings
 from shotcaller.selection.simulation import one_trial, simulate, summarise
 from shotcaller.selection.worlds import World, replayed
 from shotcaller.tracking.settings import LoggedSelectorSettings
-from shotcaller.workflows.simulate import Settings, run
 
 
 def on(tmp_path, scores, selector=(), **arguments):

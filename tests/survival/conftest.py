@@ -16,7 +16,7 @@ def on_message(monkeypatch):
             return True
 
         monkeypatch.setattr(
-            logging.getLogger("shotcaller.workflows.supervisor"), "filters", [watch]
+            logging.getLogger("shotcaller.execution.supervisor"), "filters", [watch]
         )
 
     return arrange

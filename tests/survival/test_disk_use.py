@@ -2,10 +2,10 @@ import shutil
 
 import pytest
 
+from shotcaller.studies.pruning import Pruner
 from shotcaller.tracking import schema
 from shotcaller.tracking.query import read_scores
 from shotcaller.tracking.settings import LoggedSelectorSettings, TrackingSettings
-from shotcaller.workflows.pruning import Pruner
 from tests.reporting.conftest import Lab
 from tests.survival.commands import TINY, Logged
 

@@ -5,13 +5,13 @@ import sys
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shotcaller.tasks.digest import digest, rows_digest, seeded_order, seeded_rng
-from shotcaller.tasks.records import Example
+from shotcaller.hashing import digest, seeded_order, seeded_rng
+from shotcaller.tasks.records import Example, rows_digest
 
 
 def test_another_process_draws_the_same():
     code = (
-        "from shotcaller.tasks.digest import *;"
+        "from shotcaller.hashing import *;"
         "print(seeded_rng(0, 'a').integers(10**9), *seeded_order(set('abcdef'), 0, 'x'))"
     )
     env = {**os.environ, "PYTHONHASHSEED": "7"}

@@ -3,7 +3,7 @@ from functools import cache
 
 import pytest
 
-from shotcaller.cli.composing import CONFIG_DIR, Composer
+from shotcaller.config.composing import CONFIG_DIR, Composer
 from shotcaller.tasks.catalogue import SUITES
 from shotcaller.tasks.settings import SuiteSettings, TrainDataSettings
 

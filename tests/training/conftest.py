@@ -13,12 +13,12 @@ import transformers as hf
 from safetensors.torch import load_file
 from tokenizers.pre_tokenizers import ByteLevel
 
-from shotcaller.cli.validating import validate
+from shotcaller.config.validating import validate
 from shotcaller.errors import GoneError
+from shotcaller.planning.plans import Planner
+from shotcaller.planning.settings import RunSettings
 from shotcaller.tracking.run_log import RunLog
 from shotcaller.training import ranks
-from shotcaller.workflows.planning import Planner
-from shotcaller.workflows.settings import RunSettings
 
 
 @pytest.fixture(scope="session")

@@ -8,10 +8,10 @@ import torch
 from shotcaller.errors import DivergedError
 from shotcaller.evaluation.evaluator import Evaluator
 from shotcaller.models.settings import ModelSettings
+from shotcaller.planning.plans import Planner
+from shotcaller.runs import one_run
 from shotcaller.tracking import schema
 from shotcaller.training import ranks
-from shotcaller.workflows import one_run
-from shotcaller.workflows.planning import Planner
 
 pytestmark = pytest.mark.slow
 

@@ -11,11 +11,11 @@ import torch
 
 from shotcaller.models.loading import load_model
 from shotcaller.models.settings import ModelSettings
+from shotcaller.planning.plans import Planner
+from shotcaller.runs import one_run
+from shotcaller.runs.scoring import Scorer
 from shotcaller.tracking import schema
 from shotcaller.training import state
-from shotcaller.workflows import one_run
-from shotcaller.workflows.planning import Planner
-from shotcaller.workflows.scoring import Scorer
 
 
 def train(plan, run):

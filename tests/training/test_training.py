@@ -8,8 +8,8 @@ import transformers as hf
 from pytorch_lightning import Callback
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.hashing import seeded_rng
 from shotcaller.prompts import PromptBuilder, PromptSettings
-from shotcaller.tasks.digest import seeded_rng
 from shotcaller.tasks.records import Example, TrainTask
 from shotcaller.training.callbacks import DevCallback, StepCallback
 from shotcaller.training.data import EpisodeData, EpochSamples, collate

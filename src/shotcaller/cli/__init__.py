@@ -1,1 +1,1 @@
-"""The command line: the only place that sees a Hydra config."""
+"""The command line: arguments in, text out."""

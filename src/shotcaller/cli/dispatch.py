@@ -10,15 +10,15 @@ from typing import Any
 import yaml
 
 from shotcaller.cli.commands import COMMANDS
-from shotcaller.cli.composing import Composer, Point, override_key
-from shotcaller.cli.inheriting import run_settings
-from shotcaller.cli.launching.choice import LauncherChoice
-from shotcaller.cli.validating import validate
+from shotcaller.config.composing import Composer, Point, override_key
+from shotcaller.config.inheriting import run_settings
+from shotcaller.config.validating import validate
 from shotcaller.errors import ShotcallerError
+from shotcaller.execution.launchers.choice import LauncherChoice
+from shotcaller.planning.settings import Job
+from shotcaller.redaction import without_credentials
 from shotcaller.reporting.console import err
-from shotcaller.tracking.credentials import without_credentials
-from shotcaller.workflows.output import write_result
-from shotcaller.workflows.settings import Job
+from shotcaller.reporting.result_file import write_result
 
 
 class _Messages(logging.Handler):
@@ -49,7 +49,7 @@ def dispatch(command: str, arguments: Namespace) -> None:
         jobs = [_job(command, point, arguments.config_dir) for point in points]
         _make_folders([job.settings.out for job in jobs])
         if choice := _one_launcher(points):
-            launching = importlib.import_module("shotcaller.cli.launching.launcher")
+            launching = importlib.import_module("shotcaller.execution.launchers.launcher")
             with launching.open_launcher(choice, [job.settings for job in jobs]) as launcher:
                 _workflow(command).run_jobs(jobs, launcher)
         else:
@@ -81,7 +81,7 @@ def _one_launcher(points: Sequence[Point]) -> LauncherChoice | None:
 
 
 def _workflow(command: str) -> Any:
-    return importlib.import_module(f"shotcaller.workflows.{command}")
+    return importlib.import_module(f"shotcaller.api.{command}")
 
 
 def _job(command: str, point: Point, config_dir: Path | None) -> Job:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from shotcaller.cli.commands import COMMANDS
 from shotcaller.errors import ShotcallerError
-from shotcaller.tracking.credentials import without_credentials
+from shotcaller.redaction import without_credentials
 
 _QUIET_LIBRARIES = {
     "TRANSFORMERS_VERBOSITY": "error",

@@ -8,7 +8,7 @@ from statistics import fmean
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.evaluation.settings import EvalSettings
-from shotcaller.tasks.digest import seeded_rng
+from shotcaller.hashing import seeded_rng
 from shotcaller.tasks.records import EvalTask, Example
 
 log = logging.getLogger(__name__)

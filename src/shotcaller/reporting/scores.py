@@ -7,8 +7,8 @@ from rich import box
 from rich.table import Column, Table
 
 from shotcaller.reporting.console import out
-from shotcaller.reporting.verdict import counted
 from shotcaller.results.records import SplitResult
+from shotcaller.wording import counted
 
 
 def points(score: float | None) -> str:

@@ -10,6 +10,7 @@ from rich.table import Table
 from shotcaller.reporting.console import out
 from shotcaller.selection.records import StopReason, Verdict
 from shotcaller.selection.settings import SelectorSettings
+from shotcaller.wording import counted
 
 
 def print_verdict(verdict: Verdict, settings: SelectorSettings) -> None:
@@ -122,7 +123,3 @@ def without_shared_words(names: Sequence[str]) -> tuple[str, list[str]]:
     if max(map(len, names)) <= 32 or not all(labels) or len(set(labels)) < len(labels):
         return "", list(names)
     return " ".join(shared), labels
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

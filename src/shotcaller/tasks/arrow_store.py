@@ -14,9 +14,8 @@ from datasets import Dataset
 from filelock import FileLock
 
 from shotcaller.tasks.cache import writing_in, written_whole
-from shotcaller.tasks.digest import rows_digest
 from shotcaller.tasks.files.text import whole_characters
-from shotcaller.tasks.records import Example, TrainTask
+from shotcaller.tasks.records import Example, TrainTask, rows_digest
 
 logger = logging.getLogger(__name__)
 

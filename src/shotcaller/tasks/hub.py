@@ -13,8 +13,8 @@ import huggingface_hub
 from huggingface_hub.utils.tqdm import tqdm
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.hashing import digest
 from shotcaller.tasks.cache import cache_folder, written_whole
-from shotcaller.tasks.digest import digest
 from shotcaller.tasks.files.settings import MEGABYTE
 
 logger = logging.getLogger(__name__)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.catalogue import SAME_SOURCE
-from shotcaller.tasks.names import listing
 from shotcaller.tasks.records import EvalTask, Example, TrainTask
+from shotcaller.wording import listing
 
 # Unrelated tasks share short texts ("Thank you!") by chance. This many bytes, spaces apart, they
 # do not; nor several short rows that make up this share of the smaller task.

@@ -17,8 +17,8 @@ from shotcaller.tasks.catalogue import DEMONSTRATION_SEEDS, KINDS
 from shotcaller.tasks.files.origins import list_folder
 from shotcaller.tasks.hub import HubDataset, open_hub_dataset
 from shotcaller.tasks.jsonl import read_lines
-from shotcaller.tasks.names import listing
 from shotcaller.tasks.records import DEFAULT_METRICS, EvalTask, Example, Kind
+from shotcaller.wording import listing
 
 logger = logging.getLogger(__name__)
 

@@ -1,8 +1,10 @@
 """Examples and tasks, as every source hands them over."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
+
+from shotcaller.hashing import digest
 
 Kind = Literal["classification", "multi-choice", "free-form"]
 Metric = Literal["macro_f1", "accuracy", "exact_match", "token_f1"]
@@ -49,3 +51,8 @@ class EvalTask:
     pool: Sequence[Example]
     # Demonstration files by seed, in file order. Without them, a seed draws from the pool.
     published: Mapping[int, Sequence[Example]] = field(default_factory=dict)
+
+
+def rows_digest(rows: Iterable[Example]) -> str:
+    """A hash of the rows' text, in their order."""
+    return digest([(row.input, row.output, row.options, row.other_answers) for row in rows])

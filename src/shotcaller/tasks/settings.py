@@ -9,8 +9,8 @@ from annotated_types import Ge
 from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.catalogue import SUITES, UNPREDICTABLE_SUBSETS
 from shotcaller.tasks.files.settings import FileSettings
-from shotcaller.tasks.names import suggestion
 from shotcaller.tasks.tables.settings import TableSettings
+from shotcaller.wording import suggestion
 
 Count = Annotated[int, Ge(1)]
 

@@ -6,17 +6,17 @@ from functools import partial
 from pathlib import Path
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.hashing import digest
 from shotcaller.tasks import catalogue, starter, tables
-from shotcaller.tasks.digest import digest
 from shotcaller.tasks.files.reading import find_origins, train_tasks_of
 from shotcaller.tasks.metaicl import MetaiclData, read_rows
-from shotcaller.tasks.names import listing, suggestion
 from shotcaller.tasks.records import TrainTask
 from shotcaller.tasks.settings import SourceSettings
 from shotcaller.tasks.store import JoinedStore, MemoryStore, TaskStore, hold
 from shotcaller.tasks.suites import Suite
 from shotcaller.tasks.tables.reading import table_files
 from shotcaller.tasks.unpredictable import read_unpredictable, unpredictable_files
+from shotcaller.wording import listing, suggestion
 
 
 class Source:

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Protocol
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.hashing import digest
 from shotcaller.tasks.cache import cache_folder
-from shotcaller.tasks.digest import digest, rows_digest
-from shotcaller.tasks.records import TrainTask
+from shotcaller.tasks.records import TrainTask, rows_digest
 
 # Below this, parsing the text again is quicker than importing `datasets`.
 IN_MEMORY_BYTES = 2_000_000

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Literal
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.hashing import digest, seeded_order
 from shotcaller.tasks import catalogue, starter
-from shotcaller.tasks.digest import digest, rows_digest, seeded_order
 from shotcaller.tasks.files.reading import read_tasks
 from shotcaller.tasks.metaicl import MetaiclData
-from shotcaller.tasks.names import listing, suggestion
-from shotcaller.tasks.records import EvalTask
+from shotcaller.tasks.records import EvalTask, rows_digest
 from shotcaller.tasks.settings import SuiteSettings
+from shotcaller.wording import listing, suggestion
 
 SplitName = Literal["dev", "test"]
 _Lists = dict[SplitName, Sequence[str] | None]

@@ -6,14 +6,14 @@ from functools import cached_property
 from itertools import combinations, islice
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.hashing import digest, seeded_order, seeded_rng
 from shotcaller.tasks.catalogue import SUITES
-from shotcaller.tasks.digest import digest, seeded_order, seeded_rng
 from shotcaller.tasks.leakage import LeakScreen
-from shotcaller.tasks.names import listing
 from shotcaller.tasks.records import Example, TrainTask
 from shotcaller.tasks.settings import TrainDataSettings
 from shotcaller.tasks.sources import Source, open_source
 from shotcaller.tasks.suites import Suite
+from shotcaller.wording import listing
 
 
 @dataclass(frozen=True)

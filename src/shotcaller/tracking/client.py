@@ -19,7 +19,7 @@ from sqlalchemy import NullPool, create_engine
 from sqlalchemy.exc import SQLAlchemyError
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.tracking.credentials import without_credentials
+from shotcaller.redaction import without_credentials
 from shotcaller.tracking.location import Location
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote, urlsplit
 from filelock import FileLock
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.tracking.credentials import without_credentials
+from shotcaller.redaction import without_credentials
 from shotcaller.tracking.settings import TrackingSettings
 
 _SQLITE = "sqlite:///"

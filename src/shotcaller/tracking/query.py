@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.tasks.names import listing
 from shotcaller.tracking import schema
 from shotcaller.tracking.records import LoggedRun
 from shotcaller.tracking.scores import OUR_DRAW, LoggedScores, tabulate
 from shotcaller.tracking.settings import LoggedSelectorSettings, TrackingSettings
 from shotcaller.tracking.store import Store
+from shotcaller.wording import listing
 
 _DEV_METRICS = (schema.FRESH_DEV, schema.BEST_DEV, schema.DEV_MEAN)
 _NO_BEARING_ON_SCORES = (

@@ -14,11 +14,11 @@ from typing import Any, Self
 import yaml
 from mlflow.entities import Metric, Param, RunTag
 
+from shotcaller.redaction import without_credentials
 from shotcaller.results.records import SplitResult
 from shotcaller.tracking import schema
 from shotcaller.tracking.artifacts import Artifacts
 from shotcaller.tracking.client import STORE_ERRORS, PatientClient
-from shotcaller.tracking.credentials import without_credentials
 
 _LONGEST_VALUE = 6000
 _IDS_PER_TAG = 150

@@ -12,8 +12,8 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader, Dataset
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.hashing import seeded_rng
 from shotcaller.prompts import PromptBuilder, Tokens
-from shotcaller.tasks.digest import seeded_rng
 from shotcaller.tasks.records import TrainTask
 from shotcaller.training import ranks
 from shotcaller.training.settings import TrainerSettings

@@ -10,9 +10,9 @@ from torch.nn.functional import cross_entropy
 from torch.optim.lr_scheduler import LambdaLR
 from transformers import PreTrainedModel
 
+from shotcaller.hashing import seeded_rng
 from shotcaller.models.forward import logits_of
 from shotcaller.models.language_model import CausalLM
-from shotcaller.tasks.digest import seeded_rng
 from shotcaller.training import ranks
 from shotcaller.training.data import Batch, EpisodeData
 from shotcaller.training.lora import add_adapters

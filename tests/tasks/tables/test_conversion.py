@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import entropy
 
+from shotcaller.api import tables as workflow
 from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.records import Example
 from shotcaller.tasks.tables import TableSettings, read_table_tasks
 from shotcaller.tasks.tables.conversion import Conversion
 from shotcaller.tasks.tables.prose import builtin_share, prose_test
-from shotcaller.workflows import tables as workflow
 
 THINGS = ["apple", "hammer", "pear", "saw", "plum", "drill", "lemon", "wrench", "fig", "axe"]
 KINDS = ["fruit", "tool"] * 5

@@ -10,10 +10,9 @@ from shotcaller.reporting.report.section import Section, short_labels
 from shotcaller.reporting.report.study import Study
 from shotcaller.reporting.report.tables import Cell, Column, Table
 from shotcaller.reporting.report.units import COUNT
-from shotcaller.reporting.verdict import counted
 from shotcaller.results.contrasts import Factor, Level, factors
 from shotcaller.results.intervals import Difference
-from shotcaller.tasks.names import listing
+from shotcaller.wording import counted, listing
 
 _FINE_TUNING = "Fine-tuning"
 _MOST_DRAWN = 24

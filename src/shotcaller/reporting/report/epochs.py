@@ -18,7 +18,7 @@ from shotcaller.reporting.report.section import Section, first_of, short_labels
 from shotcaller.reporting.report.study import Curve, Study
 from shotcaller.reporting.report.tables import Cell, Column, Table
 from shotcaller.reporting.report.units import COUNT, POINTS, Unit
-from shotcaller.reporting.verdict import counted
+from shotcaller.wording import counted
 
 _HEIGHT, _AXIS = 130, 46
 _MOST_COLUMNS = 21

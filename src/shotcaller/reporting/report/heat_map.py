@@ -19,7 +19,7 @@ from shotcaller.reporting.report.section import Section, first_of, short_labels
 from shotcaller.reporting.report.study import ByTask, DevTasks, Study
 from shotcaller.reporting.report.tables import Cell, Column, Table
 from shotcaller.reporting.report.units import POINTS
-from shotcaller.reporting.verdict import counted
+from shotcaller.wording import counted
 
 _COLOURS = LinearSegmentedColormap.from_list("gain", ["#f0a05a", "#f6f7f8", "#69aaee"])
 _SLANT = 60  # room for the last task's name

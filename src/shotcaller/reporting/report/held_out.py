@@ -10,8 +10,8 @@ from shotcaller.reporting.report.section import Section
 from shotcaller.reporting.report.study import ByTask, HeldOutScores, Study
 from shotcaller.reporting.report.tables import Cell, Column, Table
 from shotcaller.reporting.report.units import COUNT, POINTS
-from shotcaller.reporting.verdict import counted
 from shotcaller.results.intervals import Estimate, bootstrap_interval
+from shotcaller.wording import counted
 
 _ALL = "All tasks"
 _TIE = 1e-9

@@ -8,11 +8,10 @@ from shotcaller.reporting.report.section import Section
 from shotcaller.reporting.report.study import Study
 from shotcaller.reporting.report.tables import Cell, Column, Table
 from shotcaller.reporting.report.units import COUNT, PERCENT, RATIO
-from shotcaller.reporting.verdict import counted
 from shotcaller.results.pairing import LEAST_SHARED, pairing
 from shotcaller.results.progression import compared
 from shotcaller.results.variance import LEAST_TO_TEST, far_from_gaussian, noise_parts
-from shotcaller.tasks.names import listing
+from shotcaller.wording import counted, listing
 
 _MOST_FOR_ALL_PAIRS = 6
 

@@ -18,7 +18,8 @@ from shotcaller.reporting.report.noise import noise, pairing_gain
 from shotcaller.reporting.report.ranking import ranking
 from shotcaller.reporting.report.study import Study
 from shotcaller.reporting.report.units import one_line
-from shotcaller.reporting.verdict import counted, percent
+from shotcaller.reporting.verdict import percent
+from shotcaller.wording import counted
 
 PAGE = "report.html"
 

@@ -8,8 +8,9 @@ from shotcaller.reporting.report.section import Section, first_of, short_labels
 from shotcaller.reporting.report.study import Study
 from shotcaller.reporting.report.tables import BELIEF, Cell, Column, Table
 from shotcaller.reporting.report.units import COUNT
-from shotcaller.reporting.verdict import counted, percent
+from shotcaller.reporting.verdict import percent
 from shotcaller.results.intervals import Difference, Estimate, mean_over_draws
+from shotcaller.wording import counted
 
 _MOST_DRAWN = 60
 

@@ -13,7 +13,7 @@ from shotcaller.tasks.files.origins import Origin
 from shotcaller.tasks.files.settings import FileSettings
 from shotcaller.tasks.files.splits import Split
 from shotcaller.tasks.files.text import decode
-from shotcaller.tasks.names import suggestion
+from shotcaller.wording import suggestion
 
 _SPLIT_KEYS: dict[str, Split] = {"path": "", "train": "train", "dev": "dev", "test": "test"}
 _QUOTE_HINT = "A template, or any value that holds { or a colon, needs quotes around it."

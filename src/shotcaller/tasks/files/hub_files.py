@@ -18,7 +18,7 @@ from shotcaller.tasks.files.limits import format_of, unzipped
 from shotcaller.tasks.files.sheets import DATA_SUFFIXES, ClassNames, class_names
 from shotcaller.tasks.files.splits import SHARD, SPLITS, Split
 from shotcaller.tasks.hub import HubDataset, open_hub_dataset
-from shotcaller.tasks.names import listing, suggestion
+from shotcaller.wording import listing, suggestion
 
 _FRONT_MATTER = re.compile(r"\s*---\s*\n(.*?)\n---", re.DOTALL)
 _NOT_DATA = ("dataset_infos.json", "dataset_info.json", "dataset_dict.json", "config.json")

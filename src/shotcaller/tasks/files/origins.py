@@ -11,7 +11,7 @@ from shotcaller.tasks.files.limits import format_of, unzipped
 from shotcaller.tasks.files.settings import FileSettings
 from shotcaller.tasks.files.sheets import DATA_SUFFIXES, ClassNames
 from shotcaller.tasks.files.splits import Split, pair_up
-from shotcaller.tasks.names import listing
+from shotcaller.wording import listing
 
 logger = logging.getLogger(__name__)
 

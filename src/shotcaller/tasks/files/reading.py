@@ -14,8 +14,8 @@ from shotcaller.tasks.files.rows import Row, answer_key, read_rows
 from shotcaller.tasks.files.settings import FileSettings
 from shotcaller.tasks.files.sheets import read_sheets
 from shotcaller.tasks.files.splits import Split, draw_apart, pair_up, question
-from shotcaller.tasks.names import listing
 from shotcaller.tasks.records import DEFAULT_METRICS, EvalTask, Example, Kind, Metric, TrainTask
+from shotcaller.wording import listing
 
 logger = logging.getLogger(__name__)
 

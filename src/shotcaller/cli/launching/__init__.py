@@ -1,1 +1,0 @@
-"""Hydra's launcher plugins, as the workflows' `Launcher`."""

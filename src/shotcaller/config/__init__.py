@@ -1,0 +1,1 @@
+"""Hydra's composition and validation: the only place that sees a DictConfig."""

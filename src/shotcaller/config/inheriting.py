@@ -1,0 +1,82 @@
+"""Settings that a command takes over from the model that it is given."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+from shotcaller.config.composing import Point, override_key
+from shotcaller.config.validating import validate
+from shotcaller.models.manifest import Manifest
+from shotcaller.planning.lineage import manifest_of
+from shotcaller.planning.settings import RunSettings
+from shotcaller.tracking.location import locate_store
+from shotcaller.tracking.settings import TrackingSettings
+
+log = logging.getLogger(__name__)
+
+_INHERITED_SECTIONS = ("model", "suite", "prompt", "eval")
+# These say what to do now and where, rather than how the run was scored.
+_NOT_INHERITED = ("model.run", "model.device", "model.token_budget", "eval.split")
+
+
+def run_settings(command: str, point: Point) -> RunSettings:
+    if command == "eval":  # so that settings are not held to what only training needs
+        trainer = point.config["trainer"] | {"max_epochs": 0}
+        point = replace(point, config=point.config | {"trainer": trainer})
+    settings = validate(RunSettings, point.config)
+    model, sections = settings.model, _INHERITED_SECTIONS if command == "eval" else ("model",)
+    if model.run:
+        logged = _logged_config(settings.tracking, model.run)
+        settings = validate(RunSettings, _inherit(point, logged, sections))
+    elif manifest := manifest_of(model.name, model.revision):
+        settings = validate(RunSettings, _inherit(point, manifest.config(), sections))
+        _note_other_prompt(settings, manifest)
+    return settings
+
+
+def _logged_config(tracking: TrackingSettings, run_id: str) -> dict[str, Any]:
+    # MLflow takes seconds to import, which a mistyped key should not wait for.
+    from shotcaller.tracking.store import Store  # noqa: PLC0415
+
+    locate_store(tracking).require()
+    return Store(tracking).config(run_id)
+
+
+def _note_other_prompt(settings: RunSettings, manifest: Manifest) -> None:
+    now, then = asdict(settings.prompt), asdict(manifest.prompt)
+    if changed := [
+        f"prompt.{key}={now[key]} (not {then[key]})" for key in now if now[key] != then[key]
+    ]:
+        log.info(
+            "%s is not given the prompt that it was exported with: %s.",
+            settings.model.name,
+            ", ".join(changed),
+        )
+
+
+def _inherit(point: Point, logged: dict[str, Any], sections: Sequence[str]) -> dict[str, Any]:
+    """The model's own settings, except where this command says otherwise."""
+    given = [override_key(override) for override in point.overrides] + list(_NOT_INHERITED)
+    if "experiment" in given:
+        # A preset speaks for the prompt, and for whatever else it moved off the defaults.
+        defaults = RunSettings().config()
+        given += [
+            "prompt",
+            *(name for name in ("suite", "eval") if point.config[name] != defaults[name]),
+        ]
+    if point.config["eval"]["split"] == "dev":
+        given.append("eval.demo_seeds")  # training used them for Test alone
+
+    def merge(path: str, now: Any, then: Any) -> Any:
+        if path in given:
+            return now
+        if isinstance(now, dict) and isinstance(then, dict):
+            return {
+                key: merge(f"{path}.{key}", now.get(key), then[key]) if key in then else now[key]
+                for key in now | then
+            }
+        return then
+
+    config = point.config
+    return config | {name: merge(name, config[name], logged.get(name, {})) for name in sections}

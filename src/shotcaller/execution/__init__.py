@@ -1,0 +1,1 @@
+"""Runs work here or on a launcher's workers, and knows nothing of models."""

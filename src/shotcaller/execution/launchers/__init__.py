@@ -1,0 +1,1 @@
+"""joblib, submitit and Ray, as a `Launcher`."""

@@ -1,0 +1,126 @@
+"""The process of one run, or of one of its ranks, from its start to its last message."""
+
+import faulthandler
+import logging
+import multiprocessing
+import os
+import sys
+import tempfile
+import threading
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from shotcaller.errors import DivergedError, ShotcallerError
+from shotcaller.execution.messages import Advance, Assignment, Bar, Fault, Line, Message, StepDone
+from shotcaller.planning.orders import cause_of
+from shotcaller.planning.plans import Plan, Planner
+from shotcaller.redaction import without_credentials
+from shotcaller.reporting import progress
+from shotcaller.runs import one_run
+from shotcaller.training.ranks import process_group
+
+log = logging.getLogger("shotcaller")
+
+Send = Callable[[Message], None]
+
+
+def main(
+    assignment: Assignment, rank: int, variables: Mapping[str, str], pipe: Connection, scratch: Path
+) -> None:
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    os.environ.clear()
+    os.environ.update(variables)
+    tempfile.tempdir = str(scratch)
+    try:
+        _write_output_to(assignment.log_file)
+        os.chdir(assignment.order.folder)
+        if rank == 0:
+            log.addHandler(_Relay(pipe.send))
+            log.setLevel(logging.INFO)
+            progress.show_with(lambda label, total: _relayed_bar(pipe.send, label, total))
+        _do(assignment, rank, pipe.send)
+    except BaseException as error:
+        pipe.send(_fault(error))
+        if not isinstance(error, ShotcallerError):
+            print(without_credentials(traceback.format_exc()), file=sys.stderr)
+        sys.exit(1)
+
+
+def _do(assignment: Assignment, rank: int, send: Send) -> None:
+    settings, planner = assignment.order.settings, Planner(wait_for_store=True)
+    with process_group(settings.model):
+        plan = _plan_again(planner, assignment)
+        run = planner.store(settings).reopen(assignment.run_id, muted=rank > 0)
+        for step in assignment.steps:
+            scores = None
+            if step == "train":
+                one_run.train(planner, plan, run)
+            elif step == "test":
+                one_run.score_test(planner, plan, run, run.id if plan.training_data else None)
+            else:
+                scores = one_run.evaluate(planner, plan, run)
+            if rank == 0:
+                send(StepDone(step, scores))
+
+
+def _plan_again(planner: Planner, assignment: Assignment) -> Plan:
+    order = assignment.order
+    planner.store(order.settings)
+    logging.disable(logging.WARNING)  # the command has given the plan's warnings
+    try:
+        plan = (planner.evaluation if order.kind == "eval" else planner.training)(order.settings)
+    finally:
+        logging.disable(logging.NOTSET)
+    if plan.fingerprint != order.fingerprint:
+        raise ShotcallerError(
+            "the model or the data changed after the command began, or differs on this machine: "
+            "run the command again"
+        )
+    return plan
+
+
+def _fault(error: BaseException) -> Fault:
+    if isinstance(error, ShotcallerError):
+        return Fault(str(error), isinstance(error, DivergedError))
+    if isinstance(error, OSError):
+        return Fault(cause_of(error))
+    if isinstance(error, KeyboardInterrupt):
+        return Fault("its process was told to stop")
+    return Fault(f"it crashed with {traceback.format_exception_only(error)[0].splitlines()[0]}")
+
+
+def _die_with_parent() -> None:
+    """Without its supervisor nobody holds the run's lease, so nothing more may be written."""
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)
+
+
+def _write_output_to(path: Path) -> None:
+    with path.open("ab") as file:
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)
+    faulthandler.enable()
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    log.handlers, log.propagate = [handler], False
+
+
+class _Relay(logging.Handler):
+    def __init__(self, send: Send) -> None:
+        super().__init__()
+        self._send = send
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._send(Line(record.levelno, record.getMessage()))
+
+
+@contextmanager
+def _relayed_bar(send: Send, label: str, total: int) -> Iterator[Callable[[int], None]]:
+    send(Bar(label, total))
+    yield lambda steps: send(Advance(steps))
+    send(Advance(None))

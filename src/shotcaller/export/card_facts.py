@@ -1,0 +1,145 @@
+"""What a model card tells of a run, less the local paths that a publisher would not want in it."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from shotcaller.export.model_card import Card, Training
+from shotcaller.planning.lineage import Ancestor
+from shotcaller.planning.settings import RunSettings
+from shotcaller.redaction import without_credentials
+from shotcaller.selection.records import StopReason
+from shotcaller.studies.held_out import run_with_test_scores
+from shotcaller.tracking import schema
+from shotcaller.tracking.details import Details
+from shotcaller.tracking.store import Store
+
+_DEFAULTS = RunSettings().config()
+_PATH_KEYS = ("name", "path", "root", "dev", "test", "spacy_model")
+_HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+_ABSOLUTE = r"(?:~|[A-Za-z]:)?[/\\]"
+_FOLDERS_IN_TEXT = re.compile(rf"(?<![^\s='\"(\[,]){_ABSOLUTE}(?:[^\s/\\]+[/\\])+")
+_SETTLED = (StopReason.CONFIDENT, StopReason.WITHIN_TOLERANCE)
+
+
+def gather_card(
+    store: Store, ancestors: Sequence[Ancestor], selection: Mapping[str, Any] | None
+) -> Card:
+    (run, config), base = ancestors[0], ancestors[-1].config["model"]
+    paths = {path for ancestor in ancestors for path in _absolute_paths(ancestor.config)}
+    on_hub = bool(_HUB_ID.fullmatch(base["name"])) and not Path(base["name"]).exists()
+    trained = [ancestor for ancestor in ancestors if ancestor.run.has_checkpoint]
+    detailed, _ = Details(store).anywhere(run.id)
+    tested = run_with_test_scores(Details(store, detailed.experiment_id), detailed)
+    scored, config = (store.run(tested), store.config(tested)) if tested else (run, config)
+    scoring = {
+        "suite": _departures(config, "suite"),
+        "prompt": config["prompt"],
+        "eval": {key: config["eval"][key] for key in ("max_rows", "demo_seeds", "max_new_tokens")},
+    }
+    return Card(
+        name=_public_text(run.tags[schema.CANDIDATE], paths),
+        run_id=run.id,
+        base_model=base["name"] if on_hub else PureWindowsPath(base["name"]).name,
+        base_on_hub=on_hub,
+        base_revision=base["revision"],
+        training=_training(store, trained) if trained else None,
+        scoring=_public_settings(scoring),
+        precision=scored.tags.get(schema.PRECISION, "float32"),
+        missing_tasks=_split(scored.tags.get(schema.MISSING_TASKS, "")),
+        dev=run.metrics.get(schema.BEST_DEV, run.metrics.get(schema.DEV_MEAN)),
+        dev_fresh=run.metrics.get(schema.FRESH_DEV),
+        test=_read(store, tested, "scores/test.json") if tested else None,
+        test_run_id=tested,
+        selection=_selection(selection, paths) if selection else None,
+    )
+
+
+def _training(store: Store, trained: Sequence[Ancestor]) -> Training:
+    run, config = trained[0]
+    tasks = _read(store, run.id, schema.TRAINING_TASKS_FILE)
+    recipe = {
+        "train_data": _departures(config, "train_data"),
+        **{key: config[key] for key in ("prompt", "optim", "trainer", "seed", "split_seed")},
+    }
+    return Training(
+        tasks=[task["name"] for task in tasks],
+        rows=sum(task["rows"] for task in tasks),
+        hub_data=[
+            value
+            for key, value in sorted(run.tags.items())
+            if key.startswith("shotcaller.train_data.") and key.endswith(".hub")
+        ],
+        epoch=int(run.metrics[schema.BEST_EPOCH]),
+        recipe=_public_settings(recipe),
+        earlier_runs=[ancestor.run.id for ancestor in trained[1:]],
+        warned="shotcaller.warnings" in run.tags,
+    )
+
+
+def _selection(result: Mapping[str, Any], paths: set[str]) -> dict[str, Any]:
+    return {
+        **{key: result[key] for key in ("run_id", "stop_reason", "confidence")},
+        "settled": result["stop_reason"] in _SETTLED,
+        "candidates": len(result["candidates"]),
+        "verdict": _public_text(result["verdict"], paths),
+        "caveats": [_public_text(caveat, paths) for caveat in result["caveats"]],
+    }
+
+
+def _read(store: Store, run_id: str, name: str) -> Any:
+    with store.artifact(run_id, name) as path:
+        return json.loads(path.read_text(encoding="utf-8"))
+
+
+def _split(names: str) -> list[str]:
+    return names.split(",") if names else []
+
+
+def _departures(config: Mapping[str, Any], section: str) -> dict[str, Any]:
+    """A source's name, and those of its many keys that were changed."""
+    return {"name": config[section]["name"], **_changed(config[section], _DEFAULTS[section])}
+
+
+def _changed(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    changed = {key: value for key, value in values.items() if value != defaults.get(key)}
+    for key, value in changed.items():
+        if key == "mix":
+            changed[key] = [{"name": one["name"], **_changed(one, defaults)} for one in value]
+        elif isinstance(defaults.get(key), dict):
+            changed[key] = _changed(value, defaults[key])
+    return changed
+
+
+def _is_absolute_path(key: str, value: Any) -> bool:
+    return key in _PATH_KEYS and isinstance(value, str) and bool(re.match(_ABSOLUTE, value))
+
+
+def _absolute_paths(value: Any, key: str = "") -> Iterator[str]:
+    if isinstance(value, dict):
+        for inner_key, inner in value.items():
+            yield from _absolute_paths(inner, inner_key)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _absolute_paths(inner, key)
+    elif _is_absolute_path(key, value):
+        yield value
+
+
+def _public_settings(value: Any, key: str = "") -> Any:
+    if isinstance(value, dict):
+        return {name: _public_settings(inner, name) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [_public_settings(inner, key) for inner in value]
+    if _is_absolute_path(key, value):
+        return PureWindowsPath(value).name  # which knows both separators
+    return without_credentials(value) if isinstance(value, str) else value
+
+
+def _public_text(text: str, paths: set[str]) -> str:
+    """The run's own paths are known, spaces and all; a rival candidate's are found by shape."""
+    for path in sorted(paths, key=len, reverse=True):
+        text = text.replace(path, PureWindowsPath(path).name or path)
+    return _FOLDERS_IN_TEXT.sub("", without_credentials(text))

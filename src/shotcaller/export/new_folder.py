@@ -1,0 +1,62 @@
+"""Filling a folder completely or not at all, without touching a file that is already there."""
+
+import filecmp
+import shutil
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.wording import listing
+
+Content = Path | str  # a file to copy, or text
+
+# Inside the folder, which may be a mount point or the working directory and so cannot be renamed.
+_DRAFT = ".unfinished-export"
+
+
+def fill_folder(folder: Path, files: Mapping[str, Content], beside: Collection[str] = ()) -> None:
+    """The files appear in their order, once all are written.
+
+    The folder must be empty. One that holds these very files, and those `beside`, is left alone.
+    """
+    present = {path.name for path in folder.iterdir()}
+    if present - set(beside) == set(files) and all(_same(folder / n, c) for n, c in files.items()):
+        return
+    _require_empty(folder, present)
+    draft, placed = folder / _DRAFT, []
+    draft.mkdir()  # of two commands at once, the second fails here or on the next line
+    try:
+        _require_empty(folder, {path.name for path in folder.iterdir()} - {_DRAFT})
+        for name, content in files.items():
+            if isinstance(content, Path):
+                shutil.copyfile(content, draft / name)
+            else:
+                (draft / name).write_bytes(content.encode())
+        for name in files:
+            placed.append(folder / name)
+            (draft / name).rename(folder / name)
+    except BaseException as error:
+        for path in placed:
+            path.unlink(missing_ok=True)
+        if isinstance(error, OSError):
+            raise ShotcallerError(
+                f"nothing was exported to {folder} ({error.strerror}): "
+                "make room, or choose another folder"
+            ) from error
+        raise
+    finally:
+        shutil.rmtree(draft)
+
+
+def _require_empty(folder: Path, present: Collection[str]) -> None:
+    if present:
+        raise ShotcallerError(
+            f"out={folder} already holds {listing(sorted(present), most=3)}, and nothing is "
+            "overwritten: name a new or empty folder"
+        )
+
+
+def _same(path: Path, content: Content) -> bool:
+    if isinstance(content, Path):
+        return filecmp.cmp(path, content, shallow=False)
+    return path.is_file() and path.read_bytes() == content.encode()

@@ -1,0 +1,70 @@
+"""What a command asks of a run's supervisor, and the ways in which that can end."""
+
+import errno
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from shotcaller.hashing import digest
+from shotcaller.planning.settings import RunSettings
+from shotcaller.redaction import without_credentials
+from shotcaller.results.records import SplitResult
+from shotcaller.tracking import schema
+
+Step = Literal["train", "test", "eval"]
+
+
+@dataclass(frozen=True)
+class Order:
+    """Small enough to send to another machine, which plans the run again from the settings."""
+
+    settings: RunSettings
+    steps: tuple[Step, ...]
+    name: str
+    tags: Mapping[str, str]
+    run_id: str | None = None  # the complete run to score, if not the latest of this draw
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    folder: Path = field(default_factory=Path.cwd)  # where the settings' paths start
+
+    @property
+    def kind(self) -> str:
+        return "eval" if "eval" in self.steps else "train"
+
+    @property
+    def fingerprint(self) -> str:
+        return self.tags[schema.FINGERPRINT]
+
+    @property
+    def work(self) -> str:
+        """Equal for orders of the same run, whichever command gave them."""
+        if self.kind == "eval":
+            return self.id
+        return digest(self.fingerprint, self.settings.seed, self.settings.split_seed)
+
+
+@dataclass(frozen=True)
+class Done:
+    run_id: str
+    reused: bool = False
+    scores: SplitResult | None = None  # of an evaluation
+
+
+@dataclass(frozen=True)
+class Failed:
+    cause: str
+    run_id: str | None = None
+
+
+@dataclass(frozen=True)
+class Busy:
+    """Another process is doing this run."""
+
+    holder: str
+
+
+def cause_of(error: Exception) -> str:
+    is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+    remedy = ": free some space, and run the same command to continue" * is_full
+    return without_credentials(f"{error}{remedy}")

@@ -1,0 +1,160 @@
+"""All that can be known about a run, and refused, before its model loads."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.evaluation.episodes import Episode, check_demo_seeds, drawn_episodes, fixed_episodes
+from shotcaller.evaluation.settings import Split
+from shotcaller.models.files import locate_model, model_digest
+from shotcaller.models.manifest import Manifest, read_manifest
+from shotcaller.models.settings import ModelSettings
+from shotcaller.planning import identity
+from shotcaller.planning.lineage import ancestry, seen_tasks
+from shotcaller.planning.settings import RunSettings
+from shotcaller.tasks.suites import Suite, load_suite
+from shotcaller.tasks.training_data import TrainingData, open_training_data
+from shotcaller.tracking import schema
+from shotcaller.tracking.store import Store
+from shotcaller.wording import listing
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: RunSettings
+    suite: Suite
+    training_data: TrainingData | None
+    name: str
+    weights: str
+    fingerprint: str
+    dev_suite: str
+
+    def on_draw(self, seed: int, split_seed: int) -> "Plan":
+        return replace(self, settings=replace(self.settings, seed=seed, split_seed=split_seed))
+
+    @property
+    def run_name(self) -> str:
+        return f"{self.name} seed={self.settings.seed} split_seed={self.settings.split_seed}"
+
+    @property
+    def tags(self) -> dict[str, str]:
+        sources = {f"suite.{key}": value for key, value in self.suite.provenance.items()}
+        if self.training_data:
+            sources |= {f"train_data.{k}": v for k, v in self.training_data.provenance.items()}
+        return {
+            schema.CANDIDATE: self.name,
+            schema.FINGERPRINT: self.fingerprint,
+            schema.WEIGHTS: self.weights,
+            schema.DEV_SUITE: self.dev_suite,
+            **{f"shotcaller.{key}": value for key, value in sources.items()},
+            **({schema.MISSING_TASKS: ",".join(self.suite.missing)} if self.suite.missing else {}),
+        }
+
+    def dev_episodes(self, fresh: bool = False) -> list[Episode]:
+        settings, seed = self.settings, self.settings.split_seed
+        tasks = self.suite.dev(seed)
+        return drawn_episodes(tasks, settings.prompt.k, settings.eval.dev_rows, seed, fresh)
+
+    def fixed_episodes(self, split: Split) -> list[Episode]:
+        tasks = self.suite.test if split == "test" else self.suite.dev(self.settings.split_seed)
+        return fixed_episodes(tasks, self.settings.prompt.k, self.settings.eval)
+
+
+class Planner:
+    """Plans the runs of one command, opening each suite, source and store once."""
+
+    def __init__(self, wait_for_store: bool = False) -> None:
+        self._wait_for_store = wait_for_store
+        self._suites: dict[str, Suite] = {}
+        self._training_data: dict[str, TrainingData] = {}
+        self._stores: dict[tuple[str | None, str], Store] = {}
+
+    def store(self, settings: RunSettings) -> Store:
+        key = settings.tracking.uri, settings.tracking.experiment
+        if key not in self._stores:
+            self._stores[key] = Store(settings.tracking, wait=self._wait_for_store)
+        return self._stores[key]
+
+    def training(self, settings: RunSettings) -> Plan:
+        suite = self._suite(settings, ("dev", "test"))
+        if not suite.all_dev:
+            raise ShotcallerError(
+                "suite.dev is empty, but Dev tasks choose the checkpoint: name some"
+            )
+        data = None
+        if settings.trainer.max_epochs:
+            key = repr((settings.train_data, settings.suite))
+            if key not in self._training_data:
+                self._training_data[key] = open_training_data(settings.train_data, suite)
+            data = self._training_data[key]
+        return self._plan(settings, suite, data, identity.dev_suite(settings, suite))
+
+    def evaluation(self, settings: RunSettings) -> Plan:
+        split = settings.eval.split
+        suite = self._suite(settings, (split,))
+        if not suite.all_dev and not suite.test:
+            raise ShotcallerError(f"suite.{split} is empty: name some tasks, or change eval.split")
+        published = settings.eval.demo_seeds is not None
+        return self._plan(settings, suite, None, identity.dev_suite(settings, suite, published))
+
+    def _plan(
+        self, settings: RunSettings, suite: Suite, data: TrainingData | None, dev_suite: str
+    ) -> Plan:
+        check_demo_seeds(suite.test, settings.eval)
+        with self.weights(settings) as folder:
+            weights, manifest = model_digest(folder), read_manifest(folder)
+        seen = self._seen_tasks(settings, manifest)
+        if tested := [task.name for task in suite.test if task.name in seen]:
+            model = settings.model
+            given = f"model.run={model.run}" if model.run else f"model.name={model.name}"
+            raise ShotcallerError(
+                f"{given} was trained or chosen on {listing(tested)}: take that out of suite.test"
+            )
+        fingerprint = identity.fingerprint(settings, weights, suite, data.digest if data else None)
+        name = identity.candidate_name(settings, trained=data is not None, tuned_before=bool(seen))
+        return Plan(settings, suite, data, name, weights, fingerprint, dev_suite)
+
+    @contextmanager
+    def weights(self, settings: RunSettings) -> Iterator[Path]:
+        """The folder of the model that a run starts from."""
+        model, scored = settings.model, None
+        while model.run:
+            store = self.store(settings)
+            run = store.run(model.run)
+            if run.weights_removed:
+                raise ShotcallerError(
+                    f"selector.keep_leaders removed the weights of run {run.id}: "
+                    "train it again with tracking.reuse=false"
+                )
+            if run.has_checkpoint:
+                with store.artifact(run.id, schema.CHECKPOINT_FOLDER) as folder:
+                    yield folder
+                return
+            # An untuned run keeps no weights, only the name that it found them under.
+            model, scored = ModelSettings(**store.config(run.id)["model"]), run.tags[schema.WEIGHTS]
+        folder = locate_model(model.name, model.revision)
+        if scored and model_digest(folder) != scored:
+            raise ShotcallerError(
+                f"{model.name} has changed since model.run={settings.model.run} scored it: "
+                "give the earlier model as model.name or model.revision instead"
+            )
+        yield folder
+
+    def _seen_tasks(self, settings: RunSettings, manifest: Manifest | None) -> set[str]:
+        if settings.model.run:
+            store = self.store(settings)
+            return set(seen_tasks(store, ancestry(store, settings.model.run)))
+        return set(manifest.seen_tasks if manifest else ())
+
+    def _suite(self, settings: RunSettings, splits: tuple[Split, ...]) -> Suite:
+        key = repr((settings.suite, splits))
+        if key not in self._suites:
+            self._suites[key] = suite = load_suite(settings.suite, splits)
+            if suite.missing:
+                log.warning("Going on without %s.", listing(suite.missing))
+        return self._suites[key]

@@ -1,0 +1,163 @@
+"""The candidates of a sweep, the runs that MLflow has of them, and launching more."""
+
+import logging
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from itertools import count
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.execution.launching import Launcher
+from shotcaller.execution.runner import Runner, get_ready, order_for
+from shotcaller.planning.orders import Failed, Order
+from shotcaller.planning.plans import Plan, Planner
+from shotcaller.planning.settings import Job, RunSettings
+from shotcaller.selection.records import Outcome, Request
+from shotcaller.studies.pruning import Pruner
+from shotcaller.tracking import schema
+from shotcaller.tracking.query import require_one_dev_suite
+from shotcaller.tracking.records import LoggedRun
+from shotcaller.tracking.scores import OUR_DRAW, LoggedScores, outcome_of, tabulate
+from shotcaller.wording import suggestion
+
+log = logging.getLogger(__name__)
+
+_SHARED_KEYS = ("seed", "split_seed", "selector", "tracking", "out")
+
+
+class SweptCandidates:
+    def __init__(self, jobs: Sequence[Job], launcher: Launcher | None) -> None:
+        self.settings = settings = jobs[0].settings
+        _check_sweep(jobs)
+        if settings.selector.launch:
+            get_ready(settings, launcher)
+        self._planner = Planner()
+        self._runner = Runner(self._planner, launcher)
+        self.jobs: dict[str, Job] = {}
+        self._plans: dict[str, Plan] = {}
+        self._add(jobs, [self._planner.training(job.settings) for job in jobs])
+        _check_metric(settings.selector.metric, next(iter(self._plans.values())))
+        self.store = self._planner.store(settings)
+        self.store.reconcile()
+        self.scores = self._logged_scores()
+        self.launched: set[tuple[str, int]] = set()
+        self.failures = 0
+        self._pruner = Pruner(self.store, self.scores, settings.selector.maximize)
+
+    @property
+    def fingerprints(self) -> list[str]:
+        return sorted(plan.fingerprint for plan in self._plans.values())
+
+    def launch(self, requests: Sequence[Request], parent: str) -> Iterator[Outcome]:
+        metric = self.scores.metric
+        orders = [
+            self._order(request.candidate, request.draw, metric.startswith("test/"), parent)
+            for request in requests
+        ]
+        for index, ending in self._runner.do(orders):
+            name, draw = place = requests[index].candidate, requests[index].draw
+            if isinstance(ending, Failed):
+                self.launched.add(place)
+                self.failures += 1
+                self.scores.left_out["failed"] += 1
+                yield Outcome(name, draw, None, ending.cause)
+                continue
+            if not ending.reused:
+                self.launched.add(place)
+            self.scores.runs[place] = run = self.store.run(ending.run_id, metric)
+            self.prune(parent, self.jobs)
+            yield outcome_of(run, name, draw, metric)
+
+    def with_test_scores(self, name: str, draw: int, parent: str) -> LoggedRun:
+        """A run is scored on the Test tasks once, and only when someone asks."""
+        run_id = self.scores.runs[name, draw].id
+        order = replace(self._order(name, draw, True, parent), run_id=run_id)
+        [(_, ending)] = self._runner.do([order])
+        if isinstance(ending, Failed):
+            raise ShotcallerError("the verdict stands, but the winner has no Test score: see above")
+        self.scores.runs[name, draw] = self.store.run(ending.run_id, self.scores.metric)
+        return self.scores.runs[name, draw]
+
+    def prune(self, parent: str, leaders: Collection[str]) -> None:
+        if self.settings.selector.keep_leaders:
+            self._pruner.prune(parent, leaders)
+
+    def _order(self, name: str, draw: int, score_test: bool, parent: str) -> Order:
+        seed, split_seed = seeds_of(self.scores, draw, self.settings)
+        plan = self._plans[name].on_draw(seed, split_seed)
+        swept = (*self.jobs[name].swept, f"seed={seed}", f"split_seed={split_seed}")
+        return order_for(plan, ("train", "test") if score_test else ("train",), swept, parent)
+
+    def _add(self, jobs: Sequence[Job], plans: Sequence[Plan]) -> None:
+        require_one_dev_suite([(p.dev_suite, schema.flatten(p.settings.config())) for p in plans])
+        distinct: dict[str, tuple[Job, Plan]] = {}
+        for job, plan in zip(jobs, plans, strict=True):
+            first, _ = distinct.setdefault(plan.fingerprint, (job, plan))
+            if first is not job:
+                log.info(
+                    "%s is the same candidate as %s.", *(" ".join(j.swept) for j in (job, first))
+                )
+        uses = Counter(plan.name for _, plan in distinct.values())
+        for job, plan in distinct.values():
+            name = plan.name if uses[plan.name] == 1 else " ".join([plan.name, *job.swept])
+            self.jobs[name], self._plans[name] = job, replace(plan, name=name)
+
+    def _logged_scores(self) -> LoggedScores:
+        settings, selector = self.settings, self.settings.selector
+        metric = selector.metric or schema.FRESH_DEV
+        names = {plan.fingerprint: name for name, plan in self._plans.items()}
+        runs = [
+            run
+            for fingerprint in (names if settings.tracking.reuse else ())
+            for run in self.store.runs_of(fingerprint, metric, also=selector.filter)
+            if not selector.fixed_split or run.params.get("split_seed") == str(settings.split_seed)
+        ]
+        # What failed before is tried again, if anything may be launched: the cause may be gone.
+        scores = tabulate(
+            runs,
+            lambda run: names[run.tags[schema.FINGERPRINT]],
+            metric,
+            OUR_DRAW,
+            keep_failures=not selector.launch,
+        )
+        return replace(scores, names=list(self._plans))
+
+
+def seeds_of(scores: LoggedScores, draw: int, settings: RunSettings) -> tuple[int, int]:
+    """A draw's seed and split_seed. Beyond the logged draws come seeds that none of them used."""
+    while len(scores.draws) <= draw:
+        seeds, splits = ({int(key[part]) for key in scores.draws} for part in (0, 1))
+        seed = next(n for n in count(settings.seed) if n not in seeds)
+        split = next(n for n in count(settings.split_seed) if n not in splits)
+        scores.draws.append(
+            (str(seed), str(settings.split_seed if settings.selector.fixed_split else split))
+        )
+    seed_text, split_text = scores.draws[draw]
+    return int(seed_text), int(split_text)
+
+
+def _check_metric(metric: str | None, plan: Plan) -> None:
+    tasks = {"dev": plan.suite.all_dev, "test": plan.suite.test}
+    known = [schema.metric_name(f"{split}/task", t.name) for split in tasks for t in tasks[split]]
+    known += schema.SUMMARY_METRICS
+    if metric and metric not in known:
+        raise ShotcallerError(
+            f"runs do not log selector.metric={metric}; {suggestion(metric, known)}"
+        )
+
+
+def _check_sweep(jobs: Sequence[Job]) -> None:
+    for key in _SHARED_KEYS:
+        if any(getattr(job.settings, key) != getattr(jobs[0].settings, key) for job in jobs):
+            own = ": it chooses the draws itself" if key in OUR_DRAW else ""
+            raise ShotcallerError(f"`select` cannot sweep {key}{own}; give it one value")
+    selector = jobs[0].settings.selector
+    if selector.group_by or selector.pair_by:
+        raise ShotcallerError(
+            "selector.group_by and pair_by are for logged runs: leave them out, or sweep nothing"
+        )
+    if selector.filter and selector.launch:
+        raise ShotcallerError(
+            "selector.filter is for logged runs, and new ones might not pass it: add "
+            "selector.launch=false, or start afresh in another tracking.experiment"
+        )

@@ -1,0 +1,65 @@
+"""What a reader should know before quoting a selection's confidence."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from shotcaller.selection.records import Outcome
+from shotcaller.tracking import schema
+from shotcaller.tracking.records import LoggedRun
+from shotcaller.tracking.scores import OUR_DRAW, LoggedScores
+from shotcaller.tracking.settings import LoggedSelectorSettings
+from shotcaller.wording import listing
+
+
+def caveats(
+    outcomes: Sequence[Outcome], scores: LoggedScores, selector: LoggedSelectorSettings
+) -> list[str]:
+    scored = [outcome for outcome in outcomes if outcome.score is not None]
+    runs = [scores.runs[outcome.candidate, outcome.draw] for outcome in scored]
+    found = list(_of_the_metric(runs, scores.metric, selector))
+    if not selector.fixed_split:
+        found += _of_constant_scores(scored)
+        found += _of_the_splits(runs) if scores.pair_by == OUR_DRAW else ()
+    if len({run.tags.get(schema.PRECISION) for run in runs} - {None}) > 1:
+        found.append("Some runs computed in bf16 and some in float32, which moves scores a little.")
+    return found
+
+
+def _of_the_splits(runs: Sequence[LoggedRun]) -> Iterator[str]:
+    draws = {(run.params["seed"], run.params["split_seed"]) for run in runs}
+    splits = len({split for _, split in draws})
+    if splits < len(draws):
+        yield (
+            f"The {len(draws)} draws have only {splits} split_seed{'s' * (splits > 1)} between "
+            "them, so the confidence holds for those, and overstates what is known of other splits."
+        )
+
+
+def _of_constant_scores(scored: Sequence[Outcome]) -> Iterator[str]:
+    by_candidate = defaultdict(list)
+    for outcome in scored:
+        by_candidate[outcome.candidate].append(outcome.score)
+    constant = [name for name, own in by_candidate.items() if len(own) > 2 and len(set(own)) == 1]
+    if constant:
+        yield (
+            f"Every draw gave the same score for {listing(constant)}. If the draws change nothing, "
+            "that is one measurement, and the confidence holds for its rows and prompts alone."
+        )
+
+
+def _of_the_metric(
+    runs: Sequence[LoggedRun], metric: str, selector: LoggedSelectorSettings
+) -> Iterator[str]:
+    trained = [run for run in runs if run.has_checkpoint]
+    overlap = max((float(run.tags.get(schema.FRESH_OVERLAP, 0)) for run in trained), default=0)
+    if metric == schema.FRESH_DEV and overlap:
+        yield (
+            f"{overlap:.0%} of the rows behind {metric} also chose the checkpoint, which favours "
+            "training a little. A lower eval.max_dev_rows keeps the two apart."
+        )
+    if metric == schema.BEST_DEV:
+        yield f"{metric} is a best of several epochs, which flatters training."
+    if metric.startswith("dev/") and trained:
+        yield f"{metric} is the last epoch's score, and the checkpoint may be another epoch's."
+    if selector.allow_test_metric:
+        yield "A Test metric that was selected on is no longer a fair result."

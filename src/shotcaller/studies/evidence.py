@@ -1,0 +1,193 @@
+"""The evidence behind a verdict, from a bounded number of its runs."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import fmean
+
+from shotcaller.reporting.report.study import ByTask, Curve, DevTasks, Evidence
+from shotcaller.selection.records import Outcome
+from shotcaller.studies.held_out import read_held_out
+from shotcaller.tracking import schema
+from shotcaller.tracking.details import DetailedRun, Details
+from shotcaller.tracking.scores import OUR_DRAW
+from shotcaller.tracking.settings import LoggedSelectorSettings
+from shotcaller.wording import counted
+
+_MOST_CANDIDATES = 200
+_MOST_DRAWS = 100
+_CURVES_OF, _CURVES_EACH, _MOST_STEPS = 12, 8, 300
+_TASKS_OF, _MOST_SCORE_FILES, _MOST_HISTORIES = 60, 100, 600
+_SETTINGS = ("model.", "train_data.", "prompt.", "optim.", "trainer.")
+_OPERATIONAL = (
+    "model.device",
+    "model.token_budget",
+    "trainer.devices",
+    "trainer.gradient_checkpointing",
+)
+
+Ids = Mapping[str, Mapping[int, str]]  # by candidate and draw
+
+
+def read_evidence(
+    details: Details,
+    ranked: Sequence[str],
+    outcomes: Sequence[Outcome],
+    run_ids: Mapping[tuple[str, int], str],
+    metric: str,
+    selector: LoggedSelectorSettings,
+    defaults: Mapping[str, str],
+    pair_by: Sequence[str] | None,
+) -> Evidence:
+    """`defaults` stand in for the params that a run from an earlier release does not have."""
+    scored = [o for o in outcomes if o.score is not None and (o.candidate, o.draw) in run_ids]
+    every: dict[str, dict[int, str]] = {name: {} for name in ranked}
+    for outcome in sorted(scored, key=lambda outcome: outcome.draw):
+        every[outcome.candidate][outcome.draw] = run_ids[outcome.candidate, outcome.draw]
+    ids = {name: own for name, own in list(every.items())[:_MOST_CANDIDATES] if own}
+
+    # The first run of each candidate tells its settings, and any run on a draw tells its seeds.
+    on_draw = {draw: id for own in reversed(ids.values()) for draw, id in own.items()}
+    wanted = [on_draw[draw] for draw in sorted(on_draw)[:_MOST_DRAWS]]
+    wanted += [next(iter(own.values())) for own in ids.values()]
+    found = details.runs(wanted)
+    runs = {n: {d: found[id] for d, id in own.items() if id in found} for n, own in ids.items()}
+    firsts = {name: next(iter(own.values())) for name, own in runs.items() if own}
+    ours = bool(found) and all(run.is_ours for run in found.values())
+    if pair_by is None:
+        pair_by = selector.pair_by or (OUR_DRAW if ours else ())
+    draws = {
+        draw: {key: run.params[key] for key in pair_by}
+        for own in runs.values()
+        for draw, run in own.items()
+        if all(key in run.params for key in pair_by)
+    }
+    untuned = _untuned_twins(firsts) if ours else {}
+    tasks = _dev_tasks(details, ids, untuned) if ours and ranked[0] in ids else None
+    leading = [outcome for outcome in scored if outcome.candidate == ranked[0]]
+    leading.sort(key=lambda o: ((-1 if selector.maximize else 1) * (o.score or 0), o.draw))
+    held_out = read_held_out(details, ranked[0], [run_ids[ranked[0], o.draw] for o in leading])
+
+    absent = [
+        f"The file {name} is missing or damaged in {counted(len(lost), 'run')}. Scores come from "
+        "the metrics instead, which hold no baselines and no worst case by task."
+        for name, lost in details.lost.items()
+        if name.startswith("scores/")
+    ]
+    if gone := len(set(wanted) - found.keys()):
+        absent.append(f"The store has lost {counted(gone, 'run')}, of which only scores are known.")
+    if ours and tasks is None:
+        absent.append("No scores of single Dev tasks are logged, so there is no heat map.")
+    if len(on_draw) > _MOST_DRAWS:
+        absent.append(f"Seeds are read for the first {_MOST_DRAWS} draws only.")
+    return Evidence(
+        ours=ours,
+        run_ids=run_ids,
+        pair_by=pair_by,
+        draws=draws,
+        settings={name: _settings(run, selector, defaults) for name, run in firsts.items()},
+        untuned=untuned,
+        curves=_curves(details, ids, schema.DEV_MEAN if ours else metric, ours),
+        tasks=tasks,
+        held_out=held_out,
+        absent=absent,
+    )
+
+
+def _settings(
+    run: DetailedRun, selector: LoggedSelectorSettings, defaults: Mapping[str, str]
+) -> dict[str, str]:
+    if not run.is_ours:
+        return {key: run.params[key] for key in selector.group_by if key in run.params}
+    params = {**defaults, **run.params}.items()
+    return {k: value for k, value in params if k.startswith(_SETTINGS) and k not in _OPERATIONAL}
+
+
+def _untuned_twins(runs: Mapping[str, DetailedRun]) -> dict[str, str]:
+    """The candidate that is each one's model and prompt without training. It is its own twin."""
+    untuned = {name: run for name, run in runs.items() if run.metrics.get(schema.BEST_EPOCH) == 0}
+    twins = {
+        name: other
+        for name, run in runs.items()
+        for other, twin in reversed(untuned.items())
+        if (run.start, run.prompt) == (twin.start, twin.prompt)
+    }
+    return twins | {name: name for name in untuned}
+
+
+def _curves(details: Details, ids: Ids, metric: str, ours: bool) -> list[Curve]:
+    places = [
+        (name, draw, id)
+        for name, own in list(ids.items())[:_CURVES_OF]
+        for draw, id in list(own.items())[:_CURVES_EACH]
+    ]
+    runs, curves = details.runs(id for *_, id in places), []
+    for name, draw, id in places:
+        if id in runs and (history := details.history(id, metric)):
+            chosen = runs[id].metrics.get(schema.BEST_EPOCH) if ours else None
+            steps = list(history)[:: -(1 + len(history) // _MOST_STEPS)][::-1]
+            scores = {step: history[step] for step in steps}
+            curves.append(Curve(name, draw, scores, steps[-1] if chosen is None else int(chosen)))
+    return curves
+
+
+def _dev_tasks(details: Details, ids: Ids, untuned: Mapping[str, str]) -> DevTasks | None:
+    leader = next(iter(ids))
+    twin = untuned.get(leader)
+    names = [name for rank, name in enumerate(ids) if rank < _TASKS_OF or name == twin]
+    common = sorted(set.intersection(*(set(ids[name]) for name in names)))
+    depth = max(_MOST_SCORE_FILES // len(names), 1)
+    chosen = {name: [ids[name][draw] for draw in common or ids[name]][:depth] for name in names}
+    found = details.runs(id for own in chosen.values() for id in own)
+    if any(id not in found for own in chosen.values() for id in own):
+        return None
+    runs = {name: [found[id] for id in own] for name, own in chosen.items()}
+
+    # Without an untuned candidate, epoch 0 stands in, and that has no fresh episode.
+    fresh = twin is not None
+    files = {
+        name: [details.task_scores(run.id, "dev_fresh" if fresh else "dev") for run in own]
+        for name, own in runs.items()
+    }
+    per_run = max(len(runs[leader][0].tasks("dev")), 1)
+    if all(file for own in files.values() for file in own):
+        read = {name: list(filter(None, own)) for name, own in files.items()}
+        depth = depth if twin else max(_MOST_HISTORIES // per_run, 1)
+        scores = {
+            name: _mean({task: own["score"] for task, own in file.items()} for file in own[:depth])
+            for name, own in read.items()
+        }
+        majority = _mean({t: own["majority"] for t, own in f.items()} for f in read[leader][:depth])
+        metrics = {task: schema.metric_name("dev/task", task) for task in scores[leader]}
+    else:
+        affordable = max(_MOST_HISTORIES // per_run, 2)
+        kept = [name for rank, name in enumerate(names) if rank < affordable or name == twin]
+        depth, fresh, majority = max(affordable // len(kept), 1), False, {}
+        scores = {n: _mean(_at_best_epoch(details, run) for run in runs[n][:depth]) for n in kept}
+        metrics = {task: f"dev/task/{task}" for task in scores[leader]}
+    if not all(scores.values()):
+        return None
+    shown = runs[leader][:depth]
+    epoch_0 = (_at(details, run, metrics, 0) for run in shown if run.has_checkpoint)
+    before = scores[twin] if twin else _mean(epoch_0)
+    flattered = not fresh and any(run.has_checkpoint for run in found.values())
+    return DevTasks(scores, before, twin, majority, flattered, len(shown) if common else 0)
+
+
+def _at_best_epoch(details: Details, run: DetailedRun) -> ByTask:
+    if not run.has_checkpoint:
+        return run.tasks("dev")
+    metrics = {task: f"dev/task/{task}" for task in run.tasks("dev")}
+    return _at(details, run, metrics, int(run.metrics[schema.BEST_EPOCH]))
+
+
+def _at(details: Details, run: DetailedRun, metrics: Mapping[str, str], epoch: int) -> ByTask:
+    histories = {task: details.history(run.id, metric) for task, metric in metrics.items()}
+    return {task: history[epoch] for task, history in histories.items() if epoch in history}
+
+
+def _mean(runs: Iterable[ByTask]) -> dict[str, float]:
+    """Each task's, over the runs that have it: a suite may draw its Dev tasks."""
+    scores: dict[str, list[float]] = {}
+    for run in runs:
+        for task, score in run.items():
+            scores.setdefault(task, []).append(score)
+    return {task: fmean(own) for task, own in scores.items()}

@@ -1,0 +1,188 @@
+"""Finding the winner's Test scores, and the untuned model's on the same rows."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from shotcaller.reporting.report.study import HeldOut, HeldOutScores
+from shotcaller.tasks import catalogue
+from shotcaller.tracking import schema
+from shotcaller.tracking.details import DetailedRun, Details
+from shotcaller.tracking.settings import TrackingSettings
+from shotcaller.wording import counted, listing
+
+_TESTED = f"metrics.`{schema.TEST_MEAN}` >= 0"
+_EVALUATED = f"tags.`{schema.KIND}` = 'eval' and {_TESTED}"
+_MOST_OPENED = 10
+_SAME_PARAMS = ("eval.max_rows", "eval.max_new_tokens")
+# The baselines depend on the gold answers, so they tell apart tasks that only share a name.
+_SAME_FIELDS = ("metric", "rows", "chance", "majority")
+
+
+@dataclass(frozen=True)
+class _Tested:
+    run: DetailedRun
+    tasks: Mapping[str, Mapping[str, Any]]  # only a "score" each, if the file is lost
+
+    def column(self, field: str, tasks: Sequence[str]) -> dict[str, float]:
+        return {task: self.tasks[task][field] for task in tasks if field in self.tasks[task]}
+
+    def scores(self, name: str, tasks: Sequence[str]) -> HeldOutScores:
+        scores, worst, majority = (self.column(f, tasks) for f in ("score", "worst", "majority"))
+        return HeldOutScores(name, self.run.id, scores, worst if self._draws > 1 else {}, majority)
+
+    @property
+    def _draws(self) -> int:
+        """Of demonstrations: it takes two for one to be the worst."""
+        return max(len(task.get("by_demo_seed", ())) for task in self.tasks.values())
+
+    @property
+    def scope(self) -> str:
+        params = self.run.params
+        most = params.get("eval.max_rows", "null")
+        rows = "all rows" if most == "null" else f"at most {most} rows a task"
+        draws = f", under {counted(self._draws, 'set')} of demonstrations" * bool(self._draws)
+        return f"suite {params.get('suite.name')}, {rows}{draws}"
+
+    def extends(self, other: "_Tested") -> bool:
+        """Whether it has all of the other's tasks, with no fewer rows."""
+        return all(
+            name in self.tasks and self.tasks[name].get("rows", 0) >= task.get("rows", 0)
+            for name, task in other.tasks.items()
+        )
+
+    def covers(self, other: "_Tested") -> bool:
+        """Whether it was scored on all of the other's tasks, rows and demonstrations."""
+        if not other.tasks.keys() <= self.tasks.keys():
+            return False
+        if all("rows" in own for tested in (self, other) for own in tested.tasks.values()):
+            keys: Sequence[str] = _SAME_PARAMS[1:]
+            if any(_episode(self.tasks[name]) != _episode(t) for name, t in other.tasks.items()):
+                return False
+        else:
+            keys = (*_SAME_PARAMS, "eval.demo_seeds", "suite.name")
+        return all(self.run.params.get(key) == other.run.params.get(key) for key in keys)
+
+
+class _Finder:
+    """The Test scores that may stand for one candidate's runs."""
+
+    def __init__(self, details: Details, best: DetailedRun) -> None:
+        self._details, self._best = details, best
+        evaluations = details.latest(_EVALUATED)
+        untuned = evaluations + details.latest(f"metrics.`{schema.BEST_EPOCH}` = 0 and {_TESTED}")
+        self.untuned = [run for run in untuned if run.start == best.start]
+        self.untuned.sort(key=lambda run: run.prompt != best.prompt)
+        self._evaluations = evaluations
+
+    def of(self, run_id: str, itself: DetailedRun | None) -> list[_Tested]:
+        """The run's own scores, if `itself` is given, and those of runs that add to them."""
+        best = self._best
+        others = [run for run in self._evaluations if run.params.get("model.run") == run_id]
+        others += [] if best.has_checkpoint else self.untuned
+        # Another prompt makes another candidate, and a task that did the choosing is no Test.
+        others = [
+            run
+            for run in others
+            if run.prompt == best.prompt and not run.tasks("test").keys() & best.tasks("dev").keys()
+        ]
+        own = _opened(self._details, [itself] if itself else [])
+        return own + [t for t in _opened(self._details, others) if all(map(t.extends, own))]
+
+
+def read_held_out(details: Details, name: str, run_ids: Sequence[str]) -> HeldOut:
+    """Takes the winner's runs, from the best on Dev to the worst. No Test score has a say."""
+    best = next(iter(details.runs(run_ids[:1]).values()), None)
+    if best is None or not best.is_ours:
+        return HeldOut(notes=["Test scores are read only from Shotcaller's own runs."] * bool(best))
+    fingerprint = best.tags.get(schema.FINGERPRINT, "")
+    same = f" and tags.`{schema.FINGERPRINT}` = '{fingerprint}'" * fingerprint.isalnum()
+    tested = {run.id: run for run in details.latest(_TESTED + same) if run.id in run_ids}
+    tested |= {best.id: best} if schema.TEST_MEAN in best.metrics else {}
+    finder = _Finder(details, best)
+    for run_id in run_ids:
+        if found := finder.of(run_id, tested.get(run_id)):
+            break
+    else:
+        command = eval_command(best.id, details.store.experiment)
+        return HeldOut(notes=[f"To score its best run: {command}"])
+
+    rivals = _opened(details, finder.untuned) if best.has_checkpoint else []
+    pairs = [(own, next((r for r in rivals if r.covers(own)), None)) for own in found]
+    winner, rival = max(pairs, key=lambda pair: (_size(pair[0]), pair[1] is not None))
+    tasks, notes, warnings = list(winner.tasks), [], []
+    if run_id != best.id:
+        warnings.append(
+            "The run that is best on Dev has no Test scores, so these are from the next that has."
+        )
+    if missing := winner.run.tags.get(schema.MISSING_TASKS):
+        warnings.append(f"The suite was scored without {listing(missing.split(','))}.")
+    if not best.has_checkpoint:
+        notes.append("It was scored without training, so no untuned model stands beside it.")
+    elif rival is None:
+        notes.append(
+            "The untuned model has no Test scores on the same tasks, rows and demonstrations. "
+            "To add them, run shotcaller eval on the plain model in this experiment, with the same "
+            "suite and eval settings."
+        )
+    elif rival.run.prompt != best.prompt:
+        warnings.append("On Test the untuned model had another prompt, which is part of the gap.")
+    # Without training, every run has the same Test score.
+    repeats = [run for run in tested.values() if run.has_checkpoint and _same_test(run, winner.run)]
+    return HeldOut(
+        winner.scores(name, tasks),
+        rival.scores(rival.run.tags.get(schema.CANDIDATE, "untuned"), tasks) if rival else None,
+        _settings(winner),
+        [run.metrics[schema.TEST_MEAN] for run in repeats],
+        winner.scope,
+        notes,
+        warnings,
+    )
+
+
+def run_with_test_scores(details: Details, run: DetailedRun) -> str | None:
+    """The run whose Test scores a report would show for this one: itself, or an `eval` of it."""
+    itself = run if schema.TEST_MEAN in run.metrics else None
+    if found := _Finder(details, run).of(run.id, itself):
+        return max(found, key=_size).run.id
+    return run.id if itself else None
+
+
+def eval_command(run_id: str, experiment: str) -> str:
+    """Scores a run on its Test tasks, where the report and the model card will find that."""
+    where = [f"tracking.experiment={experiment}"] * (experiment != TrackingSettings.experiment)
+    return shlex.join(["shotcaller", "eval", f"model.run={run_id}", *where])
+
+
+def _opened(details: Details, runs: Sequence[DetailedRun]) -> list[_Tested]:
+    opened = []
+    for run in list({run.id: run for run in runs}.values())[:_MOST_OPENED]:
+        from_metrics = {task: {"score": score} for task, score in run.tasks("test").items()}
+        if tasks := details.task_scores(run.id, "test") or from_metrics:
+            opened.append(_Tested(run, tasks))
+    return opened
+
+
+def _episode(task: Mapping[str, Any]) -> tuple[Any, ...]:
+    return *map(task.get, _SAME_FIELDS), sorted(task.get("by_demo_seed", ()))
+
+
+def _size(tested: _Tested) -> tuple[int, int]:
+    return len(tested.tasks), sum(task.get("rows", 0) for task in tested.tasks.values())
+
+
+def _same_test(run: DetailedRun, other: DetailedRun) -> bool:
+    keys = (*_SAME_PARAMS, "eval.demo_seeds")
+    same = all(run.params.get(key) == other.params.get(key) for key in keys)
+    return same and run.tasks("test").keys() == other.tasks("test").keys()
+
+
+def _settings(tested: _Tested) -> dict[str, list[str]]:
+    """The published settings that the run logged a mean for, with their tasks."""
+    groups = {
+        name: [task for task in tested.tasks if task in setting.test]
+        for name, setting in catalogue.SETTINGS.items()
+        if f"test/setting/{name}" in tested.run.metrics
+    }
+    return {name: tasks for name, tasks in groups.items() if tasks}

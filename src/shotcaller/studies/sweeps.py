@@ -1,0 +1,89 @@
+"""Going through the jobs of a sweep, of which one may fail without stopping the rest."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.execution.launching import Launcher
+from shotcaller.execution.runner import Runner, order_for
+from shotcaller.planning.orders import Done, Failed, Step
+from shotcaller.planning.plans import Plan, Planner
+from shotcaller.planning.settings import Job
+from shotcaller.reporting.result_file import write_result
+from shotcaller.studies.parents import parent_run
+from shotcaller.tracking.run_log import RunLog
+
+Result = dict[str, Any]
+
+
+def sweep(
+    verb: str,
+    planner: Planner,
+    plans: Sequence[Plan],
+    jobs: Sequence[Job],
+    launcher: Launcher | None,
+    result_of: Callable[[Plan, Done, Path | None], Result],
+    show: Callable[[list[Result]], None],
+) -> None:
+    """Jobs that share an `out` get a numbered folder each, and a list of all in result.json."""
+    folders = {plan.settings.out for plan in plans}
+    shared = folders.pop() if len(plans) > 1 and len(folders) == 1 else None
+    results: dict[int, Result] = {}
+    failures = []
+    with ExitStack() as stack:
+        parents = _open_parents(verb, planner, plans, jobs, stack)
+        orders = [
+            order_for(plan, _steps(verb, plan), job.swept, parent.id if parent else None)
+            for plan, job, parent in zip(plans, jobs, parents, strict=True)
+        ]
+        runner = Runner(planner, launcher, len(orders))
+        for number, ending in runner.do(orders):
+            plan = plans[number]
+            if isinstance(ending, Done):
+                out = shared / str(number) if shared else plan.settings.out
+                results[number] = result_of(plan, ending, out)
+                write_result(out, results[number])
+            elif len(plans) == 1:
+                raise ShotcallerError(runner.explain(orders[number], ending))
+            else:
+                failures.append(_failure(plan, ending))
+        for parent in filter(None, set(parents)):
+            # Runs that were reused are not its children.
+            own = [result["run_id"] for n, result in results.items() if parents[n] is parent]
+            parent.link(own)
+        in_order = [results[number] for number in sorted(results)]
+        write_result(shared, {"runs": in_order, "failures": failures})
+        if results:
+            show(in_order)
+        if failures:
+            raise ShotcallerError(
+                f"{len(failures)} of {len(plans)} runs failed: the causes are above"
+            )
+
+
+def _steps(verb: str, plan: Plan) -> tuple[Step, ...]:
+    if verb == "eval":
+        return ("eval",)
+    return ("train", "test") if plan.settings.eval.score_test else ("train",)
+
+
+def _open_parents(
+    verb: str, planner: Planner, plans: Sequence[Plan], jobs: Sequence[Job], stack: ExitStack
+) -> list[RunLog | None]:
+    """Each plan's parent: one in every experiment that the sweep writes to."""
+    stores = [planner.store(plan.settings) for plan in plans]
+    members = [(plan.fingerprint, plan.settings.seed, plan.settings.split_seed) for plan in plans]
+    parents = {}
+    for store, plan in dict(zip(stores, plans, strict=True)).items():
+        store.reconcile()
+        if len(plans) > 1:
+            config = {"tracking": plan.settings.config()["tracking"]}
+            parent = parent_run(store, verb, "sweep", jobs, members, config)
+            parents[store] = stack.enter_context(parent)
+    return [parents.get(store) for store in stores]
+
+
+def _failure(plan: Plan, failed: Failed) -> Result:
+    return {"run": plan.run_name, "run_id": failed.run_id, "error": failed.cause}

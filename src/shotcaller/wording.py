@@ -1,0 +1,25 @@
+"""Names and counts in one-line messages."""
+
+import difflib
+from collections.abc import Collection
+from itertools import islice
+
+_MOST_SEARCHED = 20_000
+
+
+def counted(number: int, noun: str) -> str:
+    """`1 run`, `2 runs`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listing(names: Collection[str], most: int = 5) -> str:
+    """`a, b, c and 9 more`."""
+    shown = ", ".join(islice(names, most))
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def suggestion(name: str, known: Collection[str]) -> str:
+    """The end of a sentence that offers the nearest known name, or else some of them."""
+    if close := difflib.get_close_matches(name, islice(known, _MOST_SEARCHED), n=1, cutoff=0.7):
+        return f"did you mean {close[0]}?"
+    return f"choose from {listing(known)}."
