@@ -1,0 +1,168 @@
+"""The registry of metrics, training sources and selection policies, built in or the user's own.
+
+Looking a name up never imports a user's code, so a stored run or a task file cannot cause that.
+Only `load_plugins` does, for the `plugins` setting and for installed entry points.
+"""
+
+import inspect
+import os
+import sys
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from importlib import import_module
+from importlib.metadata import entry_points
+from typing import Any, Literal, TypeVar
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.hashing import digest
+from shotcaller.wording import listing
+
+Kind = Literal["metric", "source", "policy"]
+T = TypeVar("T", bound=Callable[..., Any])
+
+ENTRY_POINT_GROUP = "shotcaller.plugins"
+# Importing one of these modules registers the built-in plug-ins of its kind.
+_BUILT_IN: dict[Kind, str] = {
+    "metric": "shotcaller.results.metrics",
+    "source": "shotcaller.tasks.sources",
+    "policy": "shotcaller.selection.policies",
+}
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """A registered function or class. `version` stands for its code, and is None if built in."""
+
+    kind: Kind
+    name: str
+    code: Any
+    version: str | None
+
+
+_registered: dict[tuple[Kind, str], Plugin] = {}
+
+
+def register(kind: Kind, name: str, *, version: str | int | None = None) -> Callable[[T], T]:
+    """A decorator that makes a function or class available to the settings under `name`.
+
+    Args:
+        kind: "metric", "source" or "policy".
+        name: What settings and task files call it.
+        version: Stands for the code in the identity of a run: change it when the results change.
+            By default that is a hash of the module's source, so any edit counts as a change.
+    """
+    if kind not in _BUILT_IN:
+        raise ShotcallerError(f"{kind!r} is not a kind of plug-in: use {', '.join(_BUILT_IN)}")
+    if not isinstance(name, str) or not name.strip():
+        raise ShotcallerError(f'a {kind} needs a name: write @register("{kind}", "my_name")')
+
+    def decorate(code: T) -> T:
+        if not callable(code):
+            raise ShotcallerError(f"the {kind} {name} must be a function or a class")
+        if _module_of(code).startswith("shotcaller."):
+            _registered[kind, name] = Plugin(kind, name, code, None)
+        else:
+            stamp = _hash_of_source(code, kind, name) if version is None else str(version)
+            add(Plugin(kind, name, code, stamp))
+        return code
+
+    return decorate
+
+
+def add(plugin: Plugin) -> None:
+    """Registers a user's plug-in. A module may replace its own, as a notebook's cell does."""
+    module = _module_of(plugin.code)
+    earlier = _of_kind(plugin.kind).get(plugin.name)
+    if earlier and _module_of(earlier.code) != module:
+        owner = "Shotcaller" if earlier.version is None else _module_of(earlier.code)
+        raise ShotcallerError(
+            f"{owner} already has a {plugin.kind} called {plugin.name}: rename the one in {module}"
+        )
+    _registered[plugin.kind, plugin.name] = plugin
+
+
+def find(kind: Kind, name: str) -> Plugin:
+    """The plug-in of that name, or an error that says which there are."""
+    known = _of_kind(kind)
+    if name not in known:
+        raise ShotcallerError(
+            f"there is no {kind} called {name}: use one of {listing(known, most=12)}, "
+            "or name the module that registers it in plugins=[...]"
+        )
+    return known[name]
+
+
+def names(kind: Kind) -> list[str]:
+    """The names of one kind, in the order in which they were registered."""
+    return list(_of_kind(kind))
+
+
+def users_plugins() -> list[Plugin]:
+    """All that are registered and not built in."""
+    return [plugin for plugin in _registered.values() if plugin.version is not None]
+
+
+def load_plugins(modules: Iterable[str] = ()) -> None:
+    """Imports the installed entry points, and `modules` from Python's path or the working folder."""
+    for entry in entry_points(group=ENTRY_POINT_GROUP):
+        with _explained(f"the installed plug-in {entry.value}", "mend it, or uninstall it"):
+            entry.load()
+    for module in modules:
+        remedy = "give a module's name, such as my_metrics for ./my_metrics.py, and mend its code"
+        with _explained(f"plugins=[{module}]", remedy), working_folder_importable():
+            import_module(module)
+
+
+@contextmanager
+def working_folder_importable() -> Iterator[None]:
+    """The folder goes last on the path, so that a user's random.py hides no library."""
+    sys.path.append(folder := os.getcwd())  # noqa: PTH109
+    sys.path_importer_cache.pop(folder, None)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):
+            sys.path.remove(folder)
+
+
+@contextmanager
+def _explained(what: str, remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        raise ShotcallerError(
+            f"{what} does not load ({describe_fault(error)}): {remedy}"
+        ) from error
+
+
+def describe_fault(error: BaseException) -> str:
+    """An exception of a user's code in one line, with the last place outside the libraries."""
+    libraries = (os.path.dirname(__file__), os.path.dirname(os.__file__), "<frozen")  # noqa: PTH120
+    frames = traceback.extract_tb(error.__traceback__)
+    users = [frame for frame in frames if not frame.filename.startswith(libraries)]
+    place = f", at line {users[-1].lineno} of {users[-1].filename}" if users else ""
+    return " ".join(f"{type(error).__name__}: {error}{place}".split())
+
+
+def _of_kind(kind: Kind) -> dict[str, Plugin]:
+    import_module(_BUILT_IN[kind])
+    return {name: plugin for (other, name), plugin in _registered.items() if other == kind}
+
+
+def _module_of(code: Any) -> str:
+    return str(getattr(code, "__module__", ""))
+
+
+def _hash_of_source(code: Any, kind: Kind, name: str) -> str:
+    """The whole module's, since it may call helpers. A script or notebook holds much else."""
+    module = _module_of(code)
+    try:
+        source = inspect.getsource(code if module == "__main__" else sys.modules[module])
+    except (OSError, TypeError, KeyError):
+        raise ShotcallerError(
+            f"the source of the {kind} {name} cannot be read, so a change would go unnoticed: "
+            f'write @register("{kind}", "{name}", version=1)'
+        ) from None
+    return digest(source)[:12]
