@@ -105,7 +105,7 @@ def users_plugins() -> list[Plugin]:
 
 
 def load_plugins(modules: Iterable[str] = ()) -> None:
-    """Imports the installed entry points, and `modules` from Python's path or the working folder."""
+    """Imports installed entry points, and `modules` from Python's path or the working folder."""
     for entry in entry_points(group=ENTRY_POINT_GROUP):
         with _explained(f"the installed plug-in {entry.value}", "mend it, or uninstall it"):
             entry.load()
