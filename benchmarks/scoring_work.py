@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import torch
@@ -49,8 +50,8 @@ def episodes_of(tasks, max_rows=None):
 
 def score(model, episodes, after_each=lambda rows: None, **prompt):
     """A new evaluator each time, so that tokenising is part of the result's seconds."""
-    with model.fixed_weights():
-        return Evaluator(model, PromptSettings(**prompt), 32).score(episodes, after_each)
+    evaluator = Evaluator(model, PromptSettings(**prompt), 32)
+    return evaluator.score(episodes, lambda total: nullcontext(after_each))
 
 
 def direct_prompts(model, episodes):

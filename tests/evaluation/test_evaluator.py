@@ -1,5 +1,6 @@
 import json
 import math
+from contextlib import nullcontext
 from dataclasses import replace
 
 import pytest
@@ -18,6 +19,7 @@ class Scripted:
     """A model of one token a character, whose losses and answers the test decides."""
 
     start, end = (), 0
+    fixed_weights = nullcontext
 
     def __init__(self, loss=lambda prompt, target: 1.0, says=""):
         self.tokenizer, self.loss, self.says, self.prompts = self, loss, says, []

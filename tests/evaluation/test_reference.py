@@ -31,8 +31,7 @@ def test_cut_left_equals_metaicl(number, real_data, load):
     settings = EvalSettings(max_rows=len(rows), demo_seeds=(case["demo_seed"],))
     [episode] = fixed_episodes(suite.test, case["k"], settings)
 
-    with model.fixed_weights():
-        result = Evaluator(model, prompt, 32).score([episode]).tasks[case["task"]]
+    result = Evaluator(model, prompt, 32).score([episode]).tasks[case["task"]]
 
     builder = PromptBuilder(model.tokenizer, prompt)
     demos = builder.demonstrations(episode.demos)

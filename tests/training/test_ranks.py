@@ -62,13 +62,13 @@ def test_two_ranks_train_as_one_does(plan_of, log_of, trainer):
 def test_ranks_share_out_the_episodes_and_score_as_one_does(plan_of, log_of, monkeypatch, count):
     plan, one, many = plan_of(), log_of("one"), log_of("many")
     one_run.score_test(Planner(), plan, one, None)
-    predict, own = Evaluator.predict, []
+    predict, own = Evaluator._predict_episode, []
 
     def spy(self, episode):
         own.append((episode.task.name, episode.demo_seed))
         return predict(self, episode)
 
-    monkeypatch.setattr(Evaluator, "predict", spy)
+    monkeypatch.setattr(Evaluator, "_predict_episode", spy)
     shares = on_ranks(count, lambda: one_run.score_test(Planner(), plan, many, None) or own)
     assert [len(share) for share in shares] == {2: [2, 2], 5: [1, 1, 1, 1, 0]}[count]
     assert many.outcome() == one.outcome()

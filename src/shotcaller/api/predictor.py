@@ -10,9 +10,9 @@ from typing import Annotated, Any
 from annotated_types import Ge
 from pydantic import TypeAdapter, ValidationError
 
-from shotcaller.errors import ShotcallerError
-from shotcaller.evaluation import predicting
+from shotcaller.errors import DivergedError, ShotcallerError
 from shotcaller.evaluation.episodes import Episode
+from shotcaller.evaluation.evaluator import Evaluator
 from shotcaller.evaluation.settings import EvalSettings
 from shotcaller.models.files import locate_model
 from shotcaller.models.loading import load_model
@@ -87,15 +87,14 @@ class Predictor:
                 "Only the first %d of %d demonstrations are used: Predictor(..., k=%d) takes all.",
                 *(prompt.k, len(demos), len(demos)),
             )
-        # Nothing is scored, so the kind and the metric play no part.
-        task = EvalTask("inputs", "free-form", "exact_match", rows, demos)
+        # Nothing is scored, so the name, the kind and the metric play no part.
+        task = EvalTask("", "free-form", "exact_match", rows, demos)
         episode = Episode(task, 0, demos[: prompt.k], tuple(range(len(rows))))
-        predictor = predicting.Predictor(self._model, prompt, self._settings.max_new_tokens)
+        evaluator = Evaluator(self._model, prompt, self._settings.max_new_tokens)
         try:
-            with self._model.fixed_weights():
-                predictions = predictor.predict(episode)
-        except FloatingPointError as error:
-            raise ShotcallerError(f"{error}: try precision='float32'") from error
+            [predictions] = evaluator.predict([episode])
+        except DivergedError as error:
+            raise ShotcallerError(f"{error.__cause__}: try precision='float32'") from error
         if cut := sum(bool(row.cut_input) for row in predictions):
             log.warning("Inputs cut to fit example_tokens=%d: %d.", prompt.example_tokens, cut)
         if short := sum(row.k < len(episode.demos) for row in predictions):

@@ -3,11 +3,16 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import asdict
 from itertools import groupby
+
+from pydantic import TypeAdapter
 
 from shotcaller.errors import DivergedError, ShotcallerError
 from shotcaller.evaluation.episodes import Episode
-from shotcaller.evaluation.predicting import LanguageModel, Predictor
+from shotcaller.evaluation.predicting import Predictor
+from shotcaller.evaluation.protocols import LanguageModel, Ranks
 from shotcaller.prompts import PromptSettings
 from shotcaller.results import baselines, metrics
 from shotcaller.results.records import Prediction, SplitResult, TaskResult
@@ -16,39 +21,65 @@ from shotcaller.tasks.records import Example
 log = logging.getLogger(__name__)
 
 
+# Given the number of rows, a block that yields the function to call as rows are done.
+Progress = Callable[[int], AbstractContextManager[Callable[[int], None]]]
+
+
+def _no_progress(total: int) -> AbstractContextManager[Callable[[int], None]]:
+    return nullcontext(lambda rows: None)
+
+
 class Evaluator:
-    def __init__(self, model: LanguageModel, prompt: PromptSettings, max_new_tokens: int) -> None:
+    """The one way from episodes to predictions and scores.
+
+    Several `ranks` share out whole episodes, so each is packed and rounded as on one device.
+    """
+
+    def __init__(
+        self,
+        model: LanguageModel,
+        prompt: PromptSettings,
+        max_new_tokens: int,
+        ranks: Ranks | None = None,
+    ) -> None:
+        self._model, self._prompt, self._ranks = model, prompt, ranks
         self._predictor = Predictor(model, prompt, max_new_tokens)
-        self._prompt = prompt
         self._warned: set[str] = set()
 
-    def score(
-        self, episodes: Sequence[Episode], advance: Callable[[int], None] = lambda rows: None
-    ) -> SplitResult:
-        started, predicted = time.perf_counter(), []
-        for episode in episodes:
-            predicted.append(self.predict(episode))
-            advance(len(episode.rows))
-        return self.tally(episodes, predicted, started)
+    def score(self, episodes: Sequence[Episode], progress: Progress = _no_progress) -> SplitResult:
+        """Each task's scores. The episodes of one task stand together and share their rows."""
+        started = time.perf_counter()
+        predicted = zip(episodes, self.predict(episodes, progress), strict=True)
+        by_task = groupby(predicted, lambda pair: pair[0].task.name)
+        tasks = {name: self._score_task(list(pairs)) for name, pairs in by_task}
+        return SplitResult(tasks, time.perf_counter() - started)
 
-    def predict(self, episode: Episode) -> list[Prediction]:
+    def predict(
+        self, episodes: Sequence[Episode], progress: Progress = _no_progress
+    ) -> list[list[Prediction]]:
+        """For each episode, a prediction for each of its rows."""
+        sizes = [len(episode.rows) for episode in episodes]
+        share = self._ranks.share(sizes) if self._ranks else range(len(episodes))
+        predicted = {}
+        with progress(sum(sizes[i] for i in share)) as advance, self._model.fixed_weights():
+            for index in share:
+                predicted[index] = self._predict_episode(episodes[index])
+                advance(sizes[index])
+        if self._ranks:
+            predicted = _from_all(self._ranks, predicted)
+        return [predicted[index] for index in range(len(episodes))]
+
+    def _predict_episode(self, episode: Episode) -> list[Prediction]:
+        where = f"task {episode.task.name}: " if episode.task.name else ""
         try:
             return self._predictor.predict(episode)
         except ShotcallerError as error:
-            raise ShotcallerError(f"task {episode.task.name}: {error}") from error
+            raise ShotcallerError(f"{where}{error}") from error
         except FloatingPointError as error:
             raise DivergedError(
-                f"task {episode.task.name}: {error}, so the model has diverged or overflowed: "
+                f"{where}{error}, so the model has diverged or overflowed: "
                 "lower optim.lr, or set model.precision=float32"
             ) from error
-
-    def tally(
-        self, episodes: Sequence[Episode], predicted: Sequence[list[Prediction]], started: float
-    ) -> SplitResult:
-        """Score episodes, of which those of one task stand together and share their rows."""
-        by_task = groupby(zip(episodes, predicted, strict=True), lambda pair: pair[0].task.name)
-        tasks = {name: self._score_task(list(pairs)) for name, pairs in by_task}
-        return SplitResult(tasks, time.perf_counter() - started)
 
     def _score_task(self, episodes: list[tuple[Episode, list[Prediction]]]) -> TaskResult:
         first, _ = episodes[0]
@@ -91,3 +122,9 @@ class Evaluator:
             if holds and message not in self._warned:
                 self._warned.add(message)
                 log.warning("%s", message)
+
+
+def _from_all(ranks: Ranks, share: dict[int, list[Prediction]]) -> dict[int, list[Prediction]]:
+    shares = ranks.gather({index: list(map(asdict, rows)) for index, rows in share.items()})
+    together = {index: rows for share in shares for index, rows in share.items()}
+    return TypeAdapter(dict[int, list[Prediction]]).validate_python(together)

@@ -2,12 +2,12 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Protocol
 
 from shotcaller.evaluation.episodes import Episode
-from shotcaller.prompts import PromptBuilder, PromptSettings, Query, Request, Tokenizer, Tokens
+from shotcaller.evaluation.protocols import LanguageModel
+from shotcaller.prompts import PromptBuilder, PromptSettings, Query, Request, Tokens
 from shotcaller.prompts.records import Demonstrations
 from shotcaller.results.records import Prediction
 from shotcaller.tasks.records import Example
@@ -16,19 +16,6 @@ _BLANK_INPUT = "N/A"
 
 # A row's prediction, its options' losses, and the query that they came from.
 _Answer = tuple[str, Sequence[float], Query]
-
-
-class LanguageModel(Protocol):
-    @property
-    def tokenizer(self) -> Tokenizer: ...
-
-    def losses(self, prefix: Tokens, requests: Sequence[Request]) -> list[float]:
-        """The mean negative log-likelihood of each request's target."""
-
-    def generate(
-        self, prefix: Tokens, requests: Sequence[Request], is_done: Callable[[Tokens], bool]
-    ) -> list[Tokens]:
-        """The greedy continuation of each request's context."""
 
 
 class Predictor:

@@ -30,9 +30,9 @@ def process_group(settings: ModelSettings) -> Iterator[None]:
     if size == 1:
         yield
         return
-    own, device = int(os.environ["RANK"]), _first_device(settings, size)
+    index, device = int(os.environ["RANK"]), _first_device(settings, size)
     if device.type == "cuda":
-        torch.cuda.set_device((device.index or 0) + own)
+        torch.cuda.set_device((device.index or 0) + index)
     # The ranks share the run's threads. Unless the variable is set, Lightning chooses again.
     threads = max(1, torch.get_num_threads() // size)
     torch.set_num_threads(threads)
@@ -40,8 +40,8 @@ def process_group(settings: ModelSettings) -> Iterator[None]:
     os.environ["GLOO_SOCKET_IFNAME"] = os.environ["NCCL_SOCKET_IFNAME"] = _LOOPBACK_INTERFACE
     distributed.init_process_group(
         "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo",
-        store=_meeting_point(own, size),
-        rank=own,
+        store=_meeting_point(index, size),
+        rank=index,
         world_size=size,
         timeout=_PATIENCE,
     )
@@ -59,21 +59,21 @@ def count() -> int:
     return distributed.get_world_size() if _joined() else 1
 
 
-def on_own_device(settings: ModelSettings) -> ModelSettings:
+def on_local_device(settings: ModelSettings) -> ModelSettings:
     if count() > 1 and find_device(settings.device).type == "cuda":
         return replace(settings, device=f"cuda:{torch.cuda.current_device()}")
     return settings
 
 
-def own_share(costs: Sequence[int]) -> list[int]:
+def share(costs: Sequence[int]) -> list[int]:
     """The indices of this rank's jobs. The dearest go first, each to the rank with least to do."""
-    loads, own = [0] * count(), []
+    loads, jobs = [0] * count(), []
     for job in sorted(range(len(costs)), key=lambda job: -costs[job]):
         idlest = loads.index(min(loads))
         loads[idlest] += costs[job]
         if idlest == rank():
-            own.append(job)
-    return sorted(own)
+            jobs.append(job)
+    return sorted(jobs)
 
 
 def gather(value: Any) -> list[Any]:
@@ -118,8 +118,8 @@ def _first_device(settings: ModelSettings, size: int) -> torch.device:
     return device
 
 
-def _meeting_point(own: int, size: int) -> Any:
+def _meeting_point(index: int, size: int) -> Any:
     port = int(os.environ["MASTER_PORT"])
     # Left to open its own socket, the store would listen on every interface.
-    listener = socket.create_server((_LOOPBACK, port)).detach() if own == 0 else None
-    return distributed.TCPStore(_LOOPBACK, port, size, own == 0, master_listen_fd=listener)  # type: ignore[attr-defined]
+    listener = socket.create_server((_LOOPBACK, port)).detach() if index == 0 else None
+    return distributed.TCPStore(_LOOPBACK, port, size, index == 0, master_listen_fd=listener)  # type: ignore[attr-defined]
