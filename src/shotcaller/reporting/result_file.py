@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from shotcaller.atomic import write_whole
+
 
 def write_result(folder: Path | None, result: Mapping[str, Any]) -> None:
     if folder is not None:
-        folder.mkdir(parents=True, exist_ok=True)
         text = json.dumps(result, indent=2, allow_nan=False)
-        (folder / "result.json").write_text(text + "\n", encoding="utf-8")
+        write_whole(folder / "result.json", text + "\n")

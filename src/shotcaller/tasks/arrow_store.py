@@ -5,6 +5,7 @@ import logging
 import mmap
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,8 @@ import pyarrow as pa
 from datasets import Dataset
 from filelock import FileLock
 
-from shotcaller.tasks.cache import writing_in, written_whole
+from shotcaller.atomic import remove_drafts, written_whole
+from shotcaller.tasks.cache import writing_in
 from shotcaller.tasks.files.text import whole_characters
 from shotcaller.tasks.records import Example, TrainTask, rows_digest
 
@@ -33,6 +35,7 @@ _SCHEMA = pa.schema(
         "output": _TEXTS,
         "options": pa.list_(_TEXTS),
         "other_answers": pa.list_(_TEXTS),
+        "columns": pa.large_string(),  # JSON, or null if the rows have none
     }
 )
 
@@ -56,6 +59,9 @@ class ArrowStore:
         record = self._dataset[index]
         options, others = map(tuple, record["options"]), map(tuple, record["other_answers"])
         rows = tuple(map(Example, record["input"], record["output"], options, others))
+        if record["columns"]:
+            pairs = zip(rows, json.loads(record["columns"]), strict=True)
+            rows = tuple(replace(row, columns=columns) for row, columns in pairs)
         return TrainTask(record["task"], rows, record["source"])
 
 
@@ -67,6 +73,7 @@ def cached_store(file: Path, read: Callable[[], Iterable[TrainTask]]) -> ArrowSt
     with writing_in(file.parent), FileLock(file.parent / "lock"):
         with suppress(OSError, ValueError):
             return _reopened(file)
+        remove_drafts(file.parent)
         for outdated in file.parent.glob("*.arrow*"):
             outdated.unlink()
         logger.info("Indexing training data; later runs will find it in %s.", file.parents[1])
@@ -115,6 +122,7 @@ class _FirstWarnings(logging.Handler):
 def _batches(pieces: Iterable[TrainTask]) -> Iterator[list[dict[str, Any]]]:
     batch, rows = [], 0
     for piece in pieces:
+        columns = [row.columns for row in piece.rows]
         batch.append(
             {
                 "task": whole_characters(piece.name),
@@ -124,6 +132,7 @@ def _batches(pieces: Iterable[TrainTask]) -> Iterator[list[dict[str, Any]]]:
                 "output": [row.output for row in piece.rows],
                 "options": [row.options for row in piece.rows],
                 "other_answers": [row.other_answers for row in piece.rows],
+                "columns": json.dumps(columns, default=str) if any(columns) else None,
             }
         )
         rows += len(piece.rows)

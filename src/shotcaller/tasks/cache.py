@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from uuid import uuid4
 
 from shotcaller.errors import ShotcallerError
 
@@ -27,15 +26,3 @@ def writing_in(folder: Path) -> Iterator[None]:
             f"Cannot write to the cache in {folder} ({error}); make room, or set "
             "SHOTCALLER_CACHE to another folder."
         ) from error
-
-
-@contextmanager
-def written_whole(target: Path) -> Iterator[Path]:
-    """A scratch file that becomes `target` on success, so no reader ever sees half of it."""
-    scratch = target.with_name(f"{target.name}.{uuid4().hex}.partial")
-    with writing_in(target.parent):
-        try:
-            yield scratch
-            scratch.replace(target)
-        finally:
-            scratch.unlink(missing_ok=True)

@@ -12,9 +12,10 @@ from typing import Any
 import huggingface_hub
 from huggingface_hub.utils.tqdm import tqdm
 
+from shotcaller.atomic import write_whole
 from shotcaller.errors import ShotcallerError
 from shotcaller.hashing import digest
-from shotcaller.tasks.cache import cache_folder, written_whole
+from shotcaller.tasks.cache import cache_folder, writing_in
 from shotcaller.tasks.files.settings import MEGABYTE
 
 logger = logging.getLogger(__name__)
@@ -96,19 +97,20 @@ def open_hub_dataset(
                 f"The Hub does not offer the data set {repo_id} at revision {revision} "
                 f"({_gist(error)}); check both, log in if it is private, or {remedy}."
             ) from error
-        if not listing.is_file():
+        try:
+            commit, files = json.loads(listing.read_bytes())
+        except (OSError, ValueError, TypeError):  # A damaged listing counts as none.
             raise ShotcallerError(
                 f"Cannot reach the Hub for {repo_id} ({_gist(error)}); connect, or {remedy}."
             ) from error
-        commit, files = json.loads(listing.read_text("utf-8"))
         logger.info("The Hub cannot be reached: using %s@%s from the cache.", repo_id, commit[:8])
         return HubDataset(repo_id, commit, tuple(files), remedy, online=False)
 
     commit, files = str(info.sha), sorted(file.rfilename for file in info.siblings or ())
     # Filed under the commit too, so that a recorded revision can be replayed offline.
-    for name in {revision, commit}:
-        with written_whole(listing.with_stem(digest(repo_id, name))) as scratch:
-            scratch.write_text(json.dumps([commit, files]), "utf-8")
+    with writing_in(listing.parent):
+        for name in {revision, commit}:
+            write_whole(listing.with_stem(digest(repo_id, name)), json.dumps([commit, files]))
     return HubDataset(repo_id, commit, tuple(files), remedy)
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.files.text import SURROGATE, as_windows_1252, whole_characters
-from shotcaller.tasks.records import Example
+from shotcaller.tasks.records import Example, Place
 
 MAX_LINE_CHARACTERS = 16_000_000
 
@@ -28,7 +28,7 @@ def read_lines(path: Path) -> Iterator[Line]:
     for number, text in _numbered_text(path):
         try:
             fields = _fields(text if text.isascii() else _decoded(text))
-            row = _example(fields)
+            row = _example(fields, Place(str(path), number))
         except (ValueError, RecursionError) as error:
             raise ShotcallerError(f"{path}, line {number}: {error}.") from error
         yield Line(number, row, fields)
@@ -74,7 +74,7 @@ def _fields(text: str) -> dict[str, Any]:
     return {key.strip().lower(): value for key, value in fields.items()}
 
 
-def _example(fields: dict[str, Any]) -> Example:
+def _example(fields: dict[str, Any], place: Place) -> Example:
     output, options = fields.get("output"), fields.get("options") or []
     if not isinstance(options, list):
         raise ValueError('"options" is not a list; write [] for a row without options')
@@ -84,6 +84,7 @@ def _example(fields: dict[str, Any]) -> Example:
         _text(answers[0], "output"),
         tuple([_option(option) for option in options]),
         tuple([_text(answer, "output") for answer in answers[1:]]),
+        place,
     )
 
 

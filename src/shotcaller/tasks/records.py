@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 from shotcaller.hashing import digest
 
@@ -16,19 +16,47 @@ DEFAULT_METRICS: Mapping[Kind, Metric] = {
 }
 
 
+class Place(NamedTuple):
+    """Where a row starts in its file, counted from 1.
+
+    `line` is the line that an editor shows. Where lines say nothing, as in Excel, Parquet or JSON
+    on one line, it is the row's number, and `unit` says so: "row", or "sheet Data, row".
+    """
+
+    file: str
+    line: int
+    unit: str = "line"
+
+    def __str__(self) -> str:
+        return f"{self.file}, {self.unit} {self.line}"
+
+
 @dataclass(frozen=True, slots=True)
 class Example:
-    """One row, with its text exactly as the source has it. A free-form row has no options."""
+    """One row, with its text exactly as the source has it. A free-form row has no options.
+
+    `source` and `columns` play no part in equality or in any hash. `columns` holds the values of
+    a user's file as they were parsed; read one with `files.record.column_text`.
+    """
 
     input: str
     output: str
     options: tuple[str, ...] = ()
     other_answers: tuple[str, ...] = ()
+    source: Place | None = field(default=None, compare=False, repr=False)
+    columns: Mapping[str, Any] | None = field(default=None, compare=False, repr=False)
 
     @property
     def answers(self) -> tuple[str, ...]:
         """Every answer that counts as right."""
         return (self.output, *self.other_answers)
+
+
+class Doubt(NamedTuple):
+    """Something in a file that may not mean what it was read as. Only its reader can see it."""
+
+    check: str  # A short name, such as "answers_may_be_places".
+    message: str  # One line, with the file, the cause and the remedy.
 
 
 @dataclass(frozen=True)
@@ -51,6 +79,7 @@ class EvalTask:
     pool: Sequence[Example]
     # Demonstration files by seed, in file order. Without them, a seed draws from the pool.
     published: Mapping[int, Sequence[Example]] = field(default_factory=dict)
+    doubts: Sequence[Doubt] = field(default=(), compare=False)
 
 
 def rows_digest(rows: Iterable[Example]) -> str:

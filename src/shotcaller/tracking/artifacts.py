@@ -1,6 +1,5 @@
 """A run's files: in a folder of this machine, or behind a server."""
 
-import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from typing import Protocol
 
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
+from shotcaller.atomic import remove_drafts, written_whole
 from shotcaller.errors import GoneError
 from shotcaller.tracking.client import PatientClient, explained
 
@@ -33,20 +33,10 @@ class LocalArtifacts:
     @contextmanager
     def writing(self, name: str) -> Iterator[Path]:
         path = self.root / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = _draft_of(path)
-        _delete(draft)
-        try:
+        remove_drafts(path.parent, path.name)
+        # What a tag then vouches for must outlive a power cut.
+        with written_whole(path, durable=True) as draft:
             yield draft
-            # What a tag then vouches for must outlive a power cut.
-            for file in filter(Path.is_file, [draft, *draft.rglob("*")]):
-                with file.open("r+b") as opened:
-                    os.fsync(opened.fileno())
-            if draft.is_dir():
-                self._discard(path)
-            draft.replace(path)
-        finally:
-            _delete(draft)
 
     @contextmanager
     def reading(self, name: str) -> Iterator[Path]:
@@ -55,8 +45,9 @@ class LocalArtifacts:
         yield self.root / name
 
     def remove(self, name: str) -> None:
-        _delete(_draft_of(self.root / name))
-        self._discard(self.root / name)
+        path = self.root / name
+        remove_drafts(path.parent, path.name)
+        self._discard(path)
 
     def whereabouts(self, name: str) -> str:
         return str(self.root / name)
@@ -110,10 +101,6 @@ class RemoteArtifacts:
 
 def _folder_of(name: str) -> str | None:
     return name.rpartition("/")[0] or None
-
-
-def _draft_of(path: Path) -> Path:
-    return path.with_name(f".{path.name}.draft")
 
 
 def _delete(path: Path) -> None:

@@ -1,13 +1,12 @@
 """The SQLite file of a local store, and the artifacts folder beside it."""
 
-import shutil
 import sqlite3
-import tempfile
 from contextlib import closing
 from pathlib import Path
 
 from mlflow import MlflowClient
 
+from shotcaller.atomic import remove_drafts, written_whole
 from shotcaller.tracking import schema
 from shotcaller.tracking.location import sqlite_uri
 
@@ -18,14 +17,9 @@ def artifacts_beside(database: Path) -> Path:
 
 def create_database(database: Path) -> None:
     """Built under another name, because one that is killed half-built cannot be opened."""
-    prefix = f".{database.name}.draft-"
-    for left_by_a_kill in database.parent.iterdir():
-        if left_by_a_kill.name.startswith(prefix):
-            shutil.rmtree(left_by_a_kill, ignore_errors=True)
-    with tempfile.TemporaryDirectory(prefix=prefix, dir=database.parent) as folder:
-        draft = Path(folder) / database.name
+    remove_drafts(database.parent, database.name)
+    with written_whole(database) as draft:
         MlflowClient(sqlite_uri(draft)).search_experiments(max_results=1)
-        draft.replace(database)
 
 
 def follow_move(database: Path) -> None:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from shotcaller.atomic import write_whole
 from shotcaller.errors import ShotcallerError
 
 _MANIFEST = ".report-files.json"
@@ -26,12 +27,12 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
             raise _in_the_way(path)
 
     # Both versions are listed first, so that the next report can take over from a killed one.
-    _write(folder / _MANIFEST, json.dumps({"report_files": known}).encode())
+    write_whole(folder / _MANIFEST, json.dumps({"report_files": known}).encode())
     for name, content in files.items():
-        _write(folder / name, content)
+        write_whole(folder / name, content)
     for name in ours - files.keys():
         (folder / name).unlink()
-    _write(folder / _MANIFEST, json.dumps({"report_files": hashes}, indent=1).encode())
+    write_whole(folder / _MANIFEST, json.dumps({"report_files": hashes}, indent=1).encode())
 
 
 def _read_manifest(path: Path) -> dict[str, list[str]]:
@@ -46,17 +47,6 @@ def _read_manifest(path: Path) -> dict[str, list[str]]:
 
 def _is_one_of(path: Path, hashes: list[str]) -> bool:
     return path.is_file() and not path.is_symlink() and _hash(path.read_bytes()) in hashes
-
-
-def _write(path: Path, content: bytes) -> None:
-    """Whole or not at all."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".report-draft-{_hash(content)[:16]}")
-    try:
-        draft.write_bytes(content)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _hash(content: bytes) -> str:

@@ -12,8 +12,9 @@ from shotcaller.tasks.files.columns import header_test
 from shotcaller.tasks.files.limits import read_bytes
 from shotcaller.tasks.files.settings import FileSettings
 from shotcaller.tasks.files.text import decode
+from shotcaller.tasks.records import Place
 
-Located = tuple[str, Any]
+Located = tuple[Place, Any]
 
 # Joining files leaves byte-order marks between the rows.
 _VISIBLE = re.compile(r"[^\s\ufeff\x1a]")
@@ -53,9 +54,9 @@ def _unwrap(located: Located, path: Path, settings: FileSettings) -> dict[str, I
     document = located[1]
     if header_test(settings)(document):
         rows = _transposed(document)
-        return {"": [located] if rows is None else _numbered(f"{path}, row", rows)}
+        return {"": [located] if rows is None else _numbered(path, "row", rows)}
     lists: dict[str, Iterable[Located]] = {
-        key: _numbered(f"{path}, {key!r}, row", rows)
+        key: _numbered(path, f"{key!r}, row", rows)
         for key, rows in document.items()
         if isinstance(rows, list) and any(isinstance(row, dict) for row in rows)
     }
@@ -70,8 +71,8 @@ def _transposed(columns: dict[str, Any]) -> list[dict[str, Any]] | None:
     return [{name: c[key] for name, c in zip(columns, cells, strict=True)} for key in cells[0]]
 
 
-def _numbered(place: str, rows: list[Any]) -> Iterator[Located]:
-    return ((f"{place} {number}", row) for number, row in enumerate(rows, start=1))
+def _numbered(path: Path, unit: str, rows: list[Any]) -> Iterator[Located]:
+    return ((Place(str(path), number, unit), row) for number, row in enumerate(rows, start=1))
 
 
 class _Scanner:
@@ -116,7 +117,9 @@ class _Scanner:
             where, value = self.value()
             number += 1
             # A whole array on one line is common, and its line says nothing.
-            yield f"{where}, row {number}" if where == opening else where, value
+            if where == opening:
+                where = Place(where.file, number, f"line {where.line}, row")
+            yield where, value
             if not self._take(",") and self.peek() != "]":
                 raise ShotcallerError(
                     f"{self._where()}: expected a comma or the closing ]. Is the file cut off?"
@@ -127,7 +130,7 @@ class _Scanner:
         self._position += found
         return found
 
-    def _where(self) -> str:
+    def _where(self) -> Place:
         self._line += self._text.count("\n", self._counted, self._position)
         self._counted = self._position
-        return f"{self._path}, line {self._line}"
+        return Place(str(self._path), self._line)

@@ -177,7 +177,7 @@ def _task(name: str, origin: Origin, rows: Sequence[Row]) -> FileTask:
         example = row.example
         if shared:
             output, *others = [spelled[answer_key(answer)] for answer in example.answers]
-            example = Example(example.input, output, shared, tuple(others))
+            example = replace(example, output=output, options=shared, other_answers=tuple(others))
         splits.setdefault(row.split, []).append(example)
     if "" in splits and len(splits) > 1:
         where = next(row.where for row in rows if not row.split)

@@ -14,28 +14,29 @@ from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.files.columns import column_key, parse_template
 from shotcaller.tasks.files.json_rows import DECODER
 from shotcaller.tasks.files.text import whole_characters
+from shotcaller.tasks.records import Example, Place
 
 _QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
 _PYTHON_LIST = re.compile(rf"[\[(](?:[\s,]*(?:{_QUOTED}))+[\s,]*[\])]")
 
 
 class Record:
-    def __init__(self, where: str, values: Mapping[str, Any]) -> None:
+    def __init__(self, where: Place | None, values: Mapping[str, Any]) -> None:
         self.where = where
         if not isinstance(values, dict):
             raise self.fault(f'{brief(values)} is no row. Write {{"input": ..., "output": ...}}.')
-        self._values = values
+        self.values = values
         self.columns = tuple(values)
         self._by_key = _by_key(self.columns)
 
     def fault(self, message: str) -> ShotcallerError:
-        return ShotcallerError(f"{self.where}: {message}")
+        return ShotcallerError(f"{self.where}: {message}" if self.where else message)
 
     def has(self, column: str) -> bool:
         return column_key(column) in self._by_key
 
     def is_blank(self) -> bool:
-        return all(value in ("", None) for value in self._values.values())
+        return all(value in ("", None) for value in self.values.values())
 
     def get(self, column: str) -> Any:
         """A column's value. `a.b` and `a.0` reach into objects and lists."""
@@ -45,7 +46,7 @@ class Record:
                 if len(exact) != 1:
                     raise self.fault(f"{len(names)} columns are called {column!r}. Rename one.")
                 names = exact
-            return self._values[names[0]]
+            return self.values[names[0]]
         parent, _, key = column.rpartition(".")
         if not (parent and key):
             raise self.fault(f"no column {column!r}. The row has {brief(list(self.columns))}.")
@@ -92,6 +93,11 @@ class Record:
         raise self.fault(
             f"{column!r} holds {brief(value)}, not text. Name a part of it, as in {column}.{part}."
         )
+
+
+def column_text(row: Example, column: str) -> str:
+    """The text of a column of the row's file, named as in the `input` setting."""
+    return Record(row.source, row.columns or {}).text(column)
 
 
 def brief(value: object) -> str:

@@ -91,10 +91,10 @@ class _RowReader:
         text = record.fill(self._input) if "{" in self._input else record.text(self._input)
         options = self._read_options(record)
         output, *others = self._read_answers(record, options or ())
-        example = Example(text, output, options or (), tuple(others))
+        example = Example(text, output, options or (), tuple(others), record.where, record.values)
         length = len(text) + sum(map(len, (output, *others, *example.options)))
         if length > self._settings.max_row_mb * MEGABYTE:
-            raise row_too_long(record.where, self._settings)
+            raise row_too_long(str(record.where), self._settings)
         task = self._note(record, "task")
         if bool(task) != self._names_tasks:
             raise record.fault("some rows name their task and others do not. Name it on every row.")
@@ -102,7 +102,7 @@ class _RowReader:
         if split and split not in SPLITS:
             raise record.fault(f"the split {split!r} is not train, dev or test. Rename its column.")
         return Row(
-            record.where,
+            str(record.where),
             example,
             options is not None,
             self._label_words,
@@ -209,7 +209,7 @@ class _RowReader:
         if unused := [name for name in record.columns if column_key(name) not in used]:
             logger.info(
                 "%s: the input is the column %r alone; a template in `input` can add %s.",
-                record.where.rpartition(", ")[0],
+                str(record.where).rpartition(", ")[0],
                 self._input,
                 brief(unused),
             )

@@ -14,6 +14,7 @@ from shotcaller.tasks.files.grids import GRID_SUFFIXES, Grid, read_grids
 from shotcaller.tasks.files.json_rows import Located, read_json
 from shotcaller.tasks.files.limits import check_file_size, format_of
 from shotcaller.tasks.files.settings import FileSettings
+from shotcaller.tasks.records import Place
 
 logger = logging.getLogger(__name__)
 
@@ -85,7 +86,8 @@ def _grid_sheets(path: Path, settings: FileSettings) -> dict[str, Any]:
 
 
 def _grid_records(grid: Grid, path: Path) -> Iterator[Located]:
-    place = f"{path}, sheet {grid.name}, row" if grid.name else f"{path}, line"
+    unit = f"sheet {grid.name}, row" if grid.name else "line"
+    place = f"{path}, {unit}"
     _report_title(grid, place)
     named, seen = [], Counter[str]()
     for index, name in enumerate(grid.header):
@@ -105,7 +107,7 @@ def _grid_records(grid: Grid, path: Path) -> Iterator[Located]:
         if all(cells[index].lstrip("\ufeff") == name for index, name in named):
             logger.warning("%s %d repeats the header, so it is not read as a row.", place, line)
         else:
-            yield f"{place} {line}", {name: cells[index] for index, name in named}
+            yield Place(str(path), line, unit), {name: cells[index] for index, name in named}
 
 
 def _report_title(grid: Grid, place: str) -> None:
@@ -145,5 +147,5 @@ def _parquet_sheet(path: Path, settings: FileSettings) -> Sheet:
             f"{path} is not a readable Parquet file ({str(error).splitlines()[0]}): "
             "copy or write it again."
         ) from None
-    records = ((f"{path}, row {number}", row) for number, row in enumerate(rows, start=1))
+    records = ((Place(str(path), number, "row"), row) for number, row in enumerate(rows, start=1))
     return Sheet("", records, class_names(described.get("info", {}).get("features", {})))

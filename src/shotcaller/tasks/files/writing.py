@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from shotcaller.atomic import written_whole
 from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.files.splits import Split
 from shotcaller.tasks.records import Example, TrainTask
@@ -22,18 +23,15 @@ def write_tasks(tasks: Iterable[TrainTask], path: Path) -> tuple[int, int]:
 def write_splits(parts: Iterable[tuple[TrainTask, Split]], path: Path) -> tuple[int, int]:
     """Likewise, with each row's split. The file appears only once it is whole."""
     part_count = row_count = 0
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        # Web text can hold half a surrogate pair; its backslash form is also its JSON escape.
-        with partial.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
-            for task, split in parts:
-                file.writelines(_line(task, split, row) for row in task.rows)
-                part_count += 1
-                row_count += len(task.rows)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    # Web text can hold half a surrogate pair; its backslash form is also its JSON escape.
+    with (
+        written_whole(path) as draft,
+        draft.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file,
+    ):
+        for task, split in parts:
+            file.writelines(_line(task, split, row) for row in task.rows)
+            part_count += 1
+            row_count += len(task.rows)
     return part_count, row_count
 
 
