@@ -2,40 +2,18 @@
 
 format_1.zip holds a two-layer model, three made-up tasks, and what these commands left in old/:
 `select` with SWEEP; `eval model.run=` its winner; and `train` with INTERRUPTED, stopped by SIGTERM.
-expected.json has the selection's result.json.
+expected.json has the selection's result.json. format_1_export.zip is its winner, as exported.
 """
 
 import json
 import zipfile
-from pathlib import Path
 
 import pytest
 
+from tests.released.surface import HERE, SWEEP, TINY
 from tests.survival.commands import Logged
 
-SETTINGS = (
-    "model.name=model",
-    "suite=files",
-    "suite.dev=[tasks/dev.csv]",
-    "suite.test=[tasks/test.csv]",
-    "train_data=files",
-    "train_data.path=tasks/train.csv",
-    "train_data.max_rows=8",
-    "prompt.k=2",
-    "prompt.window=256",
-    "optim.lr=0.01",
-    "eval.max_dev_rows=6",
-    "eval.demo_seeds=[100]",
-    "tracking.uri=old",
-)
-SWEEP = (*SETTINGS, "trainer.max_epochs=0,2", "selector=non_adaptive_fb", "selector.budget=4")
-INTERRUPTED = (*SETTINGS, "trainer.max_epochs=6", "seed=7")
-
-
-@pytest.fixture
-def expected(project):
-    zipfile.ZipFile(Path(__file__).with_name("format_1.zip")).extractall(project)
-    return json.loads((project / "expected.json").read_text())
+INTERRUPTED = (*TINY, "trainer.max_epochs=6", "seed=7")
 
 
 def losses(path):
@@ -47,7 +25,8 @@ def test_its_runs_are_reused_reported_and_scored_again(shotcaller, project, expe
     assert (report.code, report.result["best"]) == (0, expected["best"])
 
     again = shotcaller("select", *SWEEP, "selector.launch=false").result
-    assert (again["best"], again["runs"]) == (expected["best"], expected["runs"])
+    runs = [{key: run[key] for key in expected["runs"][0]} for run in again["runs"]]
+    assert (again["best"], runs) == (expected["best"], expected["runs"])
     assert again["test_mean"] == expected["test_mean"]
 
     winner = expected["best_run_id"]
@@ -60,3 +39,15 @@ def test_its_interrupted_run_continues(shotcaller, project, expected):
     [run] = [run for run in Logged(project / "old").runs() if run.info.status == "KILLED"]
     done = shotcaller("train", *INTERRUPTED)
     assert (done.result["run_id"], "epoch 1:" in done.err) == (run.info.run_id, False)
+
+
+@pytest.mark.slow
+def test_its_exported_folder_scores_as_its_run_did(shotcaller, project, expected):
+    zipfile.ZipFile(HERE / "format_1_export.zip").extractall(project / "exported")
+    words = ("suite=files", "suite.test=[tasks/test.csv]", "eval.demo_seeds=[100]")
+    done = shotcaller("eval", "model.name=exported", *words)
+    assert done.result["mean"] == expected["test_mean"]
+    logged = (
+        project / "old/artifacts" / expected["best_run_id"] / "artifacts/predictions/test.jsonl"
+    )
+    assert losses(project / "out" / "predictions.jsonl") == pytest.approx(losses(logged), abs=1e-4)
