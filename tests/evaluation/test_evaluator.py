@@ -10,25 +10,19 @@ from shotcaller.evaluation.episodes import Episode, drawn_episodes, fixed_episod
 from shotcaller.evaluation.evaluator import Evaluator
 from shotcaller.evaluation.settings import EvalSettings
 from shotcaller.prompts import PromptSettings
+from shotcaller.prompts.characters import Characters
 from shotcaller.tasks.records import EvalTask, Example
 
 YES_NO = ("yes", "no")
 
 
-class Scripted:
+class Scripted(Characters):
     """A model of one token a character, whose losses and answers the test decides."""
 
-    start, end = (), 0
     fixed_weights = nullcontext
 
     def __init__(self, loss=lambda prompt, target: 1.0, says=""):
         self.tokenizer, self.loss, self.says, self.prompts = self, loss, says, []
-
-    def encode(self, text):
-        return tuple(map(ord, text))
-
-    def decode(self, tokens):
-        return "".join(map(chr, tokens))
 
     def losses(self, prefix, requests):
         asked = [(self.decode(prefix[:n] + c), self.decode(target)) for n, c, target in requests]

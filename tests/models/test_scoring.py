@@ -11,6 +11,7 @@ from shotcaller.models.language_model import CausalLM
 from shotcaller.models.packed import PackedScorer
 from shotcaller.models.settings import ModelSettings
 from shotcaller.prompts import Request
+from shotcaller.prompts.characters import Characters
 
 WINDOW = 256
 SMALL = {"vocab_size": 97, "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
@@ -29,8 +30,8 @@ SLOW = {
 }
 
 
-class Letters:
-    start, end = (), 1
+class Letters(Characters):
+    end = 1
 
     def encode(self, text):
         return tuple(ord(letter) % 97 for letter in text)

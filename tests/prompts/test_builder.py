@@ -6,12 +6,13 @@ from hypothesis import strategies as st
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.prompts import PromptBuilder, PromptSettings
+from shotcaller.prompts.characters import Characters
 from shotcaller.tasks.records import Example
 
 DEMOS = [Example("in1", "A"), Example("in2", "B")]
 
 
-class Letters:
+class Letters(Characters):
     """One token a character, so that a prompt can be read back."""
 
     end = ord("$")
@@ -22,10 +23,7 @@ class Letters:
 
     def encode(self, text):
         self.calls[text] += 1
-        return tuple(map(ord, text))
-
-    def decode(self, tokens):
-        return "".join(map(chr, tokens))
+        return super().encode(text)
 
 
 def build(demos, text, options, start="", **settings):

@@ -10,6 +10,7 @@ from pytorch_lightning import Callback
 from shotcaller.errors import ShotcallerError
 from shotcaller.hashing import seeded_rng
 from shotcaller.prompts import PromptBuilder, PromptSettings
+from shotcaller.prompts.characters import Characters
 from shotcaller.tasks.records import Example, TrainTask
 from shotcaller.training.callbacks import DevCallback, StepCallback
 from shotcaller.training.data import EpisodeData, EpochSamples, collate
@@ -23,7 +24,7 @@ TASKS = [
     for name, size in (("a", 6), ("b", 3), ("c", 1))
 ]
 ADAM = OptimSettings(3e-3)
-LETTERS = SimpleNamespace(start=(), end=0, encode=lambda text: tuple(text.encode()))
+LETTERS = Characters()
 
 
 def samples(loss_on="query", seed=0, epoch=0, **prompt):

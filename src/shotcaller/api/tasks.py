@@ -16,6 +16,7 @@ from shotcaller.evaluation.episodes import drawn_episodes
 from shotcaller.evaluation.settings import EvalSettings
 from shotcaller.models.settings import ModelSettings
 from shotcaller.prompts import PromptBuilder, PromptSettings, Query, Tokens
+from shotcaller.prompts.characters import Characters
 from shotcaller.reporting import console
 from shotcaller.tasks.files.reading import FileTask, read_tasks
 from shotcaller.tasks.files.settings import FileSettings
@@ -77,7 +78,7 @@ def run(settings: Settings) -> dict[str, Any]:
             f"\nTokens (min/median/max of up to {_MEASURED_ROWS} rows), by {settings.model.name}:"
         )
         console.out.print(_lengths({name: details[name]["tokens"] for name in listed}))
-    _print_prompt(scored[shown], builder or PromptBuilder(_Characters(), _uncut(settings.prompt)))
+    _print_prompt(scored[shown], builder or PromptBuilder(Characters(), _uncut(settings.prompt)))
     return {"tasks": len(tasks), "rows": rows, "details": details}
 
 
@@ -217,7 +218,7 @@ def _lengths(measured: dict[str, dict[str, Any]]) -> Table:
 def _print_prompt(task: EvalTask, builder: PromptBuilder) -> None:
     [(row, query, demos)] = _queries(task, builder, 1)
     request = query.requests[row.options.index(row.output) if row.output in row.options else 0]
-    text = builder.tokenizer.decode(demos[: request.shared] + request.context + request.target)
+    text = builder.text(demos[: request.shared] + request.context + request.target)
     shown = f"{query.k} demonstration{'s' * (query.k != 1)}"
     console.out.print(f"\nA prompt of {task.name}, with {shown}:\n", style="bold")
     console.out.print(text, soft_wrap=True)
@@ -228,16 +229,3 @@ def _print_prompt(task: EvalTask, builder: PromptBuilder) -> None:
 
 def _uncut(prompt: PromptSettings) -> PromptSettings:
     return replace(prompt, window=sys.maxsize, example_tokens=sys.maxsize)
-
-
-class _Characters:
-    """Stands in for a tokenizer that cannot be had, so that a prompt can still be shown."""
-
-    start: Tokens = ()
-    end = ord("\n")
-
-    def encode(self, text: str) -> Tokens:
-        return tuple(map(ord, text))
-
-    def decode(self, tokens: Tokens) -> str:
-        return "".join(map(chr, tokens))

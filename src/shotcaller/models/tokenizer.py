@@ -8,8 +8,18 @@ from shotcaller.errors import ShotcallerError
 from shotcaller.models.files import locate_tokenizer
 from shotcaller.prompts import Tokens
 
+# What a piece is tokenised after: the first of these that does not merge with its start.
+_BEFORE_SPACE = ("a", "0", "§")
+_BEFORE_WORD = ("\n", "\t", "§")
+
 
 class HubTokenizer:
+    """Implements `prompts.Tokenizer`, and leaves the tokenizer that it wraps as it is.
+
+    Many tokenizers mark the start of each text that they are given, such as Llama 2's with a
+    space. For those, a piece is tokenised behind a short anchor whose tokens are then dropped.
+    """
+
     def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
         self._tokenizer = tokenizer
         bos, eos = tokenizer.bos_token_id, tokenizer.eos_token_id
@@ -17,7 +27,25 @@ class HubTokenizer:
         self.start: Tokens = (bos,) if wants_bos else ()
         self.end: int = next((token for token in (eos, bos) if token is not None), 0)
 
+        self._anchors = {text: self._encode(text) for text in _BEFORE_SPACE + _BEFORE_WORD}
+        joined = self._encode("a") + self._encode("b") + self._encode("\nc")
+        self._marks_starts = self._decode(joined) != "ab\nc"
+        self.opening = " " if self._decode(self.encode(" a")) == "a" else ""
+
     def encode(self, text: str) -> Tokens:
+        if self._marks_starts:
+            for anchor in _BEFORE_SPACE if text[:1].isspace() else _BEFORE_WORD:
+                tokens, size = self._encode(anchor + text), len(self._anchors[anchor])
+                if tokens[:size] == self._anchors[anchor]:
+                    return tokens[size:]
+        return self._encode(text)
+
+    def decode(self, tokens: Tokens) -> str:
+        # At the start of a text, a decoder may drop a space.
+        anchor = self._anchors["a"] if self._marks_starts else ()
+        return self._decode(anchor + tokens)[len(self._decode(anchor)) :]
+
+    def _encode(self, text: str) -> Tokens:
         # A row that spells "<s>" or "<|endoftext|>" is still text.
         return tuple(
             self._tokenizer.encode(
@@ -25,7 +53,7 @@ class HubTokenizer:
             )
         )
 
-    def decode(self, tokens: Tokens) -> str:
+    def _decode(self, tokens: Tokens) -> str:
         return str(self._tokenizer.decode(list(tokens), clean_up_tokenization_spaces=False))
 
     def save(self, folder: Path) -> None:

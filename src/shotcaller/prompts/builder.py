@@ -52,6 +52,11 @@ class PromptBuilder:
         request = Request(shared, context + separator, ())
         return Query((request,), query.k, query.cut_input, query.cut_left)
 
+    def text(self, prompt: Tokens) -> str:
+        """A whole prompt, as a person would read it."""
+        start, decode = self.tokenizer.start, self.tokenizer.decode
+        return decode(start) + decode(prompt[len(start) :]).removeprefix(self.tokenizer.opening)
+
     def _fit(
         self,
         demos: Demonstrations,
@@ -100,10 +105,10 @@ class PromptBuilder:
     ) -> tuple[list[tuple[Tokens, Tokens]], int]:
         """Each output's first and second piece, and how many tokens the input lost."""
         between, within = ("\n\n\n", "\n") if self._newline else (" ", " ")
-        if first:
-            between = ""
         if self._newline and not text:
             between, within = (between, "") if self._channel else (between[:2], within)
+        if first:
+            between = self.tokenizer.opening
         input_lead, output_lead = (within, between) if self._channel else (between, within)
 
         whole_input = self._encode(input_lead + text)

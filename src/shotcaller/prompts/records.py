@@ -7,6 +7,8 @@ Tokens = tuple[int, ...]
 
 
 class Tokenizer(Protocol):
+    """Turns the pieces of a prompt into tokens that can be joined."""
+
     @property
     def start(self) -> Tokens:
         """What every prompt begins with: one BOS token if the model wants it, else nothing."""
@@ -15,9 +17,15 @@ class Tokenizer(Protocol):
     def end(self) -> int:
         """The end-of-text token."""
 
-    def encode(self, text: str) -> Tokens: ...
+    @property
+    def opening(self) -> str:
+        """What the model expects before a text's first word: for SentencePiece, a space."""
 
-    def decode(self, tokens: Tokens) -> str: ...
+    def encode(self, text: str) -> Tokens:
+        """The tokens of `text` in the middle of a longer text, with nothing added."""
+
+    def decode(self, tokens: Tokens) -> str:
+        """The text of `tokens` in the middle of a longer text, with nothing left out."""
 
 
 class Request(NamedTuple):
