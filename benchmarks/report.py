@@ -1,14 +1,14 @@
 """What the report adds to a selection among somebody else's 2,000 runs of 200 metrics."""
 
-import json
 import tempfile
 import time
 from pathlib import Path
 
 from reading_runs import fill
-from shotcaller.api.report import write_report
 from shotcaller.cli.main import main as shotcaller
-from shotcaller.tracking.settings import LoggedSelectorSettings, TrackingSettings
+from shotcaller.studies.reports import write_report
+from shotcaller.studies.saved import latest_selection, load_selection
+from shotcaller.tracking.settings import TrackingSettings
 from shotcaller.tracking.store import Store
 
 
@@ -21,10 +21,9 @@ def main():
         shotcaller(["select", f"tracking.uri={folder}", f"out={out}", *words])
         whole = time.perf_counter() - started
 
-        selection = json.loads((out / "result.json").read_text())
-        selector = LoggedSelectorSettings(metric="m0", group_by=("model",), pair_by=("fold",))
+        selection = load_selection(store, latest_selection(store)[0])
         started = time.perf_counter()
-        write_report(store, selection, selector, out)
+        write_report(store, selection, out)
         report = time.perf_counter() - started
         size = (out / "report.html").stat().st_size / 1e6
     print(

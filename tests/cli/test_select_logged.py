@@ -1,11 +1,17 @@
 """`select` on runs that are already in MLflow."""
 
 import math
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
+
+from shotcaller import ShotcallerError
+from shotcaller.studies.saved import latest_selection, load_selection
+from shotcaller.tracking.settings import TrackingSettings
+from shotcaller.tracking.store import Store
 
 FOREIGN = ("tracking.experiment=theirs", "selector.metric=loss", "selector.group_by=[net]")
 
@@ -174,3 +180,24 @@ def test_what_is_lacking_is_named(shotcaller, log, words, named):
     log({"net": "cnn"}, {"loss": 1}), log({"net": "rnn"}, {"loss": 2})
     done = shotcaller("select", *words)
     assert (done.code, named in done.err) == (1, True), done.err
+
+
+def test_a_saved_selection_loads_as_it_was_made(shotcaller, ours):
+    for draw in range(4):
+        ours("a", draw, 0.5 + draw / 100), ours("b", draw, 0.4 - draw / 100)
+    ours("b", 4, math.nan)
+    result = shotcaller("select", "selector.p_value=0.1").result
+    store = Store(TrackingSettings())
+    record = load_selection(store, latest_selection(store)[0])
+    assert (record.best, record.test_mean, record.selector.p_value) == ("a", 0.5, 0.1)
+    assert record.to_json() == result
+
+
+@pytest.mark.parametrize(("fault", "code"), [(KeyboardInterrupt, 130), (ShotcallerError("no"), 1)])
+def test_the_verdict_outlives_a_fault_on_the_test_tasks(shotcaller, ours, monkeypatch, fault, code):
+    for draw in range(4):
+        ours("a", draw, 0.5 + draw / 100), ours("b", draw, 0.4 - draw / 100)
+    monkeypatch.setattr("shotcaller.api.select._with_winner", Mock(side_effect=fault))
+    done = shotcaller("select")
+    assert (done.code, done.result["best"], "a is the best" in done.out) == (code, "a", True)
+    assert latest_selection(Store(TrackingSettings()))[1].tags["shotcaller.best"] == "a"

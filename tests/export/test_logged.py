@@ -41,7 +41,10 @@ def trained(store, name="recipe", task="held-out", tags=(), **changes):
 
 def selected(store, winner, stop_reason="confident", verdict="So it ended.", caveats=()):
     result = {"best_run_id": winner, "stop_reason": stop_reason, "confidence": 0.9}
-    result |= {"verdict": verdict, "caveats": caveats, "candidates": [{}, {}]}
+    result |= {"verdict": verdict, "caveats": caveats, "best": "a", "metric": "best/dev_fresh"}
+    standing = {"runs": 0, "failures": 0, "mean": None, "estimate": None, "belief": None}
+    result |= {"candidates": [{"name": name, **standing} for name in "ab"], "runs": [], "next": []}
+    result |= {"pair_by": [], "runs_left_out": {}}
     with store.new_run("select", "selection", RunSettings().config(), {}) as run:
         run.json("selection.json", {"run_id": run.id, **result})
     return run.id

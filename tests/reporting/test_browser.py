@@ -79,10 +79,7 @@ def study_of(candidates, draws):
         held_out=HeldOut(*test, settings={"qa_to_qa": TASKS[:6]}),
     )
     sentence = describe_verdict(verdict, selector)
-    summary = sentence, verdict.best, verdict.confidence, verdict.stop_reason, verdict.candidates
-    return Study(
-        MARKUP, None, selector, "best/dev_fresh", *summary, verdict.outcomes, {}, [], [], evidence
-    )
+    return Study(MARKUP, None, selector, "best/dev_fresh", sentence, verdict, {}, [], [], evidence)
 
 
 @pytest.mark.parametrize(("candidates", "draws"), [(1, 1), (4, 5), (50, 3)])
@@ -96,7 +93,7 @@ def test_the_page_is_whole_readable_and_inert(browser, tmp_path, candidates, dra
 
     assert [url for url in fetched if not url.startswith("data:")] == [address]
     assert (complaints, page.locator("script").count()) == ([], 0)
-    assert page.inner_text("h1") == study.verdict
+    assert page.inner_text("h1") == study.summary
     assert page.inner_text("h1").startswith(MARKUP)
     assert page.locator("#table-candidates tbody tr").count() == candidates
     assert page.locator("#dev #test").count() == 0

@@ -1,34 +1,26 @@
-"""`shotcaller select`."""
+"""`shotcaller select`: the best candidate of a sweep, or of an experiment's logged runs."""
 
 import logging
 import shlex
-from collections.abc import Sequence
-from dataclasses import asdict, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
-from shotcaller.api.report import write_report
-from shotcaller.errors import ShotcallerError
 from shotcaller.execution.launching import Launcher
-from shotcaller.planning.orders import cause_of
 from shotcaller.planning.settings import Job, RunSettings
 from shotcaller.redaction import without_credentials
-from shotcaller.reporting.console import out
 from shotcaller.reporting.result_file import write_result
-from shotcaller.reporting.scores import points
-from shotcaller.reporting.verdict import describe_verdict, print_verdict
 from shotcaller.selection.driver import run_selection
-from shotcaller.selection.records import SelectionInterrupted, StopReason, Verdict
+from shotcaller.selection.records import Request, SelectionInterrupted, StopReason, Verdict
 from shotcaller.studies.candidates import SweptCandidates, seeds_of
-from shotcaller.studies.caveats import caveats
-from shotcaller.studies.held_out import eval_command
 from shotcaller.studies.parents import parent_run
+from shotcaller.studies.record import NextRun, SelectionRecord
+from shotcaller.studies.reports import attach_report
+from shotcaller.studies.saved import save_selection
 from shotcaller.tracking import schema
 from shotcaller.tracking.client import without_tracebacks
 from shotcaller.tracking.query import read_scores
-from shotcaller.tracking.run_log import RunLog
 from shotcaller.tracking.scores import OUR_DRAW, LoggedScores
-from shotcaller.tracking.settings import LoggedSelectorSettings
 from shotcaller.tracking.store import Store
 from shotcaller.wording import listing
 
@@ -39,7 +31,17 @@ _NOT_FOR_TRAIN = ("selector", "seed=", "split_seed=", "out=", "eval.score_test="
 
 
 @without_tracebacks()
-def run_jobs(jobs: Sequence[Job], launcher: Launcher | None = None) -> None:
+def select_recipe(
+    jobs: Sequence[Job],
+    launcher: Launcher | None = None,
+    on_verdict: Callable[[SelectionRecord], object] = lambda record: None,
+) -> SelectionRecord:
+    """Select among the swept `jobs` or, if nothing is swept, among the logged runs.
+
+    The verdict is saved, in MLflow and under `out`, and handed to `on_verdict` as soon as it is
+    known. So it is not lost on Ctrl-C, or if scoring the winner on the Test tasks fails: both
+    of those then raise. Runs that fail do not raise, and are counted in `runs_failed`.
+    """
     swept = SweptCandidates(jobs, launcher) if jobs[0].swept else None
     settings, selector = jobs[0].settings, jobs[0].settings.selector
     if swept and launcher and selector.launch:
@@ -58,30 +60,29 @@ def run_jobs(jobs: Sequence[Job], launcher: Launcher | None = None) -> None:
     config = {key: settings.config()[key] for key in ("selector", "tracking")}
     members = swept.fingerprints if swept else None
     with parent_run(store, "select", "selection", jobs, members, config) as run:
+
+        def publish(verdict: Verdict) -> SelectionRecord:
+            record = replace(_record(verdict, scores, swept, settings), run_id=run.id)
+            on_verdict(record)
+            write_result(settings.out, record.to_json())
+            save_selection(run, record)
+            return record
+
         launch = partial(live.launch, parent=run.id) if live else None
         try:
-            verdict = run_selection(scores.names, selector, scores.outcomes, launch)
+            record = publish(run_selection(scores.names, selector, scores.outcomes, launch))
         except SelectionInterrupted as interruption:
-            print_verdict(interruption.verdict, selector)
+            with store.client.hurried():
+                publish(interruption.verdict)
             raise
-        result = {"run_id": run.id, **_summary(verdict, scores, swept, settings)}
-        print_verdict(verdict, selector)
-        _print_notes(result)
-        # Written before the Test tasks too, so that a fault there cannot lose the verdict.
-        write_result(settings.out, result)
-        if verdict.best and verdict.stop_reason is not StopReason.OUT_OF_LOGGED_RUNS:
-            result |= _winner(verdict, scores, live, settings, run.id)
+        if record.stop_reason is not StopReason.OUT_OF_LOGGED_RUNS:
+            record = _with_winner(record, scores, live, settings)
         if live:
-            ranked = [standing.name for standing in verdict.candidates]
+            ranked = [standing.name for standing in record.candidates]
             live.prune(run.id, ranked[: selector.keep_leaders])
-        write_result(settings.out, result)
-        _record(run, result)
-        _attach_report(run, store, result, selector)
-    if live and live.failures:
-        raise ShotcallerError(
-            f"{live.failures} of {len(live.launched)} launched runs failed, and the verdict is "
-            "without them: the causes are above"
-        )
+        write_result(settings.out, record.to_json())
+        save_selection(run, record)
+        return replace(record, report=attach_report(store, run, record))
 
 
 def _warn_of_unused(overrides: Sequence[str]) -> None:
@@ -93,38 +94,24 @@ def _warn_of_unused(overrides: Sequence[str]) -> None:
         )
 
 
-def _summary(
+def _record(
     verdict: Verdict, scores: LoggedScores, swept: SweptCandidates | None, settings: RunSettings
-) -> dict[str, Any]:
-    places = [(outcome.candidate, outcome.draw) for outcome in verdict.outcomes]
+) -> SelectionRecord:
     launched = swept.launched if swept else set()
-    return {
-        "best": verdict.best,
-        "confidence": verdict.confidence,
-        "stop_reason": verdict.stop_reason,
-        "verdict": describe_verdict(verdict, settings.selector),
-        "metric": scores.metric,
-        "pair_by": list(scores.pair_by),
-        "runs_launched": len(launched),
-        "runs_reused": sum(place not in launched for place in places),
-        "runs_left_out": dict(scores.left_out),
-        "caveats": caveats(verdict.outcomes, scores, settings.selector),
-        "candidates": [asdict(standing) for standing in verdict.candidates],
-        "runs": [
-            {**asdict(outcome), "run_id": scores.runs[place].id if place in scores.runs else None}
-            for outcome, place in zip(verdict.outcomes, places, strict=True)
-        ],
-        "next": [
-            _next_run(request.candidate, request.draw, scores, swept, settings)
-            for request in verdict.next_requests
-        ],
-    }
+    return replace(
+        SelectionRecord.of(verdict, scores, settings.selector),
+        runs_launched=len(launched),
+        runs_failed=swept.failures if swept else 0,
+        runs_reused=sum((run.candidate, run.draw) not in launched for run in verdict.outcomes),
+        next_runs=[_next_run(wanted, scores, swept, settings) for wanted in verdict.next_requests],
+    )
 
 
 def _next_run(
-    name: str, draw: int, scores: LoggedScores, swept: SweptCandidates | None, settings: RunSettings
-) -> dict[str, Any]:
+    request: Request, scores: LoggedScores, swept: SweptCandidates | None, settings: RunSettings
+) -> NextRun:
     """A run that the method wants, in the terms in which the user would start it."""
+    name, draw = request.candidate, request.draw
     values: Sequence[object] = scores.draws[draw] if draw < len(scores.draws) else ()
     if scores.pair_by == OUR_DRAW and all(v.isdigit() for key in scores.draws for v in key):
         values = seeds_of(scores, draw, settings)
@@ -134,77 +121,27 @@ def _next_run(
         kept = [text for text in swept.jobs[name].overrides if not text.startswith(_NOT_FOR_TRAIN)]
         words = ["shotcaller", "train", *kept, *seeds, "eval.score_test=false"]
         how = shlex.join(map(without_credentials, words))
-    return {"candidate": name, "draw": draw, "how": how}
+    return NextRun(name, draw, how)
 
 
-def _print_notes(result: dict[str, Any]) -> None:
-    if result["next"]:
-        out.print("Run next:")
-        for run in result["next"]:
-            out.print(f"  {run['how']}", soft_wrap=True)
-    left_out = ", ".join(f"{count} ({why})" for why, count in result["runs_left_out"].items())
-    out.print(
-        f"Selected on {result['metric']}. Runs launched: {result['runs_launched']}, "
-        f"reused: {result['runs_reused']}{f', not counted: {left_out}' if left_out else ''}.",
-        soft_wrap=True,
-    )
-    for caveat in result["caveats"]:
-        log.warning("%s", caveat)
-
-
-def _winner(
-    verdict: Verdict,
+def _with_winner(
+    record: SelectionRecord,
     scores: LoggedScores,
     live: SweptCandidates | None,
     settings: RunSettings,
-    parent: str,
-) -> dict[str, Any]:
-    """The winner's run with the best Dev score, and that run's Test score."""
-    assert verdict.best is not None
-    sign = 1 if settings.selector.maximize else -1
-    own = {
-        outcome.draw: sign * outcome.score
-        for outcome in verdict.outcomes
-        if outcome.candidate == verdict.best and outcome.score is not None
-    }
-    if not own:
-        return {}
-    draw = max(sorted(own), key=own.__getitem__)
-    run = scores.runs[verdict.best, draw]
+) -> SelectionRecord:
+    """Adds the winner's run with the best Dev score, and that run's Test score."""
+    if not (draws := record.leaders_draws):
+        return record
+    assert record.best is not None and record.run_id is not None
+    run = scores.runs[record.best, draws[0]]
     if not run.is_ours or not settings.eval.score_test:
-        return {"best_run_id": run.id}
-    if live:
-        run = live.with_test_scores(verdict.best, draw, parent)
-    mean, worst = run.metrics.get(schema.TEST_MEAN), run.metrics.get(schema.TEST_WORST)
-    if mean is not None:
-        at_worst = f", and {points(worst)} with each task's worst demonstrations" * (worst != mean)
-        out.print(
-            f"Test score of its best run ({run.id}): {points(mean)} points{at_worst}.",
-            soft_wrap=True,
-        )
-    elif not live:
-        command = eval_command(run.id, settings.tracking.experiment)
-        out.print(f"For its Test score: {command}", soft_wrap=True)
-    return {"best_run_id": run.id, "test_mean": mean, "test_worst": worst}
-
-
-def _attach_report(
-    run: RunLog, store: Store, result: dict[str, Any], selector: LoggedSelectorSettings
-) -> None:
-    try:
-        with run.writing(schema.REPORT_FOLDER) as folder:
-            write_report(store, result, selector, folder)
-    except Exception as error:  # a verdict that took days must not fail for want of a figure
-        log.warning("No report is attached (%s): try `shotcaller report`.", cause_of(error))
-    else:
-        page = store.artifacts(run.id).whereabouts(f"{schema.REPORT_FOLDER}/report.html")
-        out.print(f"Report: {page}", soft_wrap=True)
-
-
-def _record(run: RunLog, result: dict[str, Any]) -> None:
-    run.json("selection.json", result)
-    run.link([used["run_id"] for used in result["runs"] if used["run_id"]])
-    texts = ("best", "best_run_id", "stop_reason", "verdict", "metric")
-    run.tags({f"shotcaller.{key}": str(result[key]) for key in texts if result.get(key)})
-    numbers = ("confidence", "runs_launched", "runs_reused", "test_mean", "test_worst")
-    run.metrics({f"selection/{key}": result[key] for key in numbers if result.get(key) is not None})
+        return replace(record, best_run_id=run.id)
+    tested = live.with_test_scores(record.best, draws[0], record.run_id) if live else run
+    return replace(
+        record,
+        best_run_id=run.id,
+        test_mean=tested.metrics.get(schema.TEST_MEAN),
+        test_worst=tested.metrics.get(schema.TEST_WORST),
+        test_wanted=True,
+    )

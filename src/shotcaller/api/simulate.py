@@ -1,25 +1,24 @@
 """`shotcaller simulate`: what a selection method costs, and how often it errs."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from annotated_types import Ge
-from rich.progress import track
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.reporting.console import err
-from shotcaller.reporting.verdict import print_simulation
+from shotcaller.reporting.progress import progress
+from shotcaller.selection import simulation
 from shotcaller.selection.history import Floats
 from shotcaller.selection.records import Outcome
 from shotcaller.selection.score_files import read_score_file
-from shotcaller.selection.simulation import simulate, summarise
 from shotcaller.selection.worlds import comparable_scores, forecast, replayed
 from shotcaller.tracking.settings import LoggedSelectorSettings, TrackingSettings
+from shotcaller.wording import listing
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +28,8 @@ ENOUGH_TO_REPLAY = 20
 
 @dataclass(frozen=True)
 class Settings:
+    """The keys of conf/simulate.yaml."""
+
     scores: Path | None = None
     candidates: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
@@ -40,7 +41,25 @@ class Settings:
     out: Path | None = None
 
 
-def run(settings: Settings) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Simulation:
+    """What was simulated, and `figures` such as `mean_runs` and `correct_rate`."""
+
+    method: str
+    candidates: Sequence[str]
+    draws: str
+    pilot: bool  # the scores were too few to replay, so these are forecasts
+    figures: Mapping[str, Any]
+
+    def to_json(self) -> dict[str, Any]:
+        """What result.json holds."""
+        data = asdict(self)
+        figures = data.pop("figures")
+        return {**data, **figures}
+
+
+def simulate(settings: Settings) -> Simulation:
+    """Repeat a selection many times, on the scores in a file or those of the logged runs."""
     found, outcomes = _read(settings)
     names = _matching(found, settings.candidates, "candidates") if settings.candidates else found
     excluded = _matching(found, settings.exclude, "exclude")
@@ -53,23 +72,13 @@ def run(settings: Settings) -> dict[str, Any]:
     scores = comparable_scores(names, outcomes, settings.selector)
     pilot = _is_pilot(names, scores, settings)
     worlds = (forecast if pilot else replayed)(scores, shared=settings.draws == "shared")
-    trials = track(
-        simulate(worlds, settings.selector, settings.repeats),
-        "Simulating",
-        total=settings.repeats,
-        console=err,
-        transient=True,
-        disable=not err.is_terminal,
-    )
-    result = {
-        "method": settings.selector.method,
-        "candidates": names,
-        "draws": settings.draws,
-        "pilot": pilot,
-        **summarise(list(trials)),
-    }
-    print_simulation(result, settings.selector)
-    return result
+    trials = []
+    with progress("Simulating", settings.repeats) as advance:
+        for trial in simulation.simulate(worlds, settings.selector, settings.repeats):
+            trials.append(trial)
+            advance(1)
+    figures = simulation.summarise(trials)
+    return Simulation(settings.selector.method, names, settings.draws, pilot, figures)
 
 
 def _read(settings: Settings) -> tuple[list[str], Sequence[Outcome]]:
@@ -89,8 +98,7 @@ def _matching(names: list[str], patterns: Sequence[str], key: str) -> list[str]:
         matches = [pattern] if pattern in names else [n for n in names if fnmatchcase(n, pattern)]
         if not matches:
             raise ShotcallerError(
-                f"{key}: {pattern!r} matches no candidate. They are: {', '.join(names[:20])}"
-                + ", ..." * (len(names) > 20)
+                f"{key}: {pattern!r} matches no candidate. They are: {listing(names, 20)}"
             )
         chosen.update(matches)
     return [name for name in names if name in chosen]

@@ -81,7 +81,8 @@ def _one_launcher(points: Sequence[Point]) -> LauncherChoice | None:
 
 
 def _workflow(command: str) -> Any:
-    return importlib.import_module(f"shotcaller.api.{command}")
+    package = "cli" if command in ("select", "report", "export", "simulate") else "api"
+    return importlib.import_module(f"shotcaller.{package}.{command}")
 
 
 def _job(command: str, point: Point, config_dir: Path | None) -> Job:

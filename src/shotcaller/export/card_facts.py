@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -10,8 +11,8 @@ from shotcaller.export.model_card import Card, Training
 from shotcaller.planning.lineage import Ancestor
 from shotcaller.planning.settings import RunSettings
 from shotcaller.redaction import without_credentials
-from shotcaller.selection.records import StopReason
 from shotcaller.studies.held_out import run_with_test_scores
+from shotcaller.studies.record import SelectionRecord
 from shotcaller.tracking import schema
 from shotcaller.tracking.details import Details
 from shotcaller.tracking.store import Store
@@ -21,12 +22,12 @@ _PATH_KEYS = ("name", "path", "root", "dev", "test", "spacy_model")
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _ABSOLUTE = r"(?:~|[A-Za-z]:)?[/\\]"
 _FOLDERS_IN_TEXT = re.compile(rf"(?<![^\s='\"(\[,]){_ABSOLUTE}(?:[^\s/\\]+[/\\])+")
-_SETTLED = (StopReason.CONFIDENT, StopReason.WITHIN_TOLERANCE)
 
 
 def gather_card(
-    store: Store, ancestors: Sequence[Ancestor], selection: Mapping[str, Any] | None
+    store: Store, ancestors: Sequence[Ancestor], selection: SelectionRecord | None
 ) -> Card:
+    """The facts about the first of `ancestors`, and about the selection that chose it."""
     (run, config), base = ancestors[0], ancestors[-1].config["model"]
     paths = {path for ancestor in ancestors for path in _absolute_paths(ancestor.config)}
     on_hub = bool(_HUB_ID.fullmatch(base["name"])) and not Path(base["name"]).exists()
@@ -53,7 +54,7 @@ def gather_card(
         dev_fresh=run.metrics.get(schema.FRESH_DEV),
         test=_read(store, tested, "scores/test.json") if tested else None,
         test_run_id=tested,
-        selection=_selection(selection, paths) if selection else None,
+        selection=_public_selection(selection, paths) if selection else None,
     )
 
 
@@ -79,14 +80,9 @@ def _training(store: Store, trained: Sequence[Ancestor]) -> Training:
     )
 
 
-def _selection(result: Mapping[str, Any], paths: set[str]) -> dict[str, Any]:
-    return {
-        **{key: result[key] for key in ("run_id", "stop_reason", "confidence")},
-        "settled": result["stop_reason"] in _SETTLED,
-        "candidates": len(result["candidates"]),
-        "verdict": _public_text(result["verdict"], paths),
-        "caveats": [_public_text(caveat, paths) for caveat in result["caveats"]],
-    }
+def _public_selection(record: SelectionRecord, paths: set[str]) -> SelectionRecord:
+    caveats = [_public_text(caveat, paths) for caveat in record.caveats]
+    return replace(record, summary=_public_text(record.summary, paths), caveats=caveats)
 
 
 def _read(store: Store, run_id: str, name: str) -> Any:

@@ -1,13 +1,15 @@
 """The README.md of an exported model."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import yaml
 
+from shotcaller.reporting.markdown import code, escaped, fenced
 from shotcaller.reporting.scores import points
+from shotcaller.studies.record import SelectionRecord
+from shotcaller.wording import counted, listing
 
 ONLY_THE_LEADER = "The selection did not reach a confident verdict, so this is only its leader."
 
@@ -29,6 +31,8 @@ model = AutoModelForCausalLM.from_pretrained("path/to/this/folder", dtype="float
 
 @dataclass(frozen=True)
 class Training:
+    """What a model was trained on, and how."""
+
     tasks: Sequence[str]
     rows: int
     hub_data: Sequence[str]  # each as data set@commit
@@ -40,6 +44,8 @@ class Training:
 
 @dataclass(frozen=True)
 class Card:
+    """All that a model card tells."""
+
     name: str
     run_id: str
     base_model: str
@@ -53,10 +59,11 @@ class Card:
     dev_fresh: float | None
     test: Mapping[str, Any] | None  # a SplitResult's summary
     test_run_id: str | None
-    selection: Mapping[str, Any] | None
+    selection: SelectionRecord | None  # its summary and caveats are without local paths
 
 
 def model_card(card: Card) -> str:
+    """The card as Markdown, with the front matter that the Hugging Face Hub reads."""
     parts = (_opening, _use, _test, _dev, _training, _limits)
     return "\n\n".join(block for part in parts for block in part(card)) + "\n"
 
@@ -72,9 +79,9 @@ def _opening(card: Card) -> Iterator[str]:
     if card.training and card.training.hub_data:
         front["datasets"] = sorted({name.partition("@")[0] for name in card.training.hub_data})
     yield f"---\n{_yaml(front)}---"
-    yield f"# {_text(card.name)}"
-    base = _code(card.base_model) + ("" if card.base_on_hub else " (a local folder)")
-    base += f" at revision {_code(card.base_revision)}" if card.base_revision else ""
+    yield f"# {escaped(card.name)}"
+    base = code(card.base_model) + ("" if card.base_on_hub else " (a local folder)")
+    base += f" at revision {code(card.base_revision)}" if card.base_revision else ""
     state = "fine-tuned to learn a task from demonstrations" if card.training else "unchanged"
     yield f"The weights of {base}, {state}. Shotcaller exported them from run `{card.run_id}`."
 
@@ -82,16 +89,16 @@ def _opening(card: Card) -> Iterator[str]:
 def _use(card: Card) -> Iterator[str]:
     prompt = card.scoring["prompt"]
     yield "## How to use it"
-    yield _fenced("python", _USE)
+    yield fenced("python", _USE)
     yield "Without options, the answer is generated. Plain transformers loads the model too:"
-    yield _fenced("python", _LOAD)
+    yield fenced("python", _LOAD)
     between, within = ("\n\n\n", "\n") if prompt["separator"] == "newline" else (" ", " ")
     first, second = ("output", "input") if prompt["method"] == "channel" else ("input", "output")
     example = f"{{{first}}}{within}{{{second}}}"
     correction = ", less its loss for the input `N/A`" if prompt["method"] == "pmi" else ""
     yield (
         f"A prompt is up to {prompt['k']} demonstrations and then the query, each written as "
-        f"{_code(repr(example))} and joined by {_code(repr(between))}, in at most "
+        f"{code(repr(example))} and joined by {code(repr(between))}, in at most "
         f"{prompt['window']} tokens. Inputs and outputs are tokenised apart, each with the "
         "separator before it. The answer is the option with the lowest mean loss on the query's "
         f"{second}{correction}. `shotcaller.json` holds this format."
@@ -107,24 +114,26 @@ def _test(card: Card) -> Iterator[str]:
         has_worst = test["worst"] != test["mean"]  # that takes two sets of demonstrations
         at_worst = f", and {points(test['worst'])} with each task's worst demonstrations"
         yield (
-            f"**{points(test['mean'])}** points of 100, the mean over {_count(len(tasks), 'task')}"
-            f"{at_worst * has_worst}. It is the score of one checkpoint, computed in "
+            f"**{points(test['mean'])}** points of 100, the mean over {counted(len(tasks), 'task')}"
+            f"{at_worst if has_worst else ''}. It is the score of one checkpoint, computed in "
             f"{card.precision} by run `{card.test_run_id}`."
         )
-        keys = ["score", *["worst"] * has_worst, "chance", "majority"]
+        keys = [
+            key for key in ("score", "worst", "chance", "majority") if has_worst or key != "worst"
+        ]
         header = " | ".join(key.title() for key in keys)
         lines = [f"| Task | Metric | {header} |", "|---|---|" + "---:|" * len(keys)]
         for name, task in tasks.items():
             scores = (points(task[key]) for key in keys)
-            lines.append(f"| {_text(name)} | `{task['metric']}` | {' | '.join(scores)} |")
+            lines.append(f"| {escaped(name)} | `{task['metric']}` | {' | '.join(scores)} |")
         yield "\n".join(lines)
     if card.missing_tasks:
-        yield f"The suite lacked these tasks: {', '.join(map(_code, card.missing_tasks))}."
+        yield f"The suite lacked these tasks: {', '.join(map(code, card.missing_tasks))}."
     yield (
         "To score it, give `shotcaller eval model.name=path/to/this/folder` the `suite` and `eval` "
         "settings below. It takes the prompt from the folder."
     )
-    yield _fenced("yaml", _yaml(card.scoring))
+    yield fenced("yaml", _yaml(card.scoring))
 
 
 def _dev(card: Card) -> Iterator[str]:
@@ -137,14 +146,14 @@ def _dev(card: Card) -> Iterator[str]:
         "them: do not quote them as the model's result."
     )
     if selection := card.selection:
-        opening = "" if selection["settled"] else f"**{ONLY_THE_LEADER}** "
+        opening = "" if selection.settled else f"**{ONLY_THE_LEADER}** "
         yield (
-            f"{opening}Selection `{selection['run_id']}` had "
-            f"{_count(selection['candidates'], 'candidate')}. {_text(selection['verdict'])} "
+            f"{opening}Selection `{selection.run_id}` had "
+            f"{counted(len(selection.candidates), 'candidate')}. {escaped(selection.summary)} "
             "Of that candidate's runs, this one scored best in the selection."
         )
-        if selection["caveats"]:
-            yield "\n".join(f"- {_text(caveat)}" for caveat in selection["caveats"])
+        if selection.caveats:
+            yield "\n".join(f"- {escaped(caveat)}" for caveat in selection.caveats)
 
 
 def _training(card: Card) -> Iterator[str]:
@@ -152,19 +161,18 @@ def _training(card: Card) -> Iterator[str]:
         return
     yield "## Training"
     tasks = training.tasks
-    more = f" and {len(tasks) - _TASKS_NAMED:,} more" if len(tasks) > _TASKS_NAMED else ""
     yield (
-        f"{_count(training.rows, 'row')} of {_count(len(tasks), 'task')}: "
-        f"{', '.join(map(_code, tasks[:_TASKS_NAMED]))}{more}. These are the weights after epoch "
+        f"{counted(training.rows, 'row')} of {counted(len(tasks), 'task')}: "
+        f"{listing(list(map(code, tasks)), _TASKS_NAMED)}. These are the weights after epoch "
         f"{training.epoch}, which had the best Dev score."
     )
     if training.hub_data:
-        yield f"The data came from {', '.join(map(_code, training.hub_data))}."
+        yield f"The data came from {', '.join(map(code, training.hub_data))}."
     if training.earlier_runs:
-        yield f"It continues the training of run {', '.join(map(_code, training.earlier_runs))}."
+        yield f"It continues the training of run {', '.join(map(code, training.earlier_runs))}."
     if training.warned:
         yield "The run's tag `shotcaller.warnings` has warnings about this data."
-    yield _fenced("yaml", _yaml(training.recipe))
+    yield fenced("yaml", _yaml(training.recipe))
 
 
 def _limits(card: Card) -> Iterator[str]:
@@ -176,32 +184,5 @@ def _limits(card: Card) -> Iterator[str]:
     )
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def _yaml(values: Mapping[str, Any]) -> str:
     return yaml.safe_dump(dict(values), sort_keys=False, allow_unicode=True)
-
-
-def _text(text: str) -> str:
-    """Words that Markdown leaves as they are, on one line."""
-    return re.sub(r"[\\`*\[\]<>&|~#$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _one_line(text))
-
-
-def _code(text: str) -> str:
-    ticks, pad = _ticks_around(text, 1), " " * ("`" in text)
-    return f"{ticks}{pad}{_one_line(text)}{pad}{ticks}"
-
-
-def _fenced(language: str, text: str) -> str:
-    ticks = _ticks_around(text, 3)
-    return f"{ticks}{language}\n{text}{ticks}"
-
-
-def _ticks_around(text: str, fewest: int) -> str:
-    return "`" * max([fewest, *(len(run) + 1 for run in re.findall("`+", text))])
-
-
-def _one_line(text: str) -> str:
-    return " ".join(text.splitlines())

@@ -1,14 +1,14 @@
 """The evidence behind a verdict, from a bounded number of its runs."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from statistics import fmean
 
+from shotcaller.planning.settings import RunSettings
 from shotcaller.reporting.report.study import ByTask, Curve, DevTasks, Evidence
-from shotcaller.selection.records import Outcome
 from shotcaller.studies.held_out import read_held_out
+from shotcaller.studies.record import SelectionRecord
 from shotcaller.tracking import schema
 from shotcaller.tracking.details import DetailedRun, Details
-from shotcaller.tracking.scores import OUR_DRAW
 from shotcaller.tracking.settings import LoggedSelectorSettings
 from shotcaller.wording import counted
 
@@ -23,21 +23,16 @@ _OPERATIONAL = (
     "trainer.devices",
     "trainer.gradient_checkpointing",
 )
+# These stand in for the params that a run from an earlier release does not have.
+_DEFAULTS = schema.flatten(RunSettings().config())
 
 Ids = Mapping[str, Mapping[int, str]]  # by candidate and draw
 
 
-def read_evidence(
-    details: Details,
-    ranked: Sequence[str],
-    outcomes: Sequence[Outcome],
-    run_ids: Mapping[tuple[str, int], str],
-    metric: str,
-    selector: LoggedSelectorSettings,
-    defaults: Mapping[str, str],
-    pair_by: Sequence[str] | None,
-) -> Evidence:
-    """`defaults` stand in for the params that a run from an earlier release does not have."""
+def read_evidence(details: Details, record: SelectionRecord) -> Evidence:
+    """What the store holds about a selection's runs, beyond their scores."""
+    ranked = [standing.name for standing in record.candidates]
+    outcomes, run_ids, pair_by = record.verdict.outcomes, record.run_ids, record.pair_by
     scored = [o for o in outcomes if o.score is not None and (o.candidate, o.draw) in run_ids]
     every: dict[str, dict[int, str]] = {name: {} for name in ranked}
     for outcome in sorted(scored, key=lambda outcome: outcome.draw):
@@ -52,8 +47,6 @@ def read_evidence(
     runs = {n: {d: found[id] for d, id in own.items() if id in found} for n, own in ids.items()}
     firsts = {name: next(iter(own.values())) for name, own in runs.items() if own}
     ours = bool(found) and all(run.is_ours for run in found.values())
-    if pair_by is None:
-        pair_by = selector.pair_by or (OUR_DRAW if ours else ())
     draws = {
         draw: {key: run.params[key] for key in pair_by}
         for own in runs.values()
@@ -62,9 +55,8 @@ def read_evidence(
     }
     untuned = _untuned_twins(firsts) if ours else {}
     tasks = _dev_tasks(details, ids, untuned) if ours and ranked[0] in ids else None
-    leading = [outcome for outcome in scored if outcome.candidate == ranked[0]]
-    leading.sort(key=lambda o: ((-1 if selector.maximize else 1) * (o.score or 0), o.draw))
-    held_out = read_held_out(details, ranked[0], [run_ids[ranked[0], o.draw] for o in leading])
+    leading = [run_ids[ranked[0], draw] for draw in record.leaders_draws]
+    held_out = read_held_out(details, ranked[0], leading)
 
     absent = [
         f"The file {name} is missing or damaged in {counted(len(lost), 'run')}. Scores come from "
@@ -83,21 +75,19 @@ def read_evidence(
         run_ids=run_ids,
         pair_by=pair_by,
         draws=draws,
-        settings={name: _settings(run, selector, defaults) for name, run in firsts.items()},
+        settings={name: _settings(run, record.selector) for name, run in firsts.items()},
         untuned=untuned,
-        curves=_curves(details, ids, schema.DEV_MEAN if ours else metric, ours),
+        curves=_curves(details, ids, schema.DEV_MEAN if ours else record.metric, ours),
         tasks=tasks,
         held_out=held_out,
         absent=absent,
     )
 
 
-def _settings(
-    run: DetailedRun, selector: LoggedSelectorSettings, defaults: Mapping[str, str]
-) -> dict[str, str]:
+def _settings(run: DetailedRun, selector: LoggedSelectorSettings) -> dict[str, str]:
     if not run.is_ours:
         return {key: run.params[key] for key in selector.group_by if key in run.params}
-    params = {**defaults, **run.params}.items()
+    params = {**_DEFAULTS, **run.params}.items()
     return {k: value for k, value in params if k.startswith(_SETTINGS) and k not in _OPERATIONAL}
 
 

@@ -76,9 +76,9 @@ def build_report(study: Study, formats: Sequence[str] = ("svg",)) -> Report:
     )
     headlines = {
         "selection_run_id": study.selection_id,
-        "verdict": study.verdict,
+        "verdict": study.summary,
         "best": study.best,
-        "confidence": study.confidence,
+        "confidence": study.verdict.confidence,
         "stop_reason": study.stop_reason,
         "metric": study.metric,
         "runs": len(study.outcomes),
@@ -87,7 +87,7 @@ def build_report(study: Study, formats: Sequence[str] = ("svg",)) -> Report:
         "caveats": warnings,
         **{key: value for section in sections for key, value in section.headlines.items()},
     }
-    summary = [study.verdict, cost, *test.findings]
+    summary = [study.summary, cost, *test.findings]
     return Report({PAGE: page.encode(), **written}, list(filter(None, summary)), headlines)
 
 
@@ -112,7 +112,7 @@ def _tiles(study: Study, even_sweep: int) -> list[tuple[str, str]]:
         label = f"that the {study.role} is {claim}"
         if study.selector.method == "kn" and study.role == "winner":
             label = "kn's guarantee"
-        tiles.append((percent(study.confidence), label))
+        tiles.append((percent(study.verdict.confidence), label))
     against = f", against {even_sweep:,} for an even sweep" * (even_sweep > runs)
     tiles.append((f"{runs:,}", f"run{'s' * (runs != 1)}{against}"))
     tiles.append((str(len(study.standings)), f"candidate{'s' * (len(study.standings) > 1)}"))

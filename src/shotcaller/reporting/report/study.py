@@ -6,7 +6,7 @@ from functools import cached_property
 
 from shotcaller.reporting.report.units import Unit
 from shotcaller.results.intervals import Difference, difference
-from shotcaller.selection.records import Outcome, Standing
+from shotcaller.selection.records import Outcome, Standing, Verdict
 from shotcaller.selection.settings import SelectorSettings
 
 ByTask = Mapping[str, float]
@@ -72,20 +72,36 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Study:
+    """A verdict with its evidence, and the figures that several sections need."""
+
     experiment: str
     selection_id: str | None  # None if the report did the selecting
     selector: SelectorSettings
     metric: str
-    verdict: str
-    best: str | None
-    confidence: float
-    stop_reason: str
-    standings: Sequence[Standing]  # the leader first
-    outcomes: Sequence[Outcome]  # in the order in which the method took them
+    summary: str
+    verdict: Verdict
     left_out: Mapping[str, int]
     notes: Sequence[str]
     caveats: Sequence[str]
     evidence: Evidence
+
+    @property
+    def best(self) -> str | None:
+        return self.verdict.best
+
+    @property
+    def stop_reason(self) -> str:
+        return self.verdict.stop_reason
+
+    @property
+    def standings(self) -> Sequence[Standing]:
+        """The leader first."""
+        return self.verdict.candidates
+
+    @property
+    def outcomes(self) -> Sequence[Outcome]:
+        """In the order in which the method took them."""
+        return self.verdict.outcomes
 
     @cached_property
     def ranks(self) -> dict[str, int]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+from shotcaller.reporting.markdown import escaped
 from shotcaller.reporting.report.units import MINUS, Unit, one_line
 from shotcaller.reporting.verdict import percent
 from shotcaller.results.intervals import Estimate
@@ -17,7 +18,6 @@ BELIEF = Unit(".1f", 100, "%")
 
 _FORMULA = re.compile(r"\s*[-=+@＝＋－＠]")
 _NUMBER = re.compile(r"-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
-_MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~$!:@]")
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     # After the \\ that ends a row, [ and * would be taken for its arguments.
@@ -81,10 +81,10 @@ class Table:
         return text.getvalue()
 
     def markdown(self) -> str:
-        header, *rows = self._written(_markdown)
+        header, *rows = self._written(escaped)
         rule = ["---:" if column.unit else "---" for column in self.columns]
         lines = (f"| {' | '.join(row)} |\n" for row in (header, rule, *rows))
-        return f"{_markdown(one_line(self.caption))}\n\n{''.join(lines)}"
+        return f"{escaped(self.caption)}\n\n{''.join(lines)}"
 
     def latex(self) -> str:
         """A tabular to \\input, which needs the booktabs package."""
@@ -121,10 +121,6 @@ def _inert(text: str) -> str:
     """A spreadsheet takes what follows an apostrophe for text."""
     text = one_line(text)
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
-
-
-def _markdown(text: str) -> str:
-    return _MARKDOWN.sub(r"\\\g<0>", text)
 
 
 def _latex(text: str) -> str:

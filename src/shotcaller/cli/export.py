@@ -1,0 +1,36 @@
+"""What `shotcaller export` prints."""
+
+import logging
+from typing import Any
+
+from shotcaller.api.export import Settings, export
+from shotcaller.export.model_card import ONLY_THE_LEADER
+from shotcaller.reporting.console import out
+from shotcaller.reporting.scores import points
+from shotcaller.studies.held_out import eval_command
+
+log = logging.getLogger(__name__)
+
+
+def run(settings: Settings) -> dict[str, Any]:
+    """Export the model and say what it is. Returns what result.json holds."""
+    exported = export(settings)
+    card = exported.card
+    if selection := card.selection:
+        if selection.settled:
+            log.info("%s", selection.summary)
+        else:
+            log.warning("%s %s", ONLY_THE_LEADER, selection.summary)
+        for caveat in selection.caveats:
+            log.warning("%s", caveat)
+    what = card.name if card.training else f"{card.name} (the weights of {card.base_model})"
+    out.print(f"Saved {what}, run {card.run_id}, in {exported.folder}.", soft_wrap=True)
+    if card.test:
+        out.print(f"Its Test score is {points(card.test['mean'])} points.")
+    else:
+        out.print(
+            "The card has no Test score. For one, export into a new folder after: "
+            + eval_command(card.run_id, exported.experiment),
+            soft_wrap=True,
+        )
+    return exported.to_json()

@@ -1,0 +1,23 @@
+"""What `shotcaller report` prints."""
+
+import logging
+from typing import Any
+
+from shotcaller.api.report import Settings, report
+from shotcaller.reporting.console import out
+from shotcaller.reporting.report.units import one_line
+
+log = logging.getLogger(__name__)
+
+
+def run(settings: Settings) -> dict[str, Any]:
+    """Write the report and print its findings. Returns what result.json holds."""
+    written = report(settings)
+    for line in written.summary:
+        out.print(one_line(line), soft_wrap=True)
+    for note in written.headlines["notes"]:
+        log.info("%s", one_line(note))
+    for caveat in written.headlines["caveats"]:
+        log.warning("%s", one_line(caveat))
+    out.print(f"Wrote {written.page}, with tables/ and figures/ beside it.", soft_wrap=True)
+    return written.to_json()

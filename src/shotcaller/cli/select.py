@@ -1,0 +1,61 @@
+"""What `shotcaller select` prints."""
+
+import logging
+from collections.abc import Sequence
+
+from shotcaller.api.select import select_recipe
+from shotcaller.errors import ShotcallerError
+from shotcaller.execution.launching import Launcher
+from shotcaller.planning.settings import Job
+from shotcaller.reporting.console import out
+from shotcaller.reporting.scores import points
+from shotcaller.reporting.verdict import print_verdict
+from shotcaller.selection.records import StopReason
+from shotcaller.studies.held_out import eval_command
+from shotcaller.studies.record import SelectionRecord
+
+log = logging.getLogger(__name__)
+
+
+def run_jobs(jobs: Sequence[Job], launcher: Launcher | None = None) -> None:
+    """Print the verdict as soon as it is known, and the winner's Test score after it."""
+    record = select_recipe(jobs, launcher, on_verdict=_print_standing)
+    if record.test_wanted:
+        _print_test_score(record, jobs[0].settings.tracking.experiment)
+    if record.report:
+        out.print(f"Report: {record.report}", soft_wrap=True)
+    if record.runs_failed:
+        raise ShotcallerError(
+            f"{record.runs_failed} of {record.runs_launched} launched runs failed, and the verdict "
+            "is without them: the causes are above"
+        )
+
+
+def _print_standing(record: SelectionRecord) -> None:
+    print_verdict(record.verdict, record.selector)
+    if record.next_runs and record.stop_reason is not StopReason.INTERRUPTED:
+        out.print("Run next:")
+        for run in record.next_runs:
+            out.print(f"  {run.how}", soft_wrap=True)
+    left_out = ", ".join(f"{count} ({why})" for why, count in record.runs_left_out.items())
+    out.print(
+        f"Selected on {record.metric}. Runs launched: {record.runs_launched}, "
+        f"reused: {record.runs_reused}{f', not counted: {left_out}' if left_out else ''}.",
+        soft_wrap=True,
+    )
+    for caveat in record.caveats:
+        log.warning("%s", caveat)
+
+
+def _print_test_score(record: SelectionRecord, experiment: str) -> None:
+    assert record.best_run_id is not None
+    if record.test_mean is None:
+        line = f"For its Test score: {eval_command(record.best_run_id, experiment)}"
+    else:
+        line = (
+            f"Test score of its best run ({record.best_run_id}): {points(record.test_mean)} points"
+        )
+        if record.test_worst != record.test_mean:
+            line += f", and {points(record.test_worst)} with each task's worst demonstrations"
+        line += "."
+    out.print(line, soft_wrap=True)

@@ -1,0 +1,164 @@
+"""The record of a selection, which `select` returns and `report` and `export` read."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
+
+from pydantic import TypeAdapter
+
+from shotcaller.reporting.verdict import describe_verdict
+from shotcaller.selection.records import Standing, StopReason, Verdict
+from shotcaller.studies.caveats import caveats
+from shotcaller.tracking.scores import LoggedScores
+from shotcaller.tracking.settings import LoggedSelectorSettings
+
+
+@dataclass(frozen=True)
+class NextRun:
+    """A run that the method wants. `how` is the command that starts it, or else its seeds."""
+
+    candidate: str
+    draw: int
+    how: str
+
+
+@dataclass(frozen=True)
+class SelectionRecord:
+    """A selection's verdict, the runs behind it, and the winner's Test score.
+
+    Attributes:
+        summary: The verdict as a sentence.
+        verdict: All that the method concluded. `best`, `confidence`, `stop_reason` and
+            `candidates` are short for its attributes.
+        selector: The settings that it was made with.
+        metric: The metric that was selected on.
+        pair_by: The params that make a draw. Empty if the runs are not paired.
+        run_ids: The MLflow run behind each outcome, by candidate and draw.
+        runs_left_out: How many logged runs gave no score, by reason.
+        caveats: What to know before quoting the confidence.
+        run_id: The selection's own MLflow run. None if it is not logged.
+        runs_launched: How many runs it started. `runs_failed` of those failed.
+        runs_reused: How many logged runs it used.
+        next_runs: What to run next, if the logged runs ran out.
+        best_run_id: The winner's run with the best Dev score.
+        test_mean: That run's Test score, from 0 to 1, if it has one.
+        test_worst: The same, with each task's worst demonstrations.
+        report: Where the selection's report is, if one was just written.
+    """
+
+    summary: str
+    verdict: Verdict = field(repr=False)
+    selector: LoggedSelectorSettings = field(repr=False)
+    metric: str
+    pair_by: Sequence[str] = field(repr=False)
+    run_ids: Mapping[tuple[str, int], str] = field(repr=False)
+    runs_left_out: Mapping[str, int] = field(repr=False)
+    caveats: Sequence[str]
+    run_id: str | None = None
+    runs_launched: int = 0
+    runs_failed: int = field(default=0, repr=False)
+    runs_reused: int = 0
+    next_runs: Sequence[NextRun] = field(default=(), repr=False)
+    best_run_id: str | None = None
+    test_mean: float | None = None
+    test_worst: float | None = field(default=None, repr=False)
+    report: str | None = field(default=None, repr=False)
+    # False if Test scores were not asked for, or another program logged the run.
+    test_wanted: bool = field(default=False, repr=False)
+
+    @property
+    def best(self) -> str | None:
+        """The leading candidate's name. None only if no candidate has a score."""
+        return self.verdict.best
+
+    @property
+    def confidence(self) -> float:
+        """The probability that `best` is the best, or within the tolerance of it."""
+        return self.verdict.confidence
+
+    @property
+    def stop_reason(self) -> StopReason:
+        """Why the selection ended. It equals its text, such as "confident"."""
+        return self.verdict.stop_reason
+
+    @property
+    def candidates(self) -> tuple[Standing, ...]:
+        """Each candidate's runs, mean and chance of being the best, the leader first."""
+        return self.verdict.candidates
+
+    @property
+    def settled(self) -> bool:
+        """Whether the method vouches for `best`. Otherwise that is only the leader."""
+        return self.stop_reason in (StopReason.CONFIDENT, StopReason.WITHIN_TOLERANCE)
+
+    @property
+    def leaders_draws(self) -> list[int]:
+        """The draws on which `best` has a score, from its best score to its worst."""
+        sign = -1 if self.selector.maximize else 1
+        scores = {
+            outcome.draw: sign * outcome.score
+            for outcome in self.verdict.outcomes
+            if outcome.candidate == self.best and outcome.score is not None
+        }
+        return sorted(sorted(scores), key=scores.__getitem__)
+
+    @classmethod
+    def of(cls, verdict: Verdict, scores: LoggedScores, selector: LoggedSelectorSettings) -> Self:
+        """The record of a verdict that was reached on these scores."""
+        places = [(outcome.candidate, outcome.draw) for outcome in verdict.outcomes]
+        return cls(
+            summary=describe_verdict(verdict, selector),
+            verdict=verdict,
+            selector=selector,
+            metric=scores.metric,
+            pair_by=scores.pair_by,
+            run_ids={place: scores.runs[place].id for place in places if place in scores.runs},
+            runs_left_out=dict(scores.left_out),
+            caveats=caveats(verdict.outcomes, scores, selector),
+            runs_reused=len(places),
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        """What result.json and selection.json hold."""
+        verdict = TypeAdapter(Verdict).dump_python(self.verdict, mode="json")
+        outcomes = verdict.pop("outcomes")
+        del verdict["runs"], verdict["next_requests"]
+        data = {
+            "run_id": self.run_id,
+            "verdict": self.summary,
+            "metric": self.metric,
+            "pair_by": list(self.pair_by),
+            "runs_launched": self.runs_launched,
+            "runs_failed": self.runs_failed,
+            "runs_reused": self.runs_reused,
+            "runs_left_out": dict(self.runs_left_out),
+            "caveats": list(self.caveats),
+            **verdict,
+            "runs": [
+                {**outcome, "run_id": self.run_ids.get((outcome["candidate"], outcome["draw"]))}
+                for outcome in outcomes
+            ],
+            "next": [asdict(run) for run in self.next_runs],
+        }
+        if self.best_run_id:
+            data["best_run_id"] = self.best_run_id
+        if self.test_wanted:
+            data |= {"test_mean": self.test_mean, "test_worst": self.test_worst}
+        return data
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any], selector: LoggedSelectorSettings) -> Self:
+        """The inverse of `to_json`. Other data raises a ValueError, LookupError or TypeError."""
+        runs, wanted = data["runs"], data["next"]
+        verdict = {**data, "runs": len(runs), "outcomes": runs, "next_requests": wanted}
+        return TypeAdapter(cls).validate_python(
+            {
+                **data,
+                "summary": data["verdict"],
+                "verdict": verdict,
+                "selector": selector,
+                "run_ids": {(r["candidate"], r["draw"]): r["run_id"] for r in runs if r["run_id"]},
+                "next_runs": wanted,
+                "test_wanted": "test_mean" in data,
+            }
+        )
