@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from shotcaller.reporting.verdict import describe_verdict
 from shotcaller.selection.records import Standing, StopReason, Verdict
 from shotcaller.studies.caveats import caveats
-from shotcaller.tracking.scores import LoggedScores
+from shotcaller.tracking.scores import OUR_DRAW, LoggedScores
 from shotcaller.tracking.settings import LoggedSelectorSettings
 
 
@@ -153,6 +153,8 @@ class SelectionRecord:
         verdict = {**data, "runs": len(runs), "outcomes": runs, "next_requests": wanted}
         return TypeAdapter(cls).validate_python(
             {
+                # The earliest files do not say how their runs were paired.
+                "pair_by": selector.pair_by or (() if selector.group_by else OUR_DRAW),
                 **data,
                 "summary": data["verdict"],
                 "verdict": verdict,
