@@ -12,7 +12,7 @@ from shotcaller.hashing import seeded_rng
 from shotcaller.prompts import PromptBuilder, PromptSettings
 from shotcaller.prompts.characters import Characters
 from shotcaller.tasks.records import Example, TrainTask
-from shotcaller.training.callbacks import DevCallback, StepCallback
+from shotcaller.training.callbacks import CommitCallback, DevCallback, StepCallback
 from shotcaller.training.data import EpisodeData, EpochSamples, collate
 from shotcaller.training.fitting import fit
 from shotcaller.training.lora import merged_weights
@@ -198,10 +198,26 @@ def test_merged_adapters_are_a_plain_model_that_computes_the_same():
 
 def test_the_best_epoch_is_the_earliest_of_the_highest():
     means, standings = {1: 0.2, 2: 0.5, 3: 0.5, 4: 0.3}, []
-    dev = DevCallback(lambda epoch: SimpleNamespace(mean=means[epoch]), standings.append)
-    train([dev], max_epochs=4)
+    dev = DevCallback(lambda epoch: SimpleNamespace(mean=means[epoch]), None)
+    train([dev, CommitCallback(dev, [], standings.append)], max_epochs=4)
     found = [(each.epoch, each.best_epoch, each.best_dev.mean) for each in standings]
     assert found == [(1, 1, 0.2), (2, 2, 0.5), (3, 2, 0.5), (4, 2, 0.5)]
+
+
+def test_teardown_finds_nothing_to_copy_to_the_host(monkeypatch):
+    learner, data = learner_of(small_model(), max_epochs=1)
+    monkeypatch.setattr(torch.nn.Module, "cpu", lambda _: pytest.fail("the model was moved"))
+    fit(learner, data, [])
+    assert not learner.optimizer.state
+    assert all(parameter.grad is None for parameter in learner.parameters())
+
+
+def test_clipping_works_on_a_device_without_foreach_kernels(monkeypatch):
+    """Apple's MPS is one."""
+    expected, _ = train(max_epochs=1)
+    for name in ("_has_foreach_support", "_device_has_foreach_support"):
+        monkeypatch.setattr(torch.nn.utils.clip_grad, name, lambda *_: False)
+    torch.testing.assert_close(train(max_epochs=1)[0].lm_head.weight, expected.lm_head.weight)
 
 
 def test_a_diverging_loss_stops_the_run():

@@ -1,21 +1,24 @@
 """The epochs of one run."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from shotcaller.errors import ShotcallerError
 from shotcaller.planning.plans import Plan
 from shotcaller.prompts import PromptBuilder
 from shotcaller.reporting.scores import points
 from shotcaller.results.records import SplitResult
 from shotcaller.runs.scoring import Scorer
 from shotcaller.tasks.records import TrainTask
+from shotcaller.tracking import schema
 from shotcaller.tracking.run_log import RunLog
-from shotcaller.training.callbacks import DevCallback, StepCallback
+from shotcaller.training.callbacks import CommitCallback, DevCallback, StepCallback
 from shotcaller.training.data import EpisodeData
 from shotcaller.training.fitting import fit
 from shotcaller.training.module import FewShotLearner
 from shotcaller.training.resuming import SavedEpochs
+from shotcaller.training.user_callbacks import TRAINING_LOSS, build_callbacks
 
 log = logging.getLogger(__name__)
 
@@ -43,8 +46,22 @@ def fine_tune(
     else:
         score_dev(0)  # a baseline, which cannot be chosen
 
-    dev = DevCallback(score_dev, saved.commit, standing)
-    steps = StepCallback(lambda step, loss: run.metrics({"train/loss": loss}, step))
-    fit(learner, data, [steps, dev], epochs_done=standing.epoch if standing else 0)
-    assert dev.standing is not None
+    if standing and standing.stopped:
+        return standing.best_epoch, standing.best_dev
+
+    def log_for_callback(values: Mapping[str, float], step: int) -> None:
+        run.metrics({schema.metric_name("callback", k): v for k, v in values.items()}, step)
+
+    users = build_callbacks(settings.trainer.callbacks)
+    dev = DevCallback(score_dev, standing)
+    steps = StepCallback(lambda step, loss: run.metrics({TRAINING_LOSS: loss}, step))
+    callbacks = [steps, dev, *users, CommitCallback(dev, users, saved.commit)]
+    fit(learner, data, callbacks, standing.epoch if standing else 0, log_for_callback)
+    if dev.standing is None:
+        raise ShotcallerError(
+            "a callback stopped training before its first epoch: to score the model as it is, "
+            "set trainer.max_epochs=0"
+        )
+    if dev.standing.epoch < settings.trainer.max_epochs:
+        log.info("  a callback stopped training after epoch %d", dev.standing.epoch)
     return dev.standing.best_epoch, dev.standing.best_dev

@@ -1,18 +1,21 @@
 """What happens between steps and epochs."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
 from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.callbacks import Checkpoint
 
 from shotcaller.errors import DivergedError
 from shotcaller.reporting.progress import progress
 from shotcaller.results.records import SplitResult
 from shotcaller.training import ranks
+from shotcaller.training.callback_state import restore_state, state_of
+from shotcaller.training.user_callbacks import DEV_SCORE, TRAINING_LOSS
 
 _STEPS_PER_LOSS = 20
 
@@ -24,27 +27,49 @@ class Standing:
     epoch: int
     best_epoch: int
     best_dev: SplitResult
+    stopped: bool = False  # by a callback, which makes this epoch the last
+    callback_states: tuple[str | None, ...] = ()  # of the user's callbacks
 
 
 class DevCallback(Callback):
-    """Scores Dev after each epoch, and hands on the standing."""
+    """Scores Dev after each epoch, for the callbacks that follow, and keeps the standing."""
 
-    def __init__(
-        self,
-        score: Callable[[int], SplitResult],
-        commit: Callable[[Standing], None],
-        standing: Standing | None = None,
-    ) -> None:
-        self._score, self._commit, self.standing = score, commit, standing
+    def __init__(self, score: Callable[[int], SplitResult], standing: Standing | None) -> None:
+        self._score, self.standing = score, standing
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         epoch = trainer.current_epoch + 1
         dev = self._score(epoch)
+        pl_module.log(DEV_SCORE, dev.mean, logger=False)
         if self.standing is None or dev.mean > self.standing.best_dev.mean:
             self.standing = Standing(epoch, epoch, dev)
         else:
             self.standing = replace(self.standing, epoch=epoch)
-        self._commit(self.standing)
+
+
+class CommitCallback(Checkpoint):
+    """Hands on the standing with the state of the user's callbacks, and restores that state.
+
+    Lightning calls a `Checkpoint` last, when the others have decided whether to stop.
+    """
+
+    def __init__(
+        self, dev: DevCallback, users: Sequence[Callback], commit: Callable[[Standing], None]
+    ) -> None:
+        self._dev, self._users, self._commit = dev, users, commit
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        if standing := self._dev.standing:
+            for callback, state in zip(self._users, standing.callback_states, strict=True):
+                restore_state(callback, state)
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        assert self._dev.standing is not None
+        trainer.should_stop = any(ranks.gather(bool(trainer.should_stop)))
+        states = tuple(map(state_of, self._users))
+        self._commit(
+            replace(self._dev.standing, stopped=trainer.should_stop, callback_states=states)
+        )
 
 
 class StepCallback(Callback):
@@ -67,18 +92,23 @@ class StepCallback(Callback):
     ) -> None:
         self._step_loss += outputs["loss"].item()
         if trainer.is_last_batch or (batch_idx + 1) % trainer.accumulate_grad_batches == 0:
-            self._end_step(ranks.mean(self._step_loss), trainer.is_last_batch)
+            loss = ranks.mean(self._step_loss)
+            self._end_step(loss)
+            pl_module.log(
+                TRAINING_LOSS, loss, on_step=False, on_epoch=True, batch_size=1, logger=False
+            )
             self._step_loss = 0.0
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._bar.close()
+        self._report()
 
     def on_exception(
         self, trainer: Trainer, pl_module: LightningModule, exception: BaseException
     ) -> None:
         self._bar.close()
 
-    def _end_step(self, loss: float, is_last: bool) -> None:
+    def _end_step(self, loss: float) -> None:
         self._step += 1
         if not math.isfinite(loss):
             raise DivergedError(
@@ -86,6 +116,10 @@ class StepCallback(Callback):
             )
         self._losses.append(loss)
         self._advance(1)
-        if len(self._losses) == _STEPS_PER_LOSS or is_last:
+        if len(self._losses) == _STEPS_PER_LOSS:
+            self._report()
+
+    def _report(self) -> None:
+        if self._losses:
             self._report_loss(self._step, fmean(self._losses))
             self._losses.clear()

@@ -3,11 +3,14 @@
 import logging
 import signal
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import torch
 from lightning_fabric.plugins.environments.lightning import LightningEnvironment
 from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.callbacks import Checkpoint, ProgressBar
+from pytorch_lightning.loggers import Logger
 from pytorch_lightning.strategies import DDPStrategy
 
 from shotcaller.errors import ShotcallerError
@@ -20,12 +23,18 @@ for _name in ("pytorch_lightning", "lightning_fabric"):
 
 
 def fit(
-    learner: FewShotLearner, data: EpisodeData, callbacks: Sequence[Callback], epochs_done: int = 0
+    learner: FewShotLearner,
+    data: EpisodeData,
+    callbacks: Sequence[Callback],
+    epochs_done: int = 0,
+    log_metrics: Callable[[Mapping[str, float], int], None] | None = None,
 ) -> None:
-    signals = _OwnSignals()
+    """Trains the remaining epochs. What callbacks log goes to `log_metrics`, with its step."""
+    signals = _KeptSignals()
+    logger = _Forwarder(log_metrics, epochs_done * data.steps_per_epoch) if log_metrics else False
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
-        trainer = _trainer(learner, data, [signals, *callbacks])
+        trainer = _trainer(learner, data, [signals, _FreedOptimizer(), *callbacks], logger)
         epochs = trainer.fit_loop.epoch_progress.current
         epochs.load_state_dict(dict.fromkeys(epochs.state_dict(), epochs_done))
         try:
@@ -41,7 +50,9 @@ def fit(
             raise KeyboardInterrupt from None
 
 
-def _trainer(learner: FewShotLearner, data: EpisodeData, callbacks: list[Callback]) -> Trainer:
+def _trainer(
+    learner: FewShotLearner, data: EpisodeData, callbacks: list[Callback], logger: Logger | bool
+) -> Trainer:
     device, count = learner.model.device, ranks.count()
     first = (device.index or 0) - ranks.rank()
     # Looking for unused parameters also fixes the order of the sums, which a resumed run needs.
@@ -58,11 +69,42 @@ def _trainer(learner: FewShotLearner, data: EpisodeData, callbacks: list[Callbac
         callbacks=callbacks,
         reload_dataloaders_every_n_epochs=1,
         deterministic=True if device.type == "cuda" else None,
-        logger=False,
-        enable_checkpointing=False,
+        logger=logger,
+        # Lightning would add one of its own if these were on, and refuse ours if they were off.
+        enable_checkpointing=any(isinstance(callback, Checkpoint) for callback in callbacks),
+        enable_progress_bar=any(isinstance(callback, ProgressBar) for callback in callbacks),
         enable_model_summary=False,
-        enable_progress_bar=False,
     )
+
+
+class _Forwarder(Logger):
+    """Passes on what callbacks log. Lightning counts a resumed run's steps from 0 again."""
+
+    name, version = "shotcaller", 0
+
+    def __init__(self, log: Callable[[Mapping[str, float], int], None], steps_done: int) -> None:
+        self._log, self._steps_done = log, steps_done
+
+    def log_metrics(self, metrics: dict[str, float], step: int | None = None) -> None:
+        if values := {name: float(value) for name, value in metrics.items() if name != "epoch"}:
+            self._log(values, self._steps_done + (step or 0))
+
+    def log_hyperparams(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+
+class _FreedOptimizer(Callback):
+    """Drops Adam's state and the gradients, which Lightning's teardown would copy to the host."""
+
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        for optimizer in trainer.optimizers:
+            optimizer.state.clear()
+        pl_module.zero_grad()
+
+    def on_exception(
+        self, trainer: Trainer, pl_module: LightningModule, exception: BaseException
+    ) -> None:
+        self.on_train_end(trainer, pl_module)
 
 
 class _StartedRanks(LightningEnvironment):
@@ -82,7 +124,7 @@ class _StartedRanks(LightningEnvironment):
         pass
 
 
-class _OwnSignals(Callback):
+class _KeptSignals(Callback):
     """Takes SIGTERM back from Lightning, which would wait for the other ranks and exit with 0."""
 
     def __init__(self) -> None:

@@ -1,6 +1,7 @@
 """The model under training."""
 
 import logging
+from typing import Self
 
 import torch
 from pytorch_lightning import LightningModule
@@ -33,6 +34,8 @@ def episode_loss(model: PreTrainedModel, batch: Batch) -> Tensor:
 
 
 class FewShotLearner(LightningModule):
+    """A model with its loss, optimiser and schedule. Callbacks find the network in `model`."""
+
     def __init__(self, model: CausalLM, optim: OptimSettings, data: EpisodeData) -> None:
         super().__init__()
         # from_pretrained leaves dropout off, and Lightning does not turn it on.
@@ -69,7 +72,11 @@ class FewShotLearner(LightningModule):
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         # Lightning's own clipping refuses a fused optimiser under mixed precision.
         if self._optim.clip_norm is not None:
-            torch.nn.utils.clip_grad_norm_(self.parameters(), self._optim.clip_norm, foreach=True)
+            torch.nn.utils.clip_grad_norm_(self.parameters(), self._optim.clip_norm)
+
+    def cpu(self) -> Self:
+        """Stays where it is: Lightning calls this at teardown, and the host may lack the room."""
+        return self
 
     def _share_of_lr(self, step: int) -> float:
         warmup = self._optim.warmup_steps

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Gt
 
@@ -11,6 +11,8 @@ from shotcaller.errors import ShotcallerError
 
 @dataclass(frozen=True)
 class OptimSettings:
+    """AdamW, its schedule and the clipping of gradients."""
+
     lr: Annotated[float, Gt(0)] = 2e-5
     weight_decay: Annotated[float, Ge(0)] = 0.0
     schedule: Literal["constant", "linear"] = "constant"
@@ -20,6 +22,8 @@ class OptimSettings:
 
 @dataclass(frozen=True)
 class TrainerSettings:
+    """The epochs and batches of a run, and how they are computed."""
+
     max_epochs: Annotated[int, Ge(0)] = 5
     batch_size: Annotated[int, Ge(1)] = 1
     loss_on: Literal["query", "all_outputs"] = "query"
@@ -28,8 +32,14 @@ class TrainerSettings:
     gradient_checkpointing: bool = False
     lora_rank: Annotated[int, Ge(1)] | None = None
     lora_alpha: Annotated[int, Ge(1)] = 16
+    callbacks: tuple[dict[str, Any], ...] = ()
 
     def __post_init__(self) -> None:
+        if not all(isinstance(spec.get("_target_"), str) for spec in self.callbacks):
+            raise ShotcallerError(
+                "each of trainer.callbacks needs a class as its _target_: write "
+                "'trainer.callbacks=[{_target_:my_callbacks.Mine,argument:1}]'"
+            )
         if self.max_epochs and self.batch_size % self.devices:
             raise ShotcallerError(
                 f"trainer.batch_size={self.batch_size} cannot be split over "
