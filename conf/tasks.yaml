@@ -15,7 +15,8 @@ options: null  # a column that holds a list, or one column or template per optio
 labels: null  # the word for each value of the output column
 output_as: text  # or its place among the options: zero_based, one_based, letter
 kind: null  # classification, multi-choice or free-form
-metric: null  # macro_f1, accuracy, exact_match or token_f1
+metric: null  # macro_f1, accuracy, exact_match, token_f1 or a plug-in's
+answer_pattern: null  # a regular expression that picks the answer out of gold and prediction
 pool_size: null  # rows set aside as demonstrations when a task has no training split
 bad_rows: stop  # or skip, which counts them in a warning
 sheet: null  # of an Excel workbook

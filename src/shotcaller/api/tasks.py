@@ -4,7 +4,7 @@ import logging
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from statistics import median_low
 from typing import Any
@@ -18,13 +18,15 @@ from shotcaller.models.settings import ModelSettings
 from shotcaller.prompts import PromptBuilder, PromptSettings, Query, Tokens
 from shotcaller.prompts.characters import Characters
 from shotcaller.reporting import console
+from shotcaller.reporting.scores import print_findings
 from shotcaller.tasks.files.reading import FileTask, read_tasks
 from shotcaller.tasks.files.settings import FileSettings
 from shotcaller.tasks.files.splits import Split
 from shotcaller.tasks.files.writing import require_replaceable, write_splits
+from shotcaller.tasks.findings import Finding, check_task, require_scorable
 from shotcaller.tasks.metaicl import MetaiclData, read_rows
 from shotcaller.tasks.records import EvalTask, Example, TrainTask
-from shotcaller.wording import listing, suggestion
+from shotcaller.wording import counted, listing, suggestion
 
 logger = logging.getLogger(__name__)
 
@@ -34,6 +36,8 @@ _MEASURED_ROWS = 200
 
 @dataclass(frozen=True)
 class Settings(FileSettings):
+    """Where the tasks are and how to read them, and the model and prompt to measure them by."""
+
     path: Path | None = None
     out: Path | None = None
     show: str | None = None
@@ -54,11 +58,12 @@ def run(settings: Settings) -> dict[str, Any]:
     if settings.out:
         require_replaceable(settings.out / "tasks.jsonl")
     tasks, scored = _read(settings.path, settings)
+    findings = [finding for parts in scored.values() for finding in _check(parts)]
     shown = settings.show or next(iter(tasks))
     if shown not in tasks:
         raise ShotcallerError(f"show={shown} is not a task here; {suggestion(shown, tasks)}")
     listed = list(dict.fromkeys([*list(tasks)[:_LISTED_TASKS], shown]))
-    details = {name: _describe(tasks[name], scored[name]) for name in tasks}
+    details = {name: _describe(tasks[name], scored[name][0]) for name in tasks}
     rows = sum(detail["rows"] for detail in details.values())
 
     console.out.print(_overview({name: details[name] for name in listed}))
@@ -68,40 +73,52 @@ def run(settings: Settings) -> dict[str, Any]:
         console.out.print(f"Dev splits are scored under names of their own: {listing(both)}.")
     console.out.print(f"Tasks: {len(tasks):,}. Rows: {rows:,}.\n")
     _print_labels({name: details[name] for name in listed})
+    print_findings(findings)
     if settings.out is not None:
         _write(list(tasks.values()), settings.out / "tasks.jsonl")
 
     if builder := _prompt_builder(settings):
         for name in listed:
-            details[name]["tokens"] = _measure(scored[name], builder)
+            details[name]["tokens"] = _measure(scored[name][0], builder)
         console.out.print(
             f"\nTokens (min/median/max of up to {_MEASURED_ROWS} rows), by {settings.model.name}:"
         )
         console.out.print(_lengths({name: details[name]["tokens"] for name in listed}))
-    _print_prompt(scored[shown], builder or PromptBuilder(Characters(), _uncut(settings.prompt)))
-    return {"tasks": len(tasks), "rows": rows, "details": details}
+    _print_prompt(scored[shown][0], builder or PromptBuilder(Characters(), _uncut(settings.prompt)))
+    return {
+        "tasks": len(tasks),
+        "rows": rows,
+        "details": details,
+        "findings": list(map(asdict, findings)),
+    }
 
 
-def _read(path: Path, settings: Settings) -> tuple[dict[str, FileTask], dict[str, EvalTask]]:
-    """Each task's rows, and the task as it would be scored."""
+def _check(parts: Sequence[EvalTask]) -> Iterator[Finding]:
+    for task in parts:
+        require_scorable(task)
+        yield from check_task(task)
+
+
+def _read(path: Path, settings: Settings) -> tuple[dict[str, FileTask], dict[str, list[EvalTask]]]:
+    """Each task's rows, and its splits as they would be scored, Test first."""
     if data := MetaiclData.among_files(path):
         found = list(_published(data))
     else:
-        found = [(task, task.for_evaluation()[0]) for task in read_tasks(path, settings)]
+        found = [(task, task.for_evaluation()) for task in read_tasks(path, settings)]
     return {task.name: task for task, _ in found}, {task.name: scored for task, scored in found}
 
 
-def _published(data: MetaiclData) -> Iterator[tuple[FileTask, EvalTask]]:
+def _published(data: MetaiclData) -> Iterator[tuple[FileTask, list[EvalTask]]]:
     training = data.training_files(data.train_names)
     for name in sorted({*data.eval_names, *training}):
         if name in data.eval_names:
             scored = data.eval_task(name)
             train = read_rows(training[name]) if name in training else scored.pool
             splits: dict[Split, Sequence[Example]] = {"train": train, "test": scored.rows}
-            yield FileTask(name, scored.kind, scored.metric, splits, data.place), scored
+            yield FileTask(name, scored.kind, scored.metric, splits, data.place), [scored]
         else:
             task = replace(read_tasks(training[name], FileSettings())[0], name=name)
-            yield task, task.for_evaluation()[0]
+            yield task, task.for_evaluation()
 
 
 def _write(tasks: Sequence[FileTask], target: Path) -> None:
@@ -219,7 +236,7 @@ def _print_prompt(task: EvalTask, builder: PromptBuilder) -> None:
     [(row, query, demos)] = _queries(task, builder, 1)
     request = query.requests[row.options.index(row.output) if row.output in row.options else 0]
     text = builder.text(demos[: request.shared] + request.context + request.target)
-    shown = f"{query.k} demonstration{'s' * (query.k != 1)}"
+    shown = counted(query.k, "demonstration")
     console.out.print(f"\nA prompt of {task.name}, with {shown}:\n", style="bold")
     console.out.print(text, soft_wrap=True)
     if row.options:

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict
-from itertools import groupby
 
 from pydantic import TypeAdapter
 
@@ -13,10 +12,9 @@ from shotcaller.errors import DivergedError, ShotcallerError
 from shotcaller.evaluation.episodes import Episode
 from shotcaller.evaluation.predicting import Predictor
 from shotcaller.evaluation.protocols import LanguageModel, Ranks
+from shotcaller.evaluation.tally import tally
 from shotcaller.prompts import PromptSettings
-from shotcaller.results import baselines, metrics
-from shotcaller.results.records import Prediction, SplitResult, TaskResult
-from shotcaller.tasks.records import Example
+from shotcaller.results.records import Prediction, SplitResult
 
 log = logging.getLogger(__name__)
 
@@ -44,15 +42,13 @@ class Evaluator:
     ) -> None:
         self._model, self._prompt, self._ranks = model, prompt, ranks
         self._predictor = Predictor(model, prompt, max_new_tokens)
+        self._max_new_tokens = max_new_tokens
         self._warned: set[str] = set()
 
     def score(self, episodes: Sequence[Episode], progress: Progress = _no_progress) -> SplitResult:
         """Each task's scores. The episodes of one task stand together and share their rows."""
         started = time.perf_counter()
-        predicted = zip(episodes, self.predict(episodes, progress), strict=True)
-        by_task = groupby(predicted, lambda pair: pair[0].task.name)
-        tasks = {name: self._score_task(list(pairs)) for name, pairs in by_task}
-        return SplitResult(tasks, time.perf_counter() - started)
+        return tally(episodes, self.predict(episodes, progress), started)
 
     def predict(
         self, episodes: Sequence[Episode], progress: Progress = _no_progress
@@ -67,6 +63,9 @@ class Evaluator:
                 advance(sizes[index])
         if self._ranks:
             predicted = _from_all(self._ranks, predicted)
+        for index, episode in enumerate(episodes):
+            if episode.task.name:  # a caller's own inputs have no name, and no answers
+                self._warn(episode, predicted[index])
         return [predicted[index] for index in range(len(episodes))]
 
     def _predict_episode(self, episode: Episode) -> list[Prediction]:
@@ -81,28 +80,12 @@ class Evaluator:
                 "lower optim.lr, or set model.precision=float32"
             ) from error
 
-    def _score_task(self, episodes: list[tuple[Episode, list[Prediction]]]) -> TaskResult:
-        first, _ = episodes[0]
-        task = first.task
-        rows = [task.rows[index] for index in first.rows]
-        scores, predictions = {}, []
-        for episode, predicted in episodes:
-            guesses = [row.prediction for row in predicted]
-            answers = [row.answers for row in predicted]
-            scores[episode.demo_seed] = metrics.score(task.metric, guesses, answers)
-            predictions += predicted
-        self._warn(first, rows, predictions)
-        return TaskResult(
-            metric=task.metric,
-            scores=scores,
-            chance=baselines.chance(task.metric, rows),
-            majority=baselines.majority(task.kind, task.metric, rows),
-            predictions=predictions,
-        )
-
-    def _warn(self, episode: Episode, rows: list[Example], predictions: list[Prediction]) -> None:
+    def _warn(self, episode: Episode, predictions: list[Prediction]) -> None:
         prompt = self._prompt
-        open_rows = [row for row in rows if not row.options]
+        rows = (episode.task.rows[index] for index in episode.rows)
+        answers = [row.output.strip() for row in rows if not row.options]
+        encode, most = self._model.tokenizer.encode, self._max_new_tokens
+        longest = max((len(encode(answer)) for answer in answers), default=0)
         concerns = {
             f"has only {len(episode.demos)} demonstrations for prompt.k={prompt.k}": (
                 len(episode.demos) < prompt.k
@@ -111,10 +94,13 @@ class Evaluator:
                 any(None in prediction.losses for prediction in predictions)
             ),
             f"has no options to rank by {prompt.method}, so its answers are generated directly": (
-                bool(open_rows) and prompt.method != "direct"
+                bool(answers) and prompt.method != "direct"
             ),
             "has answers of several words, but prompt.separator=space ends an answer at one": (
-                prompt.separator == "space" and any(" " in r.output.strip() for r in open_rows)
+                prompt.separator == "space" and any(len(text.split()) > 1 for text in answers)
+            ),
+            f"has answers of more than eval.max_new_tokens={most} tokens; raise it to allow them": (
+                longest > most
             ),
         }
         for concern, holds in concerns.items():

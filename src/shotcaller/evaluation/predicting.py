@@ -9,7 +9,9 @@ from shotcaller.evaluation.episodes import Episode
 from shotcaller.evaluation.protocols import LanguageModel
 from shotcaller.prompts import PromptBuilder, PromptSettings, Query, Request, Tokens
 from shotcaller.prompts.records import Demonstrations
+from shotcaller.results.answers import answer_end
 from shotcaller.results.records import Prediction
+from shotcaller.tasks.questions import question
 from shotcaller.tasks.records import Example
 
 _BLANK_INPUT = "N/A"
@@ -31,7 +33,10 @@ class Predictor:
         task, predictions = episode.task, []
         for demos, has_options, indices in _rows_by_prefix(episode):
             rows = [task.rows[index] for index in indices]
-            answers = (self._rank if has_options else self._generate)(demos, rows)
+            if has_options:
+                answers = self._rank(demos, rows)
+            else:
+                answers = self._generate(demos, rows, answer_end(task))
             for index, row, (text, losses, query) in zip(indices, rows, answers, strict=True):
                 predictions.append(
                     Prediction(
@@ -68,19 +73,23 @@ class Predictor:
         max_k = query.k if self._prompt.overflow == "drop_demos" else None
         return self._ranking.query(demos, _BLANK_INPUT, row.options, max_k).requests
 
-    def _generate(self, examples: Sequence[Example], rows: Sequence[Example]) -> Iterator[_Answer]:
+    def _generate(
+        self, examples: Sequence[Example], rows: Sequence[Example], end: str
+    ) -> Iterator[_Answer]:
         demos = self._generating.demonstrations(examples)
         queries = [self._generating.open_query(demos, r.input, self._max_new_tokens) for r in rows]
         requests = [query.requests[0] for query in queries]
-        generated = self._model.generate(demos.tokens, requests, lambda new: self._read(new)[1])
+        generated = self._model.generate(
+            demos.tokens, requests, lambda new: self._read(new, end)[1]
+        )
         for tokens, query in zip(generated, queries, strict=True):
-            yield self._read(tokens)[0], (), query
+            yield self._read(tokens, end)[0], (), query
 
-    def _read(self, tokens: Tokens) -> tuple[str, bool]:
+    def _read(self, tokens: Tokens, end: str) -> tuple[str, bool]:
         """The answer in some generated tokens, and whether it has ended."""
         tokenizer = self._model.tokenizer
         ended = tokens[-1] == tokenizer.end
-        text, stop, _ = tokenizer.decode(tokens[:-1] if ended else tokens).partition("\n")
+        text, stop, _ = tokenizer.decode(tokens[:-1] if ended else tokens).partition(end)
         if self._prompt.separator == "space":
             text, space, _ = text.lstrip(" ").partition(" ")
             stop += space
@@ -89,18 +98,14 @@ class Predictor:
 
 def _rows_by_prefix(episode: Episode) -> Iterator[tuple[Sequence[Example], bool, list[int]]]:
     """Rows that can share a prefix. A row never sees itself among its demonstrations."""
-    shown = {_question(demo) for demo in episode.demos}
+    shown = {question(demo) for demo in episode.demos}
     groups = defaultdict(list)
     for index in episode.rows:
         row = episode.task.rows[index]
-        twin = _question(row) if _question(row) in shown else None
+        twin = question(row) if question(row) in shown else None
         groups[twin, bool(row.options)].append(index)
     for (twin, has_options), indices in groups.items():
-        yield [demo for demo in episode.demos if _question(demo) != twin], has_options, indices
-
-
-def _question(example: Example) -> tuple[str, frozenset[str]]:
-    return " ".join(example.input.casefold().split()), frozenset(example.options)
+        yield [demo for demo in episode.demos if question(demo) != twin], has_options, indices
 
 
 def _lowest(losses: Sequence[float]) -> int:

@@ -4,8 +4,12 @@ To correct a rule, raise its version here. Scores to which it applies are then m
 the stored checkpoint, and are never pooled with older ones. All other scores stay reusable.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable
 
+from shotcaller.results.answers import answer_end
+from shotcaller.results.metrics import is_built_in
+from shotcaller.tasks.questions import question
 from shotcaller.tasks.records import EvalTask
 
 VERSIONS = {
@@ -13,8 +17,12 @@ VERSIONS = {
     "generation": 1,  # from generated tokens to the answer of a row without options
     "accuracy": 1,
     "macro_f1": 1,
-    "exact_match": 1,
-    "token_f1": 1,
+    "exact_match": 2,
+    "token_f1": 2,
+    # These hold only for some tasks, so that correcting them leaves the others' scores alone.
+    "several_lines": 2,  # a generated answer may go on past a line break
+    "generated_labels": 2,  # accuracy and macro-F1 of generated text, however it stores accents
+    "respelled_repeats": 2,  # a demonstration repeats a row, but for the spelling of its options
 }
 
 
@@ -25,4 +33,20 @@ def corrections(tasks: Iterable[EvalTask]) -> dict[str, int]:
 
 
 def _rules_of(task: EvalTask) -> set[str]:
-    return {task.metric, *("ranking" if row.options else "generation" for row in task.rows)}
+    rules = {"ranking" if row.options else "generation" for row in task.rows}
+    if "generation" in rules:
+        if answer_end(task) != "\n":
+            rules.add("several_lines")
+        if task.metric in ("accuracy", "macro_f1"):
+            rules.add("generated_labels")
+    if _has_respelled_repeats(task):
+        rules.add("respelled_repeats")
+    # A user's metric has a version of its own, which is part of the task's hash.
+    return rules | {task.metric} if is_built_in(task.metric) else rules
+
+
+def _has_respelled_repeats(task: EvalTask) -> bool:
+    shown = defaultdict(set)
+    for row in task.pool:
+        shown[question(row)].add(frozenset(row.options))
+    return any(shown.get(question(row), set()) - {frozenset(row.options)} for row in task.rows)

@@ -1,6 +1,7 @@
 """Tables of scores for the terminal. Scores are shown in points: 100 times the logged value."""
 
-from collections.abc import Mapping, Sequence
+import logging
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from rich import box
@@ -8,14 +9,19 @@ from rich.table import Column, Table
 
 from shotcaller.reporting.console import out
 from shotcaller.results.records import SplitResult
+from shotcaller.tasks.findings import Finding, sentences
 from shotcaller.wording import counted
+
+log = logging.getLogger(__name__)
 
 
 def points(score: float | None) -> str:
+    """A score as it is shown."""
     return "-" if score is None else f"{100 * score:.1f}"
 
 
 def print_split(split: str, result: SplitResult) -> None:
+    """Each task's scores and baselines, their mean, and any findings."""
     table = _table(["Task", "Metric"], ["Score", "Worst", "Chance", "Majority", "Mean k"])
     for name, task in result.tasks.items():
         scores = map(points, (task.score, task.worst, task.chance, task.majority))
@@ -31,9 +37,24 @@ def print_split(split: str, result: SplitResult) -> None:
         style="bold",
     )
     out.print(table)
+    estimate = result.estimate
+    if estimate.low is not None:
+        several = any(len(task.scores) > 1 for task in result.tasks.values())
+        out.print(
+            f"95% interval of the mean, over rows{' and demonstrations' if several else ''}: "
+            f"{points(estimate.low)} to {points(estimate.high)}."
+        )
+    print_findings(result.findings)
+
+
+def print_findings(findings: Iterable[Finding]) -> None:
+    """What gives reason to doubt the scores, as warnings."""
+    for sentence in sentences(findings):
+        log.warning("%s", sentence)
 
 
 def print_runs(results: Sequence[Mapping[str, Any]]) -> None:
+    """A line for each result of `train`."""
     table = _table(["Candidate", "Run"], ["Seed", "Split", "Epoch", "Dev", "Fresh", "Test"])
     for run in results:
         table.add_row(
@@ -46,6 +67,7 @@ def print_runs(results: Sequence[Mapping[str, Any]]) -> None:
 
 
 def print_evaluations(results: Sequence[Mapping[str, Any]]) -> None:
+    """A line for each result of `eval`."""
     table = _table(["Candidate", "Run", "Split"], ["Mean", "Worst", "Rows", "Seconds"])
     for run in results:
         table.add_row(

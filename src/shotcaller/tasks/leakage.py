@@ -1,6 +1,5 @@
 """Find training rows that repeat Dev or Test rows, whatever their tasks are called."""
 
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from typing import NamedTuple
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.catalogue import SAME_SOURCE
+from shotcaller.tasks.questions import comparable
 from shotcaller.tasks.records import EvalTask, Example, TrainTask
 from shotcaller.wording import listing
 
@@ -24,12 +24,6 @@ _SAME_SOURCE_PAIRS = {
     for train in group.train
     for test in group.test
 }
-
-
-def comparable(text: str) -> bytes:
-    """The text without regard to case, spacing or Unicode form."""
-    folded = unicodedata.normalize("NFKC", text).casefold()
-    return "".join(folded.split()).encode("utf-8", "surrogatepass")
 
 
 def _comparable_options(options: Iterable[str]) -> bytes:

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from shotcaller.hashing import digest
 
 Kind = Literal["classification", "multi-choice", "free-form"]
-Metric = Literal["macro_f1", "accuracy", "exact_match", "token_f1"]
+Metric = str  # the name of a registered metric
 
 DEFAULT_METRICS: Mapping[Kind, Metric] = {
     "classification": "macro_f1",
@@ -80,6 +80,8 @@ class EvalTask:
     # Demonstration files by seed, in file order. Without them, a seed draws from the pool.
     published: Mapping[int, Sequence[Example]] = field(default_factory=dict)
     doubts: Sequence[Doubt] = field(default=(), compare=False)
+    # A regular expression for the part of an answer or a prediction that is scored.
+    answer_pattern: str | None = None
 
 
 def rows_digest(rows: Iterable[Example]) -> str:

@@ -8,8 +8,10 @@ from typing import Literal
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.hashing import digest, seeded_order
+from shotcaller.plugins import find
 from shotcaller.tasks import catalogue, starter
 from shotcaller.tasks.files.reading import read_tasks
+from shotcaller.tasks.findings import require_scorable
 from shotcaller.tasks.metaicl import MetaiclData
 from shotcaller.tasks.records import EvalTask, rows_digest
 from shotcaller.tasks.settings import SuiteSettings
@@ -43,11 +45,11 @@ class Suite:
     @cached_property
     def dev_digest(self) -> str:
         drawn = min(self.settings.draw_dev or len(self.all_dev), len(self.all_dev))
-        return digest(drawn, *map(_task_digest, self.all_dev))
+        return digest(drawn, *map(task_digest, self.all_dev))
 
     @cached_property
     def test_digest(self) -> str:
-        return digest(*map(_task_digest, self.test))
+        return digest(*map(task_digest, self.test))
 
     @property
     def groups(self) -> Mapping[str, tuple[str, ...]]:
@@ -61,7 +63,7 @@ class Suite:
 
 
 @dataclass(frozen=True)
-class _Shelf:
+class _Available:
     """The tasks that can be had from one place, and the lists that ask for them."""
 
     place: str
@@ -74,22 +76,27 @@ class _Shelf:
 def load_suite(settings: SuiteSettings, splits: Sequence[SplitName] = ("dev", "test")) -> Suite:
     """Read the tasks of `splits`, and nothing of the other split."""
     if settings.name == "starter":
-        shelf = _starter(settings)
+        available = _starter(settings)
     elif settings.name == "files":
-        shelf = _files(settings, splits)
+        available = _files(settings, splits)
     else:
-        shelf = _published(settings)
+        available = _published(settings)
 
-    lists = {split: sorted(set(shelf.lists[split])) for split in splits}
+    lists = {split: sorted(set(available.lists[split])) for split in splits}
     if both := sorted(set(lists.get("dev", ())) & set(lists.get("test", ()))):
         raise ShotcallerError(
             f"{listing(both)} would be both Dev and Test, so the choice would be made on the Test "
             "scores; change suite.dev or suite.test."
         )
-    missing = [name for split in splits for name in _absent(lists[split], split, shelf, settings)]
+    missing = [
+        name for split in splits for name in _absent(lists[split], split, available, settings)
+    ]
 
     def read(split: SplitName) -> tuple[EvalTask, ...]:
-        return tuple(shelf.read([name for name in lists.get(split, ()) if name not in missing]))
+        tasks = available.read([name for name in lists.get(split, ()) if name not in missing])
+        for task in tasks:
+            require_scorable(task)
+        return tuple(tasks)
 
     dev = read("dev")
     if "dev" in splits and settings.draw_dev and settings.draw_dev > len(dev):
@@ -97,29 +104,29 @@ def load_suite(settings: SuiteSettings, splits: Sequence[SplitName] = ("dev", "t
             f"suite.draw_dev={settings.draw_dev} is more than the {len(dev)} Dev tasks to draw "
             "from; lower it."
         )
-    return Suite(settings, tuple(splits), dev, read("test"), tuple(missing), shelf.provenance)
+    return Suite(settings, tuple(splits), dev, read("test"), tuple(missing), available.provenance)
 
 
 def _absent(
-    names: Sequence[str], split: SplitName, shelf: _Shelf, settings: SuiteSettings
+    names: Sequence[str], split: SplitName, available: _Available, settings: SuiteSettings
 ) -> list[str]:
-    absent = [name for name in names if name not in shelf.names]
+    absent = [name for name in names if name not in available.names]
     # A published task may be absent; any other name that nobody knows is a typing mistake.
-    known = {*shelf.names, *(catalogue.KINDS if settings.name in catalogue.SUITES else ())}
+    known = {*available.names, *(catalogue.KINDS if settings.name in catalogue.SUITES else ())}
     unknown = [name for name in absent if name not in known]
     if unknown:
         raise ShotcallerError(
-            f"suite.{split}: {shelf.place} has no task {unknown[0]}; "
-            f"{suggestion(unknown[0], sorted(shelf.names))}"
+            f"suite.{split}: {available.place} has no task {unknown[0]}; "
+            f"{suggestion(unknown[0], sorted(available.names))}"
         )
     if absent and len(absent) == len(names) and settings.only_present:
         raise ShotcallerError(
-            f"{shelf.place} has none of the {split.title()} tasks ({listing(absent)}); check "
+            f"{available.place} has none of the {split.title()} tasks ({listing(absent)}); check "
             f"suite.root, or name others in suite.{split}."
         )
     if absent and not settings.only_present:
         raise ShotcallerError(
-            f"{shelf.place} lacks {len(absent)} of the {len(names)} {split.title()} tasks "
+            f"{available.place} lacks {len(absent)} of the {len(names)} {split.title()} tasks "
             f"({listing(absent, most=8)}); add them, or use the rest: suite.only_present=true."
         )
     return absent
@@ -130,30 +137,30 @@ def _lists(
 ) -> dict[SplitName, Sequence[str]]:
     """The user's lists, or else the suite's own. A task named as Test leaves the suite's Dev."""
     test = list(test if given["test"] is None else given["test"])
-    own_dev = [name for name in dev if name not in test]
-    return {"dev": own_dev if given["dev"] is None else given["dev"], "test": test}
+    usual_dev = [name for name in dev if name not in test]
+    return {"dev": usual_dev if given["dev"] is None else given["dev"], "test": test}
 
 
 def _given(settings: SuiteSettings) -> _Lists:
     return {"dev": settings.dev, "test": settings.test}
 
 
-def _starter(settings: SuiteSettings) -> _Shelf:
+def _starter(settings: SuiteSettings) -> _Available:
     dev = {task.name: task for task in starter.dev_tasks()}
     test = {task.name: task for task in starter.test_tasks()}
     tasks = dev | test
     lists = _lists(_given(settings), dev, test)
-    return _Shelf("suite=starter", tasks, lambda names: [tasks[name] for name in names], lists)
+    return _Available("suite=starter", tasks, lambda names: [tasks[name] for name in names], lists)
 
 
-def _published(settings: SuiteSettings) -> _Shelf:
+def _published(settings: SuiteSettings) -> _Available:
     data = MetaiclData.open(settings.root, settings.revision, "suite.root")
     split = catalogue.SUITES[settings.name]
     lists = _lists(_given(settings), split.dev, split.test)
-    return _Shelf(data.place, data.eval_names, data.eval_tasks, lists, data.provenance)
+    return _Available(data.place, data.eval_names, data.eval_tasks, lists, data.provenance)
 
 
-def _files(settings: SuiteSettings, splits: Sequence[SplitName]) -> _Shelf:
+def _files(settings: SuiteSettings, splits: Sequence[SplitName]) -> _Available:
     """A list holds paths, or names of tasks under the root. One left out is the root's rest."""
     root, given = settings.root, _given(settings)
     if root is not None and not root.exists():
@@ -172,8 +179,8 @@ def _files(settings: SuiteSettings, splits: Sequence[SplitName]) -> _Shelf:
         return [name for name in names if sides.get(name, split) == split]
 
     def add(path: Path) -> list[str]:
-        found, own_sides = _readers(path, settings)
-        sides.update(own_sides)
+        found, found_sides = _readers(path, settings)
+        sides.update(found_sides)
         for name in found.keys() & origins.keys():
             if not origins[name].samefile(path) and found[name](name) != readers[name](name):
                 raise ShotcallerError(
@@ -201,7 +208,7 @@ def _files(settings: SuiteSettings, splits: Sequence[SplitName]) -> _Shelf:
     by_name = any(name not in readers for split in splits for name in named[split] or ())
     rest = add(root) if root is not None and (needs_root or by_name) else []
     rest = [name for name in rest if not any(name in (names or ()) for names in named.values())]
-    return _Shelf(
+    return _Available(
         str(root),
         readers,
         lambda names: [readers[name](name) for name in names],
@@ -235,8 +242,11 @@ def _readers(
     return dict.fromkeys(tasks, tasks.__getitem__), sides
 
 
-def _task_digest(task: EvalTask) -> str:
+def task_digest(task: EvalTask) -> str:
+    """A hash of a task's name and rows, and of how they are scored."""
     published = {seed: rows_digest(rows) for seed, rows in task.published.items()}
-    return digest(
-        task.name, task.kind, task.metric, rows_digest(task.rows), rows_digest(task.pool), published
-    )
+    parts = [task.name, task.kind, task.metric, rows_digest(task.rows), rows_digest(task.pool)]
+    # These count only where they are set, so that all other tasks keep their hashes.
+    version, pattern = find("metric", task.metric).version, task.answer_pattern
+    extra = [] if version is None and not pattern else [version, pattern]
+    return digest(*parts, published, *extra)

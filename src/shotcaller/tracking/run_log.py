@@ -16,6 +16,7 @@ from mlflow.entities import Metric, Param, RunTag
 
 from shotcaller.redaction import without_credentials
 from shotcaller.results.records import SplitResult
+from shotcaller.tasks.findings import sentences
 from shotcaller.tracking import schema
 from shotcaller.tracking.artifacts import Artifacts
 from shotcaller.tracking.client import STORE_ERRORS, PatientClient
@@ -86,6 +87,8 @@ class RunLog:
     def predictions(self, name: str, result: SplitResult) -> None:
         self.text(f"predictions/{name}.jsonl", "".join(result.prediction_lines()))
         self.json(f"scores/{name}.json", result.summary())
+        if found := sentences(result.findings):
+            self.tags({f"shotcaller.findings.{name}": "\n".join(found)})
 
     def link(self, run_ids: Sequence[str]) -> None:
         """Point to the runs that this one used: in tags for programs, and a note for the UI."""

@@ -41,7 +41,7 @@ def test_a_task_from_splits_and_patterns(save):
     ("text", "message"),
     [
         ("path: a.csv\nmetrc: accuracy", "line 2: unknown key 'metrc'; did you mean metric?"),
-        ("path: a.csv\nmetric: bleu", "line 2: `metric`: Input should be 'macro_f1'"),
+        ("path: a.csv\nkind: essay", "line 2: `kind`: Input should be 'classification'"),
         ("path: a.csv\npool_size: -1", "line 2: `pool_size`"),
         ("path: a.csv\ninput: {premise}", "needs quotes"),
         ("path: a.csv\ninput: {a} and {b}", "line 2: not valid YAML"),

@@ -13,7 +13,8 @@ from shotcaller.tasks.files.origins import YAML_SUFFIXES, Origin, group_files, l
 from shotcaller.tasks.files.rows import Row, answer_key, read_rows
 from shotcaller.tasks.files.settings import FileSettings
 from shotcaller.tasks.files.sheets import read_sheets
-from shotcaller.tasks.files.splits import Split, draw_apart, pair_up, question
+from shotcaller.tasks.files.splits import Split, draw_apart, pair_up
+from shotcaller.tasks.questions import question
 from shotcaller.tasks.records import DEFAULT_METRICS, EvalTask, Example, Kind, Metric, TrainTask
 from shotcaller.wording import listing
 
@@ -32,15 +33,22 @@ class FileTask:
     splits: Mapping[Split, Sequence[Example]]
     source: str
     pool_size: int | None = None
+    answer_pattern: str | None = None
 
     def for_evaluation(self) -> list[EvalTask]:
         """The task; and `<name>_dev` as well, if it has both a dev and a test split."""
         held_out = [split for split in _HELD_OUT if split in self.splits]
         names = (self.name, f"{self.name}_dev")
         return [
-            EvalTask(name, self.kind, self.metric, *self._scored_and_pool(split))
+            self.scored_on(name, *self._scored_and_pool(split))
             for name, split in zip(names, held_out or self.splits, strict=False)
         ]
+
+    def scored_on(self, name: str, rows: Sequence[Example], pool: Sequence[Example]) -> EvalTask:
+        """A task to score, made of some of these rows."""
+        return EvalTask(
+            name, self.kind, self.metric, rows, pool, answer_pattern=self.answer_pattern
+        )
 
     def _scored_and_pool(self, split: Split) -> tuple[Sequence[Example], Sequence[Example]]:
         rows = self.splits[split]
@@ -183,4 +191,5 @@ def _task(name: str, origin: Origin, rows: Sequence[Row]) -> FileTask:
         where = next(row.where for row in rows if not row.split)
         raise ShotcallerError(f"{where}: no split, though other rows of {name} have one. Add it.")
     metric = settings.metric or DEFAULT_METRICS[kind]
-    return FileTask(name, kind, metric, splits, rows[0].source or origin.source, settings.pool_size)
+    source = rows[0].source or origin.source
+    return FileTask(name, kind, metric, splits, source, settings.pool_size, settings.answer_pattern)

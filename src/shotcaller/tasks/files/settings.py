@@ -1,5 +1,6 @@
 """How to read a user's files. A YAML task sets the same keys, for itself alone."""
 
+import re
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -34,6 +35,8 @@ class FileSettings:
     encoding: str | None = None
     max_row_mb: Annotated[float, Gt(0)] = 10
     max_file_mb: Annotated[float, Gt(0)] = 2000
+    # A regular expression for the part of an answer or a prediction that is scored.
+    answer_pattern: str | None = None
 
     @property
     def label_words(self) -> dict[str, str]:
@@ -47,4 +50,11 @@ class FileSettings:
         for label, word in self.label_words.items():
             if not word.strip():
                 raise ShotcallerError(f"`labels` has no word for {label!r}: give it one.")
+        try:
+            re.compile(self.answer_pattern or "")
+        except (re.error, OverflowError, RecursionError) as error:
+            raise ShotcallerError(
+                f"`answer_pattern` is not a regular expression ({error}): mend it, "
+                "as in '#### (.+)'."
+            ) from None
         check_encoding(self.encoding)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
+from shotcaller.tasks.questions import question
 from shotcaller.tasks.records import Example
 
 Split = Literal["train", "dev", "test", ""]
@@ -47,11 +48,6 @@ def _parse(name: str) -> tuple[str, Split]:
         if match := pattern.fullmatch(SHARD.sub("", name).strip()):
             return (match["before"] or "") + match["after"], SPLITS[match["split"].lower()]
     return name, ""
-
-
-def question(row: Example) -> str:
-    """What a row asks, whatever its case, spacing and order of options."""
-    return " ".join(" ".join([row.input, *sorted(row.options)]).casefold().split())
 
 
 def draw_apart(rows: Sequence[Example], size: int | None) -> tuple[list[Example], list[Example]]:

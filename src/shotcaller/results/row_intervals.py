@@ -1,0 +1,72 @@
+"""A 95% interval over rows and demonstrations, for a score on too few tasks for one over tasks.
+
+Every set of demonstrations is tried on the same rows, so the two sources of luck are crossed and
+their variances add. That of the rows comes from a jackknife, which suits any metric.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean, harmonic_mean
+
+import numpy as np
+from scipy import special
+
+from shotcaller.results.intervals import TAIL, Estimate, deviation
+
+MOST_TASKS = 4  # more get an interval over tasks
+BLOCKS = 40
+
+
+@dataclass(frozen=True)
+class Resampled:
+    """One task's score, as it moves with the demonstrations and with the rows."""
+
+    by_demos: Sequence[float]  # in the order of their seeds
+    without_block: Sequence[float]  # the mean of those, with each block of rows left out in turn
+    rows: int
+    is_share: bool  # it lies in [0, 1], whatever the predictions
+
+    def minus(self, other: "Resampled") -> "Resampled":
+        """The difference from another model's score on the same rows and demonstrations."""
+        return Resampled(
+            np.subtract(self.by_demos, other.by_demos).tolist(),
+            np.subtract(self.without_block, other.without_block).tolist(),
+            self.rows,
+            is_share=False,
+        )
+
+
+def over_rows_and_demos(tasks: Sequence[Resampled]) -> Estimate:
+    """The mean over these very tasks. With one set of demonstrations, it covers the rows alone."""
+    value = fmean(fmean(task.by_demos) for task in tasks)
+    if not all(task.without_block for task in tasks):
+        return Estimate(value)
+    parts = [part for task in tasks for part in _variances(task)]
+    total = sum(variance for variance, _ in parts)
+    if total:  # Satterthwaite's degrees of freedom
+        freedom = 1 / sum((variance / total) ** 2 / count for variance, count in parts if variance)
+    else:
+        freedom = sum(len(task.without_block) - 1 for task in tasks)
+    error, t = total**0.5 / len(tasks), float(special.stdtrit(freedom, 1 - TAIL))
+    if not all(task.is_share for task in tasks):
+        return Estimate(value, value - t * error, value + t * error) if error else Estimate(value)
+    rows = len(tasks) * harmonic_mean([task.rows for task in tasks])
+    return _wilson(value, value * (1 - value) / error**2 if error else rows, t)
+
+
+def _variances(task: Resampled) -> list[tuple[float, int]]:
+    """Of the score, from the demonstrations and from the rows, with their degrees of freedom."""
+    draws, blocks = len(task.by_demos), len(task.without_block)
+    return [
+        (deviation(task.by_demos) ** 2 / draws, draws - 1),
+        ((deviation(task.without_block) * (blocks - 1)) ** 2 / blocks, blocks - 1),
+    ]
+
+
+def _wilson(share: float, rows: float, t: float) -> Estimate:
+    """At the number of independent rows that would give this variance. It has width even at 1."""
+    centre = (rows * share + t * t / 2) / (rows + t * t)
+    reach = t * (rows * share * (1 - share) + t * t / 4) ** 0.5 / (rows + t * t)
+    return Estimate(
+        share, min(max(centre - reach, 0.0), share), max(min(centre + reach, 1.0), share)
+    )
