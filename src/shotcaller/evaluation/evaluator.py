@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict
 
@@ -45,10 +45,20 @@ class Evaluator:
         self._max_new_tokens = max_new_tokens
         self._warned: set[str] = set()
 
-    def score(self, episodes: Sequence[Episode], progress: Progress = _no_progress) -> SplitResult:
-        """Each task's scores. The episodes of one task stand together and share their rows."""
-        started = time.perf_counter()
-        return tally(episodes, self.predict(episodes, progress), started)
+    def score(
+        self,
+        episodes: Sequence[Episode],
+        progress: Progress = _no_progress,
+        stored: Mapping[int, list[Prediction]] | None = None,
+    ) -> SplitResult:
+        """Each task's scores. The episodes of one task stand together and share their rows.
+
+        Episodes whose predictions are in `stored`, by their index, are not predicted again.
+        """
+        started, known = time.perf_counter(), dict(stored or {})
+        missing = [index for index in range(len(episodes)) if index not in known]
+        known |= zip(missing, self.predict([episodes[i] for i in missing], progress), strict=True)
+        return tally(episodes, [known[index] for index in range(len(episodes))], started)
 
     def predict(
         self, episodes: Sequence[Episode], progress: Progress = _no_progress
