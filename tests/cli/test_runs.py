@@ -10,7 +10,7 @@ import yaml
 from mlflow import MlflowClient
 from safetensors.torch import load_file, save_file
 
-from shotcaller.models.files import locate_model, model_digest
+from shotcaller.models.files import locate_model
 
 QUICK = (
     "debug=quick",
@@ -110,7 +110,6 @@ def test_an_untuned_run_is_never_scored_with_other_weights(shotcaller, client, p
     shutil.copytree(latest, project / "v1")
     weights = load_file(latest / "model.safetensors")
     save_file({name: weight / 2 for name, weight in weights.items()}, latest / "model.safetensors")
-    model_digest.cache_clear()  # as in a new process
 
     assert "latest has changed" in shotcaller("eval", f"model.run={run_id}").err
     assert shotcaller("train", *untuned, "model.name=v1").result["run_id"] == run_id

@@ -10,7 +10,7 @@ from shotcaller.config.composing import Composer
 from shotcaller.config.inheriting import run_settings
 from shotcaller.errors import ShotcallerError
 from shotcaller.models import files
-from shotcaller.planning.plans import Planner
+from shotcaller.planning.planner import Planner
 from shotcaller.prompts import PromptSettings
 
 # Written out, because folders of this format must keep working.

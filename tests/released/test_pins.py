@@ -4,7 +4,7 @@ import pytest
 
 from shotcaller.config.composing import Composer
 from shotcaller.config.inheriting import run_settings
-from shotcaller.planning.plans import Planner
+from shotcaller.planning.planner import Planner
 from shotcaller.tracking.schema import leaves
 from tests.released.surface import COMMANDS, CONFIGS, key_paths, pins, python_surface
 

@@ -15,7 +15,7 @@ from tokenizers.pre_tokenizers import ByteLevel
 
 from shotcaller.config.validating import validate
 from shotcaller.errors import GoneError
-from shotcaller.planning.plans import Planner
+from shotcaller.planning.planner import Planner
 from shotcaller.planning.settings import RunSettings
 from shotcaller.tracking.run_log import RunLog
 from shotcaller.training import ranks

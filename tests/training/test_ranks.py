@@ -8,7 +8,7 @@ import torch
 from shotcaller.errors import DivergedError
 from shotcaller.evaluation.evaluator import Evaluator
 from shotcaller.models.settings import ModelSettings
-from shotcaller.planning.plans import Planner
+from shotcaller.planning.planner import Planner
 from shotcaller.runs import one_run
 from shotcaller.tracking import schema
 from shotcaller.training import ranks

@@ -11,7 +11,7 @@ import torch
 
 from shotcaller.models.loading import load_model
 from shotcaller.models.settings import ModelSettings
-from shotcaller.planning.plans import Planner
+from shotcaller.planning.planner import Planner
 from shotcaller.runs import one_run
 from shotcaller.runs.scoring import Scorer
 from shotcaller.tracking import schema

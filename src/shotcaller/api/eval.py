@@ -6,7 +6,8 @@ from pathlib import Path
 from shotcaller.execution.launching import Launcher
 from shotcaller.execution.runner import get_ready
 from shotcaller.planning.orders import Done
-from shotcaller.planning.plans import Plan, Planner
+from shotcaller.planning.plan import Plan
+from shotcaller.planning.planner import Planner
 from shotcaller.planning.settings import Job
 from shotcaller.reporting.scores import print_evaluations, print_split
 from shotcaller.studies.sweeps import Result, sweep

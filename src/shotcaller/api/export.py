@@ -15,7 +15,7 @@ from shotcaller.export.new_folder import Content, fill_folder
 from shotcaller.models.manifest import MANIFEST_FILE, Manifest
 from shotcaller.models.settings import ModelSettings
 from shotcaller.planning.lineage import ancestry, seen_tasks
-from shotcaller.planning.plans import Planner
+from shotcaller.planning.planner import Planner
 from shotcaller.planning.settings import RunSettings
 from shotcaller.prompts import PromptSettings
 from shotcaller.studies.record import SelectionRecord

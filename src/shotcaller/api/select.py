@@ -20,6 +20,7 @@ from shotcaller.studies.saved import save_selection
 from shotcaller.tracking import schema
 from shotcaller.tracking.client import without_tracebacks
 from shotcaller.tracking.query import read_scores
+from shotcaller.tracking.records import LoggedRun
 from shotcaller.tracking.scores import OUR_DRAW, LoggedScores
 from shotcaller.tracking.store import Store
 from shotcaller.wording import listing
@@ -76,7 +77,7 @@ def select_recipe(
                 publish(interruption.verdict)
             raise
         if record.stop_reason is not StopReason.OUT_OF_LOGGED_RUNS:
-            record = _with_winner(record, scores, live, settings)
+            record = _with_winner(record, scores, swept, settings)
         if live:
             ranked = [standing.name for standing in record.candidates]
             live.prune(run.id, ranked[: selector.keep_leaders])
@@ -127,7 +128,7 @@ def _next_run(
 def _with_winner(
     record: SelectionRecord,
     scores: LoggedScores,
-    live: SweptCandidates | None,
+    swept: SweptCandidates | None,
     settings: RunSettings,
 ) -> SelectionRecord:
     """Adds the winner's run with the best Dev score, and that run's Test score."""
@@ -137,11 +138,17 @@ def _with_winner(
     run = scores.runs[record.best, draws[0]]
     if not run.is_ours or not settings.eval.score_test:
         return replace(record, best_run_id=run.id)
-    tested = live.with_test_scores(record.best, draws[0], record.run_id) if live else run
+    if swept and settings.selector.launch:
+        tested: LoggedRun | None = swept.with_test_scores(record.best, draws[0], record.run_id)
+        run = scores.runs[record.best, draws[0]]  # trained again, if its weights were removed
+    else:
+        tested = swept.logged_test(record.best, draws[0]) if swept else run
+    metrics = tested.metrics if tested else {}
     return replace(
         record,
         best_run_id=run.id,
-        test_mean=tested.metrics.get(schema.TEST_MEAN),
-        test_worst=tested.metrics.get(schema.TEST_WORST),
+        test_run_id=tested.id if tested and tested.measurement else None,
+        test_mean=metrics.get(schema.TEST_MEAN),
+        test_worst=metrics.get(schema.TEST_WORST),
         test_wanted=True,
     )

@@ -15,6 +15,7 @@ class Assignment:
     steps: tuple[Step, ...]  # those of the order that are still to do
     log_file: Path
     variables: Mapping[str, str]
+    source: str | None = None  # the run whose checkpoint to score, if it is not this one
 
 
 @dataclass(frozen=True)

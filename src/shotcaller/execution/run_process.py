@@ -16,7 +16,8 @@ from pathlib import Path
 from shotcaller.errors import DivergedError, ShotcallerError
 from shotcaller.execution.messages import Advance, Assignment, Bar, Fault, Line, Message, StepDone
 from shotcaller.planning.orders import cause_of
-from shotcaller.planning.plans import Plan, Planner
+from shotcaller.planning.plan import Plan
+from shotcaller.planning.planner import Planner
 from shotcaller.redaction import without_credentials
 from shotcaller.reporting import progress
 from shotcaller.runs import one_run
@@ -56,10 +57,12 @@ def _do(assignment: Assignment, rank: int, send: Send) -> None:
         run = planner.store(settings).reopen(assignment.run_id, muted=rank > 0)
         for step in assignment.steps:
             scores = None
-            if step == "train":
+            if step == "train" and assignment.source:
+                one_run.score_dev_again(planner, plan, run, assignment.source)
+            elif step == "train":
                 one_run.train(planner, plan, run)
             elif step == "test":
-                one_run.score_test(planner, plan, run, run.id if plan.training_data else None)
+                one_run.score_test(planner, plan, run, assignment.source or run.id)
             else:
                 scores = one_run.evaluate(planner, plan, run)
             if rank == 0:
@@ -74,7 +77,7 @@ def _plan_again(planner: Planner, assignment: Assignment) -> Plan:
         plan = (planner.evaluation if order.kind == "eval" else planner.training)(order.settings)
     finally:
         logging.disable(logging.NOTSET)
-    if plan.fingerprint != order.fingerprint:
+    if plan.measurement != order.measurement:
         raise ShotcallerError(
             "the model or the data changed after the command began, or differs on this machine: "
             "run the command again"

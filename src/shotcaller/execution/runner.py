@@ -10,9 +10,11 @@ from functools import partial
 from shotcaller.errors import ShotcallerError
 from shotcaller.execution.launching import Launcher, Lost
 from shotcaller.execution.run_client import warm_up
-from shotcaller.execution.supervisor import logged_runs, steps_left, supervise
+from shotcaller.execution.supervisor import supervise
+from shotcaller.planning import reuse
 from shotcaller.planning.orders import Busy, Done, Failed, Order, Step
-from shotcaller.planning.plans import Plan, Planner
+from shotcaller.planning.plan import Plan
+from shotcaller.planning.planner import Planner
 from shotcaller.planning.settings import RunSettings
 from shotcaller.redaction import without_credentials
 from shotcaller.reporting.scores import points
@@ -41,7 +43,9 @@ def order_for(
     if swept:
         tags[schema.SWEPT] = " ".join(map(without_credentials, swept))
     steps = tuple(step for step in steps if step != "test" or plan.suite.test)
-    return Order(plan.settings, steps, tags.get(schema.SWEPT, plan.run_name), tags)
+    return Order(
+        plan.settings, steps, tags.get(schema.SWEPT, plan.run_name), tags, plan.measurement
+    )
 
 
 class Runner:
@@ -86,9 +90,11 @@ class Runner:
             yield index, self._after_loss(order, ending) if isinstance(ending, Lost) else ending
 
     def _reusable(self, order: Order) -> Done | None:
-        runs = logged_runs(self._store(order), order)
-        run = next((run for run in runs if run.is_complete), None)
-        return Done(run.id, reused=True) if run and not steps_left(order, run) else None
+        store = self._store(order)
+        run = reuse.finished_run(store, order)
+        return (
+            Done(run.id, reused=True) if run and not reuse.lacks_test(store, order, run) else None
+        )
 
     def _after_loss(self, order: Order, lost: Lost) -> Done | Failed:
         self._store(order).reconcile()
@@ -126,7 +132,7 @@ class Runner:
         for store, parent in parents:
             for run in store.runs_tagged(schema.PARENT, parent) if parent else ():
                 if order := orders.get(run.tags.get(schema.LAUNCH, "")):
-                    if run.is_complete and not steps_left(order, run):
+                    if run.is_complete and not reuse.lacks_test(store, order, run):
                         self._show(order, Done(run.id))
                     elif run.status == "FAILED":
                         self._show(order, Failed(run.tags[schema.FAILURE], run.id))

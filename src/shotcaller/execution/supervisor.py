@@ -4,13 +4,16 @@ import logging
 import os
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, chdir, closing, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from shotcaller.errors import GoneError, ShotcallerError
 from shotcaller.execution.messages import Advance, Assignment, Bar, Ended, Fault, Line, StepDone
 from shotcaller.execution.run_client import execute
+from shotcaller.planning import reuse
 from shotcaller.planning.orders import Busy, Done, Failed, Order, Step, cause_of
 from shotcaller.redaction import without_credentials
 from shotcaller.reporting.progress import progress
@@ -28,6 +31,7 @@ _NOT_LOGGED = {
     "train": ("selector", "out"),
     "eval": ("train_data", "optim", "trainer", "selector", "out"),
 }
+_OF_TRAINING = (schema.RECIPE, schema.CHECKPOINT, schema.WEIGHTS, schema.TRAINING_DATA)
 
 
 def supervise(order: Order) -> Done | Failed | Busy:
@@ -36,27 +40,11 @@ def supervise(order: Order) -> Done | Failed | Busy:
         with chdir(order.folder):
             store = Store(order.settings.tracking, wait=True)
             with store.leases.holding(order.work) as lease_lost:
-                return _Supervisor(store, order, lease_lost).see_through()
+                return _Supervisor(store, order, lease_lost).carry_out()
     except Taken as taken:
         return Busy(str(taken))
     except (ShotcallerError, *STORE_ERRORS) as error:
         return Failed(cause_of(error))
-
-
-def logged_runs(store: Store, order: Order) -> list[LoggedRun]:
-    """The runs that may stand for this order, latest first."""
-    if order.run_id and "train" not in steps_left(order, named := store.run(order.run_id)):
-        return [named]
-    if order.kind == "eval":
-        return []
-    runs = store.runs_tagged(schema.WORK, order.work)[::-1]
-    return [r for r in runs if order.settings.tracking.reuse or r.tags[schema.LAUNCH] == order.id]
-
-
-def steps_left(order: Order, complete: LoggedRun) -> tuple[Step, ...]:
-    if "test" not in order.steps or schema.TEST_MEAN in complete.metrics:
-        return ()
-    return ("train", "test") if complete.weights_removed else ("test",)
 
 
 class _Supervisor:
@@ -64,53 +52,97 @@ class _Supervisor:
         self._store, self._order, self._lease_lost = store, order, lease_lost
         self._done: dict[Step, StepDone] = {}
 
-    def see_through(self) -> Done | Failed:
-        runs = logged_runs(self._store, self._order)
-        complete = next((run for run in runs if run.is_complete), None)
-        steps = steps_left(self._order, complete) if complete else self._order.steps
-        if complete and "train" not in steps:
-            fault = self._execute(self._store.reopen(complete.id), steps) if steps else None
-            return _lacking_test(complete.id, fault) if fault else Done(complete.id, reused=True)
-        return self._start(steps, next((run for run in runs if run.can_continue), None))
+    def carry_out(self) -> Done | Failed:
+        store, order = self._store, self._order
+        finished = reuse.finished_run(store, order)
+        ending = Done(finished.id, reused=True) if finished else self._make_run()
+        if isinstance(ending, Failed):
+            return ending
+        if reuse.lacks_test(store, order, run := store.run(ending.run_id)):
+            return self._add_test(run) or ending
+        return ending
 
-    def _start(self, steps: tuple[Step, ...], earlier: LoggedRun | None) -> Done | Failed:
+    def _make_run(self) -> Done | Failed:
+        """Continues a run, takes over the checkpoint of one with outdated scores, or starts one."""
         order = self._order
+        runs = reuse.runs_with_checkpoint(self._store, order)
+        earlier = next(
+            (r for r in runs if r.can_continue and reuse.has_current_dev(r, order)), None
+        )
+        with_weights = (r for r in runs if r.has_checkpoint and not r.weights_removed)
+        source = next((run.id for run in with_weights if run.is_complete), None)
+        tags, steps = dict(order.tags), order.steps
+        if earlier and earlier.params and earlier.tags[schema.FINGERPRINT] != order.fingerprint:
+            # Its config names other Test tasks, so the scores on ours will go into another run.
+            tags = {key: value for key, value in tags.items() if key == schema.PARENT}
+            steps = ("train",)
         config = order.settings.config(*_NOT_LOGGED[order.kind])
-        tags = {**order.tags, schema.WORK: order.work, schema.LAUNCH: order.id}
-        run = self._store.start(order.name, order.kind, config, tags, earlier)
-        try:
-            fault = self._execute(run, steps)
-        except Taken:
-            raise  # the run is another's now
-        except BaseException as error:
-            run.fail(error)
-            raise
+        run = self._start(order.kind, config, tags, earlier)
+        with _marked_if_stopped(run):
+            fault = self._execute(run, steps, source)
         if fault and "train" not in self._done:
-            if fault.diverged:
-                run.drop_resume_state()
-                run.remove(schema.CHECKPOINT_FOLDER)
-            with suppress(*STORE_ERRORS):  # on a full disk, the next command reconciles it
-                run.end("FAILED", fault.cause)
-            return Failed(fault.cause, run.id)
+            return self._failed(run, fault)
         run.complete()
         self._tidy()
         if fault:
             return _lacking_test(run.id, fault)
         return Done(run.id, scores=self._done[steps[-1]].scores)
 
+    def _add_test(self, finished: LoggedRun) -> Failed | None:
+        """A run holds the Test scores that its own config names. Others go into an `eval` of it."""
+        order = self._order
+        if finished.measurement is None and finished.tags[schema.FINGERPRINT] == order.fingerprint:
+            fault = self._execute(self._store.reopen(finished.id), ("test",))
+            return _lacking_test(finished.id, fault) if fault else None
+        config = order.settings.config(*_NOT_LOGGED["eval"])
+        config["model"]["run"], config["eval"]["split"] = finished.id, "test"
+        tags = {key: value for key, value in order.tags.items() if key not in _OF_TRAINING}
+        run = self._start("eval", config, tags | {schema.TEST_OF: finished.id})
+        with _marked_if_stopped(run):
+            fault = self._execute(run, ("test",), source=finished.id)
+        if fault:
+            self._failed(run, fault)
+            return replace(_lacking_test(finished.id, fault), run_id=run.id)
+        run.complete()
+        return None
+
+    def _start(
+        self,
+        kind: str,
+        config: Mapping[str, Any],
+        tags: Mapping[str, str],
+        earlier: LoggedRun | None = None,
+    ) -> RunLog:
+        order = self._order
+        tags = {**tags, schema.WORK: order.work, schema.LAUNCH: order.id}
+        name = order.name if kind == order.kind else f"Test of {order.name}"
+        return self._store.start(name, kind, config, tags, earlier)
+
+    def _failed(self, run: RunLog, fault: Fault) -> Failed:
+        if fault.diverged:
+            run.drop_resume_state()
+            run.remove(schema.CHECKPOINT_FOLDER)
+        with suppress(*STORE_ERRORS):  # on a full disk, the next command reconciles it
+            run.end("FAILED", fault.cause)
+        return Failed(fault.cause, run.id)
+
     def _tidy(self) -> None:
         """Once a draw is complete, none of its runs will be continued."""
-        for logged in self._store.runs_tagged(schema.WORK, self._order.work):
+        for logged in self._store.runs_tagged(schema.CHECKPOINT, self._order.work):
             run = self._store.reopen(logged.id)
             run.drop_resume_state()
             if not logged.is_complete:
                 run.remove(schema.CHECKPOINT_FOLDER)
 
-    def _execute(self, run: RunLog, steps: Sequence[Step]) -> Fault | None:
+    def _execute(
+        self, run: RunLog, steps: Sequence[Step], source: str | None = None
+    ) -> Fault | None:
         bars: list[tuple[ExitStack, Callable[[int], None]]] = []
         with ExitStack() as stack:
             log_file = stack.enter_context(self._log_file(run))
-            assignment = Assignment(self._order, run.id, tuple(steps), log_file, dict(os.environ))
+            assignment = Assignment(
+                self._order, run.id, tuple(steps), log_file, dict(os.environ), source
+            )
             for message in stack.enter_context(closing(execute(assignment, self._lease_lost))):
                 match message:
                     case Line(level, text):
@@ -148,6 +180,17 @@ class _Supervisor:
             finally:
                 with self._store.client.hurried(), suppress(*STORE_ERRORS):
                     run.text(schema.LOG_FILE, path.read_text(encoding="utf-8", errors="replace"))
+
+
+@contextmanager
+def _marked_if_stopped(run: RunLog) -> Iterator[None]:
+    try:
+        yield
+    except Taken:
+        raise  # the run is another's now
+    except BaseException as error:
+        run.fail(error)
+        raise
 
 
 def _lacking_test(run_id: str, fault: Fault) -> Failed:

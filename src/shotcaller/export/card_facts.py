@@ -33,7 +33,11 @@ def gather_card(
     on_hub = bool(_HUB_ID.fullmatch(base["name"])) and not Path(base["name"]).exists()
     trained = [ancestor for ancestor in ancestors if ancestor.run.has_checkpoint]
     detailed, _ = Details(store).anywhere(run.id)
-    tested = run_with_test_scores(Details(store, detailed.experiment_id), detailed)
+    tested = run_with_test_scores(
+        Details(store, detailed.experiment_id),
+        detailed,
+        selection.test_run_id if selection else None,
+    )
     scored, config = (store.run(tested), store.config(tested)) if tested else (run, config)
     scoring = {
         "suite": _departures(config, "suite"),

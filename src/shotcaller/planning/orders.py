@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from shotcaller.hashing import digest
 from shotcaller.planning.settings import RunSettings
 from shotcaller.redaction import without_credentials
 from shotcaller.results.records import SplitResult
@@ -24,6 +23,7 @@ class Order:
     steps: tuple[Step, ...]
     name: str
     tags: Mapping[str, str]
+    measurement: str  # what its Test scores are to measure
     run_id: str | None = None  # the complete run to score, if not the latest of this draw
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     folder: Path = field(default_factory=Path.cwd)  # where the settings' paths start
@@ -39,9 +39,7 @@ class Order:
     @property
     def work(self) -> str:
         """Equal for orders of the same run, whichever command gave them."""
-        if self.kind == "eval":
-            return self.id
-        return digest(self.fingerprint, self.settings.seed, self.settings.split_seed)
+        return self.id if self.kind == "eval" else self.tags[schema.CHECKPOINT]
 
 
 @dataclass(frozen=True)

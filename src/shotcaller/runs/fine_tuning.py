@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.planning.plans import Plan
+from shotcaller.planning.plan import Plan
 from shotcaller.prompts import PromptBuilder
 from shotcaller.reporting.scores import points
 from shotcaller.results.records import SplitResult

@@ -1,9 +1,14 @@
 """What the processes of one run do. With several devices, every rank does the same."""
 
 import logging
+import shutil
+from contextlib import AbstractContextManager
+from pathlib import Path
 
 from shotcaller.evaluation.episodes import shared_rows
-from shotcaller.planning.plans import Plan, Planner
+from shotcaller.planning.plan import Plan
+from shotcaller.planning.planner import Planner
+from shotcaller.planning.stored_episodes import stored_predictions
 from shotcaller.results.records import SplitResult
 from shotcaller.runs.scoring import Scorer
 from shotcaller.tasks.training_data import TrainingSample
@@ -30,23 +35,42 @@ def train(planner: Planner, plan: Plan, run: RunLog) -> None:
             epoch, dev = fine_tune(plan, sample.tasks, weights, run)
             with run.reading(schema.CHECKPOINT_FOLDER) as checkpoint:
                 scorer = Scorer(plan, checkpoint)
-        scorer.describe(run)
-        # The best of several Dev scores is flattered by luck; a new episode is not.
-        episodes = plan.dev_episodes(fresh=True)
-        run.tags({schema.FRESH_OVERLAP: f"{shared_rows(plan.dev_episodes(), episodes):.3f}"})
-        _record_best(run, epoch, dev, scorer.score("Fresh Dev", episodes))
+        _finish(plan, run, scorer, epoch, dev)
 
 
-def score_test(planner: Planner, plan: Plan, run: RunLog, weights_of: str | None) -> None:
-    """The Test scores of the run `weights_of`'s checkpoint, or else of the plan's own model."""
-    settings = plan.settings
-    # The planner would go by the run's metrics, which rank 0 may not have logged yet.
-    with (
-        planner.store(settings).artifact(weights_of, schema.CHECKPOINT_FOLDER)
-        if weights_of
-        else planner.weights(settings)
-    ) as weights:
-        Scorer(plan, weights).score_test(run)
+def score_dev_again(planner: Planner, plan: Plan, run: RunLog, source: str) -> None:
+    """Takes over the checkpoint of the run `source`, whose Dev scores followed older rules."""
+    store = planner.store(plan.settings)
+    log.info("  the checkpoint of run %s is scored again, by corrected rules", source)
+    epoch = int(store.run(source).metrics[schema.BEST_EPOCH])
+    assert plan.training_data is not None
+    _record(run, plan.training_data.sample(plan.settings.split_seed))
+    run.tags({schema.CHECKPOINT_FROM: source})
+    with store.artifact(source, schema.CHECKPOINT_FOLDER) as checkpoint:
+        with run.writing(schema.CHECKPOINT_FOLDER) as copy:
+            shutil.copytree(checkpoint, copy, dirs_exist_ok=True)
+        scorer = Scorer(plan, checkpoint)
+    dev = scorer.score("Dev", plan.dev_episodes())
+    run.scores("dev", dev, step=epoch)
+    _finish(plan, run, scorer, epoch, dev)
+
+
+def score_test(planner: Planner, plan: Plan, run: RunLog, source: str | None) -> None:
+    """Logs the Test scores of the run `source`'s model, or without one of the plan's own."""
+    settings, stored = plan.settings, {}
+    weights: AbstractContextManager[Path] = planner.weights(settings)
+    if source:
+        store, episodes = planner.store(settings), plan.fixed_episodes("test")
+        if stored := stored_predictions(store, source, episodes):
+            log.info("  %d of %d Test episodes are scored already", len(stored), len(episodes))
+        if plan.training_data:
+            # The planner would go by the run's metrics, which rank 0 may not have logged yet.
+            weights = store.artifact(source, schema.CHECKPOINT_FOLDER)
+    with weights as folder:
+        scorer = Scorer(plan, folder)
+        if source and source != run.id:
+            scorer.describe(run)
+        scorer.score_test(run, stored)
 
 
 def evaluate(planner: Planner, plan: Plan, run: RunLog) -> SplitResult:
@@ -56,7 +80,7 @@ def evaluate(planner: Planner, plan: Plan, run: RunLog) -> SplitResult:
         scorer = Scorer(plan, weights)
         scorer.describe(run)
         if settings.eval.split == "test":
-            return scorer.score_test(run)
+            return scorer.score_test(run, stored={})
         published = settings.eval.demo_seeds is not None
         episodes = plan.fixed_episodes("dev") if published else plan.dev_episodes()
         result = scorer.score("Dev", episodes)
@@ -74,7 +98,12 @@ def _record(run: RunLog, sample: TrainingSample) -> None:
         run.tags({"shotcaller.warnings": "\n".join(sample.warnings)})
 
 
-def _record_best(run: RunLog, epoch: int, dev: SplitResult, fresh: SplitResult) -> None:
+def _finish(plan: Plan, run: RunLog, scorer: Scorer, epoch: int, dev: SplitResult) -> None:
+    """The best of several Dev scores is flattered by luck, so the kept epoch gets a new episode."""
+    scorer.describe(run)
+    episodes = plan.dev_episodes(fresh=True)
+    run.tags({schema.FRESH_OVERLAP: f"{shared_rows(plan.dev_episodes(), episodes):.3f}"})
+    fresh = scorer.score("Fresh Dev", episodes)
     run.predictions("dev", dev)
     run.predictions("dev_fresh", fresh)
     run.metrics({schema.BEST_EPOCH: epoch, schema.BEST_DEV: dev.mean, schema.FRESH_DEV: fresh.mean})

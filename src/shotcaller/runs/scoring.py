@@ -1,6 +1,6 @@
 """A loaded model at work on a plan's episodes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -8,9 +8,10 @@ from pathlib import Path
 from shotcaller.evaluation.episodes import Episode
 from shotcaller.evaluation.evaluator import Evaluator
 from shotcaller.models.loading import load_model
-from shotcaller.planning.plans import Plan
+from shotcaller.planning.plan import Plan
+from shotcaller.planning.stored_episodes import episode_keys
 from shotcaller.reporting.progress import progress
-from shotcaller.results.records import SplitResult
+from shotcaller.results.records import Prediction, SplitResult
 from shotcaller.tracking import schema
 from shotcaller.tracking.run_log import RunLog
 from shotcaller.training import ranks
@@ -36,10 +37,16 @@ class Scorer:
         """The episodes' scores, under a progress bar with that label."""
         return self._evaluator.score(episodes, partial(progress, label))
 
-    def score_test(self, run: RunLog) -> SplitResult:
-        result = self.score("Test", self._plan.fixed_episodes("test"))
-        result = replace(result, groups=self._plan.suite.groups)
+    def score_test(self, run: RunLog, stored: Mapping[int, list[Prediction]]) -> SplitResult:
+        """Scores and logs the Test tasks, of whose episodes some may be `stored` already."""
+        plan = self._plan
+        episodes = plan.fixed_episodes("test")
+        result = self._evaluator.score(episodes, partial(progress, "Test"), stored)
+        result = replace(result, groups=plan.suite.groups)
         run.predictions("test", result)
+        run.json(schema.TEST_EPISODES_FILE, episode_keys(episodes))
+        rules = {schema.TEST_RULES: plan.test_rules} if plan.test_rules else {}
+        run.tags({schema.MEASUREMENT: plan.measurement, **rules})
         run.scores("test", result)
         return result
 

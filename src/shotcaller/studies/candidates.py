@@ -1,7 +1,6 @@
 """The candidates of a sweep, the runs that MLflow has of them, and launching more."""
 
 import logging
-from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import count
@@ -9,8 +8,12 @@ from itertools import count
 from shotcaller.errors import ShotcallerError
 from shotcaller.execution.launching import Launcher
 from shotcaller.execution.runner import Runner, get_ready, order_for
+from shotcaller.planning.naming import told_apart
 from shotcaller.planning.orders import Failed, Order
-from shotcaller.planning.plans import Plan, Planner
+from shotcaller.planning.plan import Plan
+from shotcaller.planning.planner import Planner
+from shotcaller.planning.reuse import run_with_test
+from shotcaller.planning.review import is_current, review_logged_runs
 from shotcaller.planning.settings import Job, RunSettings
 from shotcaller.selection.records import Outcome, Request
 from shotcaller.studies.pruning import Pruner
@@ -39,6 +42,8 @@ class SweptCandidates:
         _check_metric(settings.selector.metric, next(iter(self._plans.values())))
         self.store = self._planner.store(settings)
         self.store.reconcile()
+        plans = list(self._plans.values())
+        review_logged_runs(self._planner, plans, any_draw=True)
         self.scores = self._logged_scores()
         self.launched: set[tuple[str, int]] = set()
         self.failures = 0
@@ -64,19 +69,38 @@ class SweptCandidates:
                 continue
             if not ending.reused:
                 self.launched.add(place)
-            self.scores.runs[place] = run = self.store.run(ending.run_id, metric)
+            self.scores.runs[place] = run = self._scored(
+                self.store.run(ending.run_id, metric), name
+            )
             self.prune(parent, self.jobs)
             yield outcome_of(run, name, draw, metric)
 
     def with_test_scores(self, name: str, draw: int, parent: str) -> LoggedRun:
-        """A run is scored on the Test tasks once, and only when someone asks."""
+        """The run that holds a run's Test scores, which are measured only when someone asks."""
         run_id = self.scores.runs[name, draw].id
         order = replace(self._order(name, draw, True, parent), run_id=run_id)
         [(_, ending)] = self._runner.do([order])
         if isinstance(ending, Failed):
             raise ShotcallerError("the verdict stands, but the winner has no Test score: see above")
-        self.scores.runs[name, draw] = self.store.run(ending.run_id, self.scores.metric)
-        return self.scores.runs[name, draw]
+        run = self.store.run(ending.run_id, self.scores.metric)
+        self.scores.runs[name, draw] = self._scored(run, name)
+        return self.logged_test(name, draw) or run
+
+    def logged_test(self, name: str, draw: int) -> LoggedRun | None:
+        """The run that holds a run's scores under these Test settings, if there is one."""
+        run = self.store.run(self.scores.runs[name, draw].id)
+        return run_with_test(self.store, run, self._plans[name].measurement)
+
+    def _scored(self, run: LoggedRun, name: str) -> LoggedRun:
+        """A Test metric that is selected on must be of this command's Test settings."""
+        metric = self.settings.selector.metric or ""
+        if not metric.startswith("test/"):
+            return run
+        tested = run_with_test(self.store, run, self._plans[name].measurement, metric)
+        metrics = {key: value for key, value in run.metrics.items() if key != metric}
+        if tested and metric in tested.metrics:
+            metrics[metric] = tested.metrics[metric]
+        return replace(run, metrics=metrics)
 
     def prune(self, parent: str, leaders: Collection[str]) -> None:
         if self.settings.selector.keep_leaders:
@@ -92,30 +116,30 @@ class SweptCandidates:
         require_one_dev_suite([(p.dev_suite, schema.flatten(p.settings.config())) for p in plans])
         distinct: dict[str, tuple[Job, Plan]] = {}
         for job, plan in zip(jobs, plans, strict=True):
-            first, _ = distinct.setdefault(plan.fingerprint, (job, plan))
+            first, _ = distinct.setdefault(plan.recipe, (job, plan))
             if first is not job:
                 log.info(
                     "%s is the same candidate as %s.", *(" ".join(j.swept) for j in (job, first))
                 )
-        uses = Counter(plan.name for _, plan in distinct.values())
-        for job, plan in distinct.values():
-            name = plan.name if uses[plan.name] == 1 else " ".join([plan.name, *job.swept])
+        names = told_apart([(plan.name, job.swept, plan.recipe) for job, plan in distinct.values()])
+        for name, (job, plan) in zip(names, distinct.values(), strict=True):
             self.jobs[name], self._plans[name] = job, replace(plan, name=name)
 
     def _logged_scores(self) -> LoggedScores:
         settings, selector = self.settings, self.settings.selector
         metric = selector.metric or schema.FRESH_DEV
-        names = {plan.fingerprint: name for name, plan in self._plans.items()}
+        names = {plan.recipe: name for name, plan in self._plans.items()}
         runs = [
-            run
-            for fingerprint in (names if settings.tracking.reuse else ())
-            for run in self.store.runs_of(fingerprint, metric, also=selector.filter)
+            self._scored(run, name)
+            for recipe, name in (names.items() if settings.tracking.reuse else ())
+            for run in self.store.runs_of(recipe, metric, also=selector.filter)
+            if is_current(run, self._plans[name])
             if not selector.fixed_split or run.params.get("split_seed") == str(settings.split_seed)
         ]
         # What failed before is tried again, if anything may be launched: the cause may be gone.
         scores = tabulate(
             runs,
-            lambda run: names[run.tags[schema.FINGERPRINT]],
+            lambda run: names[run.tags[schema.RECIPE]],
             metric,
             OUR_DRAW,
             keep_failures=not selector.launch,

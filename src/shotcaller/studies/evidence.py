@@ -5,6 +5,7 @@ from statistics import fmean
 
 from shotcaller.planning.settings import RunSettings
 from shotcaller.reporting.report.study import ByTask, Curve, DevTasks, Evidence
+from shotcaller.roles import BASELINE, CANDIDATE_ROLES, with_role
 from shotcaller.studies.held_out import read_held_out
 from shotcaller.studies.record import SelectionRecord
 from shotcaller.tracking import schema
@@ -16,15 +17,8 @@ _MOST_CANDIDATES = 200
 _MOST_DRAWS = 100
 _CURVES_OF, _CURVES_EACH, _MOST_STEPS = 12, 8, 300
 _TASKS_OF, _MOST_SCORE_FILES, _MOST_HISTORIES = 60, 100, 600
-_SETTINGS = ("model.", "train_data.", "prompt.", "optim.", "trainer.")
-_OPERATIONAL = (
-    "model.device",
-    "model.token_budget",
-    "trainer.devices",
-    "trainer.gradient_checkpointing",
-)
 # These stand in for the params that a run from an earlier release does not have.
-_DEFAULTS = schema.flatten(RunSettings().config())
+_DEFAULTS = schema.flatten(RunSettings().config()) | schema.flatten(BASELINE)
 
 Ids = Mapping[str, Mapping[int, str]]  # by candidate and draw
 
@@ -56,7 +50,7 @@ def read_evidence(details: Details, record: SelectionRecord) -> Evidence:
     untuned = _untuned_twins(firsts) if ours else {}
     tasks = _dev_tasks(details, ids, untuned) if ours and ranked[0] in ids else None
     leading = [run_ids[ranked[0], draw] for draw in record.leaders_draws]
-    held_out = read_held_out(details, ranked[0], leading)
+    held_out = read_held_out(details, ranked[0], leading, record.test_run_id)
 
     absent = [
         f"The file {name} is missing or damaged in {counted(len(lost), 'run')}. Scores come from "
@@ -87,8 +81,7 @@ def read_evidence(details: Details, record: SelectionRecord) -> Evidence:
 def _settings(run: DetailedRun, selector: LoggedSelectorSettings) -> dict[str, str]:
     if not run.is_ours:
         return {key: run.params[key] for key in selector.group_by if key in run.params}
-    params = {**_DEFAULTS, **run.params}.items()
-    return {k: value for k, value in params if k.startswith(_SETTINGS) and k not in _OPERATIONAL}
+    return with_role({**_DEFAULTS, **run.params}, *CANDIDATE_ROLES)
 
 
 def _untuned_twins(runs: Mapping[str, DetailedRun]) -> dict[str, str]:

@@ -38,6 +38,11 @@ class _Tested:
         return max(len(task.get("by_demo_seed", ())) for task in self.tasks.values())
 
     @property
+    def rules(self) -> str | None:
+        """The corrections to the scoring rules that its tasks were scored under."""
+        return self.run.tags.get(schema.TEST_RULES)
+
+    @property
     def scope(self) -> str:
         params = self.run.params
         most = params.get("eval.max_rows", "null")
@@ -54,7 +59,7 @@ class _Tested:
 
     def covers(self, other: "_Tested") -> bool:
         """Whether it was scored on all of the other's tasks, rows and demonstrations."""
-        if not other.tasks.keys() <= self.tasks.keys():
+        if self.rules != other.rules or not other.tasks.keys() <= self.tasks.keys():
             return False
         if all("rows" in own for tested in (self, other) for own in tested.tasks.values()):
             keys: Sequence[str] = _SAME_PARAMS[1:]
@@ -88,18 +93,27 @@ class _Finder:
             if run.prompt == best.prompt and not run.tasks("test").keys() & best.tasks("dev").keys()
         ]
         own = _opened(self._details, [itself] if itself else [])
-        return own + [t for t in _opened(self._details, others) if all(map(t.extends, own))]
+        found = own + [t for t in _opened(self._details, others) if all(map(t.extends, own))]
+        # Scores that were measured again after a correction replace the older ones.
+        latest = max(found, key=lambda tested: (_size(tested), tested.run.started), default=None)
+        return [tested for tested in found if latest and tested.rules == latest.rules]
 
 
-def read_held_out(details: Details, name: str, run_ids: Sequence[str]) -> HeldOut:
-    """Takes the winner's runs, from the best on Dev to the worst. No Test score has a say."""
+def read_held_out(
+    details: Details, name: str, run_ids: Sequence[str], test_run_id: str | None
+) -> HeldOut:
+    """Takes the winner's runs, from the best on Dev to the worst. No Test score has a say.
+
+    `test_run_id` is the run in which the selection had the first of them scored, if it did.
+    """
     best = next(iter(details.runs(run_ids[:1]).values()), None)
     if best is None or not best.is_ours:
         return HeldOut(notes=["Test scores are read only from Shotcaller's own runs."] * bool(best))
     fingerprint = best.tags.get(schema.FINGERPRINT, "")
     same = f" and tags.`{schema.FINGERPRINT}` = '{fingerprint}'" * fingerprint.isalnum()
     tested = {run.id: run for run in details.latest(_TESTED + same) if run.id in run_ids}
-    tested |= {best.id: best} if schema.TEST_MEAN in best.metrics else {}
+    if itself := _holding_test(details, best, test_run_id):
+        tested[best.id] = itself
     finder = _Finder(details, best)
     for run_id in run_ids:
         if found := finder.of(run_id, tested.get(run_id)):
@@ -141,12 +155,20 @@ def read_held_out(details: Details, name: str, run_ids: Sequence[str]) -> HeldOu
     )
 
 
-def run_with_test_scores(details: Details, run: DetailedRun) -> str | None:
+def run_with_test_scores(details: Details, run: DetailedRun, test_run_id: str | None) -> str | None:
     """The run whose Test scores a report would show for this one: itself, or an `eval` of it."""
-    itself = run if schema.TEST_MEAN in run.metrics else None
+    itself = _holding_test(details, run, test_run_id)
     if found := _Finder(details, run).of(run.id, itself):
         return max(found, key=_size).run.id
-    return run.id if itself else None
+    return itself.id if itself else None
+
+
+def _holding_test(
+    details: Details, run: DetailedRun, test_run_id: str | None
+) -> DetailedRun | None:
+    """The run that a selection names for this one's Test scores, or else this one if tested."""
+    holder = details.runs([test_run_id]).get(test_run_id) if test_run_id else run
+    return holder if holder and holder.measurement else None
 
 
 def eval_command(run_id: str, experiment: str) -> str:
@@ -175,6 +197,7 @@ def _size(tested: _Tested) -> tuple[int, int]:
 def _same_test(run: DetailedRun, other: DetailedRun) -> bool:
     keys = (*_SAME_PARAMS, "eval.demo_seeds")
     same = all(run.params.get(key) == other.params.get(key) for key in keys)
+    same &= run.tags.get(schema.TEST_RULES) == other.tags.get(schema.TEST_RULES)
     return same and run.tasks("test").keys() == other.tasks("test").keys()
 
 

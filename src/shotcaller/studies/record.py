@@ -43,6 +43,7 @@ class SelectionRecord:
         best_run_id: The winner's run with the best Dev score.
         test_mean: That run's Test score, from 0 to 1, if it has one.
         test_worst: The same, with each task's worst demonstrations.
+        test_run_id: The run that holds those Test scores: `best_run_id`, or an `eval` of it.
         report: Where the selection's report is, if one was just written.
     """
 
@@ -62,6 +63,7 @@ class SelectionRecord:
     best_run_id: str | None = None
     test_mean: float | None = None
     test_worst: float | None = field(default=None, repr=False)
+    test_run_id: str | None = field(default=None, repr=False)
     report: str | None = field(default=None, repr=False)
     # False if Test scores were not asked for, or another program logged the run.
     test_wanted: bool = field(default=False, repr=False)
@@ -144,6 +146,7 @@ class SelectionRecord:
             data["best_run_id"] = self.best_run_id
         if self.test_wanted:
             data |= {"test_mean": self.test_mean, "test_worst": self.test_worst}
+            data["test_run_id"] = self.test_run_id
         return data
 
     @classmethod

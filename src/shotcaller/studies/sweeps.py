@@ -9,7 +9,8 @@ from shotcaller.errors import ShotcallerError
 from shotcaller.execution.launching import Launcher
 from shotcaller.execution.runner import Runner, order_for
 from shotcaller.planning.orders import Done, Failed, Step
-from shotcaller.planning.plans import Plan, Planner
+from shotcaller.planning.plan import Plan
+from shotcaller.planning.planner import Planner
 from shotcaller.planning.settings import Job
 from shotcaller.reporting.result_file import write_result
 from shotcaller.studies.parents import parent_run

@@ -1,7 +1,7 @@
 """The tasks and rows that one run trains on: a seeded sample of its sources, free of leaks."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations, islice
 
@@ -9,7 +9,7 @@ from shotcaller.errors import ShotcallerError
 from shotcaller.hashing import digest, seeded_order, seeded_rng
 from shotcaller.tasks.catalogue import SUITES
 from shotcaller.tasks.leakage import LeakScreen
-from shotcaller.tasks.records import Example, TrainTask
+from shotcaller.tasks.records import Example, TrainTask, rows_digest
 from shotcaller.tasks.settings import TrainDataSettings
 from shotcaller.tasks.sources import Source, open_source
 from shotcaller.tasks.suites import Suite
@@ -31,18 +31,40 @@ class TrainingData:
     settings: TrainDataSettings
     suite: Suite
     sources: tuple[Source, ...]
+    _sample_digests: dict[int, str] = field(default_factory=dict, repr=False, compare=False)
+
+    @property
+    def drops_leaks(self) -> bool:
+        """Whether rows that match Test rows are left out, so that Test shapes the training."""
+        return self.settings.on_leak == "drop"
 
     @cached_property
     def digest(self) -> str:
-        """A hash of the content and the settings. The Dev rows are in the suite's hash."""
-        settings = self.settings
-        return digest(
-            [source.digest() for source in self.sources],
-            settings.shuffle_labels,
-            settings.hold_out_dev,
-            # Only when rows are dropped for matching them do the Test rows shape the training.
-            self.suite.test_digest if settings.on_leak == "drop" else None,
-        )
+        """A hash of the content, the settings, and the Test rows if those shape the training."""
+        return digest(*self._content, self.suite.test_digest if self.drops_leaks else None)
+
+    @cached_property
+    def digest_without_test(self) -> str:
+        """A hash of the content and the settings alone."""
+        return digest(*self._content, self.drops_leaks)
+
+    @cached_property
+    def _content(self) -> tuple[object, ...]:
+        sources = [source.digest() for source in self.sources]
+        return sources, self.settings.shuffle_labels, self.settings.hold_out_dev
+
+    def sample_digest(self, split_seed: int) -> str:
+        """A hash of the rows that one draw trains on. Like `sample`, it refuses a leak."""
+        if split_seed not in self._sample_digests:
+            tasks = self.sample(split_seed).tasks
+            self._sample_digests[split_seed] = digest(
+                [(t.name, rows_digest(t.rows)) for t in tasks]
+            )
+        return self._sample_digests[split_seed]
+
+    def for_suite(self, suite: Suite) -> "TrainingData":
+        """The same sources, screened against another suite."""
+        return TrainingData(self.settings, suite, self.sources)
 
     @property
     def provenance(self) -> Mapping[str, str]:
@@ -57,7 +79,7 @@ class TrainingData:
         dev = self.suite.dev(split_seed)
         dev_names = {task.name for task in dev}
         held_out = dev_names if self.settings.hold_out_dev else set()
-        screen = LeakScreen(dev, self.suite.test, drop=self.settings.on_leak == "drop")
+        screen = LeakScreen(dev, self.suite.test, drop=self.drops_leaks)
 
         tasks: dict[str, TrainTask] = {}
         warnings: list[str] = []

@@ -1,9 +1,10 @@
 """An experiment's runs, ours or not, as the scores that a selection compares."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.roles import CANDIDATE_ROLES, Role, role_of
 from shotcaller.tracking import schema
 from shotcaller.tracking.records import LoggedRun
 from shotcaller.tracking.scores import OUR_DRAW, LoggedScores, tabulate
@@ -12,14 +13,6 @@ from shotcaller.tracking.store import Store
 from shotcaller.wording import listing
 
 _DEV_METRICS = (schema.FRESH_DEV, schema.BEST_DEV, schema.DEV_MEAN)
-_NO_BEARING_ON_SCORES = (
-    *OUR_DRAW,
-    "tracking.",
-    "model.device",
-    "model.token_budget",
-    "eval.score_test",
-    "eval.split",
-)
 
 
 def read_scores(
@@ -41,11 +34,13 @@ def read_scores(
             "run `shotcaller train -m`, or give `select` values to sweep, as in optim.lr=2e-5,1e-4"
         )
 
+    runs = _without_rescored(runs)
     metric = _metric(store, runs, selector)
     name_of = _namer(runs, selector)
     scored = [run for run in runs if run.score(metric) is not None and name_of(run)]
     require_one_dev_suite([(run.tags.get(schema.DEV_SUITE), run.params) for run in scored])
-    _require_one_fingerprint(scored, name_of)
+    _require_same_rules(scored)
+    _require_one_recipe(scored, name_of, metric)
     pair_by = selector.pair_by or (OUR_DRAW if all(run.is_ours for run in runs) else ())
     _require_params(runs, pair_by, "pair_by")
     return tabulate(runs, name_of, metric, pair_by)
@@ -55,7 +50,7 @@ def require_one_dev_suite(suites: Sequence[tuple[str | None, Mapping[str, str]]]
     """Takes each run's Dev suite hash and its params."""
     examples = {suite: params for suite, params in suites if suite}
     if len(examples) > 1:
-        differences = _differences(examples.values(), ("suite.", "eval."))
+        differences = _differences(examples.values(), (Role.SUITE, Role.TEST))
         raise ShotcallerError(
             "scores from different Dev suites cannot be compared, and these differ in "
             f"{differences or 'the content of their Dev tasks'}: select within one suite "
@@ -113,16 +108,51 @@ def _require_params(runs: Sequence[LoggedRun], keys: Sequence[str], setting: str
             )
 
 
-def _require_one_fingerprint(
-    runs: Sequence[LoggedRun], name_of: Callable[[LoggedRun], str | None]
+def _without_rescored(runs: list[LoggedRun]) -> list[LoggedRun]:
+    """Leaves out a run whose checkpoint a later run has scored again, by corrected rules."""
+    latest_rules = {
+        run.tags[schema.CHECKPOINT]: run.tags.get(schema.DEV_RULES)
+        for run in runs
+        if run.is_complete and run.kind == "train" and schema.CHECKPOINT in run.tags
+    }
+    return [
+        run
+        for run in runs
+        if (checkpoint := run.tags.get(schema.CHECKPOINT, "")) not in latest_rules
+        or latest_rules[checkpoint] == run.tags.get(schema.DEV_RULES)
+    ]
+
+
+def _require_same_rules(runs: Sequence[LoggedRun]) -> None:
+    rules = [run.tags.get(schema.DEV_RULES, "") for run in runs if run.is_ours]
+    if older := sum(one != rules[-1] for one in rules):
+        raise ShotcallerError(
+            f"{older} of these runs were scored before a scoring rule was corrected, and cannot be "
+            "pooled with the others: run the commands that made them again, which scores their "
+            "checkpoints anew and trains nothing, or leave them out with "
+            f"\"selector.filter=tags.{schema.DEV_RULES} = '{rules[-1]}'\""
+        )
+
+
+def _require_one_recipe(
+    runs: Sequence[LoggedRun], name_of: Callable[[LoggedRun], str | None], metric: str
 ) -> None:
-    examples: dict[str | None, dict[str, Mapping[str, str]]] = defaultdict(dict)
+    """Test settings may differ, unless it is a Test score that is pooled."""
+    on_test = metric.startswith("test/")
+    # The first release's runs have a fingerprint alone.
+    recipes = {
+        r.tags[schema.FINGERPRINT]: r.tags[schema.RECIPE] for r in runs if schema.RECIPE in r.tags
+    }
+    examples: dict[str | None, dict[str | None, Mapping[str, str]]] = defaultdict(dict)
     for run in runs:
         if fingerprint := run.tags.get(schema.FINGERPRINT):
-            examples[name_of(run)][fingerprint] = run.params
-    for name, by_fingerprint in examples.items():
-        if len(by_fingerprint) > 1:
-            differences = _differences(by_fingerprint.values(), ("",))
+            identity = run.measurement if on_test else recipes.get(fingerprint, fingerprint)
+            examples[name_of(run)][identity] = run.params
+    for name, by_identity in examples.items():
+        if len(by_identity) > 1:
+            differences = _differences(
+                by_identity.values(), (*CANDIDATE_ROLES, Role.SUITE, Role.TEST)
+            )
             raise ShotcallerError(
                 f"the runs called {name} have different fingerprints and cannot be pooled; they "
                 f"differ in {differences or 'the content of their weights or data'}: tell them "
@@ -136,10 +166,10 @@ def varying(params: Iterable[Mapping[str, str]]) -> list[str]:
     return sorted({key for (key, _), count in counts.items() if count < len(params)})
 
 
-def _differences(params: Iterable[Mapping[str, str]], prefixes: tuple[str, ...]) -> str:
+def _differences(params: Iterable[Mapping[str, str]], roles: Collection[Role]) -> str:
     params = list(params)
     return "; ".join(
         f"{key} ({' or '.join(dict.fromkeys(run.get(key, 'unset') for run in params))})"
         for key in varying(params)
-        if key.startswith(prefixes) and not key.startswith(_NO_BEARING_ON_SCORES)
+        if role_of(key) in roles
     )

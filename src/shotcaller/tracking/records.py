@@ -43,6 +43,13 @@ class LoggedRun:
         return schema.WEIGHTS_REMOVED in self.tags
 
     @property
+    def measurement(self) -> str | None:
+        """What its Test scores measure, if it has any."""
+        if schema.TEST_MEAN not in self.metrics:
+            return None
+        return self.tags.get(schema.MEASUREMENT, self.tags.get(schema.FINGERPRINT))
+
+    @property
     def can_continue(self) -> bool:
         """It was interrupted, or failed for an outside cause and has an epoch to go on from."""
         resumable = self.status != "FAILED" or schema.RESUME_EPOCH in self.tags

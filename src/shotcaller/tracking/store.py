@@ -73,9 +73,9 @@ class Store:
         """Only for hashes and ids, since quoting in MLflow's filters is fragile."""
         return self.runs(f"tags.`{tag}` = '{hash_}'", *metrics)
 
-    def runs_of(self, fingerprint: str, *metrics: str, also: str | None = None) -> list[LoggedRun]:
+    def runs_of(self, recipe: str, *metrics: str, also: str | None = None) -> list[LoggedRun]:
         """The training runs of one candidate, if they `also` pass a filter."""
-        where = f"tags.`{schema.FINGERPRINT}` = '{fingerprint}'" + (f" and {also}" if also else "")
+        where = f"tags.`{schema.RECIPE}` = '{recipe}'" + (f" and {also}" if also else "")
         return [run for run in self.runs(where, *metrics) if run.kind == "train"]
 
     def run(self, run_id: str, *metrics: str) -> LoggedRun:
@@ -143,6 +143,10 @@ class Store:
         run = self.run(run_id)
         if not run.is_ours or not run.is_complete or run.kind not in ("train", "eval"):
             raise ShotcallerError(f"run {run_id} has no model: name a finished run of `train`")
+        return self.logged_config(run_id)
+
+    def logged_config(self, run_id: str) -> dict[str, Any]:
+        """The settings of any of our runs."""
         config: dict[str, Any] = yaml.safe_load(self._read(run_id, schema.CONFIG_FILE))
         return config
 

@@ -1,68 +1,30 @@
-"""All that can be known about a run, and refused, before its model loads."""
+"""Making plans, and refusing all that can be refused before a model loads."""
 
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.evaluation.episodes import Episode, check_demo_seeds, drawn_episodes, fixed_episodes
+from shotcaller.evaluation.episodes import check_demo_seeds
 from shotcaller.evaluation.settings import Split
-from shotcaller.models.files import locate_model, model_digest
+from shotcaller.models.files import first_release_digest, locate_model, model_digest
 from shotcaller.models.manifest import Manifest, read_manifest
 from shotcaller.models.settings import ModelSettings
+from shotcaller.models.tokenizer_rules import tokenizer_corrections
 from shotcaller.planning import identity
 from shotcaller.planning.lineage import ancestry, seen_tasks
+from shotcaller.planning.naming import candidate_name
+from shotcaller.planning.plan import Plan
 from shotcaller.planning.settings import RunSettings
 from shotcaller.tasks.suites import Suite, load_suite
 from shotcaller.tasks.training_data import TrainingData, open_training_data
 from shotcaller.tracking import schema
 from shotcaller.tracking.store import Store
+from shotcaller.training.user_callbacks import check_callbacks
 from shotcaller.wording import listing
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Plan:
-    settings: RunSettings
-    suite: Suite
-    training_data: TrainingData | None
-    name: str
-    weights: str
-    fingerprint: str
-    dev_suite: str
-
-    def on_draw(self, seed: int, split_seed: int) -> "Plan":
-        return replace(self, settings=replace(self.settings, seed=seed, split_seed=split_seed))
-
-    @property
-    def run_name(self) -> str:
-        return f"{self.name} seed={self.settings.seed} split_seed={self.settings.split_seed}"
-
-    @property
-    def tags(self) -> dict[str, str]:
-        sources = {f"suite.{key}": value for key, value in self.suite.provenance.items()}
-        if self.training_data:
-            sources |= {f"train_data.{k}": v for k, v in self.training_data.provenance.items()}
-        return {
-            schema.CANDIDATE: self.name,
-            schema.FINGERPRINT: self.fingerprint,
-            schema.WEIGHTS: self.weights,
-            schema.DEV_SUITE: self.dev_suite,
-            **{f"shotcaller.{key}": value for key, value in sources.items()},
-            **({schema.MISSING_TASKS: ",".join(self.suite.missing)} if self.suite.missing else {}),
-        }
-
-    def dev_episodes(self, fresh: bool = False) -> list[Episode]:
-        settings, seed = self.settings, self.settings.split_seed
-        tasks = self.suite.dev(seed)
-        return drawn_episodes(tasks, settings.prompt.k, settings.eval.dev_rows, seed, fresh)
-
-    def fixed_episodes(self, split: Split) -> list[Episode]:
-        tasks = self.suite.test if split == "test" else self.suite.dev(self.settings.split_seed)
-        return fixed_episodes(tasks, self.settings.prompt.k, self.settings.eval)
 
 
 class Planner:
@@ -73,14 +35,17 @@ class Planner:
         self._suites: dict[str, Suite] = {}
         self._training_data: dict[str, TrainingData] = {}
         self._stores: dict[tuple[str | None, str], Store] = {}
+        self._callbacks: dict[str, dict[str, str]] = {}
 
     def store(self, settings: RunSettings) -> Store:
+        """The experiment that a run with these settings logs to."""
         key = settings.tracking.uri, settings.tracking.experiment
         if key not in self._stores:
             self._stores[key] = Store(settings.tracking, wait=self._wait_for_store)
         return self._stores[key]
 
     def training(self, settings: RunSettings) -> Plan:
+        """The plan of a run of `train` or `select`."""
         suite = self._suite(settings, ("dev", "test"))
         if not suite.all_dev:
             raise ShotcallerError(
@@ -95,6 +60,7 @@ class Planner:
         return self._plan(settings, suite, data, identity.dev_suite(settings, suite))
 
     def evaluation(self, settings: RunSettings) -> Plan:
+        """The plan of a run of `eval`."""
         split = settings.eval.split
         suite = self._suite(settings, (split,))
         if not suite.all_dev and not suite.test:
@@ -108,6 +74,7 @@ class Planner:
         check_demo_seeds(suite.test, settings.eval)
         with self.weights(settings) as folder:
             weights, manifest = model_digest(folder), read_manifest(folder)
+            influences = self._influences(settings, folder, trained=data is not None)
         seen = self._seen_tasks(settings, manifest)
         if tested := [task.name for task in suite.test if task.name in seen]:
             model = settings.model
@@ -115,9 +82,21 @@ class Planner:
             raise ShotcallerError(
                 f"{given} was trained or chosen on {listing(tested)}: take that out of suite.test"
             )
-        fingerprint = identity.fingerprint(settings, weights, suite, data.digest if data else None)
-        name = identity.candidate_name(settings, trained=data is not None, tuned_before=bool(seen))
-        return Plan(settings, suite, data, name, weights, fingerprint, dev_suite)
+        name = candidate_name(settings, trained=data is not None, tuned_before=bool(seen))
+        return Plan(settings, suite, data, name, weights, dev_suite, influences)
+
+    def _influences(self, settings: RunSettings, model: Path, trained: bool) -> dict[str, str]:
+        """What decides a checkpoint beyond its settings, weights and data."""
+        found = {
+            f"the tokenizer rule {rule}": str(version)
+            for rule, version in tokenizer_corrections(model).items()
+        }
+        if trained:
+            key = repr(settings.trainer.callbacks)
+            if key not in self._callbacks:
+                self._callbacks[key] = check_callbacks(settings.trainer.callbacks)
+            found |= {f"the code of {name}": code for name, code in self._callbacks[key].items()}
+        return found
 
     @contextmanager
     def weights(self, settings: RunSettings) -> Iterator[Path]:
@@ -136,9 +115,10 @@ class Planner:
                     yield folder
                 return
             # An untuned run keeps no weights, only the name that it found them under.
-            model, scored = ModelSettings(**store.config(run.id)["model"]), run.tags[schema.WEIGHTS]
+            model = ModelSettings(**store.config(run.id)["model"])
+            scored = run.tags.get(schema.WEIGHTS)
         folder = locate_model(model.name, model.revision)
-        if scored and model_digest(folder) != scored:
+        if scored and scored != model_digest(folder) and scored != first_release_digest(folder):
             raise ShotcallerError(
                 f"{model.name} has changed since model.run={settings.model.run} scored it: "
                 "give the earlier model as model.name or model.revision instead"

@@ -1,0 +1,66 @@
+"""What a candidate is called."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import PurePath
+
+from shotcaller.hashing import digest
+from shotcaller.planning.identity import departures
+from shotcaller.planning.settings import RunSettings
+from shotcaller.redaction import without_credentials
+from shotcaller.roles import CANDIDATE_ROLES, Role, role_of, with_role
+from shotcaller.tracking.schema import leaves, spell
+
+_DEFAULTS = leaves(RunSettings().config())
+_LONGEST_VALUE = 40
+
+
+def candidate_name(settings: RunSettings, trained: bool, tuned_before: bool = False) -> str:
+    """The model, the training data, the learning rate and whatever else is not a default."""
+    if settings.candidate:
+        return settings.candidate
+    model, data = settings.model, settings.train_data
+    words = [PurePath(model.name).name + (f"@{model.run[:8]}" if model.run else "")]
+    values = leaves(settings.config())
+    changed = departures(settings, trained)
+    if model.revision:
+        changed["model.revision"] = model.revision
+    if trained:
+        has_path = data.path and data.path != settings.suite.root
+        words.append(f"{data.name}:{data.path.name}" if data.path and has_path else data.name)
+        words.append(f"optim.lr={settings.optim.lr:g}")
+        sources = with_role(values, Role.TRAINING_DATA)
+        changed |= {key: value for key, value in sources.items() if value != _DEFAULTS.get(key)}
+    elif not model.run and not tuned_before:
+        words.append("untuned")
+    said = ("train_data.name", "train_data.path", "optim.lr")
+    words += [
+        f"{key.removeprefix('train_data.')}={_shortened(spell(changed[key]))}"
+        for key in values
+        if key in changed and key not in said
+    ]
+    return " ".join(words)
+
+
+def told_apart(points: Sequence[tuple[str, Sequence[str], str]]) -> list[str]:
+    """Takes each point's name, swept overrides and recipe. Namesakes gain what tells them apart."""
+    namesakes: dict[str, dict[str, list[str]]] = defaultdict(dict)
+    for name, swept, recipe in points:
+        namesakes[name].setdefault(recipe, [text for text in swept if _names_a_candidate(text)])
+    names = []
+    for name, _, recipe in points:
+        rivals = namesakes[name]
+        telling = [text for text in rivals[recipe] if not all(text in r for r in rivals.values())]
+        names.append(" ".join([name, *map(without_credentials, telling)]))
+    return names
+
+
+def _names_a_candidate(override: str) -> bool:
+    """A key without a role is a config group of the user's own."""
+    return role_of(override.partition("=")[0].lstrip("+")) in (*CANDIDATE_ROLES, None)
+
+
+def _shortened(value: str) -> str:
+    if len(value) <= _LONGEST_VALUE:
+        return value
+    return f"{value[: _LONGEST_VALUE // 2]}..{digest(value)[:6]}"

@@ -1,0 +1,101 @@
+"""Saying, before anything starts, which logged runs cannot be reused and why."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+
+from shotcaller.planning.plan import Plan
+from shotcaller.roles import BASELINE, Role, role_of
+from shotcaller.tracking import schema
+from shotcaller.tracking.details import Details
+from shotcaller.tracking.records import LoggedRun
+from shotcaller.tracking.store import Store
+from shotcaller.wording import counted, listing
+
+log = logging.getLogger(__name__)
+
+_TRAINED = f"metrics.`{schema.BEST_EPOCH}` > 0"
+# The settings of these roles matter only by the content that they lead to.
+_CONTENT = {
+    Role.MODEL: (schema.WEIGHTS, "the content of the model's files"),
+    Role.TRAINING_DATA: (schema.TRAINING_DATA, "the content of the training data"),
+    Role.SUITE: (schema.DEV_SUITE, "the content of the Dev tasks"),
+}
+_LONGEST_VALUE = 60
+
+
+def announce_retraining(store: Store, plans: Sequence[Plan], any_draw: bool = False) -> None:
+    """Logs how many of the plans have a logged twin that cannot be reused, and the cause.
+
+    With `any_draw` the plans are a selection's candidates, which stand for all logged draws.
+    """
+    trained = [plan for plan in plans if plan.training_data]
+    if not trained:
+        return
+    by_draw: dict[tuple[str, str], list[LoggedRun]] = defaultdict(list)
+    for run in Details(store).latest(_TRAINED):
+        by_draw[run.params.get("seed", ""), run.params.get("split_seed", "")].append(run)
+    causes: Counter[str] = Counter()
+    for (seed, split_seed), runs in by_draw.items():
+        wanted = [
+            plan.on_draw(int(seed), int(split_seed)) if any_draw else plan
+            for plan in trained
+            if (any_draw and seed.isdigit() and split_seed.isdigit())
+            or (seed, split_seed) == (str(plan.settings.seed), str(plan.settings.split_seed))
+        ]
+        causes.update(_causes_on_one_draw(store, wanted, runs))
+    for cause, count in causes.items():
+        log.warning(
+            "%s%s must be trained again: the logged %s in %s.",
+            "Up to " if any_draw else "",
+            counted(count, "run"),
+            "one differs" if count == 1 else "ones differ",
+            cause,
+        )
+
+
+def _causes_on_one_draw(
+    store: Store, plans: Sequence[Plan], runs: Sequence[LoggedRun]
+) -> list[str]:
+    """A plan's twin is the nearest run that the command does not reuse."""
+    wanted = {plan.checkpoint: plan for plan in plans}
+    unused = [run for run in runs if run.tags.get(schema.CHECKPOINT) not in wanted]
+    causes = []
+    for checkpoint, plan in wanted.items() if unused else ():
+        if not any(run.is_complete for run in store.runs_tagged(schema.CHECKPOINT, checkpoint)):
+            params, tags = schema.flatten(plan.settings.config()), plan.tags
+            nearest = min((_differences(run, params, tags) for run in unused), key=len)
+            causes.append(listing(nearest, most=4))
+    return causes
+
+
+def _differences(run: LoggedRun, params: Mapping[str, str], tags: Mapping[str, str]) -> list[str]:
+    """How a logged run's checkpoint differs from that of a plan with these params and tags."""
+    logged = {key: schema.spell(value) for key, value in BASELINE.items()} | dict(run.params)
+
+    def changed(roles: Collection[Role]) -> list[str]:
+        return [
+            f"{key} (was {_brief(logged[key])}, now {_brief(value)})"
+            for key, value in params.items()
+            if role_of(key) in roles and logged.get(key, value) != value
+        ]
+
+    found = changed((Role.PROMPT, Role.TRAINING))
+    for role, (tag, content) in _CONTENT.items():
+        if run.tags.get(tag) != tags.get(tag):
+            found += changed([role]) or ([content] if tag in run.tags else [])
+    influences = sorted(key for key in {*tags, *run.tags} if key.startswith(schema.INFLUENCE))
+    found += [
+        key.removeprefix(schema.INFLUENCE)
+        for key in influences
+        if tags.get(key) != run.tags.get(key)
+    ]
+    if found:
+        return found
+    if schema.RECIPE in run.tags:
+        return ["the rows that train_data.on_leak=drop takes out for these Test tasks"]
+    return ["the content of the training data or of the Test tasks, which format 1 hashed as one"]
+
+
+def _brief(value: str) -> str:
+    return value if len(value) <= _LONGEST_VALUE else f"{value[:_LONGEST_VALUE]}..."

@@ -1,0 +1,48 @@
+"""Which logged runs can stand for an order, and what they still lack."""
+
+from shotcaller.planning.orders import Order
+from shotcaller.tracking import schema
+from shotcaller.tracking.records import LoggedRun
+from shotcaller.tracking.store import Store
+
+
+def runs_with_checkpoint(store: Store, order: Order) -> list[LoggedRun]:
+    """The runs, complete or not, that train what the order would. The latest is first."""
+    if order.kind == "eval":
+        return []
+    runs = store.runs_tagged(schema.CHECKPOINT, order.work)[::-1]
+    return [
+        run
+        for run in runs
+        if order.settings.tracking.reuse or run.tags.get(schema.LAUNCH) == order.id
+    ]
+
+
+def has_current_dev(run: LoggedRun, order: Order) -> bool:
+    """Whether no rule that scored its Dev tasks has been corrected since."""
+    return run.tags.get(schema.DEV_RULES) == order.tags.get(schema.DEV_RULES)
+
+
+def finished_run(store: Store, order: Order) -> LoggedRun | None:
+    """A complete run that has all that the order asks for, or lacks only Test scores."""
+    named = [store.run(order.run_id)] if order.run_id else []
+    for run in (*named, *runs_with_checkpoint(store, order)):
+        needs_weights = run.weights_removed and lacks_test(store, order, run)
+        if run.is_complete and has_current_dev(run, order) and not needs_weights:
+            return run
+    return None
+
+
+def lacks_test(store: Store, order: Order, run: LoggedRun) -> bool:
+    """Whether the order asks for Test scores that nobody has measured of this run."""
+    return "test" in order.steps and run_with_test(store, run, order.measurement) is None
+
+
+def run_with_test(
+    store: Store, run: LoggedRun, measurement: str, *metrics: str
+) -> LoggedRun | None:
+    """The run that holds those Test scores of `run`'s checkpoint: itself, or an `eval` of it."""
+    if run.measurement == measurement:
+        return run
+    others = store.runs_tagged(schema.TEST_OF, run.id, *metrics)
+    return next((r for r in others[::-1] if r.is_complete and r.measurement == measurement), None)

@@ -1,0 +1,62 @@
+"""The Test episodes that a checkpoint has already been through, so that none is scored twice."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+
+from pydantic import TypeAdapter
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.evaluation.episodes import Episode
+from shotcaller.evaluation.rules import corrections
+from shotcaller.hashing import digest
+from shotcaller.results.records import Prediction
+from shotcaller.tasks.suites import task_digest
+from shotcaller.tracking import schema
+from shotcaller.tracking.store import Store
+
+_PREDICTION = TypeAdapter(Prediction)
+
+
+def episode_keys(episodes: Sequence[Episode], corrected: bool = True) -> list[str]:
+    """For each episode, a hash of what decides a given candidate's predictions on it.
+
+    Without `corrected`, that is under the first version of every rule.
+    """
+    tasks = {episode.task.name: episode.task for episode in episodes}
+    hashes = {
+        name: digest(task_digest(task), corrections([task]) if corrected else {})
+        for name, task in tasks.items()
+    }
+    return [digest(hashes[e.task.name], e.demo_seed, e.rows) for e in episodes]
+
+
+def stored_predictions(
+    store: Store, run_id: str, episodes: Sequence[Episode]
+) -> dict[int, list[Prediction]]:
+    """By the episode's index, the predictions that the run or its later Test runs hold."""
+    keys = episode_keys(episodes)
+    found: dict[int, list[Prediction]] = {}
+    for run in (store.run(run_id), *store.runs_tagged(schema.TEST_OF, run_id)):
+        if run.measurement is None:
+            continue
+        with suppress(ShotcallerError, ValueError):  # what is lost or damaged is scored again
+            with store.artifact(run.id, schema.TEST_EPISODES_FILE) as path:
+                stored = set(json.loads(path.read_bytes()))
+            wanted = [i for i, key in enumerate(keys) if key in stored and i not in found]
+            rows = _read_predictions(store, run.id) if wanted else {}
+            for index in wanted:
+                episode = episodes[index]
+                predicted = rows.get((episode.task.name, episode.demo_seed), [])
+                if tuple(prediction.row for prediction in predicted) == episode.rows:
+                    found[index] = predicted
+    return found
+
+
+def _read_predictions(store: Store, run_id: str) -> dict[tuple[str, int], list[Prediction]]:
+    by_episode = defaultdict(list)
+    with store.artifact(run_id, "predictions/test.jsonl") as path:
+        for prediction in map(_PREDICTION.validate_json, path.read_bytes().splitlines()):
+            by_episode[prediction.task, prediction.demo_seed].append(prediction)
+    return by_episode
