@@ -127,6 +127,17 @@ def test_a_run_whose_state_is_gone_starts_again(plan_of, log_of, caplog):
     assert "The state of epoch 2 is gone" in caplog.text
 
 
+@pytest.mark.parametrize("lost", ["resume/epoch-2/optimizer.safetensors", "checkpoint"])
+def test_a_run_that_lost_a_part_of_its_state_starts_again(plan_of, log_of, monkeypatch, lost):
+    plan, run, means = plan_of(), log_of("run"), (0, 0.75, 0.5, 0.25)
+    script_dev(monkeypatch, *means * 3)
+    calm = train(plan, log_of("calm"))
+    kill_after(2, plan, run)
+    (run.root / lost).rename(run.root / "elsewhere")
+    script_dev(monkeypatch, *means)
+    torch.testing.assert_close(train(plan, log_of("run")).weights(), calm.weights(), atol=0, rtol=0)
+
+
 def test_a_failed_write_is_an_os_error_and_loses_no_epoch(plan_of, log_of):
     plan = plan_of()
     kill_after(1, plan, log_of("run"))

@@ -7,14 +7,17 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Protocol
 
+from mlflow.entities import FileInfo
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from shotcaller.atomic import remove_drafts, written_whole
 from shotcaller.errors import GoneError
-from shotcaller.tracking.client import PatientClient, explained
+from shotcaller.tracking.client import STORE_ERRORS, PatientClient, explained
 
 
 class Artifacts(Protocol):
+    """A run's files as they lie. `RunLog` adds the hashes that vouch for them."""
+
     def writing(self, name: str) -> AbstractContextManager[Path]:
         """Yields the path of a file or folder to make, which then replaces `name`."""
 
@@ -27,6 +30,8 @@ class Artifacts(Protocol):
 
 
 class LocalArtifacts:
+    """In a folder, where files are read in place."""
+
     def __init__(self, run_id: str, root: Path) -> None:
         self._run_id, self.root = run_id, root
 
@@ -41,7 +46,7 @@ class LocalArtifacts:
     @contextmanager
     def reading(self, name: str) -> Iterator[Path]:
         if not (self.root / name).exists():
-            raise _gone(self._run_id, name)
+            raise gone(self._run_id, name)
         yield self.root / name
 
     def remove(self, name: str) -> None:
@@ -62,6 +67,8 @@ class LocalArtifacts:
 
 
 class RemoteArtifacts:
+    """Behind a server or in a bucket, by way of a temporary folder."""
+
     def __init__(self, run_id: str, uri: str, client: PatientClient) -> None:
         self._run_id, self._client = run_id, client
         self._repository = get_artifact_repository(uri, client.location.uri)
@@ -79,24 +86,41 @@ class RemoteArtifacts:
 
     @contextmanager
     def reading(self, name: str) -> Iterator[Path]:
-        if not self._has(name):
-            raise _gone(self._run_id, name)
+        if not self._entry(name):
+            raise gone(self._run_id, name)
         with tempfile.TemporaryDirectory(prefix="shotcaller-") as folder:
             with explained(self._client.location):
                 path = self._client.call(self._repository.download_artifacts, name, folder)
             yield Path(path)
 
     def remove(self, name: str) -> None:
-        if self._has(name):
-            self._client.call(self._repository.delete_artifacts, name)
+        if entry := self._entry(name):
+            try:
+                self._client.call(self._repository.delete_artifacts, name)
+            except TimeoutError:
+                raise
+            except (NotImplementedError, *STORE_ERRORS):
+                # Deleting takes the MANAGE permission, and some stores cannot delete at all.
+                self._empty(entry)
 
     def whereabouts(self, name: str) -> str:
         return f"the artifact {name} of run {self._run_id}"
 
-    def _has(self, name: str) -> bool:
+    def _empty(self, entry: FileInfo) -> None:
+        """Frees the space of a file or folder by writing empty files over it."""
+        if entry.is_dir:
+            for inner in self._list(entry.path):
+                self._empty(inner)
+        elif entry.file_size:
+            with self.writing(entry.path) as path:
+                path.touch()
+
+    def _entry(self, name: str) -> FileInfo | None:
+        return next((entry for entry in self._list(_folder_of(name)) if entry.path == name), None)
+
+    def _list(self, folder: str | None) -> list[FileInfo]:
         with explained(self._client.location):
-            listed = self._client.call(self._repository.list_artifacts, _folder_of(name))
-        return any(entry.path == name for entry in listed)
+            return list(self._client.call(self._repository.list_artifacts, folder))
 
 
 def _folder_of(name: str) -> str | None:
@@ -110,7 +134,9 @@ def _delete(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def _gone(run_id: str, name: str) -> GoneError:
+def gone(run_id: str, name: str, state: str = "is gone") -> GoneError:
+    """The error for a file that a run no longer has as it was written."""
     return GoneError(
-        f"the {name} of run {run_id} is gone: train it again with tracking.reuse=false"
+        f"the {name} of run {run_id} {state}: restore it from a copy, or repeat that run with "
+        "tracking.reuse=false"
     )

@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote, urlsplit
 from filelock import FileLock
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.redaction import without_credentials
+from shotcaller.redaction import public_uri
 from shotcaller.tracking.settings import TrackingSettings
 
 _SQLITE = "sqlite:///"
@@ -16,6 +16,8 @@ _SQLITE = "sqlite:///"
 
 @dataclass(frozen=True)
 class Location:
+    """A store's address. As text it has no credentials."""
+
     uri: str
     database: Path | None  # the SQLite file, if that is what the store is
 
@@ -30,7 +32,7 @@ class Location:
             )
 
     def __str__(self) -> str:
-        return str(self.database or without_credentials(self.uri))
+        return str(self.database or public_uri(self.uri))
 
 
 def locate_store(settings: TrackingSettings) -> Location:

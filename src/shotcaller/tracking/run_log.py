@@ -4,7 +4,7 @@ import json
 import platform
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -14,12 +14,13 @@ from typing import Any, Self
 import yaml
 from mlflow.entities import Metric, Param, RunTag
 
-from shotcaller.redaction import without_credentials
+from shotcaller.redaction import public_uri, without_credentials
 from shotcaller.results.records import SplitResult
 from shotcaller.tasks.findings import sentences
 from shotcaller.tracking import schema
-from shotcaller.tracking.artifacts import Artifacts
+from shotcaller.tracking.artifacts import Artifacts, gone
 from shotcaller.tracking.client import STORE_ERRORS, PatientClient
+from shotcaller.tracking.integrity import find_damage, hash_tags, hashes_of
 
 _LONGEST_VALUE = 6000
 _IDS_PER_TAG = 150
@@ -38,7 +39,10 @@ _LIBRARIES = (
 
 
 class RunLog:
-    """A `muted` one only reads: that is for the ranks above 0 of a run on several devices."""
+    """One run's params, tags, metrics and files.
+
+    A `muted` one only reads: that is for the ranks above 0 of a run on several devices.
+    """
 
     def __init__(
         self, client: PatientClient, run_id: str, artifacts: Artifacts, muted: bool = False
@@ -50,7 +54,7 @@ class RunLog:
     def config(self, config: Mapping[str, Any]) -> None:
         """The config as params and as a file, and the versions of what interprets it."""
         tracking = config["tracking"]
-        uri = tracking["uri"] and without_credentials(tracking["uri"])
+        uri = tracking["uri"] and public_uri(tracking["uri"])
         config = {**config, "tracking": {**tracking, "uri": uri}}
         self.text(schema.CONFIG_FILE, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
         versions = {"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES}
@@ -61,8 +65,7 @@ class RunLog:
         self._log(params=params)
 
     def tag(self, key: str) -> str | None:
-        value: str | None = self._client.get_run(self.id).data.tags.get(key)
-        return value
+        return self._all_tags().get(key)
 
     def tags(self, tags: Mapping[str, str]) -> None:
         self._log(tags=[RunTag(key, value[:_LONGEST_VALUE]) for key, value in tags.items()])
@@ -109,20 +112,26 @@ class RunLog:
             with TemporaryDirectory() as scratch:
                 yield Path(scratch)
             return
-        with self._artifacts.writing(name) as folder:
+        with self._hashed(name) as folder:
             folder.mkdir()
             yield folder
 
-    def reading(self, name: str) -> AbstractContextManager[Path]:
-        return self._artifacts.reading(name)
+    @contextmanager
+    def reading(self, name: str) -> Iterator[Path]:
+        """Yields an artifact's path. Raises GoneError if any of it is missing or has changed."""
+        with self._artifacts.reading(name) as path:
+            if damaged := find_damage(name, path, self._all_tags()):
+                raise gone(self.id, damaged, "is missing or damaged")
+            yield path
 
     def remove(self, name: str) -> None:
         if not self._muted:
             self._artifacts.remove(name)
+            self._untag(*hashes_of(name, self._all_tags()))
 
     def text(self, name: str, text: str) -> None:
         if not self._muted:
-            with self._artifacts.writing(name) as path:
+            with self._hashed(name) as path:
                 path.write_text(text, encoding="utf-8")
 
     def json(self, name: str, value: Any) -> None:
@@ -169,12 +178,23 @@ class RunLog:
             raise
         self.complete()
 
+    @contextmanager
+    def _hashed(self, name: str) -> Iterator[Path]:
+        """A run that is killed before the hashes are logged writes the artifact again."""
+        with self._artifacts.writing(name) as path:
+            yield path
+            hashes = hash_tags(name, path)
+        self.tags(hashes)
+
+    def _all_tags(self) -> dict[str, str]:
+        return dict(self._client.get_run(self.id).data.tags)
+
     def _log(self, **batch: list[Any]) -> None:
         if not self._muted:
             self._client.log_batch(self.id, **batch)
 
     def _untag(self, *keys: str) -> None:
-        for key in self._client.get_run(self.id).data.tags.keys() & keys:
+        for key in self._all_tags().keys() & keys:
             self._client.delete_tag(self.id, key)
 
     def _logged_earlier(self, name: str) -> set[tuple[int, float]]:

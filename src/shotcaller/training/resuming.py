@@ -10,6 +10,7 @@ The third step needs only the state, so a resumed run begins by doing it again.
 import json
 import logging
 from dataclasses import asdict
+from pathlib import Path
 
 from pydantic import TypeAdapter
 
@@ -27,6 +28,8 @@ _STANDING = "standing.json"
 
 
 class SavedEpochs:
+    """Commits each finished epoch to the run, and restores the last one."""
+
     def __init__(
         self, run: RunLog, model: CausalLM, learner: FewShotLearner, max_epochs: int
     ) -> None:
@@ -50,16 +53,28 @@ class SavedEpochs:
             return None
         try:
             with self._run.reading(_folder(epoch)) as folder:
-                saved = json.loads((folder / _STANDING).read_text())
-                state.load_weights(self._model.module, folder)
-                if epoch < self._max_epochs:
-                    state.load_optimizer(self._optimizer, folder)
-        except GoneError:
-            log.warning("The state of epoch %d is gone, so this run starts again.", epoch)
+                standing = self._load(folder)
+        except (GoneError, FileNotFoundError):
+            log.warning("The state of epoch %d is gone or damaged: this run starts again.", epoch)
             self._run.tags({schema.RESUME_EPOCH: "0"})
             return None
-        standing = TypeAdapter(Standing).validate_python(saved)
         self._settle(standing)
+        return standing
+
+    def _load(self, folder: Path) -> Standing:
+        """Changes nothing unless all that the run needs is whole, its best checkpoint too."""
+        standing = TypeAdapter(Standing).validate_python(
+            json.loads((folder / _STANDING).read_text())
+        )
+        if 0 < standing.best_epoch < standing.epoch:
+            with self._run.reading(schema.CHECKPOINT_FOLDER):
+                pass
+        needs_optimizer = standing.epoch < self._max_epochs
+        if len(list(folder.glob("*.safetensors"))) < (2 if needs_optimizer else 1):
+            raise FileNotFoundError(folder)
+        state.load_weights(self._model.module, folder)
+        if needs_optimizer:
+            state.load_optimizer(self._optimizer, folder)
         return standing
 
     def _settle(self, standing: Standing) -> None:
