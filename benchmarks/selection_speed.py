@@ -10,8 +10,9 @@ import time
 
 import numpy as np
 
+from shotcaller.selection.policies import BUILT_IN
 from shotcaller.selection.records import Outcome
-from shotcaller.selection.settings import FIXED_BUDGET_METHODS, METHODS, SelectorSettings
+from shotcaller.selection.settings import FIXED_BUDGET_METHODS, SelectorSettings
 from shotcaller.selection.state import Selection
 
 
@@ -34,6 +35,6 @@ def milliseconds(method, count, lead):
 
 if __name__ == "__main__":
     print("| Method | 12, go on | 12, stop | 200, go on | 200, stop |\n|---|---|---|---|---|")
-    for method in METHODS:
+    for method in BUILT_IN:
         cells = (milliseconds(method, count, lead) for count in (12, 200) for lead in (0, 20))
         print(f"| `{method}` |", " | ".join(f"{cell:.1f} ms" for cell in cells), "|")

@@ -8,6 +8,8 @@ logit: false # compare log(score / (1 - score)), for scores near 0 or 1
 fixed_split: false # vary only the seed, and keep one split
 seed: 0 # for the method's own choices and for ties
 batch_size: 1 # runs that an adaptive method proposes at once
+screen: false # drop clear losers after their first epochs or first run; no guarantee covers them
+max_hours: null # start no more work after this much time
 
 launch: true # false trains nothing and uses only logged runs
 metric: null # the logged metric to select on; null is the Dev score

@@ -29,6 +29,8 @@ class ShotcallerSweeperConf:
     fixed_split: bool = False
     seed: int = 0
     batch_size: int = 1
+    screen: bool = False
+    max_hours: float | None = None
     seed_key: str | None = "seed"
     split_seed_key: str | None = "split_seed"
     params: dict[str, Any] = field(default_factory=dict)

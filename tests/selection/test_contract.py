@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 
 from shotcaller import ShotcallerError, Verdict
 from shotcaller.selection.driver import run_selection
+from shotcaller.selection.policies import BUILT_IN
 from shotcaller.selection.records import Outcome, SelectionInterrupted
-from shotcaller.selection.settings import FIXED_BUDGET_METHODS, METHODS, SelectorSettings
+from shotcaller.selection.settings import FIXED_BUDGET_METHODS, SelectorSettings
 from shotcaller.selection.state import Selection
 
 GOALS = {"kn": {"tolerance": 0.5}, **{method: {"budget": 36} for method in FIXED_BUDGET_METHODS}}
@@ -21,7 +22,7 @@ CLAIMS = ("confident", "within_tolerance")
 few_examples = hypothesis_settings(max_examples=8)
 
 
-@pytest.fixture(scope="module", params=METHODS)
+@pytest.fixture(scope="module", params=list(BUILT_IN))
 def settings(request):
     return SelectorSettings(request.param, max_runs=60, **GOALS.get(request.param, {}))
 
@@ -277,6 +278,8 @@ def test_a_tolerance_ends_a_tie(method):
         ({"batch_size": 0}, "batch_size"),
         ({"seed": -1}, "seed"),
         ({"maximize": "no"}, "maximize"),
+        *[({"max_hours": hours}, "max_hours") for hours in (0, math.nan, "1")],
+        ({"method": "non_adaptive_fc", "screen": True}, "screen"),
         ({"method": "best"}, "method"),
         ({"method": "kn"}, "tolerance"),
         ({"method": "sequential_halving"}, "budget"),
@@ -285,4 +288,4 @@ def test_a_tolerance_ends_a_tie(method):
 )
 def test_impossible_settings_name_the_key(arguments, key):
     with pytest.raises(ShotcallerError, match=rf"selector\.{key}"):
-        SelectorSettings(**arguments)
+        Selection(["a", "b"], SelectorSettings(**arguments))

@@ -15,7 +15,7 @@ from scipy.special import logit
 from shotcaller.errors import ShotcallerError
 from shotcaller.selection.callables import select_among
 from shotcaller.selection.records import Draw, StopReason
-from shotcaller.selection.settings import Method, SelectorSettings
+from shotcaller.selection.settings import SelectorSettings
 
 logger = logging.getLogger(__name__)
 
@@ -89,7 +89,7 @@ def non_adaptive_fb(
 
 
 def _run(
-    method: Method, data: Any, models: Sequence[Model], split: Split, transform: bool, **goal: Any
+    method: str, data: Any, models: Sequence[Model], split: Split, transform: bool, **goal: Any
 ) -> _Result:
     def on_a_new_split(model: Model) -> Callable[[Draw], float]:
         return lambda _: model(*split(data))

@@ -1,13 +1,15 @@
 """Selection among plain Python functions."""
 
 import logging
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import SupportsFloat
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.selection.driver import run_selection
 from shotcaller.selection.records import Draw, Outcome, Request, SelectionInterrupted, Verdict
-from shotcaller.selection.settings import Method, SelectorSettings
+from shotcaller.selection.settings import SelectorSettings
 
 logger = logging.getLogger(__name__)
 
@@ -16,7 +18,7 @@ Candidates = Mapping[str, Callable[[Draw], SupportsFloat | None]]
 
 def select(
     candidates: Candidates,
-    method: Method = "paired",
+    method: str = "paired",
     *,
     p_value: float | None = None,
     budget: int | None = None,
@@ -27,13 +29,16 @@ def select(
     fixed_split: bool = False,
     seed: int = 0,
     resume: Iterable[Outcome] = (),
+    screen: bool = False,
+    max_hours: float | None = None,
 ) -> Verdict:
     """Find the function with the best mean score, calling the functions as seldom as possible.
 
     Args:
         candidates: Functions by name. Each takes a `Draw` and returns one noisy score. A call
             that raises, or returns no finite number, counts as a failed run.
-        method: paired, kn, ttts, non_adaptive_fc, sequential_halving or non_adaptive_fb.
+        method: paired, race, kn, ttts, non_adaptive_fc, sequential_halving, non_adaptive_fb, or
+            the name of a policy that you have registered.
         p_value: Stop at a confidence of 1 - p. By default 0.05; but `paired`, given nothing but
             a budget, spends it all.
         budget: The runs to spend.
@@ -44,6 +49,8 @@ def select(
         fixed_split: Keep `draw.split_seed` at 0, and vary only `draw.seed`.
         seed: For the method's own choices and for ties. The draws do not depend on it.
         resume: The `outcomes` of an earlier verdict, which are used instead of being run again.
+        screen: Drop clear losers after their first run. No guarantee covers them.
+        max_hours: Start no run after this much time.
 
     Returns:
         The verdict. After Ctrl-C, its stop reason is "interrupted" and it has the runs so far.
@@ -62,6 +69,8 @@ def select(
         logit=logit,
         fixed_split=fixed_split,
         seed=seed,
+        screen=screen,
+        max_hours=max_hours,
     )
     try:
         return select_among(candidates, settings, tuple(resume))
@@ -73,20 +82,29 @@ def select(
 def select_among(
     candidates: Candidates, settings: SelectorSettings, logged: Sequence[Outcome] = ()
 ) -> Verdict:
+    """As `select`, but Ctrl-C raises `SelectionInterrupted`."""
+    check_functions(candidates, "a draw")
+
+    def launch(requests: Sequence[Request]) -> Iterator[Outcome]:
+        for request in requests:
+            draw = Draw.at(request.draw, settings.fixed_split)
+            started = time.perf_counter()
+            outcome = attempt(request, candidates[request.candidate], draw)
+            yield replace(outcome, seconds=time.perf_counter() - started)
+
+    return run_selection(list(candidates), settings, logged, launch)
+
+
+def check_functions(candidates: Mapping[str, object], argument: str) -> None:
+    """Refuses all but functions by name. `argument` says what they take."""
     if not isinstance(candidates, Mapping):
         raise ShotcallerError('candidates must map names to functions, as in {"a": run_a}.')
     for name, function in candidates.items():
         if not isinstance(name, str) or not callable(function):
             raise ShotcallerError(
-                f"Candidate {name!r} must have a string for a name, and be a function of a draw."
+                f"Candidate {name!r} must have a string for a name, and be a function "
+                f"of {argument}."
             )
-
-    def launch(requests: Sequence[Request]) -> Iterator[Outcome]:
-        for request in requests:
-            draw = Draw.at(request.draw, settings.fixed_split)
-            yield attempt(request, candidates[request.candidate], draw)
-
-    return run_selection(list(candidates), settings, logged, launch)
 
 
 def attempt(request: Request, function: Callable[..., object], *arguments: object) -> Outcome:
@@ -96,7 +114,7 @@ def attempt(request: Request, function: Callable[..., object], *arguments: objec
     except Exception as error:
         logger.debug("The run's traceback:", exc_info=True)
         reason = " ".join(f"{type(error).__name__}: {error}".split()).removesuffix(":")
-        outcome = Outcome(request.candidate, request.draw, None, reason)
+        outcome = Outcome.failed(request, reason)
     if outcome.failure:
         logger.warning("%s failed on draw %d: %s", request.candidate, request.draw, outcome.failure)
     return outcome

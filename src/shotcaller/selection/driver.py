@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from shotcaller.selection.records import (
+    WHOLE_RUNS_ONLY,
     Outcome,
+    PartialWork,
     Request,
     SelectionInterrupted,
     StopReason,
@@ -20,6 +22,7 @@ def run_selection(
     settings: SelectorSettings,
     logged: Sequence[Outcome] = (),
     launch: Launch | None = None,
+    partial: PartialWork = WHOLE_RUNS_ONLY,
 ) -> Verdict:
     """Select among `names`. Without `launch`, stop when the logged runs are not enough.
 
@@ -27,14 +30,14 @@ def run_selection(
     first runs, or a whole round). If it yields outcomes as they come, an interrupt loses none:
     the `SelectionInterrupted` that is raised then has the verdict so far.
     """
-    selection = Selection(names, settings, logged)
+    selection = Selection(names, settings, logged, partial)
     try:
         while not isinstance(step := selection.ask(can_launch=launch is not None), Verdict):
             assert launch is not None
             for outcome in launch(step):
                 selection.tell(outcome)
             for request in selection.under_way:
-                selection.tell(Outcome(request.candidate, request.draw, None, "it did not finish"))
+                selection.tell(Outcome.failed(request, "it did not finish"))
     except KeyboardInterrupt:
         raise SelectionInterrupted(selection.verdict(StopReason.INTERRUPTED)) from None
     return step

@@ -1,9 +1,11 @@
-"""The runs so far, as the candidates-by-draws arrays that policies read."""
+"""The work so far, as the candidates-by-draws arrays that policies read."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+
+from shotcaller.selection.records import WHOLE_RUNS_ONLY, Outcome, PartialWork, Request
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
@@ -14,8 +16,8 @@ Mask = NDArray[np.bool_]
 FAILURES_TO_RETIRE = 3
 
 
-class History:
-    """Rows are candidates and columns are draws. Higher scores are better."""
+class ScoreTable:
+    """Rows are candidates, and columns are draws or slices. Higher scores are better."""
 
     def __init__(self, candidates: int) -> None:
         self._scores = np.full((candidates, 8), np.nan)
@@ -25,7 +27,7 @@ class History:
         self.counts = np.zeros(candidates, dtype=np.intp)  # runs with a score
         self.pending = np.zeros(candidates, dtype=np.intp)  # runs under way
         self.failures = np.zeros(candidates, dtype=np.intp)
-        self.retired = np.zeros(candidates, dtype=bool)
+        self.keeps_failing = np.zeros(candidates, dtype=bool)
 
     @property
     def scores(self) -> Floats:
@@ -41,15 +43,13 @@ class History:
     def failed(self) -> Mask:
         return self._failed[:, : self._width]
 
-    @property
-    def active(self) -> Ints:
-        """The candidates that can still win."""
-        return (~self.retired).nonzero()[0]
-
     def means(self) -> Floats:
         """Minus infinity for a candidate without a score."""
         totals = np.nansum(self.scores, axis=1)
         return np.where(self.counts > 0, totals / np.maximum(self.counts, 1), -np.inf)
+
+    def is_started(self, candidate: int, draw: int) -> bool:
+        return draw < self._width and bool(self._claimed[candidate, draw])
 
     def top_up(self, candidates: Ints | Sequence[int], target: int) -> list[int]:
         """The runs that bring each candidate to `target` scores, those with fewest first."""
@@ -81,10 +81,42 @@ class History:
             self._scores[candidate, draw] = score
             self.counts[candidate] += 1
         if self.failures[candidate]:
-            self.retired[candidate] = self._keeps_failing(candidate)
+            self.keeps_failing[candidate] = self._keeps_failing(candidate)
 
     def _keeps_failing(self, candidate: int) -> bool:
         scored = np.flatnonzero(~np.isnan(self.scores[candidate]))
         streak = self.failed[candidate, scored.max(initial=0) :].sum()
         mostly = self.failures[candidate] > self.counts[candidate]
         return bool(streak >= FAILURES_TO_RETIRE * (1 if mostly else 2))
+
+
+class History(ScoreTable):
+    """The table of whole runs, with the slices and the stopped runs beside it."""
+
+    def __init__(self, names: Sequence[str], partial: PartialWork = WHOLE_RUNS_ONLY) -> None:
+        super().__init__(len(names))
+        self.names = tuple(names)
+        self.sliceable = np.array([name in partial.sliceable for name in names])
+        self.slices_per_run = partial.slices_per_run
+        self.epochs = np.array([partial.epochs.get(name, 1) for name in names])
+        self.slices = ScoreTable(len(names))
+        self.early = ScoreTable(len(names))  # the first draw's runs; column e is after epoch e
+        self.screened = np.zeros(len(names), dtype=bool)
+        self.outcomes: list[Outcome] = []  # with the scores as they are in the tables
+        self.under_way: dict[Request, None] = {}
+
+    @property
+    def retired(self) -> Mask:
+        return self.keeps_failing | self.slices.keeps_failing
+
+    @property
+    def active(self) -> Ints:
+        """The candidates that can still win."""
+        return (~self.retired & ~self.screened).nonzero()[0]
+
+    def has_score(self, candidate: int) -> bool:
+        return bool(self.counts[candidate] or self.slices.counts[candidate])
+
+    def means(self) -> Floats:
+        """Of a candidate's runs or, without any, of its slices."""
+        return np.where(self.counts > 0, super().means(), self.slices.means())

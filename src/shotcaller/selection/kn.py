@@ -4,7 +4,6 @@ import numpy as np
 
 from shotcaller.selection.history import Floats, History, Ints
 from shotcaller.selection.policy import Decision, EliminationPolicy
-from shotcaller.selection.posterior import Posterior
 from shotcaller.selection.records import StopReason
 
 
@@ -30,13 +29,8 @@ class KimNelson(EliminationPolicy):
         turns = range(started[survivors].min(), draws_needed)
         return [int(row) for turn in turns for row in survivors if started[row] <= turn]
 
-    def tolerated_confidence(self, posterior: Posterior) -> float:
-        return 1 - self._risk
-
-    @property
-    def _risk(self) -> float:
-        assert self.settings.risk is not None
-        return self.settings.risk
+    def claimed_confidence(self, history: History, reason: StopReason) -> float | None:
+        return 1 - self.risk
 
     def replay(self, history: History) -> tuple[Ints, Ints, int]:
         survivors = history.active
@@ -72,7 +66,7 @@ class KimNelson(EliminationPolicy):
     def _margins(self, first_stage: Floats) -> Floats:
         """For each pair, h^2 S^2 with scores in tolerances: the stage that ends its race."""
         freedom = self.first_runs - 1
-        h_squared = freedom * ((2 * self._risk / (self.candidates - 1)) ** (-2 / freedom) - 1)
+        h_squared = freedom * ((2 * self.risk / (self.candidates - 1)) ** (-2 / freedom) - 1)
         margins: Floats = h_squared * (first_stage[:, None] - first_stage).var(axis=2, ddof=1)
         return margins
 

@@ -8,9 +8,12 @@ from shotcaller.selection.records import Outcome
 
 
 class LoggedRuns:
-    """The logged runs that a selection has not used yet, and the order in which it takes draws."""
+    """The logged runs that a selection has not used yet, and the order in which it takes draws.
 
-    def __init__(self, names: Sequence[str], outcomes: Iterable[Outcome]) -> None:
+    With `by_index`, that is the order of their indices, whatever was logged.
+    """
+
+    def __init__(self, names: Sequence[str], outcomes: Iterable[Outcome], by_index: bool) -> None:
         found: dict[str, dict[int, Outcome]] = {name: {} for name in names}
         for outcome in outcomes:
             runs = found.get(outcome.candidate)
@@ -19,11 +22,12 @@ class LoggedRuns:
                 runs[outcome.draw] = outcome
         # Draws that many candidates share come first, since pairing makes them worth the most.
         sharing = Counter(draw for runs in found.values() for draw in runs)
-        self._draws = sorted(sharing, key=lambda draw: (-sharing[draw], draw))
+        most_shared_first = sorted(sharing, key=lambda draw: (-sharing[draw], draw))
+        self._draws = [] if by_index else most_shared_first
         self._columns = {draw: column for column, draw in enumerate(self._draws)}
         self._next_new = 0
         self._unused = {
-            name: {draw: runs[draw] for draw in sorted(runs, key=self.column)}
+            name: {draw: runs[draw] for draw in most_shared_first if draw in runs}
             for name, runs in found.items()
         }
 

@@ -1,38 +1,62 @@
-"""What every method is: a pure function from the runs so far to the next runs, or to a stop."""
+"""What every method is: a pure function from the work so far to the next work, or to a stop."""
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar, Literal
+from collections.abc import Sequence
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.selection.history import History, Ints
+from shotcaller.selection.guarantee import Guarantee, after_any_method
+from shotcaller.selection.history import Floats, History, Ints
 from shotcaller.selection.posterior import Posterior
 from shotcaller.selection.records import StopReason
-from shotcaller.selection.settings import DEFAULT_RUNS_PER_CANDIDATE, SelectorSettings
+from shotcaller.selection.settings import (
+    DEFAULT_P_VALUE,
+    DEFAULT_RUNS_PER_CANDIDATE,
+    SelectorSettings,
+)
 from shotcaller.selection.shared_draws import fit_shared_draws
 
-# A stop, or the candidates to run next. The list is empty if runs under way must end first.
-Decision = StopReason | list[int]
+
+class Work(NamedTuple):
+    """A `Request` in a policy's terms. Without a column, it is the candidate's next."""
+
+    row: int
+    column: int | None = None
+    is_slice: bool = False
+    until_epoch: int | None = None
 
 
-@dataclass(frozen=True)
+# A stop, or the work to do next, where a bare row stands for that candidate's next run. The list
+# is empty if work under way must end first.
+Decision = StopReason | Sequence[int | Work]
+
+
 class Policy(ABC):
-    """A selection method. It keeps no state, and is asked only while two candidates are left."""
+    """A selection method. It is asked only while two candidates are left.
 
-    settings: SelectorSettings
-    candidates: int
+    Its decisions depend on the history alone, which is what lets a selection be resumed.
+    """
 
     # Whether to start from all logged runs, to take any that a candidate has when it is to run,
     # or to take only the draw whose turn it is.
     reuses: ClassVar[Literal["all", "any", "in_turn"]] = "all"
 
+    def __init__(self, settings: SelectorSettings, candidates: int) -> None:
+        self.settings = settings
+        self.candidates = candidates
+
     @property
     def first_runs(self) -> int:
         """How many scores each candidate needs before the method compares them."""
         return 1
+
+    @property
+    def risk(self) -> float:
+        """The p of guarantees, which a method without a p of its own has too."""
+        return self.settings.risk or DEFAULT_P_VALUE
 
     @property
     def least_budget(self) -> int:
@@ -64,14 +88,22 @@ class Policy(ABC):
             return None
         return fit_shared_draws(history.scores[history.active]).posterior
 
-    def ranking(self, history: History) -> tuple[Ints, Posterior | None]:
-        """The active candidates from best to worst, and the posterior if it decides the order."""
-        active = history.active
-        return active[np.argsort(-history.means()[active], kind="stable")], None
+    def estimates(self, history: History) -> Floats:
+        """Each candidate's true mean, as the method judges it."""
+        return history.means()
 
-    def tolerated_confidence(self, posterior: Posterior) -> float:
-        """What to claim on stopping within tolerance."""
-        return posterior.favouring_leader(self.settings.tolerance).confidence()
+    def ranking(self, history: History) -> Ints:
+        """The active candidates from best to worst."""
+        active = history.active
+        return active[np.argsort(-self.estimates(history)[active], kind="stable")]
+
+    def claimed_confidence(self, history: History, reason: StopReason) -> float | None:
+        """The confidence of the claim that `reason` makes, if it is not the leader's belief."""
+        return None
+
+    def guarantee(self, history: History, leader: int) -> Guarantee:
+        """What is proven about the leader, however the selection stopped."""
+        return after_any_method(history, leader, self.risk)
 
 
 class EliminationPolicy(Policy):
@@ -81,10 +113,10 @@ class EliminationPolicy(Policy):
     def replay(self, history: History) -> tuple[Ints, Ints, int]:
         """The survivors, the others from last dropped to first, and the runs each now needs."""
 
-    def ranking(self, history: History) -> tuple[Ints, Posterior | None]:
+    def ranking(self, history: History) -> Ints:
         survivors, dropped, _ = self.replay(history)
         order = np.argsort(-history.means()[survivors], kind="stable")
-        return np.concatenate([survivors[order], dropped]), None
+        return np.concatenate([survivors[order], dropped])
 
 
 class PosteriorPolicy(Policy):
@@ -117,8 +149,14 @@ class PosteriorPolicy(Policy):
     def free_slots(self, history: History) -> int:
         return max(self.settings.batch_size - int(history.pending.sum()), 0)
 
-    def ranking(self, history: History) -> tuple[Ints, Posterior | None]:
-        posterior = self.posterior(history)
+    def estimates(self, history: History) -> Floats:
+        estimates = history.means()
+        if (posterior := self.posterior(history)) is not None:
+            estimates[history.active] = posterior.mean
+        return estimates
+
+    def claimed_confidence(self, history: History, reason: StopReason) -> float | None:
+        posterior = self.posterior(history) if reason is StopReason.WITHIN_TOLERANCE else None
         if posterior is None:
-            return super().ranking(history)
-        return history.active[np.argsort(-posterior.mean, kind="stable")], posterior
+            return None
+        return posterior.favouring_leader(self.settings.tolerance).confidence()

@@ -1,6 +1,7 @@
 """What goes into a selection, and what comes out."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Self
@@ -13,10 +14,16 @@ class StopReason(StrEnum):
 
     CONFIDENT = "confident"
     WITHIN_TOLERANCE = "within_tolerance"
+    TIE = "tie"  # on all the rows, the leaders score exactly the same
+    CHOSEN = "chosen"  # by a user's policy, on grounds of its own
     BUDGET_SPENT = "budget_spent"
     RUN_LIMIT = "run_limit"
     OUT_OF_LOGGED_RUNS = "out_of_logged_runs"
     INTERRUPTED = "interrupted"
+
+
+# The stop reasons that say of the leader that it is the best, or close enough.
+CLAIMS = (StopReason.CONFIDENT, StopReason.WITHIN_TOLERANCE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,20 +42,38 @@ class Draw:
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """A run to do: one candidate on the draw with this index."""
+    """One piece of work on one candidate: by default its whole run on the draw with this index.
+
+    With `is_slice`, it is the slice with this index. Slices are numbered apart from draws.
+    With `until_epoch`, it is the run on this draw, stopped after that many epochs. A later
+    request for the same draw continues that run.
+    """
 
     candidate: str
     draw: int
+    is_slice: bool = False
+    until_epoch: int | None = None
+
+    def __str__(self) -> str:
+        epoch = "" if self.until_epoch is None else f" up to epoch {self.until_epoch}"
+        return f"{self.candidate} on {'slice' if self.is_slice else 'draw'} {self.draw}{epoch}"
 
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """A run that was tried. It has either a finite score or the reason why it has none."""
+    """What came of a request: either a finite score or the reason why there is none.
+
+    The score of a stopped run is the one that it would report if it ended there. `seconds` is
+    what this piece alone cost, if that is known, and plays no part in equality.
+    """
 
     candidate: str
     draw: int
     score: float | None
     failure: str | None = None
+    is_slice: bool = False
+    until_epoch: int | None = None
+    seconds: float | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         if self.failure is None and self.score is not None and math.isfinite(self.score):
@@ -58,15 +83,57 @@ class Outcome:
         object.__setattr__(self, "score", None)
 
     @classmethod
-    def of(cls, request: Request, value: Any) -> Self:
-        """The outcome of a run that returned `value`, which may be anything at all."""
+    def of(cls, request: Request, value: Any, seconds: float | None = None) -> Self:
+        """The outcome of work that returned `value`, which may be anything at all."""
         try:
             if isinstance(value, str | bytes):
                 raise TypeError
-            return cls(request.candidate, request.draw, float(value))
+            return cls._answering(request, float(value), None, seconds)
         except (TypeError, ValueError, OverflowError, RuntimeError):
             kind = "None" if value is None else f"a {type(value).__name__}"
-            return cls(request.candidate, request.draw, None, f"it returned {kind}, not a number")
+            return cls.failed(request, f"it returned {kind}, not a number", seconds)
+
+    @classmethod
+    def failed(cls, request: Request, reason: str, seconds: float | None = None) -> Self:
+        """The outcome of work that gave no score."""
+        return cls._answering(request, None, reason, seconds)
+
+    @classmethod
+    def _answering(
+        cls, request: Request, score: float | None, failure: str | None, seconds: float | None
+    ) -> Self:
+        part = request.is_slice, request.until_epoch
+        return cls(request.candidate, request.draw, score, failure, *part, seconds)
+
+    @property
+    def request(self) -> Request:
+        """The request that this answers."""
+        return Request(self.candidate, self.draw, self.is_slice, self.until_epoch)
+
+    @property
+    def is_run(self) -> bool:
+        """Whether this is a whole run, and neither a slice nor a run that was stopped."""
+        return not self.is_slice and self.until_epoch is None
+
+
+@dataclass(frozen=True)
+class PartialWork:
+    """What a launcher can do short of a whole run. No request goes beyond it.
+
+    Attributes:
+        sliceable: The candidates that can be scored on a slice. A slice's score must have the
+            same mean as a run's, unless every candidate is named here. Each slice is drawn
+            afresh, demonstrations and rows alike, and is the same for every candidate.
+        slices_per_run: How many slices are the work of one run. Budgets count by this.
+        epochs: For each candidate whose run can be stopped and continued, its number of epochs.
+    """
+
+    sliceable: frozenset[str] = frozenset()
+    slices_per_run: int = 1
+    epochs: Mapping[str, int] = field(default_factory=dict)
+
+
+WHOLE_RUNS_ONLY = PartialWork()
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,29 +141,50 @@ class Standing:
     """One candidate's line in a verdict."""
 
     name: str
-    runs: int  # failed ones included
-    failures: int
-    mean: float | None  # of its scores as they came
+    runs: int  # whole runs, failed ones included
+    failures: int  # of runs and of slices
+    mean: float | None  # of its runs' scores as they came or, without any, of its slices'
     estimate: float | None  # what the method ranks by; `paired` takes out the luck of the draws
-    belief: float | None  # the probability that it is the best, if there are runs enough to say
-    retired: str | None = None  # why it can no longer win
+    belief: float | None  # the posterior probability that it is the best, given runs enough
+    retired: str | None = None  # why its failures ended its chances
+    screened: str | None = None  # when and why the screen dropped it
+    slices: int = 0
+    rows: int = 0  # those that `select_on_rows` had it score
+    seconds: float | None = field(default=None, compare=False)  # of the work whose cost is known
 
 
 @dataclass(frozen=True)
 class Verdict:
     """Who leads, how sure that is, and why the selection stopped.
 
-    `confidence` is the probability that `best` is the best or, if the selection stopped within
-    tolerance, that close to it. With too few runs to say, it is what a guess would have.
+    Attributes:
+        best: None only if no candidate has a score yet.
+        confidence: 1 - p if `race` or `kn` made its claim. Otherwise the posterior probability
+            that `best` is the best or, if the selection stopped within tolerance, that close to
+            it. With too few runs to say, it is what a guess would have.
+        runs: Whole runs, failed and reused ones included.
+        candidates: The leader first.
+        outcomes: All the work, slices and stopped runs included, in the order in which it ended.
+        guaranteed: Whether the selection ended with a claim that is wrong with a probability of
+            at most p, at any gap and any stopping time.
+        gap_bound: With a probability of 1 - p, no rival leads `best` by more. None if too little
+            is known.
+        not_ruled_out: The candidates that may still be the best, the leader first. The true best
+            is among them with a probability of 1 - p.
+
+    The last three say nothing of candidates that were retired or screened out.
     """
 
-    best: str | None  # None only if no candidate has a score yet
+    best: str | None
     confidence: float
-    runs: int  # failed and reused ones included
+    runs: int
     stop_reason: StopReason
-    candidates: tuple[Standing, ...] = field(repr=False)  # the leader first
+    candidates: tuple[Standing, ...] = field(repr=False)
     outcomes: tuple[Outcome, ...] = field(repr=False)
     next_requests: tuple[Request, ...] = field(default=(), repr=False)
+    guaranteed: bool = False
+    gap_bound: float | None = None
+    not_ruled_out: tuple[str, ...] = field(default=(), repr=False)
 
 
 class SelectionError(ShotcallerError):

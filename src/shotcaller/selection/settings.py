@@ -3,13 +3,9 @@
 import math
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Literal, get_args
 
 from shotcaller.errors import ShotcallerError
 
-Method = Literal["paired", "kn", "ttts", "non_adaptive_fc", "sequential_halving", "non_adaptive_fb"]
-
-METHODS: tuple[Method, ...] = get_args(Method)
 FIXED_BUDGET_METHODS = ("sequential_halving", "non_adaptive_fb")
 DEFAULT_P_VALUE = 0.05
 DEFAULT_RUNS_PER_CANDIDATE = 200
@@ -17,9 +13,13 @@ DEFAULT_RUNS_PER_CANDIDATE = 200
 
 @dataclass(frozen=True)
 class SelectorSettings:
-    """The method, and when it may stop. conf/selector/base.yaml describes each key."""
+    """The method, and when it may stop. conf/selector/base.yaml describes each key.
 
-    method: Method = "paired"
+    The method's name is looked up only when a selection starts, so that a stored selection opens
+    without the plug-in that made it.
+    """
+
+    method: str = "paired"
     p_value: float | None = None
     budget: int | None = None
     tolerance: float = 0.0
@@ -29,6 +29,8 @@ class SelectorSettings:
     fixed_split: bool = False
     seed: int = 0
     batch_size: int = 1
+    screen: bool = False
+    max_hours: float | None = None
 
     def __post_init__(self) -> None:
         self._check_values()
@@ -44,20 +46,32 @@ class SelectorSettings:
         )
         return None if spends_all else DEFAULT_P_VALUE
 
+    @property
+    def takes_draws_in_order(self) -> bool:
+        """Whether the numbering of the draws must owe nothing to which of them were run."""
+        return self.method == "race"
+
+    def comparable(self, score: float) -> float:
+        """A score as the methods see it: transformed, and the higher the better."""
+        score = math.log(score / (1 - score)) if self.logit else score
+        return score if self.maximize else -score
+
     def _check_values(self) -> None:
-        if self.method not in METHODS:
-            raise self._refusal("method", f"one of {', '.join(METHODS)}")
+        if not isinstance(self.method, str):
+            raise self._refusal("method", "the name of a policy, such as paired")
         if self.p_value is not None and not (_is_real(self.p_value) and 0 < self.p_value < 1):
             raise self._refusal("p_value", "above 0 and below 1, such as 0.05")
         if not (_is_real(self.tolerance) and 0 <= self.tolerance < math.inf):
             raise self._refusal("tolerance", "a difference in score, 0 or more")
+        if self.max_hours is not None and not (_is_real(self.max_hours) and self.max_hours > 0):
+            raise self._refusal("max_hours", "a number of hours above 0, such as 0.5")
         for key, least in (("budget", 1), ("max_runs", 1), ("batch_size", 1), ("seed", 0)):
             value = getattr(self, key)
             if value is None and key in ("budget", "max_runs"):
                 continue
             if not (_is_real(value) and isinstance(value, Integral) and int(value) >= least):
                 raise self._refusal(key, f"a whole number, {least} or more")
-        for key in ("maximize", "logit", "fixed_split"):
+        for key in ("maximize", "logit", "fixed_split", "screen"):
             if getattr(self, key) not in (True, False):
                 raise self._refusal(key, "true or false")
 
@@ -73,6 +87,11 @@ class SelectorSettings:
                     f"{self.method} spends its whole budget and cannot honour selector.{key}: "
                     "leave that out, or use the method paired."
                 )
+        if self.screen and self.method.startswith("non_adaptive"):
+            raise ShotcallerError(
+                f"{self.method} gives every candidate the same runs and cannot honour "
+                "selector.screen: leave that out, or use the method paired."
+            )
         if self.method == "kn":
             if not self.tolerance:
                 raise ShotcallerError(

@@ -10,7 +10,7 @@ import numpy as np
 from shotcaller.selection.driver import run_selection
 from shotcaller.selection.history import Floats
 from shotcaller.selection.paired import Paired, next_run
-from shotcaller.selection.records import Outcome, Request, StopReason
+from shotcaller.selection.records import CLAIMS, Outcome, Request, StopReason
 from shotcaller.selection.settings import SelectorSettings
 from shotcaller.selection.shared_draws import fit_shared_draws
 from shotcaller.selection.state import in_tie_order
@@ -36,7 +36,7 @@ def simulate(worlds: Worlds, settings: SelectorSettings, repeats: int) -> Iterat
     cases = [(worlds(rng), int(rng.integers(2**31))) for rng in rngs]
     count = len(cases[0][0].means)
     policy = Paired(settings, count)
-    if (settings.method, settings.batch_size) == ("paired", 1) and (
+    if (settings.method, settings.batch_size, settings.screen) == ("paired", 1, False) and (
         policy.run_limit()[0] >= policy.first_runs * count
     ):
         size = max(_ROWS_AT_ONCE // count, 1)
@@ -94,8 +94,7 @@ def paired_in_lockstep(cases: Sequence[tuple[World, int]], policy: Paired) -> It
 def summarise(trials: Sequence[Trial]) -> dict[str, Any]:
     runs = np.array([trial.runs for trial in trials])
     correct = np.array([trial.correct for trial in trials])
-    claims = (StopReason.CONFIDENT, StopReason.WITHIN_TOLERANCE)
-    false_claims = sum(trial.stop_reason in claims and not trial.correct for trial in trials)
+    false_claims = sum(trial.stop_reason in CLAIMS and not trial.correct for trial in trials)
     reasons = Counter(trial.stop_reason.value for trial in trials)
     return {
         "repeats": len(trials),

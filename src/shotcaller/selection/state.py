@@ -1,195 +1,199 @@
 """A selection under way: it turns names and scores into a policy's arrays, and back."""
 
 import math
+import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
-from scipy.special import expit, logit
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.selection.fixed_budget import NonAdaptiveBudget, SequentialHalving
-from shotcaller.selection.fixed_confidence import NonAdaptiveConfidence, TopTwoThompson
-from shotcaller.selection.history import FAILURES_TO_RETIRE, History
-from shotcaller.selection.kn import KimNelson
+from shotcaller.selection.history import FAILURES_TO_RETIRE, History, ScoreTable
 from shotcaller.selection.logged import LoggedRuns
-from shotcaller.selection.paired import Paired
-from shotcaller.selection.policy import Decision, Policy
+from shotcaller.selection.policies import policy_for
+from shotcaller.selection.policy import Decision, Work
 from shotcaller.selection.records import (
+    WHOLE_RUNS_ONLY,
     Outcome,
+    PartialWork,
     Request,
     SelectionError,
-    Standing,
     StopReason,
     Verdict,
 )
-from shotcaller.selection.settings import Method, SelectorSettings
-
-POLICIES: Mapping[Method, type[Policy]] = {
-    "paired": Paired,
-    "kn": KimNelson,
-    "ttts": TopTwoThompson,
-    "non_adaptive_fc": NonAdaptiveConfidence,
-    "sequential_halving": SequentialHalving,
-    "non_adaptive_fb": NonAdaptiveBudget,
-}
+from shotcaller.selection.screen import Screen
+from shotcaller.selection.settings import SelectorSettings
+from shotcaller.selection.standings import verdict_of
 
 
 class Selection:
-    """`ask` for runs and `tell` their outcomes, in any order, until `ask` gives a verdict."""
+    """`ask` for work and `tell` its outcomes, in any order, until `ask` gives a verdict.
+
+    `logged` is the work that exists already, of any kind and in any order; none of it is requested
+    again. `partial` says what can be requested besides whole runs.
+    """
 
     def __init__(
-        self, names: Sequence[str], settings: SelectorSettings, logged: Sequence[Outcome] = ()
+        self,
+        names: Sequence[str],
+        settings: SelectorSettings,
+        logged: Sequence[Outcome] = (),
+        partial: PartialWork = WHOLE_RUNS_ONLY,
     ) -> None:
-        _check_names(names)
-        self._names = in_tie_order(names, settings.seed)
-        self._rows = {name: row for row, name in enumerate(self._names)}
+        check_names(names)
         self._settings = settings
-        self._policy = POLICIES[settings.method](settings, len(names))
-        self._history = History(len(names))
-        self._logged = LoggedRuns(self._names, logged)
+        self._policy = policy = policy_for(settings, len(names))
+        self._history = history = History(in_tie_order(names, settings.seed), partial)
+        self._rows = {name: row for row, name in enumerate(history.names)}
+        self._screen = Screen(history, settings.tolerance) if settings.screen else None
+        self._deadline = time.monotonic() + 3600 * (settings.max_hours or math.inf)
         self._outcomes: list[Outcome] = []
-        self._under_way: dict[Request, None] = {}
-        self._limit, self._limit_reason = self._policy.run_limit(len(self._logged))
-        if self._policy.reuses == "all":
-            for outcome in self._logged.take_evenly(self._limit, self._policy.first_runs):
+
+        runs = [outcome for outcome in logged if outcome.is_run]
+        self._logged = LoggedRuns(history.names, runs, settings.takes_draws_in_order)
+        # Of repeated work, a score counts before a failure.
+        parts = sorted((o for o in logged if not o.is_run), key=lambda o: o.score is not None)
+        self._logged_parts = {outcome.request: outcome for outcome in parts}
+        limit, self._limit_reason = policy.run_limit(len(self._logged))
+        self._slices_left = limit * history.slices_per_run
+        if policy.reuses == "all":
+            for outcome in self._logged.take_evenly(limit, policy.first_runs):
                 self._reuse(outcome)
 
     @property
     def under_way(self) -> list[Request]:
-        return list(self._under_way)
+        return list(self._history.under_way)
 
     def ask(self, can_launch: bool = True) -> list[Request] | Verdict:
-        """The runs to start now, which is none while others must end first; or the verdict."""
+        """The work to start now, which is none while other work must end first; or the verdict."""
+        history = self._history
         while True:
-            room = self._limit - len(self._outcomes) - len(self._under_way)
-            decision = self._decide(last=not (room and can_launch))
+            in_time = time.monotonic() < self._deadline
+            decision = self._decide(last=not (self._slices_left and in_time and can_launch))
             if isinstance(decision, StopReason):
-                return [] if self._under_way else self.verdict(decision)
-            if not room and not self._under_way:
-                return self.verdict(self._limit_reason)
-            if can_launch:
-                # A few runs each at a time, so that a broken candidate is retired early.
-                few = FAILURES_TO_RETIRE * len(self._history.active)
-                room = min(room, max(few, self._settings.batch_size))
-            rows = decision[:room]
-            requests = [request for row in rows if (request := self._reuse_or_start(row))]
-            if requests or not rows:
+                return [] if history.under_way else self.verdict(decision)
+            work = self._affordable(decision, can_launch) if in_time else []
+            if not work and history.under_way:
+                return [] if can_launch else self.verdict(StopReason.OUT_OF_LOGGED_RUNS)
+            if not work:
+                return self.verdict(self._reason_to_give_up(in_time))
+            if requests := [request for piece in work if (request := self._reuse_or_start(piece))]:
                 return requests if can_launch else self.verdict(StopReason.OUT_OF_LOGGED_RUNS)
 
     def tell(self, outcome: Outcome) -> None:
-        del self._under_way[Request(outcome.candidate, outcome.draw)]
+        """Takes the outcome of a request that is under way."""
+        history = self._history
+        del history.under_way[outcome.request]
         self._outcomes.append(outcome)
-        row, column = self._rows[outcome.candidate], self._logged.column(outcome.draw)
-        self._history.finish(row, column, self._comparable(outcome))
+        score = self._comparable(outcome)
+        history.outcomes.append(
+            outcome if score == outcome.score else replace(outcome, score=score)
+        )
+        table, column = self._place(outcome.request)
+        table.finish(self._rows[outcome.candidate], column, score)
 
     def verdict(self, reason: StopReason) -> Verdict:
         """The standing now."""
-        history, policy = self._history, self._policy
-        active = history.active.tolist()
-        order: list[int] = []
-        estimates, beliefs = history.means(), {}
-        posterior = None
-        if active:
-            ranked, posterior = policy.ranking(history)
-            order = ranked.tolist()
-            if posterior is not None:
-                estimates[active] = posterior.mean
-            posterior = posterior or policy.posterior(history)
-        if posterior is not None:
-            beliefs = dict(zip(active, posterior.beliefs().tolist(), strict=True))
-        elif len(active) == 1 and history.counts[active[0]]:
-            beliefs = {active[0]: 1.0}
-
-        best, confidence = None, 0.0
-        if order and history.counts[order[0]]:
-            best, confidence = self._names[order[0]], beliefs.get(order[0], 1 / len(active))
-        if reason is StopReason.WITHIN_TOLERANCE and posterior is not None:
-            confidence = policy.tolerated_confidence(posterior)
-        runs: dict[str, list[Outcome]] = {name: [] for name in self._names}
-        for outcome in self._outcomes:
-            runs[outcome.candidate].append(outcome)
-        standings = tuple(
-            self._standing(row, runs[self._names[row]], estimates[row], beliefs.get(row))
-            for row in (*order, *np.flatnonzero(history.retired))
-        )
-        outcomes, waiting = tuple(self._outcomes), tuple(self._under_way)
-        return Verdict(best, confidence, len(outcomes), reason, standings, outcomes, waiting)
+        screened = self._screen.dropped if self._screen else {}
+        return verdict_of(self._policy, self._history, self._outcomes, screened, reason)
 
     def _decide(self, last: bool) -> Decision:
         history = self._history
+        if self._screen and (work := self._screen.next_work()) is not None:
+            return work
         active = history.active
         if len(active) > 1:
-            return self._policy.decide(history, last)
+            try:
+                return self._policy.decide(history, last)
+            except SelectionError as error:
+                error.outcomes = tuple(self._outcomes)
+                raise
         if len(active) == 1:
             # It wins unopposed, but not before it has shown that it can run.
-            return StopReason.CONFIDENT if history.counts[active[0]] else history.top_up(active, 1)
-        if self._under_way:
+            has_run = history.has_score(active[0])
+            return StopReason.CONFIDENT if has_run else history.top_up(active, 1)
+        if history.under_way:
             return []
         failed = next(outcome for outcome in reversed(self._outcomes) if outcome.failure)
         raise SelectionError(
-            f"Every candidate keeps failing; the last was {failed.candidate!r} on draw "
-            f"{failed.draw}: {failed.failure}",
+            f"Every candidate keeps failing; the last was {failed.candidate!r} on "
+            f"{'slice' if failed.is_slice else 'draw'} {failed.draw}: {failed.failure}",
             tuple(self._outcomes),
         )
 
-    def _reuse_or_start(self, row: int) -> Request | None:
-        column = self._history.first_free(row)
-        draw = self._logged.draw(column) if self._policy.reuses == "in_turn" else None
-        outcome = self._logged.take(self._names[row], draw)
+    def _affordable(self, decision: Sequence[int | Work], can_launch: bool) -> list[Work]:
+        """As much of the work as the limits allow, and as is wise to start at once."""
+        most, batch_size = len(decision), self._settings.batch_size
+        if can_launch and self._settings.max_hours:
+            most = max(batch_size - len(self._history.under_way), 0)
+        elif can_launch:
+            # A few runs each at a time, so that a broken candidate is retired early.
+            most = max(FAILURES_TO_RETIRE * len(self._history.active), batch_size)
+        work, left = [], self._slices_left
+        for wanted in decision[:most]:
+            piece = wanted if isinstance(wanted, Work) else Work(wanted)
+            if (left := left - self._price(piece)) < 0:
+                break
+            work.append(piece)
+        return work
+
+    def _price(self, piece: Work | Request) -> int:
+        """In slices. A run that is stopped is paid for when it is finished."""
+        if piece.is_slice:
+            return 1
+        return self._history.slices_per_run if piece.until_epoch is None else 0
+
+    def _reason_to_give_up(self, in_time: bool) -> StopReason:
+        if not in_time:
+            return StopReason.BUDGET_SPENT
+        spent = self._slices_left < self._history.slices_per_run
+        return self._limit_reason if spent else StopReason.OUT_OF_LOGGED_RUNS
+
+    def _reuse_or_start(self, piece: Work) -> Request | None:
+        name = self._history.names[piece.row]
+        table = self._history.slices if piece.is_slice else self._history
+        column = table.first_free(piece.row) if piece.column is None else piece.column
+        draw = column if piece.is_slice else self._logged.draw(column)
+        request = Request(name, draw, piece.is_slice, piece.until_epoch)
+        if piece.is_slice or piece.until_epoch is not None:
+            outcome = self._logged_parts.pop(request, None)
+        else:
+            any_will_do = piece.column is None and self._policy.reuses in ("all", "any")
+            outcome = self._logged.take(name, None if any_will_do else draw)
         if outcome is None:
-            return self._start(row, column)
+            self._start(request)
+            return request
         self._reuse(outcome)
         return None
 
     def _reuse(self, outcome: Outcome) -> None:
-        self._start(self._rows[outcome.candidate], self._logged.column(outcome.draw))
+        self._start(outcome.request)
         self.tell(outcome)
 
-    def _start(self, row: int, column: int) -> Request:
-        request = Request(self._names[row], self._logged.draw(column))
-        self._history.start(row, column)
-        self._under_way[request] = None
-        return request
+    def _start(self, request: Request) -> None:
+        table, column = self._place(request)
+        table.start(self._rows[request.candidate], column)
+        self._history.under_way[request] = None
+        self._slices_left -= self._price(request)
+
+    def _place(self, request: Request) -> tuple[ScoreTable, int]:
+        if request.is_slice:
+            return self._history.slices, request.draw
+        if request.until_epoch is not None:
+            return self._history.early, request.until_epoch
+        return self._history, self._logged.column(request.draw)
 
     def _comparable(self, outcome: Outcome) -> float | None:
-        """The score as policies see it: transformed, and the higher the better."""
-        score = outcome.score
-        if score is None:
+        if outcome.score is None:
             return None
-        if self._settings.logit:
-            if not 0 < score < 1:
-                raise SelectionError(
-                    f"{outcome.candidate!r} scored {score:g} on draw {outcome.draw}, but the logit "
-                    "needs scores above 0 and below 1: turn selector.logit off.",
-                    tuple(self._outcomes),
-                )
-            score = float(logit(score))
-        return score if self._settings.maximize else -score
-
-    def _standing(
-        self, row: int, runs: Sequence[Outcome], estimate: float, belief: float | None
-    ) -> Standing:
-        scores = [run.score for run in runs if run.score is not None]
-        failures = [run.failure for run in runs if run.failure]
-        estimate = estimate if self._settings.maximize else -estimate
-        retired = None
-        if self._history.retired[row]:
-            belief, retired = (
-                0.0,
-                f"{len(failures)} of {len(runs)} runs failed; last: {failures[-1]}",
+        if self._settings.logit and not 0 < outcome.score < 1:
+            raise SelectionError(
+                f"{outcome.request} scored {outcome.score:g}, but the logit needs scores above 0 "
+                "and below 1: turn selector.logit off.",
+                tuple(self._outcomes),
             )
-        return Standing(
-            self._names[row],
-            runs=len(runs),
-            failures=len(failures),
-            mean=math.fsum(scores) / len(scores) if scores else None,
-            estimate=float(expit(estimate) if self._settings.logit else estimate)
-            if scores
-            else None,
-            belief=belief,
-            retired=retired,
-        )
+        return self._settings.comparable(outcome.score)
 
 
 def in_tie_order(names: Sequence[str], seed: int) -> list[str]:
@@ -198,7 +202,8 @@ def in_tie_order(names: Sequence[str], seed: int) -> list[str]:
     return [in_order[position] for position in np.random.default_rng(seed).permutation(len(names))]
 
 
-def _check_names(names: Sequence[str]) -> None:
+def check_names(names: Sequence[str]) -> None:
+    """Refuses an empty field, and a name that is used twice."""
     if not names:
         raise ShotcallerError("There are no candidates to select from: give at least one.")
     name, count = Counter(names).most_common(1)[0]

@@ -9,7 +9,6 @@ from shotcaller.reporting.report.study import Study
 from shotcaller.reporting.report.tables import Cell, Column, Table
 from shotcaller.reporting.report.units import COUNT, PERCENT, RATIO
 from shotcaller.results.pairing import LEAST_SHARED, pairing
-from shotcaller.results.progression import compared
 from shotcaller.results.variance import LEAST_TO_TEST, far_from_gaussian, noise_parts
 from shotcaller.wording import counted, listing
 
@@ -50,7 +49,7 @@ def _measurements(study: Study, name: str) -> list[float]:
     by_split: dict[str | int, list[float]] = {}
     for draw, score in study.scores[name].items():
         split = study.splits.get(draw, draw)
-        by_split.setdefault(split, []).append(compared(score, study.selector))
+        by_split.setdefault(split, []).append(study.selector.comparable(score))
     return [fmean(scores) for scores in by_split.values()]
 
 

@@ -1,0 +1,41 @@
+"""The policies by name. Importing this module registers the built-in ones."""
+
+from shotcaller import plugins
+from shotcaller.errors import ShotcallerError
+from shotcaller.selection.fixed_budget import NonAdaptiveBudget, SequentialHalving
+from shotcaller.selection.fixed_confidence import NonAdaptiveConfidence, TopTwoThompson
+from shotcaller.selection.history import History
+from shotcaller.selection.kn import KimNelson
+from shotcaller.selection.paired import Paired
+from shotcaller.selection.policy import Policy
+from shotcaller.selection.posterior import Posterior
+from shotcaller.selection.settings import SelectorSettings
+from shotcaller.selection.user_policy import UserPolicy
+
+BUILT_IN: dict[str, type[Policy]] = {
+    "paired": Paired,
+    "kn": KimNelson,
+    "ttts": TopTwoThompson,
+    "non_adaptive_fc": NonAdaptiveConfidence,
+    "sequential_halving": SequentialHalving,
+    "non_adaptive_fb": NonAdaptiveBudget,
+}
+for _name, _policy in BUILT_IN.items():
+    plugins.register("policy", _name)(_policy)
+
+
+def policy_for(settings: SelectorSettings, candidates: int) -> Policy:
+    """The policy that `settings.method` names, ready for one selection."""
+    try:
+        plugin = plugins.find("policy", settings.method)
+    except ShotcallerError as error:
+        raise ShotcallerError(f"selector.method: {error}") from None
+    if plugin.version is not None:
+        return UserPolicy(settings, candidates, plugin.code)
+    policy: Policy = plugin.code(settings, candidates)
+    return policy
+
+
+def posterior_of(settings: SelectorSettings, history: History) -> Posterior | None:
+    """The beliefs that a verdict shows. A user's policy need not be loaded: it has `paired`'s."""
+    return BUILT_IN.get(settings.method, Paired)(settings, len(history.names)).posterior(history)
