@@ -1,3 +1,5 @@
+import unicodedata
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -40,6 +42,40 @@ def test_macro_f1_and_accuracy_equal_scikit_learn(pairs):
 )
 def test_exact_match(prediction, answers, expected):
     assert score("exact_match", [prediction], [answers]) == expected
+
+
+SAME = """
+3.5kg|3.50 kg ; 1,000km|1000 km ; 1\u202f000|1000 ; -$5|$\u22125 ; 1990-95|1990\u201395
+５|5 ; ٣٫٥|3.5 ; “Paris”|Paris ; ¿Qué?|qué ; 北京。|北京 ; caf\u00e9|cafe\u0301 ; don’t|don't
+STRASSE|Straße ; U.S.|US ; red,blue|red, blue ; COVID-19|covid 19 ; «l’été»|l'été
+हिन्दी।|हिन्दी ; (A)|A ; soft\u00adware|software
+"""
+DIFFERENT = """
+35kg|3.5kg ; 35kg|-35kg ; 35kg|\u221235kg ; 35kg|35g ; 1:30|130 ; 1:30pm|13:0pm
+2015-01-02|20150102 ; 1/2/2015|12/2015 ; 1-2|12 ; 1-2|1/2 ; 2²|22 ; 1½|11/2
+v1.10.2|v11.0.2 ; €5|£5 ; -5°C|5°C ; 5 - 3|5 + 3 ; x<5|x>5 ; x=-5|x=5 ; A+|A- ; B-|B
+C++|C ; C#|C ; vitamin A|vitamin ; résumé|resume ; 👍|👎 ; 3,5|35 ; ça|ç ; कि|का ; 3.5公斤|35公斤
+温度-5|温度5 ; 1e3m|13m ; .5kg|5kg
+"""
+
+
+@pytest.mark.parametrize(("table", "expected"), [(SAME, 1), (DIFFERENT, 0)], ids=["same", "not"])
+def test_numbers_and_unicode_keep_their_meaning(table, expected):
+    pairs = [pair.split("|") for line in table.strip().splitlines() for pair in line.split(" ; ")]
+    assert [pair for pair in pairs if score("exact_match", pair[:1], [pair[1:]]) != expected] == []
+
+
+@given(st.text())
+def test_any_answer_matches_itself_however_its_accents_are_stored(text):
+    assert score("token_f1", [unicodedata.normalize("NFD", text)], [[text]]) == 1
+
+
+@pytest.mark.parametrize(
+    ("prediction", "answer", "expected"),
+    [("東京タワー", "東京", 4 / 7), ("ภาษา", "ภาษาไทย", 8 / 11), ("iPhone 15手机", "手机", 2 / 3)],
+)
+def test_scripts_without_spaces_count_by_characters(prediction, answer, expected):
+    assert score("token_f1", [prediction], [[answer]]) == pytest.approx(expected)
 
 
 def test_token_f1_takes_the_best_answer():

@@ -1,10 +1,12 @@
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.leakage import LeakScreen
+from shotcaller.tasks.questions import comparable
 from shotcaller.tasks.records import EvalTask, Example, TrainTask
+from shotcaller.tasks.row_index import LONG_TEXT, RowIndex
 from shotcaller.tasks.settings import SuiteSettings, TrainDataSettings
 from shotcaller.tasks.suites import load_suite
 from shotcaller.tasks.training_data import open_training_data
@@ -153,3 +155,38 @@ def test_a_test_task_scattered_over_many_training_tasks_stops_the_run():
     assert [screen.clean_rows(stray) for stray in tasks[:9]] == [t.rows for t in tasks[:9]]
     with pytest.raises(ShotcallerError, match="t9 and others repeat the Test task exam in 10 rows"):
         screen.clean_rows(tasks[9])
+
+
+def matches_by_search(tasks, name, row):
+    """The documented rules, by comparing the row with every other."""
+
+    def options(row):
+        return b"|".join(sorted(set(map(comparable, row.options))))
+
+    text, answer = comparable(row.input), comparable(row.output)
+    for other, rows in tasks.items():
+        twins = [twin for twin in rows if comparable(twin.input) == text]
+        same_answer = any(comparable(twin.output) == answer for twin in twins)
+        instruction = len(set(map(options, twins))) > 1
+        if instruction and row.options and options(row) in map(options, twins):
+            if same_answer or len(text + options(row)) >= LONG_TEXT:
+                yield other, text + options(row)
+        elif same_answer:
+            yield other, answer if instruction else text + answer
+        elif twins and not instruction and (len(text) >= LONG_TEXT or (text and other == name)):
+            yield other, text
+
+
+any_row = st.builds(
+    Example,
+    st.sampled_from(["", "a", " A", LONG.input]),
+    st.sampled_from("xy"),
+    st.sampled_from([(), ("x", "y"), ("Y", "x"), ("x", "y", LONG.input)]),
+)
+
+
+@settings(max_examples=200)
+@given(st.dictionaries(st.sampled_from("tuv"), st.lists(any_row, max_size=6)), any_row)
+def test_the_index_finds_what_a_search_finds(tasks, row):
+    found = RowIndex(tasks).matches("t", comparable(row.input), row)
+    assert sorted(found) == sorted(matches_by_search(tasks, "t", row))

@@ -262,3 +262,21 @@ def test_cached_tables_follow_a_linked_folder_and_hold_half_an_emoji(tmp_path, m
         (linked / "t.json").write_text(json.dumps(table))
         tasks = rows_by_task(opened("tables", docs, tables=lenient)).values()
         assert {row.output for rows in tasks for row in rows} == {"a", "b", "c", read}
+
+
+@pytest.mark.parametrize(
+    ("suffix", "old", "new"),
+    [
+        (".arrow", b"number 3", b"number 9"),
+        (".arrow", b"t1", b"t2"),
+        (".arrow-warnings", b"[]", b"7"),
+    ],
+)
+def test_a_damaged_cache_file_is_rebuilt(corpus, cache, memory_mapped, suffix, old, new):
+    sample = opened("unpredictable", corpus).sample(0)
+    (file,) = cache.rglob(f"*{suffix}")
+    whole = file.read_bytes()
+    assert old in whole
+    file.write_bytes(whole.replace(old, new))
+    assert opened("unpredictable", corpus).sample(0) == sample
+    assert file.read_bytes() == whole

@@ -3,6 +3,7 @@
 import unicodedata
 from decimal import Decimal
 from functools import lru_cache
+from itertools import zip_longest
 
 import regex
 
@@ -22,24 +23,27 @@ _SPELLINGS = str.maketrans(
     }
 )
 _DASH = regex.compile(r"\p{Pd}")
+_SIGNED_CURRENCY = regex.compile(r"([-+])(\p{Sc})")
+_THOUSANDS_SPACE = regex.compile(r"(?<=\d)[\u00a0\u2009\u202f](?=\d{3}(?!\d))")
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=Complex_Context}]"
 _LETTER = rf"[[\p{{L}}\p{{M}}\p{{No}}\p{{Nl}}]--{_UNSPACED}]"
 _TOKEN = regex.compile(
     rf"""
-    (?P<sign> (?<!{_LETTER}|[\d%)\]-]) [-+] \p{{Sc}}? )?
+    (?P<sign> (?<!{_LETTER}|[\d%)\]-]) [-+] )?
     (?P<number>
         (?: (?<!{_LETTER}|[\d.]) \. )? \d+
         (?: (?:[.,:/*^'_+-]|e[-+]?|[*^/][-+]) \d+ )*  # a date or a fraction stays in one piece
     )
     | {_UNSPACED} \p{{M}}*
-    | {_LETTER}+ (?: ['\u2019.&-] {_LETTER}+ )* (?: \+\+ | \#(?!\w) )?  # don't, U.S.A, C++
-    | (?<=[\d)]\ ?) [-+*/^] (?=\ ?[\d(])  # the operator of 2 + 3
-    | [[\p{{Sm}}\p{{So}}]--[+|~\N{{DEGREE SIGN}}]]  # <, =, an emoji
+    | (?P<grade> [a-z]{{1,2}} [-\#] (?![\w-]) )  # B-, C#
+    | {_LETTER}+ (?: ['\u2019.&_-] {_LETTER}+ )*  # don't, U.S.A
+    | (?<=[\d)]\ ?) [-*/^] (?=\ ?[\d(])  # the operator of 5 - 3
+    | [[\p{{Sm}}\p{{So}}\p{{Sc}}\N{{PER MILLE SIGN}}]--[$|~\N{{DEGREE SIGN}}]]  # <, +, an emoji
     """,
     regex.VERBOSE | regex.VERSION1,
 )
 _VALUE = regex.compile(r"(?:(?:(?!0)\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?|\.\d+)(?:e[-+]?\d{1,3})?")
-_JOINERS = str.maketrans("", "", "'\u2019.&-")
+_JOINERS = str.maketrans("", "", "'\u2019.&_-")
 
 
 @lru_cache(maxsize=1 << 16)
@@ -49,12 +53,17 @@ def words(answer: str) -> tuple[Word, ...]:
     A number keeps its value: 3.5kg is 3.50 kg, and not 35kg. A script that is written without
     spaces gives one word for each character.
     """
-    text = _FOLDABLE.sub(lambda part: unicodedata.normalize("NFKC", part[0]), answer)
+    text = _THOUSANDS_SPACE.sub(",", answer)
+    text = _FOLDABLE.sub(lambda part: unicodedata.normalize("NFKC", part[0]), text)
     text = unicodedata.normalize("NFC", _INVISIBLE.sub("", text).casefold())
-    text = _DASH.sub("-", text.translate(_SPELLINGS))
+    text = _SIGNED_CURRENCY.sub(r"\2\1", _DASH.sub("-", text.translate(_SPELLINGS)))
     found = [_word(token) for token in _TOKEN.finditer(text)]
-    # An article comes before a word: the "a" of "5 A" or "vitamin A" is none.
-    kept = [word for word in found[:-1] if word not in _ARTICLES] + found[-1:]
+    # An article comes before a word: the "a" of "vitamin A" or "A+" is none.
+    kept = [
+        word
+        for word, following in zip_longest(found, found[1:], fillvalue="")
+        if word not in _ARTICLES or not str(following)[:1].isalnum()
+    ]
     # Otherwise "*", "?" and no answer at all would match one another.
     return tuple(kept) or (text.strip(),)
 
@@ -62,8 +71,8 @@ def words(answer: str) -> tuple[Word, ...]:
 def _word(token: regex.Match[str]) -> Word:
     text, number = str(token[0]), str(token["number"] or "")
     if not number:
-        return text.translate(_JOINERS) or text
-    sign = "-" if (token["sign"] or "").startswith("-") else ""
+        return text if token["grade"] else text.translate(_JOINERS) or text
+    sign = "-" if token["sign"] == "-" else ""
     if _VALUE.fullmatch(number):
         return Decimal(sign + number.replace(",", ""))
     return sign + number

@@ -3,6 +3,7 @@
 import json
 import logging
 import mmap
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -24,7 +25,8 @@ logger = logging.getLogger(__name__)
 _BATCH_ROWS = 20_000
 _READS_PER_RELEASE = 500
 _REPEATED_WARNINGS = 10
-_WARNINGS_SUFFIX = ".arrow-warnings"
+_WARNINGS_SUFFIX, _CHECKSUM_SUFFIX = ".arrow-warnings", ".arrow-checksum"
+_CHUNK_BYTES = 1 << 20
 _TEXTS = pa.list_(pa.large_string())
 _SCHEMA = pa.schema(
     {
@@ -84,16 +86,28 @@ def cached_store(file: Path, read: Callable[[], Iterable[TrainTask]]) -> ArrowSt
         ):
             for batch in _batches(read()):
                 writer.write_batch(pa.RecordBatch.from_pylist(batch, _SCHEMA))
+        file.with_suffix(_CHECKSUM_SUFFIX).write_bytes(_checksum(file))
         return ArrowStore(file)
 
 
 def _reopened(file: Path) -> ArrowStore:
     """Rows and tables that were skipped are missing from every run, so every run says so."""
+    if file.with_suffix(_CHECKSUM_SUFFIX).read_bytes() != _checksum(file):
+        raise ValueError(f"{file} is damaged")
     store = ArrowStore(file)
     warnings = json.loads(file.with_suffix(_WARNINGS_SUFFIX).read_text("utf-8"))
     for warning in warnings:
         logger.warning("%s", warning)
     return store
+
+
+def _checksum(file: Path) -> bytes:
+    """Of the file and its warnings. Arrow itself reads altered text without complaint."""
+    checksum = zlib.crc32(file.name.encode() + file.with_suffix(_WARNINGS_SUFFIX).read_bytes())
+    with file.open("rb") as handle:
+        while chunk := handle.read(_CHUNK_BYTES):
+            checksum = zlib.crc32(chunk, checksum)
+    return b"%08x" % checksum
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from shotcaller.tasks.records import Doubt, EvalTask, Example
 from shotcaller.wording import listing
 
 # On fewer rows, honest data shows these patterns by chance.
-_LEAST_ROWS = 4
+_LEAST_ROWS, _PLENTY_OF_ROWS = 4, 16
 _LEAST_ROWS_FOR_EQUAL_PREDICTIONS = 8
 _NEARLY_ALL = 0.95
 _RARE = 0.05
@@ -129,16 +129,17 @@ def _missing_labels(task: EvalTask) -> Iterator[Doubt]:
 
 def _marked_option(task: EvalTask) -> Iterator[Doubt]:
     """Options that every row shares cannot tell the rows apart, whatever they look like."""
-    if len(set(map(frozenset, (row.options for row in task.rows)))) < 2:
+    rows = _telling_rows(task)
+    if len(set(map(frozenset, (row.options for row in rows)))) < 2:
         return
     for (mark, has), present in product(_MARKS.items(), (True, False)):
         right = wrong = 0
-        for row in task.rows:
+        for row in rows:
             marked = [option.strip() for option in row.options if has(option) == present]
             if len(marked) == 1:
                 right += marked[0] == row.output.strip()
                 wrong += marked[0] != row.output.strip()
-        if right >= max(_LEAST_ROWS, len(task.rows) / 2, _NEARLY_ALL * (right + wrong)):
+        if right >= max(_LEAST_ROWS, len(rows) / 2, _NEARLY_ALL * (right + wrong)):
             yield Doubt(
                 "marked_option",
                 f"only the right option {'has' if present else 'lacks'} {mark}, which gives the "
@@ -148,10 +149,11 @@ def _marked_option(task: EvalTask) -> Iterator[Doubt]:
 
 
 def _answer_in_input(task: EvalTask) -> Iterator[Doubt]:
-    if not _enough(task.rows) or len(_answers(task.rows)) < 2:
+    rows = _telling_rows(task)
+    if not _enough(rows) or len(_answers(rows)) < 2:
         return
-    spare = (1 - _NEARLY_ALL) * len(task.rows)
-    for row in task.rows:
+    spare = (1 - _NEARLY_ALL) * len(rows)
+    for row in rows:
         spare -= not _shows_answer(row)
         if spare < 0:
             return
@@ -175,7 +177,7 @@ def _shows_answer(row: Example) -> bool:
 
 
 def _worked_answers(task: EvalTask) -> Iterator[Doubt]:
-    answers = [row.output for row in task.rows if not row.options]
+    answers = [row.output for row in _telling_rows(task) if not row.options]
     if pattern := task.answer_pattern:
         # An answer of one word may be the bare result, and the pattern meant for predictions.
         missed = [
@@ -203,6 +205,11 @@ def _worked_answers(task: EvalTask) -> Iterator[Doubt]:
             f"most answers have {_WORKED_WORDS} words or more, and hardly any prediction will "
             "match one whole. Set `answer_pattern` to pick the result, or `metric` to token_f1.",
         )
+
+
+def _telling_rows(task: EvalTask) -> Sequence[Example]:
+    """The scored rows and, if those are too few to show a pattern, the demonstrations too."""
+    return task.rows if len(task.rows) >= _PLENTY_OF_ROWS else [*task.rows, *task.pool]
 
 
 def _answers(rows: Iterable[Example]) -> Counter[str]:

@@ -1,19 +1,17 @@
 """Find training rows that repeat Dev or Test rows, whatever their tasks are called."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.catalogue import SAME_SOURCE
 from shotcaller.tasks.questions import comparable
 from shotcaller.tasks.records import EvalTask, Example, TrainTask
-from shotcaller.wording import listing
+from shotcaller.tasks.row_index import Match, RowIndex
+from shotcaller.wording import counted, listing
 
-# Unrelated tasks share short texts ("Thank you!") by chance. This many bytes, spaces apart, they
-# do not; nor several short rows that make up this share of the smaller task.
-LONG_TEXT = 32
+# Unrelated tasks share a short text by chance, but not several that are this share of the smaller.
 MANY_ROWS, LARGE_SHARE = 3, 0.05
 # Nor do all the training tasks together hold this share of a Test task.
 SCATTERED_SHARE = 0.25
@@ -24,50 +22,6 @@ _SAME_SOURCE_PAIRS = {
     for train in group.train
     for test in group.test
 }
-
-
-def _comparable_options(options: Iterable[str]) -> bytes:
-    return b"|".join(sorted(set(map(comparable, options))))
-
-
-class _Match(NamedTuple):
-    task: str
-    text: bytes
-
-    @property
-    def long(self) -> bool:
-        return len(self.text) >= LONG_TEXT
-
-
-class _RowIndex:
-    """Rows by their input. A long input matches under any label; a short one needs the same."""
-
-    def __init__(self, tasks: Mapping[str, Sequence[Example]]) -> None:
-        self._answers: dict[bytes, dict[str, set[bytes]]] = defaultdict(dict)
-        # An input that comes with different options is an instruction; the options tell rows apart.
-        self._instructions: dict[tuple[str, bytes], set[bytes]] = {}
-        for name, rows in tasks.items():
-            options: dict[bytes, set[frozenset[str]]] = defaultdict(set)
-            for row in rows:
-                text = comparable(row.input)
-                self._answers[text].setdefault(name, set()).update(map(comparable, row.answers))
-                options[text].add(frozenset(row.options))
-            for text, sets in options.items():
-                if len(sets) > 1 and len(distinct := set(map(_comparable_options, sets))) > 1:
-                    self._instructions[name, text] = distinct
-
-    def matches(self, task: str, text: bytes, row: Example) -> Iterator[_Match]:
-        for name, answers in self._answers.get(text, {}).items():
-            instruction = (name, text) in self._instructions
-            options = _comparable_options(row.options) if instruction else b""
-            if options and options in self._instructions[name, text]:
-                # The same question. A short one, as ever, needs the same answer too.
-                if len(text + options) >= LONG_TEXT or comparable(row.output) in answers:
-                    yield _Match(name, text + options)
-            elif (answer := comparable(row.output)) in answers:
-                yield _Match(name, answer if instruction else text + answer)
-            elif not instruction and (len(text) >= LONG_TEXT or (text and name == task)):
-                yield _Match(name, text)
 
 
 @dataclass(frozen=True)
@@ -88,9 +42,9 @@ class LeakScreen:
     def __init__(self, dev: Sequence[EvalTask], test: Sequence[EvalTask], *, drop: bool) -> None:
         # A Test task's demonstrations are part of the task, so they must be unseen too.
         test_rows = {task.name: [*task.rows, *task.pool] for task in test}
-        self._test = _RowIndex(test_rows)
+        self._test = RowIndex(test_rows)
         self._test_sizes = {task.name: len(task.rows) for task in test}
-        self._dev = _RowIndex({task.name: task.rows for task in dev})
+        self._dev = RowIndex({task.name: task.rows for task in dev})
         self._dev_tasks = dev
         self._drop = drop
         self._overlaps: list[_Overlap] = []
@@ -154,7 +108,7 @@ class LeakScreen:
         )
 
     def _test_overlaps(self, task: TrainTask, texts: Sequence[bytes]) -> list[_Overlap]:
-        found: dict[str, list[tuple[int, _Match]]] = defaultdict(list)
+        found: dict[str, list[tuple[int, Match]]] = defaultdict(list)
         for position, (row, text) in enumerate(zip(task.rows, texts, strict=True)):
             for match in self._test.matches(task.name, text, row):
                 found[match.task].append((position, match))
@@ -168,7 +122,7 @@ class LeakScreen:
                     yield overlap
 
     def _overlap(
-        self, task: TrainTask, test: str, matches: Sequence[tuple[int, _Match]]
+        self, task: TrainTask, test: str, matches: Sequence[tuple[int, Match]]
     ) -> _Overlap:
         texts = frozenset(match.text for _, match in matches)
         smaller = min(len(task.rows), self._test_sizes[test])
@@ -208,4 +162,4 @@ def _pairs(overlaps: Sequence[_Overlap]) -> str:
 
 
 def _rows(count: int) -> str:
-    return f"{count:,} row{'s' * (count != 1)}"
+    return counted(count, "row")

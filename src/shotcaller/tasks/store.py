@@ -33,6 +33,8 @@ class TaskStore(Protocol):
 
 
 class MemoryStore:
+    """The pieces of a small source, all in memory."""
+
     def __init__(self, pieces: Iterable[TrainTask]) -> None:
         self._pieces = list(pieces)
         self.names = [piece.name for piece in self._pieces]
@@ -43,6 +45,8 @@ class MemoryStore:
 
 
 class JoinedStore:
+    """The pieces of several stores, one after another."""
+
     def __init__(self, stores: Sequence[TaskStore]) -> None:
         self._places = [(store, index) for store in stores for index in range(len(store.names))]
         self.names = [name for store in stores for name in store.names]

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from shotcaller.tasks.records import DEFAULT_METRICS, EvalTask, Example, Kind, TrainTask
+from shotcaller.tasks.records import DEFAULT_METRICS, EvalTask, Example, Kind, Place, TrainTask
 from shotcaller.tasks.tables.rows import column_examples
 from shotcaller.tasks.tables.settings import TableSettings
 
@@ -60,10 +60,16 @@ def _train_task(path: Path) -> TrainTask:
 
 
 def _eval_task(split: str, name: str, kind: Kind) -> EvalTask:
-    rows = _read(_FOLDER / split / f"{name}.tsv")
+    path = _FOLDER / split / f"{name}.tsv"
+    rows = _read(path)
     labels = tuple(sorted({row[1] for row in rows})) if kind == "classification" else ()
     examples = tuple(
-        Example(text, answer, _choices(answer, wrong, index) if wrong else labels)
+        Example(
+            text,
+            answer,
+            _choices(answer, wrong, index) if wrong else labels,
+            source=Place(str(path), index + 1),
+        )
         for index, (text, answer, *wrong) in enumerate(rows)
     )
     pool, scored = examples[:_POOL_ROWS], examples[_POOL_ROWS:]
