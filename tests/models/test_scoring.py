@@ -1,13 +1,16 @@
 """The fast path against one ordinary forward pass for each option."""
 
+import platform
 import random
 
 import pytest
 import torch
 import transformers as hf
+from torch.overrides import TorchFunctionMode
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.models.language_model import CausalLM
+from shotcaller.models.cpu import operator_works
+from shotcaller.models.language_model import LoadedModel
 from shotcaller.models.packed import PackedScorer
 from shotcaller.models.settings import ModelSettings
 from shotcaller.prompts import Request
@@ -17,16 +20,29 @@ WINDOW = 256
 SMALL = {"vocab_size": 97, "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
 SMALL |= {"initializer_range": 0.3, "bos_token_id": 1, "eos_token_id": 1, "pad_token_id": 0}
 GROUPED = SMALL | {"num_key_value_heads": 2, "intermediate_size": 48}
+MIXED = ["sliding_attention", "full_attention"]
 FAST = {
     "gpt2": hf.GPT2Config(**SMALL),
     "gpt2-eager": hf.GPT2Config(**SMALL, attn_implementation="eager"),
     "neox": hf.GPTNeoXConfig(**SMALL, intermediate_size=48),
     "llama": hf.LlamaConfig(**GROUPED),
     "scaled-logits": hf.GraniteConfig(**GROUPED, logits_scaling=4.0),
+    "mistral": hf.MistralConfig(**GROUPED, sliding_window=20),
+    "gemma2": hf.Gemma2Config(**GROUPED, sliding_window=20, head_dim=8),
+    "gemma3": hf.Gemma3TextConfig(**GROUPED, sliding_window=60, head_dim=8, layer_types=MIXED),
+    "qwen2": hf.Qwen2Config(
+        **GROUPED, use_sliding_window=True, sliding_window=3, layer_types=MIXED
+    ),
 }
+# With the usual small weights, wrong packs move the losses of a short prompt very little.
+FAINT = SMALL | {"initializer_range": 0.02}
 SLOW = {
-    "sliding-window": hf.MistralConfig(**GROUPED, sliding_window=60),
-    "no-custom-mask": hf.BloomConfig(**SMALL),
+    "bloom": hf.BloomConfig(**SMALL),
+    "rwkv": hf.RwkvConfig(**FAINT),
+    "mpt": hf.MptConfig(**SMALL),
+    "faint-mpt": hf.MptConfig(**FAINT),
+    "mamba": hf.MambaConfig(**SMALL),
+    "local": hf.GPTNeoConfig(**SMALL, attention_types=[[["global", "local"], 1]], window_size=20),
 }
 
 
@@ -40,7 +56,7 @@ class Letters(Characters):
 def small(config, **settings):
     torch.manual_seed(0)
     module = hf.AutoModelForCausalLM.from_config(config).eval()
-    return CausalLM(module, Letters(), ModelSettings(**settings), WINDOW)
+    return LoadedModel(module, Letters(), ModelSettings(**settings), WINDOW)
 
 
 def episode(seed=0, vocabulary=97):
@@ -76,10 +92,12 @@ def test_shared_prefix_equals_plain_passes_at_any_budget(name, budget):
     assert model.losses(prefix, requests) == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.parametrize("budget", [1, 40, 1000])
 @pytest.mark.parametrize("name", SLOW)
-def test_other_models_are_detected_and_still_right(name, caplog):
-    model = small(SLOW[name])
+def test_other_models_are_detected_at_any_budget_and_still_right(name, budget, caplog):
+    model = small(SLOW[name], token_budget=budget)
     prefix, requests = episode()
+    requests = requests[:9]
     assert not model.shares_prefix
     assert "cannot share a prefix" in caplog.text
     expected = plain_losses(model.module, prefix, requests)
@@ -155,7 +173,7 @@ def test_memory_follows_the_budget_and_not_the_rows():
     assert max(sizes) <= 2 * 32
 
 
-@pytest.mark.parametrize("name", ["gpt2", "llama", "sliding-window"])
+@pytest.mark.parametrize("name", ["gpt2", "llama", "mistral", "gemma3", "bloom", "rwkv", "mamba"])
 def test_generation_equals_transformers_own(name):
     model = small((FAST | SLOW)[name], token_budget=60)
     prefix, requests = episode()
@@ -176,6 +194,67 @@ def test_generation_equals_transformers_own(name):
             eos_token_id=list(range(0, 97, 4)),
         )
         assert list(answer) == whole[0, prompt.shape[1] :].tolist()
+
+
+@pytest.mark.parametrize("name", ["bloom", "rwkv", "mamba"])
+def test_the_plain_path_scores_in_batches_and_generates_from_a_cache(name):
+    model, shapes = small(SLOW[name], token_budget=50), []
+    model.module.get_input_embeddings().register_forward_hook(
+        lambda _, __, output: shapes.append(output.shape[:2])
+    )
+    options = [(9, 10), (9, 11), (12, 13)]
+    model.losses((7,) * 20, [Request(20, (c,), option) for c in (2, 3) for option in options])
+    assert shapes == [(2, 22), (2, 22)]
+    shapes.clear()
+    model.generate((7,) * 20, [Request(20, (2,), ())], lambda tokens: len(tokens) == 3)
+    assert shapes == [(1, 21), (1, 1), (1, 1)]
+
+
+def test_a_model_that_looks_ahead_is_refused():
+    with pytest.raises(ShotcallerError, match="sees the tokens that it is to predict"):
+        small(hf.BertConfig(**SMALL, intermediate_size=48))
+
+
+@pytest.mark.parametrize(
+    ("library", "operator", "gain"),
+    [
+        ("aten", "_scaled_dot_product_flash_attention_for_cpu", "split attention"),
+        ("mkldnn", "_reorder_linear_weight", "weights laid out"),
+        ("mkldnn", "_linear_pointwise", "weights laid out"),
+    ],
+)
+def test_a_missing_private_operator_costs_only_its_own_gain(
+    library, operator, gain, monkeypatch, caplog, request
+):
+    if library == "mkldnn" and platform.machine() not in ("x86_64", "AMD64"):
+        pytest.skip("weights are laid out on x86 alone")
+    monkeypatch.setattr("shotcaller.models.onednn._LEAST_WEIGHTS", 0)
+    monkeypatch.setattr(getattr(torch.ops, library), operator, None)
+    operator_works.cache_clear()
+    request.addfinalizer(operator_works.cache_clear)
+    model = small(hf.LlamaConfig(**GROUPED))
+    with model.fixed_weights():
+        losses = model.losses(*episode())
+    assert model.shares_prefix
+    assert losses == pytest.approx(plain_losses(model.module, *episode()), abs=1e-4)
+    [warning] = caplog.messages
+    assert gain in warning
+
+
+@pytest.mark.parametrize("name", ["gpt2-eager", "bloom"])
+def test_losses_come_to_the_host_once_for_all_packs(name):
+    """On a GPU, each of these calls would wait for all the work before it."""
+    model, reads = small((FAST | SLOW)[name], token_budget=10), []
+
+    class Spy(TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            if function.__name__ in ("item", "tolist", "cpu", "numpy", "__float__"):
+                reads.append(function.__name__)
+            return function(*args, **kwargs or {})
+
+    with Spy():
+        model.losses(*episode())
+    assert reads == ["tolist"]
 
 
 def test_running_out_of_memory_halves_the_budget(monkeypatch):

@@ -13,12 +13,16 @@ from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedM
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
+from shotcaller.models.cpu import operator_works
+
 _NAME = "shotcaller_sdpa"
 _RUN_LENGTH = 64
 
 
 @dataclass(frozen=True)
 class Layout:
+    """Where a pack's tokens may look, in the blocks that are attended to apart."""
+
     prefix: int  # keys before the pack's own
     open_prefix: bool  # whether every token sees all of them
     runs: list[tuple[slice, slice]]  # some queries, and the keys of the pack that they may see
@@ -26,7 +30,8 @@ class Layout:
     last_layer: int
 
     @classmethod
-    def of(cls, visible: Tensor, read: Tensor, last_layer: int) -> "Layout":
+    def of(cls, visible: Tensor, near: Tensor, read: Tensor, last_layer: int) -> "Layout":
+        """`near` is the part of `visible` that the layers with the narrowest window see."""
         length, keys = visible.shape
         prefix = keys - length
         roots = visible[:, prefix:].byte().argmax(dim=1).tolist()
@@ -37,18 +42,35 @@ class Layout:
             )
             for start in range(0, length, _RUN_LENGTH)
         ]
-        return cls(prefix, bool(visible[:, :prefix].all()), runs, read, last_layer)
+        return cls(prefix, bool(near[:, :prefix].all()), runs, read, last_layer)
 
 
 def use_split_attention(model: PreTrainedModel) -> bool:
     """Returns whether the model took it. Passes that give no `layout` stay as they were."""
     if model.device.type != "cpu" or model.config._attn_implementation != "sdpa":
         return False
+    if not operator_works("split attention", _try_kernel):
+        return False
     AttentionInterface.register(_NAME, _attention)
     AttentionMaskInterface.register(_NAME, sdpa_mask)
     if model.is_backend_compatible():
         model.set_attn_implementation(_NAME)
     return bool(model.config._attn_implementation == _NAME)
+
+
+def _kernel(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float | None
+) -> tuple[Tensor, Tensor]:
+    """Unlike the public function, this also returns the log of the softmax's total."""
+    attend = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
+    output, total = attend(query, key, value, attn_mask=mask, scale=scale)
+    return output, total
+
+
+def _try_kernel() -> None:
+    query, key = torch.arange(8.0).view(1, 2, 2, 2), torch.ones(1, 1, 3, 2)
+    _, total = _kernel(query, key, key, torch.zeros(1, 1, 2, 3), 1.0)
+    torch.testing.assert_close(total, (query @ key.mT).logsumexp(dim=-1))
 
 
 def _attention(
@@ -64,13 +86,12 @@ def _attention(
         return sdpa_attention_forward(module, query, key, value, mask, **kwargs)
 
     def attend(queries: slice | Tensor, keys: slice, masked: bool = True) -> tuple[Tensor, Tensor]:
-        # Unlike the public function, this kernel also returns the log of the softmax's total.
-        output, total = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(
+        output, total = _kernel(
             query[:, :, queries],
             key[:, :, keys],
             value[:, :, keys],
-            attn_mask=mask[:, :, queries, keys] if masked else None,
-            scale=kwargs.get("scaling"),
+            mask[:, :, queries, keys] if masked else None,
+            kwargs.get("scaling"),
         )
         return output.transpose(1, 2), total.transpose(1, 2)
 

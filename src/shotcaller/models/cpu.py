@@ -1,15 +1,35 @@
-"""Two process-wide defaults that cost a CPU much time."""
+"""Process-wide defaults that cost a CPU much time, and the private operators that save some."""
 
 import ctypes
+import logging
 import platform
+from collections.abc import Callable
+from functools import cache
 
 import torch
+
+log = logging.getLogger(__name__)
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 _KEPT_BYTES = 512 * 2**20
 
 
+@cache
+def operator_works(gain: str, trial: Callable[[], None]) -> bool:
+    """Whether `trial` of a private operator passes. Any release of torch may change one."""
+    try:
+        trial()
+    except Exception as error:
+        log.warning(
+            "Scoring does without %s, which torch %s does not offer (%s). It is a little slower.",
+            *(gain, torch.__version__, type(error).__name__),
+        )
+        return False
+    return True
+
+
 def tune_process() -> None:
+    """Sets the defaults that suit a process which runs models."""
     # A sharp softmax yields denormal numbers, which are slow and too small to matter.
     torch.set_flush_denormal(True)
     # glibc gives each large tensor back to the system, and faults the next one in again.

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 from transformers.cache_utils import Cache, DynamicLayer
@@ -78,9 +77,3 @@ class _InPlaceLayer(DynamicLayer):
 
 def new_cache() -> Cache:
     return Cache(layer_class_to_replicate=_InPlaceLayer)
-
-
-def additive_mask(visible: Tensor, dtype: torch.dtype) -> Tensor:
-    """A 4D mask. It must be additive: eager attention silently misreads a boolean one."""
-    mask = torch.zeros(visible.shape, dtype=dtype, device=visible.device)
-    return mask.masked_fill_(~visible, torch.finfo(dtype).min)[None, None]

@@ -1,74 +1,120 @@
 """Reading a model from its folder onto a device."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
 from torch import nn
-from transformers import AutoModelForCausalLM, PreTrainedModel
+from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING,
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForSeq2SeqLM,
+    PreTrainedConfig,
+    PreTrainedModel,
+)
 from transformers.activations import NewGELUActivation
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.models.cpu import tune_process
 from shotcaller.models.devices import find_device
-from shotcaller.models.language_model import CausalLM
+from shotcaller.models.language_model import LoadedModel
+from shotcaller.models.limits import USABLE_KINDS, check_window
 from shotcaller.models.settings import ModelSettings
 from shotcaller.models.tokenizer import load_tokenizer
 
 
-def load_model(folder: Path, settings: ModelSettings, window: int) -> CausalLM:
+def load_model(folder: Path, settings: ModelSettings, window: int) -> LoadedModel:
+    """The model in `folder`, ready for prompts of up to `window` tokens."""
     tune_process()
     device = find_device(settings.device)
+    config = read_config(folder, settings.name, window)
     tokenizer = load_tokenizer(str(folder))
-    model = _read_weights(folder, settings.name)
-    positions = getattr(model.config.get_text_config(), "max_position_embeddings", None)
-    if isinstance(positions, int) and 0 < positions < window:
-        raise ShotcallerError(
-            f"prompt.window={window} is more than {settings.name} can read: "
-            f"set prompt.window={positions}"
-        )
+    # Without a dtype Pythia arrives in float16, and goes NaN after one training step.
+    model = read_weights(folder, settings.name, config, torch.float32)
     _fuse_activations(model)
-    return CausalLM(nn.Module.to(model, device), tokenizer, settings, window)
+    if device.type != "cpu":
+        gc.collect()  # a finished trainer's reference cycles still hold its model on the device
+    return LoadedModel(nn.Module.to(model, device), tokenizer, settings, window)
 
 
-def _read_weights(folder: Path, name: str) -> PreTrainedModel:
-    try:
-        # Without a dtype Pythia arrives in float16, and goes NaN after one training step.
-        loaded: Any = AutoModelForCausalLM.from_pretrained(
+def read_config(folder: Path, name: str, window: int) -> PreTrainedConfig:
+    """The config of a kind of model that can be scored with this window."""
+    with _explained(name):
+        config: PreTrainedConfig = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    both = config.is_encoder_decoder
+    classes = MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING if both else MODEL_FOR_CAUSAL_LM_MAPPING
+    if type(config) not in classes:
+        raise ShotcallerError(
+            f"model.name={name} is a {config.model_type} model, an encoder or another kind that "
+            f"predicts no text from text: name {USABLE_KINDS}"
+        )
+    # BERT and its kin have a causal class too, which is not the one that they were trained as.
+    saved_as_causal = config.architectures == [classes[type(config)].__name__]
+    if not both and getattr(config, "is_decoder", None) is False and not saved_as_causal:
+        raise ShotcallerError(f"model.name={name} is an encoder: name {USABLE_KINDS}")
+    text = config.get_text_config()
+    positions = getattr(text, "max_position_embeddings", getattr(text, "max_seq_len", None))
+    check_window(name, window, positions)
+    return config
+
+
+def read_weights(
+    folder: Path, name: str, config: PreTrainedConfig, dtype: torch.dtype | str
+) -> PreTrainedModel:
+    """The network on the host, if the folder has every weight of it."""
+    kind = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+    with _explained(name):
+        loaded: Any = kind.from_pretrained(
             folder,
-            dtype=torch.float32,
+            config=config,
+            dtype=dtype,
             use_safetensors=True,
             weights_only=True,
             trust_remote_code=False,
+            ignore_mismatched_sizes=True,
             output_loading_info=True,
         )
+    model: PreTrainedModel = loaded[0]
+    if missing := loaded[1]["missing_keys"]:
+        raise ShotcallerError(
+            f"model.name={name} has no weights for {min(missing)}, which would be random: "
+            "name a complete language model"
+        )
+    if misshapen := loaded[1]["mismatched_keys"]:
+        raise ShotcallerError(
+            f"model.name={name} has weights for {min(misshapen)[0]} of another shape than its "
+            "config.json says: save the model again with save_pretrained()"
+        )
+    return model
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
     except UnpicklingError as error:
         raise ShotcallerError(
             f"model.name={name} refers to a pickle that holds more than weights, which is never "
             "loaded: use a model in safetensors"
         ) from error
-    except (OSError, ValueError, SafetensorError) as error:
+    except MemoryError:
+        raise
+    except Exception as error:  # transformers, safetensors and the config's checks have their own
+        cause = " ".join(str(error).split()).partition(". ")[0].rstrip(".")
         raise ShotcallerError(
-            f"model.name={name} does not load ({str(error).splitlines()[0]}): "
-            "name a causal language model that transformers supports"
+            f"model.name={name} does not load ({cause}): "
+            f"name {USABLE_KINDS} that transformers supports"
         ) from error
-    model: PreTrainedModel = loaded[0]
-    if missing := loaded[1]["missing_keys"]:
-        raise ShotcallerError(
-            f"model.name={name} has no weights for {min(missing)}, which would be "
-            "random: name a complete causal language model"
-        )
-    if getattr(model.config, "is_decoder", None) is False and model.config.architectures != [
-        type(model).__name__
-    ]:
-        raise ShotcallerError(f"model.name={name} is an encoder: name a causal language model")
-    return model
 
 
 def _fuse_activations(model: nn.Module) -> None:
-    """GPT-2 spells its GELU as eight operations; torch has the same function as one."""
+    """GPT-2 and T5 spell their GELU as eight operations; torch has the same function as one."""
     for module in list(model.modules()):
         for name, child in module.named_children():
             if isinstance(child, NewGELUActivation):

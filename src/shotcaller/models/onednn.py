@@ -11,6 +11,8 @@ from transformers import PreTrainedModel
 from transformers.models.gpt2.modeling_gpt2 import GPT2MLP
 from transformers.pytorch_utils import Conv1D
 
+from shotcaller.models.cpu import operator_works
+
 _Forward = Callable[[Tensor], Tensor]
 
 # Smaller layers gain nothing, and a larger model should not be held twice.
@@ -27,6 +29,7 @@ def laid_out_weights(model: PreTrainedModel) -> Iterator[None]:
         and platform.machine() in ("x86_64", "AMD64")
         and torch.backends.mkldnn.is_available()
         and model.num_parameters() <= _MOST_PARAMETERS
+        and operator_works("weights laid out for oneDNN", _try_product)
     )
     with ExitStack() as stack:
         for module, forward in _faster_forwards(model.base_model) if suits else ():
@@ -50,6 +53,12 @@ def _faster_forwards(model: nn.Module) -> Iterator[tuple[nn.Module, _Forward]]:
                 yield layer, _product(weight_by_output, layer.bias, gelu=activation is not None)
                 if activation is not None:
                     yield activation, lambda already_applied: already_applied
+
+
+def _try_product() -> None:
+    weight, bias, rows = torch.arange(6.0).view(2, 3), torch.ones(2), -torch.eye(3)
+    expected = nn.functional.gelu(rows @ weight.T + bias, approximate="tanh")
+    torch.testing.assert_close(_product(weight, bias, gelu=True)(rows), expected)
 
 
 def _product(weight: Tensor, bias: object, gelu: bool) -> _Forward:

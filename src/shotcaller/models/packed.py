@@ -1,6 +1,7 @@
 """The fast path: the prefix runs once, then packs of requests under a tree-shaped mask."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,14 +10,14 @@ from transformers.cache_utils import Cache
 
 from shotcaller.models.attention import Layout, use_split_attention
 from shotcaller.models.forward import (
-    additive_mask,
     last_position_wise,
     logits_of,
     new_cache,
     only_at,
 )
+from shotcaller.models.masks import masks_for, sliding_window, within_window
 from shotcaller.models.packing import Pack, pack_requests
-from shotcaller.models.plain import greedy
+from shotcaller.models.tensors import TargetLosses, greedy, to_device
 from shotcaller.prompts import Request, Tokens
 
 
@@ -27,7 +28,7 @@ class _LossQueue:
     """
 
     def __init__(self) -> None:
-        self.losses: dict[Request, float] = {}
+        self.losses = TargetLosses()
         self.size = 0
         self._hidden: list[Tensor] = []
         self._rows: dict[Request, list[int]] = {}
@@ -41,7 +42,7 @@ class _LossQueue:
         self.size += len(nodes)
         return nodes
 
-    def hold(self, hidden: Tensor) -> Tensor:
+    def keep(self, hidden: Tensor) -> Tensor:
         self._hidden.append(hidden)
         return hidden[:0]
 
@@ -50,12 +51,7 @@ class _LossQueue:
 
     def settle(self, logits: Tensor) -> None:
         rows = [row for rows in self._rows.values() for row in rows]
-        targets = [token for request in self._rows for token in request.target]
-        log_probs = iter(logits.log_softmax(dim=-1)[rows, targets].tolist())
-        for request in self._rows:
-            self.losses[request] = -sum(next(log_probs) for _ in request.target) / len(
-                request.target
-            )
+        self.losses.add(list(self._rows), logits, rows)
         self.size, self._hidden, self._rows = 0, [], {}
 
 
@@ -74,10 +70,10 @@ class PackedScorer:
             nodes = queue.expect(pack)
             waiting -= len(pack.predictors)
             if waiting and queue.size < self.token_budget // 2:
-                self._run_pack(pack, cache, nodes, queue.hold)
+                self._run_pack(pack, cache, nodes, queue.keep)
             else:
                 queue.settle(self._run_pack(pack, cache, nodes, queue.release))
-        return [queue.losses[request] for request in requests]
+        return queue.losses.means(requests)
 
     def generate(
         self, prefix: Tokens, requests: Sequence[Request], is_done: Callable[[Tokens], bool]
@@ -134,25 +130,21 @@ class PackedScorer:
         to_head: Callable[[Tensor], Tensor] = Tensor.contiguous,
     ) -> Tensor:
         model, device = self._model, self._model.device
-        rows = torch.tensor(nodes, dtype=torch.long, device=device)
-        mask = None if visible is None else additive_mask(visible.to(device), _active_dtype(model))
-        extra = {}
-        if self._splits_attention and visible is not None:
-            extra["layout"] = Layout.of(visible, rows, model.config.num_hidden_layers - 1)
+        rows, extra = to_device(nodes, device), dict[str, Any]()
+        if visible is not None:
+            near = within_window(visible, sliding_window(model))
+            extra["attention_mask"] = masks_for(model, visible, near)
+            if self._splits_attention:
+                last_layer = model.config.get_text_config().num_hidden_layers - 1
+                extra["layout"] = Layout.of(visible, near, rows, last_layer)
         # Other tokens are needed only for their keys and values, which are made by then.
         with only_at(self._last_parts, rows, len(tokens)):
             return logits_of(
                 model,
                 lambda hidden: to_head(hidden[0, rows]),
-                input_ids=torch.tensor([tokens], device=device),
-                position_ids=torch.tensor([positions], device=device),
-                attention_mask=mask,
+                input_ids=to_device([tokens], device),
+                position_ids=to_device([positions], device),
                 cache=cache,
                 use_cache=True,
                 **extra,
             )
-
-
-def _active_dtype(model: PreTrainedModel) -> torch.dtype:
-    kind = model.device.type
-    return torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else model.dtype

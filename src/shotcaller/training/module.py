@@ -12,8 +12,9 @@ from torch.optim.lr_scheduler import LambdaLR
 from transformers import PreTrainedModel
 
 from shotcaller.hashing import seeded_rng
+from shotcaller.models.encoder_decoder import decoder_start
 from shotcaller.models.forward import logits_of
-from shotcaller.models.language_model import CausalLM
+from shotcaller.models.language_model import LoadedModel
 from shotcaller.training import ranks
 from shotcaller.training.data import Batch, EpisodeData
 from shotcaller.training.lora import add_adapters
@@ -24,20 +25,38 @@ log = logging.getLogger(__name__)
 
 def episode_loss(model: PreTrainedModel, batch: Batch) -> Tensor:
     """The mean over sequences of their targets' mean loss, with logits for the targets alone."""
+    positions, inputs = batch.positions, {"input_ids": batch.input_ids}
+    if model.config.is_encoder_decoder:
+        positions, inputs = _split_at_targets(batch, decoder_start(model))
     logits = logits_of(
-        model,
-        lambda hidden: hidden[batch.sequences, batch.positions],
-        input_ids=batch.input_ids,
-        use_cache=False,
+        model, lambda hidden: hidden[batch.sequences, positions], use_cache=False, **inputs
     )
     return (cross_entropy(logits, batch.targets, reduction="none") * batch.weights).sum()
+
+
+def _split_at_targets(batch: Batch, start: int) -> tuple[Tensor, dict[str, Tensor]]:
+    """The decoder's position for each target token, and the inputs of encoder and decoder."""
+    rows, longest = batch.input_ids.shape
+    last_of_prompt = batch.positions.new_full((rows,), longest).scatter_reduce(
+        0, batch.sequences, batch.positions, "amin"
+    )
+    positions = batch.positions - last_of_prompt[batch.sequences]
+    decoder_ids = batch.input_ids.new_full((rows, int(positions.max()) + 2), start)
+    decoder_ids[batch.sequences, positions + 1] = batch.targets
+    columns = torch.arange(int(last_of_prompt.max()) + 1, device=positions.device)
+    return positions, {
+        "input_ids": batch.input_ids[:, : len(columns)],
+        "attention_mask": columns <= last_of_prompt[:, None],
+        "decoder_input_ids": decoder_ids[:, :-1],
+    }
 
 
 class FewShotLearner(LightningModule):
     """A model with its loss, optimiser and schedule. Callbacks find the network in `model`."""
 
-    def __init__(self, model: CausalLM, optim: OptimSettings, data: EpisodeData) -> None:
+    def __init__(self, model: LoadedModel, optim: OptimSettings, data: EpisodeData) -> None:
         super().__init__()
+        data.settings.check_for(model.module.config.is_encoder_decoder)
         # from_pretrained leaves dropout off, and Lightning does not turn it on.
         self.model = model.module.train()
         self.bf16 = model.bf16

@@ -49,6 +49,14 @@ class TrainerSettings:
         if self.max_epochs and self.lora_rank and find_spec("peft") is None:
             raise ShotcallerError("trainer.lora_rank needs peft: pip install 'shotcaller[lora]'")
 
+    def check_for(self, encoder_decoder: bool) -> None:
+        """Refuses what cannot be trained on that kind of model."""
+        if encoder_decoder and self.max_epochs and self.loss_on == "all_outputs":
+            raise ShotcallerError(
+                "trainer.loss_on=all_outputs needs a causal model, because an encoder sees the "
+                "demonstrations' outputs: set trainer.loss_on=query"
+            )
+
     @property
     def rows_per_step(self) -> int:
         return self.batch_size * self.accumulate_grad_batches

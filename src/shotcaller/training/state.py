@@ -11,14 +11,14 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from shotcaller.models.language_model import CausalLM
+from shotcaller.models.language_model import LoadedModel
 from shotcaller.training.lora import merged_weights
 
 _WEIGHTS, _OPTIMIZER = "weights.safetensors", "optimizer.safetensors"
 _RUST_OS_ERROR = re.compile(r"\(os error (\d+)\)")
 
 
-def save_model(model: CausalLM, folder: Path) -> None:
+def save_model(model: LoadedModel, folder: Path) -> None:
     """A plain Hugging Face folder, with any adapters merged in."""
     with _writing_into(folder):
         model.module.save_pretrained(folder, state_dict=merged_weights(model.module))

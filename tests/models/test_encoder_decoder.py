@@ -1,0 +1,84 @@
+"""Encoder-decoder models against transformers' own loss and generation."""
+
+import pytest
+import torch
+import transformers as hf
+
+from shotcaller.models.language_model import LoadedModel
+from shotcaller.models.settings import ModelSettings
+from shotcaller.prompts import Request
+from shotcaller.training.data import Sample, collate
+from shotcaller.training.module import episode_loss
+from tests.models.test_scoring import WINDOW, Letters, episode
+
+COMMON = {"vocab_size": 97, "d_model": 32, "decoder_start_token_id": 0, "pad_token_id": 0}
+T5 = COMMON | {"d_kv": 8, "d_ff": 48, "num_layers": 2, "num_heads": 4}
+BART = COMMON | {"encoder_layers": 2, "decoder_layers": 1, "init_std": 0.3}
+BART |= {"encoder_ffn_dim": 48, "decoder_ffn_dim": 48, "forced_eos_token_id": None}
+CONFIGS = {
+    "t5": hf.T5Config(**T5),
+    "gated-t5": hf.T5Config(**T5, feed_forward_proj="gated-gelu", tie_word_embeddings=False),
+    "bart": hf.BartConfig(**BART),
+}
+
+
+def small(name, **settings):
+    torch.manual_seed(0)
+    module = hf.AutoModelForSeq2SeqLM.from_config(CONFIGS[name]).eval()
+    return LoadedModel(module, Letters(), ModelSettings(**settings), WINDOW)
+
+
+def plain_loss(module, prompt, target):
+    return module(input_ids=torch.tensor([prompt]), labels=torch.tensor([target])).loss
+
+
+@pytest.mark.parametrize("budget", [1, 1000])
+@pytest.mark.parametrize("name", CONFIGS)
+def test_losses_equal_transformers_own(name, budget):
+    model, (prefix, requests) = small(name, token_budget=budget), episode()
+    expected = [plain_loss(model.module, prefix[:n] + c, t).item() for n, c, t in requests]
+    assert model.losses(prefix, requests) == pytest.approx(expected, abs=1e-4)
+    assert model.losses(prefix, requests[::-1])[::-1] == model.losses(prefix, requests)
+
+
+def test_a_prompt_is_encoded_and_projected_once_for_all_its_options():
+    model, read = small("t5", token_budget=8), []
+    cross_attention = model.module.decoder.block[0].layer[1].EncDecAttention
+    for layer in (model.module.encoder.embed_tokens, cross_attention.k):
+        layer.register_forward_hook(lambda _, __, output: read.append(output.shape[:2].numel()))
+    options = [(9, 10), (9, 11, 12), (13,), (14, 15, 16, 17)]
+    model.losses((7,) * 50, [Request(50, (c,) * 10, each) for c in (2, 3) for each in options])
+    assert read == [60, 60, 60, 60]
+
+
+@pytest.mark.parametrize("name", ["gated-t5", "bart"])
+def test_generation_equals_transformers_own(name):
+    model, (prefix, requests) = small(name, token_budget=400), episode()
+    requests = [request._replace(target=()) for request in requests[::3]]
+    # A random model with tied weights would only repeat itself.
+    model.module.lm_head.weight = torch.nn.Parameter(torch.randn(97, 32))
+    answers = model.generate(prefix, requests, lambda new: new[-1] % 4 == 0 or len(new) == 6)
+    for (shared, context, _), answer in zip(requests, answers, strict=True):
+        prompt = torch.tensor([prefix[:shared] + context])
+        whole = model.module.generate(
+            prompt,
+            attention_mask=torch.ones_like(prompt),
+            do_sample=False,
+            max_new_tokens=6,
+            eos_token_id=list(range(0, 97, 4)),
+        )
+        assert list(answer) == whole[0, 1:].tolist()
+    assert len(set(map(len, answers))) > 1
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+def test_training_loss_and_gradients_equal_unpadded_passes(name):
+    pairs = [((5, 6, 7, 8, 9, 1), (10,)), ((11, 1), (12, 13, 14, 15, 16, 17, 1)), ((1,), (18, 1))]
+    samples = [Sample(p + target, range(len(p), len(p + target))) for p, target in pairs]
+    ours, plain = small(name).module, small(name).module
+    loss = episode_loss(ours, collate(samples))
+    expected = sum(plain_loss(plain, *pair) for pair in pairs) / len(pairs)
+    (loss + expected).backward()
+    assert loss.item() == pytest.approx(expected.item(), abs=1e-4)
+    for mine, theirs in zip(ours.parameters(), plain.parameters(), strict=True):
+        torch.testing.assert_close(mine.grad, theirs.grad, atol=1e-4, rtol=1e-3)
