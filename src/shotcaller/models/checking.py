@@ -63,7 +63,7 @@ def _shapes(folder: Path, name: str) -> Shapes:
     files, index = ["model.safetensors"], folder / "model.safetensors.index.json"
     if not (folder / files[0]).exists() and index.exists():
         files = sorted(set(_read_json(index, name).get("weight_map", {}).values()))
-    shapes = {}
+    shapes: Shapes = {}
     for file in files:
         try:
             with safe_open(folder / file, "numpy") as tensors:
@@ -90,7 +90,7 @@ def _looks_complete(shapes: Shapes, config: Config) -> bool:
     text = config.get("text_config") or config
     depth = _first(text, "num_hidden_layers", "n_layer", "n_layers", "num_layers")
     width = _first(text, "hidden_size", "n_embd", "d_model")
-    embeddings = list(others.values()).count([text.get("vocab_size"), width])
+    embeddings = list(others.values()).count([text.get("vocab_size", 0), width])
     untied = False in (config.get("tie_word_embeddings"), config.get("scale_decoder_outputs"))
     return (
         {len(found) for found in layers.values()} == {depth}

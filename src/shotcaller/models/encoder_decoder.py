@@ -41,7 +41,7 @@ class _Encoded:
         return _Encoded(self.hidden[index], None if self.mask is None else self.mask[index], cache)
 
     def arguments(self) -> dict[str, Any]:
-        outputs = BaseModelOutput(last_hidden_state=self.hidden)  # type: ignore[arg-type]
+        outputs = BaseModelOutput(last_hidden_state=self.hidden)
         return {"encoder_outputs": outputs, "attention_mask": self.mask, "cache": self.cache}
 
 

@@ -48,7 +48,7 @@ def read_config(folder: Path, name: str, window: int) -> PreTrainedConfig:
     with _explained(name):
         config: PreTrainedConfig = AutoConfig.from_pretrained(folder, trust_remote_code=False)
     both = config.is_encoder_decoder
-    classes = MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING if both else MODEL_FOR_CAUSAL_LM_MAPPING
+    classes: Any = MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING if both else MODEL_FOR_CAUSAL_LM_MAPPING
     if type(config) not in classes:
         raise ShotcallerError(
             f"model.name={name} is a {config.model_type} model, an encoder or another kind that "
