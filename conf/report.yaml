@@ -4,4 +4,5 @@ defaults:
   - _self_
 
 run: null  # the id of a selection; null is the experiment's latest
+plugins: []  # modules that register your own policies
 out: outputs/report  # the folder for report.html, tables/, figures/ and result.json

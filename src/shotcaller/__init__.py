@@ -6,13 +6,28 @@ from typing import TYPE_CHECKING, Any
 from shotcaller.errors import ShotcallerError
 
 if TYPE_CHECKING:
+    from shotcaller.api.load_runs import load_runs
     from shotcaller.api.predictor import Predictor
+    from shotcaller.api.scripting import evaluate, select_recipe, train
+    from shotcaller.plugins import register
     from shotcaller.selection.callables import select
     from shotcaller.selection.records import Draw, Verdict
 
     __version__: str
 
-__all__ = ["Draw", "Predictor", "ShotcallerError", "Verdict", "__version__", "select"]
+__all__ = [
+    "Draw",
+    "Predictor",
+    "ShotcallerError",
+    "Verdict",
+    "__version__",
+    "evaluate",
+    "load_runs",
+    "register",
+    "select",
+    "select_recipe",
+    "train",
+]
 
 # Loaded on first use, because `shotcaller --help` should not wait for SciPy or torch.
 _HOMES = {
@@ -20,6 +35,11 @@ _HOMES = {
     "Draw": "selection.records",
     "Verdict": "selection.records",
     "Predictor": "api.predictor",
+    "train": "api.scripting",
+    "evaluate": "api.scripting",
+    "select_recipe": "api.scripting",
+    "load_runs": "api.load_runs",
+    "register": "plugins",
 }
 
 

@@ -6,14 +6,17 @@ Only `load_plugins` does, for the `plugins` setting and for installed entry poin
 
 import inspect
 import os
+import pickle
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from importlib import import_module
+from importlib import import_module, invalidate_caches
 from importlib.metadata import entry_points
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Self, TypeVar
+
+import cloudpickle
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.hashing import digest
@@ -65,13 +68,13 @@ def register(kind: Kind, name: str, *, version: str | int | None = None) -> Call
             _registered[kind, name] = Plugin(kind, name, code, None)
         else:
             stamp = _hash_of_source(code, kind, name) if version is None else str(version)
-            add(Plugin(kind, name, code, stamp))
+            _add(Plugin(kind, name, code, stamp))
         return code
 
     return decorate
 
 
-def add(plugin: Plugin) -> None:
+def _add(plugin: Plugin) -> None:
     """Registers a user's plug-in. A module may replace its own, as a notebook's cell does."""
     module = _module_of(plugin.code)
     earlier = _of_kind(plugin.kind).get(plugin.name)
@@ -115,11 +118,37 @@ def load_plugins(modules: Iterable[str] = ()) -> None:
             import_module(module)
 
 
+@dataclass(frozen=True)
+class Shipment:
+    """The user's metrics and sources, packed for the process of a run."""
+
+    modules: tuple[str, ...] = ()
+    path: tuple[str, ...] = ()
+    pickled: bytes = b""  # those of a script or notebook, which cannot be imported
+
+    @classmethod
+    def of_this_process(cls) -> Self:
+        needed = [plugin for plugin in users_plugins() if plugin.kind != "policy"]
+        if not needed:
+            return cls()
+        modules = {_module_of(plugin.code) for plugin in needed} - {"__main__"}
+        inline = [plugin for plugin in needed if _module_of(plugin.code) == "__main__"]
+        with _explained("a plug-in of this script", "move it into a module", "cannot be pickled"):
+            return cls(tuple(sorted(modules)), tuple(sys.path), cloudpickle.dumps(inline))
+
+    def unpack(self, modules: Iterable[str]) -> None:
+        """Registers them in this process, and loads `modules` as well."""
+        sys.path += [folder for folder in self.path if folder not in sys.path]
+        load_plugins([*modules, *self.modules])
+        for plugin in pickle.loads(self.pickled) if self.pickled else ():
+            _add(plugin)
+
+
 @contextmanager
 def working_folder_importable() -> Iterator[None]:
     """The folder goes last on the path, so that a user's random.py hides no library."""
     sys.path.append(folder := os.getcwd())  # noqa: PTH109
-    sys.path_importer_cache.pop(folder, None)
+    invalidate_caches()
     try:
         yield
     finally:
@@ -128,13 +157,11 @@ def working_folder_importable() -> Iterator[None]:
 
 
 @contextmanager
-def _explained(what: str, remedy: str) -> Iterator[None]:
+def _explained(what: str, remedy: str, trouble: str = "does not load") -> Iterator[None]:
     try:
         yield
     except (Exception, SystemExit) as error:
-        raise ShotcallerError(
-            f"{what} does not load ({describe_fault(error)}): {remedy}"
-        ) from error
+        raise ShotcallerError(f"{what} {trouble} ({describe_fault(error)}): {remedy}") from error
 
 
 def describe_fault(error: BaseException) -> str:

@@ -3,6 +3,8 @@ import sys
 
 import pytest
 import yaml
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 from shotcaller.cli.commands import COMMANDS
 from shotcaller.config.composing import CONFIG_DIR, Composer
@@ -100,6 +102,44 @@ def test_ordinary_text_needs_no_inner_quotes(text):
 
 
 @pytest.mark.parametrize(
+    ("override", "value"),
+    [
+        ("candidate=1.10", "1.10"),
+        ("candidate=True", "True"),
+        ("candidate=1_000", "1_000"),
+        ("tracking.experiment=1.10", "1.10"),
+        ("model.run=81766e56", "81766e56"),
+        ("model.revision=-007", "-007"),
+        ("suite.test=[2024,1e3]", ["2024", "1e3"]),
+        ("suite.files.labels=[1.10,x,'a,1.0',nan]", ["1.10", "x", "a,1.0", "nan"]),
+        ("suite.files.labels=[true, false]", ["true", "false"]),
+        ("suite.files.labels={true:1.50,1.0:no}", {"true": "1.50", "1.0": "no"}),
+        ("suite.files.labels.pos=1.50", {"pos": "1.50"}),
+        ("out=2024.10", "2024.10"),
+        ("candidate=null", None),
+    ],
+)
+def test_text_stays_as_it_is_typed(override, value):
+    found = settings_of(override)[0].config()
+    for part in override.partition("=")[0].split(".")[:3]:
+        found = found[part]
+    assert found == value
+
+
+def test_swept_text_stays_as_it_is_typed():
+    assert [s.candidate for s in settings_of("candidate=1.10,1.1")] == ["1.10", "1.1"]
+
+
+@settings(max_examples=10)
+@given(st.text(min_size=1).filter(lambda text: text != "???" and not text.endswith("}")))
+@example("a\\${b} c")
+def test_a_script_s_text_stays_text(text):
+    with Composer("config") as composer:
+        [point] = composer.sweep_values({"candidate": text, "suite": {"test": (text,)}}, {})
+    assert (point.config["candidate"], point.config["suite"]["test"]) == (text, [text])
+
+
+@pytest.mark.parametrize(
     ("words", "named"),
     [
         ("optim.lrr=1", "optim.lrr is not a setting: did you mean optim.lr?"),
@@ -115,6 +155,8 @@ def test_ordinary_text_needs_no_inner_quotes(text):
         ("model.device=tpu", "model.device=tpu"),
         ("seed=0,1", "add -m"),
         ("optim.lr=1e-4 -m seed=0,-1", "seed=-1 is not possible"),
+        ("optim.lr=range(1,5,0) -m", "sweeps over no list"),
+        ("plugins=mine", "write plugins=[mine]"),
         ("seed", "cannot read seed"),
         ("seed=${nothing}", "seed: "),
         ("suite=metaicl suite.root=nowhere", "nowhere"),
@@ -144,7 +186,7 @@ for command in {list(COMMANDS)}:
     with contextlib.suppress(SystemExit):
         main([command, "--help"])
 assert not {{"torch", "mlflow", "hydra"}} & set(sys.modules)
-import shotcaller.cli.dispatch, shotcaller.api.select, shotcaller.api.train
+import shotcaller.cli.dispatch, shotcaller.cli.select, shotcaller.cli.train
 assert "torch" not in sys.modules
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)

@@ -3,14 +3,14 @@
 import re
 import subprocess
 import sys
-from importlib import import_module
 
 import pytest
 import yaml
 
 from shotcaller.cli.commands import COMMANDS
+from shotcaller.cli.dispatch import _module
 from shotcaller.cli.main import main
-from shotcaller.config.validating import validate
+from shotcaller.config.jobs import checked_settings
 from shotcaller.planning.settings import RunSettings
 from tests.docs import manual
 
@@ -32,15 +32,14 @@ def test_a_command_composes_and_validates(line, tmp_path, monkeypatch, capsys, o
     if "needs the ray extra" in err:
         pytest.skip("needs the ray extra")
     assert code == 0, f"{SHOWN[line]}: {err}"
-    workflow = f"shotcaller.api.{command}"
-    kind = RunSettings if COMMANDS[command].sweeps else import_module(workflow).Settings
+    kind = RunSettings if COMMANDS[command].sweeps else _module(command).Settings
     configs = list(yaml.safe_load_all(out))
     assert configs
     for config in configs:
         config.pop("hydra", None)  # a launcher's keys, which Hydra has checked
         if command == "eval":
             config["trainer"]["max_epochs"] = 0  # as the command does
-        validate(kind, config)
+        checked_settings(kind, config)
 
 
 def test_help_has_examples_and_imports_only_the_standard_library():

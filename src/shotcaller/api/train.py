@@ -1,9 +1,9 @@
 """`shotcaller train`."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from shotcaller.execution.launching import Launcher
 from shotcaller.execution.runner import get_ready
@@ -14,40 +14,78 @@ from shotcaller.planning.planner import Planner
 from shotcaller.planning.reuse import run_with_test
 from shotcaller.planning.review import review_logged_runs
 from shotcaller.planning.settings import Job
-from shotcaller.reporting.scores import print_runs
-from shotcaller.studies.sweeps import Result, sweep
+from shotcaller.studies.sweeps import sweep
 from shotcaller.tracking import schema
 from shotcaller.tracking.client import without_tracebacks
 
 
+@dataclass(frozen=True)
+class Run:
+    """One candidate on one draw, trained and scored. Scores lie between 0 and 1.
+
+    Attributes:
+        id: Its MLflow run, which `model.run` and `export run=` take.
+        candidate: The name of its settings, less the seeds.
+        reused: Whether it was logged already, so that nothing was trained.
+        best_epoch: The epoch that was kept, or 0 for an untuned model.
+        dev_mean: That epoch's score on the Dev episode that chose it.
+        dev_fresh: Its score on another Dev episode, which is the one to compare.
+        test_mean: Its Test score, or None if the Test tasks were not scored.
+        test_worst: The same, with each task's worst demonstrations.
+        test_run_id: The run that holds the Test scores: this one, or an `eval` of it.
+        fingerprint: Equal for the runs of one candidate under the same Test settings.
+        missing_tasks: Tasks of the suite that were not there to score.
+    """
+
+    id: str
+    candidate: str
+    seed: int
+    split_seed: int
+    reused: bool
+    best_epoch: int
+    dev_mean: float
+    dev_fresh: float
+    test_mean: float | None
+    test_worst: float | None = field(repr=False)
+    test_run_id: str | None = field(repr=False)
+    fingerprint: str = field(repr=False)
+    missing_tasks: tuple[str, ...] = field(repr=False)
+
+    def to_json(self) -> dict[str, Any]:
+        """What result.json holds."""
+        values = asdict(self) | {"missing_tasks": list(self.missing_tasks)}
+        return {"run_id": values.pop("id"), **values}
+
+
 @without_tracebacks()
-def run_jobs(jobs: Sequence[Job], launcher: Launcher | None = None) -> None:
+def train_jobs(jobs: Sequence[Job], launcher: Launcher | None = None) -> list[Run]:
+    """Trains what is not logged yet. Raises `RunsFailed` at the end if any run failed."""
     get_ready(jobs[0].settings, launcher)
     planner = Planner()
     plans = [planner.training(job.settings) for job in jobs]
     names = told_apart([(p.name, job.swept, p.recipe) for p, job in zip(plans, jobs, strict=True)])
     plans = [replace(plan, name=name) for plan, name in zip(plans, names, strict=True)]
     review_logged_runs(planner, plans)
-    sweep("train", planner, plans, jobs, launcher, partial(_result, planner), print_runs)
 
+    def record(plan: Plan, done: Done, out: Path | None) -> Run:
+        store = planner.store(plan.settings)
+        run = store.run(done.run_id)
+        tested = run_with_test(store, run, plan.measurement)
+        test = tested.metrics if tested else {}
+        return Run(
+            id=run.id,
+            candidate=plan.name,
+            seed=plan.settings.seed,
+            split_seed=plan.settings.split_seed,
+            reused=done.reused,
+            best_epoch=int(run.metrics[schema.BEST_EPOCH]),
+            dev_mean=run.metrics[schema.BEST_DEV],
+            dev_fresh=run.metrics[schema.FRESH_DEV],
+            test_mean=test.get(schema.TEST_MEAN),
+            test_worst=test.get(schema.TEST_WORST),
+            test_run_id=tested.id if tested else None,
+            fingerprint=plan.fingerprint,
+            missing_tasks=plan.suite.missing,
+        )
 
-def _result(planner: Planner, plan: Plan, done: Done, out: Path | None) -> Result:
-    settings = plan.settings
-    run = planner.store(settings).run(done.run_id)
-    tested = run_with_test(planner.store(settings), run, plan.measurement)
-    test = tested.metrics if tested else {}
-    return {
-        "run_id": run.id,
-        "candidate": plan.name,
-        "fingerprint": plan.fingerprint,
-        "seed": settings.seed,
-        "split_seed": settings.split_seed,
-        "reused": done.reused,
-        "best_epoch": int(run.metrics[schema.BEST_EPOCH]),
-        "dev_mean": run.metrics[schema.BEST_DEV],
-        "dev_fresh": run.metrics[schema.FRESH_DEV],
-        "test_mean": test.get(schema.TEST_MEAN),
-        "test_worst": test.get(schema.TEST_WORST),
-        "test_run_id": tested.id if tested else None,
-        "missing_tasks": list(plan.suite.missing),
-    }
+    return sweep("train", planner, plans, jobs, launcher, record)

@@ -1,22 +1,21 @@
-"""From parsed arguments to a workflow."""
+"""From parsed arguments to a command."""
 
 import importlib
 import logging
 from argparse import Namespace
-from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import yaml
 
+from shotcaller.api.jobs import opened_jobs
 from shotcaller.cli.commands import COMMANDS
-from shotcaller.config.composing import Composer, Point, override_key
-from shotcaller.config.inheriting import run_settings
-from shotcaller.config.validating import validate
+from shotcaller.config.composing import Composer, Point
+from shotcaller.config.jobs import checked_settings, make_folders
+from shotcaller.config.overrides import override_key
 from shotcaller.errors import ShotcallerError
-from shotcaller.execution.launchers.choice import LauncherChoice
-from shotcaller.planning.settings import Job
+from shotcaller.planning.settings import RunSettings
 from shotcaller.redaction import without_credentials
+from shotcaller.reporting import progress
 from shotcaller.reporting.console import err
 from shotcaller.reporting.result_file import write_result
 
@@ -24,17 +23,20 @@ from shotcaller.reporting.result_file import write_result
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         loud = record.levelno >= logging.WARNING
-        text = f"{record.levelname.lower()}: " * loud + record.getMessage()
-        err.print(text, style="yellow" if loud else None, soft_wrap=True)
+        level = f"{record.levelname.lower()}: " if loud else ""
+        err.print(level + record.getMessage(), style="yellow" if loud else None, soft_wrap=True)
 
 
 def dispatch(command: str, arguments: Namespace) -> None:
+    """Composes the command's config, and hands it to the module of its name."""
     logger = logging.getLogger("shotcaller")
     logger.handlers, logger.propagate = [_Messages()], False
     logger.setLevel(logging.INFO)
+    progress.show_with(progress.in_terminal)
 
     sweeps = COMMANDS[command].sweeps
-    with Composer("config" if sweeps else command, arguments.config_dir) as composer:
+    kind = RunSettings if sweeps else _module(command).Settings
+    with Composer("config" if sweeps else command, arguments.config_dir, kind) as composer:
         points = composer.sweep(arguments.overrides)
     if points[0].swept and command != "select" and not getattr(arguments, "multirun", False):
         remedy = "add -m to sweep it" if sweeps else "give one"
@@ -46,21 +48,14 @@ def dispatch(command: str, arguments: Namespace) -> None:
         configs = [_shown(point) for point in points]
         print(without_credentials(yaml.safe_dump_all(configs, sort_keys=False)), end="")
     elif sweeps:
-        jobs = [_job(command, point, arguments.config_dir) for point in points]
-        _make_folders([job.settings.out for job in jobs])
-        if choice := _one_launcher(points):
-            launching = importlib.import_module("shotcaller.execution.launchers.launcher")
-            with launching.open_launcher(choice, [job.settings for job in jobs]) as launcher:
-                _workflow(command).run_jobs(jobs, launcher)
-        else:
-            _workflow(command).run_jobs(jobs)
+        with opened_jobs(command, points, arguments.config_dir) as (jobs, launcher):
+            _module(command).run_jobs(jobs, launcher)
     elif points[0].launcher:
         raise ShotcallerError(f"`shotcaller {command}` starts no runs: leave out hydra/launcher")
     else:
-        workflow = _workflow(command)
-        settings = validate(workflow.Settings, points[0].config)
-        _make_folders([settings.out])
-        write_result(settings.out, workflow.run(settings))
+        settings = checked_settings(kind, points[0].config)
+        make_folders([settings.out])
+        write_result(settings.out, _module(command).run(settings))
 
 
 def _shown(point: Point) -> dict[str, Any]:
@@ -70,33 +65,6 @@ def _shown(point: Point) -> dict[str, Any]:
     return point.config | {"hydra": hydra}
 
 
-def _one_launcher(points: Sequence[Point]) -> LauncherChoice | None:
-    first = points[0].launcher
-    if any(point.launcher != first for point in points):
-        raise ShotcallerError(
-            "the hydra.launcher settings differ between the points of this sweep: "
-            "give them values that suit every point"
-        )
-    return first
-
-
-def _workflow(command: str) -> Any:
-    package = "cli" if command in ("select", "report", "export", "simulate") else "api"
+def _module(command: str) -> Any:
+    package = "api" if command in ("tasks", "tables") else "cli"
     return importlib.import_module(f"shotcaller.{package}.{command}")
-
-
-def _job(command: str, point: Point, config_dir: Path | None) -> Job:
-    settings = run_settings(command, point)
-    flags = [f"--config-dir={config_dir}"] if config_dir else []
-    return Job(settings, (*flags, *point.overrides), point.swept)
-
-
-def _make_folders(folders: Sequence[Path | None]) -> None:
-    """Up front, so that a long run does not end at a folder that cannot be written."""
-    for folder in filter(None, folders):
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise ShotcallerError(
-                f"out={folder} cannot be created ({error.strerror}): choose another folder"
-            ) from error

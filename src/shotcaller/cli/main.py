@@ -24,6 +24,7 @@ _QUIET_LIBRARIES = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Runs one command, and returns its exit code."""
     words = list(sys.argv[1:] if argv is None else argv)
     command = _top_parser().parse_args(words[:1]).command
     arguments = _command_parser(command).parse_intermixed_args(words[1:])
@@ -39,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         advice = " Unless tracking.reuse=false, the same command continues from here."
-        print("Interrupted." + advice * (command in ("train", "select")), file=sys.stderr)
+        print(f"Interrupted.{advice if command in ('train', 'select') else ''}", file=sys.stderr)
         return 130
     finally:
         signal.signal(signal.SIGTERM, on_terminate)

@@ -1,10 +1,9 @@
 """Composing configs with Hydra, and expanding a sweep into its points."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from difflib import get_close_matches
 from itertools import product
 from pathlib import Path
 from typing import Any, Self, cast
@@ -12,45 +11,64 @@ from typing import Any, Self, cast
 from hydra import compose, initialize_config_dir
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, Quote, QuotedString
-from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
+from shotcaller.config.keys import dict_keys, is_within, text_keys, unknown_key
+from shotcaller.config.overrides import (
+    Override,
+    override_key,
+    python_override,
+    quoted,
+    typed_choices,
+)
 from shotcaller.errors import ShotcallerError
 from shotcaller.execution.launchers.choice import BY_CLASS, EXTRAS, LauncherChoice, why_unavailable
+from shotcaller.planning.settings import RunSettings
 from shotcaller.redaction import without_credentials
 from shotcaller.tracking.schema import leaves
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel holds conf/ inside the package; a checkout holds it at the top.
 CONFIG_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
+# An option of these groups that has no file is a plug-in's name, and goes to this key.
+_PLUGIN_KEYS = {"selector": "selector.method", "train_data": "train_data.name"}
 
 
 @dataclass(frozen=True)
 class Point:
+    """One point of a sweep: its resolved config, its overrides, and those that are swept."""
+
     config: dict[str, Any]
     overrides: tuple[str, ...]
     swept: tuple[str, ...]
     launcher: LauncherChoice | None = None
 
 
-def override_key(override: str) -> str:
-    return override.partition("=")[0].lstrip("+~")
-
-
 class Composer:
-    def __init__(self, config_name: str, user_dir: Path | None = None) -> None:
+    """Composes one of conf/'s configs, whose keys are those of the settings class `kind`.
+
+    Use it in a `with` block, after which a Hydra app that called it has its own state again.
+    """
+
+    def __init__(
+        self, config_name: str, user_dir: Path | None = None, kind: type = RunSettings
+    ) -> None:
         self._name = config_name
+        self._text_keys, self._dict_keys = text_keys(kind), dict_keys(kind)
         self._search_path = []
         if user_dir is not None:
             if not user_dir.is_dir():
                 raise ShotcallerError(f"--config-dir {user_dir} is not a folder")
-            self._search_path = [f"hydra.searchpath=[{_quoted(f'file://{user_dir.resolve()}')}]"]
+            self._search_path = [f"hydra.searchpath=[{quoted(f'file://{user_dir.resolve()}')}]"]
 
     def __enter__(self) -> Self:
         self._hydra = ExitStack()
+        if hosts := GlobalHydra.instance().hydra:
+            GlobalHydra.instance().clear()
+            self._hydra.callback(lambda: GlobalHydra.instance().initialize(hosts))
         self._hydra.enter_context(initialize_config_dir(str(CONFIG_DIR), version_base="1.3"))
         self._parser = OverridesParser.create(GlobalHydra.instance().config_loader())
         return self
@@ -59,74 +77,94 @@ class Composer:
         self._hydra.close()
 
     def sweep(self, overrides: Sequence[str]) -> list[Point]:
-        """Every combination of the swept values, with those that a preset sweeps."""
+        """Every combination of a command line's swept values, with those that a preset sweeps."""
+        return self._points(self._typed(overrides))
+
+    def sweep_values(
+        self, settings: Mapping[str, Any], sweep: Mapping[str, Iterable[Any]]
+    ) -> list[Point]:
+        """The same for Python values. Every key of `sweep` counts as swept, and wins."""
+        if not isinstance(settings, Mapping) or not isinstance(sweep, Mapping):
+            raise ShotcallerError('settings and sweep must be dicts, as in {"optim.lr": 1e-4}')
+        fixed = {key: value for key, value in self._flat(settings).items() if key not in sweep}
+        choices = [[python_override(key, value)] for key, value in fixed.items()]
+        for key, values in sweep.items():
+            is_a_list = isinstance(values, Iterable) and not isinstance(values, str | Mapping)
+            overrides = [python_override(key, value) for value in values] if is_a_list else []
+            if not overrides:
+                raise ShotcallerError(f"sweep[{key!r}] must be a list of one value or more")
+            choices.append(list({override.text: override for override in overrides}.values()))
+        return self._points(choices, always_swept=list(sweep))
+
+    def _flat(self, settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+        """{"optim": {"lr": 1}} is {"optim.lr": 1}."""
+        flat: dict[str, Any] = {}
+        for name, value in settings.items():
+            key = f"{prefix}{name}"
+            is_section = isinstance(value, Mapping) and key not in self._dict_keys
+            flat |= self._flat(value, f"{key}.") if is_section else {key: value}
+        return flat
+
+    def _typed(self, texts: Iterable[str]) -> list[list[Override]]:
+        return [typed_choices(text, self._parser, self._text_keys) for text in texts]
+
+    def _points(
+        self, choices: Sequence[Sequence[Override]], always_swept: Collection[str] = ()
+    ) -> list[Point]:
         points = []
-        for chosen, swept in self._expand(overrides):
+        for chosen in product(*choices):
             config = self._compose(chosen)
-            given = {override_key(override) for override in chosen}
+            given = {override.key for override in chosen}
             preset = config.hydra.sweeper.get("params") or {}
-            more = [f"{k}={v}" for k, v in preset.items() if override_key(k) not in given]
-            for also, also_swept in self._expand(more):
-                whole = self._compose(chosen + also) if also else config
-                launcher = _launcher(whole)
-                points.append(Point(_resolved(whole), chosen + also, swept + also_swept, launcher))
+            more = self._typed(
+                f"{k}={v}" for k, v in preset.items() if override_key(k) not in given
+            )
+            for also in product(*more):
+                overrides = chosen + also
+                swept = tuple(
+                    override.text
+                    for override, all_ in zip(overrides, (*choices, *more), strict=True)
+                    if len(all_) > 1 or override.key in always_swept
+                )
+                whole = self._compose(overrides) if also else config
+                launcher, texts = _launcher(whole), tuple(one.text for one in overrides)
+                points.append(Point(_resolved(whole), texts, swept, launcher))
         return points
 
-    def _expand(
-        self, overrides: Sequence[str]
-    ) -> Iterator[tuple[tuple[str, ...], tuple[str, ...]]]:
-        choices = [self._choices(text) for text in overrides]
-        for chosen in product(*choices):
-            swept = (one for one, all_ in zip(chosen, choices, strict=True) if len(all_) > 1)
-            yield chosen, tuple(swept)
-
-    def _choices(self, text: str) -> list[str]:
-        override = self._parse(text)
-        if not override.is_sweep_override():
-            return [str(override.input_line)]
-        key = override.get_key_element()
-        if override.is_hydra_override():
-            raise ShotcallerError(f"{key} cannot be swept: give one value")
-        values = list(override.sweep_string_iterator()) if override.is_discrete_sweep() else []
-        if not values:
-            raise ShotcallerError(f"{text} sweeps over no list of values: write {key}=a,b,c")
-        return [f"{key}={value}" for value in dict.fromkeys(values)]
-
-    def _parse(self, text: str) -> Override:
-        key, equals, value = text.partition("=")
-        attempts = [text]
-        if equals and not re.search(r"^[\[{'\"]|,|^\w+\(.*\)$", value):
-            # Hydra's grammar refuses ordinary paths, such as ~/données or "tasks (2).csv".
-            attempts.append(f"{key}={_quoted(value)}")
-        for attempt in attempts:
-            try:
-                return self._parser.parse_overrides([attempt])[0]
-            except (OverrideParseException, HydraException):
-                continue
-        raise ShotcallerError(
-            f"cannot read {without_credentials(text)}: write key=value, key=a,b or key=[a,b], "
-            "with quotes around a value that has unusual characters, as in \"key=['é']\""
-        )
-
-    def _compose(self, overrides: Sequence[str]) -> DictConfig:
+    def _compose(self, overrides: Sequence[Override]) -> DictConfig:
         def composed(*words: str) -> DictConfig:
             return compose(self._name, [*words, *self._search_path], return_hydra_config=True)
 
+        texts = [self._for_hydra(override) for override in overrides]
         try:
-            config = composed(*(text for text in overrides if not _sets_launcher(text)))
+            config = composed(*(text for text in texts if not _sets_launcher(text)))
             # A defaults list cannot refer to the choice of launcher, so its preset is added here.
             launcher = config.hydra.runtime.choices["hydra/launcher"]
             if launcher in EXTRAS and "hydra/preset" in config.hydra.runtime.choices:
-                config = composed(f"hydra/preset={launcher}", *overrides)
-            elif any(map(_sets_launcher, overrides)):
-                config = composed(*overrides)
+                config = composed(f"hydra/preset={launcher}", *texts)
+            elif any(map(_sets_launcher, texts)):
+                config = composed(*texts)
+            for override, text in zip(overrides, texts, strict=True):
+                if override.literal and text != override.text:
+                    OmegaConf.update(config, override.key, *override.literal, force_add=True)
         except (HydraException, OmegaConfBaseException, YAMLError, ValueError) as error:
+            if renamed := _with_plugin_named(error, overrides):
+                return self._compose(renamed)
             raise ShotcallerError(self._explain(error, overrides)) from error
         if config.hydra.runtime.choices["hydra/sweeper"] != "basic":
             raise ShotcallerError("hydra/sweeper cannot be changed: use `shotcaller select`")
         return config
 
-    def _explain(self, error: Exception, overrides: Sequence[str]) -> str:
+    def _for_hydra(self, override: Override) -> str:
+        """Hydra checks the key of a literal value, and that value is set afterwards."""
+        key, text = override.key, override.text
+        is_group = "/" in key or (CONFIG_DIR / key).is_dir()
+        if override.literal and not is_group and not key.startswith("hydra."):
+            text = f"{text.partition('=')[0]}=null"
+        is_new_name = key not in self._dict_keys and is_within(key, self._dict_keys)
+        return f"++{text}" if is_new_name and text.startswith(key) else text
+
+    def _explain(self, error: Exception, overrides: Sequence[Override]) -> str:
         first_line = str(error).strip().splitlines()[0]
         if isinstance(error, MissingConfigException) and error.options:
             group, _, option = str(error.missing_cfg_file).rpartition("/")
@@ -144,19 +182,21 @@ class Composer:
             return without_credentials(f"{refused[1]} is not possible: {cause}")
         return without_credentials(first_line)
 
-    def _unknown_launcher_key(self, key: str, overrides: Sequence[str]) -> str:
-        others = [text for text in overrides if not _sets_launcher(text)]
+    def _unknown_launcher_key(self, key: str, overrides: Sequence[Override]) -> str:
+        others = [override for override in overrides if not _sets_launcher(override.text)]
         if launcher := _launcher(self._compose(others)):
             return unknown_key(key, leaves({"hydra": {"launcher": launcher.options}}))
         return f"{key} needs a launcher: add hydra/launcher= with one of {', '.join(EXTRAS)}"
 
 
-def unknown_key(key: str, known: Collection[str]) -> str:
-    last = key.rpartition(".")[2]
-    close = [name for name in sorted(known) if name.endswith(f".{last}")] if "." not in key else []
-    close = close or get_close_matches(key, {*known, *(name.split(".")[0] for name in known)}, n=1)
-    hint = f"did you mean {' or '.join(close)}?" if close else "--show-config lists the keys"
-    return f"{key} is not a setting: {hint}"
+def _with_plugin_named(error: Exception, overrides: Sequence[Override]) -> list[Override] | None:
+    """`selector=mine` stands for `selector.method=mine`. The name is checked with the settings."""
+    missing = str(error.missing_cfg_file) if isinstance(error, MissingConfigException) else ""
+    group, _, option = missing.partition("/")
+    if group not in _PLUGIN_KEYS or all(override.key != group for override in overrides):
+        return None
+    named = Override(f"{_PLUGIN_KEYS[group]}={quoted(option)}")
+    return [named if override.key == group else override for override in overrides]
 
 
 def _sets_launcher(override: str) -> bool:
@@ -192,7 +232,3 @@ def _plain(config: DictConfig) -> dict[str, Any]:
         )
         raise ShotcallerError(f"{error.full_key}: {reason}") from error
     return cast("dict[str, Any]", plain)
-
-
-def _quoted(value: str) -> str:
-    return QuotedString(value, Quote.single).with_quotes()

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
-from shotcaller.config.composing import Point, override_key
+from shotcaller.config.composing import Point
+from shotcaller.config.overrides import override_key
 from shotcaller.config.validating import validate
 from shotcaller.models.manifest import Manifest
 from shotcaller.planning.lineage import manifest_of
@@ -21,6 +22,7 @@ _NOT_INHERITED = ("model.run", "model.device", "model.token_budget", "eval.split
 
 
 def run_settings(command: str, point: Point) -> RunSettings:
+    """The point's checked settings, with those of a logged or exported model filled in."""
     if command == "eval":  # so that settings are not held to what only training needs
         trainer = point.config["trainer"] | {"max_epochs": 0}
         point = replace(point, config=point.config | {"trainer": trainer})

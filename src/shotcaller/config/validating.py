@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
-from shotcaller.config.composing import unknown_key
+from shotcaller.config.keys import unknown_key
 from shotcaller.errors import ShotcallerError
 from shotcaller.tracking.schema import leaves, spell
 
@@ -19,6 +19,7 @@ _RULES = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=T
 
 
 def validate(kind: type[T], config: Mapping[str, Any]) -> T:
+    """The config as a settings class, or an error that names the first key at fault."""
     # Pydantic takes rules for a plain dataclass only from a type around it.
     wrapped: Any = GenericAlias(list, kind)
     adapter = TypeAdapter(wrapped, config=_RULES)

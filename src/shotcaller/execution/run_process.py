@@ -52,6 +52,7 @@ def main(
 
 def _do(assignment: Assignment, rank: int, send: Send) -> None:
     settings, planner = assignment.order.settings, Planner(wait_for_store=True)
+    assignment.order.plugins.unpack(settings.plugins)
     with process_group(settings.model):
         plan = _plan_again(planner, assignment)
         run = planner.store(settings).reopen(assignment.run_id, muted=rank > 0)
@@ -79,8 +80,8 @@ def _plan_again(planner: Planner, assignment: Assignment) -> Plan:
         logging.disable(logging.NOTSET)
     if plan.measurement != order.measurement:
         raise ShotcallerError(
-            "the model or the data changed after the command began, or differs on this machine: "
-            "run the command again"
+            "the model, the data or a plug-in changed after the command began, or differs on this "
+            "machine: run the command again, in a new process"
         )
     return plan
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from shotcaller.planning.settings import RunSettings
+from shotcaller.plugins import Shipment
 from shotcaller.redaction import without_credentials
 from shotcaller.results.records import SplitResult
 from shotcaller.tracking import schema
@@ -25,6 +26,7 @@ class Order:
     tags: Mapping[str, str]
     measurement: str  # what its Test scores are to measure
     run_id: str | None = None  # the complete run to score, if not the latest of this draw
+    plugins: Shipment = field(default_factory=Shipment.of_this_process)
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     folder: Path = field(default_factory=Path.cwd)  # where the settings' paths start
 

@@ -19,6 +19,8 @@ Seed = Annotated[int, Interval(ge=0, lt=2**32)]
 
 @dataclass(frozen=True)
 class RunSettings:
+    """Every setting of one run. conf/config.yaml and its groups describe the keys."""
+
     model: ModelSettings = field(default_factory=ModelSettings)
     train_data: TrainDataSettings = field(default_factory=TrainDataSettings)
     suite: SuiteSettings = field(default_factory=SuiteSettings)
@@ -28,6 +30,7 @@ class RunSettings:
     eval: EvalSettings = field(default_factory=EvalSettings)
     selector: LoggedSelectorSettings = field(default_factory=LoggedSelectorSettings)
     tracking: TrackingSettings = field(default_factory=TrackingSettings)
+    plugins: tuple[str, ...] = ()
     seed: Seed = 0
     split_seed: Seed = 0
     candidate: Annotated[str, MinLen(1)] | None = None

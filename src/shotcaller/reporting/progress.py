@@ -1,7 +1,7 @@
 """Progress bars, which vanish when their work is done."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
@@ -16,13 +16,14 @@ def progress(label: str, total: int) -> Bar:
 
 
 def show_with(show: Callable[[str, int], Bar]) -> None:
-    """For a process that has no terminal of its own."""
+    """Chooses how this process shows progress. Until then, it shows none."""
     global _show
     _show = show
 
 
 @contextmanager
-def _in_terminal(label: str, total: int) -> Iterator[Callable[[int], None]]:
+def in_terminal(label: str, total: int) -> Iterator[Callable[[int], None]]:
+    """A bar on standard error, if that is a terminal."""
     columns = (
         TextColumn("  {task.description}", markup=False),
         BarColumn(),
@@ -36,4 +37,8 @@ def _in_terminal(label: str, total: int) -> Iterator[Callable[[int], None]]:
         yield lambda steps: bar.advance(task, steps)
 
 
-_show: Callable[[str, int], Bar] = _in_terminal
+def _unseen(label: str, total: int) -> Bar:
+    return nullcontext(lambda steps: None)
+
+
+_show: Callable[[str, int], Bar] = _unseen

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.execution.launching import Launcher
@@ -16,7 +16,25 @@ from shotcaller.reporting.result_file import write_result
 from shotcaller.studies.parents import parent_run
 from shotcaller.tracking.run_log import RunLog
 
-Result = dict[str, Any]
+
+class Record(Protocol):
+    """What a finished run is summed up as."""
+
+    @property
+    def id(self) -> str: ...
+
+    def to_json(self) -> dict[str, Any]: ...
+
+
+R = TypeVar("R", bound=Record)
+
+
+class RunsFailed(ShotcallerError):
+    """Some runs of a sweep failed. `runs` has the records of the others."""
+
+    def __init__(self, message: str, runs: Sequence[Any] = ()) -> None:
+        super().__init__(message)
+        self.runs = list(runs)
 
 
 def sweep(
@@ -25,13 +43,15 @@ def sweep(
     plans: Sequence[Plan],
     jobs: Sequence[Job],
     launcher: Launcher | None,
-    result_of: Callable[[Plan, Done, Path | None], Result],
-    show: Callable[[list[Result]], None],
-) -> None:
-    """Jobs that share an `out` get a numbered folder each, and a list of all in result.json."""
+    record_of: Callable[[Plan, Done, Path | None], R],
+) -> list[R]:
+    """Does every plan's run, and returns their records in order.
+
+    Jobs that share an `out` get a numbered folder each, and a list of all in result.json.
+    """
     folders = {plan.settings.out for plan in plans}
     shared = folders.pop() if len(plans) > 1 and len(folders) == 1 else None
-    results: dict[int, Result] = {}
+    records: dict[int, R] = {}
     failures = []
     with ExitStack() as stack:
         parents = _open_parents(verb, planner, plans, jobs, stack)
@@ -44,24 +64,22 @@ def sweep(
             plan = plans[number]
             if isinstance(ending, Done):
                 out = shared / str(number) if shared else plan.settings.out
-                results[number] = result_of(plan, ending, out)
-                write_result(out, results[number])
+                records[number] = record_of(plan, ending, out)
+                write_result(out, records[number].to_json())
             elif len(plans) == 1:
-                raise ShotcallerError(runner.explain(orders[number], ending))
+                raise RunsFailed(runner.explain(orders[number], ending))
             else:
                 failures.append(_failure(plan, ending))
         for parent in filter(None, set(parents)):
             # Runs that were reused are not its children.
-            own = [result["run_id"] for n, result in results.items() if parents[n] is parent]
-            parent.link(own)
-        in_order = [results[number] for number in sorted(results)]
-        write_result(shared, {"runs": in_order, "failures": failures})
-        if results:
-            show(in_order)
+            parent.link([record.id for n, record in records.items() if parents[n] is parent])
+        in_order = [records[number] for number in sorted(records)]
+        write_result(shared, {"runs": [run.to_json() for run in in_order], "failures": failures})
         if failures:
-            raise ShotcallerError(
-                f"{len(failures)} of {len(plans)} runs failed: the causes are above"
+            raise RunsFailed(
+                f"{len(failures)} of {len(plans)} runs failed: the causes are above", in_order
             )
+    return in_order
 
 
 def _steps(verb: str, plan: Plan) -> tuple[Step, ...]:
@@ -86,5 +104,5 @@ def _open_parents(
     return [parents.get(store) for store in stores]
 
 
-def _failure(plan: Plan, failed: Failed) -> Result:
+def _failure(plan: Plan, failed: Failed) -> dict[str, Any]:
     return {"run": plan.run_name, "run_id": failed.run_id, "error": failed.cause}

@@ -1,0 +1,83 @@
+"""`shotcaller.load_runs`: an experiment's runs as a table."""
+
+import json
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from shotcaller.config.composing import Composer
+from shotcaller.config.keys import is_within, text_keys
+from shotcaller.config.validating import validate
+from shotcaller.planning.settings import RunSettings
+from shotcaller.tracking import schema
+from shotcaller.tracking.client import without_tracebacks
+from shotcaller.tracking.details import DetailedRun, Details
+from shotcaller.tracking.records import is_finite
+from shotcaller.tracking.settings import TrackingSettings
+from shotcaller.tracking.store import Store
+
+_SCORES = {
+    "best_epoch": (schema.BEST_EPOCH,),
+    "dev_mean": (schema.BEST_DEV, schema.DEV_MEAN),
+    "dev_fresh": (schema.FRESH_DEV,),
+    "test_mean": (schema.TEST_MEAN,),
+    "test_worst": (schema.TEST_WORST,),
+}
+_FIRST_COLUMNS = ("run_id", "kind", "state", "candidate", "seed", "split_seed", *_SCORES, "started")
+_TEXT_KEYS = text_keys(RunSettings)
+
+
+@without_tracebacks()
+def load_runs(
+    settings: Mapping[str, Any] | None = None, *, config_dir: str | os.PathLike[str] | None = None
+) -> pd.DataFrame:
+    """The runs of an experiment, oldest first, without those that only group others.
+
+    Args:
+        settings: As for `train`. Only `tracking.uri` and `tracking.experiment` matter.
+        config_dir: A folder of your own config groups and presets.
+
+    Returns:
+        A row for each run: `run_id`, `kind`, `state`, `candidate`, `seed`, `split_seed`,
+        `best_epoch`, `dev_mean`, `dev_fresh`, `test_mean`, `test_worst` and `started`, and then a
+        column for each param and each metric. A run that is not complete has no scores.
+    """
+    with Composer("config", None if config_dir is None else Path(config_dir)) as composer:
+        [point, *_] = composer.sweep_values(settings or {}, {})
+    store = Store(validate(TrackingSettings, point.config["tracking"]), create=False)
+    runs = list(Details(store).every_run())
+    parents = {run.tags.get(schema.PARENT) for run in runs}
+    rows = [_row(r) for r in runs if r.id not in parents and r.kind not in ("sweep", "selection")]
+    columns = dict.fromkeys([*_FIRST_COLUMNS, *sorted({key for row in rows for key in row})])
+    return pd.DataFrame(rows, columns=list(columns)).astype(dict.fromkeys(_SCORES, float))
+
+
+def _row(run: DetailedRun) -> dict[str, Any]:
+    metrics = {k: v for k, v in run.metrics.items() if run.is_complete and is_finite(v)}
+    scores = {
+        column: next((metrics[name] for name in names if name in metrics), None)
+        for column, names in _SCORES.items()
+    }
+    return {
+        **scores,
+        **{key: _value(key, text) for key, text in run.params.items()},
+        **metrics,
+        "run_id": run.id,
+        "kind": run.kind if run.is_ours else None,
+        "state": "complete" if run.is_complete else run.why_unscored(""),
+        "candidate": run.tags.get(schema.CANDIDATE),
+        "started": pd.Timestamp(run.started, unit="ms", tz="UTC"),
+    }
+
+
+def _value(key: str, text: str) -> Any:
+    """MLflow holds every param as text."""
+    with suppress(ValueError):
+        if text == "null" or not is_within(key, _TEXT_KEYS):
+            value = json.loads(text)
+            return text if isinstance(value, list | dict | str) else value
+    return text

@@ -1,0 +1,79 @@
+"""`shotcaller.train`, `evaluate` and `select_recipe`: the commands, for a script or notebook."""
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from shotcaller.api import select
+from shotcaller.api.eval import Evaluation, evaluate_jobs
+from shotcaller.api.jobs import opened_jobs
+from shotcaller.api.train import Run, train_jobs
+from shotcaller.config.composing import Composer
+from shotcaller.execution.launching import Launcher
+from shotcaller.planning.settings import Job
+from shotcaller.studies.record import SelectionRecord
+
+Settings = Mapping[str, Any]
+Sweep = Mapping[str, Iterable[Any]]
+Folder = str | os.PathLike[str]
+
+
+def train(
+    settings: Settings | None = None,
+    sweep: Sweep | None = None,
+    *,
+    config_dir: Folder | None = None,
+) -> list[Run]:
+    """Fine-tune and score each point of a sweep, as `shotcaller train` does.
+
+    Args:
+        settings: The command's keys with Python values, as in `{"model": "gpt2", "prompt.k": 4}`.
+        sweep: Keys with a list of values each. Every combination is a run.
+        config_dir: A folder of your own config groups and presets.
+
+    Returns:
+        A record of each run, in the sweep's order. Logged runs are reused.
+
+    Raises:
+        ShotcallerError: A setting is wrong, or a run failed. A failed run does not stop the
+            others, whose records are then in the error's `runs`.
+    """
+    with _opened("train", settings, sweep, config_dir) as (jobs, launcher):
+        return train_jobs(jobs, launcher)
+
+
+def evaluate(
+    settings: Settings | None = None,
+    sweep: Sweep | None = None,
+    *,
+    config_dir: Folder | None = None,
+) -> list[Evaluation]:
+    """Score models without training, as `shotcaller eval` does. The arguments are `train`'s."""
+    with _opened("eval", settings, sweep, config_dir) as (jobs, launcher):
+        return evaluate_jobs(jobs, launcher)
+
+
+def select_recipe(
+    settings: Settings | None = None,
+    sweep: Sweep | None = None,
+    *,
+    config_dir: Folder | None = None,
+) -> SelectionRecord:
+    """Choose the best candidate, as `shotcaller select` does. The arguments are `train`'s.
+
+    The points of `sweep` are the candidates. Without it, they are the experiment's logged runs.
+    Failed runs raise nothing, and are counted in the record's `runs_failed`.
+    """
+    with _opened("select", settings, sweep, config_dir) as (jobs, launcher):
+        return select.select_recipe(jobs, launcher)
+
+
+def _opened(
+    command: str, settings: Settings | None, sweep: Sweep | None, config_dir: Folder | None
+) -> AbstractContextManager[tuple[list[Job], Launcher | None]]:
+    folder = None if config_dir is None else Path(config_dir)
+    with Composer("config", folder) as composer:
+        points = composer.sweep_values(settings or {}, sweep or {})
+    return opened_jobs(command, points, folder)
