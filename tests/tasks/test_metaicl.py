@@ -3,7 +3,7 @@ import json
 import pytest
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.tasks import jsonl
+from shotcaller.tasks.formats import json_values
 from shotcaller.tasks.metaicl import MetaiclData, read_rows
 from shotcaller.tasks.records import Example
 
@@ -63,9 +63,10 @@ def test_the_published_forms_of_a_row(tmp_path, fields, row):
     ids=lambda value: value[:20],
 )
 def test_a_bad_line_is_named(tmp_path, monkeypatch, line, message):
-    monkeypatch.setattr(jsonl, "MAX_LINE_CHARACTERS", 10_000)
+    monkeypatch.setattr(json_values, "MAX_STREAMED_CHARACTERS", 10_000)
+    monkeypatch.setattr(json_values, "MEGABYTE", 1)
     (tmp_path / "rows.jsonl").write_text(f"{CLEAN}\n{line}\n", "utf-8")
-    with pytest.raises(ShotcallerError, match=rf"rows\.jsonl, line 4: .*{message}"):
+    with pytest.raises(ShotcallerError, match=rf"rows\.jsonl, line 4\b.*{message}"):
         read_rows(tmp_path / "rows.jsonl")
 
 
@@ -124,7 +125,7 @@ def test_real_files_are_read_as_they_are(real_data, name):
 @pytest.mark.parametrize("text", ["хорошо".encode("cp1251"), "déjà été".encode() + b"\xff"])
 def test_another_encoding_is_not_taken_for_windows_1252(tmp_path, text):
     (tmp_path / "a.jsonl").write_bytes(CLEAN.encode() + b'{"input": "%s", "output": "x"}' % text)
-    with pytest.raises(ShotcallerError, match="line 3: damaged, or in another encoding"):
+    with pytest.raises(ShotcallerError, match=r"line 3: .*damaged or in another encoding"):
         read_rows(tmp_path / "a.jsonl")
 
 

@@ -17,7 +17,7 @@ from filelock import FileLock
 
 from shotcaller.atomic import remove_drafts, written_whole
 from shotcaller.tasks.cache import writing_in
-from shotcaller.tasks.files.text import whole_characters
+from shotcaller.tasks.formats.text import whole_characters
 from shotcaller.tasks.records import Example, TrainTask, rows_digest
 
 logger = logging.getLogger(__name__)

@@ -16,7 +16,7 @@ from shotcaller.atomic import write_whole
 from shotcaller.errors import ShotcallerError
 from shotcaller.hashing import digest
 from shotcaller.tasks.cache import cache_folder, writing_in
-from shotcaller.tasks.files.settings import MEGABYTE
+from shotcaller.tasks.formats.limits import MEGABYTE
 
 logger = logging.getLogger(__name__)
 

@@ -124,7 +124,7 @@ class MetaiclData:
             for seed, file in _in_seed_order(self._demonstrations[name]).items()
         }
         pool = tuple(dict.fromkeys(row for demos in published.values() for row in demos))
-        kind = _kind(name, rows, path)
+        kind = _kind(name, rows)
         return EvalTask(name, kind, DEFAULT_METRICS[kind], rows, pool, published)
 
     def _prefetch(self, files: Iterable[str]) -> None:
@@ -138,10 +138,10 @@ class MetaiclData:
 def read_rows(path: Path) -> tuple[Example, ...]:
     """The rows of one file, exactly as they are."""
     rows = []
-    for number, row, _ in read_lines(path):
+    for row, _ in read_lines(path):
         if row.options and row.output.strip() not in map(str.strip, row.options):
             raise ShotcallerError(
-                f"{path}, line {number}: the output {row.output[:60]!r} is not among the row's "
+                f"{row.source}: the output {row.output[:60]!r} is not among the row's "
                 "options; add it to them, or mend its spelling."
             )
         rows.append(row)
@@ -162,14 +162,14 @@ def _warn_of_other_rows(path: Path, rows: Sequence[Example], others: Iterable[Pa
             return
 
 
-def _kind(name: str, rows: Sequence[Example], path: Path) -> Kind:
+def _kind(name: str, rows: Sequence[Example]) -> Kind:
     option_sets = {frozenset(row.options) for row in rows}
     if option_sets == {frozenset()} and KINDS.get(name, "free-form") == "free-form":
         return "free-form"
     if frozenset() in option_sets:
-        number = next(line.number for line in read_lines(path) if not line.row.options)
+        place = next(row.source for row in rows if not row.options)
         raise ShotcallerError(
-            f"{path}, line {number}: no options, but {name} is scored by its options; add them."
+            f"{place}: no options, but {name} is scored by its options; add them."
         )
     if KINDS.get(name, "free-form") != "free-form":
         return KINDS[name]

@@ -3,18 +3,21 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.tasks.files.splits import SPLITS
+from shotcaller.tasks.formats.folders import files_under
 from shotcaller.tasks.hub import open_hub_dataset
 from shotcaller.tasks.jsonl import read_lines
-from shotcaller.tasks.records import TrainTask
+from shotcaller.tasks.records import Example, TrainTask
 from shotcaller.tasks.settings import SourceSettings
 
 
 def unpredictable_files(settings: SourceSettings) -> tuple[list[Path], Mapping[str, str]]:
     """The subset's JSON Lines files, and where they came from."""
     if path := settings.path:
-        files = sorted(path.rglob("*.jsonl")) if path.is_dir() else [path]
+        files = [file for file in files_under(path) if file.suffix == ".jsonl" or file == path]
         # A folder may hold several subsets under their published names.
         if any(file.name.startswith("unpredictable_") for file in files) and path.is_dir():
             files = [file for file in files if file.stem == f"unpredictable_{settings.subset}"]
@@ -36,17 +39,27 @@ def unpredictable_files(settings: SourceSettings) -> tuple[list[Path], Mapping[s
 
 
 def read_unpredictable(files: Sequence[Path]) -> Iterator[TrainTask]:
-    """Each stretch of lines that belong to one task."""
+    """Each stretch of lines that belong to one task, without those of a dev or test split."""
     for file in files:
-        for name, stretch in groupby(read_lines(file), key=lambda line: line.fields.get("task")):
-            lines = list(stretch)
+        lines = (line for line in read_lines(file) if "split" not in line[1] or _trains(*line))
+        for name, stretch in groupby(lines, key=lambda line: line[1].get("task")):
+            rows, fields = zip(*stretch, strict=True)
             if not isinstance(name, str) or not name:
                 raise ShotcallerError(
-                    f'{file}, line {lines[0].number}: "task" is missing; name the row\'s task, or '
-                    "use train_data=files."
+                    f'{rows[0].source}: "task" is missing; name the row\'s task, or use '
+                    "train_data=files."
                 )
-            source = str(lines[0].fields.get("url") or file.name)
-            yield TrainTask(_storable(name), [line.row for line in lines], _storable(source))
+            source = str(fields[0].get("url") or file.name)
+            yield TrainTask(_storable(name), list(rows), _storable(source))
+
+
+def _trains(row: Example, fields: Mapping[str, Any]) -> bool:
+    split = str(fields["split"] or "train").strip().lower()
+    if split not in SPLITS:
+        raise ShotcallerError(
+            f"{row.source}: the split {split!r:.40} is not train, dev or test. Rename its column."
+        )
+    return SPLITS[split] == "train"
 
 
 def _storable(text: str) -> str:

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.files import FileSettings, read_train_tasks
-from shotcaller.tasks.files.grids import read_grids
 from shotcaller.tasks.files.writing import write_tasks
+from shotcaller.tasks.formats.grids import read_grids
 from shotcaller.tasks.records import Example, TrainTask
 
 PAIRS = [
@@ -127,7 +127,7 @@ def test_excel_cells_read_as_they_are_shown(tmp_path):
     hidden.append(["a", "b"])
     hidden.sheet_state = "hidden"
     book.save(tmp_path / "a.xlsx")
-    [grid] = read_grids(tmp_path / "a.xlsx")
+    [grid] = read_grids(tmp_path / "a.xlsx", FileSettings())
     assert [row.cells for row in grid.rows] == [("merged down", text) for *_, text in shown]
 
 
@@ -142,7 +142,7 @@ def test_excel_cells_read_as_they_are_shown(tmp_path):
     ],
 )
 def test_the_header_is_found_without_knowing_its_names(save, above, header):
-    [grid] = read_grids(save("a.csv", f'{above}{header}\n1,"2\n2",3\n4,5,6\n'))
+    [grid] = read_grids(save("a.csv", f'{above}{header}\n1,"2\n2",3\n4,5,6\n'), FileSettings())
     first = above.count("\n") + 2
     assert grid.header == tuple(header.split(","))
     assert grid.rows == [(first, ("1", "2\n2", "3")), (first + 2, ("4", "5", "6"))]

@@ -8,11 +8,12 @@ import pydantic
 import yaml
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.tasks.files.limits import read_bytes
 from shotcaller.tasks.files.origins import Origin
 from shotcaller.tasks.files.settings import FileSettings
 from shotcaller.tasks.files.splits import Split
-from shotcaller.tasks.files.text import decode
+from shotcaller.tasks.formats.limits import read_bytes
+from shotcaller.tasks.formats.text import decode
+from shotcaller.tasks.formats.yaml_nodes import compose, construct
 from shotcaller.wording import suggestion
 
 _SPLIT_KEYS: dict[str, Split] = {"path": "", "train": "train", "dev": "dev", "test": "test"}
@@ -35,6 +36,7 @@ class _Location:
 
 
 def read_definition(path: Path, defaults: FileSettings) -> Origin:
+    """The files and settings of a YAML task, whose own keys outrank `defaults`."""
     entries = _entries(path, defaults)
     known = [field.name for kind in (_Location, FileSettings) for field in fields(kind)]
     for key, (line, _) in entries.items():
@@ -80,21 +82,20 @@ def _entries(path: Path, settings: FileSettings) -> dict[str, tuple[int, Any]]:
     """Each key's line and value. Values stay text: to YAML, `no` is false and `007` is 7."""
     text = decode(read_bytes(path, settings), str(path))
     try:
-        root = yaml.compose(text, yaml.BaseLoader)
+        root = compose(text)
         if not isinstance(root, yaml.MappingNode):
             raise ShotcallerError(f"{path} is not a task: it needs lines such as `path: rows.csv`.")
         for node in (root, *(value for _, value in root.value)):
             _refuse_repeats(node, path)
-        construct = yaml.BaseLoader("").construct_object
         entries = {
-            str(key.value): (key.start_mark.line + 1, construct(node, deep=True))
-            for key, node in root.value
+            str(key.value): (key.start_mark.line + 1, construct(node)) for key, node in root.value
         }
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or str(error).splitlines()[0]
+        hint = _QUOTE_HINT if mark else "Shorten it, and write out its aliases."
         where = f"{path}, line {mark.line + 1}" if mark else path
-        raise ShotcallerError(f"{where}: not valid YAML ({problem}). {_QUOTE_HINT}") from None
+        raise ShotcallerError(f"{where}: not valid YAML ({problem}). {hint}") from None
     return {key: entry for key, entry in entries.items() if entry[1] not in ("", "~", "null")}
 
 

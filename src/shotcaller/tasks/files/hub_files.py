@@ -14,9 +14,10 @@ from typing import Any
 import yaml
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.tasks.files.limits import format_of, unzipped
 from shotcaller.tasks.files.sheets import DATA_SUFFIXES, ClassNames, class_names
 from shotcaller.tasks.files.splits import SHARD, SPLITS, Split
+from shotcaller.tasks.formats.limits import format_of, unzipped
+from shotcaller.tasks.formats.yaml_nodes import compose, construct
 from shotcaller.tasks.hub import HubDataset, open_hub_dataset
 from shotcaller.wording import listing, suggestion
 
@@ -26,6 +27,8 @@ _NOT_DATA = ("dataset_infos.json", "dataset_info.json", "dataset_dict.json", "co
 
 @dataclass(frozen=True)
 class HubFiles:
+    """The downloaded files by split, the data set and its commit, and its classes' names."""
+
     files: Sequence[tuple[Path, Split]]
     source: str
     class_names: ClassNames
@@ -76,7 +79,7 @@ def _card(dataset: HubDataset) -> dict[str, Any]:
     if "README.md" not in dataset.files:
         return {}
     match = _FRONT_MATTER.match(dataset.fetch("README.md").read_text("utf-8-sig", "replace"))
-    return dict((match and yaml.load(match[1], yaml.BaseLoader)) or {})
+    return dict((match and construct(compose(match[1]))) or {})
 
 
 def _config(card: dict[str, Any], subset: str | None, where: str) -> dict[str, Any]:

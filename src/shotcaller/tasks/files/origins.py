@@ -1,16 +1,16 @@
 """The files behind a path, grouped into the tasks that they make."""
 
 import logging
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.tasks.files.limits import format_of, unzipped
 from shotcaller.tasks.files.settings import FileSettings
 from shotcaller.tasks.files.sheets import DATA_SUFFIXES, ClassNames
 from shotcaller.tasks.files.splits import Split, pair_up
+from shotcaller.tasks.formats.folders import files_under
+from shotcaller.tasks.formats.limits import format_of, unzipped
 from shotcaller.wording import listing
 
 logger = logging.getLogger(__name__)
@@ -33,22 +33,14 @@ class Origin:
 def list_folder(folder: Path) -> list[Path]:
     """The data files and YAML tasks under a folder. Any others are named in a warning."""
     found, others = [], []
-    for parent, folders, names in os.walk(folder, onerror=_refuse, followlinks=True):
-        here = Path(parent)
-        # Hidden files, Excel's lock files and macOS's archive litter are nobody's data.
-        folders[:] = [
-            name
-            for name in folders
-            if not name.startswith((".", "__"))
-            and not here.resolve().is_relative_to((here / name).resolve())
-        ]
-        for path in (here / name for name in names if not name.startswith((".", "~$"))):
-            if path.name == "result.json" and "tasks.jsonl" in names:
-                continue
-            if format_of(path) in DATA_SUFFIXES + YAML_SUFFIXES:
-                found.append(path)
-            elif not path.name.upper().startswith(("README", "LICENSE")):
-                others.append(path.name)
+    for path in files_under(folder):
+        is_output = path.name == "result.json" and path.with_name("tasks.jsonl").exists()
+        if is_output or any(name.startswith("__") for name in path.relative_to(folder).parts[:-1]):
+            continue
+        if format_of(path) in DATA_SUFFIXES + YAML_SUFFIXES:
+            found.append(path)
+        elif not path.name.upper().startswith(("README", "LICENSE")):
+            others.append(path.name)
     if others:
         logger.warning("%s: not read, for their extensions: %s.", folder, listing(sorted(others)))
     return sorted(found, key=Path.as_posix)
@@ -67,7 +59,3 @@ def group_files(folder: Path, paths: Sequence[Path], settings: FileSettings) -> 
     for stem, (name, split) in pair_up(stems).items():
         groups.setdefault(name or folder.resolve().name, []).append((stems[stem], split))
     return [Origin(name, files, settings, str(files[0][0])) for name, files in groups.items()]
-
-
-def _refuse(error: OSError) -> None:
-    raise ShotcallerError(f"Cannot read {error.filename}: {error.strerror}.")

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.files.inference import infer_kind, infer_options
-from shotcaller.tasks.files.limits import format_of
 from shotcaller.tasks.files.origins import YAML_SUFFIXES, Origin, group_files, list_folder
 from shotcaller.tasks.files.rows import Row, answer_key, read_rows
 from shotcaller.tasks.files.settings import FileSettings
 from shotcaller.tasks.files.sheets import read_sheets
 from shotcaller.tasks.files.splits import Split, draw_apart, pair_up
+from shotcaller.tasks.formats.limits import format_of
 from shotcaller.tasks.questions import question
 from shotcaller.tasks.records import DEFAULT_METRICS, EvalTask, Example, Kind, Metric, TrainTask
 from shotcaller.wording import listing

@@ -12,8 +12,8 @@ from typing import Any
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.files.columns import column_key, parse_template
-from shotcaller.tasks.files.json_rows import DECODER
-from shotcaller.tasks.files.text import whole_characters
+from shotcaller.tasks.formats.json_values import DECODER
+from shotcaller.tasks.formats.text import whole_characters
 from shotcaller.tasks.records import Example, Place
 
 _QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.files.columns import NAMES, column_key, option_columns, root_keys
-from shotcaller.tasks.files.limits import row_too_long
 from shotcaller.tasks.files.record import Record, brief
-from shotcaller.tasks.files.settings import MEGABYTE, FileSettings
+from shotcaller.tasks.files.settings import FileSettings
 from shotcaller.tasks.files.sheets import ClassNames, Sheet
 from shotcaller.tasks.files.splits import SPLITS, Split
+from shotcaller.tasks.formats.limits import MEGABYTE
 from shotcaller.tasks.records import Example
 
 logger = logging.getLogger(__name__)
@@ -94,7 +94,7 @@ class _RowReader:
         example = Example(text, output, options or (), tuple(others), record.where, record.values)
         length = len(text) + sum(map(len, (output, *others, *example.options)))
         if length > self._settings.max_row_mb * MEGABYTE:
-            raise row_too_long(str(record.where), self._settings)
+            raise self._settings.row_too_long(record.where)
         task = self._note(record, "task")
         if bool(task) != self._names_tasks:
             raise record.fault("some rows name their task and others do not. Name it on every row.")

@@ -4,18 +4,16 @@ import re
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from annotated_types import Ge, Gt
+from annotated_types import Ge
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.tasks.files.text import check_encoding
+from shotcaller.tasks.formats.limits import Limits
 from shotcaller.tasks.records import Kind, Metric
-
-MEGABYTE = 1_000_000
 
 
 @dataclass(frozen=True)
-class FileSettings:
-    """Whatever is left at None is inferred."""
+class FileSettings(Limits):
+    """How a file's records become rows. Whatever is left at None is inferred."""
 
     # A column, or a template such as "{premise} Does it follow that {hypothesis}?"
     input: str | None = None
@@ -32,9 +30,6 @@ class FileSettings:
     pool_size: Annotated[int, Ge(0)] | None = None
     bad_rows: Literal["stop", "skip"] = "stop"
     sheet: str | None = None
-    encoding: str | None = None
-    max_row_mb: Annotated[float, Gt(0)] = 10
-    max_file_mb: Annotated[float, Gt(0)] = 2000
     # A regular expression for the part of an answer or a prediction that is scored.
     answer_pattern: str | None = None
 
@@ -57,4 +52,4 @@ class FileSettings:
                 f"`answer_pattern` is not a regular expression ({error}): mend it, "
                 "as in '#### (.+)'."
             ) from None
-        check_encoding(self.encoding)
+        super().__post_init__()

@@ -1,6 +1,5 @@
 """Every file format as sheets: runs of records that know where they came from."""
 
-import json
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,15 +9,15 @@ from typing import Any
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.files.columns import column_key, header_test
-from shotcaller.tasks.files.grids import GRID_SUFFIXES, Grid, read_grids
-from shotcaller.tasks.files.json_rows import Located, read_json
-from shotcaller.tasks.files.limits import check_file_size, format_of
+from shotcaller.tasks.files.json_rows import json_sheets
 from shotcaller.tasks.files.settings import FileSettings
+from shotcaller.tasks.formats.grids import GRID_SUFFIXES, Grid, read_grids
+from shotcaller.tasks.formats.json_values import JSON_SUFFIXES, Located
+from shotcaller.tasks.formats.limits import format_of
 from shotcaller.tasks.records import Place
 
 logger = logging.getLogger(__name__)
 
-JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 DATA_SUFFIXES = (*JSON_SUFFIXES, *GRID_SUFFIXES, ".parquet")
 
 ClassNames = Mapping[str, Sequence[str]]
@@ -34,7 +33,7 @@ class Sheet:
 def read_sheets(path: Path, settings: FileSettings) -> list[Sheet]:
     suffix = format_of(path)
     if suffix in JSON_SUFFIXES:
-        named = _chosen(read_json(path, settings), path, settings)
+        named = _chosen(json_sheets(path, settings), path, settings)
     elif suffix in GRID_SUFFIXES:
         named = _grid_sheets(path, settings)
     elif suffix == ".parquet":
@@ -128,24 +127,8 @@ def _report_title(grid: Grid, place: str) -> None:
 
 
 def _parquet_sheet(path: Path, settings: FileSettings) -> Sheet:
-    import pyarrow.parquet  # noqa: PLC0415 (slow to import)
+    from shotcaller.tasks.formats.parquet import read_parquet  # noqa: PLC0415 (slow to import)
 
-    try:
-        with pyarrow.parquet.ParquetFile(path) as file:
-            groups = map(file.metadata.row_group, range(file.num_row_groups))
-            size = sum(group.total_byte_size for group in groups)
-            check_file_size(size, f"{path}, unpacked,", settings.max_file_mb)
-            rows, size = [], 0
-            for batch in file.iter_batches(64):
-                # Repeated values are stored once, so the size on record can be far too low.
-                size += batch.nbytes
-                check_file_size(size, f"{path}, unpacked,", settings.max_file_mb)
-                rows += batch.to_pylist()
-            described = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
-    except (pyarrow.ArrowException, OSError) as error:
-        raise ShotcallerError(
-            f"{path} is not a readable Parquet file ({str(error).splitlines()[0]}): "
-            "copy or write it again."
-        ) from None
+    rows, features = read_parquet(path, settings)
     records = ((Place(str(path), number, "row"), row) for number, row in enumerate(rows, start=1))
-    return Sheet("", records, class_names(described.get("info", {}).get("features", {})))
+    return Sheet("", records, class_names(features))

@@ -12,7 +12,7 @@ from typing import TypeAlias
 from lxml import etree
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.tasks.files.text import decode
+from shotcaller.tasks.formats.text import decode
 from shotcaller.tasks.tables.settings import TableSettings
 from shotcaller.tasks.tables.table import Broken, Table, attempt, check_shape
 

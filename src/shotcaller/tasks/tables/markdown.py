@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.tasks.files.text import decode
+from shotcaller.tasks.formats.text import decode
 from shotcaller.tasks.tables import html
 from shotcaller.tasks.tables.settings import TableSettings
 from shotcaller.tasks.tables.table import Broken, Table, attempt, check_shape

@@ -3,6 +3,7 @@
 import gzip
 import importlib
 import re
+import unicodedata
 from collections.abc import Callable
 from functools import cache, lru_cache, partial
 from itertools import chain
@@ -39,7 +40,8 @@ def builtin_share(text: str) -> float:
 
 @lru_cache(maxsize=20_000)
 def _weights(word: str) -> tuple[float, ...]:
-    return tuple(_weight(token[0]) for token in _TOKEN.finditer(word.replace("’", "'")))
+    word = unicodedata.normalize("NFC", word).replace("’", "'")
+    return tuple(_weight(token[0]) for token in _TOKEN.finditer(word))
 
 
 def _weight(token: str) -> float:
@@ -62,7 +64,7 @@ def _common_words() -> frozenset[str]:
 
 def _spacy_share(pipeline: Any, text: str) -> float:
     # In lower case, as in the paper: the tagger takes most capitalised cells for names.
-    tokens = pipeline(text[:_SPACY_CHARACTERS].lower())
+    tokens = pipeline(unicodedata.normalize("NFC", text[:_SPACY_CHARACTERS]).lower())
     return sum(token.pos_ not in _NOT_PROSE for token in tokens) / max(len(tokens), 1)
 
 

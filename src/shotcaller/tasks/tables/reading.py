@@ -2,7 +2,6 @@
 
 import gzip
 import importlib
-import os
 import tarfile
 import zlib
 from collections import Counter
@@ -12,9 +11,9 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.tasks.files.grids import GRID_SUFFIXES
-from shotcaller.tasks.files.limits import check_file_size
-from shotcaller.tasks.files.settings import MEGABYTE
+from shotcaller.tasks.formats.folders import is_hidden, walk
+from shotcaller.tasks.formats.grids import GRID_SUFFIXES
+from shotcaller.tasks.formats.limits import MEGABYTE
 from shotcaller.tasks.tables.settings import TableSettings
 from shotcaller.tasks.tables.table import Broken, Table, attempt, check_table
 
@@ -47,20 +46,8 @@ def read_tables(path: Path, settings: TableSettings, ignored: Counter[str]) -> T
 
 def table_files(path: Path) -> list[Path]:
     """The files that `read_tables` would open."""
-    found = (file for file in _walk(path) if isinstance(file, Path))
+    found = (file for file in walk(path) if isinstance(file, Path))
     return [file for file in found if _is_readable(file.name) and file.is_file()]
-
-
-def _walk(path: Path, above: tuple[Path, ...] = ()) -> Iterator[Path | Broken]:
-    try:
-        if not path.is_dir():
-            yield path
-        elif (folder := path.resolve()) not in above:  # A link may lead back up.
-            for name in sorted(os.listdir(path)):  # noqa: PTH208 (a million Paths are heavy)
-                if not _is_hidden(name):
-                    yield from _walk(path / name, (*above, folder))
-    except OSError as error:
-        yield Broken(f"Cannot read {path}: {error.strerror}.")
 
 
 class _Reader:
@@ -69,13 +56,15 @@ class _Reader:
         self._ignored = ignored
 
     def read(self, path: Path) -> Tables:
-        for file in _walk(path):
+        for file in walk(path):
             try:
-                yield from [file] if isinstance(file, Broken) else self._checked(self._file(file))
+                yield from self._checked(self._file(file))
             except OSError as error:
                 yield Broken(f"Cannot read {file}: {error.strerror}.")
 
-    def _file(self, path: Path) -> Tables:
+    def _file(self, path: Path | ShotcallerError) -> Tables:
+        if isinstance(path, ShotcallerError):
+            raise path
         name = str(path)
         if not self._wanted(path.name):
             return
@@ -88,7 +77,7 @@ class _Reader:
                 yield from self._document(file, path.stat().st_size, name)
 
     def _document(self, file: IO[bytes], size: int, name: str) -> Tables:
-        check_file_size(size, name, self._settings.max_file_mb)
+        self._settings.check_size(name, size)
         reader = importlib.import_module(f"{__package__}.{_READERS[_suffix(name)]}")
         yield from reader.read(file.read(), name, self._settings)
 
@@ -118,7 +107,7 @@ class _Reader:
         self, archive: tarfile.TarFile, member: tarfile.TarInfo, archive_name: str, nested: bool
     ) -> Tables:
         inside = PurePosixPath(member.name)
-        if any(map(_is_hidden, inside.parts)) or not member.isfile():
+        if any(map(is_hidden, inside.parts)) or not member.isfile():
             return
         name = f"{archive_name}/{inside}"
         if not self._wanted(inside.name) or (file := archive.extractfile(member)) is None:
@@ -170,8 +159,3 @@ def _is_archive(name: str) -> bool:
 
 def _is_readable(name: str) -> bool:
     return _suffix(name) in _READERS or _is_archive(name)
-
-
-def _is_hidden(name: str) -> bool:
-    """Dot files, macOS's shadow copies and Excel's lock files."""
-    return name.startswith((".", "~$", "__MACOSX")) and name != ".."

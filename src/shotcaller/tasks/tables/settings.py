@@ -5,13 +5,13 @@ from typing import Annotated, Literal
 
 from annotated_types import Ge, Gt, Interval
 
-from shotcaller.tasks.files.text import check_encoding
+from shotcaller.tasks.formats.limits import Limits
 
 Share = Annotated[float, Interval(ge=0, le=1)]
 
 
 @dataclass(frozen=True)
-class TableSettings:
+class TableSettings(Limits):
     """The filters of Chan et al. (2022), in the order they apply, and the limits on size."""
 
     # Tables
@@ -34,12 +34,7 @@ class TableSettings:
     max_mean_option_length: Annotated[float, Ge(0)] = 20.0
 
     # Files
-    encoding: str | None = None
-    max_row_mb: Annotated[float, Gt(0)] = 10.0
     max_columns: Annotated[int, Ge(1)] = 200
     max_cells: Annotated[int, Ge(1)] = 1_000_000
     max_file_mb: Annotated[float, Gt(0)] = 100.0
     max_archive_gb: Annotated[float, Gt(0)] = 100.0
-
-    def __post_init__(self) -> None:
-        check_encoding(self.encoding)

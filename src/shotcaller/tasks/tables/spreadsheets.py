@@ -5,18 +5,15 @@ from functools import partial
 from pathlib import Path
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.tasks.files.grids import Grid, parse_grids
-from shotcaller.tasks.files.settings import FileSettings
+from shotcaller.tasks.formats.grids import Grid, parse_grids
+from shotcaller.tasks.formats.text import ErrorCell
 from shotcaller.tasks.tables.settings import TableSettings
 from shotcaller.tasks.tables.table import Broken, Table, attempt, check_shape
 
 
 def read(data: bytes, name: str, settings: TableSettings) -> Iterator[Table | Broken]:
     path = Path(name)
-    limits = FileSettings(
-        encoding=settings.encoding, max_row_mb=settings.max_row_mb, max_file_mb=settings.max_file_mb
-    )
-    for grid in parse_grids(data, path, limits):
+    for grid in parse_grids(data, path, settings):
         yield attempt(partial(_table, grid, path, settings))
 
 
@@ -35,4 +32,6 @@ def _table(grid: Grid, path: Path, settings: TableSettings) -> Table:
     first, end = min(used), max(used) + 1
     check_shape(len(grid.rows), end - first, source, settings)
     header, *rows = ((*cells, *[""] * (end - len(cells)))[first:end] for cells in lines)
+    if grid.name:
+        rows = [tuple("" if isinstance(cell, ErrorCell) else cell for cell in row) for row in rows]
     return Table(header, rows, source, title=f"{path.stem} {grid.name}")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.tasks.files.settings import MEGABYTE
+from shotcaller.tasks.formats.limits import MEGABYTE
 from shotcaller.tasks.tables.settings import TableSettings
 
 
@@ -49,10 +49,11 @@ def check_shape(rows: int, columns: int, source: str, settings: TableSettings) -
 
 def check_table(table: Table, settings: TableSettings) -> Table:
     check_shape(len(table.rows), len(table.header), table.source, settings)
+    size = 0
     for number, row in enumerate(table.rows, start=1):
-        if sum(map(len, row)) > settings.max_row_mb * MEGABYTE:
-            raise ShotcallerError(
-                f"{table.source}: row {number} is longer than {settings.max_row_mb:g} MB. "
-                "Shorten it, or raise max_row_mb."
-            )
+        size += (length := sum(map(len, row)))
+        if length > settings.max_row_mb * MEGABYTE:
+            raise settings.row_too_long(f"{table.source}, row {number}")
+    # A spanning cell is stored once, but it is part of the input of every row that it covers.
+    settings.check_size(f"{table.source}, with its spans filled in,", size)
     return table

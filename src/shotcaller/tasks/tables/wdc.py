@@ -6,7 +6,7 @@ from pathlib import PurePath
 from typing import Any
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.tasks.files.text import decode, whole_characters
+from shotcaller.tasks.formats.text import decode, whole_characters
 from shotcaller.tasks.tables.settings import TableSettings
 from shotcaller.tasks.tables.table import Table
 

@@ -14,24 +14,25 @@ import openpyxl
 from openpyxl.utils import range_boundaries
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.tasks.files.limits import check_file_size
-from shotcaller.tasks.files.settings import FileSettings
+from shotcaller.tasks.formats.limits import Limits
+from shotcaller.tasks.formats.text import ErrorCell
 
 logger = logging.getLogger(__name__)
 
 Rows = list[tuple[int, tuple[str, ...]]]
 
 _MAX_CELLS = 50_000_000
+_MAX_ROWS = 1_048_576  # Excel's own limit.
 _MERGED = re.compile(rb"<(?:\w+:)?mergeCell\s+ref=[\"']([A-Z]+\d+:[A-Z]+\d+)")
 _PLAIN_NUMBER_FORMAT = re.compile(r"(0+)(?:\.(0+))?(%?)")
 
 
-def read_workbook(data: bytes, path: Path, settings: FileSettings) -> Iterator[tuple[str, Rows]]:
+def read_workbook(data: bytes, path: Path, limits: Limits) -> Iterator[tuple[str, Rows]]:
     """Yield each visible sheet's name and its numbered rows, all of one width."""
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             unpacked = sum(member.file_size for member in archive.infolist())
-        check_file_size(unpacked, f"{path}, unpacked,", settings.max_file_mb)
+        limits.check_size(f"{path}, unpacked,", unpacked)
         # openpyxl warns of every style and extension that it would lose on saving.
         with warnings.catch_warnings(action="ignore"):
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
@@ -42,7 +43,7 @@ def read_workbook(data: bytes, path: Path, settings: FileSettings) -> Iterator[t
             with warnings.catch_warnings(action="ignore"):
                 rows = _rows(sheet, path)
             yield sheet.title, rows
-    except ShotcallerError:
+    except (ShotcallerError, MemoryError):
         raise
     except Exception as error:  # A damaged workbook can fail anywhere in the zip or XML layers.
         raise ShotcallerError(
@@ -63,10 +64,10 @@ def _rows(sheet: Any, path: Path) -> Rows:
             rows[line] = texts
             width = max(width, len(texts))
         visited += len(cells) or 1
-        if max(visited, width * len(rows)) > _MAX_CELLS:
+        if line > _MAX_ROWS or max(visited, width * len(rows)) > _MAX_CELLS:
             raise ShotcallerError(
-                f"{path}, sheet {sheet.title}: more than {_MAX_CELLS:,} cells. "
-                "Delete stray cells far from the table, or save it as CSV."
+                f"{path}, sheet {sheet.title}: more than {_MAX_ROWS:,} rows or {_MAX_CELLS:,} "
+                "cells. Delete stray cells far from the table, or save it as CSV."
             )
     for texts in rows.values():
         texts += [""] * (width - len(texts))
@@ -89,6 +90,8 @@ def _repeat_merged(sheet: Any, rows: dict[int, list[str]], width: int) -> None:
 
 def _text(cell: Any) -> str:
     match value := cell.value:
+        case str() if cell.data_type == "e":
+            return ErrorCell(value)
         case str():
             return value.replace("_x000D_\n", "\n").replace("\r\n", "\n")
         case bool():

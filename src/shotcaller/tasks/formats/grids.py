@@ -11,9 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.tasks.files.limits import check_line_lengths, format_of, read_bytes, row_too_long
-from shotcaller.tasks.files.settings import MEGABYTE, FileSettings
-from shotcaller.tasks.files.text import decode
+from shotcaller.tasks.formats.limits import MEGABYTE, Limits, format_of, read_bytes
+from shotcaller.tasks.formats.text import decode
 
 DELIMITED_SUFFIXES = (".csv", ".tsv", ".tab")
 EXCEL_SUFFIXES = (".xlsx", ".xlsm")
@@ -28,6 +27,8 @@ HeaderTest = Callable[[Sequence[str]], bool]
 
 
 class Row(NamedTuple):
+    """The cells of one row of a grid."""
+
     line: int  # Where the row starts, counted from 1.
     cells: tuple[str, ...]
 
@@ -40,45 +41,42 @@ class Grid:
     header: tuple[str, ...]
     rows: Sequence[Row]
     title: Sequence[Row] = ()  # The rows above the header.
+    header_line: int = 1
 
 
-def read_grids(
-    path: Path, settings: FileSettings | None = None, is_header: HeaderTest | None = None
-) -> Iterator[Grid]:
+def read_grids(path: Path, limits: Limits, is_header: HeaderTest | None = None) -> Iterator[Grid]:
     """Yield the file's table, or one for each visible sheet that has cells.
 
     A caller that knows column names passes `is_header`; otherwise the table's shape decides.
     """
-    settings = settings or FileSettings()
-    return parse_grids(read_bytes(path, settings), path, settings, is_header)
+    return parse_grids(read_bytes(path, limits), path, limits, is_header)
 
 
 def parse_grids(
-    data: bytes, path: Path, settings: FileSettings, is_header: HeaderTest | None = None
+    data: bytes, path: Path, limits: Limits, is_header: HeaderTest | None = None
 ) -> Iterator[Grid]:
-    """Likewise, from the file's content."""
+    """The grids of `read_grids`, from the file's content."""
     sheets: Iterable[tuple[str, list[Row]]]
     if format_of(path) in EXCEL_SUFFIXES:
-        from shotcaller.tasks.files.excel import read_workbook  # noqa: PLC0415 (slow to import)
+        from shotcaller.tasks.formats.excel import read_workbook  # noqa: PLC0415 (slow to import)
 
         sheets = (
-            (name, [Row(*row) for row in rows])
-            for name, rows in read_workbook(data, path, settings)
+            (name, [Row(*row) for row in rows]) for name, rows in read_workbook(data, path, limits)
         )
     else:
-        text = decode(data, str(path), settings.encoding)
-        sheets = [("", _split_text(text, path, settings, is_header))]
+        text = decode(data, str(path), limits.encoding)
+        sheets = [("", _split_text(text, path, limits, is_header))]
     for name, rows in sheets:
         if rows:
             top = _find_header(rows[:_HEAD_ROWS], is_header)
-            yield Grid(name, rows[top].cells, rows[top + 1 :], rows[:top])
+            yield Grid(name, rows[top].cells, rows[top + 1 :], rows[:top], rows[top].line)
 
 
 def _find_header(rows: Sequence[Row], is_header: HeaderTest | None) -> int:
     for index, row in enumerate(rows):
         if is_header and is_header(row.cells):
             return index
-    filled = [sum(bool(cell.strip()) for cell in row.cells) for row in rows]
+    filled = [sum(map(bool, map(str.strip, row.cells))) for row in rows]
     width = max(filled)
     if width == 1:
         return 0
@@ -106,11 +104,10 @@ def _gap_follows(rows: Sequence[Row], filled: Sequence[int]) -> bool:
     return False
 
 
-def _split_text(
-    text: str, path: Path, settings: FileSettings, is_header: HeaderTest | None
-) -> list[Row]:
+def _split_text(text: str, path: Path, limits: Limits, is_header: HeaderTest | None) -> list[Row]:
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
-    check_line_lengths(text, path, settings)
+    limits.check_size(path, 0, text.count("\n"))
+    _check_line_lengths(text, path, limits)
     csv.field_size_limit(max(csv.field_size_limit(), min(len(text) + 1, 2**31 - 1)))
     if hint := _DELIMITER_HINT.match(text):
         delimiter, text = hint[1], text[hint.end() - 1 :]
@@ -126,14 +123,23 @@ def _split_text(
             'is cut off, or a " inside the cell needs to be doubled.'
         ) from None
     for row in rows:
-        if sum(map(len, row.cells)) > settings.max_row_mb * MEGABYTE:
-            raise row_too_long(f"{path}, line {row.line}", settings)
+        if sum(map(len, row.cells)) > limits.max_row_mb * MEGABYTE:
+            raise limits.row_too_long(f"{path}, line {row.line}")
     return rows
+
+
+def _check_line_lengths(text: str, path: Path, limits: Limits) -> None:
+    limit, start = int(limits.max_row_mb * MEGABYTE), 0
+    while len(text) - start > limit:
+        if (end := text.rfind("\n", start, start + limit + 1)) < 0:
+            line = text.count("\n", 0, start) + 1
+            raise limits.row_too_long(f"{path}, line {line}")
+        start = end + 1
 
 
 def _fit(text: str, delimiter: str, is_header: HeaderTest | None) -> tuple[bool, float]:
     """How well a delimiter fits: it finds the header, and gives most rows the same width."""
-    rows = _head(text, delimiter)
+    rows = _head(text, delimiter) if delimiter in text else []
     widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
     named = is_header is not None and any(is_header(row.cells) for row in rows)
     return named, max(widths.values(), default=0) / max(len(rows), 1)
@@ -188,7 +194,7 @@ def _rows(
     try:
         for cells in reader:
             fence = len(cells) == 1 and _FENCE.fullmatch(cells[0])
-            if not fence and any(cell.strip() for cell in cells):
+            if not fence and any(map(str.strip, cells)):
                 yield Row(line, tuple(cells))
             line = reader.line_num + 1
     except csv.Error:

@@ -1,0 +1,102 @@
+"""Opening a file within the limits, which are checked before the memory is spent."""
+
+import gzip
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from typing import Annotated
+
+import psutil
+from annotated_types import Gt
+
+from shotcaller.errors import ShotcallerError
+
+MEGABYTE = 1_000_000
+_BYTES_A_RECORD = 400  # Less than any reader needs, so that what would fit is never refused.
+_ALWAYS_FITS = 50 * MEGABYTE
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """The settings that every parser takes. Without `encoding`, it is detected."""
+
+    encoding: str | None = None
+    max_row_mb: Annotated[float, Gt(0)] = 10
+    max_file_mb: Annotated[float, Gt(0)] = 2000
+
+    def __post_init__(self) -> None:
+        try:
+            "a".encode(self.encoding or "utf-8")  # Unlike codecs.lookup, refuses base64.
+        except LookupError:
+            raise ShotcallerError(
+                f"Unknown encoding {self.encoding!r}: use a name such as cp1251 or shift_jis."
+            ) from None
+
+    def check_size(self, name: object, size: int, records: int = 0) -> None:
+        """Refuse `size` bytes in so many records, if past `max_file_mb` or the free memory."""
+        if size > self.max_file_mb * MEGABYTE:
+            raise ShotcallerError(
+                f"{name} holds more than {self.max_file_mb:g} MB: split it, or raise max_file_mb."
+            )
+        needed = 2 * size + records * _BYTES_A_RECORD
+        if needed > _ALWAYS_FITS and needed > (free := _free_memory()):
+            raise ShotcallerError(
+                f"{name} needs more than the {free / MEGABYTE:,.0f} MB of memory that are free: "
+                "use a part of its rows, or more memory."
+            )
+
+    def row_too_long(self, where: object) -> ShotcallerError:
+        """The error for a row that is past `max_row_mb`."""
+        return ShotcallerError(
+            f"{where}: the row is longer than {self.max_row_mb:g} MB. "
+            "Look for an unclosed quote or missing line ends, or raise max_row_mb."
+        )
+
+
+def _free_memory() -> int:
+    free: int = psutil.virtual_memory().available + psutil.swap_memory().free
+    if hasattr(psutil, "RLIMIT_AS"):
+        process = psutil.Process()
+        if (cap := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+            free = min(free, cap - process.memory_info().vms)
+    return free
+
+
+def format_of(path: PurePath) -> str:
+    """The extension that decides how a file is read: .csv for both a.CSV and a.csv.gz."""
+    return unzipped(path).suffix.lower()
+
+
+def unzipped(path: PurePath) -> PurePath:
+    """The path without a final .gz."""
+    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
+
+
+@contextmanager
+def read_errors(path: Path) -> Iterator[None]:
+    """Turn a failure to read or to hold `path` into one line."""
+    try:
+        yield
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise ShotcallerError(f"Cannot read {path}: {cause}.") from None
+    except MemoryError:
+        raise ShotcallerError(
+            f"{path} does not fit in memory: use a part of its rows, or more memory."
+        ) from None
+
+
+def read_bytes(path: Path, limits: Limits) -> bytes:
+    """A file's content, unpacked if it ends in .gz. It is measured before it is held."""
+    with read_errors(path):
+        limits.check_size(path, path.stat().st_size)
+        if path == unzipped(path):
+            return path.read_bytes()
+        with gzip.open(path) as file:
+            while file.read(16 * MEGABYTE):
+                limits.check_size(f"{path}, unpacked,", file.tell())
+            size = file.tell()
+            file.seek(0)
+            return file.read(size)
