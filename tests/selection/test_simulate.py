@@ -94,11 +94,11 @@ def test_score_files(tmp_path, name, text):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("s.json", '{\n"a": [1,}', r"s\.json:2 is not valid"),
+        ("s.json", '{\n"a": [1,}', r"s\.json, .*not valid JSON .* line 2"),
         ("s.json", "[[1, 2]]", "must map names"),
-        ("s.json", '{"a": [1], "a": [2]}', "'a' 2 times"),
+        ("s.json", '{"a": [1], "a": [2]}', "twice: 'a'"),
         ("s.json", '{"a": [true]}', "write a number"),
-        ("s.csv", "a,b\n1,2\n3,high\n", r"s\.csv:3: 'b' has the score 'high'"),
+        ("s.csv", "a,b\n1,2\n3,high\n", r"s\.csv, line 3: 'b' has the score 'high'"),
         ("s.csv", "a,b\n1,2,3\n", "more cells"),
         ("s.csv", "", "no scores"),
         ("s.txt", "", r"\.json or \.csv"),

@@ -1,89 +1,197 @@
-"""Reads the scores of finished runs from JSON or CSV."""
+"""Reads the scores of finished runs from JSON, JSON Lines, CSV, TSV or Excel."""
 
-import csv
-import io
-import json
+import logging
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.selection.records import Outcome, Request
+from shotcaller.tasks.files.columns import column_key
+from shotcaller.tasks.formats.grids import GRID_SUFFIXES, read_grids
+from shotcaller.tasks.formats.json_values import JSON_SUFFIXES, read_json
+from shotcaller.tasks.formats.limits import Limits, format_of
+from shotcaller.tasks.records import Place
+from shotcaller.wording import listing
 
-_NO_SCORE = ("", "na", "n/a", "null", "none")
+logger = logging.getLogger(__name__)
+
+# A row's place, and its cells by the names of their columns.
+ScoreRow = tuple[Place, Mapping[str, Any]]
+
+_NO_SCORE = ("", "na", "n/a", "#n/a", "null", "none", "-")
+# The columns that say which draw a row is, and those that only number the rows.
+_DRAWS = ("seed", "splitseed", "randomseed", "fold", "split", "repeat", "repetition", "trial")
+_COUNTERS = ("", "draw", "run", "runid", "job", "id", "index", "idx", "unnamed:0", "#", "iteration")
+_DECIMAL_COMMA = re.compile(r"\s*[-+]?\d+,\d+\s*%?\s*")
+_THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2},\d{3}\s*")
+_NUMBER = re.compile(r"[-+]?(\d+|\d*[.,]\d+)([eE][-+]?\d+)?%?")
 
 
 def read_score_file(path: Path) -> list[Outcome]:
-    """Scores at the same position, or in the same row, share a draw."""
-    readers = {".json": _from_json, ".csv": _from_csv}
-    if path.suffix.lower() not in readers:
-        raise ShotcallerError(f"scores={path} must be a .json or .csv file.")
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise ShotcallerError(f"scores={path} cannot be read: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise ShotcallerError(f"{path} is not UTF-8 text: save it as that.") from error
-    try:
-        outcomes = list(readers[path.suffix.lower()](text, path))
-    except csv.Error as error:
-        raise ShotcallerError(f"{path} is not valid CSV: {error}.") from error
+    """The runs of a file with a column for each candidate, or with a row for each run.
+
+    Scores at the same position, in the same row, or with the same seed or fold share a draw.
+    """
+    rows = read_score_rows(path)
+    keys = {column_key(name): name for _, row in rows for name in row}
+    scores = _Scores(rows)
+    is_long = {"candidate", "score"} <= keys.keys()
+    outcomes = list(_by_row(rows, keys, scores) if is_long else _by_column(rows, scores))
     if not outcomes:
         raise ShotcallerError(f"{path} holds no scores.")
     return outcomes
 
 
-def _from_json(text: str, path: Path) -> Iterator[Outcome]:
-    try:
-        # Objects become tuples of pairs, so that a repeated name is seen and not lost.
-        content = json.loads(text, object_pairs_hook=tuple)
-    except json.JSONDecodeError as error:
-        raise ShotcallerError(f"{path}:{error.lineno} is not valid JSON: {error.msg}.") from error
-    if not isinstance(content, tuple) or not all(isinstance(s, list) for _, s in content):
+def read_score_rows(path: Path) -> list[ScoreRow]:
+    """The rows of a score file. A JSON object of lists gives one for each position."""
+    if format_of(path) in JSON_SUFFIXES:
+        return _json_rows(path)
+    if format_of(path) in GRID_SUFFIXES:
+        return _grid_rows(path)
+    raise ShotcallerError(f"scores={path} must be a .json or .csv file, JSON Lines, TSV or Excel.")
+
+
+def _json_rows(path: Path) -> list[ScoreRow]:
+    rows = list(read_json(path, Limits()))
+    if not all(isinstance(row, dict) for _, row in rows):
         raise ShotcallerError(f'{path} must map names to lists, as in {{"a": [0.61, 0.63]}}.')
-    _check_distinct([name for name, _ in content], path)
-    for name, scores in content:
-        for draw, score in enumerate(scores or [None]):
-            yield _outcome(name, draw, score, str(path))
+    if len(rows) != 1:
+        return rows
+    [(_, lists)] = rows
+    if not all(isinstance(scores, list) for scores in lists.values()):
+        raise ShotcallerError(f'{path} must map names to lists, as in {{"a": [0.61, 0.63]}}.')
+    return [
+        (
+            Place(str(path), index + 1, "position"),
+            {name: (s or [None])[index] for name, s in lists.items() if index < (len(s) or 1)},
+        )
+        for index in range(max((len(scores) or 1 for scores in lists.values()), default=0))
+    ]
 
 
-def _from_csv(text: str, path: Path) -> Iterator[Outcome]:
-    """One column per candidate, or the columns candidate, score and, optionally, draw."""
-    reader = csv.reader(io.StringIO(text))
-    header = [name.strip() for name in next(reader, [])]
-    _check_distinct(header, path)
-    draws: dict[str, int] = {}
-    runs: Counter[str] = Counter()
-    for index, cells in enumerate(filter(None, reader)):
-        where = f"{path}:{reader.line_num}"
-        if len(cells) > len(header):
-            raise ShotcallerError(f"{where} has more cells than the header has names.")
-        row = dict(zip(header, cells, strict=False))
-        if {"candidate", "score"} <= set(header):
-            name = row.get("candidate", "")
-            draw = draws.setdefault(row.get("draw", str(runs[name])).strip(), len(draws))
-            runs[name] += 1
-            yield _outcome(name, draw, row.get("score"), where)
-        else:
-            for name in header:
-                # pandas writes its index under an empty name.
-                if name not in ("", "draw", "seed", "split_seed"):
-                    yield _outcome(name, index, row.get(name), where)
-
-
-def _outcome(name: str, draw: int, value: Any, where: str) -> Outcome:
-    if value is None or str(value).strip().lower() in _NO_SCORE:
-        return Outcome(name, draw, None)
-    try:
-        return Outcome.of(Request(name, draw), float(str(value)))
-    except ValueError:
-        raise ShotcallerError(
-            f"{where}: {name!r} has the score {value!r:.40}: write a number, or leave it empty."
-        ) from None
-
-
-def _check_distinct(names: list[str], path: Path) -> None:
-    for name, count in Counter(names).items():
+def _grid_rows(path: Path) -> list[ScoreRow]:
+    grids = list(read_grids(path, Limits(), _names_runs))
+    if len(grids) > 1:
+        raise ShotcallerError(f"{path} has several sheets: keep only the one with the scores.")
+    if not grids:
+        return []
+    [grid] = grids
+    header = [name.strip() for name in grid.header]
+    for name, count in Counter(header).items():
         if name and count > 1:
             raise ShotcallerError(f"{path} names {name!r} {count} times: give each its own name.")
+    # pandas calls columns without names 0, 1, 2, ..., and those are no scores.
+    names = [name for name in header if name]
+    counted = names == list(map(str, range(len(names)))) and not all(
+        cell.strip().isdecimal() for row in grid.rows for cell in row.cells
+    )
+    if all(map(_NUMBER.fullmatch, names)) and not counted:
+        raise ShotcallerError(
+            f"{path} starts with the numbers {listing(names, 3)}, and not with names: add a first "
+            "line that names each candidate, with a word such as lr=0.01 and not a bare number."
+        )
+    rows: list[ScoreRow] = []
+    for line, cells in grid.rows:
+        place = Place(str(path), line, "row" if grid.name else "line")
+        if any(map(str.strip, cells[len(header) :])):
+            raise ShotcallerError(
+                f"{place} has more cells than the header has names: remove some, or write decimals "
+                "with a point."
+            )
+        if [cell.strip() for cell in cells] != header:
+            rows.append((place, dict.fromkeys(header) | dict(zip(header, cells, strict=False))))
+    return rows
+
+
+def _names_runs(cells: Sequence[str]) -> bool:
+    return {"candidate", "score"} <= set(map(column_key, cells))
+
+
+class _Scores:
+    """Turns the cells of one file into outcomes."""
+
+    def __init__(self, rows: Sequence[ScoreRow]) -> None:
+        cells = (cell for _, row in rows for cell in row.values() if isinstance(cell, str))
+        commas = (cell for cell in cells if "," in cell and _DECIMAL_COMMA.fullmatch(cell))
+        self._decimal_commas = not all(map(_THOUSANDS.fullmatch, commas))
+
+    def outcome(self, name: str, draw: int, value: Any, place: Place) -> Outcome:
+        text = "" if value is None else str(value) if isinstance(value, str) else repr(value)[:40]
+        if text.strip().lower() in _NO_SCORE:
+            return Outcome(name, draw, None)
+        if self._decimal_commas and _DECIMAL_COMMA.fullmatch(text):
+            text = text.replace(",", ".")
+        number = text.strip().replace("\u2212", "-")
+        try:
+            score = float(number[:-1]) / 100 if number.endswith("%") else float(number)
+        except ValueError:
+            raise ShotcallerError(
+                f"{place}: {name!r} has the score {text!r:.40}: write a number, with a point for "
+                "decimals, or leave it empty."
+            ) from None
+        return Outcome.of(Request(name, draw), score)
+
+
+def _by_column(rows: Sequence[ScoreRow], scores: _Scores) -> Iterator[Outcome]:
+    columns = list(dict.fromkeys(name for _, row in rows for name in row))
+    names = [name for name in columns if column_key(name) not in _DRAWS + _COUNTERS]
+    if len(names) > 2 and _counts_rows([row.get(names[0]) for _, row in rows]):
+        logger.warning("The column %r only counts the rows, so it is no candidate.", names.pop(0))
+    for draw, (place, row) in enumerate(rows):
+        if (label := str(row.get(columns[0])).strip().lower()) in (
+            "mean",
+            "average",
+            "total",
+            "std",
+        ):
+            raise ShotcallerError(f"{place} is a summary ({label}), and not a run: remove it.")
+        for name in names:
+            if name in row:
+                yield scores.outcome(name, draw, row[name], place)
+
+
+def _counts_rows(cells: Sequence[Any]) -> bool:
+    texts = [str(cell).strip() for cell in cells]
+    counts = ([str(start + index) for index in range(len(texts))] for start in (0, 1))
+    return len(texts) > 2 and texts in counts
+
+
+def _by_row(
+    rows: Sequence[ScoreRow], keys: Mapping[str, str], scores: _Scores
+) -> Iterator[Outcome]:
+    by = [keys["draw"]] if "draw" in keys else [keys[key] for key in _DRAWS if key in keys]
+    known = (*(column_key(field.name) for field in fields(Outcome)), *_DRAWS, *_COUNTERS)
+    others = [name for key, name in keys.items() if key not in known]
+    draws: dict[tuple[str, ...], int] = {}
+    runs: Counter[str] = Counter()
+    seen: dict[tuple[str, int], Outcome] = {}
+    for place, row in rows:
+        if row.get("is_slice") is True or row.get("until_epoch"):  # The sweeper's partial work.
+            continue
+        name = str(row.get(keys["candidate"]) or "").strip()
+        if not name:
+            raise ShotcallerError(f"{place} names no candidate: fill it in, or remove the row.")
+        key = tuple(str(row.get(column)).strip().removesuffix(".0") for column in by)
+        draw = draws.setdefault(key or (str(runs[name]),), len(draws))
+        runs[name] += 1
+        outcome = scores.outcome(name, draw, row.get(keys["score"]), place)
+        # A run that failed may have been tried again.
+        if (name, draw) in seen and seen[name, draw].score is not None:
+            remedy = (
+                f"add its {listing(others)} to the candidate's name" if others else "remove one"
+            )
+            raise ShotcallerError(
+                f"{place}: {name!r} has a second score for the same {' and '.join(by)}: {remedy}."
+            )
+        seen[name, draw] = outcome
+    if others and not by:
+        logger.warning(
+            "A candidate's rows count as repeats, in their order, whatever their %s. Call the "
+            "column that pairs them `draw`.",
+            listing(others),
+        )
+    yield from seen.values()
