@@ -66,11 +66,11 @@ def test_training_from_a_folder_chooses_its_own_prompt():
 
 
 def test_a_folder_on_the_hub_is_read_too(monkeypatch):
-    def download(name, allow_patterns, **_):
+    def download(name, revision, allow_patterns, *_):
         assert any(Path("shotcaller.json").match(pattern) for pattern in allow_patterns)
-        return "saved"
+        return Path("saved")
 
-    monkeypatch.setattr(files, "snapshot_download", download)
+    monkeypatch.setattr(files, "snapshot", download)
     assert settings_of("eval", name="someone/exported").prompt == SAVED
 
 

@@ -1,21 +1,18 @@
 """Finding a model's files and hashing them, without loading the model."""
 
 import hashlib
-import logging
-import re
 from fnmatch import fnmatch
 from functools import cache
 from pathlib import Path
 
-from huggingface_hub import snapshot_download, try_to_load_from_cache
-
 from shotcaller.errors import ShotcallerError
-
-log = logging.getLogger(__name__)
+from shotcaller.models.hub import known_sha256, snapshot
 
 _SMALL_FILES = ["*.json", "*.model", "*.tiktoken", "merges.txt", "vocab.txt"]
 # Weights in safetensors only: the older formats are pickles, which can run code.
 _MODEL_FILES = [*_SMALL_FILES, "*.safetensors"]
+# Part of no model's hash: it enters the identity of those runs alone that use it.
+_CHAT_TEMPLATE = "chat_template.jinja"
 _OTHER_FILES = ["*/*", "consolidated*", "result.json", "trainer_state.json"]
 # What transformers or Shotcaller reads of a model's folder. Any other file there is a stray.
 _HASHED_FILES = [
@@ -31,12 +28,11 @@ _HASHED_FILES = [
     "tekken.json",
     "shotcaller.json",
 ]
-_SHA256 = re.compile(r"[0-9a-f]{64}")
 
 
 def locate_model(name: str, revision: str | None = None) -> Path:
     """The folder that holds the model, downloading it first if `name` is a Hub id."""
-    folder = _fetch(name, revision, *_MODEL_FILES)
+    folder = _fetch(name, revision, with_weights=True)
     if not (folder / "config.json").is_file() or not any(folder.glob("*.safetensors")):
         raise ShotcallerError(
             f"model.name={name} lacks config.json or *.safetensors weights: "
@@ -53,29 +49,20 @@ def locate_model(name: str, revision: str | None = None) -> Path:
 
 def locate_tokenizer(name: str, revision: str | None = None) -> Path:
     """The folder that holds the model's small files, without downloading its weights."""
-    return _fetch(name, revision, *_SMALL_FILES)
+    return _fetch(name, revision, with_weights=False)
 
 
-def _fetch(name: str, revision: str | None, *patterns: str) -> Path:
+def _fetch(name: str, revision: str | None, with_weights: bool) -> Path:
     if (folder := Path(name).expanduser()).is_dir():
         return folder.resolve()
-    return _download(name, revision, *patterns)
+    return _download(name, revision, with_weights)
 
 
 @cache
-def _download(name: str, revision: str | None, *patterns: str) -> Path:
-    try:
-        if not try_to_load_from_cache(name, "config.json", revision=revision):
-            log.info("Downloading %s from the Hub.", name)
-        snapshot = snapshot_download(
-            name, revision=revision, allow_patterns=list(patterns), ignore_patterns=_OTHER_FILES
-        )
-    except Exception as error:  # the client raises its own, its transport's and OS errors
-        raise ShotcallerError(
-            f"model.name={name} is not a folder, and the Hub did not supply it "
-            f"({type(error).__name__}): check the name, the connection and `hf auth login`"
-        ) from error
-    return Path(snapshot).resolve()
+def _download(name: str, revision: str | None, with_weights: bool) -> Path:
+    wanted = [*(_MODEL_FILES if with_weights else _SMALL_FILES), _CHAT_TEMPLATE]
+    needed = "*.safetensors" if with_weights else "config.json"
+    return snapshot(name, revision, wanted, _OTHER_FILES, needed)
 
 
 def model_digest(folder: Path) -> str:
@@ -105,9 +92,7 @@ def _matches(path: Path, patterns: list[str]) -> bool:
 @cache
 def _sha256(path: Path, stamp: tuple[int, ...]) -> str:
     """The `stamp` has a file that was overwritten read again."""
-    # The Hub's cache names a large file by its SHA-256, which saves reading gigabytes.
-    stored = path.resolve()
-    if stored.parent.name == "blobs" and _SHA256.fullmatch(stored.name):
-        return stored.name
+    if known := known_sha256(path):
+        return known
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

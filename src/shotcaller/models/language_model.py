@@ -93,6 +93,3 @@ class LoadedModel:
 
 def _has_fast_bf16(device: torch.device) -> bool:
     return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-
-
-CausalLM = LoadedModel

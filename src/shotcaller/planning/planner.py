@@ -8,6 +8,7 @@ from pathlib import Path
 from shotcaller.errors import ShotcallerError
 from shotcaller.evaluation.episodes import check_demo_seeds
 from shotcaller.evaluation.settings import Split
+from shotcaller.models.checking import check_model, is_encoder_decoder
 from shotcaller.models.files import first_release_digest, locate_model, model_digest
 from shotcaller.models.manifest import Manifest, read_manifest
 from shotcaller.models.settings import ModelSettings
@@ -36,6 +37,7 @@ class Planner:
         self._training_data: dict[str, TrainingData] = {}
         self._stores: dict[tuple[str | None, str], Store] = {}
         self._callbacks: dict[str, dict[str, str]] = {}
+        self._usable_models: set[tuple[str, int]] = set()
 
     def store(self, settings: RunSettings) -> Store:
         """The experiment that a run with these settings logs to."""
@@ -74,6 +76,7 @@ class Planner:
         check_demo_seeds(suite.test, settings.eval)
         with self.weights(settings) as folder:
             weights, manifest = model_digest(folder), read_manifest(folder)
+            self._check_model(settings, folder, weights, trained=data is not None)
             influences = self._influences(settings, folder, trained=data is not None)
         seen = self._seen_tasks(settings, manifest)
         if tested := [task.name for task in suite.test if task.name in seen]:
@@ -84,6 +87,15 @@ class Planner:
             )
         name = candidate_name(settings, trained=data is not None, tuned_before=bool(seen))
         return Plan(settings, suite, data, name, weights, dev_suite, influences)
+
+    def _check_model(
+        self, settings: RunSettings, folder: Path, weights: str, trained: bool
+    ) -> None:
+        if (key := (weights, settings.prompt.window)) not in self._usable_models:
+            check_model(folder, settings.model.name, settings.prompt.window)
+            self._usable_models.add(key)
+        if trained:
+            settings.trainer.check_for(is_encoder_decoder(folder))
 
     def _influences(self, settings: RunSettings, model: Path, trained: bool) -> dict[str, str]:
         """What decides a checkpoint beyond its settings, weights and data."""

@@ -15,7 +15,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from shotcaller.errors import GoneError
-from shotcaller.models.language_model import CausalLM
+from shotcaller.models.language_model import LoadedModel
 from shotcaller.tracking import schema
 from shotcaller.tracking.run_log import RunLog
 from shotcaller.training import ranks, state
@@ -31,7 +31,7 @@ class SavedEpochs:
     """Commits each finished epoch to the run, and restores the last one."""
 
     def __init__(
-        self, run: RunLog, model: CausalLM, learner: FewShotLearner, max_epochs: int
+        self, run: RunLog, model: LoadedModel, learner: FewShotLearner, max_epochs: int
     ) -> None:
         self._run, self._model, self._max_epochs = run, model, max_epochs
         self._optimizer = learner.optimizer

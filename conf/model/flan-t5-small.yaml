@@ -1,0 +1,3 @@
+defaults: [pythia-14m, _self_]
+
+name: google/flan-t5-small
