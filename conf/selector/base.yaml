@@ -3,7 +3,7 @@ p_value: null # stop at a confidence of 1 - p; null is 0.05, or with only a budg
 budget: null # runs to spend, reused and failed ones included
 tolerance: 0.0 # accept a candidate this close to the best
 max_runs: null # give up after this many runs; null is 200 per candidate
-maximize: true # false if lower scores are better
+maximize: null # false if lower scores are better; null is true, except that a loss or error must say
 logit: false # compare log(score / (1 - score)), for scores near 0 or 1
 fixed_split: false # vary only the seed, and keep one split
 seed: 0 # for the method's own choices and for ties
@@ -15,6 +15,8 @@ launch: true # false trains nothing and uses only logged runs
 metric: null # the logged metric to select on; null is the Dev score
 group_by: [] # params that identify a candidate
 pair_by: [] # params that identify a draw
+ignore: [] # params of another program that vary and have no bearing on the scores
+reduce: last # last or best: the step at which a logged metric counts
 filter: null # an MLflow filter string that narrows the runs
 allow_test_metric: false # true allows selecting on a Test metric, which spoils it as a result
 keep_leaders: null # keep the weights of only this many candidates; null keeps every run's

@@ -1,6 +1,7 @@
 """Names and counts in one-line messages."""
 
 import difflib
+import re
 from collections.abc import Collection
 from itertools import islice
 
@@ -23,3 +24,13 @@ def suggestion(name: str, known: Collection[str]) -> str:
     if close := difflib.get_close_matches(name, islice(known, _MOST_SEARCHED), n=1, cutoff=0.7):
         return f"did you mean {close[0]}?"
     return f"choose from {listing(known)}."
+
+
+def words_of(name: str) -> list[str]:
+    """The words of a name such as `val_loss` or `testF1`, in lower case and without digits."""
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+
+
+def direction(maximize: bool | None) -> str:
+    """Which way a metric is read."""
+    return "higher is better" if maximize else "lower is better"

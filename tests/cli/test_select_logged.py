@@ -13,7 +13,7 @@ from shotcaller.studies.saved import latest_selection, load_selection
 from shotcaller.tracking.settings import TrackingSettings
 from shotcaller.tracking.store import Store
 
-FOREIGN = ("tracking.experiment=theirs", "selector.metric=loss", "selector.group_by=[net]")
+FOREIGN = ("tracking.experiment=theirs", "selector.metric=cost", "selector.group_by=[net]")
 
 
 @pytest.fixture
@@ -109,7 +109,7 @@ def test_different_dev_suites_are_refused_with_a_remedy_that_works(shotcaller, o
     done = shotcaller("select")
     assert (done.code, "suite.dev ([x] or [y])" in done.err) == (1, True)
     remedy = done.err.split('"')[1]
-    assert [c["name"] for c in shotcaller("select", remedy).result["candidates"]] == ["a"]
+    assert [c["name"] for c in shotcaller("select", remedy).result["candidates"]] == ["b"]
 
 
 def test_seeds_on_one_split_come_with_a_caveat(shotcaller, ours):
@@ -152,10 +152,10 @@ def test_any_experiment_is_paged_paired_and_minimised(shotcaller, log, monkeypat
     luck = rng.normal(0, 5, 8)
     for net, mean, folds in [("cnn", 1.0, range(8)), ("rnn", 1.2, range(7, -1, -1))]:
         for fold in folds:
-            log({"net": net, "fold": fold}, {"loss": mean + luck[fold] + rng.normal(0, 0.01)})
-    log({"net": "rnn", "fold": 9}, {"loss": -99}, status="FAILED")
-    log({"net": "rnn", "fold": 10}, {"loss": -99}, status="RUNNING")
-    log({"net": "rnn", "fold": 11}, {"loss": -math.inf})
+            log({"net": net, "fold": fold}, {"cost": mean + luck[fold] + rng.normal(0, 0.01)})
+    log({"net": "rnn", "fold": 9}, {"cost": -99}, status="FAILED")
+    log({"net": "rnn", "fold": 10}, {"cost": -99}, status="RUNNING")
+    log({"net": "rnn", "fold": 11}, {"cost": -math.inf})
 
     words = (*FOREIGN, "selector.maximize=false")
     paired = shotcaller("select", *words, "selector.pair_by=[fold]").result
@@ -167,7 +167,7 @@ def test_any_experiment_is_paged_paired_and_minimised(shotcaller, log, monkeypat
 @pytest.mark.parametrize(
     ("words", "named"),
     [
-        (FOREIGN[:1], "set selector.metric to one of loss"),
+        (FOREIGN[:1], "set selector.metric to one of cost"),
         (FOREIGN[:2], "selector.group_by=[...] to the params that do, of net"),
         ((*FOREIGN, "selector.pair_by=[fold]"), "no run has a param fold"),
         ((*FOREIGN, "selector.filter=nonsense"), "check selector.filter"),
@@ -177,7 +177,7 @@ def test_any_experiment_is_paged_paired_and_minimised(shotcaller, log, monkeypat
     ],
 )
 def test_what_is_lacking_is_named(shotcaller, log, words, named):
-    log({"net": "cnn"}, {"loss": 1}), log({"net": "rnn"}, {"loss": 2})
+    log({"net": "cnn"}, {"cost": 1}), log({"net": "rnn"}, {"cost": 2})
     done = shotcaller("select", *words)
     assert (done.code, named in done.err) == (1, True), done.err
 
@@ -201,3 +201,35 @@ def test_the_verdict_outlives_a_fault_on_the_test_tasks(shotcaller, ours, monkey
     done = shotcaller("select")
     assert (done.code, done.result["best"], "a is the best" in done.out) == (code, "a", True)
     assert latest_selection(Store(TrackingSettings()))[1].tags["shotcaller.best"] == "a"
+
+
+def test_after_an_edit_of_the_data_the_refusal_says_how_to_choose_a_version(shotcaller, ours):
+    for version, score in enumerate([0.9, 0.8, 0.5]):
+        for name in "ab":
+            ours(name, 0, score, fingerprint=f"{name}{version}")
+    ours("c", 0, 0.1)
+    refused = shotcaller("select", "selector.filter=params.seed = '0'")
+    assert "group_by" not in refused.err
+    result = shotcaller("select", refused.err.split('"')[1]).result
+    assert {c["name"]: c["mean"] for c in result["candidates"]} == {"a": 0.5, "b": 0.5, "c": 0.1}
+
+
+@pytest.mark.parametrize("rivals", [0, 3])
+def test_a_candidate_without_a_rival_has_no_confidence(shotcaller, ours, rivals):
+    ours("a", 0, 0.5)
+    for draw in range(rivals):
+        ours("broken", draw, math.nan)
+    done = shotcaller("select")
+    assert (done.result["best"], done.result["confidence"]) == ("a", None)
+    assert len(done.result["caveats"]) == 1
+    store = Store(TrackingSettings())
+    assert not load_selection(store, latest_selection(store)[0]).settled
+
+
+def test_simulate_keeps_to_a_fixed_split_as_select_does(shotcaller, ours):
+    for seed in range(3):
+        for name, split in ["a0", "b0", "a1", "c1"]:
+            ours(name, seed, ord(name) + seed / 9, {"split_seed": split})
+    words = ("simulate", "repeats=2", "selector.fixed_split=true")
+    assert shotcaller(*words).result["candidates"] == ["a", "b"]
+    assert shotcaller(*words, "split_seed=1").result["candidates"] == ["a", "c"]

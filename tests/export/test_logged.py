@@ -1,6 +1,9 @@
 """Which run is exported and what is said of it, on runs written straight into a store."""
 
 import json
+import os
+import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -24,10 +27,11 @@ def store(project):
     return Store(TrackingSettings())
 
 
-def trained(store, name="recipe", task="held-out", tags=(), **changes):
-    config = RunSettings().config()
+def trained(store, name="recipe", task="held-out", tags=(), draw=(), **changes):
+    config = RunSettings().config() | dict(draw)
     config |= {section: config[section] | values for section, values in changes.items()}
-    with store.new_run(name, "train", config, {schema.CANDIDATE: name, **dict(tags)}) as run:
+    tags = {schema.CANDIDATE: name, schema.FINGERPRINT: name.encode().hex(), **dict(tags)}
+    with store.new_run(name, "train", config, tags) as run:
         with run.writing(schema.CHECKPOINT_FOLDER) as folder:
             (folder / "config.json").write_text("{}")
             (folder / "model.safetensors").write_text(name)
@@ -191,3 +195,81 @@ def test_what_cannot_be_exported_is_explained(shotcaller, store, make, is_named,
 
 def test_a_folder_must_be_named(shotcaller):
     assert "add out=" in shotcaller("export", "out=null").err
+
+
+def on_draw(store, name, draw, score):
+    config = {"seed": draw, "split_seed": draw}
+    run_id = trained(store, name, draw=config)
+    store.reopen(run_id).metrics({schema.FRESH_DEV: score})
+    return run_id
+
+
+@pytest.mark.slow
+def test_report_and_export_say_when_a_selection_is_out_of_date(shotcaller, store):
+    early = on_draw(store, "early", 0, 0.3)
+    hidden = on_draw(store, "late", 0, 0.8)
+    store.client.delete_run(hidden)
+    selection = shotcaller("select").result["run_id"]
+    done = shotcaller("export")
+    assert ("compared nothing" in done.err, "out of date" in done.err) == (True, False)
+    assert done.result["selection"]["confidence"] is None
+
+    store.client.restore_run(hidden)
+    on_draw(store, "late", 1, 0.81)
+    done = shotcaller("export")
+    assert (done.result["run_id"], done.result["selection"]["settled"]) == (early, False)
+    assert all("is out of date (2 runs added)" in text for text in (done.err, card()[1]))
+    report = shotcaller("report")
+    assert (report.result["best"], "last selection chose early" in report.err) == ("late", True)
+    assert "is out of date" in shotcaller("report", f"run={selection}").result["caveats"][0]
+
+    for draw in range(1, 4):
+        on_draw(store, "early", draw, 0.3 - draw / 99), on_draw(store, "late", draw + 1, 0.7)
+    winner = shotcaller("select").result["best_run_id"]
+    assert "out of date" not in shotcaller("export").err
+    store.client.delete_run(winner)
+    assert "1 of its runs deleted, the winner's" in shotcaller("report").err
+    done = shotcaller("export")
+    assert (done.code, "out of date" in done.err) == (1, True)
+    assert (shotcaller("select").code, shotcaller("export").result["candidate"]) == (0, "late")
+
+
+@pytest.mark.parametrize("hashed", [True, False])
+def test_a_damaged_artifact_stops_an_export_in_one_line(shotcaller, store, hashed):
+    run_id = trained(store)
+    names = ["config.yaml", "training_tasks.json", "scores/dev.json", "scores/test.json"]
+    for name in names if not hashed else ():
+        store.client.delete_tag(run_id, f"sha256.{name}")
+    for name in [*names, "checkpoint/model.safetensors"]:
+        path = store.artifacts(run_id).root / name
+        whole = path.read_text()
+        path.write_text(whole[: len(whole) // 2].rpartition("\n")[0])
+        done = shotcaller("export", f"run='{run_id}'")
+        [line] = done.err.splitlines()
+        assert (done.code, f"the {name} of run" in line, list(Path("out").iterdir())) == (
+            1,
+            True,
+            [],
+        )
+        path.write_text(whole)
+    assert shotcaller("export", f"run='{run_id}'").code == 0
+
+
+@pytest.mark.slow
+def test_a_store_that_cannot_be_written_is_reported_and_exported(shotcaller, store, project):
+    run_id = on_draw(store, "only", 0, 0.5)
+    shotcaller("select")
+    Path("mlruns/mlflow.db.lock").unlink()
+    subprocess.run(["chmod", "-R", "a-w", "mlruns"], check=True)
+    # Root may write anywhere, unless it gives that up.
+    as_user = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    script = f"""
+from shotcaller.cli.main import main
+assert main(["report"]) == main(["export", "out=model"]) == 0
+assert main(["export", "run='{run_id}'", "tracking.experiment=other", "out=named"]) == 0
+assert main(["select"]) == 1
+"""
+    done = subprocess.run([*as_user, sys.executable, "-c", script], capture_output=True, text=True)
+    subprocess.run(["chmod", "-R", "u+w", "mlruns"], check=True)
+    assert (done.returncode, "read-only" in done.stderr.splitlines()[-1]) == (0, True), done.stderr
+    assert not Path("mlruns/mlflow.db.lock").exists()

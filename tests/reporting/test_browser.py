@@ -79,7 +79,8 @@ def study_of(candidates, draws):
         held_out=HeldOut(*test, settings={"qa_to_qa": TASKS[:6]}),
     )
     sentence = describe_verdict(verdict, selector)
-    return Study(MARKUP, None, selector, "best/dev_fresh", sentence, verdict, {}, [], [], evidence)
+    selected = "best/dev_fresh", "best/dev_fresh (higher is better)", verdict.confidence
+    return Study(MARKUP, None, selector, *selected, sentence, verdict, {}, [], [], evidence)
 
 
 @pytest.mark.parametrize(("candidates", "draws"), [(1, 1), (4, 5), (50, 3)])

@@ -17,11 +17,11 @@ def store(project):
 
 
 def with_checkpoint(store, hashed):
-    with store.new_run("one", "train", {"tracking": {"uri": None}}, {}) as run:
-        with run.writing("checkpoint") as folder:
-            save_file({"w": np.arange(99.0)}, folder / FILES[0])
-            for name in FILES[1:]:
-                (folder / name).write_text('{"size": 12}')
+    run = store.start("one", "train", {"tracking": {"uri": None}}, {})
+    with run.writing("checkpoint") as folder:
+        save_file({"w": np.arange(99.0)}, folder / FILES[0])
+        for name in FILES[1:]:
+            (folder / name).write_text('{"size": 12}')
     for name in () if hashed else FILES:
         store.client.delete_tag(run.id, f"sha256.checkpoint/{name}")
     return run, store.artifacts(run.id).root / "checkpoint"

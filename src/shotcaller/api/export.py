@@ -1,7 +1,7 @@
 """`shotcaller export`: a run's model as a Hugging Face folder."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Annotated, Any
@@ -20,9 +20,8 @@ from shotcaller.planning.settings import RunSettings
 from shotcaller.prompts import PromptSettings
 from shotcaller.studies.record import SelectionRecord
 from shotcaller.studies.saved import latest_selection, load_selection
+from shotcaller.studies.staleness import checked
 from shotcaller.tracking.client import without_tracebacks
-from shotcaller.tracking.details import Details
-from shotcaller.tracking.location import locate_store
 from shotcaller.tracking.records import LoggedRun
 from shotcaller.tracking.settings import TrackingSettings
 from shotcaller.tracking.store import Store
@@ -82,6 +81,7 @@ class ExportedModel:
                 "settled": selection.settled,
                 "candidates": len(selection.candidates),
                 "verdict": selection.summary,
+                "out_of_date": selection.out_of_date,
                 "caveats": list(selection.caveats),
             },
             "files": list(self.files),
@@ -93,9 +93,10 @@ def export(settings: Settings) -> ExportedModel:
     """Write the model of the named run, or of the latest selection's winner, into `out`."""
     if settings.out is None:
         raise ShotcallerError("export needs a folder for the model: add out=my-model")
-    locate_store(settings.tracking).require()
-    # A run is found by its id, whatever the experiment is.
-    store = Store(settings.tracking, create=settings.run is not None)
+    tracking = settings.tracking
+    store = (
+        Store.holding_run(tracking, settings.run) if settings.run else Store(tracking, create=False)
+    )
     named = store.run(settings.run) if settings.run else _latest_selection(store)
     selection = _selection_with_winner(store, named) if named.kind == "selection" else None
     run_id = selection.best_run_id if selection and selection.best_run_id else named.id
@@ -111,11 +112,13 @@ def export(settings: Settings) -> ExportedModel:
         seen_tasks(store, ancestors),
     )
     card = gather_card(store, ancestors, selection)
-    source = RunSettings(model=ModelSettings(run=run_id), tracking=settings.tracking)
+    source = RunSettings(
+        model=ModelSettings(run=run_id), tracking=replace(tracking, experiment=store.experiment)
+    )
     with Planner().weights(source) as weights:
         files = _files(weights, manifest, card)
         fill_folder(settings.out, files, beside=["result.json"])
-    return ExportedModel(settings.out, sorted(files), card, Details(store).anywhere(run_id)[1])
+    return ExportedModel(settings.out, sorted(files), card, store.experiment)
 
 
 def _latest_selection(store: Store) -> LoggedRun:
@@ -135,11 +138,16 @@ def _selection_with_winner(store: Store, run: LoggedRun) -> SelectionRecord:
             f"selection {run.id} has not finished: run its command again, "
             "or name a run or an earlier selection with run=ID"
         )
-    record = load_selection(store, run)
+    record = checked(store, run, load_selection(store, run))
     if not record.best_run_id:
         raise ShotcallerError(
             f"selection {run.id} has no winner ({record.summary.rstrip('.')}): "
             "do the runs that it asks for and select again, or name a run with run=ID"
+        )
+    if not store.not_deleted([record.best_run_id]):
+        raise ShotcallerError(
+            f"selection {run.id} is out of date, since its winner's run {record.best_run_id} was "
+            "deleted: run `shotcaller select` again, or restore that run"
         )
     return record
 

@@ -2,7 +2,7 @@
 
 import logging
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -17,6 +17,7 @@ from shotcaller.studies.parents import parent_run
 from shotcaller.studies.record import NextRun, SelectionRecord
 from shotcaller.studies.reports import attach_report
 from shotcaller.studies.saved import save_selection
+from shotcaller.studies.staleness import finished_runs, note_runs_seen
 from shotcaller.tracking import schema
 from shotcaller.tracking.client import without_tracebacks
 from shotcaller.tracking.query import read_scores
@@ -50,17 +51,19 @@ def select_recipe(
         settings = replace(settings, selector=selector)
     if swept:
         store, scores = swept.store, swept.scores
+        seen: Iterable[str] = finished_runs(store)
     else:
         _warn_of_unused(jobs[0].overrides)
         split_seed = settings.split_seed if selector.fixed_split else None
         scores = read_scores(settings.tracking, selector, split_seed)
-        store = Store(settings.tracking)
+        store, seen = Store(settings.tracking), scores.seen
         store.reconcile()
     live = swept if selector.launch else None
 
     config = {key: settings.config()[key] for key in ("selector", "tracking")}
     members = swept.fingerprints if swept else None
     with parent_run(store, "select", "selection", jobs, members, config) as run:
+        note_runs_seen(run, seen)
 
         def publish(verdict: Verdict) -> SelectionRecord:
             record = replace(_record(verdict, scores, swept, settings), run_id=run.id)

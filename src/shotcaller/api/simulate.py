@@ -18,7 +18,7 @@ from shotcaller.selection.records import Outcome
 from shotcaller.selection.score_files import read_score_file
 from shotcaller.selection.worlds import comparable_scores, forecast, replayed
 from shotcaller.tracking.settings import LoggedSelectorSettings, TrackingSettings
-from shotcaller.wording import listing
+from shotcaller.wording import direction, listing
 
 logger = logging.getLogger(__name__)
 
@@ -35,6 +35,7 @@ class Settings:
     exclude: tuple[str, ...] = ()
     draws: Literal["shared", "independent"] = "shared"
     pilot: bool | None = None
+    split_seed: Annotated[int, Ge(0)] = 0
     repeats: Annotated[int, Ge(1)] = 500
     selector: LoggedSelectorSettings = field(default_factory=LoggedSelectorSettings)
     tracking: TrackingSettings = field(default_factory=TrackingSettings)
@@ -88,7 +89,11 @@ def _read(settings: Settings) -> tuple[list[str], Sequence[Outcome]]:
     # MLflow takes seconds to import, and a score file does not need it.
     from shotcaller.tracking.query import read_scores  # noqa: PLC0415
 
-    logged = read_scores(settings.tracking, settings.selector)
+    split_seed = settings.split_seed if settings.selector.fixed_split else None
+    logged = read_scores(settings.tracking, settings.selector, split_seed)
+    logger.info("Simulating on %s (%s).", logged.metric, direction(settings.selector.maximize))
+    for caveat in logged.caveats:
+        logger.warning("%s", caveat)
     return list(logged.names), logged.outcomes
 
 

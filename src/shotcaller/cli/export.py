@@ -4,7 +4,7 @@ import logging
 from typing import Any
 
 from shotcaller.api.export import Settings, export
-from shotcaller.export.model_card import ONLY_THE_LEADER
+from shotcaller.export.model_card import reservation
 from shotcaller.reporting.console import out
 from shotcaller.reporting.scores import points
 from shotcaller.studies.held_out import eval_command
@@ -17,10 +17,10 @@ def run(settings: Settings) -> dict[str, Any]:
     exported = export(settings)
     card = exported.card
     if selection := card.selection:
-        if selection.settled:
-            log.info("%s", selection.summary)
+        if doubt := reservation(selection):
+            log.warning("%s %s", doubt, selection.summary)
         else:
-            log.warning("%s %s", ONLY_THE_LEADER, selection.summary)
+            log.info("%s", selection.summary)
         for caveat in selection.caveats:
             log.warning("%s", caveat)
     what = card.name if card.training else f"{card.name} (the weights of {card.base_model})"

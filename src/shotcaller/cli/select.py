@@ -39,7 +39,7 @@ def _print_standing(record: SelectionRecord) -> None:
             out.print(f"  {run.how}", soft_wrap=True)
     left_out = ", ".join(f"{count} ({why})" for why, count in record.runs_left_out.items())
     out.print(
-        f"Selected on {record.metric}. Runs launched: {record.runs_launched}, "
+        f"Selected on {record.measure}. Runs launched: {record.runs_launched}, "
         f"reused: {record.runs_reused}{f', not counted: {left_out}' if left_out else ''}.",
         soft_wrap=True,
     )

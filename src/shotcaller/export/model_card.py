@@ -11,8 +11,6 @@ from shotcaller.reporting.scores import points
 from shotcaller.studies.record import SelectionRecord
 from shotcaller.wording import counted, listing
 
-ONLY_THE_LEADER = "The selection did not reach a confident verdict, so this is only its leader."
-
 _TASKS_NAMED = 10
 _USE = """\
 import shotcaller
@@ -66,6 +64,17 @@ def model_card(card: Card) -> str:
     """The card as Markdown, with the front matter that the Hugging Face Hub reads."""
     parts = (_opening, _use, _test, _dev, _training, _limits)
     return "\n\n".join(block for part in parts for block in part(card)) + "\n"
+
+
+def reservation(selection: SelectionRecord) -> str | None:
+    """Why a selection's first candidate cannot be called its winner, if it cannot."""
+    if selection.settled:
+        return None
+    if selection.out_of_date:
+        return f"{selection.out_of_date} Another candidate may lead now."
+    if selection.unopposed:
+        return "The selection compared nothing, so this is no winner."
+    return "The selection did not reach a confident verdict, so this is only its leader."
 
 
 def _opening(card: Card) -> Iterator[str]:
@@ -146,7 +155,7 @@ def _dev(card: Card) -> Iterator[str]:
         "them: do not quote them as the model's result."
     )
     if selection := card.selection:
-        opening = "" if selection.settled else f"**{ONLY_THE_LEADER}** "
+        opening = f"**{escaped(doubt)}** " if (doubt := reservation(selection)) else ""
         yield (
             f"{opening}Selection `{selection.run_id}` had "
             f"{counted(len(selection.candidates), 'candidate')}. {escaped(selection.summary)} "

@@ -47,7 +47,7 @@ class SweptCandidates:
         self.scores = self._logged_scores()
         self.launched: set[tuple[str, int]] = set()
         self.failures = 0
-        self._pruner = Pruner(self.store, self.scores, settings.selector.maximize)
+        self._pruner = Pruner(self.store, self.scores, bool(settings.selector.maximize))
 
     @property
     def fingerprints(self) -> list[str]:
@@ -176,9 +176,10 @@ def _check_sweep(jobs: Sequence[Job]) -> None:
             own = ": it chooses the draws itself" if key in OUR_DRAW else ""
             raise ShotcallerError(f"`select` cannot sweep {key}{own}; give it one value")
     selector = jobs[0].settings.selector
-    if selector.group_by or selector.pair_by:
+    if selector.group_by or selector.pair_by or selector.ignore or selector.reduce != "last":
         raise ShotcallerError(
-            "selector.group_by and pair_by are for logged runs: leave them out, or sweep nothing"
+            "selector.group_by, pair_by, ignore and reduce are for logged runs: leave them out, "
+            "or sweep nothing"
         )
     if selector.filter and selector.launch:
         raise ShotcallerError(

@@ -3,20 +3,25 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from shotcaller.selection.records import Outcome
+from shotcaller.selection.records import Outcome, Verdict
 from shotcaller.tracking import schema
 from shotcaller.tracking.records import LoggedRun
 from shotcaller.tracking.scores import OUR_DRAW, LoggedScores
 from shotcaller.tracking.settings import LoggedSelectorSettings
-from shotcaller.wording import listing
+from shotcaller.wording import counted, listing
 
 
-def caveats(
-    outcomes: Sequence[Outcome], scores: LoggedScores, selector: LoggedSelectorSettings
-) -> list[str]:
-    scored = [outcome for outcome in outcomes if outcome.score is not None]
+def caveats(verdict: Verdict, scores: LoggedScores, selector: LoggedSelectorSettings) -> list[str]:
+    """Each as a sentence or two."""
+    scored = [outcome for outcome in verdict.outcomes if outcome.score is not None]
     runs = [scores.runs[outcome.candidate, outcome.draw] for outcome in scored]
-    found = list(_of_the_metric(runs, scores.metric, selector))
+    found = [*scores.caveats, *_of_the_metric(runs, scores.metric, selector)]
+    if retired := [standing.name for standing in verdict.candidates if standing.retired]:
+        found.append(f"Nothing is known of {listing(retired)}, whose runs kept failing.")
+    elif len(verdict.candidates) == 1:
+        found.append(
+            "There is one candidate, so this is no evidence that it is better than another."
+        )
     if not selector.fixed_split:
         found += _of_constant_scores(scored)
         found += _of_the_splits(runs) if scores.pair_by == OUR_DRAW else ()
@@ -30,7 +35,7 @@ def _of_the_splits(runs: Sequence[LoggedRun]) -> Iterator[str]:
     splits = len({split for _, split in draws})
     if splits < len(draws):
         yield (
-            f"The {len(draws)} draws have only {splits} split_seed{'s' * (splits > 1)} between "
+            f"The {len(draws)} draws have only {counted(splits, 'split_seed')} between "
             "them, so the confidence holds for those, and overstates what is known of other splits."
         )
 
@@ -39,7 +44,9 @@ def _of_constant_scores(scored: Sequence[Outcome]) -> Iterator[str]:
     by_candidate = defaultdict(list)
     for outcome in scored:
         by_candidate[outcome.candidate].append(outcome.score)
-    constant = [name for name, own in by_candidate.items() if len(own) > 2 and len(set(own)) == 1]
+    constant = [
+        n for n, scores in by_candidate.items() if len(scores) > 2 and len(set(scores)) == 1
+    ]
     if constant:
         yield (
             f"Every draw gave the same score for {listing(constant)}. If the draws change nothing, "
@@ -59,7 +66,9 @@ def _of_the_metric(
         )
     if metric == schema.BEST_DEV:
         yield f"{metric} is a best of several epochs, which flatters training."
-    if metric.startswith("dev/") and trained:
+    if selector.reduce == "best":
+        yield f"A run's best {metric} flatters it, the more so with many or noisy steps."
+    elif metric.startswith("dev/") and trained:
         yield f"{metric} is the last epoch's score, and the checkpoint may be another epoch's."
     if selector.allow_test_metric:
         yield "A Test metric that was selected on is no longer a fair result."

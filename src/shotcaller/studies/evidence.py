@@ -71,7 +71,7 @@ def read_evidence(details: Details, record: SelectionRecord) -> Evidence:
         draws=draws,
         settings={name: _settings(run, record.selector) for name, run in firsts.items()},
         untuned=untuned,
-        curves=_curves(details, ids, schema.DEV_MEAN if ours else record.metric, ours),
+        curves=_curves(details, ids, record, ours),
         tasks=tasks,
         held_out=held_out,
         absent=absent,
@@ -96,7 +96,8 @@ def _untuned_twins(runs: Mapping[str, DetailedRun]) -> dict[str, str]:
     return twins | {name: name for name in untuned}
 
 
-def _curves(details: Details, ids: Ids, metric: str, ours: bool) -> list[Curve]:
+def _curves(details: Details, ids: Ids, record: SelectionRecord, ours: bool) -> list[Curve]:
+    metric = schema.DEV_MEAN if ours else record.metric
     places = [
         (name, draw, id)
         for name, own in list(ids.items())[:_CURVES_OF]
@@ -106,7 +107,12 @@ def _curves(details: Details, ids: Ids, metric: str, ours: bool) -> list[Curve]:
     for name, draw, id in places:
         if id in runs and (history := details.history(id, metric)):
             chosen = runs[id].metrics.get(schema.BEST_EPOCH) if ours else None
+            if not ours and record.selector.reduce == "best":
+                chosen = (max if record.selector.maximize else min)(
+                    history, key=history.__getitem__
+                )
             steps = list(history)[:: -(1 + len(history) // _MOST_STEPS)][::-1]
+            steps = sorted({*steps, int(chosen)}) if chosen and chosen in history else steps
             scores = {step: history[step] for step in steps}
             curves.append(Curve(name, draw, scores, steps[-1] if chosen is None else int(chosen)))
     return curves

@@ -10,7 +10,7 @@ from shotcaller.planning.settings import Job
 from shotcaller.redaction import without_credentials
 from shotcaller.tracking import schema
 from shotcaller.tracking.leases import Taken
-from shotcaller.tracking.query import varying
+from shotcaller.tracking.pooling import varying
 from shotcaller.tracking.run_log import RunLog
 from shotcaller.tracking.scores import OUR_DRAW
 from shotcaller.tracking.store import Store
@@ -22,7 +22,7 @@ def swept_values(jobs: Sequence[Job]) -> dict[str, list[str]]:
     for override in (override for job in jobs for override in job.swept):
         key, _, value = without_credentials(override).partition("=")
         values.setdefault(key.lstrip("+"), {})[value] = None
-    return {key: list(own) for key, own in values.items()}
+    return {key: list(spelled) for key, spelled in values.items()}
 
 
 @contextmanager
@@ -33,7 +33,7 @@ def parent_run(
     swept = swept_values(jobs)
     name = f"{verb} {', '.join(swept)}".strip()
     work = digest(verb, members, config.get("selector"))
-    tags = {schema.SWEPT: " ".join(f"{key}={','.join(own)}" for key, own in swept.items())}
+    tags = {schema.SWEPT: " ".join(f"{key}={','.join(values)}" for key, values in swept.items())}
     with ExitStack() as lease:
         try:
             lease.enter_context(store.leases.holding(work))

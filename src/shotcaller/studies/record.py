@@ -7,10 +7,11 @@ from typing import Any, Self
 from pydantic import TypeAdapter
 
 from shotcaller.reporting.verdict import describe_verdict
-from shotcaller.selection.records import Standing, StopReason, Verdict
+from shotcaller.selection.records import CLAIMS, Standing, StopReason, Verdict
 from shotcaller.studies.caveats import caveats
 from shotcaller.tracking.scores import OUR_DRAW, LoggedScores
 from shotcaller.tracking.settings import LoggedSelectorSettings
+from shotcaller.wording import direction
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class SelectionRecord:
         test_mean: That run's Test score, from 0 to 1, if it has one.
         test_worst: The same, with each task's worst demonstrations.
         test_run_id: The run that holds those Test scores: `best_run_id`, or an `eval` of it.
+        out_of_date: A sentence, if runs have been added or deleted since it was saved.
         report: Where the selection's report is, if one was just written.
     """
 
@@ -64,6 +66,7 @@ class SelectionRecord:
     test_mean: float | None = None
     test_worst: float | None = field(default=None, repr=False)
     test_run_id: str | None = field(default=None, repr=False)
+    out_of_date: str | None = field(default=None, repr=False)
     report: str | None = field(default=None, repr=False)
     # False if Test scores were not asked for, or another program logged the run.
     test_wanted: bool = field(default=False, repr=False)
@@ -74,9 +77,14 @@ class SelectionRecord:
         return self.verdict.best
 
     @property
-    def confidence(self) -> float:
-        """The probability that `best` is the best, or within the tolerance of it."""
-        return self.verdict.confidence
+    def confidence(self) -> float | None:
+        """As in the verdict, but None if `best` had no rival that could run."""
+        return None if self.unopposed else self.verdict.confidence
+
+    @property
+    def unopposed(self) -> bool:
+        """Whether nothing was compared, because there was one candidate or the others failed."""
+        return self.best is not None and sum(not one.retired for one in self.candidates) < 2
 
     @property
     def stop_reason(self) -> StopReason:
@@ -90,8 +98,14 @@ class SelectionRecord:
 
     @property
     def settled(self) -> bool:
-        """Whether the method vouches for `best`. Otherwise that is only the leader."""
-        return self.stop_reason in (StopReason.CONFIDENT, StopReason.WITHIN_TOLERANCE)
+        """Whether the method still vouches for `best` against a rival. If not, it only leads."""
+        return self.stop_reason in CLAIMS and not self.unopposed and not self.out_of_date
+
+    @property
+    def measure(self) -> str:
+        """The metric, and how it was read, in words."""
+        step = "each run's best " if self.selector.reduce == "best" else ""
+        return f"{step}{self.metric} ({direction(self.selector.maximize)})"
 
     @property
     def leaders_draws(self) -> list[int]:
@@ -116,7 +130,7 @@ class SelectionRecord:
             pair_by=scores.pair_by,
             run_ids={place: scores.runs[place].id for place in places if place in scores.runs},
             runs_left_out=dict(scores.left_out),
-            caveats=caveats(verdict.outcomes, scores, selector),
+            caveats=caveats(verdict, scores, selector),
             runs_reused=len(places),
         )
 
@@ -129,6 +143,7 @@ class SelectionRecord:
             "run_id": self.run_id,
             "verdict": self.summary,
             "metric": self.metric,
+            "maximize": self.selector.maximize,
             "pair_by": list(self.pair_by),
             "runs_launched": self.runs_launched,
             "runs_failed": self.runs_failed,
@@ -136,6 +151,7 @@ class SelectionRecord:
             "runs_left_out": dict(self.runs_left_out),
             "caveats": list(self.caveats),
             **verdict,
+            "confidence": self.confidence,
             "runs": [
                 {**outcome, "run_id": self.run_ids.get((outcome["candidate"], outcome["draw"]))}
                 for outcome in outcomes
@@ -154,6 +170,8 @@ class SelectionRecord:
         """The inverse of `to_json`. Other data raises a ValueError, LookupError or TypeError."""
         runs, wanted = data["runs"], data["next"]
         verdict = {**data, "runs": len(runs), "outcomes": runs, "next_requests": wanted}
+        if verdict["confidence"] is None:
+            verdict["confidence"] = 1.0  # an unopposed candidate's
         return TypeAdapter(cls).validate_python(
             {
                 # The earliest files do not say how their runs were paired.

@@ -31,11 +31,13 @@ def write_report(
         selection_id=record.run_id,
         selector=record.selector,
         metric=record.metric,
+        reading=record.measure,
+        confidence=record.confidence,
         summary=record.summary,
         verdict=record.verdict,
         left_out=record.runs_left_out,
         notes=notes,
-        caveats=record.caveats,
+        caveats=[record.out_of_date, *record.caveats] if record.out_of_date else record.caveats,
         evidence=read_evidence(Details(store), record),
     )
     report = build_report(study, formats)

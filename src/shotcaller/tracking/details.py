@@ -23,8 +23,7 @@ _TASK_FIELDS = ("score", "worst", "majority", "rows")
 class DetailedRun(LoggedRun):
     """With every metric's last value."""
 
-    experiment_id: str
-    started: int
+    experiment_id: str = ""
 
     @property
     def start(self) -> tuple[str | None, ...]:
@@ -117,5 +116,5 @@ class Details:
 
 def _detailed(run: Run) -> DetailedRun:
     info, data = run.info, run.data
-    own = info.run_id, info.status, data.params, data.tags, data.metrics
-    return DetailedRun(*own, info.experiment_id, info.start_time)
+    logged = info.run_id, info.status, data.params, data.tags, data.metrics
+    return DetailedRun(*logged, info.start_time or 0, info.end_time or 0, info.experiment_id)

@@ -25,6 +25,20 @@ class Location:
     def is_server(self) -> bool:
         return self.uri.startswith(("http://", "https://"))
 
+    @property
+    def is_read_only(self) -> bool:
+        """SQLite writes its journal beside the database, so it needs the folder too."""
+        if not self.database or not self.database.exists():
+            return False
+        return not all(os.access(path, os.W_OK) for path in (self.database, self.database.parent))
+
+    def require_writable(self) -> None:
+        if self.is_read_only:
+            raise ShotcallerError(
+                f"{self} is read-only, which is enough for `report` and `export` alone: "
+                "copy its folder, and give the copy as tracking.uri"
+            )
+
     def require(self) -> None:
         if self.database and not self.database.exists():
             raise ShotcallerError(

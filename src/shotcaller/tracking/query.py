@@ -1,14 +1,18 @@
 """An experiment's runs, ours or not, as the scores that a selection compares."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.roles import CANDIDATE_ROLES, Role, role_of
 from shotcaller.tracking import schema
+from shotcaller.tracking.families import unnested
+from shotcaller.tracking.pooling import check_pooling, varying
 from shotcaller.tracking.records import LoggedRun
 from shotcaller.tracking.scores import OUR_DRAW, LoggedScores, tabulate
 from shotcaller.tracking.settings import LoggedSelectorSettings, TrackingSettings
+from shotcaller.tracking.steps import at_best_step, leaders_by_step
 from shotcaller.tracking.store import Store
 from shotcaller.wording import listing
 
@@ -20,30 +24,57 @@ def read_scores(
 ) -> LoggedScores:
     """Reads the experiment once. A `split_seed` keeps only our runs on that split."""
     store = Store(tracking, create=False)
-    runs = _comparable(
-        store.runs(selector.filter or "", selector.metric or schema.FRESH_DEV), selector
-    )
-    if split_seed is not None:
-        runs = [r for r in runs if not r.is_ours or r.params.get("split_seed") == str(split_seed)]
+    runs = candidate_runs(store, selector, split_seed)
     if not runs:
-        narrowed = ["selector.filter"] * bool(selector.filter)
-        narrowed += [f"selector.fixed_split at split_seed={split_seed}"] * (split_seed is not None)
+        narrowed = ["selector.filter"] if selector.filter else []
+        if split_seed is not None:
+            narrowed.append(f"selector.fixed_split at split_seed={split_seed}")
         raise ShotcallerError(
             f"experiment {tracking.experiment} has no runs to select from"
             f"{' that pass ' + ' and '.join(narrowed) if narrowed else ''}: "
             "run `shotcaller train -m`, or give `select` values to sweep, as in optim.lr=2e-5,1e-4"
         )
 
+    seen = frozenset(run.id for run in runs if run.is_complete)
     runs = _without_rescored(runs)
-    metric = _metric(store, runs, selector)
+    metric, maximize = _metric(store, runs, selector), bool(selector.maximize)
+    if selector.reduce == "best":
+        runs = [at_best_step(store, run, metric, maximize) for run in runs]
     name_of = _namer(runs, selector)
     scored = [run for run in runs if run.score(metric) is not None and name_of(run)]
     require_one_dev_suite([(run.tags.get(schema.DEV_SUITE), run.params) for run in scored])
     _require_same_rules(scored)
-    _require_one_recipe(scored, name_of, metric)
+    _require_one_recipe(scored, name_of, metric, selector.filter)
     pair_by = selector.pair_by or (OUR_DRAW if all(run.is_ours for run in runs) else ())
     _require_params(runs, pair_by, "pair_by")
-    return tabulate(runs, name_of, metric, pair_by)
+    theirs = [r for r in scored if not r.is_ours and all(key in r.params for key in pair_by)]
+    labels = check_pooling(theirs, name_of, pair_by, selector)
+    scores = tabulate(runs, name_of, metric, pair_by)
+
+    caveats = []
+    if labels:
+        caveats.append(
+            f"Pooled runs differ in {listing(labels)}, which was taken for a mere label. If it is "
+            "a setting, add it to selector.group_by."
+        )
+    if theirs and selector.reduce == "last" and (two := leaders_by_step(store, scores, maximize)):
+        caveats.append(
+            f"By each run's last {metric} {two[0]} leads, but by its best {two[1]} does. If you "
+            "would keep a run's best step, give selector.reduce=best."
+        )
+    return replace(scores, seen=seen, caveats=caveats)
+
+
+def candidate_runs(
+    store: Store, selector: LoggedSelectorSettings, split_seed: int | None
+) -> list[LoggedRun]:
+    """The runs that a selection with nothing swept would look at, scored or not."""
+    metric = selector.metric or schema.FRESH_DEV
+    found = store.runs(selector.filter or "", metric)
+    runs = _comparable(unnested(store, found, metric, filtered=bool(selector.filter)), selector)
+    if split_seed is None:
+        return runs
+    return [r for r in runs if not r.is_ours or r.params.get("split_seed") == str(split_seed)]
 
 
 def require_one_dev_suite(suites: Sequence[tuple[str | None, Mapping[str, str]]]) -> None:
@@ -51,11 +82,12 @@ def require_one_dev_suite(suites: Sequence[tuple[str | None, Mapping[str, str]]]
     examples = {suite: params for suite, params in suites if suite}
     if len(examples) > 1:
         differences = _differences(examples.values(), (Role.SUITE, Role.TEST))
+        latest = [suite for suite, _ in suites if suite][-1]
         raise ShotcallerError(
             "scores from different Dev suites cannot be compared, and these differ in "
             f"{differences or 'the content of their Dev tasks'}: select within one suite "
-            "(selector.filter narrows logged runs, as in "
-            f"\"selector.filter=tags.{schema.DEV_SUITE} = '{next(iter(examples))}'\")"
+            "(among logged runs, the latest run's suite is kept by "
+            f"\"selector.filter=tags.{schema.DEV_SUITE} = '{latest}'\")"
         )
 
 
@@ -135,7 +167,10 @@ def _require_same_rules(runs: Sequence[LoggedRun]) -> None:
 
 
 def _require_one_recipe(
-    runs: Sequence[LoggedRun], name_of: Callable[[LoggedRun], str | None], metric: str
+    runs: Sequence[LoggedRun],
+    name_of: Callable[[LoggedRun], str | None],
+    metric: str,
+    narrowed: str | None,
 ) -> None:
     """Test settings may differ, unless it is a Test score that is pooled."""
     on_test = metric.startswith("test/")
@@ -144,26 +179,26 @@ def _require_one_recipe(
         r.tags[schema.FINGERPRINT]: r.tags[schema.RECIPE] for r in runs if schema.RECIPE in r.tags
     }
     examples: dict[str | None, dict[str | None, Mapping[str, str]]] = defaultdict(dict)
+    identities, latest = {}, {}
     for run in runs:
         if fingerprint := run.tags.get(schema.FINGERPRINT):
             identity = run.measurement if on_test else recipes.get(fingerprint, fingerprint)
             examples[name_of(run)][identity] = run.params
+            identities[fingerprint] = latest[name_of(run)] = identity
     for name, by_identity in examples.items():
         if len(by_identity) > 1:
             differences = _differences(
                 by_identity.values(), (*CANDIDATE_ROLES, Role.SUITE, Role.TEST)
             )
+            older = [key for key, identity in identities.items() if identity not in latest.values()]
+            terms = [narrowed, *(f"tags.{schema.FINGERPRINT} != '{key}'" for key in older)]
             raise ShotcallerError(
                 f"the runs called {name} have different fingerprints and cannot be pooled; they "
-                f"differ in {differences or 'the content of their weights or data'}: tell them "
-                "apart with selector.group_by, or leave some out with selector.filter"
+                f"differ in {differences or 'the content of their weights or data'}: "
+                f"{'tell them apart with selector.group_by, or ' if differences else ''}"
+                "keep the latest version of each candidate with "
+                f'"selector.filter={" and ".join(filter(None, terms))}"'
             )
-
-
-def varying(params: Iterable[Mapping[str, str]]) -> list[str]:
-    params = list(params)
-    counts = Counter(item for run in params for item in run.items())
-    return sorted({key for (key, _), count in counts.items() if count < len(params)})
 
 
 def _differences(params: Iterable[Mapping[str, str]], roles: Collection[Role]) -> str:

@@ -14,11 +14,15 @@ def is_finite(value: float) -> bool:
 
 @dataclass(frozen=True)
 class LoggedRun:
+    """A run of any program. It holds only Shotcaller's tags, and the metrics asked for."""
+
     id: str
     status: str
     params: Mapping[str, str]
     tags: Mapping[str, str]
     metrics: Mapping[str, float]
+    started: int = 0  # in milliseconds, as MLflow has it
+    ended: int = 0
 
     @property
     def is_ours(self) -> bool:

@@ -15,12 +15,16 @@ DrawKey = tuple[str, ...]
 
 @dataclass(frozen=True)
 class LoggedScores:
+    """The runs that a selection may use, and the metric that is their score."""
+
     metric: str
     pair_by: tuple[str, ...]
     names: list[str]
     draws: list[DrawKey]  # the values of `pair_by`, by draw index
     runs: dict[tuple[str, int], LoggedRun]  # by candidate and draw index
     left_out: Counter[str]  # how many runs give no score, by reason
+    seen: frozenset[str] = frozenset()  # the finished runs that were read, counted or not
+    caveats: Sequence[str] = ()
 
     @property
     def outcomes(self) -> list[Outcome]:

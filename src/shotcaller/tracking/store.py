@@ -4,6 +4,7 @@ import json
 import uuid
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -14,8 +15,9 @@ from mlflow.entities import Run
 from mlflow.exceptions import MlflowException
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.roles import role_of
 from shotcaller.tracking import schema
-from shotcaller.tracking.artifacts import Artifacts, LocalArtifacts, RemoteArtifacts
+from shotcaller.tracking.artifacts import Artifacts, LocalArtifacts, RemoteArtifacts, gone
 from shotcaller.tracking.client import (
     PatientClient,
     check_reachable,
@@ -31,9 +33,12 @@ from shotcaller.tracking.settings import TrackingSettings
 
 # MLflow hands over every metric of every run in a page, so the page bounds the memory.
 _PAGE_SIZE = 100
+_WHOLE_ID = "give a run's whole id, and the tracking.uri that holds it"
 
 
 class Store:
+    """One experiment of an MLflow store."""
+
     def __init__(self, settings: TrackingSettings, create: bool = True, wait: bool = False) -> None:
         """With `wait`, a server that is down is an outage to sit out, and not a wrong address."""
         self.location = location = locate_store(settings)
@@ -44,13 +49,26 @@ class Store:
             location.require()
         if not wait:
             check_reachable(location)
-        with explained(location), setup_lock(database) if database else nullcontext():
+        # Reading takes no lock, so that it works in a folder that cannot be written.
+        writes = database and create and not location.is_read_only
+        with explained(location), setup_lock(database) if database and writes else nullcontext():
             if database and not database.exists():
                 create_database(database)
             self.client = PatientClient(location, settings.patience_seconds)
             with nullcontext() if wait or database else self.client.hurried():
                 self.experiment_id = self._open_experiment(create)
         self.leases = Leases(self.client, self.experiment_id)
+
+    @classmethod
+    def holding_run(cls, settings: TrackingSettings, run_id: str) -> "Store":
+        """The experiment that has this run, whichever `settings` name. Nothing is created."""
+        location = locate_store(settings)
+        location.require()
+        check_reachable(location)
+        with explained(location, _WHOLE_ID):
+            client = PatientClient(location, patience=0)
+            experiment = client.get_experiment(client.get_run(run_id).info.experiment_id)
+        return cls(replace(settings, experiment=experiment.name), create=False)
 
     def runs(self, where: str = "", *metrics: str) -> list[LoggedRun]:
         """Every run that passes an MLflow filter, oldest first, with the summary and `metrics`."""
@@ -80,6 +98,14 @@ class Store:
 
     def run(self, run_id: str, *metrics: str) -> LoggedRun:
         return _reduce(self._fetch(run_id), metrics)
+
+    def not_deleted(self, run_ids: Collection[str]) -> set[str]:
+        """Those of these runs that the experiment still has."""
+        quoted = [f"'{id}'" for id in run_ids if id.isalnum()]
+        pages = (quoted[start : start + _PAGE_SIZE] for start in range(0, len(quoted), _PAGE_SIZE))
+        return {
+            r.id for ids in pages for r in self.runs(f"attributes.run_id IN ({', '.join(ids)})")
+        }
 
     def metric_names(self) -> list[str]:
         """The metrics of the latest runs, to suggest in a message."""
@@ -126,7 +152,11 @@ class Store:
         return RunLog(self.client, run_id, self.artifacts(run_id), muted)
 
     def reconcile(self) -> None:
-        """Tidies up after dead processes: their runs still say RUNNING, or hold resume state."""
+        """Tidies up after dead processes, whose runs still say RUNNING or hold resume state.
+
+        Every command that logs begins with this.
+        """
+        self.location.require_writable()
         with explained(self.location):
             self.leases.living()
             for run in self.runs(f"attributes.status = 'RUNNING' and tags.`{schema.WORK}` != ''"):
@@ -148,6 +178,10 @@ class Store:
     def logged_config(self, run_id: str) -> dict[str, Any]:
         """The settings of any of our runs."""
         config: dict[str, Any] = yaml.safe_load(self._read(run_id, schema.CONFIG_FILE))
+        # YAML that is cut short still parses, and the first release's runs have no hashes.
+        ours = {key for key in self.run(run_id).params if role_of(key)}
+        if not isinstance(config, dict) or not ours <= schema.flatten(config).keys():
+            raise gone(run_id, schema.CONFIG_FILE, "is damaged")
         return config
 
     def tasks_used(self, run_id: str) -> list[str]:
@@ -157,8 +191,11 @@ class Store:
         return [task["name"] for task in trained] + list(dev["tasks"])
 
     def artifact(self, run_id: str, name: str) -> AbstractContextManager[Path]:
-        """A run's file or folder: in place if the store is local, else downloaded for a while."""
-        return self.artifacts(run_id).reading(name)
+        """A run's file or folder: in place if the store is local, else downloaded for a while.
+
+        Raises GoneError if it is not as it was written.
+        """
+        return self.reopen(run_id).reading(name)
 
     def artifacts(self, run_id: str) -> Artifacts:
         if run_id not in self._artifacts:
@@ -177,7 +214,7 @@ class Store:
             return RemoteArtifacts(run_id, run.info.artifact_uri, self.client)
 
     def _fetch(self, run_id: str) -> Run:
-        with explained(self.location, "give a run's whole id, and the tracking.uri that holds it"):
+        with explained(self.location, _WHOLE_ID):
             run: Run = self.client.get_run(run_id)
         return run
 
@@ -222,4 +259,5 @@ def _reduce(run: Run, metrics: Collection[str]) -> LoggedRun:
         )
     logged = run.data.metrics
     kept = {name: logged[name] for name in (*schema.SUMMARY_METRICS, *metrics) if name in logged}
-    return LoggedRun(run.info.run_id, run.info.status, run.data.params, tags, kept)
+    times = run.info.start_time or 0, run.info.end_time or 0
+    return LoggedRun(run.info.run_id, run.info.status, run.data.params, tags, kept, *times)

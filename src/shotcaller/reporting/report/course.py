@@ -15,7 +15,7 @@ _MOST_TABULATED = 12
 
 
 def course(study: Study) -> Section | None:
-    if len(study.standings) < 2 or not study.outcomes:
+    if study.confidence is None or not study.outcomes:
         return None
     section = Section("course", "How the selection went")
     moments = progression(list(study.ranks), study.outcomes, study.selector)

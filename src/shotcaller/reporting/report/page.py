@@ -33,12 +33,15 @@ _WHY = {
 
 @dataclass(frozen=True)
 class Report:
+    """The files to write, the lines for the terminal, and the numbers for result.json."""
+
     files: dict[str, bytes]  # by path within the report's folder
     summary: list[str]
     headlines: dict[str, Any]
 
 
 def build_report(study: Study, formats: Sequence[str] = ("svg",)) -> Report:
+    """Draw the figures in each of `formats`, and put the page together."""
     with styled():
         dev = [section for make in _SECTIONS if (section := make(study))]
         sections = [*dev, test := held_out(study)]
@@ -72,22 +75,23 @@ def build_report(study: Study, formats: Sequence[str] = ("svg",)) -> Report:
         warnings=warnings,
         dev=dev,
         test=test,
-        images={name: base64.b64encode(own["svg"]).decode() for name, own in drawn.items()},
+        images={name: base64.b64encode(kinds["svg"]).decode() for name, kinds in drawn.items()},
     )
     headlines = {
         "selection_run_id": study.selection_id,
         "verdict": study.summary,
         "best": study.best,
-        "confidence": study.verdict.confidence,
+        "confidence": study.confidence,
         "stop_reason": study.stop_reason,
         "metric": study.metric,
+        "maximize": study.selector.maximize,
         "runs": len(study.outcomes),
         "even_sweep_runs": even_sweep,
         "notes": [*study.notes, *study.evidence.absent],
         "caveats": warnings,
         **{key: value for section in sections for key, value in section.headlines.items()},
     }
-    summary = [study.summary, cost, *test.findings]
+    summary = [study.summary, f"Selected on {study.reading}.", cost, *test.findings]
     return Report({PAGE: page.encode(), **written}, list(filter(None, summary)), headlines)
 
 
@@ -95,7 +99,7 @@ def _cost(study: Study, depth: int, even_sweep: int) -> str:
     if len(study.standings) < 2:
         return ""
     runs, why = len(study.outcomes), _WHY.get(study.stop_reason, "")
-    if sum(not standing.retired for standing in study.standings) < 2:
+    if study.confidence is None:
         why = "It stopped because the others were retired."
     return (
         f"{why} It used {counted(runs, 'run')}; an even sweep of that depth, {depth} for each of "
@@ -107,13 +111,14 @@ def _cost(study: Study, depth: int, even_sweep: int) -> str:
 def _tiles(study: Study, even_sweep: int) -> list[tuple[str, str]]:
     """Figures and their labels."""
     runs, tiles = len(study.outcomes), []
-    if sum(not s.retired for s in study.standings) > 1 and study.standings[0].belief is not None:
+    if study.confidence is not None and study.standings[0].belief is not None:
         claim = "within tolerance" if study.stop_reason == "within_tolerance" else "the best"
-        label = f"that the {study.role} is {claim}"
+        kind = "guaranteed" if study.verdict.guaranteed else "posterior probability"
+        label = f"{kind} that the {study.role} is {claim}"
         if study.selector.method == "kn" and study.role == "winner":
             label = "kn's guarantee"
-        tiles.append((percent(study.verdict.confidence), label))
-    against = f", against {even_sweep:,} for an even sweep" * (even_sweep > runs)
-    tiles.append((f"{runs:,}", f"run{'s' * (runs != 1)}{against}"))
-    tiles.append((str(len(study.standings)), f"candidate{'s' * (len(study.standings) > 1)}"))
+        tiles.append((percent(study.confidence), label))
+    against = f", against {even_sweep:,} for an even sweep" if even_sweep > runs else ""
+    tiles.append((f"{runs:,}", f"{'run' if runs == 1 else 'runs'}{against}"))
+    tiles.append((str(len(study.standings)), "candidates" if study.standings[1:] else "candidate"))
     return tiles

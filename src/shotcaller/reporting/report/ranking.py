@@ -61,7 +61,7 @@ def ranking(study: Study) -> Section:
             "mean": s.mean,
             "low": means[s.name].low if s.name in means else None,
             "high": means[s.name].high if s.name in means else None,
-            "belief": s.belief,
+            "belief": None if study.confidence is None else s.belief,
             "difference": {**asdict(gaps[s.name].estimate), "draws": gaps[s.name].draws}
             if s.name in gaps
             else None,
@@ -86,7 +86,7 @@ def _candidates(study: Study, means: dict[str, Estimate], gaps: dict[str, Differ
             s.failures if any(other.failures for other in standings) else None,
             means.get(s.name),
             s.estimate if adjusted else None,
-            s.belief if len(standings) > 1 else None,
+            None if study.confidence is None else s.belief,
             gaps[s.name].estimate if s.name in gaps else None,
             gaps[s.name].draws if s.name in gaps and study.paired else None,
         ]
@@ -135,7 +135,7 @@ def _figure(study: Study, means: dict[str, Estimate], gaps: dict[str, Difference
         name, wins = standing.name, standing.name == study.best
         colour, own = ACCENT if wins else OTHER, list(study.scores[name].values())
         aside = counted(len(own), "run") + f", {standing.failures} failed" * bool(standing.failures)
-        if gaps and standing.belief is not None:
+        if study.confidence is not None and standing.belief is not None:
             aside += " · retired" if standing.retired else f" · P(best) {percent(standing.belief)}"
         gap = [Mark(gaps[name].estimate, colour)] if name in gaps else []
         rows.append(Row(labels[name], aside, [[Mark(means[name], colour, own)], gap], bold=wins))

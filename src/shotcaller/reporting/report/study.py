@@ -6,7 +6,7 @@ from functools import cached_property
 
 from shotcaller.reporting.report.units import Unit
 from shotcaller.results.intervals import Difference, difference
-from shotcaller.selection.records import Outcome, Standing, Verdict
+from shotcaller.selection.records import CLAIMS, Outcome, Standing, Verdict
 from shotcaller.selection.settings import SelectorSettings
 
 ByTask = Mapping[str, float]
@@ -78,6 +78,8 @@ class Study:
     selection_id: str | None  # None if the report did the selecting
     selector: SelectorSettings
     metric: str
+    reading: str  # the metric with its direction, in words
+    confidence: float | None  # None if nothing was compared
     summary: str
     verdict: Verdict
     left_out: Mapping[str, int]
@@ -147,4 +149,4 @@ class Study:
     @property
     def role(self) -> str:
         """A candidate has won only if the method says so."""
-        return "winner" if self.stop_reason in ("confident", "within_tolerance") else "leader"
+        return "winner" if self.stop_reason in CLAIMS and self.confidence is not None else "leader"

@@ -1,0 +1,102 @@
+"""Whether another program's runs of one candidate are really repeats of one thing."""
+
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.tracking.records import LoggedRun
+from shotcaller.tracking.settings import LoggedSelectorSettings
+from shotcaller.wording import listing, words_of
+
+_DRAWS = {"seed", "fold", "rep", "repeat", "repetition", "replicate", "trial", "run"}
+_NUMBERS = {"id", "idx", "index", "num", "number"}
+_COUNTS = {"n", "num", "max", "per"}
+_LABELS = {"dir", "path", "file", "output", "name", "id", "uuid", "time", "timestamp", "date"}
+
+
+def varying(params: Iterable[Mapping[str, str]]) -> list[str]:
+    """The keys that do not have one value in all of these runs."""
+    params = list(params)
+    counts = Counter(item for run in params for item in run.items())
+    return sorted({key for (key, _), count in counts.items() if count < len(params)})
+
+
+def check_pooling(
+    runs: Sequence[LoggedRun],
+    name_of: Callable[[LoggedRun], str | None],
+    pair_by: Sequence[str],
+    selector: LoggedSelectorSettings,
+) -> list[str]:
+    """Refuses to pool or drop runs that differ in a setting which the user has not named.
+
+    Returns the params in which pooled runs differ, and which were taken for mere labels.
+    """
+
+    def draw_of(run: LoggedRun) -> Hashable:
+        return tuple(map(run.params.get, pair_by)) if pair_by else run.id
+
+    unnamed = _varying_within(runs, name_of) - {*pair_by, *selector.ignore}
+    labels = {key for key in unnamed if _is_label(key, runs)}
+    # Of two runs of a candidate on one draw only the later counts, so they must be true repeats.
+    dropping = _varying_within(runs, lambda run: (name_of(run), draw_of(run)))
+    draws = {key for key in unnamed if _names_a_draw(key)}
+    renamed = {key for key in unnamed if pair_by and _mirrors(key, runs, draw_of)}
+    if settings := sorted(unnamed - labels - draws - renamed):
+        raise _refusal(settings, runs, "group_by", selector.group_by, selector.ignore)
+    if lost := sorted(draws & dropping):
+        raise _refusal(lost, runs, "pair_by", pair_by, selector.ignore)
+    return sorted(labels - draws - renamed)
+
+
+def _varying_within(
+    runs: Sequence[LoggedRun], group_of: Callable[[LoggedRun], Hashable]
+) -> set[str]:
+    groups = defaultdict(list)
+    for run in runs:
+        groups[group_of(run)].append(run.params)
+    return {key for group in groups.values() for key in varying(group)}
+
+
+def _names_a_draw(key: str) -> bool:
+    """`data_seed`, `fold_id` and `split` do; `n_fold` and `min_samples_split` do not."""
+    words = words_of(key.rpartition(".")[2])
+    if len(words) > 1 and words[-1] in _NUMBERS:
+        words.pop()
+    if not words or _COUNTS.intersection(words):
+        return False
+    return words[-1] in _DRAWS or words == ["split"] or words[-2:] == ["random", "state"]
+
+
+def _is_label(key: str, runs: Sequence[LoggedRun]) -> bool:
+    """Such as `output_dir`: named like one, and different in every run."""
+    is_unique = len({run.params.get(key) for run in runs}) == len(runs)
+    return is_unique and not _LABELS.isdisjoint(words_of(key)[-1:])
+
+
+def _mirrors(key: str, runs: Sequence[LoggedRun], draw_of: Callable[[LoggedRun], Hashable]) -> bool:
+    """Such as `train_file=fold3.csv`: each draw has a value of its own, for all candidates."""
+    pairs = {(draw_of(run), run.params.get(key)) for run in runs}
+    draws, values = map(set, zip(*pairs, strict=True))
+    return len(pairs) == len(draws) == len(values)
+
+
+def _refusal(
+    keys: Sequence[str],
+    runs: Sequence[LoggedRun],
+    setting: str,
+    named: Sequence[str],
+    ignored: Sequence[str],
+) -> ShotcallerError:
+    values = [dict.fromkeys(run.params.get(key, "unset") for run in runs) for key in keys]
+    differences = [f"{key} ({listing(some, 3)})" for key, some in zip(keys, values, strict=True)]
+    return ShotcallerError(
+        f"runs of one candidate differ in {listing(differences)}, so they cannot be pooled: tell "
+        f"them apart with {_override(setting, [*named, *keys])}, or if that has no bearing on the "
+        f"scores, give {_override('ignore', [*ignored, *keys])}"
+    )
+
+
+def _override(setting: str, keys: Sequence[str]) -> str:
+    quoted = (key if key.replace(".", "_").isidentifier() else f'"{key}"' for key in keys)
+    return shlex.quote(f"selector.{setting}=[{','.join(quoted)}]")
