@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -67,6 +67,10 @@ class Details:
     def latest(self, where: str) -> list[DetailedRun]:
         """Complete runs that pass a filter: at most `MOST_FOUND`, and the latest first."""
         return [run for run in self._search(where, ViewType.ACTIVE_ONLY) if run.is_complete]
+
+    def every_run(self) -> Iterator[DetailedRun]:
+        """All of the experiment's runs that are not deleted, oldest first."""
+        return map(_detailed, self.store.search())
 
     def anywhere(self, run_id: str) -> tuple[DetailedRun, str]:
         """A run of any experiment, and that experiment's name."""

@@ -72,7 +72,11 @@ class Store:
 
     def runs(self, where: str = "", *metrics: str) -> list[LoggedRun]:
         """Every run that passes an MLflow filter, oldest first, with the summary and `metrics`."""
-        runs, token = {}, None
+        return [_reduce(run, metrics) for run in self.search(where)]
+
+    def search(self, where: str = "") -> Iterator[Run]:
+        """The same as MLflow gives them, a page at a time."""
+        seen, token = set[str](), None
         while True:
             remedy = f"check selector.filter ({where})" if where else None
             with explained(self.location, remedy), garbage_left_for_later():
@@ -83,9 +87,11 @@ class Store:
                     order_by=["attributes.start_time ASC"],
                     page_token=token,
                 )
-            runs.update({run.info.run_id: _reduce(run, metrics) for run in page})
+            # A run that is added meanwhile can push another onto a second page.
+            yield from (run for run in page if run.info.run_id not in seen)
+            seen.update(run.info.run_id for run in page)
             if not (token := page.token):
-                return list(runs.values())
+                return
 
     def runs_tagged(self, tag: str, hash_: str, *metrics: str) -> list[LoggedRun]:
         """Only for hashes and ids, since quoting in MLflow's filters is fragile."""
