@@ -5,6 +5,7 @@ defaults:
 
 path: null  # a file, a YAML task or a folder of them
 out: null  # the folder for tasks.jsonl and result.json
+plugins: []  # modules that register your own metrics
 show: null  # the task whose prompt is printed; null is the first
 
 # How to read the files; null is inferred. In train and eval, these keys are under suite.files

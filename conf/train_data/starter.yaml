@@ -6,6 +6,7 @@ revision: main  # of the Hub data set
 tasks: null  # task names; null is all of the source's
 max_tasks: null  # drawn by split_seed
 max_rows: null  # per task, drawn by split_seed
+arguments: null  # keywords for a source of your own; see docs/plugins.md
 mix: []  # further sources, such as [{name:metaicl,max_tasks:20,max_rows:100}]
 shuffle_labels: false  # permute the outputs within each task
 hold_out_dev: false  # leave the Dev tasks out of training altogether

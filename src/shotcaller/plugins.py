@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib import import_module, invalidate_caches
 from importlib.metadata import entry_points
+from types import CodeType
 from typing import Any, Literal, Self, TypeVar
 
 import cloudpickle
@@ -67,7 +68,7 @@ def register(kind: Kind, name: str, *, version: str | int | None = None) -> Call
         if _module_of(code).startswith("shotcaller."):
             _registered[kind, name] = Plugin(kind, name, code, None)
         else:
-            stamp = _hash_of_source(code, kind, name) if version is None else str(version)
+            stamp = _hash_of_code(code, kind, name) if version is None else str(version)
             _add(Plugin(kind, name, code, stamp))
         return code
 
@@ -131,8 +132,8 @@ class Shipment:
         needed = [plugin for plugin in users_plugins() if plugin.kind != "policy"]
         if not needed:
             return cls()
-        modules = {_module_of(plugin.code) for plugin in needed} - {"__main__"}
-        inline = [plugin for plugin in needed if _module_of(plugin.code) == "__main__"]
+        modules = {_module_of(plugin.code) for plugin in needed if not _is_inline(plugin.code)}
+        inline = [plugin for plugin in needed if _is_inline(plugin.code)]
         with _explained("a plug-in of this script", "move it into a module", "cannot be pickled"):
             return cls(tuple(sorted(modules)), tuple(sys.path), cloudpickle.dumps(inline))
 
@@ -182,14 +183,28 @@ def _module_of(code: Any) -> str:
     return str(getattr(code, "__module__", ""))
 
 
-def _hash_of_source(code: Any, kind: Kind, name: str) -> str:
-    """The whole module's, since it may call helpers. A script or notebook holds much else."""
+def _is_inline(code: Any) -> bool:
+    """Whether it is defined in a script or notebook, from which no other process can import it."""
     module = _module_of(code)
-    try:
-        source = inspect.getsource(code if module == "__main__" else sys.modules[module])
-    except (OSError, TypeError, KeyError):
-        raise ShotcallerError(
-            f"the source of the {kind} {name} cannot be read, so a change would go unnoticed: "
-            f'write @register("{kind}", "{name}", version=1)'
-        ) from None
-    return digest(source)[:12]
+    return module == "__main__" or not hasattr(sys.modules.get(module), "__file__")
+
+
+def _hash_of_code(code: Any, kind: Kind, name: str) -> str:
+    """Of the whole module, since it may call helpers. A script or notebook holds much else."""
+    if not _is_inline(code):
+        with suppress(OSError):
+            return digest(inspect.getsource(sys.modules[_module_of(code)]))[:12]
+    members = vars(code).values() if inspect.isclass(code) else [code]
+    if functions := [member for member in members if inspect.isfunction(member)]:
+        return digest([(_compiled(f.__code__), repr(f.__defaults__)) for f in functions])[:12]
+    raise ShotcallerError(
+        f"the code of the {kind} {name} cannot be read, so a change would go unnoticed: "
+        f'write @register("{kind}", "{name}", version=1)'
+    )
+
+
+def _compiled(value: object) -> object:
+    """Compiled code without its file and line numbers, which change as a notebook is edited."""
+    if isinstance(value, CodeType):
+        return value.co_code.hex(), value.co_names, [*map(_compiled, value.co_consts)]
+    return sorted(map(repr, value)) if isinstance(value, frozenset) else repr(value)

@@ -61,11 +61,16 @@ def command_lines(pages):
     return shown
 
 
+def file_named_by(block):
+    name = re.search(r"^# ([\w/.-]+\.(?:yaml|py))\b", block, re.MULTILINE)
+    return name and name[1]
+
+
 def write_named_files(page, folder):
-    """A YAML block that names its file in a comment is that file."""
+    """A block that names its file in a comment is that file."""
     for language, text in blocks(page):
-        if language == "yaml" and (name := re.search(r"^# ([\w/.-]+\.yaml)\b", text, re.MULTILINE)):
-            path = folder / name[1]
+        if language in ("yaml", "python") and (name := file_named_by(text)):
+            path = folder / name
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text, encoding="utf-8")
 

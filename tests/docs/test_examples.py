@@ -37,7 +37,7 @@ def run_line(line):
 def follow(page, shell=True, run_id=""):
     names = {}
     for language, text in manual.blocks(page):
-        if language == "python":
+        if language == "python" and not manual.file_named_by(text):
             exec(compile(text, page, "exec"), names)
         elif language == "sh" and shell:
             for line in manual.shell_lines(text):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from annotated_types import Ge
 
@@ -43,7 +43,7 @@ class SuiteSettings:
 class SourceSettings:
     """One source of training tasks, and how much of it a run takes."""
 
-    name: Literal["starter", "metaicl", "unpredictable", "files", "tables"] = "starter"
+    name: str = "starter"
     path: Path | None = None
     subset: str = "5k"
     revision: str = "main"
@@ -52,6 +52,7 @@ class SourceSettings:
     max_rows: Count | None = None
     files: FileSettings = field(default_factory=FileSettings)
     tables: TableSettings = field(default_factory=TableSettings)
+    arguments: dict[str, Any] | None = None  # for a source of the user's own
 
     def __post_init__(self) -> None:
         if self.name == "starter" and self.path is not None:

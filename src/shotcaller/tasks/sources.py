@@ -5,6 +5,7 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
+from shotcaller import plugins
 from shotcaller.errors import ShotcallerError
 from shotcaller.hashing import digest
 from shotcaller.tasks import catalogue, starter, tables
@@ -16,6 +17,7 @@ from shotcaller.tasks.store import JoinedStore, MemoryStore, TaskStore, hold
 from shotcaller.tasks.suites import Suite
 from shotcaller.tasks.tables.reading import table_files
 from shotcaller.tasks.unpredictable import read_unpredictable, unpredictable_files
+from shotcaller.tasks.user_source import read_user_source
 from shotcaller.wording import listing, suggestion
 
 
@@ -32,6 +34,7 @@ class Source:
         self.settings = settings
         self.provenance = provenance
         self.warnings = tuple(warnings)
+        self.version: str | None = None  # of a user's code
         self._store = store
         self._pieces: dict[str, tuple[int, ...]] = {}
         for index, name in enumerate(store.names):
@@ -53,46 +56,72 @@ class Source:
     def digest(self) -> str:
         content = sorted([f"{name} {self.task_digest(name)}" for name in self._pieces])
         tasks = min(self.settings.max_tasks or len(content), len(content))
-        return digest(content, tasks, self.settings.max_rows)
+        code = [self.version] if self.version else []
+        return digest(content, tasks, self.settings.max_rows, *code)
 
 
 def open_source(settings: SourceSettings, suite: Suite) -> Source:
-    path = settings.path
-    if path is not None and not path.exists():
-        raise ShotcallerError(f"train_data.path={path} does not exist.")
-    if settings.name == "metaicl":
-        return _published(settings, suite)
-    if (
-        settings.name == "files"
-        and path
-        and (data := MetaiclData.among_files(path))
-        and data.train_names
-    ):
-        names = _chosen(data.train_names, data.place, settings, suite)
-        return Source(settings, _metaicl_store(data, names), data.provenance)
+    """The registered source that the settings name. A Test task in it is refused."""
+    plugin = plugins.find("source", settings.name)
+    if settings.path is not None and not settings.path.exists():
+        raise ShotcallerError(f"train_data.path={settings.path} does not exist.")
+    if plugin.version is not None:
+        store = MemoryStore(read_user_source(plugin, settings))
+        source = _whole(store, {"source": f"{plugin.name} {plugin.version}"}, settings, suite)
+        source.version = plugin.version
+        return source
+    if settings.arguments:
+        raise ShotcallerError(
+            f"train_data={settings.name} takes no train_data.arguments, which are for a plug-in's "
+            "source: leave them out."
+        )
+    built_in: Source = plugin.code(settings, suite)
+    return built_in
 
-    store, provenance = _store(settings)
-    _chosen(store.names, next(iter(provenance.values()), "train_data=starter"), settings, suite)
+
+def _whole(
+    store: TaskStore, provenance: Mapping[str, str], settings: SourceSettings, suite: Suite
+) -> Source:
+    place = next(iter(provenance.values()), f"train_data={settings.name}")
+    _chosen(store.names, place, settings, suite)
     return Source(settings, store, provenance)
 
 
-def _store(settings: SourceSettings) -> tuple[TaskStore, Mapping[str, str]]:
+@plugins.register("source", "starter")
+def _starter(settings: SourceSettings, suite: Suite) -> Source:
+    return _whole(MemoryStore(starter.train_tasks()), {}, settings, suite)
+
+
+@plugins.register("source", "files")
+def _files(settings: SourceSettings, suite: Suite) -> Source:
     path = settings.path
-    if settings.name == "unpredictable":
-        files, provenance = unpredictable_files(settings)
-        return hold(files, {"unpredictable": {}}, partial(read_unpredictable, files)), provenance
-    if path is None:
-        return MemoryStore(starter.train_tasks()), {}
-    if settings.name == "files":
-        origins = find_origins(path, settings.files)
-        files = [file for origin in origins for file, _ in origin.files]
-        store = hold(files, {"files": repr(origins)}, partial(train_tasks_of, origins, path))
-        return store, {"path": str(path)}
+    assert path is not None
+    if (data := MetaiclData.among_files(path)) and data.train_names:
+        names = _chosen(data.train_names, data.place, settings, suite)
+        return Source(settings, _metaicl_store(data, names), data.provenance)
+    origins = find_origins(path, settings.files)
+    files = [file for origin in origins for file, _ in origin.files]
+    store = hold(files, {"files": repr(origins)}, partial(train_tasks_of, origins, path))
+    return _whole(store, {"path": str(path)}, settings, suite)
+
+
+@plugins.register("source", "tables")
+def _tables(settings: SourceSettings, suite: Suite) -> Source:
+    path = settings.path
+    assert path is not None
     recipe = {"tables": asdict(settings.tables), "root": str(path.absolute())}
     read = partial(tables.read_table_tasks, path, settings.tables)
-    return hold(table_files(path), recipe, read), {"path": str(path)}
+    return _whole(hold(table_files(path), recipe, read), {"path": str(path)}, settings, suite)
 
 
+@plugins.register("source", "unpredictable")
+def _unpredictable(settings: SourceSettings, suite: Suite) -> Source:
+    files, provenance = unpredictable_files(settings)
+    store = hold(files, {"unpredictable": {}}, partial(read_unpredictable, files))
+    return _whole(store, provenance, settings, suite)
+
+
+@plugins.register("source", "metaicl")
 def _published(settings: SourceSettings, suite: Suite) -> Source:
     """The training list of the suite's setting, or else the 90 Train tasks."""
     root = settings.path

@@ -1,0 +1,118 @@
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+from shotcaller import plugins
+from shotcaller.errors import ShotcallerError
+from tests.docs import manual
+from tests.released.surface import TINY
+from tests.survival.commands import started
+
+pytestmark = pytest.mark.usefixtures("expected")
+
+MINE = (
+    *(word for word in TINY if not word.startswith("train_data")),
+    "train_data=sums",
+    "train_data.arguments.largest=2",
+    "suite.files.metric=first_letter",
+    "trainer.max_epochs=1",
+)
+
+
+@pytest.fixture(autouse=True)
+def forget(project):
+    """Writes the manual's my_plugins.py. Gives a function that unloads it again."""
+    manual.write_named_files("docs/plugins.md", project)
+
+    def unload():
+        sys.modules.pop("my_plugins", None)
+        for plugin in plugins.users_plugins():
+            del plugins._registered[plugin.kind, plugin.name]
+
+    yield unload
+    unload()
+
+
+def edit(old, new):
+    path = Path("my_plugins.py")
+    path.write_text(path.read_text().replace(old, new))
+
+
+@pytest.mark.slow
+def test_all_three_kinds_work_through_a_launcher(project):
+    words = ("selector=three_each", "optim.lr=0.01,0.02", "hydra/launcher=joblib", "out=out")
+    with started("select", *MINE, "plugins=[my_plugins]", *words, "hydra.launcher.n_jobs=2") as run:
+        assert run.wait(600) == 0
+    result = json.loads(Path("out/result.json").read_text())
+    assert (result["stop_reason"], result["runs_launched"]) == ("chosen", 6)
+    artifacts = project / "old/artifacts" / result["best_run_id"] / "artifacts"
+    [task] = json.loads((artifacts / "training_tasks.json").read_text())
+    assert (task["name"], task["rows"]) == ("addition", 4)
+    lines = (artifacts / "predictions/test.jsonl").read_text().splitlines()
+    hits = [row["prediction"] in row["answers"] for row in map(json.loads, lines)]
+    assert result["test_mean"] == sum(hits) / len(hits)
+
+
+@pytest.mark.slow
+def test_edited_code_is_not_reused_and_a_stored_run_imports_nothing(shotcaller, forget):
+    words = (*MINE, "plugins=[my_plugins]")
+    first = shotcaller("train", *words).result
+    assert shotcaller("train", *words).result["reused"]
+    forget()
+    refused = shotcaller("eval", "tracking.uri=old", f"model.run={first['run_id']}")
+    assert ("plugins=[...]" in refused.err, "my_plugins" in sys.modules) == (True, False)
+    assert shotcaller("export", "tracking.uri=old", f"run={first['run_id']}").code == 0
+    assert "my_plugins" not in sys.modules
+
+    edit("sum(hits) / len(hits)", "0.0625")
+    second = shotcaller("train", *words).result
+    assert (second["reused"], second["test_mean"]) == (False, 0.0625)
+
+
+@pytest.mark.parametrize(
+    ("change", "words", "named"),
+    [
+        (None, ["plugins=[absent]"], "plugins=[absent] does not load (ModuleNotFoundError"),
+        (None, ["plugins=[]"], "name the module that registers it"),
+        (None, ["selector=three_eahc"], "no policy called three_eahc"),
+        (("import shotcaller", "import shotcaller\n1 / 0"), [], "at line 3 of"),
+        (("def sums(", "def sums(("), [], "SyntaxError"),
+        (("first_letter", "accuracy"), [], "Shotcaller already has a metric called accuracy"),
+        (("largest=5", "most=5"), [], "the source sums failed (TypeError"),
+        (("str(a + b)", "a + b"), [], "row 1 of the source sums is unusable (output"),
+    ],
+)
+def test_a_missing_or_broken_plug_in_is_one_line_before_any_run(shotcaller, change, words, named):
+    if change:
+        edit(*change)
+    done = shotcaller("select", *MINE, "plugins=[my_plugins]", "optim.lr=0.1,0.2", *words)
+    [line] = done.err.splitlines()
+    assert (done.code, named in line) == (1, True), line
+
+
+def test_an_entry_point_needs_no_setting(shotcaller, project, monkeypatch):
+    info = project / "mine-1.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text("Name: mine\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[shotcaller.plugins]\nmine = my_plugins\n")
+    monkeypatch.syspath_prepend(project)
+    done = shotcaller("tasks", "path=tasks/dev.csv", "metric=first_letter", "model.name=model")
+    assert done.result["details"]["dev"]["metric"] == "first_letter"
+
+
+def test_a_script_s_function_is_known_by_its_code_or_version():
+    def version_of(body, **options):
+        names = {"__name__": "__main__"}
+        exec(f"def metric(predictions, answers):\n    return {body}", names)
+        plugins.register("metric", "mine", **options)(names["metric"])
+        return plugins.find("metric", "mine").version
+
+    assert version_of("0.5") == version_of("0.5  # half") != version_of("0.25")
+    assert version_of("[p in {'a', 'b'} for p in predictions]") != version_of(
+        "[p for p in answers]"
+    )
+    assert version_of("0.5", version=3) == version_of("0.25", version=3) == "3"
+    with pytest.raises(ShotcallerError, match="not a kind of plug-in"):
+        plugins.register("metrics", "mine")
