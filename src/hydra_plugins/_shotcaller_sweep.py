@@ -2,8 +2,9 @@
 
 import json
 import logging
+import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,10 @@ from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
+from shotcaller.atomic import write_whole
 from shotcaller.errors import ShotcallerError
+from shotcaller.hashing import digest
+from shotcaller.reporting.console import out
 from shotcaller.reporting.verdict import print_verdict
 from shotcaller.selection.callables import attempt
 from shotcaller.selection.driver import run_selection
@@ -25,6 +29,8 @@ logger = logging.getLogger("shotcaller.sweeper")
 
 
 class Sweep:
+    """Turns a selection's requests into Hydra jobs, and their return values into scores."""
+
     def __init__(
         self,
         context: HydraContext,
@@ -37,7 +43,13 @@ class Sweep:
         self._folder = Path(config.hydra.sweep.dir).resolve()
         self._jobs = 0
 
-    def run(self, arguments: Sequence[str], seed_keys: Mapping[str, str | None]) -> Verdict:
+    def run(
+        self,
+        arguments: Sequence[str],
+        seed_keys: Mapping[str, str | None],
+        tracking: Mapping[str, Any],
+    ) -> Verdict:
+        """Run the sweep that the overrides describe. With any `tracking` key, log it to MLflow."""
         parsed = OverridesParser.create(self._loader).parse_overrides(list(arguments))
         # A later override replaces an earlier one, so the command line wins over `params`.
         overrides = list({override.get_key_element(): override for override in parsed}.values())
@@ -60,19 +72,34 @@ class Sweep:
             for batch in [[request] for request in requests] if serial else [requests]:
                 yield from self._launch(batch, [job(request) for request in batch])
 
+        report = None
         try:
-            verdict = run_selection(list(candidates), self._settings, (), launch)
+            if tracking:
+                # MLflow takes seconds to import, and most sweeps do without it.
+                from shotcaller.studies.logged_calls import run_logged_selection  # noqa: PLC0415
+
+                hashes = (_fingerprint(config, keys) for config in configs)
+                fingerprints = dict(zip(candidates, hashes, strict=True))
+                record = run_logged_selection(fingerprints, self._settings, launch, tracking)
+                verdict, report = record.verdict, record.report
+            else:
+                verdict = run_selection(list(candidates), self._settings, (), launch)
         except SelectionInterrupted as interrupt:
             self._report(interrupt.verdict)
             raise SystemExit(130) from None
         self._report(verdict)
+        if report:
+            out.print(f"Report: {report}", soft_wrap=True)
         return verdict
 
     def _launch(self, requests: Sequence[Request], jobs: list[list[str]]) -> Iterator[Outcome]:
+        started = time.perf_counter()
         returns = self._launcher.launch(jobs, initial_job_idx=self._jobs)
+        # What one job of several took is not known.
+        seconds = time.perf_counter() - started if len(jobs) == 1 else None
         for request, returned in zip(requests, returns, strict=True):
             # Reading the value raises what the job raised.
-            outcome = attempt(request, getattr, returned, "return_value")
+            outcome = replace(attempt(request, getattr, returned, "return_value"), seconds=seconds)
             with (self._folder / "scores.jsonl").open("a" if self._jobs else "w") as file:
                 print(json.dumps({"job": self._jobs, **asdict(outcome)}), file=file)
             self._jobs += 1
@@ -81,7 +108,7 @@ class Sweep:
     def _report(self, verdict: Verdict) -> None:
         record = asdict(verdict)
         del record["outcomes"], record["next_requests"]
-        (self._folder / "verdict.json").write_text(json.dumps(record, indent=2) + "\n")
+        write_whole(self._folder / "verdict.json", json.dumps(record, indent=2) + "\n")
         print_verdict(verdict, self._settings)
 
 
@@ -122,6 +149,12 @@ def _keys_to_vary(
             "luck. To vary one, name its key in hydra.sweeper.seed_key and do not override it."
         )
     return keys
+
+
+def _fingerprint(config: DictConfig, seed_keys: Mapping[str, str]) -> str:
+    """Of the app's config as written, so that a job is reused only under the same settings."""
+    app = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+    return digest(OmegaConf.to_yaml(app, sort_keys=True), seed_keys)
 
 
 def _has(config: DictConfig, key: str) -> bool:

@@ -3,6 +3,7 @@
 Hydra imports this file whenever any Hydra app starts, so the rest loads only for a sweep.
 """
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -34,6 +35,8 @@ class ShotcallerSweeperConf:
     seed_key: str | None = "seed"
     split_seed_key: str | None = "split_seed"
     params: dict[str, Any] = field(default_factory=dict)
+    # With either of these, the jobs and the verdict are logged to MLflow.
+    tracking: dict[str, Any] = field(default_factory=lambda: {"experiment": None, "uri": None})
 
 
 ConfigStore.instance().store(
@@ -42,16 +45,22 @@ ConfigStore.instance().store(
 
 
 class ShotcallerSweeper(Sweeper):
+    """What `hydra/sweeper=shotcaller` chooses. It takes the keys of `ShotcallerSweeperConf`."""
+
     def __init__(
         self,
         seed_key: str | None,
         split_seed_key: str | None,
         params: dict[str, Any] | None,
+        tracking: dict[str, Any] | None = None,
         **selector: Any,
     ) -> None:
         self._seed_keys = {"seed": seed_key, "split_seed": split_seed_key}
         self._preset = [f"{key}={values}" for key, values in (params or {}).items()]
         self._selector = selector
+        self._tracking = {
+            key: value for key, value in (tracking or {}).items() if value is not None
+        }
 
     def setup(
         self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig
@@ -68,7 +77,7 @@ class ShotcallerSweeper(Sweeper):
         assert self.hydra_context and self.launcher and self.config is not None
         try:
             sweep = Sweep(self.hydra_context, self.config, self.launcher, self._selector)
-            return sweep.run([*self._preset, *arguments], self._seed_keys)
+            return sweep.run([*self._preset, *arguments], self._seed_keys, self._tracking)
         except ShotcallerError as error:
-            message = str(error).replace("selector.", "hydra.sweeper.")
+            message = re.sub(r"\bselector\.|\b(?=tracking\.)", "hydra.sweeper.", str(error))
             raise CompactHydraException(message) from None

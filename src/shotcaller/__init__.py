@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from shotcaller.api.load_runs import load_runs
     from shotcaller.api.predictor import Predictor
     from shotcaller.api.scripting import evaluate, select_recipe, train
+    from shotcaller.api.select_functions import select
     from shotcaller.plugins import register
-    from shotcaller.selection.callables import select
     from shotcaller.selection.records import Draw, Verdict
 
     __version__: str
@@ -31,7 +31,7 @@ __all__ = [
 
 # Loaded on first use, because `shotcaller --help` should not wait for SciPy or torch.
 _HOMES = {
-    "select": "selection.callables",
+    "select": "api.select_functions",
     "Draw": "selection.records",
     "Verdict": "selection.records",
     "Predictor": "api.predictor",

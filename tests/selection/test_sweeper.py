@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 from dataclasses import asdict
@@ -67,6 +68,19 @@ def test_an_interrupt_keeps_the_scores(sweep, tmp_path):
     verdict = verdict_in(tmp_path)
     assert verdict["stop_reason"] == "interrupted"
     assert verdict["runs"] >= 4
+
+
+@pytest.mark.slow
+def test_a_logged_sweep_resumes_unless_the_apps_config_has_changed(sweep, tmp_path, project):
+    def jobs(*words):
+        shutil.rmtree(tmp_path / "out", ignore_errors=True)
+        done = sweep("model=a,longer", "hydra.sweeper.tracking.experiment=app", *words)
+        assert Path(done.stdout.rpartition("Report: ")[2].strip()).is_file(), done.stderr
+        return len(list(tmp_path.glob("out/[0-9]*"))), verdict_in(tmp_path)["runs"]
+
+    assert jobs("hydra.sweeper.budget=4") == (4, 4)
+    assert jobs("hydra.sweeper.budget=6") == (2, 6)
+    assert jobs("hydra.sweeper.budget=4", "+size=2") == (4, 4)
 
 
 @pytest.mark.slow

@@ -61,8 +61,10 @@ class RunLog:
         self.tags({f"version.{name}": number for name, number in versions.items()})
         self.json("versions.json", versions)
         # Last, so that a run with params has all of the above.
-        params = [Param(key, text[:_LONGEST_VALUE]) for key, text in schema.flatten(config).items()]
-        self._log(params=params)
+        self.params(schema.flatten(config))
+
+    def params(self, params: Mapping[str, str]) -> None:
+        self._log(params=[Param(key, text[:_LONGEST_VALUE]) for key, text in params.items()])
 
     def tag(self, key: str) -> str | None:
         return self._all_tags().get(key)

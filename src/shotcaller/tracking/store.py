@@ -154,6 +154,11 @@ class Store:
                 run.config(config)
         return run
 
+    def start_plain(self, name: str, tags: Mapping[str, str]) -> RunLog:
+        """A new run of a user's own code. Without our format's tag, it reads as any program's."""
+        created = self.client.create_run(self.experiment_id, tags=dict(tags), run_name=name[:250])
+        return self.reopen(created.info.run_id)
+
     def reopen(self, run_id: str, muted: bool = False) -> RunLog:
         return RunLog(self.client, run_id, self.artifacts(run_id), muted)
 
