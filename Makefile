@@ -3,6 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 PYTEST := $(BIN)/pytest -n 2 --dist worksteal
 LAUNCHER_TESTS := $(addprefix tests/cluster/test_,launchers.py engines.py commands.py)
+SITE_PACKAGES := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 export TRANSFORMERS_VERBOSITY ?= error
 export HF_HUB_DISABLE_PROGRESS_BARS ?= 1
 
@@ -36,7 +37,7 @@ test-slurm: .venv/.installed-dev
 	.ci/isolated .ci/with-slurm $(BIN)/pytest $(LAUNCHER_TESTS)
 
 test-ray: .venv-ray/.installed
-	.ci/isolated .ci/with-ray .venv-ray/bin/pytest $(LAUNCHER_TESTS)
+	.ci/isolated .ci/with-ray .venv-ray/bin/python -m pytest $(LAUNCHER_TESTS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -73,10 +74,10 @@ $(BIN)/python:
 	$(PIP) -e ".[$*]"
 	@touch .venv/.installed $@
 
-# Ray's launcher needs an old cloudpickle, and that an old joblib.
-.venv-ray/.installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv-ray
-	grep -v '^joblib=' constraints.txt > .venv-ray/constraints.txt
-	.venv-ray/bin/python -m pip install --quiet --disable-pip-version-check \
-		-c .venv-ray/constraints.txt -e ".[ray]" pytest hypothesis
+# Ray alone, on top of .venv, whose tests check what is said when it is missing.
+.venv-ray/.installed: .venv/.installed-dev
+	$(BIN)/python -m venv .venv-ray
+	echo "import site; site.addsitedir('$$($(BIN)/python $(SITE_PACKAGES))')" \
+		> "$$(.venv-ray/bin/python $(SITE_PACKAGES))/main.pth"
+	$(PIP:$(BIN)/%=.venv-ray/bin/%) ray
 	@touch $@

@@ -34,7 +34,8 @@ def real_data():
     """The folder of real tasks, tables and reference values."""
     folder = os.environ.get("SHOTCALLER_TEST_DATA")
     if not folder:
-        pytest.skip("needs the real data: set SHOTCALLER_TEST_DATA to its folder")
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up("needs the real data: set SHOTCALLER_TEST_DATA to its folder")
     return Path(folder).resolve()
 
 

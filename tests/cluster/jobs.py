@@ -57,6 +57,18 @@ def share(sign, until=()):
     return os.environ["CUDA_VISIBLE_DEVICES"], os.environ["OMP_NUM_THREADS"], os.getpid()
 
 
+def wait_for(sign):
+    wait_until(Path(sign).exists)
+
+
+def mlflow_telemetry():
+    return os.environ["MLFLOW_DISABLE_TELEMETRY"]
+
+
+def gpus_given():
+    return os.environ.get("SLURM_GPUS_PER_NODE")
+
+
 def linger():
     """As a run does, it has a child process, and tidies up when it is interrupted."""
     child = subprocess.Popen(["cat"], stdin=subprocess.PIPE)

@@ -36,6 +36,12 @@ def opened(*overrides):
         yield launcher
 
 
+def results(launcher, *jobs):
+    """Each job's result, or the error in its place."""
+    futures = [launcher.submit(f"job {number}", job) for number, job in enumerate(jobs, 1)]
+    return [future.exception() or future.result() for future in futures]
+
+
 if __name__ == "__main__":
     logging.basicConfig()
     logging.getLogger("shotcaller").setLevel(logging.INFO)
@@ -43,6 +49,6 @@ if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with opened(*sys.argv[2:]) as launcher:
-            launcher.launch([jobs.linger] * int(sys.argv[1]))
+            results(launcher, *[jobs.linger] * int(sys.argv[1]))
     except KeyboardInterrupt:
         sys.exit(130)

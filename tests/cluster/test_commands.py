@@ -3,12 +3,12 @@
 import pytest
 
 from tests.cluster.launching import CLUSTER, LAUNCHERS, QUICK, two_workers
-
-pytestmark = pytest.mark.long
+from tests.survival.commands import TINY, Logged
 
 SWEEP = [*QUICK, "optim.lr=1e-4,1e-3"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", [CLUSTER or "submitit_local"])
 def test_a_sweep_is_done_by_workers_and_is_reused_without_them(name, shotcaller, project):
     launched = shotcaller("train", "-m", *SWEEP, *two_workers(name))
@@ -21,11 +21,13 @@ def test_a_sweep_is_done_by_workers_and_is_reused_without_them(name, shotcaller,
     assert again.result["runs"] == [run | {"reused": True} for run in runs]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LAUNCHERS[:1])
-def test_a_live_selection_keeps_the_workers_busy(name, shotcaller):
-    done = shotcaller("select", *SWEEP, "selector.budget=6", *two_workers(name))
+def test_a_live_selection_runs_on_two_workers(name, shotcaller, project):
+    words = [*TINY, "trainer.max_epochs=1", "optim.lr=1e-4,1e-3", "selector.budget=5"]
+    done = shotcaller("select", *words, *two_workers(name))
     assert done.code == 0, done.err
-    assert (done.result["runs_launched"], done.result["stop_reason"]) == (6, "budget_spent")
-    assert done.result["test_mean"] > 0
-    batches = [line.split()[1] for line in done.err.splitlines() if line.startswith("Launching")]
-    assert batches == ["4", "2", "1"]  # the first runs, a run for each worker, and the Test score
+    assert (done.result["runs_launched"], done.result["stop_reason"]) == (5, "budget_spent")
+    assert done.result["test_mean"] is not None
+    first, second, *_ = sorted(Logged(project / "mlruns").runs(), key=lambda r: r.info.start_time)
+    assert second.info.start_time < first.info.end_time

@@ -1,5 +1,6 @@
 """What is peculiar to one launcher."""
 
+import logging
 import os
 import signal
 import subprocess
@@ -11,8 +12,9 @@ import psutil
 import pytest
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.execution.launching import JobLost
 from tests.cluster import jobs
-from tests.cluster.launching import CLUSTER, opened, two_workers
+from tests.cluster.launching import CLUSTER, opened, results, two_workers
 
 
 def needs(name):
@@ -32,21 +34,21 @@ def launch_while(launcher, job, meddle):
 
     with ThreadPoolExecutor() as pool:
         meddling = pool.submit(once_started)
-        [result] = launcher.launch([job])
+        [result] = results(launcher, job)
         meddling.result()
     return result
 
 
 @needs("joblib")
-def test_a_gpu_belongs_to_a_running_job_and_workers_stay_for_the_next_batch(folder, monkeypatch):
+def test_a_gpu_belongs_to_a_running_job_and_workers_stay_for_the_next_job(folder, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "7,5,3,1,0")
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
     with opened("hydra/launcher=joblib", "trainer.devices=2", "trainer.batch_size=2") as launcher:
         assert launcher.workers == 2
         # The first job lasts while the other worker does three: by turns, the third would join it.
         long = partial(jobs.share, "a", until="d")
-        first = launcher.launch([long, *(partial(jobs.share, sign, until="a") for sign in "bcd")])
-        second = launcher.launch([partial(jobs.share, sign, until="ef") for sign in "ef"])
+        first = results(launcher, long, *(partial(jobs.share, sign, until="a") for sign in "bcd"))
+        second = results(launcher, *(partial(jobs.share, sign, until="ef") for sign in "ef"))
     gpus, threads, pids = zip(*first, strict=True)
     assert set(gpus) == {"7,5", "3,1"}
     assert gpus[0] not in gpus[1:]
@@ -54,6 +56,14 @@ def test_a_gpu_belongs_to_a_running_job_and_workers_stay_for_the_next_batch(fold
     assert {pid for *_, pid in second} == set(pids)
     assert not any(map(psutil.pid_exists, pids))
     assert os.environ["CUDA_VISIBLE_DEVICES"] == "7,5,3,1,0"
+
+
+@needs("joblib")
+def test_a_job_that_exceeds_the_timeout_is_lost(folder):
+    with opened(*two_workers("joblib"), "hydra.launcher.timeout=0.5") as launcher:
+        [lost] = results(launcher, partial(jobs.wait_for, "nothing"))
+    assert isinstance(lost, JobLost)
+    assert "hydra.launcher.timeout" in str(lost)
 
 
 @needs("submitit_local")
@@ -92,7 +102,7 @@ def test_a_pre_empted_run_resumes_and_ends_as_an_undisturbed_one(shotcaller, pro
         done = shotcaller("train", *words, *two_workers("submitit_slurm"))
         meddling.result()
     assert done.code == 0, done.err
-    [said] = project.glob("multirun/*/submitit/*/*/*.out")
+    [said] = project.glob("multirun/*/submitit/*/*.out")
     assert said.read_text().count("Starting with JobEnvironment") == 2
     assert done.err.count("epoch 0") == 1
     undisturbed = shotcaller("train", *words, "tracking.experiment=undisturbed").result
@@ -105,13 +115,34 @@ def test_slurms_refusal_is_passed_on(folder):
         opened(*two_workers("submitit_slurm"), "hydra.launcher.partition=nowhere") as launcher,
         pytest.raises(ShotcallerError, match="invalid partition specified: nowhere"),
     ):
-        launcher.launch([jobs.home])
+        launcher.submit("job", jobs.home).result()
+
+
+@needs("submitit_slurm")
+def test_a_job_that_still_waits_in_slurms_queue_is_cancelled(folder, caplog):
+    def queue():
+        return subprocess.check_output(["squeue", "--noheader"])
+
+    caplog.set_level(logging.INFO, "shotcaller")
+    later = "+hydra.launcher.additional_parameters.begin=now+1hour"
+    with opened(*two_workers("submitit_slurm"), later) as launcher:
+        launcher.submit("job", jobs.home)
+        jobs.wait_until(queue)
+    assert not queue()
+    assert "Cancelled Slurm job" in caplog.text
+
+
+@needs("submitit_slurm")
+def test_slurm_gives_a_job_the_gpus_that_its_run_needs(folder):
+    two = ["trainer.devices=2", "trainer.batch_size=2"]
+    with opened(*two_workers("submitit_slurm"), *two) as launcher:
+        assert results(launcher, jobs.gpus_given) == ["2"]
 
 
 @needs("ray")
 def test_ray_gets_a_home_that_keeps_it_from_probing_and_jobs_get_the_users(folder):
     with opened(*two_workers("ray")) as launcher:
-        assert launcher.launch([jobs.home]) == [str(Path.home())]
+        assert results(launcher, jobs.home) == [str(Path.home())]
         rays = [c for c in psutil.Process().children() if c.status() != psutil.STATUS_ZOMBIE]
         [home] = {Path(process.environ()["HOME"]) for process in rays}
         assert home != Path.home()

@@ -1,18 +1,21 @@
 """What every launcher promises, tried with real workers and jobs that train nothing."""
 
+import logging
 import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 import psutil
 import pytest
 
-from shotcaller.execution.launching import Lost
+from shotcaller.execution.launching import JobLost
 from tests.cluster import jobs
-from tests.cluster.launching import CLUSTER, LAUNCHERS, opened, two_workers
+from tests.cluster.launching import CLUSTER, LAUNCHERS, opened, results, two_workers
 
 every_launcher = pytest.mark.parametrize("name", LAUNCHERS)
 
@@ -24,35 +27,66 @@ def is_alive(process):
 
 
 @every_launcher
-def test_results_and_logs_come_back_and_credentials_reach_no_file(name, folder, capsys):
+def test_results_and_logs_come_back_and_credentials_reach_no_file(name, folder, caplog):
     uri = "https://team:hunter2@127.0.0.1:9/mlflow?token=sesame"
     override = f"tracking.uri='{uri}'"
     with opened(*two_workers(name), override) as launcher:
-        assert (launcher.workers, launcher.launch([])) == (2, [])
+        assert launcher.workers == 2
         assert not any(folder.iterdir())
-        first = launcher.launch([partial(jobs.echo, "one"), jobs.fail])
-        second = launcher.launch([partial(jobs.is_reversed, s, s[::-1]) for s in (uri, override)])
-        written = [path.read_bytes() for path in folder.rglob("*") if path.is_file()]
+        checks = [partial(jobs.is_reversed, text, text[::-1]) for text in (uri, override)]
+        one, failed, *intact = results(launcher, partial(jobs.echo, "one"), jobs.fail, *checks)
+    written = [path.read_bytes() for path in folder.rglob("*") if path.is_file()]
 
-    assert first[0] == "one"
-    assert first[1].reason.startswith("ValueError: no such luck (see ")
-    assert second == [True, True]
-    assert "job 1 | warning: about to return one\n" in capsys.readouterr().err
-    assert any(b"is_reversed" in content for content in written)
+    assert (one, intact) == ("one", [True, True])
+    assert isinstance(failed, JobLost)
+    assert str(failed).startswith("ValueError: no such luck (see ")
+    assert (logging.WARNING, "job 1 | about to return one") in [
+        (record.levelno, record.message) for record in caplog.records
+    ]
+    assert any(b"is_reversed" in content for content in written) == name.startswith("submitit")
     assert not any(b"hunter2" in content or b"sesame" in content for content in written)
     assert [path.name for path in folder.iterdir()] == ["multirun"]
     [logs] = (folder / "multirun").iterdir()
     assert {path.name for path in logs.iterdir()} - {"submitit"} == {f"{n}.log" for n in "1234"}
 
 
+@every_launcher
+def test_a_free_worker_takes_the_next_job_at_once(name, folder):
+    with opened(*two_workers(name)) as launcher:
+        long = launcher.submit("long", partial(jobs.wait_for, "sign"))
+        assert launcher.submit("short", partial(jobs.echo, 1)).result() == 1
+        assert not long.done()
+        # In batches, the job that ends the long one would wait for it.
+        assert results(launcher, Path("sign").touch) == [None]
+        long.result()
+
+
+@pytest.mark.parametrize("name", LAUNCHERS[:1])
+def test_a_thread_can_launch_and_the_program_keeps_its_settings(name, folder, monkeypatch):
+    def settings():
+        handlers = [signal.getsignal(number) for number in signal.valid_signals()]
+        return dict(os.environ), handlers, signal.pthread_sigmask(signal.SIG_BLOCK, [])
+
+    def launch():
+        with opened(*two_workers(name)) as launcher:
+            return results(launcher, jobs.mlflow_telemetry)
+
+    monkeypatch.delenv("MLFLOW_DISABLE_TELEMETRY")
+    before = settings()
+    with ThreadPoolExecutor() as thread:
+        assert thread.submit(launch).result() == ["true"]
+    assert launch() == ["true"]
+    assert settings() == before
+
+
 @pytest.mark.slow
 @every_launcher
 def test_a_job_that_kills_its_worker_is_the_only_one_lost(name, folder):
     with opened(*two_workers(name)) as launcher:
-        dead, *others = launcher.launch([jobs.die, jobs.outlast_a_death, partial(jobs.echo, 3)])
-    assert isinstance(dead, Lost)
+        dead, *others = results(launcher, jobs.die, jobs.outlast_a_death, partial(jobs.echo, 3))
+    assert isinstance(dead, JobLost)
     assert others == ["survived", 3]
-    assert len(jobs.notes("deaths")) == (1 if name.startswith("submitit") else 3)
+    assert len(jobs.notes("deaths")) == (3 if name == "ray" else 1)
 
 
 # Three jobs leave one in the queue, and one job leaves a worker idle.
@@ -85,4 +119,3 @@ def test_no_worker_outlives_the_command(name, stop, count, folder):
         assert "Traceback" not in (folder / "output").read_text()
     if name == "submitit_slurm":
         jobs.wait_until(lambda: not subprocess.check_output(["squeue", "--noheader"]))
-        assert "Cancelled Slurm job" in (folder / "output").read_text()

@@ -1,4 +1,5 @@
 import os
+import re
 
 import pytest
 import yaml
@@ -95,4 +96,48 @@ def test_slurm_is_asked_for_where_there_is_none(folder, monkeypatch):
         opened("hydra/launcher=submitit_slurm") as launcher,
         pytest.raises(ShotcallerError, match="there is no sbatch here"),
     ):
-        launcher.launch([jobs.home])
+        launcher.submit("job", jobs.home).result()
+
+
+@pytest.mark.parametrize(
+    ("words", "asked"),
+    [
+        ("", None),
+        ("model.device=cuda", "1"),
+        ("hydra.launcher.partition=a100", "1"),
+        ("hydra.launcher.partition=a100 trainer.devices=2 trainer.batch_size=2", "2"),
+        ("+hydra.launcher.additional_parameters.partition=a100", "1"),
+        ("hydra.launcher.partition=a100 model.device=cpu", None),
+        ("hydra.launcher.partition=a100 hydra.launcher.gpus_per_node=0", None),
+        ("hydra.launcher.partition=a100 hydra.launcher.gres=gpu:a100:1", None),
+        ("hydra.launcher.gpus_per_node=4", "4"),
+    ],
+)
+def test_slurm_is_asked_for_the_gpus_that_a_run_needs(words, asked, folder, monkeypatch, caplog):
+    programs = {
+        "sinfo": "echo 'small* (null)'; echo 'a100 gpu:a100:4(S:0-1)'",
+        "sbatch": 'cp "$1" script; exit 1',
+        "srun": "",
+    }
+    for name, text in programs.items():
+        (folder / name).write_text(f"#!/bin/sh\n{text}\n")
+        (folder / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)
+    with opened("hydra/launcher=submitit_slurm", *words.split()) as launcher:
+        assert "Slurm refused" in str(launcher.submit("job", jobs.home).exception())
+    found = re.search(r"--gpus-per-node=(\d+)", (folder / "script").read_text())
+    assert (found and found[1]) == asked
+    assert ("will use CPUs" in caplog.text) == (words == "")
+
+
+@pytest.mark.parametrize(
+    ("words", "warned"),
+    [
+        ("hydra/launcher=submitit_slurm", True),
+        ("hydra/launcher=submitit_slurm tracking.uri=http://127.0.0.1:5000", False),
+        ("hydra/launcher=submitit_local", False),
+    ],
+)
+def test_sqlite_on_several_machines_is_warned_of_before_any_job(words, warned, folder, caplog):
+    with opened(*words.split()):
+        assert ("SQLite" in caplog.text) == warned

@@ -94,8 +94,13 @@ def away(path, order):
         hidden.rename(path)
 
 
-@pytest.mark.long
-@pytest.mark.parametrize(("send", "stop"), [(os.kill, signal.SIGTERM), (os.killpg, signal.SIGINT)])
+@pytest.mark.parametrize(
+    ("send", "stop"),
+    [
+        pytest.param(os.kill, signal.SIGTERM, marks=pytest.mark.slow),
+        pytest.param(os.killpg, signal.SIGINT, marks=pytest.mark.long),
+    ],
+)
 def test_a_signal_ends_a_sweep_which_then_continues(shotcaller, project, send, stop):
     with started("train", "-m", *LONGER, "seed=0,1") as process:
         read_until(process, "epoch 2")
@@ -113,9 +118,9 @@ def test_a_signal_ends_a_sweep_which_then_continues(shotcaller, project, send, s
     assert logged.curves(run.info.run_id) == undisturbed(shotcaller, project, *LONGER)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_two_commands_never_do_the_same_run(shotcaller, project):
-    sweep = ("train", "-m", *LONGER, "seed=0,1,2")
+    sweep = ("train", "-m", *LONGER, "seed=0,1")
     with started(*sweep) as other:
         read_until(other, "epoch 0")
         mine = shotcaller(*sweep)

@@ -1,3 +1,2 @@
 # @package hydra.launcher
 n_jobs: -1  # workers; -1 is one for each trainer.devices GPUs, or with no GPU, cores
-batch_size: 1  # a worker takes one job at a time

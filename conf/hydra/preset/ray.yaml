@@ -7,4 +7,6 @@ ray:
     logging_level: error
   remote:
     num_cpus: null  # for each job; null is trainer.devices
-    num_gpus: null  # null is trainer.devices, if the cluster has GPUs
+    num_gpus: null  # null is trainer.devices, if the cluster has GPUs or model.device is cuda
+    max_retries: 2  # new starts of a job whose worker died
+    max_calls: 0  # a worker with GPUs stays for the next job too

@@ -1,6 +1,7 @@
 # @package hydra.launcher
 name: shotcaller
-array_parallelism: 8  # jobs at once, and so the size of a selection's batches
+array_parallelism: 8  # jobs in Slurm's queue at once
+gpus_per_node: null  # null is trainer.devices, if the partition has GPUs or model.device is cuda
 cpus_per_task: 4
 mem_gb: 16
 timeout_min: 240

@@ -4,14 +4,17 @@ import atexit
 import os
 import pickle
 import queue
+import signal
 import subprocess
 import sys
 import threading
 from collections.abc import Generator
 from contextlib import suppress
+from subprocess import PIPE
 
 from shotcaller.execution.messages import Assignment, Ended, Fault, Message
 from shotcaller.execution.run_server import describe_exit
+from shotcaller.tracking import with_our_settings
 from shotcaller.tracking.leases import Taken
 
 # Libraries read these when they are imported, so a change needs a new server.
@@ -22,11 +25,19 @@ _idle: list["RunServer"] = []
 
 
 class RunServer:
+    """A running run_server.py, which does one assignment at a time."""
+
     def __init__(self) -> None:
         self.variables = _import_variables()
         # -P keeps a user's own random.py or torch/ in the working folder from being imported.
         command = [sys.executable, "-P", "-m", "shotcaller.execution.run_server"]
-        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        environment = with_our_settings(os.environ)
+        # It inherits the mask. Otherwise a Ctrl-C during its imports would print a traceback.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            self._process = subprocess.Popen(command, stdin=PIPE, stdout=PIPE, env=environment)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         self._messages: queue.SimpleQueue[Message] = queue.SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()
 

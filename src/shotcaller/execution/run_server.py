@@ -150,9 +150,8 @@ def describe_exit(code: int) -> str:
     if code >= 0:
         return f"its process ended with exit code {code}"
     name = signal.Signals(-code).name
-    return f"its process was killed by {name}" + ", perhaps for want of memory" * (
-        name == "SIGKILL"
-    )
+    hint = ", perhaps for want of memory" if name == "SIGKILL" else ""
+    return f"its process was killed by {name}{hint}"
 
 
 if __name__ == "__main__":

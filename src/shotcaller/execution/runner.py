@@ -1,14 +1,13 @@
-"""Getting a batch of runs done, here or through a launcher, and saying how each one went."""
+"""Getting runs done, here or through a launcher, and saying how each one went."""
 
 import logging
-import threading
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
 
-from shotcaller.errors import ShotcallerError
-from shotcaller.execution.launching import Launcher, Lost
+from shotcaller.execution.launching import JobLost, Launcher
 from shotcaller.execution.run_client import warm_up
 from shotcaller.execution.supervisor import supervise
 from shotcaller.planning import reuse
@@ -19,11 +18,13 @@ from shotcaller.planning.settings import RunSettings
 from shotcaller.redaction import without_credentials
 from shotcaller.reporting.scores import points
 from shotcaller.tracking import schema
-from shotcaller.tracking.client import STORE_ERRORS, check_reachable
+from shotcaller.tracking.client import check_reachable
 from shotcaller.tracking.location import locate_store
 from shotcaller.tracking.store import Store
 
 log = logging.getLogger(__name__)
+
+Ending = Done | Failed
 
 _POLL_SECONDS = 2
 
@@ -49,45 +50,76 @@ def order_for(
 
 
 class Runner:
+    """Does orders in this process, one by one, or on a launcher's workers.
+
+    An order that another command is doing comes last, when its run can be reused. `total` is the
+    number of orders, if that is known, for the messages.
+    """
+
     def __init__(
         self, planner: Planner, launcher: Launcher | None, total: int | None = None
     ) -> None:
         self._planner, self._launcher, self._total = planner, launcher, total
         self._numbers: dict[str, int] = {}
-        self._shown: set[str] = set()
+        self._queued: deque[Order] = deque()
+        self._launched: dict[Future[Ending | Busy], Order] = {}
+        self._elsewhere: list[Order] = []
 
-    def do(self, orders: Sequence[Order]) -> Iterator[tuple[int, Done | Failed]]:
-        """Each order's index and ending, as they come. Runs under way elsewhere come last."""
-        pending = dict(enumerate(orders))
-        while pending:
-            busy = {}
-            for index, ending in self._attempt(pending):
-                if isinstance(ending, Busy):
-                    busy[index] = pending[index]
-                    self._say(pending[index], f"is under way in {ending.holder}")
-                    continue
-                self._show(pending[index], ending)
-                yield index, ending
-            if pending := busy:
-                self._wait_for_one(list(busy.values()))
+    def do(self, orders: Sequence[Order]) -> Iterator[tuple[int, Ending]]:
+        """Each order's index and ending, as they come. No earlier order may be under way."""
+        indices = {order.id: index for index, order in enumerate(orders)}
+        self._queued += orders
+        while self._unfinished:
+            order, ending = self._next_ending()
+            yield indices[order.id], ending
 
-    def _attempt(self, orders: dict[int, Order]) -> Iterator[tuple[int, Done | Failed | Busy]]:
-        to_launch = {}
-        for index, order in orders.items():
-            if reused := self._reusable(order):
-                yield index, reused
-            elif self._launcher:
-                to_launch[index] = order
-            else:
-                self._say(order, "is scored on the Test tasks" * bool(order.run_id))
-                yield index, supervise(order)
-        if not to_launch or not self._launcher:
-            return
-        log.info("Launching %d run%s.", len(to_launch), "s" * (len(to_launch) > 1))
-        with self._watching(list(to_launch.values())):
-            endings = self._launcher.launch([partial(supervise, o) for o in to_launch.values()])
-        for (index, order), ending in zip(to_launch.items(), endings, strict=True):
-            yield index, self._after_loss(order, ending) if isinstance(ending, Lost) else ending
+    def until_a_worker_is_free(self, orders: Sequence[Order]) -> Iterator[tuple[Order, Ending]]:
+        """Adds orders to those under way, and yields one or more endings, until more would fit."""
+        self._queued += orders
+        workers = self._launcher.workers if self._launcher else 1
+        yield self._next_ending()
+        while self._unfinished >= workers or any(job.done() for job in self._launched):
+            yield self._next_ending()
+
+    @property
+    def _unfinished(self) -> int:
+        return len(self._queued) + len(self._launched) + len(self._elsewhere)
+
+    def _next_ending(self) -> tuple[Order, Ending]:
+        while True:
+            order, ending = self._next_attempt()
+            if not isinstance(ending, Busy):
+                self._show(order, ending)
+                return order, ending
+            self._elsewhere.append(order)
+            self._say(order, f"is under way in {ending.holder}")
+
+    def _next_attempt(self) -> tuple[Order, Ending | Busy]:
+        while True:
+            while self._queued:
+                order = self._queued.popleft()
+                if reused := self._reusable(order):
+                    return order, reused
+                if not self._launcher:
+                    self._say(order, "is scored on the Test tasks" if order.run_id else "")
+                    return order, supervise(order)
+                self._launched[self._launcher.submit(order.name, partial(supervise, order))] = order
+            if not self._launched:
+                time.sleep(_POLL_SECONDS)
+            elif ended := wait(self._launched, _POLL_SECONDS, FIRST_COMPLETED).done:
+                return self._collect(ended.pop())
+            free = [o for o in self._elsewhere if not self._store(o).leases.holder(o.work)]
+            self._elsewhere = [order for order in self._elsewhere if order not in free]
+            self._queued += free
+
+    def _collect(self, job: Future[Ending | Busy]) -> tuple[Order, Ending | Busy]:
+        order = self._launched.pop(job)
+        try:
+            return order, job.result()
+        except JobLost as lost:
+            self._store(order).reconcile()
+            finished = self._reusable(order)
+            return order, Done(finished.run_id) if finished else Failed(str(lost))
 
     def _reusable(self, order: Order) -> Done | None:
         store = self._store(order)
@@ -96,51 +128,7 @@ class Runner:
             Done(run.id, reused=True) if run and not reuse.lacks_test(store, order, run) else None
         )
 
-    def _after_loss(self, order: Order, lost: Lost) -> Done | Failed:
-        self._store(order).reconcile()
-        finished = self._reusable(order)
-        return Done(finished.run_id) if finished else Failed(without_credentials(lost.reason))
-
-    def _wait_for_one(self, orders: Sequence[Order]) -> None:
-        log.info("Waiting for another process to end its run.")
-        while all(self._store(order).leases.holder(order.work) for order in orders):
-            time.sleep(_POLL_SECONDS)
-
-    @contextmanager
-    def _watching(self, orders: Sequence[Order]) -> Iterator[None]:
-        """A launcher says nothing until its whole batch has ended, so MLflow is asked meanwhile."""
-        by_id, ended = {order.id: order for order in orders}, threading.Event()
-
-        def watch() -> None:
-            pause = _POLL_SECONDS
-            while not ended.wait(pause):
-                began = time.monotonic()
-                with suppress(ShotcallerError, *STORE_ERRORS):
-                    self._show_ended(by_id)
-                pause = _POLL_SECONDS + round(20 * (time.monotonic() - began))
-
-        watcher = threading.Thread(target=watch, daemon=True)
-        watcher.start()
-        try:
-            yield
-        finally:
-            ended.set()
-            watcher.join(_POLL_SECONDS)
-
-    def _show_ended(self, orders: dict[str, Order]) -> None:
-        parents = {(self._store(o), o.tags.get(schema.PARENT)) for o in orders.values()}
-        for store, parent in parents:
-            for run in store.runs_tagged(schema.PARENT, parent) if parent else ():
-                if order := orders.get(run.tags.get(schema.LAUNCH, "")):
-                    if run.is_complete and not reuse.lacks_test(store, order, run):
-                        self._show(order, Done(run.id))
-                    elif run.status == "FAILED":
-                        self._show(order, Failed(run.tags[schema.FAILURE], run.id))
-
-    def _show(self, order: Order, ending: Done | Failed) -> None:
-        if order.id in self._shown:
-            return
-        self._shown.add(order.id)
+    def _show(self, order: Order, ending: Ending) -> None:
         if isinstance(ending, Failed):
             # The command's last line gives the cause of a lone run's failure.
             if self._total != 1:
@@ -151,9 +139,10 @@ class Runner:
             self._say(order, f"is already logged, as run {ending.run_id}")
         elif self._launcher:
             fresh = self._store(order).run(ending.run_id).metrics.get(schema.FRESH_DEV)
-            self._say(order, "is done" + f": fresh Dev {points(fresh)}" * (fresh is not None))
+            self._say(order, "is done" if fresh is None else f"is done: fresh Dev {points(fresh)}")
 
     def explain(self, order: Order, failed: Failed) -> str:
+        """The cause of a failure, and where the run's log is."""
         if failed.run_id is None:
             return failed.cause
         artifacts = self._store(order).artifacts(failed.run_id)

@@ -5,7 +5,7 @@ import os
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, chdir, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from shotcaller.planning import reuse
 from shotcaller.planning.orders import Busy, Done, Failed, Order, Step, cause_of
 from shotcaller.redaction import without_credentials
 from shotcaller.reporting.progress import progress
-from shotcaller.tracking import schema
+from shotcaller.tracking import schema, with_our_settings
 from shotcaller.tracking.artifacts import LocalArtifacts
 from shotcaller.tracking.client import STORE_ERRORS
 from shotcaller.tracking.leases import Taken
@@ -37,10 +37,9 @@ _OF_TRAINING = (schema.RECIPE, schema.CHECKPOINT, schema.WEIGHTS, schema.TRAININ
 def supervise(order: Order) -> Done | Failed | Busy:
     """Reuses, continues or starts the run. This is the job that a launcher's worker does."""
     try:
-        with chdir(order.folder):
-            store = Store(order.settings.tracking, wait=True)
-            with store.leases.holding(order.work) as lease_lost:
-                return _Supervisor(store, order, lease_lost).carry_out()
+        store = Store(order.settings.tracking, wait=True)
+        with store.leases.holding(order.work) as lease_lost:
+            return _Supervisor(store, order, lease_lost).carry_out()
     except Taken as taken:
         return Busy(str(taken))
     except (ShotcallerError, *STORE_ERRORS) as error:
@@ -140,9 +139,8 @@ class _Supervisor:
         bars: list[tuple[ExitStack, Callable[[int], None]]] = []
         with ExitStack() as stack:
             log_file = stack.enter_context(self._log_file(run))
-            assignment = Assignment(
-                self._order, run.id, tuple(steps), log_file, dict(os.environ), source
-            )
+            variables = with_our_settings(os.environ)
+            assignment = Assignment(self._order, run.id, tuple(steps), log_file, variables, source)
             for message in stack.enter_context(closing(execute(assignment, self._lease_lost))):
                 match message:
                     case Line(level, text):

@@ -26,9 +26,10 @@ def run_selection(
 ) -> Verdict:
     """Select among `names`. Without `launch`, stop when the logged runs are not enough.
 
-    `launch` gets every run that can be done at once, which may be more than `batch_size` (the
-    first runs, or a whole round). If it yields outcomes as they come, an interrupt loses none:
-    the `SelectionInterrupted` that is raised then has the verdict so far.
+    `launch` starts the runs that it is given, which may be more than `batch_size` (the first runs,
+    or a whole round), and yields outcomes as they come. It may return while runs are under way, as
+    soon as it has yielded one and has a worker free. It is then called again, perhaps with no new
+    runs. An interrupt raises `SelectionInterrupted`, which has the verdict so far.
     """
     selection = Selection(names, settings, logged, partial)
     try:
@@ -36,8 +37,6 @@ def run_selection(
             assert launch is not None
             for outcome in launch(step):
                 selection.tell(outcome)
-            for request in selection.under_way:
-                selection.tell(Outcome.failed(request, "it did not finish"))
     except KeyboardInterrupt:
         raise SelectionInterrupted(selection.verdict(StopReason.INTERRUPTED)) from None
     return step

@@ -1,11 +1,20 @@
 """The only place that knows MLflow."""
 
-import os
+from collections.abc import Mapping
 
-# MLflow reads these when it is imported.
-os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
-os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
-os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
-os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-# Its own retries block for four minutes; client.py does the waiting instead.
-os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+# MLflow takes these settings only from the environment.
+_MLFLOW_DEFAULTS = {
+    "MLFLOW_LOGGING_LEVEL": "ERROR",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    # Its own retries block for four minutes; client.py does the waiting instead.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
+}
+
+
+def with_our_settings(environment: Mapping[str, str]) -> dict[str, str]:
+    """The environment for a process of Shotcaller's own, in which MLflow sends no telemetry.
+
+    A program that only calls Shotcaller keeps its environment: see scoped_settings.py.
+    """
+    return {**_MLFLOW_DEFAULTS, **environment, "MLFLOW_DISABLE_TELEMETRY": "true"}

@@ -3,11 +3,10 @@
 import errno
 import gc
 import logging
-import os
 import socket
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -15,23 +14,20 @@ from urllib.request import getproxies
 
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
-from sqlalchemy import NullPool, create_engine
+from sqlalchemy import NullPool, create_engine, make_url
 from sqlalchemy.exc import SQLAlchemyError
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.redaction import without_credentials
 from shotcaller.tracking.location import Location
+from shotcaller.tracking.scoped_settings import ANSWER_SECONDS, is_urgent, our_settings
 
 log = logging.getLogger(__name__)
-# It prints a traceback for every database error, and then raises it too.
-logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)
 
 T = TypeVar("T")
 
 STORE_ERRORS = (MlflowException, SQLAlchemyError, OSError)
-_ANSWER_SECONDS = 5
 _RETRY_SECONDS = 2
-_TIMEOUT = "MLFLOW_HTTP_REQUEST_TIMEOUT"
 _LOCKED = "database is locked"
 _PORTS = {"http": 80, "https": 443, "postgresql": 5432, "mysql": 3306, "mssql": 1433}
 
@@ -44,12 +40,15 @@ class PatientClient:
 
     def __init__(self, location: Location, patience: float) -> None:
         self.location, self.patience = location, patience
-        self._plain = MlflowClient(location.uri)
+        with our_settings():
+            self._plain = MlflowClient(_with_connect_timeout(location.uri))
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         return partial(self.call, getattr(self._plain, name))
 
+    @our_settings()
     def call(self, function: Callable[..., T], *args: Any, **kwargs: Any) -> T:
+        """Calls any function that talks to this store, with the same patience."""
         may_be_a_blip = self.location.database is None
         while True:
             try:
@@ -57,7 +56,7 @@ class PatientClient:
             except STORE_ERRORS as error:
                 if "disk is full" in str(error):
                     raise OSError(errno.ENOSPC, "No space left", str(self.location)) from error
-                if not self.patience:
+                if is_urgent() or not self.patience:
                     raise
                 if _LOCKED in str(error):
                     self._pause("is locked by another process", "end that process")
@@ -70,18 +69,9 @@ class PatientClient:
                 _away_since.pop(self.location.uri, None)
                 return result
 
-    @contextmanager
-    def hurried(self) -> Iterator[None]:
-        """For the first and the last words of a command, which nobody wants to wait for."""
-        patience, self.patience = self.patience, 0
-        timeout = os.environ.get(_TIMEOUT)
-        os.environ[_TIMEOUT] = timeout or str(_ANSWER_SECONDS)
-        try:
-            yield
-        finally:
-            self.patience = patience
-            if timeout is None:
-                os.environ.pop(_TIMEOUT, None)
+    def hurried(self) -> AbstractContextManager[None]:
+        """Calls fail within seconds: for the start and the end of a command, where users wait."""
+        return our_settings(urgent=True)
 
     def _waited_for_server(self) -> bool:
         waited = False
@@ -114,8 +104,10 @@ class PatientClient:
 
 @contextmanager
 def explained(location: Location, remedy: str | None = None) -> Iterator[None]:
+    """Around direct calls of MLflow: a refusal becomes one line, which ends with `remedy`."""
     try:
-        yield
+        with our_settings():
+            yield
     except (MlflowException, SQLAlchemyError, ImportError) as error:
         raise ShotcallerError(
             f"MLflow at {location} answered: {_first_line(error)}; {remedy or 'check tracking.uri'}"
@@ -159,12 +151,19 @@ def check_reachable(location: Location) -> None:
     try:
         if address.hostname:
             port = address.port or _PORTS[scheme]
-            socket.create_connection((address.hostname, port), _ANSWER_SECONDS).close()
+            socket.create_connection((address.hostname, port), ANSWER_SECONDS).close()
     except (OSError, ValueError) as error:
         raise ShotcallerError(
             f"the server at {location} does not answer: start it, or change tracking.uri"
         ) from error
     if not location.is_server:
-        os.environ.setdefault("PGCONNECT_TIMEOUT", str(_ANSWER_SECONDS))
         with explained(location):
-            create_engine(location.uri, poolclass=NullPool).connect().close()
+            create_engine(_with_connect_timeout(location.uri), poolclass=NullPool).connect().close()
+
+
+def _with_connect_timeout(uri: str) -> str:
+    """PostgreSQL's driver would wait for minutes for a server that has hung."""
+    if not uri.startswith("postgresql") or "connect_timeout" in uri:
+        return uri
+    url = make_url(uri).update_query_dict({"connect_timeout": str(ANSWER_SECONDS)})
+    return url.render_as_string(hide_password=False)

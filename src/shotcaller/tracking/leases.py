@@ -31,6 +31,8 @@ _BEATS_WATCHED = 3
 
 @dataclass(frozen=True)
 class Holder:
+    """The process that has a lease, and the time at which it last renewed it."""
+
     host: str
     system: str  # where its pid means something: a host's name alone may be any container's
     pid: int
@@ -59,6 +61,8 @@ class Taken(Exception):
 
 
 class Leases:
+    """The leases of one experiment. `work` is the key of a run, the same in every command."""
+
     def __init__(self, client: PatientClient, experiment_id: str) -> None:
         self._client, self._experiment_id = client, experiment_id
         self._first_seen: dict[Holder, float] = {}
@@ -66,11 +70,8 @@ class Leases:
     @contextmanager
     def holding(self, work: str) -> Iterator[threading.Event]:
         """Raises `Taken`, or yields an event that is set if the lease is ever taken away."""
-        key, lost, ended = (
-            f"{_prefix(work)}{uuid.uuid4().hex}",
-            threading.Event(),
-            threading.Event(),
-        )
+        key = f"{_prefix(work)}{uuid.uuid4().hex}"
+        lost, ended = threading.Event(), threading.Event()
         beating = threading.Thread(target=self._beat, args=(key, lost, ended), daemon=True)
         try:
             self._acquire(work, key)

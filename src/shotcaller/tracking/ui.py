@@ -8,6 +8,7 @@ import sys
 from contextlib import suppress
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.tracking import with_our_settings
 from shotcaller.tracking.database import follow_move
 from shotcaller.tracking.location import Location
 
@@ -29,7 +30,7 @@ def serve(location: Location, port: int) -> None:
     command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port)]
     command += ["--workers", "1", "--uvicorn-opts", "--log-level warning"]
     # In the environment, a password in the URI does not show in the list of processes.
-    environment = os.environ | {
+    environment = with_our_settings(os.environ) | {
         "MLFLOW_BACKEND_STORE_URI": location.uri,
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
         "MLFLOW_ENABLE_AI_GATEWAY": "false",

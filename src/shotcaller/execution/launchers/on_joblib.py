@@ -1,73 +1,63 @@
-"""Several workers on this machine, which live from batch to batch."""
+"""Workers on this machine, which last as long as the command, in joblib's loky processes."""
 
-import logging
+import math
 import os
-from collections.abc import Sequence
-from pathlib import Path
+import time
+from concurrent.futures import wait
+from multiprocessing import resource_tracker
+from threading import Event
 from typing import Any
 
 from joblib import cpu_count
-from joblib.externals.loky import get_reusable_executor
-from joblib.externals.loky.process_executor import TerminatedWorkerError
+from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
-from shotcaller.execution.launchers.choice import LauncherChoice
-from shotcaller.execution.launchers.engine import Engine, Needs, as_environment, launch
-from shotcaller.execution.launchers.shares import divide, visible_gpus
-from shotcaller.execution.launchers.tickets import Ticket
-from shotcaller.execution.launchers.worker import Worker, serve
-
-log = logging.getLogger(__name__)
-
-_TRIES_IN_COMPANY = 2
-_IDLE_SECONDS = 14 * 24 * 3600  # a new worker would spend seconds on importing torch again
+from shotcaller.execution.launchers.engine import Engine, Needs
+from shotcaller.execution.launchers.shares import Shares, divide, visible_gpus
+from shotcaller.execution.launchers.worker import POLL_SECONDS, Ticket, exit_with
+from shotcaller.execution.launching import JobLost
 
 
 class Joblib(Engine):
-    def __init__(self, choice: LauncherChoice, needs: Needs) -> None:
-        super().__init__(choice, needs)
-        wanted = self.options["n_jobs"]
+    """Each worker is a pool of one, because loky ends a whole pool when one of its workers dies."""
+
+    def __init__(self, options: dict[str, Any], needs: Needs) -> None:
+        super().__init__(options, needs)
+        wanted = options["n_jobs"]
         if wanted < 1 and wanted != -1:
             raise self.refusal("n_jobs", "give the number of workers, or -1 for as many as fit")
-        gpus = visible_gpus() if needs.gpus else []
-        self._shares = divide(None if wanted == -1 else wanted, needs.devices, cpu_count(), gpus)
-        self._started = False
+        gpus = visible_gpus() if needs.can_use_gpus else []
+        workers = None if wanted == -1 else wanted
+        self._shares = Shares(divide(workers, needs.devices, cpu_count(), gpus))
+        self._pools: dict[int, ProcessPoolExecutor] = {}
+        if self.workers > 1:
+            # Left to loky, this would unblock Ctrl-C in the thread that starts the first worker.
+            resource_tracker.ensure_running()
 
     @property
     def workers(self) -> int:
         return len(self._shares)
 
-    def run(self, tickets: Sequence[Ticket], secrets: list[str]) -> None:
-        """When one worker dies joblib kills the rest, so a job is blamed only if it dies alone."""
-        worker = Worker(tickets[0].folder, Path.cwd(), as_environment(secrets), tuple(self._shares))
-        while batch := [t for t in _open(tickets) if t.starts < _TRIES_IN_COMPANY]:
-            starts = sum(ticket.starts for ticket in batch)
+    def run(self, ticket: Ticket, abandoned: Event) -> object:
+        with self._shares.borrowed() as (number, share):
+            if number not in self._pools:
+                self._pools[number] = ProcessPoolExecutor(
+                    1, initializer=exit_with, initargs=(os.getpid(),), env=share
+                )
+            deadline = time.monotonic() + (self.options["timeout"] or math.inf)
             try:
-                self._launch(batch, worker)
-                break
-            except TerminatedWorkerError:
-                if sum(ticket.starts for ticket in batch) == starts:
-                    raise
-                if _open(tickets):
-                    log.warning("A worker died. The unfinished jobs start again.")
-        for ticket in tickets:
-            if _open([ticket]):
-                try:
-                    self._launch([ticket], worker)
-                except TerminatedWorkerError:
-                    continue
-
-    def _launch(self, tickets: Sequence[Ticket], worker: Worker) -> None:
-        self._started = True
-        plugin: Any = self.plugin(worker, {"n_jobs": self.workers})
-        plugin.joblib.update(
-            idle_worker_timeout=_IDLE_SECONDS, initializer=serve, initargs=(os.getpid(),)
-        )
-        launch(plugin, tickets)
+                job = self._pools[number].submit(ticket)
+                while not wait([job], POLL_SECONDS).done:
+                    if abandoned.is_set() or time.monotonic() > deadline:
+                        self._end(number)
+                        raise JobLost("it took longer than hydra.launcher.timeout allows")
+                return job.result()
+            except BrokenProcessPool as error:
+                self._end(number)
+                raise JobLost(f"its worker died (see {ticket.log})") from error
 
     def close(self) -> None:
-        if self._started:
-            get_reusable_executor(reuse=True).shutdown(kill_workers=True)
+        for number in list(self._pools):
+            self._end(number)
 
-
-def _open(tickets: Sequence[Ticket]) -> list[Ticket]:
-    return [ticket for ticket in tickets if not (ticket.is_answered or ticket.is_withdrawn)]
+    def _end(self, number: int) -> None:
+        self._pools.pop(number).shutdown(kill_workers=True)

@@ -3,13 +3,9 @@
 import logging
 import os
 import subprocess
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import cycle
-from pathlib import Path
-
-from filelock import FileLock, Timeout
+from queue import LifoQueue
 
 from shotcaller.errors import ShotcallerError
 
@@ -35,7 +31,7 @@ def visible_gpus() -> list[str]:
 def thread_share(threads: int) -> Share:
     """A number that the user has set stands, as each job's own."""
     given = os.environ.get("OMP_NUM_THREADS") or str(max(threads, 1))
-    # torch prefers the second, which joblib sets in its workers.
+    # torch prefers the second where both are set.
     return {"OMP_NUM_THREADS": given, "MKL_NUM_THREADS": given}
 
 
@@ -58,19 +54,37 @@ def divide(workers: int | None, devices: int, cores: int, gpus: Sequence[str]) -
     ]
 
 
-@contextmanager
-def free_share(shares: Sequence[Share], folder: Path) -> Iterator[Share]:
-    """Holds a share that no running job has. The system frees it if this process dies."""
-    for number in cycle(range(len(shares))):
-        lock = FileLock(folder / f"share-{number}.lock")
+class Shares:
+    """Lends each share to one job at a time."""
+
+    def __init__(self, shares: Sequence[Share]) -> None:
+        self._shares = shares
+        # The share that was returned last is lent first, since its worker has done its imports.
+        self._free: LifoQueue[int] = LifoQueue()
+        for number in reversed(range(len(shares))):
+            self._free.put(number)
+
+    def __len__(self) -> int:
+        return len(self._shares)
+
+    @contextmanager
+    def borrowed(self) -> Iterator[tuple[int, Share]]:
+        """A share that no running job has, and its number."""
+        number = self._free.get()
         try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            time.sleep(0.01)
-            continue
-        try:
-            yield shares[number]
+            yield number, self._shares[number]
         finally:
-            lock.release()
-        return
-    yield {}
+            self._free.put(number)
+
+
+@contextmanager
+def temporarily(variables: Mapping[str, str]) -> Iterator[None]:
+    """Sets environment variables for a library that takes them in no other way."""
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)

@@ -1,93 +1,107 @@
-"""What a launcher's worker does with one job."""
+"""A job on its way to a launcher's worker, and what the worker does with it."""
 
-import json
+import io
 import logging
 import os
+import pickle
 import signal
 import threading
 import time
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Self
 
 import psutil
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.execution.launchers.shares import Share, free_share
-from shotcaller.execution.launchers.tickets import STATE_FOLDER, Ticket
-from shotcaller.execution.launching import Lost
+from shotcaller.execution.launching import JobLost
 from shotcaller.redaction import without_credentials
+from shotcaller.tracking import with_our_settings
 
-SECRETS = "SHOTCALLER_JOB_SECRETS"
-GRACE_SECONDS = 15  # for a stopped job to mark its run as killed
-_POLL_SECONDS = 0.25
+# Lies beside the logs. The command deletes it to stop its jobs, wherever they are.
+WANTED_FILE = ".jobs-wanted"
+POLL_SECONDS = 0.25
 _REQUEUE_WAIT_SECONDS = 3600
 
 
 @dataclass(frozen=True)
-class Worker:
-    """Hydra's task function. Its config holds only the job's number, and so no credentials."""
+class Ticket:
+    """A job with all that a worker needs to do it. Calling it gives the result, or a `JobLost`."""
 
-    folder: Path
+    job: bytes  # pickled, so that its imports happen after the environment is set
+    secrets: tuple[str, ...]  # its texts that hold credentials, which no file may see
+    log: Path
     cwd: Path
     environment: Mapping[str, str] = field(default_factory=dict)
-    shares: tuple[Share, ...] = ()
-    command: int | None = None  # the process that a worker on its machine must not outlive
     requeue_signal: int | None = None
-    most_starts: int | None = None
 
-    def __call__(self, config: Any) -> None:
-        ticket = Ticket(self.folder, config.job)
-        if ticket.is_withdrawn or ticket.is_answered:
-            return
-        if self.most_starts and ticket.starts >= self.most_starts:
-            ticket.answer(Lost(f"its worker died {ticket.starts} times (see {ticket.log})"))
-            return
-        ticket.count_start()
-        if self.command:
-            serve(self.command)
-        os.chdir(self.cwd)
-        stop = _Stop(self.requeue_signal)
-        with _logging_to(ticket.log), stop.listening():
-            with suppress(KeyboardInterrupt), stop.interrupting(ticket):
-                ticket.answer(self._result(ticket))
-            if self.requeue_signal and not ticket.is_answered:
-                stop.await_requeue(ticket)
-        if ticket.is_answered:
-            return
-        if self.requeue_signal in stop.signals and not ticket.is_withdrawn:
+    @classmethod
+    def issue(cls, job: Callable[[], object], log: Path) -> Self:
+        """The ticket for a job that is to run in the present working folder."""
+        secrets: dict[str, int] = {}
+
+        class Withholding(pickle.Pickler):
+            def persistent_id(self, value: object) -> int | None:
+                if isinstance(value, str) and without_credentials(value) != value:
+                    return secrets.setdefault(value, len(secrets))
+                return None
+
+        pickled = io.BytesIO()
+        Withholding(pickled).dump(job)
+        return cls(pickled.getvalue(), tuple(secrets), log, Path.cwd())
+
+    @property
+    def is_wanted(self) -> bool:
+        return self.log.with_name(WANTED_FILE).exists()
+
+    def __call__(self) -> object:
+        stop = _Stop(self)
+        # The log comes first: the command waits for the jobs that have one.
+        with _logging_to(self.log), stop.listening():
+            with suppress(KeyboardInterrupt), stop.interrupting():
+                if self.is_wanted:
+                    return self._result()
+            if self.requeue_signal:
+                stop.await_requeue()
+        if self.requeue_signal in stop.signals and self.is_wanted:
             # The run is released by now, so submitit's own handler may end this process.
             signal.raise_signal(self.requeue_signal)
-        ticket.answer(Lost("it was stopped"))
+        return JobLost("it was stopped")
 
-    def _result(self, ticket: Ticket) -> object:
+    def _result(self) -> object:
+        secrets = self.secrets
+
+        class Restoring(pickle.Unpickler):
+            def persistent_load(self, index: int) -> str:
+                return secrets[index]
+
         try:
-            with free_share(self.shares, self.folder / STATE_FOLDER) as share:
-                os.environ.update({**self.environment, **share})
-                return ticket.job(json.loads(os.environ.get(SECRETS, "[]")))()
+            os.chdir(self.cwd)
+            os.environ.update(self.environment)
+            os.environ.update(with_our_settings(os.environ))
+            return Restoring(io.BytesIO(self.job)).load()()
         except ShotcallerError as error:
-            return Lost(without_credentials(str(error)))
+            return JobLost(without_credentials(str(error)))
         except Exception as error:
             print(without_credentials(traceback.format_exc()), end="")
-            return Lost(without_credentials(f"{type(error).__name__}: {error} (see {ticket.log})"))
+            return JobLost(without_credentials(f"{type(error).__name__}: {error} (see {self.log})"))
 
 
 class _Stop:
     """Turns every way of stopping a job into one KeyboardInterrupt, so that it can tidy up."""
 
-    def __init__(self, requeue_signal: int | None) -> None:
+    def __init__(self, ticket: Ticket) -> None:
         self.signals: set[int] = set()
-        self._requeue_signal = requeue_signal
+        self._ticket = ticket
         self._armed = False
 
     @contextmanager
     def listening(self) -> Iterator[None]:
-        numbers = filter(None, (signal.SIGINT, signal.SIGTERM, self._requeue_signal))
+        numbers = filter(None, (signal.SIGINT, signal.SIGTERM, self._ticket.requeue_signal))
         before = {number: signal.signal(number, self._on_signal) for number in numbers}
-        # Ray's workers, and submitit's local ones, start with it blocked.
         blocked = signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
         try:
             yield
@@ -97,13 +111,13 @@ class _Stop:
                 signal.signal(number, handler or signal.SIG_DFL)
 
     @contextmanager
-    def interrupting(self, ticket: Ticket) -> Iterator[None]:
-        ended = threading.Event()
+    def interrupting(self) -> Iterator[None]:
+        ended, job_thread = threading.Event(), threading.get_ident()
 
         def watch() -> None:
-            while not ended.wait(_POLL_SECONDS):
-                if ticket.is_withdrawn:
-                    _interrupt()
+            while not ended.wait(POLL_SECONDS):
+                if not self._ticket.is_wanted:
+                    signal.pthread_kill(job_thread, signal.SIGINT)
                     return
 
         watcher = threading.Thread(target=watch, daemon=True)
@@ -116,13 +130,13 @@ class _Stop:
             ended.set()
             watcher.join()
 
-    def await_requeue(self, ticket: Ticket) -> None:
+    def await_requeue(self) -> None:
         """Slurm pre-empts with SIGTERM first. A job that ended on it would count as complete."""
         deadline = time.monotonic() + _REQUEUE_WAIT_SECONDS
         while self.signals == {signal.SIGTERM} and time.monotonic() < deadline:
-            if ticket.is_withdrawn:
+            if not self._ticket.is_wanted:
                 return
-            time.sleep(_POLL_SECONDS)
+            time.sleep(POLL_SECONDS)
 
     def _on_signal(self, number: int, _: object) -> None:
         self.signals.add(number)
@@ -131,19 +145,14 @@ class _Stop:
             raise KeyboardInterrupt
 
 
-def _interrupt() -> None:
-    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
-
-
-def serve(command: int) -> None:
-    """Ties this worker's life to the command's, which alone decides what Ctrl-C means."""
-    signal.signal(signal.SIGINT, lambda *_: None)  # not SIG_IGN, which children would inherit
+def exit_with(command: int) -> None:
+    """Ends this worker as soon as the process `command` is gone, even if that was killed."""
 
     def watch() -> None:
         with suppress(psutil.NoSuchProcess):
             process = psutil.Process(command)
             while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-                time.sleep(_POLL_SECONDS)
+                time.sleep(POLL_SECONDS)
         # The run's processes end with their supervisor, and the next command resumes it.
         os._exit(1)
 
