@@ -61,6 +61,7 @@ bench-selection: install
 
 bench-workers: .venv/.installed-joblib
 	$(BIN)/python benchmarks/workers.py
+	$(BIN)/python benchmarks/workers_sleeping.py
 	$(BIN)/python benchmarks/workers_simulated.py
 
 $(BIN)/python:

@@ -1,14 +1,16 @@
 """What more workers cost a live selection in runs, and save it in time.
 
-    SHOTCALLER_TEST_DATA=FOLDER python benchmarks/workers_simulated.py [--repeats 400]
+    SHOTCALLER_TEST_DATA=FOLDER python benchmarks/workers_simulated.py [--repeats 400] [--batches]
 
-Prints a Markdown table. The selector is `paired` at p = 0.05, with batches as `select` makes them.
-A run takes 1 on average, give or take a fifth, and a batch ends when its last run does.
+Prints a Markdown table. The selector is `paired` at p = 0.05, and is asked again whenever a worker
+is free, as in `select`. A run takes 1 on average, give or take a fifth. With --batches it is asked
+only when all runs have ended.
 """
 
 import argparse
 import heapq
 import os
+from collections import deque
 from pathlib import Path
 
 import numpy as np
@@ -29,40 +31,44 @@ def fiesta_worlds():
     return replayed(comparable_scores(names, outcomes, SelectorSettings()), shared=True)
 
 
-def batch_time(durations, workers):
-    free_at = [0.0] * workers
-    for duration in durations:
-        heapq.heapreplace(free_at, free_at[0] + duration)
-    return max(free_at)
-
-
-def trial(worlds, workers, seed):
+def trial(worlds, workers, seed, in_batches):
     """A seed gives the same scores whatever the number of workers."""
     rng = np.random.default_rng(seed)
     world = worlds(rng)
     scores = world.scores(DEFAULT_RUNS_PER_CANDIDATE * len(world.means))
-    times = []
+    now, queued, running = 0.0, deque(), []
 
     def launch(requests):
-        times.append(batch_time(rng.gamma(25, 1 / 25, len(requests)), workers))
-        return [Outcome.of(run, scores[int(run.candidate), run.draw]) for run in requests]
+        nonlocal now
+        queued.extend(requests)
+        while True:
+            while queued and len(running) < workers:
+                heapq.heappush(running, (now + rng.gamma(25, 1 / 25), queued.popleft()))
+            now, run = heapq.heappop(running)
+            yield Outcome.of(run, scores[int(run.candidate), run.draw])
+            if len(queued) + len(running) < (1 if in_batches else workers):
+                return
 
     names = [str(row) for row in range(len(scores))]
     verdict = run_selection(names, SelectorSettings(batch_size=workers, seed=seed), (), launch)
-    return verdict.runs, sum(times), int(verdict.best) != world.means.argmax()
+    return verdict.runs, now, int(verdict.best) != world.means.argmax()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--repeats", type=int, default=400)
-    repeats = parser.parse_args().repeats
+    parser.add_argument("--batches", action="store_true")
+    given = parser.parse_args()
+    repeats = given.repeats
     cases = {"FIESTA's 8 models": fiesta_worlds(), "3 close candidates": Scenario("").worlds(3)}
     print("| Scores | Workers | Runs | Extra runs | Time | Speed-up | Wrong |")
     print("|---|---|---|---|---|---|---|")
     for name, worlds in cases.items():
         means = {}
         for workers in WORKERS:
-            trials = np.array([trial(worlds, workers, seed) for seed in range(repeats)])
+            trials = np.array(
+                [trial(worlds, workers, seed, given.batches) for seed in range(repeats)]
+            )
             runs, time, wrong = means[workers] = trials.mean(axis=0)
             error = trials[:, 0].std(ddof=1) / np.sqrt(repeats)
             print(
