@@ -5,6 +5,7 @@ import shlex
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 from unittest.mock import patch
 
@@ -152,3 +153,21 @@ def test_a_disk_that_fills_during_a_checkpoint_costs_one_epoch(shotcaller, proje
     assert shotcaller("train", *LONGER, "tracking.uri=roomy").result["run_id"] == run.info.run_id
     curves = Logged(project / "roomy").curves(run.info.run_id)
     assert curves == undisturbed(shotcaller, project, *LONGER)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("moment", ["the run server starts", "the first run starts"])
+def test_ctrl_c_early_in_a_live_selection_gives_one_line(project, moment):
+    def has_a_run_server():
+        with suppress(psutil.NoSuchProcess):
+            children = psutil.Process(process.pid).children()
+            return any("run_server" in " ".join(child.cmdline()) for child in children)
+
+    with started("select", *TINY, "optim.lr=1e-4,1e-3") as process:
+        if moment == "the run server starts":
+            wait_until(has_a_run_server)
+        else:
+            read_until(process, "[run 1]")
+        os.killpg(process.pid, signal.SIGINT)
+        said = process.stderr.read().splitlines()
+        assert (process.wait(), len(said)) == (130, 1), said

@@ -36,6 +36,7 @@ class SweptCandidates:
             get_ready(settings, launcher)
         self._planner = Planner()
         self._runner = Runner(self._planner, launcher)
+        self._requests: dict[str, Request] = {}  # those under way, by their order's id
         self.jobs: dict[str, Job] = {}
         self._plans: dict[str, Plan] = {}
         self._add(jobs, [self._planner.training(job.settings) for job in jobs])
@@ -54,18 +55,20 @@ class SweptCandidates:
         return sorted(plan.fingerprint for plan in self._plans.values())
 
     def launch(self, requests: Sequence[Request], parent: str) -> Iterator[Outcome]:
-        metric = self.scores.metric
-        orders = [
-            self._order(request.candidate, request.draw, metric.startswith("test/"), parent)
-            for request in requests
-        ]
-        for index, ending in self._runner.do(orders):
-            name, draw = place = requests[index].candidate, requests[index].draw
+        """Starts these runs, and yields the outcomes of any under way until a worker is free."""
+        metric, orders = self.scores.metric, []
+        for request in requests:
+            order = self._order(request.candidate, request.draw, metric.startswith("test/"), parent)
+            self._requests[order.id] = request
+            orders.append(order)
+        for order, ending in self._runner.until_a_worker_is_free(orders):
+            request = self._requests.pop(order.id)
+            name, draw = place = request.candidate, request.draw
             if isinstance(ending, Failed):
                 self.launched.add(place)
                 self.failures += 1
                 self.scores.left_out["failed"] += 1
-                yield Outcome(name, draw, None, ending.cause)
+                yield Outcome.failed(request, ending.cause)
                 continue
             if not ending.reused:
                 self.launched.add(place)
