@@ -25,7 +25,8 @@ def settings():
 before = settings()
 from shotcaller.tracking.settings import TrackingSettings
 from shotcaller.tracking.store import Store
-with Store(TrackingSettings("mlruns", "mine")).new_run("run", "train", {"tracking": {"uri": None}}, {}):
+store = Store(TrackingSettings("mlruns", "mine"))
+with store.new_run("run", "train", {"tracking": {"uri": None}}, {}):
     pass
 assert settings() == before
 """
