@@ -29,8 +29,6 @@ def test_a_command_composes_and_validates(line, tmp_path, monkeypatch, capsys, o
     command, *words = manual.arguments(filled)
     code = main([command, *words, "--show-config"])
     out, err = capsys.readouterr()
-    if "needs the ray extra" in err:
-        pytest.skip("needs the ray extra")
     assert code == 0, f"{SHOWN[line]}: {err}"
     kind = RunSettings if COMMANDS[command].sweeps else _module(command).Settings
     configs = list(yaml.safe_load_all(out))

@@ -58,7 +58,7 @@ def test_our_settings_hold_only_within_our_calls_and_in_their_thread(project, mo
     monkeypatch.delenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", raising=False)
     hosts = [False, variables.MLFLOW_HTTP_REQUEST_MAX_RETRIES.default, 120]
     assert client.call(here_and_in_another_thread) == ([True, 0, 120], hosts)
-    with client.hurried():
+    with client.without_waiting():
         assert client.call(here_and_in_another_thread) == ([True, 0, 5], hosts)
     assert settings() == hosts
 

@@ -76,7 +76,7 @@ def select_recipe(
         try:
             record = publish(run_selection(scores.names, selector, scores.outcomes, launch))
         except SelectionInterrupted as interruption:
-            with store.client.hurried():
+            with store.client.without_waiting():
                 publish(interruption.verdict)
             raise
         if record.stop_reason is not StopReason.OUT_OF_LOGGED_RUNS:

@@ -176,7 +176,7 @@ class _Supervisor:
             try:
                 yield path
             finally:
-                with self._store.client.hurried(), suppress(*STORE_ERRORS):
+                with self._store.client.without_waiting(), suppress(*STORE_ERRORS):
                     run.text(schema.LOG_FILE, path.read_text(encoding="utf-8", errors="replace"))
 
 

@@ -80,7 +80,7 @@ def run_logged_selection(
         try:
             record = save(run_selection(scores.names, settings, scores.outcomes, launch_and_log))
         except SelectionInterrupted as interruption:
-            with store.client.hurried():
+            with store.client.without_waiting():
                 save(interruption.verdict)
             raise
         return replace(record, report=attach_report(store, parent, record))

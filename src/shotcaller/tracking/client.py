@@ -69,7 +69,7 @@ class PatientClient:
                 _away_since.pop(self.location.uri, None)
                 return result
 
-    def hurried(self) -> AbstractContextManager[None]:
+    def without_waiting(self) -> AbstractContextManager[None]:
         """Calls fail within seconds: for the start and the end of a command, where users wait."""
         return our_settings(urgent=True)
 

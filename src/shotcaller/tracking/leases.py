@@ -82,7 +82,7 @@ class Leases:
             if beating.is_alive():
                 beating.join(timeout=1)
             # A lease that stays behind expires.
-            with self._client.hurried(), suppress(*STORE_ERRORS):
+            with self._client.without_waiting(), suppress(*STORE_ERRORS):
                 self._client.delete_experiment_tag(self._experiment_id, key)
 
     def holder(self, work: str) -> Holder | None:

@@ -165,7 +165,7 @@ class RunLog:
 
     def fail(self, error: BaseException) -> None:
         # The store may be the very thing that failed, and the first error is the one to show.
-        with self._client.hurried(), suppress(*STORE_ERRORS):
+        with self._client.without_waiting(), suppress(*STORE_ERRORS):
             if isinstance(error, Exception):
                 self.end("FAILED", str(error) or type(error).__name__)
             else:

@@ -55,7 +55,7 @@ class Store:
             if database and not database.exists():
                 create_database(database)
             self.client = PatientClient(location, settings.patience_seconds)
-            with nullcontext() if wait or database else self.client.hurried():
+            with nullcontext() if wait or database else self.client.without_waiting():
                 self.experiment_id = self._open_experiment(create)
         self.leases = Leases(self.client, self.experiment_id)
 

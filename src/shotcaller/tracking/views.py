@@ -37,7 +37,7 @@ def view_paths(location: Location) -> dict[str, str]:
     """For each experiment that has the view, what to put after the UI's address."""
     check_reachable(location)
     client = PatientClient(location, patience=0)
-    with explained(location), client.hurried():
+    with explained(location), client.without_waiting():
         experiments = client.search_experiments()
     query = f"workflowType=machine_learning&viewStateShareKey={_KEY}"
     return {
