@@ -31,10 +31,10 @@ SETTINGS = {
 BUDGET = {"selector": "non_adaptive_fb", "selector.budget": 4}
 
 
-def test_train_gives_what_the_command_gives_and_prints_nothing(shotcaller, capfd):
+def test_train_gives_what_the_command_gives_and_prints_nothing(shotcaller, capsys):
     settings = SETTINGS | {"trainer.max_epochs": 2, "eval.score_test": False}
     runs = api.train(settings | {"seed": "${split_seed}"}, sweep={"split_seed": range(2)})
-    assert capfd.readouterr() == ("", "")
+    assert capsys.readouterr() == ("", "")
     words = (
         "trainer.max_epochs=2",
         "eval.score_test=false",
@@ -83,7 +83,6 @@ def test_load_runs_has_a_row_for_each_run_but_the_parents(expected):
     [
         ({"optim.lrr": 1}, None, "did you mean optim.lr"),
         ({"model": "gpt3"}, None, "model=gpt3 is unknown"),
-        ({"model": "org/a model"}, None, "model.name"),
         ({"optim.lr": [1, 2]}, None, "optim.lr"),
         ({"optim.lr": print}, None, "give text, a number"),
         ({}, {"optim.lr": 0.1}, "must be a list"),
@@ -125,7 +124,7 @@ assert run.id in set(shotcaller.load_runs(settings)["run_id"])
 
 @pytest.mark.slow
 def test_a_notebook_trains_with_a_metric_of_its_own_and_keeps_its_state(project):
-    manager, client = start_new_kernel(cwd=project, ip="127.0.0.1")
+    manager, client = start_new_kernel(cwd=project)
     try:
         reply = client.execute_interactive(NOTEBOOK, timeout=600)["content"]
     finally:

@@ -10,7 +10,7 @@ from shotcaller.config.validating import validate
 from shotcaller.errors import ShotcallerError
 from shotcaller.execution.launchers.choice import LauncherChoice
 from shotcaller.planning.settings import Job
-from shotcaller.plugins import load_plugins
+from shotcaller.plugins import find, load_plugins
 
 T = TypeVar("T")
 
@@ -19,10 +19,13 @@ def checked_jobs(command: str, points: Sequence[Point], config_dir: Path | None)
     """A job for each point of `train`, `eval` or `select`."""
     load_plugins(dict.fromkeys(name for point in points for name in _plugins(point.config)))
     flags = [f"--config-dir={config_dir}"] if config_dir else []
-    return [
+    jobs = [
         Job(run_settings(command, point), (*flags, *point.overrides), point.swept)
         for point in points
     ]
+    if command == "select":
+        find("policy", jobs[0].settings.selector.method)
+    return jobs
 
 
 def checked_settings(kind: type[T], config: Mapping[str, Any]) -> T:

@@ -7,6 +7,7 @@ from typing import Any
 
 from shotcaller.hashing import digest
 from shotcaller.planning.settings import Job
+from shotcaller.plugins import find
 from shotcaller.redaction import without_credentials
 from shotcaller.tracking import schema
 from shotcaller.tracking.leases import Taken
@@ -32,8 +33,12 @@ def parent_run(
     """The same command, with the same `members`, continues the same parent."""
     swept = swept_values(jobs)
     name = f"{verb} {', '.join(swept)}".strip()
-    work = digest(verb, members, config.get("selector"))
+    selector = config.get("selector")
+    policy = find("policy", selector["method"]).version if selector else None
+    work = digest(verb, members, selector, policy)
     tags = {schema.SWEPT: " ".join(f"{key}={','.join(values)}" for key, values in swept.items())}
+    if policy:
+        tags[schema.POLICY_VERSION] = policy
     with ExitStack() as lease:
         try:
             lease.enter_context(store.leases.holding(work))
