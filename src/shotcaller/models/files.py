@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.hashing import file_sha256
 from shotcaller.models.hub import known_sha256, snapshot
 
 _SMALL_FILES = ["*.json", "*.model", "*.tiktoken", "merges.txt", "vocab.txt"]
@@ -13,6 +14,8 @@ _SMALL_FILES = ["*.json", "*.model", "*.tiktoken", "merges.txt", "vocab.txt"]
 _MODEL_FILES = [*_SMALL_FILES, "*.safetensors"]
 # Part of no model's hash: it enters the identity of those runs alone that use it.
 _CHAT_TEMPLATE = "chat_template.jinja"
+# These go with the weights when a model is exported.
+LICENCE_FILES = ["LICEN[SC]E*", "NOTICE*", "USE_POLICY*"]
 _OTHER_FILES = ["*/*", "consolidated*", "result.json", "trainer_state.json"]
 # What transformers or Shotcaller reads of a model's folder. Any other file there is a stray.
 _HASHED_FILES = [
@@ -60,7 +63,7 @@ def _fetch(name: str, revision: str | None, with_weights: bool) -> Path:
 
 @cache
 def _download(name: str, revision: str | None, with_weights: bool) -> Path:
-    wanted = [*(_MODEL_FILES if with_weights else _SMALL_FILES), _CHAT_TEMPLATE]
+    wanted = [*(_MODEL_FILES if with_weights else _SMALL_FILES), _CHAT_TEMPLATE, *LICENCE_FILES]
     needed = "*.safetensors" if with_weights else "config.json"
     return snapshot(name, revision, wanted, _OTHER_FILES, needed)
 
@@ -79,20 +82,9 @@ def _digest_of_files(folder: Path, patterns: list[str]) -> str:
     digest = hashlib.sha256()
     for path in sorted(folder.iterdir()):
         if _matches(path, patterns) and not _matches(path, _OTHER_FILES):
-            stat = path.stat()
-            stamp = stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-            digest.update(f"{path.name} {_sha256(path, stamp)}\n".encode())
+            digest.update(f"{path.name} {known_sha256(path) or file_sha256(path)}\n".encode())
     return digest.hexdigest()
 
 
 def _matches(path: Path, patterns: list[str]) -> bool:
     return any(fnmatch(path.name, pattern) for pattern in patterns)
-
-
-@cache
-def _sha256(path: Path, stamp: tuple[int, ...]) -> str:
-    """The `stamp` has a file that was overwritten read again."""
-    if known := known_sha256(path):
-        return known
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
