@@ -1,5 +1,6 @@
 import json
 import shutil
+import string
 import tempfile
 from collections import defaultdict
 from contextlib import contextmanager
@@ -43,13 +44,41 @@ def tiny_model(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def tiny_t5(tmp_path_factory):
+    """Makes the folder of a small random T5, whose output layer is tied or, as in Flan-T5, not."""
+
+    @cache
+    def make(tied=False):
+        folder = tmp_path_factory.mktemp("tiny-t5")
+        letters = [(letter, -1.0) for letter in "▁" + string.ascii_letters + string.digits + ".,?"]
+        special = [(token, 0.0) for token in ("<pad>", "</s>", "<unk>")]
+        hf.T5Tokenizer(vocab=special + letters, extra_ids=0).save_pretrained(folder)
+        sizes = {"vocab_size": 72, "d_model": 16, "d_kv": 8, "d_ff": 32, "num_layers": 1}
+        config = hf.T5Config(
+            **sizes,
+            num_heads=2,
+            dropout_rate=0.0,
+            decoder_start_token_id=0,
+            tie_word_embeddings=tied,
+        )
+        torch.manual_seed(0)
+        model = hf.T5ForConditionalGeneration(config)
+        if not tied:
+            model.lm_head.weight = torch.nn.Parameter(torch.randn(72, 16) / 4)
+        model.save_pretrained(folder)
+        return folder
+
+    return make
+
+
+@pytest.fixture(scope="session")
 def plan_of(tiny_model):
     """Plans a run of three short epochs."""
     planner = Planner()
 
-    def plan(dropout=0.1, lr=1e-2, **trainer):
+    def plan(dropout=0.1, lr=1e-2, model=None, **trainer):
         config = {
-            "model": {"name": str(tiny_model(dropout)), "device": "cpu"},
+            "model": {"name": str(model or tiny_model(dropout)), "device": "cpu"},
             "train_data": {"max_tasks": 1, "max_rows": 5},
             "prompt": {"k": 1},
             "optim": {"lr": lr, "schedule": "linear", "warmup_steps": 2},

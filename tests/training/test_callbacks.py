@@ -11,6 +11,7 @@ from shotcaller.errors import ShotcallerError
 from shotcaller.tracking import schema
 from shotcaller.training.settings import TrainerSettings
 from shotcaller.training.user_callbacks import check_callbacks
+from tests.training.test_command import QUICK
 from tests.training.test_resuming import kill_after, script_dev, train
 
 STOPPING = {"_target_": "pytorch_lightning.callbacks.EarlyStopping", "monitor": "dev/mean"}
@@ -118,3 +119,20 @@ def test_no_callbacks_need_no_torch():
         "check_callbacks(()); assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.slow
+def test_a_run_imports_the_commands_callback_and_never_a_stored_one(shotcaller, tiny_model, mine):
+    recipe = [*QUICK, "trainer.max_epochs=3"]
+    halt = "trainer.callbacks=[{_target_:my_callbacks.Halt,step:1}]"
+    done = shotcaller("train", *recipe, f"model.name={tiny_model()}", halt)
+    assert done.code == 0, done.err
+    assert "a callback stopped training after epoch 1" in done.err
+
+    del sys.modules["my_callbacks"]
+    mine.write_text("raise RuntimeError('imported')")
+    further = shotcaller("train", *QUICK, f"model.run={done.result['run_id']}")
+    assert further.code == 0, further.err
+    refused = shotcaller("train", *recipe, halt)
+    assert (refused.code, refused.result) == (1, None)
+    assert "my_callbacks.Halt does not load (RuntimeError: imported, at line 1" in refused.err

@@ -6,6 +6,7 @@ from shotcaller.errors import ShotcallerError
 
 
 def find_device(name: str) -> torch.device:
+    """The named device, or for `auto` the best one. Refuses a device that is not here."""
     accelerator = torch.accelerator.current_accelerator(check_available=True)
     if name == "auto":
         return (

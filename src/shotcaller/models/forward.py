@@ -76,4 +76,5 @@ class _InPlaceLayer(DynamicLayer):
 
 
 def new_cache() -> Cache:
+    """An empty cache that keeps every token, even for layers with a sliding window."""
     return Cache(layer_class_to_replicate=_InPlaceLayer)

@@ -48,6 +48,7 @@ class LoadedModel:
 
     @property
     def shares_prefix(self) -> bool:
+        """Whether the demonstrations are read once for all the rows of an episode."""
         return isinstance(self._scorer, PackedScorer)
 
     def fixed_weights(self) -> AbstractContextManager[None]:
@@ -56,11 +57,13 @@ class LoadedModel:
         return nullcontext() if unusual or self.bf16 else laid_out_weights(self.module)
 
     def losses(self, prefix: Tokens, requests: Sequence[Request]) -> list[float]:
+        """The mean negative log-likelihood of each request's target."""
         return self._within_memory(lambda: self._scorer.losses(prefix, requests))
 
     def generate(
         self, prefix: Tokens, requests: Sequence[Request], is_done: Callable[[Tokens], bool]
     ) -> list[Tokens]:
+        """The greedy continuation of each request's context, until `is_done` accepts it."""
         return self._within_memory(lambda: self._scorer.generate(prefix, requests, is_done))
 
     def _within_memory(self, work: Callable[[], T]) -> T:

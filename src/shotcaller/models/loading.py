@@ -91,6 +91,10 @@ def read_weights(
             f"model.name={name} has weights for {min(misshapen)[0]} of another shape than its "
             "config.json says: save the model again with save_pretrained()"
         )
+    if model.get_output_embeddings().weight is not model.get_input_embeddings().weight:
+        # T5's config claims tied weights even where, as in Flan-T5, the output layer has its own.
+        # A saved model must not, or its reader may put the embeddings in that layer's place.
+        model.config.tie_word_embeddings = False
     return model
 
 

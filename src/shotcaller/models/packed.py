@@ -56,7 +56,10 @@ class _LossQueue:
 
 
 class PackedScorer:
-    """Keeps nothing between calls, so new weights can never meet an old cache."""
+    """Scores packs of about `token_budget` tokens against one cached pass over the prefix.
+
+    It keeps nothing between calls, so new weights can never meet an old cache.
+    """
 
     def __init__(self, model: PreTrainedModel, token_budget: int) -> None:
         self._model = model

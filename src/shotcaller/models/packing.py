@@ -22,6 +22,7 @@ class Pack:
     _path: list[int] = field(default_factory=list)
 
     def add(self, request: Request) -> None:
+        """Adds the tokens that the request does not share with the one before it."""
         # Nothing is predicted after a target's last token, so the model need not read it.
         tokens: Tokens = request.context + request.target[:-1]
         common = 0

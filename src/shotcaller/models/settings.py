@@ -10,6 +10,8 @@ from shotcaller.errors import ShotcallerError
 
 @dataclass(frozen=True)
 class ModelSettings:
+    """Where a model's weights are found, and where and how exactly it computes."""
+
     name: Annotated[str, MinLen(1)] = "EleutherAI/pythia-14m"
     revision: str | None = None
     run: str | None = None

@@ -52,14 +52,17 @@ def process_group(settings: ModelSettings) -> Iterator[None]:
 
 
 def rank() -> int:
+    """This process's number, from 0."""
     return distributed.get_rank() if _joined() else 0
 
 
 def count() -> int:
+    """How many processes share the run."""
     return distributed.get_world_size() if _joined() else 1
 
 
 def on_local_device(settings: ModelSettings) -> ModelSettings:
+    """The settings with this rank's own GPU, if the ranks have GPUs."""
     if count() > 1 and find_device(settings.device).type == "cuda":
         return replace(settings, device=f"cuda:{torch.cuda.current_device()}")
     return settings
@@ -92,6 +95,7 @@ def gather(value: Any) -> list[Any]:
 
 
 def mean(value: float) -> float:
+    """The mean of every rank's value, on every rank."""
     if count() == 1:
         return value
     total = torch.tensor(value, dtype=torch.float64)
@@ -100,6 +104,7 @@ def mean(value: float) -> float:
 
 
 def wait_for_all() -> None:
+    """Returns when every rank has called it."""
     gather(None)
 
 

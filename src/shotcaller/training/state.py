@@ -32,12 +32,14 @@ def save_weights(model: nn.Module, folder: Path) -> None:
 
 @torch.no_grad()
 def load_weights(model: nn.Module, folder: Path) -> None:
+    """Undoes `save_weights`, in place."""
     saved = load_file(folder / _WEIGHTS)
     for name, tensor in _changing(model).items():
         tensor.copy_(saved[name])
 
 
 def save_optimizer(optimizer: Optimizer, folder: Path) -> None:
+    """The optimiser's state, by the names of its parameters."""
     moments = {
         f"{name}/{key}": value
         for name, parameter in _parameters(optimizer).items()
@@ -47,6 +49,7 @@ def save_optimizer(optimizer: Optimizer, folder: Path) -> None:
 
 
 def load_optimizer(optimizer: Optimizer, folder: Path) -> None:
+    """Undoes `save_optimizer`, in place."""
     parameters = _parameters(optimizer)
     for entry, value in load_file(folder / _OPTIMIZER).items():
         name, _, key = entry.rpartition("/")
