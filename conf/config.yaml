@@ -5,6 +5,7 @@ defaults:
   - train_data: starter
   - suite: starter
   - prompt: direct
+  - wording: null  # a named file of prompt keys
   - optim: adam
   - trainer: default
   - selector: paired

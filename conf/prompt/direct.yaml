@@ -5,3 +5,8 @@ separator: newline  # or space, which the papers use for plain GPT-2
 overflow: drop_demos  # when a prompt is too long; cut_left is MetaICL's own, and much slower
 window: 1024  # tokens in a prompt
 example_tokens: 256  # an input is cut at its end so that its example fits in this
+instruction: null  # text before the demonstrations; the system message under a chat template
+template: null  # wraps every input, as in "Review: {input}\nSentiment:"
+labels: null  # the word shown and scored for each label, as in {neg: terrible, pos: great}
+balanced: false  # true takes the demonstrations from each label in turn
+chat: false  # true uses the model's chat template, and auto does if it has one

@@ -19,6 +19,8 @@ class Role(Enum):
 
 
 CANDIDATE_ROLES = (Role.MODEL, Role.PROMPT, Role.TRAINING_DATA, Role.TRAINING)
+# Each is one setting, though it may hold a mapping, whose keys are users' text.
+WORDING_SETTINGS = ("prompt.instruction", "prompt.template", "prompt.labels")
 
 # A key takes the role of the longest entry that it begins with.
 _ROLES = {
@@ -27,6 +29,7 @@ _ROLES = {
     "model.device": Role.OPERATIONAL,
     "model.token_budget": Role.OPERATIONAL,
     "prompt": Role.PROMPT,
+    "prompt.names": Role.OPERATIONAL,
     "train_data": Role.TRAINING_DATA,
     "optim": Role.TRAINING,
     "trainer": Role.TRAINING,
@@ -57,6 +60,11 @@ BASELINE: Mapping[str, Any] = {
     "prompt.overflow": "drop_demos",
     "prompt.window": 1024,
     "prompt.example_tokens": 256,
+    "prompt.instruction": None,
+    "prompt.template": None,
+    "prompt.labels": None,
+    "prompt.balanced": False,
+    "prompt.chat": False,
     "optim.lr": 2e-5,
     "optim.weight_decay": 0.0,
     "optim.schedule": "constant",

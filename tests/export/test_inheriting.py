@@ -104,7 +104,7 @@ def test_eval_is_not_held_to_the_batch_size_of_training():
         ("[]", "is damaged"),
         (json.dumps(FORMAT_1 | {"format": 2}), "upgrade Shotcaller"),
         (json.dumps(FORMAT_1 | {"prompt": {"k": -1}}), r"prompt\.k"),
-        (json.dumps(FORMAT_1 | {"prompt": {"chat": True}}), r"prompt\.chat"),
+        (json.dumps(FORMAT_1 | {"prompt": {"sampling": True}}), r"prompt\.sampling"),
     ],
 )
 def test_a_manifest_that_cannot_be_followed_is_not_ignored(manifest, text, message):

@@ -104,14 +104,16 @@ def export(settings: Settings) -> ExportedModel:
 
     ancestors = ancestry(store, run_id)
     config = ancestors[0].config
+    card = gather_card(store, ancestors, selection)
+    # A later command may have scored the checkpoint on Test tasks with wordings of their own.
+    prompt = store.config(card.test_run_id or run_id)["prompt"]
     manifest = Manifest(
         run_id,
-        PromptSettings(**config["prompt"]),
+        PromptSettings(**prompt),
         config["model"]["precision"],
         config["eval"]["max_new_tokens"],
         seen_tasks(store, ancestors),
     )
-    card = gather_card(store, ancestors, selection)
     source = RunSettings(
         model=ModelSettings(run=run_id), tracking=replace(tracking, experiment=store.experiment)
     )

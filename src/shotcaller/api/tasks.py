@@ -17,6 +17,7 @@ from shotcaller.evaluation.settings import EvalSettings
 from shotcaller.models.settings import ModelSettings
 from shotcaller.prompts import PromptBuilder, PromptSettings, Query, Tokens
 from shotcaller.prompts.characters import Characters
+from shotcaller.prompts.checking import check_names, check_rows, rows_by_task
 from shotcaller.reporting import console
 from shotcaller.reporting.scores import print_findings
 from shotcaller.tasks.files.reading import FileTask, read_tasks
@@ -59,6 +60,9 @@ def run(settings: Settings) -> dict[str, Any]:
         require_replaceable(settings.out / "tasks.jsonl")
     tasks, scored = _read(settings.path, settings)
     findings = [finding for parts in scored.values() for finding in _check(parts)]
+    worded = rows_by_task([part for parts in scored.values() for part in parts])
+    check_names(settings.prompt, worded)
+    check_rows(settings.prompt, worded)
     shown = settings.show or next(iter(tasks))
     if shown not in tasks:
         raise ShotcallerError(f"show={shown} is not a task here; {suggestion(shown, tasks)}")
@@ -191,18 +195,13 @@ def _queries(
     task: EvalTask, builder: PromptBuilder, count: int
 ) -> list[tuple[Example, Query, Tokens]]:
     """Some rows as evaluation asks them, each with its query and its demonstrations' tokens."""
-    [episode] = drawn_episodes([task], builder.settings.k, count, split_seed=0)
-    if task.kind == "free-form":  # Without options to rank, every method answers directly.
-        builder = PromptBuilder(builder.tokenizer, replace(builder.settings, method="direct"))
+    prompt, answer_tokens = builder.settings, EvalSettings().max_new_tokens
+    [episode] = drawn_episodes([task], prompt.k, count, split_seed=0, balanced=prompt.balanced)
+    is_open = task.kind == "free-form"
+    builder = builder.for_generation(task.name) if is_open else builder.for_task(task.name)
     demos = builder.demonstrations(episode.demos)
-
-    def ask(row: Example) -> Query:
-        if row.options:
-            return builder.query(demos, row.input, row.options)
-        return builder.open_query(demos, row.input, EvalSettings().max_new_tokens)
-
     rows = (task.rows[index] for index in episode.rows)
-    return [(row, ask(row), demos.tokens) for row in rows]
+    return [(row, builder.ask(demos, row, answer_tokens), demos.tokens) for row in rows]
 
 
 def _measure(task: EvalTask, builder: PromptBuilder) -> dict[str, Any]:
@@ -240,9 +239,14 @@ def _print_prompt(task: EvalTask, builder: PromptBuilder) -> None:
     console.out.print(f"\nA prompt of {task.name}, with {shown}:\n", style="bold")
     console.out.print(text, soft_wrap=True)
     if row.options:
-        console.out.print(f"\nOptions: {listing([*map(repr, row.options)], 12)}", style="bold")
+        words = builder.settings.wording(task.name).words(row.options)
+        options = [
+            repr(option) if word == option else f"{option!r} as {word!r}"
+            for option, word in zip(row.options, words, strict=True)
+        ]
+        console.out.print(f"\nOptions: {listing(options, 12)}", style="bold")
     console.out.print(f"Answer: {' or '.join(map(repr, row.answers))}", style="bold")
 
 
 def _uncut(prompt: PromptSettings) -> PromptSettings:
-    return replace(prompt, window=sys.maxsize, example_tokens=sys.maxsize)
+    return replace(prompt, window=sys.maxsize, example_tokens=sys.maxsize, chat=False)

@@ -24,6 +24,7 @@ from shotcaller.config.overrides import (
     quoted,
     typed_choices,
 )
+from shotcaller.config.wordings import is_wording, overridden, with_named_wording
 from shotcaller.errors import ShotcallerError
 from shotcaller.execution.launchers.choice import BY_CLASS, EXTRAS, LauncherChoice, why_unavailable
 from shotcaller.planning.settings import RunSettings
@@ -128,13 +129,15 @@ class Composer:
                 )
                 whole = self._compose(overrides) if also else config
                 launcher, texts = _launcher(whole), tuple(one.text for one in overrides)
-                points.append(Point(_resolved(whole), texts, swept, launcher))
+                points.append(Point(_worded(whole, texts), texts, swept, launcher))
         return points
 
     def _compose(self, overrides: Sequence[Override]) -> DictConfig:
         def composed(*words: str) -> DictConfig:
             return compose(self._name, [*words, *self._search_path], return_hydra_config=True)
 
+        if "prompt.template" in self._text_keys:  # then `_worded` sets the wordings
+            overrides = [override for override in overrides if not is_wording(override.text)]
         texts = [self._for_hydra(override) for override in overrides]
         try:
             config = composed(*(text for text in texts if not _sets_launcher(text)))
@@ -215,6 +218,14 @@ def _launcher(config: DictConfig) -> LauncherChoice | None:
     if options.pop("submitit_folder", None) not in (None, f"{logs}/.submitit/%j"):
         raise ShotcallerError("hydra.launcher.submitit_folder is not used: set hydra.sweep.dir")
     return LauncherChoice(name, logs, options)
+
+
+def _worded(config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
+    groups, values = dict(config.hydra.runtime.choices), _resolved(config)
+    if not isinstance(values.get("prompt"), dict):
+        return values
+    values = with_named_wording(values, groups, list(map(override_key, overrides)))
+    return values | {"prompt": overridden(values["prompt"], overrides)}
 
 
 def _resolved(config: DictConfig) -> dict[str, Any]:

@@ -8,10 +8,16 @@ from typing import Any
 from shotcaller.config.composing import Point
 from shotcaller.config.overrides import override_key
 from shotcaller.config.validating import validate
+from shotcaller.config.wordings import overridden
 from shotcaller.models.manifest import Manifest
 from shotcaller.planning.lineage import manifest_of
 from shotcaller.planning.settings import RunSettings
+from shotcaller.prompts import PromptSettings
+from shotcaller.prompts.settings import WORDING_KEYS
+from shotcaller.prompts.spelling import spelled
+from shotcaller.roles import WORDING_SETTINGS
 from shotcaller.tracking.location import locate_store
+from shotcaller.tracking.schema import spell
 from shotcaller.tracking.settings import TrackingSettings
 
 log = logging.getLogger(__name__)
@@ -46,7 +52,7 @@ def _logged_config(tracking: TrackingSettings, run_id: str) -> dict[str, Any]:
 
 
 def _note_other_prompt(settings: RunSettings, manifest: Manifest) -> None:
-    now, then = asdict(settings.prompt), asdict(manifest.prompt)
+    now, then = _spelled(settings.prompt), _spelled(manifest.prompt)
     if changed := [
         f"prompt.{key}={now[key]} (not {then[key]})" for key in now if now[key] != then[key]
     ]:
@@ -55,6 +61,11 @@ def _note_other_prompt(settings: RunSettings, manifest: Manifest) -> None:
             settings.model.name,
             ", ".join(changed),
         )
+
+
+def _spelled(prompt: PromptSettings) -> dict[str, str]:
+    values = {key: value for key, value in asdict(prompt).items() if key != "names"}
+    return {key: (spelled if key in WORDING_KEYS else spell)(v) for key, v in values.items()}
 
 
 def _inherit(point: Point, logged: dict[str, Any], sections: Sequence[str]) -> dict[str, Any]:
@@ -67,13 +78,17 @@ def _inherit(point: Point, logged: dict[str, Any], sections: Sequence[str]) -> d
             "prompt",
             *(name for name in ("suite", "eval") if point.config[name] != defaults[name]),
         ]
+    if "wording" in given:
+        default = asdict(PromptSettings())
+        moved = (key for key, value in point.config["prompt"].items() if value != default.get(key))
+        given += [*WORDING_SETTINGS, "prompt.names", *(f"prompt.{key}" for key in moved)]
     if point.config["eval"]["split"] == "dev":
         given.append("eval.demo_seeds")  # training used them for Test alone
 
     def merge(path: str, now: Any, then: Any) -> Any:
         if path in given:
             return now
-        if isinstance(now, dict) and isinstance(then, dict):
+        if isinstance(now, dict) and isinstance(then, dict) and path not in WORDING_SETTINGS:
             return {
                 key: merge(f"{path}.{key}", now.get(key), then[key]) if key in then else now[key]
                 for key in now | then
@@ -81,4 +96,6 @@ def _inherit(point: Point, logged: dict[str, Any], sections: Sequence[str]) -> d
         return then
 
     config = point.config
-    return config | {name: merge(name, config[name], logged.get(name, {})) for name in sections}
+    config = config | {name: merge(name, config[name], logged.get(name, {})) for name in sections}
+    # An override may set one task's or label's part of an inherited wording.
+    return config | {"prompt": overridden(config["prompt"], point.overrides)}

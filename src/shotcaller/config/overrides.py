@@ -17,6 +17,7 @@ from hydra.core.override_parser.types import Override as HydraOverride
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, OverrideParseException
 
+from shotcaller.config import wordings
 from shotcaller.config.keys import is_within
 from shotcaller.errors import ShotcallerError
 from shotcaller.redaction import without_credentials
@@ -51,6 +52,8 @@ def override_key(text: str) -> str:
 
 def typed_choices(text: str, parser: OverridesParser, text_keys: Collection[str]) -> list[Override]:
     """An argument of the command line as one override, or one for each value that it sweeps."""
+    if wordings.is_wording(text):
+        return list(map(Override, wordings.choices(text)))
     parsed = _parse(text, parser)
     key, _, value = text.partition("=")
     if parsed.input_line == text and is_within(override_key(text), text_keys):
@@ -69,6 +72,8 @@ def python_override(key: str, value: Any) -> Override:
     if not isinstance(key, str) or not re.fullmatch(r"\+{0,2}\w[^=]*", key):
         raise ShotcallerError(f'{key!r} is not a key: write one such as "optim.lr"')
     value = _plain(key, value)
+    if wordings.is_wording(f"{key}="):
+        return Override(wordings.spelled_override(key, value))
     if isinstance(value, str) and _INTERPOLATION.fullmatch(value):
         return Override(f"{key}={value}")
     text = f"{key}={_spelled(value)}"

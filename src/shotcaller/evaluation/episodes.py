@@ -5,19 +5,24 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import product
 from statistics import fmean
+from typing import TypeVar
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.evaluation.settings import EvalSettings
 from shotcaller.hashing import seeded_rng
+from shotcaller.prompts.balancing import label_balanced
 from shotcaller.tasks.records import EvalTask, Example
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 PUBLISHED_SEEDS = (100, 13, 21, 42, 87)
 
 
 @dataclass(frozen=True)
 class Episode:
+    """One seeded draw of demonstrations and rows from a task."""
+
     task: EvalTask
     demo_seed: int
     demos: tuple[Example, ...]
@@ -25,23 +30,30 @@ class Episode:
 
 
 def drawn_episodes(
-    tasks: Iterable[EvalTask], k: int, max_rows: int, split_seed: int, fresh: bool = False
+    tasks: Iterable[EvalTask],
+    k: int,
+    max_rows: int,
+    split_seed: int,
+    fresh: bool = False,
+    balanced: bool = False,
 ) -> list[Episode]:
     """One episode for each task, drawn by `split_seed`.
 
     The `fresh` episode takes the demonstrations and rows that the other left, as far as they go.
+    `balanced` is `prompt.balanced`, and changes the demonstrations alone.
     """
     episodes = []
     for task in tasks:
-        demos = _deal(len(task.pool), k, fresh, split_seed, task.name, "demonstrations")
-        rows = _deal(len(task.rows), max_rows, fresh, split_seed, task.name, "rows")
-        episodes.append(
-            Episode(task, split_seed, tuple(task.pool[i] for i in demos), tuple(sorted(rows)))
-        )
+        pool = _shuffled(task.pool, fresh, split_seed, task.name, "demonstrations")
+        rows = _shuffled(range(len(task.rows)), fresh, split_seed, task.name, "rows")[:max_rows]
+        demos = choose_demonstrations(pool, k, balanced)
+        episodes.append(Episode(task, split_seed, demos, tuple(sorted(rows))))
     return episodes
 
 
-def fixed_episodes(tasks: Sequence[EvalTask], k: int, settings: EvalSettings) -> list[Episode]:
+def fixed_episodes(
+    tasks: Sequence[EvalTask], k: int, settings: EvalSettings, balanced: bool = False
+) -> list[Episode]:
     """An episode for each task and demonstration seed, on the task's first rows."""
     check_demo_seeds(tasks, settings)
     episodes = []
@@ -51,11 +63,17 @@ def fixed_episodes(tasks: Sequence[EvalTask], k: int, settings: EvalSettings) ->
         seeds = settings.demo_seeds or _seeds_of(task)
         # Without demonstrations every seed would give the same prompts.
         for seed in seeds if k else seeds[:1]:
-            episodes.append(Episode(task, seed, _demos(task, seed, k), rows))
+            episodes.append(Episode(task, seed, _demos(task, seed, k, balanced), rows))
     return episodes
 
 
+def choose_demonstrations(rows: Sequence[Example], k: int, balanced: bool) -> tuple[Example, ...]:
+    """The first `k` rows, or if `balanced` the first of each label in turn."""
+    return tuple((label_balanced(rows) if balanced else rows)[:k])
+
+
 def check_demo_seeds(tasks: Iterable[EvalTask], settings: EvalSettings) -> None:
+    """Refuses a seed for which a task with published demonstrations has none."""
     for task, seed in product(tasks, settings.demo_seeds or ()):
         if task.published and seed not in task.published:
             raise ShotcallerError(
@@ -75,17 +93,17 @@ def _seeds_of(task: EvalTask) -> Sequence[int]:
     return usual + sorted(set(task.published) - set(usual)) or PUBLISHED_SEEDS
 
 
-def _demos(task: EvalTask, seed: int, k: int) -> tuple[Example, ...]:
-    demos = tuple(task.published.get(seed, ()))[:k]
-    rest = [example for example in task.pool if example not in demos]
-    more = _deal(len(rest), k - len(demos), False, seed, task.name, "demonstrations")
-    return demos + tuple(rest[i] for i in more)
+def _demos(task: EvalTask, seed: int, k: int, balanced: bool) -> tuple[Example, ...]:
+    """The seed's published demonstrations, topped up from the pool."""
+    published = task.published.get(seed, ())
+    rest = [example for example in task.pool if example not in published]
+    more = _shuffled(rest, False, seed, task.name, "demonstrations")
+    return choose_demonstrations([*published, *more], k, balanced)
 
 
-def _deal(size: int, count: int, second_hand: bool, seed: int, *names: str) -> list[int]:
-    """`count` of `size` indices: the top of a shuffled deck, or its bottom for a second hand."""
-    deck = seeded_rng(seed, *names).permutation(size).tolist()
-    return list((deck[::-1] if second_hand else deck)[:count])
+def _shuffled(items: Sequence[T], reverse: bool, seed: int, *names: str) -> list[T]:
+    order = seeded_rng(seed, *names).permutation(len(items)).tolist()
+    return [items[index] for index in (order[::-1] if reverse else order)]
 
 
 def _warn_if_one_label(task: EvalTask, count: int) -> None:

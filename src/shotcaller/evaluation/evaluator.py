@@ -107,7 +107,8 @@ class Evaluator:
                 bool(answers) and prompt.method != "direct"
             ),
             "has answers of several words, but prompt.separator=space ends an answer at one": (
-                prompt.separator == "space" and any(len(text.split()) > 1 for text in answers)
+                self._predictor.builder.ends_at_space
+                and any(len(text.split()) > 1 for text in answers)
             ),
             f"has answers of more than eval.max_new_tokens={most} tokens; raise it to allow them": (
                 longest > most

@@ -3,40 +3,35 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from shotcaller.evaluation.episodes import Episode
 from shotcaller.evaluation.protocols import LanguageModel
-from shotcaller.prompts import PromptBuilder, PromptSettings, Query, Request, Tokens
-from shotcaller.prompts.records import Demonstrations
+from shotcaller.prompts import PromptBuilder, PromptSettings, Query, Tokens
 from shotcaller.results.answers import answer_end
 from shotcaller.results.records import Prediction
 from shotcaller.tasks.questions import question
-from shotcaller.tasks.records import Example
-
-_BLANK_INPUT = "N/A"
+from shotcaller.tasks.records import EvalTask, Example
 
 # A row's prediction, its options' losses, and the query that they came from.
 _Answer = tuple[str, Sequence[float], Query]
 
 
 class Predictor:
+    """Ranks the options of the rows that have some, and generates an answer to the others."""
+
     def __init__(self, model: LanguageModel, prompt: PromptSettings, max_new_tokens: int) -> None:
         self._model = model
-        self._prompt = prompt
         self._max_new_tokens = max_new_tokens
-        self._ranking = PromptBuilder(model.tokenizer, prompt)
-        # Channel and PMI rank options, so a row without any is answered directly.
-        self._generating = PromptBuilder(model.tokenizer, replace(prompt, method="direct"))
+        self.builder = PromptBuilder(model.tokenizer, prompt)
+        chat = self.builder.chat
+        self._stops = {model.tokenizer.end, *(chat.stops if chat else ())}
 
     def predict(self, episode: Episode) -> list[Prediction]:
+        """A prediction for each row of the episode, under the task's own labels."""
         task, predictions = episode.task, []
         for demos, has_options, indices in _rows_by_prefix(episode):
             rows = [task.rows[index] for index in indices]
-            if has_options:
-                answers = self._rank(demos, rows)
-            else:
-                answers = self._generate(demos, rows, answer_end(task))
+            answers = (self._rank if has_options else self._generate)(task, demos, rows)
             for index, row, (text, losses, query) in zip(indices, rows, answers, strict=True):
                 predictions.append(
                     Prediction(
@@ -53,10 +48,17 @@ class Predictor:
                 )
         return sorted(predictions, key=lambda prediction: prediction.row)
 
-    def _rank(self, examples: Sequence[Example], rows: Sequence[Example]) -> Iterator[_Answer]:
-        demos = self._ranking.demonstrations(examples)
-        queries = [self._ranking.query(demos, row.input, row.options) for row in rows]
-        blanks = [self._blank(demos, row, query) for row, query in zip(rows, queries, strict=True)]
+    def _rank(
+        self, task: EvalTask, examples: Sequence[Example], rows: Sequence[Example]
+    ) -> Iterator[_Answer]:
+        builder = self.builder.for_task(task.name)
+        demos = builder.demonstrations(examples)
+        queries = [builder.ask(demos, row, self._max_new_tokens) for row in rows]
+        is_pmi = builder.settings.method == "pmi"
+        blanks = [
+            builder.blank_query(demos, row.options, query.k).requests if is_pmi else ()
+            for row, query in zip(rows, queries, strict=True)
+        ]
         requests = [request for query in queries for request in query.requests]
         requests += [request for blank in blanks for request in blank]
         loss_of = dict(zip(requests, self._model.losses(demos.tokens, requests), strict=True))
@@ -66,18 +68,12 @@ class Predictor:
                 losses[option] -= loss_of[request]
             yield row.options[_lowest(losses)], losses, query
 
-    def _blank(self, demos: Demonstrations, row: Example, query: Query) -> Sequence[Request]:
-        """PMI's correction: the same options after the same demonstrations, without the input."""
-        if self._prompt.method != "pmi":
-            return ()
-        max_k = query.k if self._prompt.overflow == "drop_demos" else None
-        return self._ranking.query(demos, _BLANK_INPUT, row.options, max_k).requests
-
     def _generate(
-        self, examples: Sequence[Example], rows: Sequence[Example], end: str
+        self, task: EvalTask, examples: Sequence[Example], rows: Sequence[Example]
     ) -> Iterator[_Answer]:
-        demos = self._generating.demonstrations(examples)
-        queries = [self._generating.open_query(demos, r.input, self._max_new_tokens) for r in rows]
+        builder, end = self.builder.for_generation(task.name), answer_end(task)
+        demos = builder.demonstrations(examples)
+        queries = [builder.ask(demos, row, self._max_new_tokens) for row in rows]
         requests = [query.requests[0] for query in queries]
         generated = self._model.generate(
             demos.tokens, requests, lambda new: self._read(new, end)[1]
@@ -87,10 +83,11 @@ class Predictor:
 
     def _read(self, tokens: Tokens, end: str) -> tuple[str, bool]:
         """The answer in some generated tokens, and whether it has ended."""
-        tokenizer = self._model.tokenizer
-        ended = tokens[-1] == tokenizer.end
-        text, stop, _ = tokenizer.decode(tokens[:-1] if ended else tokens).partition(end)
-        if self._prompt.separator == "space":
+        ended = tokens[-1] in self._stops
+        text = self._model.tokenizer.decode(tokens[:-1] if ended else tokens)
+        # A line break that opens the assistant's turn does not end it.
+        text, stop, _ = (text.lstrip() if self.builder.chat else text).partition(end)
+        if self.builder.ends_at_space:
             text, space, _ = text.lstrip(" ").partition(" ")
             stop += space
         return text.strip(), ended or bool(stop) or len(tokens) >= self._max_new_tokens

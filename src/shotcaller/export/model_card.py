@@ -6,6 +6,8 @@ from typing import Any
 
 import yaml
 
+from shotcaller.export.card_prompt import describe_prompt
+from shotcaller.prompts import PromptSettings
 from shotcaller.reporting.markdown import code, escaped, fenced
 from shotcaller.reporting.scores import points
 from shotcaller.studies.record import SelectionRecord
@@ -96,22 +98,12 @@ def _opening(card: Card) -> Iterator[str]:
 
 
 def _use(card: Card) -> Iterator[str]:
-    prompt = card.scoring["prompt"]
+    prompt = PromptSettings(**card.scoring["prompt"])
     yield "## How to use it"
     yield fenced("python", _USE)
     yield "Without options, the answer is generated. Plain transformers loads the model too:"
     yield fenced("python", _LOAD)
-    between, within = ("\n\n\n", "\n") if prompt["separator"] == "newline" else (" ", " ")
-    first, second = ("output", "input") if prompt["method"] == "channel" else ("input", "output")
-    example = f"{{{first}}}{within}{{{second}}}"
-    correction = ", less its loss for the input `N/A`" if prompt["method"] == "pmi" else ""
-    yield (
-        f"A prompt is up to {prompt['k']} demonstrations and then the query, each written as "
-        f"{code(repr(example))} and joined by {code(repr(between))}, in at most "
-        f"{prompt['window']} tokens. Inputs and outputs are tokenised apart, each with the "
-        "separator before it. The answer is the option with the lowest mean loss on the query's "
-        f"{second}{correction}. `shotcaller.json` holds this format."
-    )
+    yield from describe_prompt(prompt)
 
 
 def _test(card: Card) -> Iterator[str]:

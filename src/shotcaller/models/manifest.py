@@ -13,10 +13,13 @@ from shotcaller.prompts import PromptSettings
 
 MANIFEST_FILE = "shotcaller.json"
 _FORMAT = 1
+_LATER_PROMPT_KEYS = ("instruction", "template", "labels", "balanced", "chat", "names")
 
 
 @dataclass(frozen=True)
 class Manifest:
+    """The run that an exported model came from, and how to prompt and score it."""
+
     run_id: str
     prompt: PromptSettings
     precision: Literal["auto", "float32", "bf16"]
@@ -24,7 +27,12 @@ class Manifest:
     seen_tasks: tuple[str, ...]  # those that trained the weights, or chose among them
 
     def text(self) -> str:
-        return json.dumps({"format": _FORMAT, **asdict(self)}, indent=2) + "\n"
+        """The file's content. A prompt key that came later is left out while it is unused."""
+        fields = asdict(self)
+        for key in _LATER_PROMPT_KEYS:
+            if not fields["prompt"][key]:
+                del fields["prompt"][key]
+        return json.dumps({"format": _FORMAT, **fields}, indent=2) + "\n"
 
     def config(self) -> dict[str, Any]:
         """The settings, under the keys that commands have for them."""

@@ -1,11 +1,17 @@
 """A Hugging Face tokenizer, as the prompt builder needs it."""
 
+import re
+from collections.abc import Mapping
+from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
 from transformers import AutoTokenizer, PreTrainedTokenizerBase
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.models.chat_template import ChatTemplate
 from shotcaller.models.files import locate_tokenizer
+from shotcaller.models.tokenizer_rules import has_encoder
 from shotcaller.prompts import Tokens
 
 # What a piece is tokenised after: the first of these that does not merge with its start.
@@ -20,19 +26,46 @@ class HubTokenizer:
     space. For those, a piece is tokenised behind a short anchor whose tokens are then dropped.
     """
 
-    def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, for_encoder: bool = False) -> None:
         self._tokenizer = tokenizer
         bos, eos = tokenizer.bos_token_id, tokenizer.eos_token_id
         wants_bos = bos is not None and tokenizer.encode("a")[0] == bos
         self.start: Tokens = (bos,) if wants_bos else ()
         self.end: int = next((token for token in (eos, bos) if token is not None), 0)
+        self._special = {
+            number: token.content
+            for number, token in tokenizer.added_tokens_decoder.items()
+            if token.special
+        }
+        self.encoder_end: Tokens | None = None
+        if for_encoder:
+            self.encoder_end = tuple(tokenizer.encode("")[len(self.start) :])
 
         self._anchors = {text: self._encode(text) for text in _BEFORE_SPACE + _BEFORE_WORD}
         joined = self._encode("a") + self._encode("b") + self._encode("\nc")
         self._marks_starts = self._decode(joined) != "ab\nc"
         self.opening = " " if self._decode(self.encode(" a")) == "a" else ""
 
+    @cached_property
+    def chat(self) -> ChatTemplate | None:
+        if self.encoder_end is not None or not self._tokenizer.chat_template:
+            return None
+        return ChatTemplate(self._tokenizer, self._encode_without)
+
     def encode(self, text: str) -> Tokens:
+        return self._encode_without(text, self._special)
+
+    def _encode_without(self, text: str, reserved: Mapping[int, str]) -> Tokens:
+        """Splits any `reserved` token that the vocabulary would still make of its spelling."""
+        tokens = self._encode_within(text)
+        found = [reserved[token] for token in reserved.keys() & tokens]
+        if spelled := [re.escape(word[0]) + f"(?={re.escape(word[1:])})" for word in found]:
+            cuts = [match.end() for match in re.finditer("|".join(spelled), text)]
+            parts = pairwise([0, *cuts, len(text)])
+            return tuple(token for i, j in parts for token in self._encode_within(text[i:j]))
+        return tokens
+
+    def _encode_within(self, text: str) -> Tokens:
         if self._marks_starts:
             for anchor in _BEFORE_SPACE if text[:1].isspace() else _BEFORE_WORD:
                 tokens, size = self._encode(anchor + text), len(self._anchors[anchor])
@@ -73,4 +106,4 @@ def load_tokenizer(name: str, revision: str | None = None) -> HubTokenizer:
             f"the tokenizer of {name} does not load ({str(error).splitlines()[0]}): "
             "save it into the model's folder with save_pretrained()"
         ) from error
-    return HubTokenizer(tokenizer)
+    return HubTokenizer(tokenizer, has_encoder(folder))

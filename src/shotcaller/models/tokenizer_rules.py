@@ -1,10 +1,15 @@
-"""Which corrections change a model's tokens, judged from its files without loading anything."""
+"""What decides a model's tokens, read from its files without loading anything."""
 
 import json
+import logging
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
+
+from shotcaller.errors import ShotcallerError
+
+log = logging.getLogger(__name__)
 
 
 @cache
@@ -15,6 +20,38 @@ def tokenizer_corrections(folder: Path) -> dict[str, int]:
     result is empty for a tokenizer without such a mark, whose earlier runs therefore stay valid.
     """
     return {"joining": 2} if _marks_starts(folder) else {}
+
+
+def has_encoder(folder: Path) -> bool:
+    """Whether the model in a folder is an encoder-decoder."""
+    return bool(_read(folder / "config.json").get("is_encoder_decoder"))
+
+
+def chat_template(folder: Path) -> str | None:
+    """The text of the chat template that the model in a folder can be prompted with, if any."""
+    if has_encoder(folder):
+        return None
+    if (path := folder / "chat_template.jinja").is_file():
+        return path.read_text(encoding="utf-8", errors="replace")
+    template = _read(folder / "tokenizer_config.json").get("chat_template")
+    if isinstance(template, list):  # several, each with a name
+        template = {one["name"]: one["template"] for one in template}.get("default")
+    return template or None
+
+
+def template_in_use(folder: Path, model: str, chat: bool | str) -> str | None:
+    """The chat template that `prompt.chat` asks for. Says so, once, if one goes unused."""
+    template = chat_template(folder)
+    if chat is True and not template:
+        raise ShotcallerError(f"{model} has no chat template for prompt.chat=true: set it to auto")
+    if template and not chat:
+        _note_unused(model)
+    return template if chat else None
+
+
+@cache
+def _note_unused(model: str) -> None:
+    log.info("%s has a chat template, which is not used: prompt.chat=true would use it.", model)
 
 
 def _marks_starts(folder: Path) -> bool:

@@ -97,7 +97,7 @@ def _adopt(store: Store, run: LoggedRun, plan: Plan) -> None:
     plan = plan.on_draw(int(run.params["seed"]), int(run.params["split_seed"]))
     writer = store.reopen(run.id)
     if schema.TEST_MEAN in run.metrics:
-        keys = episode_keys(plan.fixed_episodes("test"), corrected=False)
+        keys = episode_keys(plan.fixed_episodes("test"), plan.settings.prompt, corrected=False)
         writer.json(schema.TEST_EPISODES_FILE, keys)
     writer.tags({key: value for key, value in plan.tags.items() if key in _ADDED_TAGS})
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from shotcaller.hashing import digest
 from shotcaller.planning.settings import RunSettings
-from shotcaller.roles import BASELINE, Role, role_of
+from shotcaller.roles import BASELINE, WORDING_SETTINGS, Role, role_of
 from shotcaller.tasks.suites import Suite
 from shotcaller.tracking.schema import leaves, spell
 
@@ -25,6 +25,13 @@ def departures(settings: RunSettings, trained: bool) -> dict[str, Any]:
     return {k: v for k, v in values.items() if role_of(k) in roles and v != BASELINE.get(k)}
 
 
+def _hashed_departures(settings: RunSettings, trained: bool) -> dict[str, Any]:
+    changed = departures(settings, trained)
+    changed.pop("prompt.chat", None)  # the template that it leads to is among the influences
+    # Hashed, a mapping is the same in any order.
+    return changed | {key: digest(changed[key]) for key in WORDING_SETTINGS if key in changed}
+
+
 def recipe(
     settings: RunSettings,
     weights: str,
@@ -33,7 +40,7 @@ def recipe(
     influences: Mapping[str, str],
 ) -> str:
     """A hash of what decides a checkpoint, less the seeds. Nothing about Test is in it."""
-    changed = departures(settings, trained=training_data is not None)
+    changed = _hashed_departures(settings, trained=training_data is not None)
     return digest(weights, training_data, dev_suite, changed, influences)
 
 
@@ -46,7 +53,7 @@ def fingerprint(
 ) -> str:
     """A hash of the recipe and of how it is tested."""
     values = leaves(settings.config())
-    changed = departures(settings, trained=training_data is not None)
+    changed = _hashed_departures(settings, trained=training_data is not None)
     changed |= {key: values[key] for key in _TEST_KEYS if values[key] != BASELINE[key]}
     spelled = {key: spell(value) for key, value in changed.items()} | dict(influences)
     return digest(weights, training_data, dev_suite(settings, suite), suite.test_digest, spelled)

@@ -7,8 +7,9 @@ from pathlib import PurePath
 from shotcaller.hashing import digest
 from shotcaller.planning.identity import departures
 from shotcaller.planning.settings import RunSettings
+from shotcaller.prompts.spelling import spelled, wording_name
 from shotcaller.redaction import without_credentials
-from shotcaller.roles import CANDIDATE_ROLES, Role, role_of, with_role
+from shotcaller.roles import CANDIDATE_ROLES, WORDING_SETTINGS, Role, role_of, with_role
 from shotcaller.tracking.schema import leaves, spell
 
 _DEFAULTS = leaves(RunSettings().config())
@@ -33,12 +34,14 @@ def candidate_name(settings: RunSettings, trained: bool, tuned_before: bool = Fa
         changed |= {key: value for key, value in sources.items() if value != _DEFAULTS.get(key)}
     elif not model.run and not tuned_before:
         words.append("untuned")
-    said = ("train_data.name", "train_data.path", "optim.lr")
-    words += [
-        f"{key.removeprefix('train_data.')}={_shortened(spell(changed[key]))}"
-        for key in values
-        if key in changed and key not in said
-    ]
+    wording, named = wording_name(values)
+    if wording:
+        words.append(f"wording={wording}")
+    said = ("train_data.name", "train_data.path", "optim.lr", *named)
+    for key in values:
+        if key in changed and key not in said:
+            text = (spelled if key in WORDING_SETTINGS else spell)(changed[key])
+            words.append(f"{key.removeprefix('train_data.')}={_shortened(text)}")
     return " ".join(words)
 
 

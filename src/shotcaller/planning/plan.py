@@ -10,6 +10,8 @@ from shotcaller.evaluation.settings import Split
 from shotcaller.hashing import digest
 from shotcaller.planning import identity
 from shotcaller.planning.settings import RunSettings
+from shotcaller.planning.wordings import without_test_wordings
+from shotcaller.prompts.checking import columns_digest, rows_by_task
 from shotcaller.tasks.records import EvalTask
 from shotcaller.tasks.suites import Suite
 from shotcaller.tasks.training_data import TrainingData
@@ -37,7 +39,9 @@ class Plan:
     def recipe(self) -> str:
         """Equal for the runs of one candidate, whatever their seeds and Test tasks."""
         data = self.training_data.digest_without_test if self.training_data else None
-        return identity.recipe(self.settings, self.weights, data, self.dev_suite, self.influences)
+        prompt = without_test_wordings(self.settings.prompt, self.suite, self.training_data)
+        settings = replace(self.settings, prompt=prompt)
+        return identity.recipe(settings, self.weights, data, self.dev_suite, self.influences)
 
     @cached_property
     def checkpoint(self) -> str:
@@ -51,7 +55,10 @@ class Plan:
     def fingerprint(self) -> str:
         """Equal for the runs of one candidate under the same Test settings."""
         data = self.training_data.digest if self.training_data else None
-        return identity.fingerprint(self.settings, self.weights, data, self.suite, self.influences)
+        influences = dict(self.influences)
+        if columns := columns_digest(self.settings.prompt, rows_by_task(self.suite.test)):
+            influences["the Test columns that the template reads"] = columns
+        return identity.fingerprint(self.settings, self.weights, data, self.suite, influences)
 
     @cached_property
     def dev_rules(self) -> str:
@@ -98,12 +105,14 @@ class Plan:
         """The episodes that choose the epoch or, if `fresh`, those that score the choice."""
         settings, seed = self.settings, self.settings.split_seed
         tasks = self.suite.dev(seed)
-        return drawn_episodes(tasks, settings.prompt.k, settings.eval.dev_rows, seed, fresh)
+        prompt, rows = settings.prompt, settings.eval.dev_rows
+        return drawn_episodes(tasks, prompt.k, rows, seed, fresh, prompt.balanced)
 
     def fixed_episodes(self, split: Split) -> list[Episode]:
         """An episode for each of the split's tasks and each demonstration seed."""
         tasks = self.suite.test if split == "test" else self.suite.dev(self.settings.split_seed)
-        return fixed_episodes(tasks, self.settings.prompt.k, self.settings.eval)
+        prompt = self.settings.prompt
+        return fixed_episodes(tasks, prompt.k, self.settings.eval, prompt.balanced)
 
 
 def _spelled_corrections(tasks: Iterable[EvalTask]) -> str:

@@ -8,16 +8,19 @@ from pathlib import Path
 from shotcaller.errors import ShotcallerError
 from shotcaller.evaluation.episodes import check_demo_seeds
 from shotcaller.evaluation.settings import Split
+from shotcaller.hashing import digest
 from shotcaller.models.checking import check_model, is_encoder_decoder
 from shotcaller.models.files import first_release_digest, locate_model, model_digest
 from shotcaller.models.manifest import Manifest, read_manifest
 from shotcaller.models.settings import ModelSettings
-from shotcaller.models.tokenizer_rules import tokenizer_corrections
+from shotcaller.models.tokenizer_rules import template_in_use, tokenizer_corrections
 from shotcaller.planning import identity
 from shotcaller.planning.lineage import ancestry, seen_tasks
 from shotcaller.planning.naming import candidate_name
 from shotcaller.planning.plan import Plan
 from shotcaller.planning.settings import RunSettings
+from shotcaller.planning.wordings import check_wording, column_influences
+from shotcaller.prompts import PromptSettings
 from shotcaller.tasks.suites import Suite, load_suite
 from shotcaller.tasks.training_data import TrainingData, open_training_data
 from shotcaller.tracking import schema
@@ -78,6 +81,8 @@ class Planner:
             weights, manifest = model_digest(folder), read_manifest(folder)
             self._check_model(settings, folder, weights, trained=data is not None)
             influences = self._influences(settings, folder, trained=data is not None)
+        check_wording(settings, suite, data, self._inherited_prompt(settings, manifest))
+        influences |= column_influences(settings.prompt, suite, data)
         seen = self._seen_tasks(settings, manifest)
         if tested := [task.name for task in suite.test if task.name in seen]:
             model = settings.model
@@ -103,6 +108,8 @@ class Planner:
             f"the tokenizer rule {rule}": str(version)
             for rule, version in tokenizer_corrections(model).items()
         }
+        if template := template_in_use(model, settings.model.name, settings.prompt.chat):
+            found["the chat template"] = digest(template)
         if trained:
             key = repr(settings.trainer.callbacks)
             if key not in self._callbacks:
@@ -136,6 +143,13 @@ class Planner:
                 "give the earlier model as model.name or model.revision instead"
             )
         yield folder
+
+    def _inherited_prompt(
+        self, settings: RunSettings, manifest: Manifest | None
+    ) -> PromptSettings | None:
+        if settings.model.run:
+            return PromptSettings(**self.store(settings).config(settings.model.run)["prompt"])
+        return manifest.prompt if manifest else None
 
     def _seen_tasks(self, settings: RunSettings, manifest: Manifest | None) -> set[str]:
         if settings.model.run:

@@ -11,7 +11,10 @@ from shotcaller.errors import ShotcallerError
 from shotcaller.evaluation.episodes import Episode
 from shotcaller.evaluation.rules import corrections
 from shotcaller.hashing import digest
+from shotcaller.prompts import PromptSettings
+from shotcaller.prompts.checking import columns_digest, rows_by_task
 from shotcaller.results.records import Prediction
+from shotcaller.tasks.records import EvalTask
 from shotcaller.tasks.suites import task_digest
 from shotcaller.tracking import schema
 from shotcaller.tracking.store import Store
@@ -19,24 +22,28 @@ from shotcaller.tracking.store import Store
 _PREDICTION = TypeAdapter(Prediction)
 
 
-def episode_keys(episodes: Sequence[Episode], corrected: bool = True) -> list[str]:
+def episode_keys(
+    episodes: Sequence[Episode], prompt: PromptSettings, corrected: bool = True
+) -> list[str]:
     """For each episode, a hash of what decides a given candidate's predictions on it.
 
     Without `corrected`, that is under the first version of every rule.
     """
     tasks = {episode.task.name: episode.task for episode in episodes}
     hashes = {
-        name: digest(task_digest(task), corrections([task]) if corrected else {})
+        name: digest(
+            task_digest(task), corrections([task]) if corrected else {}, *_wording(prompt, task)
+        )
         for name, task in tasks.items()
     }
     return [digest(hashes[e.task.name], e.demo_seed, e.rows) for e in episodes]
 
 
 def stored_predictions(
-    store: Store, run_id: str, episodes: Sequence[Episode]
+    store: Store, run_id: str, episodes: Sequence[Episode], prompt: PromptSettings
 ) -> dict[int, list[Prediction]]:
     """By the episode's index, the predictions that the run or its later Test runs hold."""
-    keys = episode_keys(episodes)
+    keys = episode_keys(episodes, prompt)
     found: dict[int, list[Prediction]] = {}
     for run in (store.run(run_id), *store.runs_tagged(schema.TEST_OF, run_id)):
         if run.measurement is None:
@@ -52,6 +59,12 @@ def stored_predictions(
                 if tuple(prediction.row for prediction in predicted) == episode.rows:
                     found[index] = predicted
     return found
+
+
+def _wording(prompt: PromptSettings, task: EvalTask) -> list[object]:
+    """One checkpoint may meet a Test task in several wordings."""
+    values = prompt.wording_values(task.name)
+    return [values, columns_digest(prompt, rows_by_task([task]))] if any(values.values()) else []
 
 
 def _read_predictions(store: Store, run_id: str) -> dict[tuple[str, int], list[Prediction]]:

@@ -1,6 +1,6 @@
 """A tokenizer that needs no model."""
 
-from shotcaller.prompts.records import Tokens
+from shotcaller.prompts.records import ChatFormat, Tokens
 
 
 class Characters:
@@ -9,6 +9,8 @@ class Characters:
     start: Tokens = ()
     end = 0
     opening = ""
+    encoder_end: Tokens | None = None
+    chat: ChatFormat | None = None
 
     def encode(self, text: str) -> Tokens:
         return tuple(map(ord, text))

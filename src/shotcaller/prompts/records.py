@@ -1,9 +1,24 @@
 """What prompts are made of, and what a model is asked."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 Tokens = tuple[int, ...]
+
+
+class ChatFormat(Protocol):
+    """A model's own way of writing a conversation."""
+
+    @property
+    def stops(self) -> frozenset[int]:
+        """The tokens that end the assistant's turn."""
+
+    def encode(self, instruction: str, turns: Sequence[str]) -> Tokens:
+        """Turns that alternate from the user's to the user's, and the cue for the next answer."""
+
+    def encode_answer(self, text: str) -> Tokens:
+        """The tokens of the assistant's words after that cue, without the end of the turn."""
 
 
 class Tokenizer(Protocol):
@@ -21,6 +36,14 @@ class Tokenizer(Protocol):
     def opening(self) -> str:
         """What the model expects before a text's first word: for SentencePiece, a space."""
 
+    @property
+    def encoder_end(self) -> Tokens | None:
+        """What closes the text that an encoder reads, or None for a causal model."""
+
+    @property
+    def chat(self) -> ChatFormat | None:
+        """The model's chat template, if it has one."""
+
     def encode(self, text: str) -> Tokens:
         """The tokens of `text` in the middle of a longer text, with nothing added."""
 
@@ -37,15 +60,6 @@ class Request(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Demonstrations:
-    """The prefix that the rows of an episode share."""
-
-    tokens: Tokens
-    ends: tuple[int, ...]  # ends[k] is the length of the prefix that holds k demonstrations
-    targets: tuple[range, ...]  # where each demonstration's second piece lies
-
-
-@dataclass(frozen=True)
 class Query:
     """One row's requests, an option each, and what it took to fit them in the window."""
 
@@ -53,3 +67,20 @@ class Query:
     k: int  # whole demonstrations in front of every option
     cut_input: int  # tokens cut off the end of the row's input
     cut_left: int  # the most tokens cut off the start of an option's prompt
+
+
+class Demonstrations(Protocol):
+    """The prefix that the rows of an episode share, in one format. Its texts are already worded."""
+
+    @property
+    def tokens(self) -> Tokens:
+        """The instruction and all the demonstrations."""
+
+    def query(self, text: str, outputs: Sequence[str], max_k: int | None = None) -> Query:
+        """The requests that score each output, after at most `max_k` demonstrations."""
+
+    def open_query(self, text: str, answer_tokens: int) -> Query:
+        """The request after which up to `answer_tokens` tokens are generated."""
+
+    def target_positions(self, query: Query) -> list[int]:
+        """Where the demonstrations' own targets lie in the prompt of a query with one output."""

@@ -61,7 +61,7 @@ def score_test(planner: Planner, plan: Plan, run: RunLog, source: str | None) ->
     weights: AbstractContextManager[Path] = planner.weights(settings)
     if source:
         store, episodes = planner.store(settings), plan.fixed_episodes("test")
-        if stored := stored_predictions(store, source, episodes):
+        if stored := stored_predictions(store, source, episodes, settings.prompt):
             log.info("  %d of %d Test episodes are scored already", len(stored), len(episodes))
         if plan.training_data:
             # The planner would go by the run's metrics, which rank 0 may not have logged yet.

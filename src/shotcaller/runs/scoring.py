@@ -44,7 +44,7 @@ class Scorer:
         result = self._evaluator.score(episodes, partial(progress, "Test"), stored)
         result = replace(result, groups=plan.suite.groups)
         run.predictions("test", result)
-        run.json(schema.TEST_EPISODES_FILE, episode_keys(episodes))
+        run.json(schema.TEST_EPISODES_FILE, episode_keys(episodes, plan.settings.prompt))
         rules = {schema.TEST_RULES: plan.test_rules} if plan.test_rules else {}
         run.tags({schema.MEASUREMENT: plan.measurement, **rules})
         run.scores("test", result)

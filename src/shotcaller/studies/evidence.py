@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping
 from statistics import fmean
 
 from shotcaller.planning.settings import RunSettings
+from shotcaller.prompts.spelling import wording_name
 from shotcaller.reporting.report.study import ByTask, Curve, DevTasks, Evidence
-from shotcaller.roles import BASELINE, CANDIDATE_ROLES, with_role
+from shotcaller.roles import BASELINE, CANDIDATE_ROLES, WORDING_SETTINGS, with_role
 from shotcaller.studies.held_out import read_held_out
 from shotcaller.studies.record import SelectionRecord
 from shotcaller.tracking import schema
@@ -81,7 +82,12 @@ def read_evidence(details: Details, record: SelectionRecord) -> Evidence:
 def _settings(run: DetailedRun, selector: LoggedSelectorSettings) -> dict[str, str]:
     if not run.is_ours:
         return {key: run.params[key] for key in selector.group_by if key in run.params}
-    return with_role({**_DEFAULTS, **run.params}, *CANDIDATE_ROLES)
+    # A named file stands for the long texts that it sets.
+    name, named = wording_name(run.params)
+    params = {key: value for key, value in run.params.items() if key not in named}
+    settings = with_role(_DEFAULTS | params, *CANDIDATE_ROLES)
+    on_one_line = {key: settings[key].replace("\n", "\\n") for key in WORDING_SETTINGS}
+    return settings | on_one_line | {"wording": name or "null"}
 
 
 def _untuned_twins(runs: Mapping[str, DetailedRun]) -> dict[str, str]:

@@ -152,8 +152,11 @@ def _with_shuffled_labels(rows: Sequence[Example], seed: int, name: str) -> list
     if len(option_sets) > 1 and all(option_sets):
         # Another row's answer would not be among this row's options.
         return [
-            Example(row.input, row.options[rng.integers(len(row.options))], row.options)
+            replace(row, output=row.options[rng.integers(len(row.options))], other_answers=())
             for row in rows
         ]
     donors = [rows[index] for index in rng.permutation(len(rows))]
-    return [replace(donor, input=row.input) for row, donor in zip(rows, donors, strict=True)]
+    return [
+        replace(donor, input=row.input, source=row.source, columns=row.columns)
+        for row, donor in zip(rows, donors, strict=True)
+    ]

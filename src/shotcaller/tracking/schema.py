@@ -7,6 +7,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from shotcaller.prompts.spelling import spelled
+from shotcaller.roles import WORDING_SETTINGS
+
 FORMAT_VERSION = 1
 
 FORMAT = "shotcaller.format"
@@ -79,7 +82,7 @@ def leaves(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """A nested config's values, by dotted key."""
     flat = {}
     for key, value in config.items():
-        if isinstance(value, Mapping):
+        if isinstance(value, Mapping) and f"{prefix}{key}" not in WORDING_SETTINGS:
             flat.update(leaves(value, f"{prefix}{key}."))
         else:
             flat[f"{prefix}{key}"] = value
@@ -87,7 +90,11 @@ def leaves(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def flatten(config: Mapping[str, Any]) -> dict[str, str]:
-    return {key: spell(value) for key, value in leaves(config).items()}
+    """A nested config as MLflow's params."""
+    return {
+        key: spelled(value) if isinstance(value, Mapping) else spell(value)
+        for key, value in leaves(config).items()
+    }
 
 
 def spell(value: Any) -> str:
