@@ -43,10 +43,14 @@ def on_ranks(count, work):
             child.join()
 
 
-@pytest.mark.parametrize("trainer", [{}, {"accumulate_grad_batches": 2}, {"lora_rank": 2}])
-def test_two_ranks_train_as_one_does(plan_of, log_of, trainer):
+@pytest.mark.parametrize(
+    ("t5", "trainer"),
+    [(False, {}), (False, {"accumulate_grad_batches": 2}), (False, {"lora_rank": 2}), (True, {})],
+)
+def test_two_ranks_train_as_one_does(plan_of, log_of, tiny_t5, t5, trainer):
+    model = tiny_t5() if t5 else None
     # Five rows leave the second rank without one in the last batch.
-    alone, shared = (plan_of(0, 1e-3, batch_size=2, devices=n, **trainer) for n in (1, 2))
+    alone, shared = (plan_of(0, 1e-3, model, batch_size=2, devices=n, **trainer) for n in (1, 2))
     assert (alone.fingerprint, alone.name) == (shared.fingerprint, shared.name)
     one, two = log_of("one"), log_of("two")
     one_run.train(Planner(), alone, one)

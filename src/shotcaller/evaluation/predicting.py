@@ -1,5 +1,6 @@
 """Asking a model for its answer to each row of an episode."""
 
+import logging
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -11,6 +12,8 @@ from shotcaller.results.answers import answer_end
 from shotcaller.results.records import Prediction
 from shotcaller.tasks.questions import question
 from shotcaller.tasks.records import EvalTask, Example
+
+log = logging.getLogger(__name__)
 
 # A row's prediction, its options' losses, and the query that they came from.
 _Answer = tuple[str, Sequence[float], Query]
@@ -25,6 +28,7 @@ class Predictor:
         self.builder = PromptBuilder(model.tokenizer, prompt)
         chat = self.builder.chat
         self._stops = {model.tokenizer.end, *(chat.stops if chat else ())}
+        self._tasks_with_twins: set[str] = set()
 
     def predict(self, episode: Episode) -> list[Prediction]:
         """A prediction for each row of the episode, under the task's own labels."""
@@ -63,10 +67,22 @@ class Predictor:
         requests += [request for blank in blanks for request in blank]
         loss_of = dict(zip(requests, self._model.losses(demos.tokens, requests), strict=True))
         for row, query, blank in zip(rows, queries, blanks, strict=True):
+            self._warn_of_twins(task, row, query)
             losses = [loss_of[request] for request in query.requests]
             for option, request in enumerate(blank):
                 losses[option] -= loss_of[request]
             yield row.options[_lowest(losses)], losses, query
+
+    def _warn_of_twins(self, task: EvalTask, row: Example, query: Query) -> None:
+        """A tokenizer that lacks some characters, as T5's does, can make two options one."""
+        has_twins = len(set(query.requests)) < len(set(row.options))
+        if has_twins and task.name not in self._tasks_with_twins:
+            self._tasks_with_twins.add(task.name)
+            log.warning(
+                "Some of the options %.100r have the same tokens for this model, so the first "
+                "of them always wins. Give them other words with prompt.labels.",
+                list(row.options),
+            )
 
     def _generate(
         self, task: EvalTask, examples: Sequence[Example], rows: Sequence[Example]
