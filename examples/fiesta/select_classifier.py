@@ -24,6 +24,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import Pipeline, make_pipeline
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
+from transformers.utils import logging
 
 import shotcaller
 
@@ -77,6 +78,8 @@ MODELS = {
 
 
 def main() -> None:
+    logging.set_verbosity_error()  # every run would say that its head is new
+    logging.disable_progress_bar()
     path = Path(sys.argv[1] if sys.argv[1:] else str(SAMPLE))
     lines = path.read_text(encoding="utf-8").splitlines()
     texts, labels = zip(*(line.rsplit("\t", 1) for line in lines if line), strict=True)

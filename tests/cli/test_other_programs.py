@@ -66,7 +66,10 @@ def test_a_setting_that_was_not_named_is_refused_with_remedies_that_work(shotcal
                 log({"model": model, "optim/learning rate": rate, "seed": seed}, mean + seed / 1e3)
     refused = shotcaller("select", *BY_MODEL, *pairing)
     assert (refused.code, "optim/learning rate (0.1, 0.001)" in refused.err) == (1, True)
-    apart, ignoring = (shotcaller("select", *BY_MODEL, *pairing, r) for r in remedies(refused.err))
+    apart, paired, ignoring = (
+        shotcaller("select", *BY_MODEL, *pairing, remedy) for remedy in remedies(refused.err)
+    )
+    assert paired.result["runs_reused"] == 12
     assert apart.result["best"] == "model=a optim/learning rate=0.1"
     assert len(ignoring.result["candidates"]) == 2
 

@@ -47,7 +47,7 @@ class _Tested:
         params = self.run.params
         most = params.get("eval.max_rows", "null")
         rows = "all rows" if most == "null" else f"at most {most} rows a task"
-        draws = f", under {counted(self._draws, 'set')} of demonstrations" * bool(self._draws)
+        draws = f", under {counted(self._draws, 'set')} of demonstrations" if self._draws else ""
         return f"suite {params.get('suite.name')}, {rows}{draws}"
 
     def extends(self, other: "_Tested") -> bool:
@@ -61,7 +61,7 @@ class _Tested:
         """Whether it was scored on all of the other's tasks, rows and demonstrations."""
         if self.rules != other.rules or not other.tasks.keys() <= self.tasks.keys():
             return False
-        if all("rows" in own for tested in (self, other) for own in tested.tasks.values()):
+        if all("rows" in task for tested in (self, other) for task in tested.tasks.values()):
             keys: Sequence[str] = _SAME_PARAMS[1:]
             if any(_episode(self.tasks[name]) != _episode(t) for name, t in other.tasks.items()):
                 return False
@@ -92,8 +92,8 @@ class _Finder:
             for run in others
             if run.prompt == best.prompt and not run.tasks("test").keys() & best.tasks("dev").keys()
         ]
-        own = _opened(self._details, [itself] if itself else [])
-        found = own + [t for t in _opened(self._details, others) if all(map(t.extends, own))]
+        direct = _opened(self._details, [itself] if itself else [])
+        found = direct + [t for t in _opened(self._details, others) if all(map(t.extends, direct))]
         # Scores that were measured again after a correction replace the older ones.
         latest = max(found, key=lambda tested: (_size(tested), tested.run.started), default=None)
         return [tested for tested in found if latest and tested.rules == latest.rules]
@@ -108,9 +108,11 @@ def read_held_out(
     """
     best = next(iter(details.runs(run_ids[:1]).values()), None)
     if best is None or not best.is_ours:
-        return HeldOut(notes=["Test scores are read only from Shotcaller's own runs."] * bool(best))
+        return HeldOut(
+            notes=(["Test scores are read only from Shotcaller's own runs."] if best else [])
+        )
     fingerprint = best.tags.get(schema.FINGERPRINT, "")
-    same = f" and tags.`{schema.FINGERPRINT}` = '{fingerprint}'" * fingerprint.isalnum()
+    same = f" and tags.`{schema.FINGERPRINT}` = '{fingerprint}'" if fingerprint.isalnum() else ""
     tested = {run.id: run for run in details.latest(_TESTED + same) if run.id in run_ids}
     if itself := _holding_test(details, best, test_run_id):
         tested[best.id] = itself
@@ -123,7 +125,7 @@ def read_held_out(
         return HeldOut(notes=[f"To score its best run: {command}"])
 
     rivals = _opened(details, finder.untuned) if best.has_checkpoint else []
-    pairs = [(own, next((r for r in rivals if r.covers(own)), None)) for own in found]
+    pairs = [(one, next((r for r in rivals if r.covers(one)), None)) for one in found]
     winner, rival = max(pairs, key=lambda pair: (_size(pair[0]), pair[1] is not None))
     tasks, notes, warnings = list(winner.tasks), [], []
     if run_id != best.id:
@@ -173,7 +175,9 @@ def _holding_test(
 
 def eval_command(run_id: str, experiment: str) -> str:
     """Scores a run on its Test tasks, where the report and the model card will find that."""
-    where = [f"tracking.experiment={experiment}"] * (experiment != TrackingSettings.experiment)
+    where = (
+        [f"tracking.experiment={experiment}"] if experiment != TrackingSettings.experiment else []
+    )
     return shlex.join(["shotcaller", "eval", f"model.run={run_id}", *where])
 
 

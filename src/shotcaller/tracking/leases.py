@@ -18,6 +18,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import psutil
+from mlflow.exceptions import MlflowException
 
 from shotcaller.tracking import schema
 from shotcaller.tracking.client import STORE_ERRORS, PatientClient
@@ -83,7 +84,7 @@ class Leases:
                 beating.join(timeout=1)
             # A lease that stays behind expires.
             with self._client.without_waiting(), suppress(*STORE_ERRORS):
-                self._client.delete_experiment_tag(self._experiment_id, key)
+                self._release(key)
 
     def holder(self, work: str) -> Holder | None:
         return next(iter(self.living(_prefix(work)).values()), None)
@@ -101,7 +102,7 @@ class Leases:
             dead |= {key for key in silent if holders.get(key) == before[key]}
         for key in dead:
             with suppress(*STORE_ERRORS):  # another command may have been quicker
-                self._client.delete_experiment_tag(self._experiment_id, key)
+                self._release(key)
         return {key: holder for key, holder in holders.items() if key not in dead}
 
     def _age(self, holder: Holder) -> float:
@@ -116,7 +117,7 @@ class Leases:
             self._write(key)
             if self._read(_prefix(work)).keys() == {key}:
                 return
-            self._client.delete_experiment_tag(self._experiment_id, key)
+            self._release(key)
             time.sleep(random.SystemRandom().uniform(0, 0.5))
 
     def _beat(self, key: str, lost: threading.Event, ended: threading.Event) -> None:
@@ -132,9 +133,19 @@ class Leases:
         value = json.dumps(asdict(Holder.this_process()))
         self._client.set_experiment_tag(self._experiment_id, key, value)
 
+    def _release(self, key: str) -> None:
+        try:
+            self._client.delete_experiment_tag(self._experiment_id, key)
+        except MlflowException as error:
+            if error.error_code != "ENDPOINT_NOT_FOUND":
+                raise
+            # A server of MLflow 2 cannot delete an experiment's tag, so there it is emptied.
+            self._client.set_experiment_tag(self._experiment_id, key, "")
+
     def _read(self, prefix: str) -> dict[str, Holder]:
         tags = self._client.get_experiment(self._experiment_id).tags
-        return {k: Holder(**json.loads(value)) for k, value in tags.items() if k.startswith(prefix)}
+        held = {key: value for key, value in tags.items() if value and key.startswith(prefix)}
+        return {key: Holder(**json.loads(value)) for key, value in held.items()}
 
 
 def _prefix(work: str) -> str:

@@ -43,9 +43,18 @@ def check_pooling(
     draws = {key for key in unnamed if _names_a_draw(key)}
     renamed = {key for key in unnamed if pair_by and _mirrors(key, runs, draw_of)}
     if settings := sorted(unnamed - labels - draws - renamed):
-        raise _refusal(settings, runs, "group_by", selector.group_by, selector.ignore)
+        as_draws = _override("pair_by", pair_by, [*settings, *sorted(draws)])
+        raise _refusal(
+            settings,
+            runs,
+            f"add {_override('group_by', selector.group_by, settings)} if that is a setting, "
+            f"{as_draws} if it names a seed or a fold, or "
+            f"{_override('ignore', selector.ignore, settings)} if it has no bearing on the scores",
+        )
     if lost := sorted(draws & dropping):
-        raise _refusal(lost, runs, "pair_by", pair_by, selector.ignore)
+        raise _refusal(
+            lost, runs, f"tell their draws apart with {_override('pair_by', pair_by, lost)}"
+        )
     return sorted(labels - draws - renamed)
 
 
@@ -81,22 +90,14 @@ def _mirrors(key: str, runs: Sequence[LoggedRun], draw_of: Callable[[LoggedRun],
     return len(pairs) == len(draws) == len(values)
 
 
-def _refusal(
-    keys: Sequence[str],
-    runs: Sequence[LoggedRun],
-    setting: str,
-    named: Sequence[str],
-    ignored: Sequence[str],
-) -> ShotcallerError:
+def _refusal(keys: Sequence[str], runs: Sequence[LoggedRun], remedy: str) -> ShotcallerError:
     values = [dict.fromkeys(run.params.get(key, "unset") for run in runs) for key in keys]
     differences = [f"{key} ({listing(some, 3)})" for key, some in zip(keys, values, strict=True)]
     return ShotcallerError(
-        f"runs of one candidate differ in {listing(differences)}, so they cannot be pooled: tell "
-        f"them apart with {_override(setting, [*named, *keys])}, or if that has no bearing on the "
-        f"scores, give {_override('ignore', [*ignored, *keys])}"
+        f"runs of one candidate differ in {listing(differences)}, so they are not pooled: {remedy}"
     )
 
 
-def _override(setting: str, keys: Sequence[str]) -> str:
-    quoted = (key if key.replace(".", "_").isidentifier() else f'"{key}"' for key in keys)
-    return shlex.quote(f"selector.{setting}=[{','.join(quoted)}]")
+def _override(setting: str, given: Sequence[str], more: Sequence[str]) -> str:
+    keys = (key if key.replace(".", "_").isidentifier() else f'"{key}"' for key in (*given, *more))
+    return shlex.quote(f"selector.{setting}=[{','.join(keys)}]")

@@ -121,7 +121,7 @@ def _namer(
     if keys:
         _require_params(runs, keys, "group_by")
         return lambda run: (
-            " ".join(f"{key}=" * (len(keys) > 1) + run.params[key] for key in keys)
+            " ".join((f"{key}=" if len(keys) > 1 else "") + run.params[key] for key in keys)
             if all(key in run.params for key in keys)
             else None
         )

@@ -28,7 +28,7 @@ def course(study: Study) -> Section | None:
     ]
     columns = [Column("Runs so far", COUNT), Column("Candidate"), Column("Its runs", COUNT)]
     caption = "Belief and runs as the selection went on"
-    caption += f", for the first {len(names)} candidates" * (len(names) < len(study.ranks))
+    caption += f", for the first {len(names)} candidates" if len(names) < len(study.ranks) else ""
     table = Table("course", caption, [*columns, Column("P(best)", BELIEF)], rows, folded=True)
     section.tables.append(table.trimmed())
     if not moments[-1].beliefs:
@@ -37,8 +37,11 @@ def course(study: Study) -> Section | None:
         "P(best) is a posterior probability under Gaussian noise, replayed from the runs in the "
         "order in which the method took them: logged runs need not come in the order they ran. "
         "It is overstated when candidates differ by less than half the noise of a run."
-        + " The verdict's confidence can be higher, since it allows the tolerance."
-        * (study.stop_reason == "within_tolerance")
+        + (
+            " The verdict's confidence can be higher, since it allows the tolerance."
+            if study.stop_reason == "within_tolerance"
+            else ""
+        )
     )
     return section
 
@@ -52,7 +55,7 @@ def _figure(study: Study, moments: Sequence[Moment]) -> Canvas:
         f"Belief starts once there are runs enough to estimate the noise.{shared}",
     )
     believed = [moment for moment in moments if moment.beliefs]
-    panels = [("Probability of being the best (%)", believed, 170)] * bool(believed)
+    panels = [("Probability of being the best (%)", believed, 170)] if believed else []
     for title, shown, height in [*panels, ("Runs of each candidate", moments, 120)]:
         is_belief = shown is believed
         canvas.text(MARGIN, canvas.y + 8, title, 11, weight="bold")
@@ -78,5 +81,5 @@ def _figure(study: Study, moments: Sequence[Moment]) -> Canvas:
     canvas.y += 26
     rest = len(study.ranks) - len(colours)
     canvas.legend([(labels[name], colour) for name, colour in colours.items()])
-    canvas.legend([(f"{rest} more", FAINT)] * bool(rest))
+    canvas.legend([(f"{rest} more", FAINT)] if rest else [])
     return canvas

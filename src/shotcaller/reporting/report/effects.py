@@ -30,13 +30,15 @@ class _Effect:
 
 def effects(study: Study) -> Section | None:
     evidence = study.evidence
-    settings = {name: own for name, own in evidence.settings.items() if name in study.scores}
+    settings = {name: params for name, params in evidence.settings.items() if name in study.scores}
     # An untuned model's training settings do nothing, so it is no twin of a trained candidate.
-    untuned = {name: own for name, own in settings.items() if evidence.untuned.get(name) == name}
-    trained = {name: own for name, own in settings.items() if name not in untuned}
+    untuned = {
+        name: params for name, params in settings.items() if evidence.untuned.get(name) == name
+    }
+    trained = {name: params for name, params in settings.items() if name not in untuned}
     found = list(_of_fine_tuning(study, list(trained)))
     entangled: list[str] = []
-    for group, suffix in ((trained, ""), (untuned, " (untuned)" * bool(trained))):
+    for group, suffix in ((trained, ""), (untuned, (" (untuned)" if trained else ""))):
         for factor in factors(group):
             found += _of_factor(study, factor, suffix)
             entangled += [] if factor.contrasts else factor.keys
@@ -61,11 +63,17 @@ def effects(study: Study) -> Section | None:
             "alone, on the draws that they all share. Settings that only change together are "
             "taken as one. Its 95% interval is descriptive, as above, and holds for the other "
             "settings that were tried."
-            + " Only the params in selector.group_by are compared, so whatever else changed with "
-            "them is part of the effect."
-            * (not evidence.ours)
-            + f" Fine-tuning is shown for the first {_MOST_AGAINST_UNTUNED} candidates."
-            * (sum(name in evidence.untuned for name in trained) > _MOST_AGAINST_UNTUNED)
+            + (
+                " Only the params in selector.group_by are compared, so whatever else changed with "
+                "them is part of the effect."
+                if not evidence.ours
+                else ""
+            )
+            + (
+                f" Fine-tuning is shown for the first {_MOST_AGAINST_UNTUNED} candidates."
+                if sum(name in evidence.untuned for name in trained) > _MOST_AGAINST_UNTUNED
+                else ""
+            )
         )
     return section
 
@@ -98,7 +106,7 @@ def _what_differs(keys: Sequence[str], level: Level, baseline: Level) -> list[st
         is_path = key.endswith(".path") and ends[0] != ends[1]
         shortened.append((key, *(ends if is_path else values)))
     names, *values = zip(*shortened, strict=True)
-    return [" and ".join(names), *(", ".join(dict.fromkeys(own)) for own in values)]
+    return [" and ".join(names), *(", ".join(dict.fromkeys(level)) for level in values)]
 
 
 def _table(study: Study, found: Sequence[_Effect]) -> Table:
@@ -131,7 +139,7 @@ def _figure(study: Study, found: Sequence[_Effect]) -> Canvas:
         f"Effect of each setting on {study.measure}",
         "Bars are descriptive 95% intervals. Blue helps and orange hurts; grey does not exclude "
         "zero."
-        + f" Of {len(found)} effects, {len(rows)} are shown." * (len(rows) < len(found))
+        + (f" Of {len(found)} effects, {len(rows)} are shown." if len(rows) < len(found) else "")
         + shared,
     )
     draw_forest(canvas, rows, [Panel(f"Change in {study.measure}", 1, signed=True)], study.unit)

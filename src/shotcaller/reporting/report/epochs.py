@@ -32,7 +32,7 @@ def epochs(study: Study) -> Section | None:
     title, step = ("Dev score by epoch", "Epoch") if ours else (f"{study.metric} by step", "Step")
     unit = POINTS if ours else study.unit
     by_candidate = {name: [c for c in curves if c.candidate == name] for name in study.ranks}
-    by_candidate = {name: own for name, own in by_candidate.items() if own}
+    by_candidate = {name: drawn for name, drawn in by_candidate.items() if drawn}
     section = Section("epochs", title, figure=_figure(study, by_candidate, title, step, unit))
     if len(steps) <= _MOST_COLUMNS:
         columns = [Column("Candidate"), Column("Draw", COUNT), Column("Chosen", COUNT)]
@@ -60,7 +60,7 @@ def _figure(
     canvas = Canvas("epochs", unit.label(title), f"{key}{first_of(list(curves), study)}{shared}")
     across = min(len(curves), 2 if len(curves) in (2, 4) else 3)
     width = (canvas.width - 2 * MARGIN) / across
-    every = [curve.scores for own in curves.values() for curve in own]
+    every = [curve.scores for drawn in curves.values() for curve in drawn]
     values = [unit.scale * score for scores in every for score in scores.values()]
     first, last = min(map(min, every)), max(map(max, every))
     pad = 0.08 * (max(values) - min(values)) or 0.05 * abs(values[0]) or 1
@@ -69,14 +69,14 @@ def _figure(
         titles = {name: wrapped(labels[name], width - 12, 11, 3) for name in names[start:][:across]}
         top = canvas.y + LINE * max(map(len, titles.values())) + 8
         for column, (name, lines) in enumerate(titles.items()):
-            x, own, runs = MARGIN + column * width, curves[name], len(study.scores[name])
+            x, drawn, runs = MARGIN + column * width, curves[name], len(study.scores[name])
             canvas.lines(x, canvas.y + 8, lines, 11)
             axes = canvas.axes(x + _AXIS - 8, top, width - _AXIS - 6, _HEIGHT)
             colour = ACCENT if name == study.best else OTHER
-            for curve in own:
+            for curve in drawn:
                 scores = [unit.scale * score for score in curve.scores.values()]
                 axes.plot(list(curve.scores), scores, c=colour, alpha=0.6, linewidth=1.3)
-            chosen = [curve for curve in own if curve.chosen in curve.scores]
+            chosen = [curve for curve in drawn if curve.chosen in curve.scores]
             heights = [unit.scale * curve.scores[curve.chosen] for curve in chosen]
             axes.plot([curve.chosen for curve in chosen], heights, "o", c=WARM, mec="white", ms=7)
             margin = 0.05 * (last - first)
@@ -85,7 +85,9 @@ def _figure(
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
             axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
             axes.grid(axis="y")
-            label = step + f" ({len(own)} of {counted(runs, 'run')})" * (len(own) < runs)
+            label = step + (
+                f" ({len(drawn)} of {counted(runs, 'run')})" if len(drawn) < runs else ""
+            )
             middle = x + (width + _AXIS) / 2 - 11
             canvas.text(middle, top + _HEIGHT + 30, label, 11, color=MUTED, ha="center")
         canvas.y = top + _HEIGHT + 46

@@ -40,7 +40,7 @@ def _read_manifest(path: Path) -> dict[str, list[str]]:
         return {}
     try:
         listed = json.loads(path.read_bytes())["report_files"]
-        return {name: list(own) for name, own in listed.items() if _OWN_NAME.fullmatch(name)}
+        return {name: list(hashes) for name, hashes in listed.items() if _OWN_NAME.fullmatch(name)}
     except (ValueError, LookupError, TypeError, AttributeError):
         raise _in_the_way(path) from None
 

@@ -37,6 +37,8 @@ _SHAPES: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True)
 class Mark:
+    """An estimate with its interval, and the single scores behind it."""
+
     estimate: Estimate
     colour: str
     dots: Sequence[float] = ()
@@ -44,6 +46,8 @@ class Mark:
 
 @dataclass(frozen=True)
 class Row:
+    """One line of a forest plot, with the marks of each panel."""
+
     label: str
     aside: str
     marks: Sequence[Sequence[Mark]]  # for each panel
@@ -52,6 +56,8 @@ class Row:
 
 @dataclass(frozen=True)
 class Panel:
+    """One column of a forest plot, with an axis of its own."""
+
     label: str
     share: float  # of the width
     signed: bool = False
@@ -122,11 +128,11 @@ def _draw_marks(
             shapes["dot", colour].append((dot * scale, level + high * (0.3 * jitter - 0.2)))
         level += high / 4 * bool(mark.dots)
         shapes["mean", colour].append((estimate.value * scale, level))
-        start, end = (scale * own for own in _ends(estimate))
+        start, end = (scale * bound for bound in _ends(estimate))
         bar = np.clip([start, end], left, right).tolist()
         shapes["bar", colour] += [(bar[0], level), (bar[1], level), (np.nan, np.nan)]
-        shapes["cut left", colour] += [(left, level)] * (start < left)
-        shapes["cut right", colour] += [(right, level)] * (end > right)
+        shapes["cut left", colour] += [(left, level)] if start < left else []
+        shapes["cut right", colour] += [(right, level)] if end > right else []
     size = 4 if max(len(mark.dots) for mark in marks) > 30 else 5.5 if high < 30 else 7
     for (shape, colour), points in shapes.items():
         if points := [(x, y) for x, y in points if not (x < left or x > right)]:
@@ -149,7 +155,7 @@ def _without_wild(marks: Sequence[Mark]) -> list[Mark]:
 def _limits(marks: Sequence[Mark], with_zero: bool) -> tuple[float, float]:
     """All the data, and the intervals unless one of two or three runs would dwarf the rest."""
     data = [value for mark in marks for value in (mark.estimate.value, *mark.dots)]
-    data += [0.0] * with_zero
+    data += [0.0] if with_zero else []
     ends = [end for m in marks for end in (m.estimate.low, m.estimate.high) if end is not None]
     widths = [high - low for low, high in zip(ends[::2], ends[1::2], strict=True)]
     reach = max((max(data) - min(data)) / 2, median_low(widths or [0.0]))

@@ -34,33 +34,39 @@ def heat_map(study: Study) -> Section | None:
     if dev is None:
         return None
     section = Section("tasks", "Dev tasks")
-    tasks = list(dict.fromkeys(task for own in dev.scores.values() for task in own))
+    tasks = list(dict.fromkeys(task for by_task in dev.scores.values() for task in by_task))
     baselines = {"Majority baseline": dev.majority}
     if dev.untuned_name is None:
         baselines = {"Untuned model (epoch 0)": dev.untuned, **baselines}
-    baselines = {name: own for name, own in baselines.items() if own}
+    baselines = {name: by_task for name, by_task in baselines.items() if by_task}
     section.figure = _figure(study, dev, tasks, baselines)
     shown = [*dev.scores.items(), *baselines.items()]
     columns = [Column("Task"), *(Column(name, POINTS) for name, _ in shown)]
-    rows: list[list[Cell]] = [[task, *(own.get(task) for _, own in shown)] for task in tasks]
+    rows: list[list[Cell]] = [
+        [task, *(by_task.get(task) for _, by_task in shown)] for task in tasks
+    ]
     section.tables.append(Table("dev_tasks", "Dev score by task (points)", columns, rows, True))
 
-    if own := dev.scores.get(study.best or ""):
+    if best := dev.scores.get(study.best or ""):
         rivals = {"the majority baseline": dev.majority}
         if study.best != dev.untuned_name:
             rivals = {"the untuned model": dev.untuned, **rivals}
         beaten = [
-            f"{name} on {sum(own[task] > theirs[task] + _TIE for task in common)} of {len(common)}"
+            f"{name} on {sum(best[task] > theirs[task] + _TIE for task in common)} of {len(common)}"
             for name, theirs in rivals.items()
-            if (common := own.keys() & theirs.keys())
+            if (common := best.keys() & theirs.keys())
         ]
         if beaten:
             section.findings.append(f"The {study.role} is above {' and '.join(beaten)} Dev tasks.")
     draws = f"{counted(dev.draws, 'draw')} that all share" if dev.draws else "its own first draws"
     section.method.append(
         f"A cell is a candidate's score, averaged over {draws}. "
-        + "These rows also chose the checkpoints, which flatters training. " * dev.flattered
-        + f"The untuned model is the {study.role}'s before fine-tuning. " * bool(dev.untuned)
+        + (
+            "These rows also chose the checkpoints, which flatters training. "
+            if dev.flattered
+            else ""
+        )
+        + (f"The untuned model is the {study.role}'s before fine-tuning. " if dev.untuned else "")
         + "One task has few rows, so a single cell is weak evidence."
     )
     return section
@@ -71,13 +77,17 @@ def _figure(
 ) -> Canvas:
     labels, shared = short_labels(study)
     tasks = every_task[:_MOST_DRAWN]
-    rows = [(labels[name], own) for name, own in dev.scores.items()] + list(baselines.items())
-    scores = np.array([[own.get(task, np.nan) for task in tasks] for _, own in rows])
+    rows = [(labels[name], by_task) for name, by_task in dev.scores.items()] + list(
+        baselines.items()
+    )
+    scores = np.array([[by_task.get(task, np.nan) for task in tasks] for _, by_task in rows])
     against = "the untuned model" if dev.untuned else "the majority baseline"
     reference = dev.untuned or dev.majority
     if not reference:
         against = "the candidates' mean"
-        reference = {t: fmean(own[t] for own in dev.scores.values() if t in own) for t in tasks}
+        reference = {
+            t: fmean(by_task[t] for by_task in dev.scores.values() if t in by_task) for t in tasks
+        }
     gains = scores - [reference.get(task, np.nan) for task in tasks]
     reach = max(_LEAST_REACH, np.nan_to_num(np.abs(gains[: len(dev.scores)])).max())
     compared = len(rows) - bool(dev.majority)
@@ -94,8 +104,16 @@ def _figure(
         "Dev score by task (points)",
         f"Blue is above {against} and orange below; the deepest shade is "
         f"{POINTS.number(reach)} points."
-        + " A dot marks a score that is no better than the majority baseline." * bool(dev.majority)
-        + f" Of {len(every_task)} tasks, {len(tasks)} are shown." * (len(tasks) < len(every_task))
+        + (
+            " A dot marks a score that is no better than the majority baseline."
+            if dev.majority
+            else ""
+        )
+        + (
+            f" Of {len(every_task)} tasks, {len(tasks)} are shown."
+            if len(tasks) < len(every_task)
+            else ""
+        )
         + f"{first_of(list(dev.scores), study)}{shared}",
         width=max(WIDTH, margin + 2 * MARGIN + _SLANT + cell * len(tasks)),
     )

@@ -56,16 +56,18 @@ def _measurements(study: Study, name: str) -> list[float]:
 def _add_sources(section: Section, study: Study) -> None:
     draws, parts = study.evidence.draws, {}
     if {"seed", "split_seed"} == set(study.evidence.pair_by):
-        for name, own in study.scores.items():
-            runs = [(draws[n]["split_seed"], draws[n]["seed"], own[n]) for n in own if n in draws]
+        for name, scores in study.scores.items():
+            runs = [
+                (draws[n]["split_seed"], draws[n]["seed"], scores[n]) for n in scores if n in draws
+            ]
             if len(runs) > 2 and (found := noise_parts(runs)):
                 parts[name] = found
-    section.headlines["noise"] = [{"name": name, **asdict(own)} for name, own in parts.items()]
+    section.headlines["noise"] = [{"name": name, **asdict(part)} for name, part in parts.items()]
     if not parts:
         section.findings.append(
             "These runs cannot tell the split's noise from the seed's. That takes two splits or "
             "more, with several seeds on one of them"
-            + ", as in a sweep of split_seed=0,1,2 seed=0,1" * study.evidence.ours
+            + (", as in a sweep of split_seed=0,1,2 seed=0,1" if study.evidence.ours else "")
             + "."
         )
         return
@@ -79,8 +81,8 @@ def _add_sources(section: Section, study: Study) -> None:
     columns += [Column("SD from the split", unit), Column("SD from the seed", unit)]
     columns.append(Column("The split's share", PERCENT))
     rows: list[list[Cell]] = [
-        [name, own.runs, own.splits, own.split, own.seed, own.split_share]
-        for name, own in parts.items()
+        [name, part.runs, part.splits, part.split, part.seed, part.split_share]
+        for name, part in parts.items()
     ]
     caption = unit.label("Noise from the split and from the seed")
     section.tables.append(Table("noise", caption, columns, rows, folded=len(rows) > 12))
@@ -120,30 +122,31 @@ def pairing_gain(study: Study) -> Section | None:
         f"average, and a paired difference has {RATIO.number(ratio)} times the variance of an "
         "unpaired one. Below 1, that is the share of the runs that pairing needs for the same "
         f"precision. This rests on {counted(len(pairs), 'pair')} of candidates with "
-        f"{f'{fewest} to ' * (fewest < most)}{most} shared draws"
-        + ", so it is rough" * (most < 10)
+        f"{f'{fewest} to ' if fewest < most else ''}{most} shared draws"
+        + (", so it is rough" if most < 10 else "")
         + "."
     )
-    ends = [own.variance_ratio.high for own in pairs.values() if own.variance_ratio.high]
+    ends = [pair.variance_ratio.high for pair in pairs.values() if pair.variance_ratio.high]
     if ends and min(ends) >= 1:
         section.findings.append("No pair's interval lies below 1, so a gain is not established.")
     columns = [Column("Candidate"), Column("Against"), Column("Draws", COUNT)]
     columns += [Column("Correlation", RATIO), Column("SD paired", unit)]
     columns += [Column("SD unpaired", unit), Column("Variance ratio", RATIO)]
     rows: list[list[Cell]] = [
-        [*names, own.draws, own.correlation, own.paired, own.unpaired, own.variance_ratio]
-        for names, own in pairs.items()
+        [*names, pair.draws, pair.correlation, pair.paired, pair.unpaired, pair.variance_ratio]
+        for names, pair in pairs.items()
     ]
     caption = unit.label("The scatter of a difference, paired and unpaired")
     section.tables.append(Table("pairing", caption, columns, rows, folded=len(rows) > 6))
     section.method.append(
         "The ratio is var(a − b) / (var(a) + var(b)) over the draws that both ran, with Pitman's "
         "95% interval; a correlation has Fisher's. The averages weigh each pair in the table by "
-        "its draws less one." + " Draws that repeat a split give no interval." * bool(study.splits)
+        "its draws less one."
+        + (" Draws that repeat a split give no interval." if study.splits else "")
     )
     section.headlines["pairing"] = {
         "correlation": correlation,
         "variance_ratio": ratio,
-        "pairs": [{"candidates": list(names), **asdict(own)} for names, own in pairs.items()],
+        "pairs": [{"candidates": list(names), **asdict(pair)} for names, pair in pairs.items()],
     }
     return section

@@ -18,7 +18,10 @@ _MOST_DRAWN = 60
 def ranking(study: Study) -> Section:
     section = Section("ranking", "Candidates")
     scores, unit = study.scores, study.unit
-    means = {name: unit.bounded(mean_over_draws(own, study.splits)) for name, own in scores.items()}
+    means = {
+        name: unit.bounded(mean_over_draws(by_draw, study.splits))
+        for name, by_draw in scores.items()
+    }
     gaps = {
         name: study.difference((name, study.best))
         for name in scores
@@ -32,14 +35,18 @@ def ranking(study: Study) -> Section:
         section.findings.append(
             f"Next comes {name}, at {f'{unit.estimate(gap.estimate, True)} {unit.name}'.strip()} "
             f"from the {study.role}, {how}."
-            + " That interval includes zero."
-            * (gap.estimate.low is not None and not gap.estimate.excludes_zero)
+            + (
+                " That interval includes zero."
+                if gap.estimate.low is not None and not gap.estimate.excludes_zero
+                else ""
+            )
         )
     if means:
         section.figure = _figure(study, means, gaps)
     section.method.append(
         "Brackets and bars are 95% Student intervals over runs; one run, or scores that never "
-        "vary, give none." + " Runs on one split count as one measurement." * bool(study.splits)
+        "vary, give none."
+        + (" Runs on one split count as one measurement." if study.splits else "")
     )
     if gaps:
         section.method.append(
@@ -133,16 +140,20 @@ def _figure(study: Study, means: dict[str, Estimate], gaps: dict[str, Difference
     rows = []
     for standing in [s for s in study.standings if s.name in means][:_MOST_DRAWN]:
         name, wins = standing.name, standing.name == study.best
-        colour, own = ACCENT if wins else OTHER, list(study.scores[name].values())
-        aside = counted(len(own), "run") + f", {standing.failures} failed" * bool(standing.failures)
+        colour, dots = ACCENT if wins else OTHER, list(study.scores[name].values())
+        aside = counted(len(dots), "run") + (
+            f", {standing.failures} failed" if standing.failures else ""
+        )
         if study.confidence is not None and standing.belief is not None:
             aside += " · retired" if standing.retired else f" · P(best) {percent(standing.belief)}"
         gap = [Mark(gaps[name].estimate, colour)] if name in gaps else []
-        rows.append(Row(labels[name], aside, [[Mark(means[name], colour, own)], gap], bold=wins))
+        rows.append(Row(labels[name], aside, [[Mark(means[name], colour, dots)], gap], bold=wins))
     panels = [Panel(study.measure, 3)]
     if gaps:
         paired = all(gap.draws for gap in gaps.values())
-        panels.append(Panel(f"Minus the {study.role}{', paired' * paired}", 2, signed=True))
+        panels.append(
+            Panel(f"Minus the {study.role}{', paired' if paired else ''}", 2, signed=True)
+        )
     canvas = Canvas(
         "ranking",
         f"Candidates ranked by {study.measure}",

@@ -12,6 +12,8 @@ from shotcaller.reporting.verdict import without_shared_words
 
 @dataclass
 class Section:
+    """What the page shows under one heading, in this order."""
+
     name: str
     title: str
     findings: list[str] = field(default_factory=list)

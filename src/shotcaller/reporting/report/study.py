@@ -24,6 +24,8 @@ class Curve:
 
 @dataclass(frozen=True)
 class DevTasks:
+    """Each Dev task's score, for the heat map."""
+
     scores: Mapping[str, ByTask]  # by candidate
     untuned: ByTask
     untuned_name: str | None  # if it is one of the candidates
@@ -45,6 +47,8 @@ class HeldOutScores:
 
 @dataclass(frozen=True)
 class HeldOut:
+    """The winner's Test scores beside the untuned model's, as far as they are known."""
+
     winner: HeldOutScores | None = None
     untuned: HeldOutScores | None = None
     settings: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the tasks of each
@@ -116,11 +120,13 @@ class Study:
         for outcome in self.outcomes:
             if outcome.score is not None:
                 scores[outcome.candidate][outcome.draw] = outcome.score
-        return {name: own for name, own in scores.items() if own}
+        return {name: by_draw for name, by_draw in scores.items() if by_draw}
 
     @cached_property
     def unit(self) -> Unit:
-        leading = [score for own in list(self.scores.values())[:2] for score in own.values()]
+        leading = [
+            score for by_draw in list(self.scores.values())[:2] for score in by_draw.values()
+        ]
         is_share = self.evidence.ours and self.metric.startswith(("dev/", "best/dev", "test/"))
         return Unit.fitting(leading, points=is_share)
 
@@ -138,7 +144,9 @@ class Study:
     def splits(self) -> dict[int, str]:
         """Each draw's split, if there are several and some recur."""
         draws = self.evidence.draws
-        splits = {draw: own["split_seed"] for draw, own in draws.items() if "split_seed" in own}
+        splits = {
+            draw: seeds["split_seed"] for draw, seeds in draws.items() if "split_seed" in seeds
+        }
         return splits if 1 < len(set(splits.values())) < len(splits) else {}
 
     def difference(self, *pairs: tuple[str, str]) -> Difference:

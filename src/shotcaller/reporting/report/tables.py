@@ -37,6 +37,8 @@ _LATEX = str.maketrans(
 
 @dataclass(frozen=True)
 class Column:
+    """A header, and how the cells below it are written."""
+
     header: str
     unit: Unit | None = None  # None for text
     signed: bool = False
@@ -54,6 +56,8 @@ class Column:
 
 @dataclass(frozen=True)
 class Table:
+    """Rows of cells, for the page and for a file in each format."""
+
     name: str
     caption: str
     columns: Sequence[Column]
@@ -73,7 +77,7 @@ class Table:
             cells, unit = [row[position] for row in self.rows], column.unit or Unit()
             ends = ("low", "high") if any(isinstance(cell, Estimate) for cell in cells) else ()
             for part in ("value", *ends):
-                header = unit.label(column.header + f" {part}" * (part != "value"))
+                header = unit.label(column.header + (f" {part}" if part != "value" else ""))
                 columns.append([_inert(header), *(_field(cell, part, unit) for cell in cells)])
         text = io.StringIO()
         writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")

@@ -16,6 +16,8 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\
 
 @dataclass(frozen=True)
 class Unit:
+    """A number format, and the factor by which logged values are shown."""
+
     style: str = ".1f"
     scale: float = 1
     name: str = ""
@@ -42,7 +44,7 @@ class Unit:
     def number(self, value: float, signed: bool = False) -> str:
         style = self.style if abs(value) < _LARGEST_SPELLED else ".4g"
         text = format(value * self.scale, ("+" if signed and value else "") + style)
-        return re.sub("^-", MINUS, text) + "%" * (self.name == "%")
+        return re.sub("^-", MINUS, text) + ("%" if self.name == "%" else "")
 
     def interval(self, estimate: Estimate, signed: bool = False) -> str:
         if estimate.low is None or estimate.high is None:
