@@ -1,25 +1,17 @@
-"""`shotcaller tasks`: read task files, and show what was understood."""
+"""`shotcaller tasks`: read task files, and say what was understood."""
 
-import logging
-import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from statistics import median_low
-from typing import Any
+from typing import Annotated, Any
 
-from rich.table import Column, Table
+from annotated_types import Ge
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.evaluation.episodes import drawn_episodes
-from shotcaller.evaluation.settings import EvalSettings
 from shotcaller.models.settings import ModelSettings
-from shotcaller.prompts import PromptBuilder, PromptSettings, Query, Tokens
-from shotcaller.prompts.characters import Characters
+from shotcaller.prompts import PromptSettings
 from shotcaller.prompts.checking import check_names, check_rows, rows_by_task
-from shotcaller.reporting import console
-from shotcaller.reporting.scores import print_findings
 from shotcaller.tasks.files.reading import FileTask, read_tasks
 from shotcaller.tasks.files.settings import FileSettings
 from shotcaller.tasks.files.splits import Split
@@ -27,12 +19,11 @@ from shotcaller.tasks.files.writing import require_replaceable, write_splits
 from shotcaller.tasks.findings import Finding, check_task, require_scorable
 from shotcaller.tasks.metaicl import MetaiclData, read_rows
 from shotcaller.tasks.records import EvalTask, Example, TrainTask
-from shotcaller.wording import counted, listing, suggestion
-
-logger = logging.getLogger(__name__)
+from shotcaller.tasks.settings import SuiteSettings
+from shotcaller.tasks.single import read_single
+from shotcaller.wording import suggestion
 
 _LISTED_TASKS = 30
-_MEASURED_ROWS = 200
 
 
 @dataclass(frozen=True)
@@ -44,72 +35,78 @@ class Settings(FileSettings):
     show: str | None = None
     model: ModelSettings = field(default_factory=ModelSettings)
     prompt: PromptSettings = field(default_factory=PromptSettings)
+    suite: SuiteSettings | None = None  # suite=single, to see how it divides the rows
+    split_seed: Annotated[int, Ge(0)] = 0
 
 
-def run(settings: Settings) -> dict[str, Any]:
-    if settings.path is None:
+@dataclass(frozen=True)
+class Survey:
+    """The tasks that were read, by name."""
+
+    scored: dict[str, EvalTask]  # each as it would be scored; its Test split if it has several
+    details: dict[str, dict[str, Any]]  # its kind, metric, sizes and labels
+    findings: list[Finding]
+    shown: str  # the task whose prompt is asked for
+    written: Path | None
+
+    @property
+    def listed(self) -> list[str]:
+        """As many names as suit a terminal."""
+        return list(dict.fromkeys([*list(self.scored)[:_LISTED_TASKS], self.shown]))
+
+
+def survey(settings: Settings) -> Survey:
+    """Read and check the tasks, and write them to `out` as tasks.jsonl if that is set."""
+    path = settings.path or (settings.suite and settings.suite.root)
+    if path is None:
         raise ShotcallerError("Say where the tasks are: shotcaller tasks path=FILE_OR_FOLDER")
-    if settings.out and (settings.out / "tasks.jsonl").resolve().is_relative_to(
-        settings.path.resolve()
-    ):
-        raise ShotcallerError(
-            f"out={settings.out} would put tasks.jsonl among the files under path={settings.path}: "
-            "choose a folder outside it."
-        )
-    if settings.out:
-        require_replaceable(settings.out / "tasks.jsonl")
-    tasks, scored = _read(settings.path, settings)
-    findings = [finding for parts in scored.values() for finding in _check(parts)]
-    worded = rows_by_task([part for parts in scored.values() for part in parts])
+    target = settings.out and settings.out / "tasks.jsonl"
+    if target:
+        if target.resolve().is_relative_to(path.resolve()):
+            raise ShotcallerError(
+                f"out={settings.out} would put tasks.jsonl among the files under path={path}: "
+                "choose a folder outside it."
+            )
+        require_replaceable(target)
+    found = list(_read(path, settings))
+    parts = [part for _, splits in found for part in splits]
+    for part in parts:
+        require_scorable(part)
+    worded = rows_by_task(parts)
     check_names(settings.prompt, worded)
     check_rows(settings.prompt, worded)
-    shown = settings.show or next(iter(tasks))
-    if shown not in tasks:
-        raise ShotcallerError(f"show={shown} is not a task here; {suggestion(shown, tasks)}")
-    listed = list(dict.fromkeys([*list(tasks)[:_LISTED_TASKS], shown]))
-    details = {name: _describe(tasks[name], scored[name][0]) for name in tasks}
-    rows = sum(detail["rows"] for detail in details.values())
-
-    console.out.print(_overview({name: details[name] for name in listed}))
-    if len(listed) < len(tasks):
-        console.out.print(f"... and {len(tasks) - len(listed):,} more; see one with show=NAME.")
-    if both := [f"{name}_dev" for name in tasks if tasks[name].splits.keys() >= {"dev", "test"}]:
-        console.out.print(f"Dev splits are scored under names of their own: {listing(both)}.")
-    console.out.print(f"Tasks: {len(tasks):,}. Rows: {rows:,}.\n")
-    _print_labels({name: details[name] for name in listed})
-    print_findings(findings)
-    if settings.out is not None:
-        _write(list(tasks.values()), settings.out / "tasks.jsonl")
-
-    if builder := _prompt_builder(settings):
-        for name in listed:
-            details[name]["tokens"] = _measure(scored[name][0], builder)
-        console.out.print(
-            f"\nTokens (min/median/max of up to {_MEASURED_ROWS} rows), by {settings.model.name}:"
-        )
-        console.out.print(_lengths({name: details[name]["tokens"] for name in listed}))
-    _print_prompt(scored[shown][0], builder or PromptBuilder(Characters(), _uncut(settings.prompt)))
-    return {
-        "tasks": len(tasks),
-        "rows": rows,
-        "details": details,
-        "findings": list(map(asdict, findings)),
-    }
+    scored = {task.name: splits[0] for task, splits in found}
+    shown = settings.show or next(iter(scored))
+    if shown not in scored:
+        raise ShotcallerError(f"show={shown} is not a task here; {suggestion(shown, scored)}")
+    if target:
+        _write([task for task, _ in found], target)
+    details = {task.name: _describe(task, scored[task.name]) for task, _ in found}
+    findings = [finding for part in parts for finding in check_task(part)]
+    return Survey(scored, details, findings, shown, target)
 
 
-def _check(parts: Sequence[EvalTask]) -> Iterator[Finding]:
-    for task in parts:
-        require_scorable(task)
-        yield from check_task(task)
-
-
-def _read(path: Path, settings: Settings) -> tuple[dict[str, FileTask], dict[str, list[EvalTask]]]:
+def _read(path: Path, settings: Settings) -> Iterator[tuple[FileTask, list[EvalTask]]]:
     """Each task's rows, and its splits as they would be scored, Test first."""
-    if data := MetaiclData.among_files(path):
-        found = list(_published(data))
+    if settings.suite:
+        yield _divided(settings.suite, settings)
+    elif data := MetaiclData.among_files(path):
+        yield from _published(data)
     else:
-        found = [(task, task.for_evaluation()) for task in read_tasks(path, settings)]
-    return {task.name: task for task, _ in found}, {task.name: scored for task, scored in found}
+        yield from ((task, task.for_evaluation()) for task in read_tasks(path, settings))
+
+
+def _divided(suite: SuiteSettings, settings: Settings) -> tuple[FileTask, list[EvalTask]]:
+    """The file and how to read it may be given in this command's keys, or in those of `train`."""
+    if suite.name != "single":
+        raise ShotcallerError(f"tasks takes no suite={suite.name}: give path=FILE_OR_FOLDER alone.")
+    given = {key: value for key, value in vars(settings).items() if key in vars(suite.files)}
+    changed = {key: value for key, value in given.items() if value != vars(FileSettings())[key]}
+    files = replace(suite.files, **changed)
+    data = read_single(replace(suite, root=settings.path or suite.root, files=files))
+    dev, test = data.dev(settings.split_seed), data.test
+    splits = replace(data.task, splits={"train": dev.pool, "dev": dev.rows, "test": test.rows})
+    return splits, [test, dev]
 
 
 def _published(data: MetaiclData) -> Iterator[tuple[FileTask, list[EvalTask]]]:
@@ -132,7 +129,6 @@ def _write(tasks: Sequence[FileTask], target: Path) -> None:
         for split, rows in task.splits.items()
     )
     write_splits(parts, target)
-    console.out.print(f"Wrote {target}", soft_wrap=True)
 
 
 def _describe(task: FileTask, scored: EvalTask) -> dict[str, Any]:
@@ -152,101 +148,3 @@ def _describe(task: FileTask, scored: EvalTask) -> dict[str, Any]:
         "options": sorted({len(row.options) for row in rows} - {0}),
         "source": task.source,
     }
-
-
-def _overview(details: dict[str, dict[str, Any]]) -> Table:
-    table = _table(("Kind", "Metric"), ("Rows", "Pool", "Scored"))
-    for name, task in details.items():
-        counts = (f"{task[key]:,}" for key in ("rows", "pool", "scored"))
-        table.add_row(name, task["kind"], task["metric"], *counts)
-    return table
-
-
-def _print_labels(details: dict[str, dict[str, Any]]) -> None:
-    for name, task in details.items():
-        if task["labels"]:
-            counts = [f"{label} ({count:,})" for label, count in task["labels"].items()]
-            console.out.print(f"Labels of {name}: {listing(counts, 20)}", soft_wrap=True)
-        elif task["options"]:
-            sizes = " or ".join(map(str, task["options"]))
-            console.out.print(f"Options of {name}: {sizes} a row", soft_wrap=True)
-
-
-def _table(texts: Sequence[str], numbers: Sequence[str]) -> Table:
-    table = Table(Column("Task", overflow="fold"), *texts, box=None, pad_edge=False)
-    for column in numbers:
-        table.add_column(column, justify="right", no_wrap=True)
-    return table
-
-
-def _prompt_builder(settings: Settings) -> PromptBuilder | None:
-    # transformers takes seconds to import, so the counts are printed first.
-    from shotcaller.models.tokenizer import load_tokenizer  # noqa: PLC0415
-
-    try:
-        tokenizer = load_tokenizer(settings.model.name, settings.model.revision)
-    except ShotcallerError as error:
-        logger.warning("No token lengths, and the prompt is not cut to size: %s", error)
-        return None
-    return PromptBuilder(tokenizer, settings.prompt)
-
-
-def _queries(
-    task: EvalTask, builder: PromptBuilder, count: int
-) -> list[tuple[Example, Query, Tokens]]:
-    """Some rows as evaluation asks them, each with its query and its demonstrations' tokens."""
-    prompt, answer_tokens = builder.settings, EvalSettings().max_new_tokens
-    [episode] = drawn_episodes([task], prompt.k, count, split_seed=0, balanced=prompt.balanced)
-    is_open = task.kind == "free-form"
-    builder = builder.for_generation(task.name) if is_open else builder.for_task(task.name)
-    demos = builder.demonstrations(episode.demos)
-    rows = (task.rows[index] for index in episode.rows)
-    return [(row, builder.ask(demos, row, answer_tokens), demos.tokens) for row in rows]
-
-
-def _measure(task: EvalTask, builder: PromptBuilder) -> dict[str, Any]:
-    rows, queries, _ = zip(*_queries(task, builder, _MEASURED_ROWS), strict=True)
-    encode = builder.tokenizer.encode
-    prompts = [max(r.shared + len(r.context) + len(r.target) for r in q.requests) for q in queries]
-    return {
-        "rows": len(rows),
-        "input": _spread([len(encode(row.input)) for row in rows]),
-        "output": _spread([len(encode(row.output)) for row in rows]),
-        "prompt": _spread(prompts),
-        "demonstrations": _spread([query.k for query in queries]),
-        "inputs_cut": sum(query.cut_input > 0 for query in queries),
-    }
-
-
-def _spread(values: Sequence[int]) -> dict[str, int]:
-    return {"min": min(values), "median": median_low(values), "max": max(values)}
-
-
-def _lengths(measured: dict[str, dict[str, Any]]) -> Table:
-    table = _table((), ("Input", "Output", "Prompt", "Demos", "Inputs cut"))
-    for name, tokens in measured.items():
-        parts = ("input", "output", "prompt", "demonstrations")
-        spreads = ("{min}/{median}/{max}".format(**tokens[part]) for part in parts)
-        table.add_row(name, *spreads, f"{tokens['inputs_cut'] / tokens['rows']:.0%}")
-    return table
-
-
-def _print_prompt(task: EvalTask, builder: PromptBuilder) -> None:
-    [(row, query, demos)] = _queries(task, builder, 1)
-    request = query.requests[row.options.index(row.output) if row.output in row.options else 0]
-    text = builder.text(demos[: request.shared] + request.context + request.target)
-    shown = counted(query.k, "demonstration")
-    console.out.print(f"\nA prompt of {task.name}, with {shown}:\n", style="bold")
-    console.out.print(text, soft_wrap=True)
-    if row.options:
-        words = builder.settings.wording(task.name).words(row.options)
-        options = [
-            repr(option) if word == option else f"{option!r} as {word!r}"
-            for option, word in zip(row.options, words, strict=True)
-        ]
-        console.out.print(f"\nOptions: {listing(options, 12)}", style="bold")
-    console.out.print(f"Answer: {' or '.join(map(repr, row.answers))}", style="bold")
-
-
-def _uncut(prompt: PromptSettings) -> PromptSettings:
-    return replace(prompt, window=sys.maxsize, example_tokens=sys.maxsize, chat=False)

@@ -66,5 +66,5 @@ def _shown(point: Point) -> dict[str, Any]:
 
 
 def _module(command: str) -> Any:
-    package = "api" if command in ("tasks", "tables") else "cli"
+    package = "api" if command == "tables" else "cli"
     return importlib.import_module(f"shotcaller.{package}.{command}")

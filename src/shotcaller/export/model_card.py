@@ -119,6 +119,11 @@ def _test(card: Card) -> Iterator[str]:
             f"{at_worst if has_worst else ''}. It is the score of one checkpoint, computed in "
             f"{card.precision} by run `{card.test_run_id}`."
         )
+        if interval := test.get("interval"):
+            yield (
+                f"Its 95% interval over rows{' and demonstrations' if has_worst else ''} is "
+                f"{points(interval[0])} to {points(interval[1])}."
+            )
         keys = [
             key for key in ("score", "worst", "chance", "majority") if has_worst or key != "worst"
         ]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from shotcaller.errors import ShotcallerError
 from shotcaller.models.files import locate_tokenizer
 from shotcaller.models.manifest import Manifest, read_manifest
+from shotcaller.tracking import schema
 from shotcaller.tracking.records import LoggedRun
 
 if TYPE_CHECKING:
@@ -31,9 +32,9 @@ def ancestry(store: "Store", run_id: str) -> list[Ancestor]:
 
 def seen_tasks(store: "Store", ancestors: Sequence[Ancestor]) -> tuple[str, ...]:
     """The tasks that trained these runs' weights or chose among them, an exported base's too."""
-    names = {
-        task for run, _ in ancestors if run.has_checkpoint for task in store.tasks_used(run.id)
-    }
+    trained = [run for run, _ in ancestors if run.has_checkpoint]
+    names = {task for run in trained for task in store.tasks_used(run.id)}
+    names |= {run.tags[schema.HELD_OUT] for run in trained if schema.HELD_OUT in run.tags}
     base = ancestors[-1].config["model"]
     manifest = manifest_of(base["name"], base["revision"])
     return tuple(sorted(names.union(manifest.seen_tasks if manifest else ())))

@@ -105,7 +105,7 @@ class Plan:
         """The episodes that choose the epoch or, if `fresh`, those that score the choice."""
         settings, seed = self.settings, self.settings.split_seed
         tasks = self.suite.dev(seed)
-        prompt, rows = settings.prompt, settings.eval.dev_rows
+        prompt, rows = settings.prompt, self.suite.dev_rows(settings.eval.dev_rows, seed)
         return drawn_episodes(tasks, prompt.k, rows, seed, fresh, prompt.balanced)
 
     def fixed_episodes(self, split: Split) -> list[Episode]:

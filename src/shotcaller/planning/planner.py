@@ -21,6 +21,8 @@ from shotcaller.planning.plan import Plan
 from shotcaller.planning.settings import RunSettings
 from shotcaller.planning.wordings import check_wording, column_influences
 from shotcaller.prompts import PromptSettings
+from shotcaller.tasks.findings import check_task, sentences
+from shotcaller.tasks.single import seen_before
 from shotcaller.tasks.suites import Suite, load_suite
 from shotcaller.tasks.training_data import TrainingData, open_training_data
 from shotcaller.tracking import schema
@@ -84,12 +86,15 @@ class Planner:
         check_wording(settings, suite, data, self._inherited_prompt(settings, manifest))
         influences |= column_influences(settings.prompt, suite, data)
         seen = self._seen_tasks(settings, manifest)
-        if tested := [task.name for task in suite.test if task.name in seen]:
+        if tested := seen_before(suite.test, seen):
             model = settings.model
             given = f"model.run={model.run}" if model.run else f"model.name={model.name}"
-            raise ShotcallerError(
-                f"{given} was trained or chosen on {listing(tested)}: take that out of suite.test"
+            remedy = (
+                "only a model from suite=single can be scored here, on the same file and settings"
+                if suite.single
+                else "take that out of suite.test"
             )
+            raise ShotcallerError(f"{given} was trained or chosen on {listing(tested)}: {remedy}")
         name = candidate_name(settings, trained=data is not None, tuned_before=bool(seen))
         return Plan(settings, suite, data, name, weights, dev_suite, influences)
 
@@ -163,4 +168,8 @@ class Planner:
             self._suites[key] = suite = load_suite(settings.suite, splits)
             if suite.missing:
                 log.warning("Going on without %s.", listing(suite.missing))
+            if len(splits) > 1:  # An evaluation has its findings under its table instead.
+                tasks = (*suite.all_dev, *suite.test)
+                for sentence in sentences(found for task in tasks for found in check_task(task)):
+                    log.warning("%s", sentence)
         return self._suites[key]

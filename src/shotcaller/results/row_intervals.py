@@ -15,6 +15,9 @@ from shotcaller.results.intervals import TAIL, Estimate, deviation
 
 MOST_TASKS = 4  # more get an interval over tasks
 BLOCKS = 40
+# Now and then a set of demonstrations is very bad, and a few draws tend to miss those. Their
+# variance is widened by 1 + this / draws, without which simulated coverage falls to 88%.
+_SKEW_ALLOWANCE = 5
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ def _variances(task: Resampled) -> list[tuple[float, int]]:
     """Of the score, from the demonstrations and from the rows, with their degrees of freedom."""
     draws, blocks = len(task.by_demos), len(task.without_block)
     return [
-        (deviation(task.by_demos) ** 2 / draws, draws - 1),
+        (deviation(task.by_demos) ** 2 / draws * (1 + _SKEW_ALLOWANCE / draws), draws - 1),
         ((deviation(task.without_block) * (blocks - 1)) ** 2 / blocks, blocks - 1),
     ]
 

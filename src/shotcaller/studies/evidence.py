@@ -76,7 +76,12 @@ def read_evidence(details: Details, record: SelectionRecord) -> Evidence:
         tasks=tasks,
         held_out=held_out,
         absent=absent,
+        findings=_findings(firsts[ranked[0]]) if ranked[0] in firsts else (),
     )
+
+
+def _findings(run: DetailedRun) -> list[str]:
+    return run.tags.get(f"{schema.FINDINGS}dev", "").splitlines()
 
 
 def _settings(run: DetailedRun, selector: LoggedSelectorSettings) -> dict[str, str]:
@@ -179,10 +184,11 @@ def _at(details: Details, run: DetailedRun, metrics: Mapping[str, str], epoch: i
     return {task: history[epoch] for task, history in histories.items() if epoch in history}
 
 
-def _mean(runs: Iterable[ByTask]) -> dict[str, float]:
+def _mean(runs: Iterable[Mapping[str, float | None]]) -> dict[str, float]:
     """Each task's, over the runs that have it: a suite may draw its Dev tasks."""
     scores: dict[str, list[float]] = {}
     for run in runs:
         for task, score in run.items():
-            scores.setdefault(task, []).append(score)
+            if score is not None:  # A user's metric may have no majority baseline.
+                scores.setdefault(task, []).append(score)
     return {task: fmean(own) for task, own in scores.items()}

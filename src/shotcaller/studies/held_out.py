@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from shotcaller.reporting.report.study import HeldOut, HeldOutScores
+from shotcaller.results.records import resampled_from
 from shotcaller.tasks import catalogue
 from shotcaller.tracking import schema
 from shotcaller.tracking.details import DetailedRun, Details
@@ -26,11 +27,14 @@ class _Tested:
     tasks: Mapping[str, Mapping[str, Any]]  # only a "score" each, if the file is lost
 
     def column(self, field: str, tasks: Sequence[str]) -> dict[str, float]:
-        return {task: self.tasks[task][field] for task in tasks if field in self.tasks[task]}
+        values = {task: self.tasks[task].get(field) for task in tasks}
+        return {task: value for task, value in values.items() if value is not None}
 
     def scores(self, name: str, tasks: Sequence[str]) -> HeldOutScores:
         scores, worst, majority = (self.column(f, tasks) for f in ("score", "worst", "majority"))
-        return HeldOutScores(name, self.run.id, scores, worst if self._draws > 1 else {}, majority)
+        resampled = {task: found for task in tasks if (found := resampled_from(self.tasks[task]))}
+        worst = worst if self._draws > 1 else {}
+        return HeldOutScores(name, self.run.id, scores, worst, majority, resampled)
 
     @property
     def _draws(self) -> int:
@@ -134,6 +138,7 @@ def read_held_out(
         )
     if missing := winner.run.tags.get(schema.MISSING_TASKS):
         warnings.append(f"The suite was scored without {listing(missing.split(','))}.")
+    warnings += winner.run.tags.get(f"{schema.FINDINGS}test", "").splitlines()
     if not best.has_checkpoint:
         notes.append("It was scored without training, so no untuned model stands beside it.")
     elif rival is None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from annotated_types import Ge
+from annotated_types import Ge, Interval
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.catalogue import SUITES, UNPREDICTABLE_SUBSETS
@@ -13,6 +13,7 @@ from shotcaller.tasks.tables.settings import TableSettings
 from shotcaller.wording import suggestion
 
 Count = Annotated[int, Ge(1)]
+Share = Annotated[float, Interval(gt=0, lt=1)]
 
 
 @dataclass(frozen=True)
@@ -27,15 +28,27 @@ class SuiteSettings:
     draw_dev: Count | None = None
     revision: str = "main"
     files: FileSettings = field(default_factory=FileSettings)
+    # How suite=single divides its rows.
+    test_share: Share = 0.2
+    dev_share: Share = 0.2
 
     def __post_init__(self) -> None:
-        known = ("starter", "files", *SUITES)
+        known = ("starter", "files", "single", *SUITES)
         if self.name not in known:
             raise ShotcallerError(f"suite.name={self.name} is not one of {', '.join(known)}.")
         if self.name == "starter" and self.root is not None:
             raise ShotcallerError(
                 "suite=starter is built in and reads no suite.root; add suite=metaicl for the "
                 "published tasks or suite=files for your own."
+            )
+        if self.name == "single" and (self.dev or self.test or self.draw_dev):
+            raise ShotcallerError(
+                "suite=single divides suite.root, and takes no suite.test, suite.dev or "
+                "suite.draw_dev; remove them, or use suite=files."
+            )
+        if self.test_share + self.dev_share >= 1:
+            raise ShotcallerError(
+                "suite.test_share and suite.dev_share leave no training rows; lower them."
             )
 
 
@@ -55,6 +68,10 @@ class SourceSettings:
     arguments: dict[str, Any] | None = None  # for a source of the user's own
 
     def __post_init__(self) -> None:
+        if self.name == "suite" and self.path is not None:
+            raise ShotcallerError(
+                "train_data=suite reads no train_data.path; give the file as suite.root."
+            )
         if self.name == "starter" and self.path is not None:
             raise ShotcallerError(
                 "train_data=starter is built in and reads no train_data.path; add "

@@ -1,7 +1,7 @@
 """Open one source of training tasks, whatever its kind, and keep Test tasks out of it by name."""
 
 from collections.abc import Collection, KeysView, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from shotcaller.tasks.files.reading import find_origins, train_tasks_of
 from shotcaller.tasks.metaicl import MetaiclData, read_rows
 from shotcaller.tasks.records import TrainTask
 from shotcaller.tasks.settings import SourceSettings
-from shotcaller.tasks.store import JoinedStore, MemoryStore, TaskStore, hold
+from shotcaller.tasks.store import JoinedStore, MemoryStore, TaskStore, stored
 from shotcaller.tasks.suites import Suite
 from shotcaller.tasks.tables.reading import table_files
 from shotcaller.tasks.unpredictable import read_unpredictable, unpredictable_files
@@ -36,9 +36,9 @@ class Source:
         self.warnings = tuple(warnings)
         self.version: str | None = None  # of a user's code
         self._store = store
-        self._pieces: dict[str, tuple[int, ...]] = {}
+        self._pieces: dict[str, list[int]] = {}
         for index, name in enumerate(store.names):
-            self._pieces[name] = (*self._pieces.get(name, ()), index)
+            self._pieces.setdefault(name, []).append(index)
         if settings.tasks is not None:
             self._pieces = {name: self._pieces[name] for name in settings.tasks}
 
@@ -92,6 +92,16 @@ def _starter(settings: SourceSettings, suite: Suite) -> Source:
     return _whole(MemoryStore(starter.train_tasks()), {}, settings, suite)
 
 
+@plugins.register("source", "suite")
+def _suite(settings: SourceSettings, suite: Suite) -> Source:
+    """Holds every row that some draw trains on. Each draw takes its own from the suite."""
+    if suite.single is None:
+        raise ShotcallerError("train_data=suite needs suite=single: add that, and suite.root=FILE.")
+    training = suite.single.training(split_seed=0)
+    rows = [*training.rows, *suite.single.dev(split_seed=0).rows]
+    return _whole(MemoryStore([replace(training, rows=rows)]), {}, settings, suite)
+
+
 @plugins.register("source", "files")
 def _files(settings: SourceSettings, suite: Suite) -> Source:
     path = settings.path
@@ -101,7 +111,7 @@ def _files(settings: SourceSettings, suite: Suite) -> Source:
         return Source(settings, _metaicl_store(data, names), data.provenance)
     origins = find_origins(path, settings.files)
     files = [file for origin in origins for file, _ in origin.files]
-    store = hold(files, {"files": repr(origins)}, partial(train_tasks_of, origins, path))
+    store = stored(files, {"files": repr(origins)}, partial(train_tasks_of, origins, path))
     return _whole(store, {"path": str(path)}, settings, suite)
 
 
@@ -111,13 +121,13 @@ def _tables(settings: SourceSettings, suite: Suite) -> Source:
     assert path is not None
     recipe = {"tables": asdict(settings.tables), "root": str(path.absolute())}
     read = partial(tables.read_table_tasks, path, settings.tables)
-    return _whole(hold(table_files(path), recipe, read), {"path": str(path)}, settings, suite)
+    return _whole(stored(table_files(path), recipe, read), {"path": str(path)}, settings, suite)
 
 
 @plugins.register("source", "unpredictable")
 def _unpredictable(settings: SourceSettings, suite: Suite) -> Source:
     files, provenance = unpredictable_files(settings)
-    store = hold(files, {"unpredictable": {}}, partial(read_unpredictable, files))
+    store = stored(files, {"unpredictable": {}}, partial(read_unpredictable, files))
     return _whole(store, provenance, settings, suite)
 
 
@@ -162,9 +172,15 @@ def _chosen(
     names = present if settings.tasks is None else dict.fromkeys(settings.tasks)
     test = {name.casefold() for name in _test_names(suite)}
     if refused := [name for name in names if name.casefold() in test]:
+        tasks = "task" if len(refused) == 1 else "tasks"
+        remedy = (
+            "use train_data=suite for its training rows"
+            if suite.single
+            else "list other tasks in train_data.tasks, change suite.test"
+        )
         raise ShotcallerError(
-            f"Refusing to train on the Test task{'s' * (len(refused) > 1)} {listing(refused)}; "
-            "list other tasks in train_data.tasks, change suite.test, or rename a mere namesake."
+            f"Refusing to train on the Test {tasks} {listing(refused)}; {remedy}, or rename a mere "
+            "namesake."
         )
     if settings.tasks and (absent := sorted(set(names).difference(present))):
         raise ShotcallerError(
@@ -189,7 +205,7 @@ def _test_names(suite: Suite) -> set[str]:
 
 def _metaicl_store(data: MetaiclData, names: Collection[str]) -> TaskStore:
     def store(name: str, file: Path) -> TaskStore:
-        return hold(
+        return stored(
             [file], {"metaicl": name}, lambda: [TrainTask(name, read_rows(file), file.name)]
         )
 

@@ -57,7 +57,7 @@ class JoinedStore:
         return store.piece(index)
 
 
-def hold(
+def stored(
     files: Sequence[Path], recipe: Mapping[str, object], read: Callable[[], Iterable[TrainTask]]
 ) -> TaskStore:
     """Store what `read` makes of `files`. `recipe` is everything else that decides its result."""

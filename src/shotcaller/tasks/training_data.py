@@ -79,7 +79,7 @@ class TrainingData:
         dev = self.suite.dev(split_seed)
         dev_names = {task.name for task in dev}
         held_out = dev_names if self.settings.hold_out_dev else set()
-        screen = LeakScreen(dev, self.suite.test, drop=self.drops_leaks)
+        screen = LeakScreen(dev, self.suite.unseen, drop=self.drops_leaks)
 
         tasks: dict[str, TrainTask] = {}
         warnings: list[str] = []
@@ -120,8 +120,12 @@ class TrainingData:
         for name in seeded_order(source.names, seed, "training tasks"):
             if name in skipped:
                 continue
-            task = source.read(name)
-            rows = screen.clean_rows(task)
+            if source.settings.name == "suite" and self.suite.single:
+                task = self.suite.single.training(seed)  # apart from Dev and Test by its making
+                rows = list(task.rows)
+            else:
+                task = source.read(name)
+                rows = screen.clean_rows(task)
             order = seeded_rng(seed, "training rows", name).permutation(len(rows))
             rows = [rows[index] for index in sorted(order[: source.settings.max_rows])]
             if self.settings.shuffle_labels:

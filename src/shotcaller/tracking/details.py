@@ -16,7 +16,7 @@ from shotcaller.tracking.records import LoggedRun, is_finite
 from shotcaller.tracking.store import Store
 
 MOST_FOUND = 100
-_TASK_FIELDS = ("score", "worst", "majority", "rows")
+_TASK_FIELDS = ("score", "worst", "rows")
 
 
 @dataclass(frozen=True)

@@ -93,7 +93,7 @@ class RunLog:
         self.text(f"predictions/{name}.jsonl", "".join(result.prediction_lines()))
         self.json(f"scores/{name}.json", result.summary())
         if found := sentences(result.findings):
-            self.tags({f"shotcaller.findings.{name}": "\n".join(found)})
+            self.tags({f"{schema.FINDINGS}{name}": "\n".join(found)})
 
     def link(self, run_ids: Sequence[str]) -> None:
         """Point to the runs that this one used: in tags for programs, and a note for the UI."""

@@ -1,34 +1,25 @@
 """The Test result: the only figure of a report that is fit to quote as final."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from statistics import fmean
 
 from shotcaller.reporting.report.canvas import ACCENT, OTHER, Canvas
+from shotcaller.reporting.report.comparison import Comparison, HeldOutResult
 from shotcaller.reporting.report.forest import Mark, Panel, Row, draw_forest
 from shotcaller.reporting.report.section import Section
-from shotcaller.reporting.report.study import ByTask, HeldOutScores, Study
+from shotcaller.reporting.report.study import Study
 from shotcaller.reporting.report.tables import Cell, Column, Table
 from shotcaller.reporting.report.units import COUNT, POINTS
-from shotcaller.results.intervals import Estimate, bootstrap_interval
+from shotcaller.results.intervals import Estimate
 from shotcaller.wording import counted
 
 _ALL = "All tasks"
 _TIE = 1e-9
 
 
-@dataclass(frozen=True)
-class _Result:
-    tasks: int
-    mean: Estimate | None
-    worst: Estimate | None
-    untuned_mean: Estimate | None
-    untuned_worst: Estimate | None
-    difference: Estimate | None
-    majority: float | None
-
-
 def held_out(study: Study) -> Section:
+    """The section with the winner's Test scores, or with why there are none."""
     test = study.evidence.held_out
     section = Section("test", "Test result", headlines={"test": None})
     winner, untuned = test.winner, test.untuned
@@ -40,10 +31,10 @@ def held_out(study: Study) -> Section:
         ]
         return section
 
+    compared = Comparison(winner, untuned)
     groups = {_ALL: list(winner.scores), **test.settings}
-    gains = {task: s - untuned.scores[task] for task, s in winner.scores.items() if untuned}
-    results = {name: _result(tasks, winner, untuned, gains) for name, tasks in groups.items()}
-    section.findings = [*_findings(study, results[_ALL], gains), *test.notes]
+    results = {name: compared.result(tasks) for name, tasks in groups.items()}
+    section.findings = [*_findings(study, results[_ALL], compared), *test.notes]
     section.warnings += test.warnings
     if study.role != "winner":
         section.warnings.append(
@@ -52,42 +43,49 @@ def held_out(study: Study) -> Section:
         )
     if study.metric.startswith("test/"):
         section.warnings.append(f"The Test tasks chose the {study.role}, so they flatter it.")
-    section.figure = _figure(study, winner, groups, results, gains)
-    section.tables = [_by_setting(study, results), _by_task(study, winner, untuned, gains)]
-    section.method = [
-        "Intervals are 95% bootstrap intervals over tasks (expanded percentiles, and never "
-        f"narrower than Student's){', paired by task for the difference' * bool(gains)}. "
-        "They cover the choice of tasks, and not the luck of training this one checkpoint. "
-        + "The worst case takes each task's worst demonstrations."
-        * bool(winner.worst),
-        f"The {study.role}'s scores are those of run {winner.run_id}"
-        + (f", and the untuned model's those of run {untuned.run_id}." if untuned else ".")
-        + " Untuned means the weights that this training began with." * bool(untuned),
-    ]
+    section.figure = _figure(compared, groups, results)
+    section.tables = [_by_setting(study, results, compared), _by_task(study, compared)]
+    section.method = [_method(compared), _whose(study, compared)]
     section.headlines["test"] = {
         "run_id": winner.run_id,
         "scope": test.scope,
         "untuned_run_id": untuned and untuned.run_id,
+        "interval_over": compared.spread,
         **asdict(results[_ALL]),
         "settings": {name: asdict(results[name]) for name in test.settings},
     }
     return section
 
 
-def _result(
-    tasks: Sequence[str], winner: HeldOutScores, untuned: HeldOutScores | None, gains: ByTask
-) -> _Result:
-    def over(scores: ByTask) -> Estimate | None:
-        interval = bootstrap_interval([scores[task] for task in tasks]) if scores else None
-        return POINTS.bounded(interval) if interval and scores is not gains else interval
+def _method(compared: Comparison) -> str:
+    if compared.over_rows:
+        how = f"intervals over {compared.spread} (by a jackknife over blocks of rows)"
+        covered, unit = f"the choice of {compared.spread} on these very tasks", "row"
+    else:
+        how = (
+            "bootstrap intervals over tasks (expanded percentiles, and never narrower than "
+            "Student's)"
+        )
+        covered, unit = "the choice of tasks", "task"
+    paired = f", paired by {unit} for the difference" if compared.untuned else ""
+    worst = " The worst case takes each task's worst demonstrations."
+    return (
+        f"Intervals are 95% {how}{paired}. They cover {covered}, and not the luck of training "
+        f"this one checkpoint.{worst if compared.winner.worst else ''}"
+    )
 
-    theirs = (over(untuned.scores), over(untuned.worst)) if untuned else (None, None)
-    majority = fmean(winner.majority[task] for task in tasks) if winner.majority else None
-    own = over(winner.scores), over(winner.worst)
-    return _Result(len(tasks), *own, *theirs, over(gains), majority)
+
+def _whose(study: Study, compared: Comparison) -> str:
+    start = f"The {study.role}'s scores are those of run {compared.winner.run_id}"
+    if compared.untuned is None:
+        return f"{start}."
+    return (
+        f"{start}, and the untuned model's those of run {compared.untuned.run_id}. "
+        "Untuned means the weights that this training began with."
+    )
 
 
-def _findings(study: Study, whole: _Result, gains: ByTask) -> list[str]:
+def _findings(study: Study, whole: HeldOutResult, compared: Comparison) -> list[str]:
     assert whole.mean is not None
     worst, scope = whole.worst, study.evidence.held_out.scope
     findings = [
@@ -95,18 +93,23 @@ def _findings(study: Study, whole: _Result, gains: ByTask) -> list[str]:
         f"{POINTS.estimate(whole.mean)} points"
         + (f", and {POINTS.estimate(worst)} in the worst case." if worst else ".")
     ]
+    if compared.over_rows:
+        findings[0] += f" The interval is over {compared.spread}."
     if whole.majority is not None:
         findings[0] += f" The majority baseline scores {POINTS.number(whole.majority)}."
     if whole.difference and whole.untuned_mean:
-        better, worse = (sum(sign * gain > _TIE for gain in gains.values()) for sign in (1, -1))
-        unclear = whole.difference.low is not None and not whole.difference.excludes_zero
+        gains = compared.gains.values()
+        better, worse = (sum(sign * gain > _TIE for gain in gains) for sign in (1, -1))
         findings.append(
             f"The untuned model scores {POINTS.estimate(whole.untuned_mean)}. The {study.role} "
             f"differs from it by {POINTS.estimate(whole.difference, signed=True)} points: ahead "
             f"on {counted(better, 'task')} and behind on {worse}."
-            + " That interval includes zero, so these tasks do not show a difference."
-            * unclear
         )
+        if whole.difference.low is not None and not whole.difference.excludes_zero:
+            units = "rows" if compared.over_rows else "tasks"
+            findings[-1] += (
+                f" That interval includes zero, so these {units} do not show a difference."
+            )
     if len(means := study.evidence.held_out.other_runs) > 1:
         findings.append(
             f"The Test means of {len(means)} runs of the {study.role} average "
@@ -116,40 +119,35 @@ def _findings(study: Study, whole: _Result, gains: ByTask) -> list[str]:
     return findings
 
 
-def _by_setting(study: Study, results: dict[str, _Result]) -> Table:
+def _by_setting(study: Study, results: dict[str, HeldOutResult], compared: Comparison) -> Table:
     columns = [Column("Setting"), Column("Tasks", COUNT)]
     headers = (study.role.title(), "Worst case", "Untuned", "Untuned worst case")
     columns += [Column(header, POINTS) for header in headers]
     columns += [Column("Difference", POINTS, signed=True), Column("Majority", POINTS)]
     rows: list[list[Cell]] = [[name, *vars(result).values()] for name, result in results.items()]
-    caption = "Test score (points), with 95% intervals over tasks"
+    caption = f"Test score (points), with 95% intervals over {compared.spread}"
     return Table("test", caption, columns, rows).trimmed()
 
 
-def _by_task(
-    study: Study, winner: HeldOutScores, untuned: HeldOutScores | None, gains: ByTask
-) -> Table:
-    scores = {
-        study.role.title(): winner.scores,
-        "Worst case": winner.worst,
-        "Untuned": untuned.scores if untuned else {},
-        "Untuned worst case": untuned.worst if untuned else {},
-        "Difference": gains,
-        "Majority": winner.majority,
-    }
-    columns = [Column("Task"), *(Column(name, POINTS, name == "Difference") for name in scores)]
-    rows: list[list[Cell]] = [[t, *(own.get(t) for own in scores.values())] for t in winner.scores]
+def _by_task(study: Study, compared: Comparison) -> Table:
+    headers = (study.role.title(), "Worst case", "Untuned", "Untuned worst case", "Difference")
+    columns = [Column("Task"), *(Column(h, POINTS, h == "Difference") for h in headers)]
+    rows: list[list[Cell]] = []
+    for task in compared.winner.scores:
+        _, *cells = vars(compared.result([task])).values()
+        rows.append([task, *map(_bare_unless_interval, cells)])
+    columns.append(Column("Majority", POINTS))
     return Table("test_tasks", "Test score by task (points)", columns, rows, True).trimmed()
 
 
+def _bare_unless_interval(cell: Cell) -> Cell:
+    return cell.value if isinstance(cell, Estimate) and cell.low is None else cell
+
+
 def _figure(
-    study: Study,
-    winner: HeldOutScores,
-    groups: dict[str, Sequence[str]],
-    results: dict[str, _Result],
-    gains: ByTask,
+    compared: Comparison, groups: dict[str, Sequence[str]], results: dict[str, HeldOutResult]
 ) -> Canvas:
-    untuned, rows = study.evidence.held_out.untuned, []
+    winner, untuned, rows = compared.winner, compared.untuned, []
     for name, tasks in groups.items():
         result = results[name]
         marks = [
@@ -157,7 +155,7 @@ def _figure(
             for estimate, colour, scores in (
                 (result.mean, ACCENT, winner.scores),
                 (result.untuned_mean, OTHER, untuned.scores if untuned else {}),
-                (result.difference, ACCENT, gains),
+                (result.difference, ACCENT, compared.gains),
             )
         ]
         aside = counted(len(tasks), "task")
@@ -165,9 +163,13 @@ def _figure(
     canvas = Canvas(
         "test",
         "Test result",
-        "A dot is one task. A diamond is their mean, and its bar a 95% interval over tasks.",
+        "A dot is one task. A diamond is their mean, and its bar a 95% interval over "
+        f"{compared.spread}.",
     )
-    canvas.legend([(winner.name, ACCENT), *([(untuned.name, OTHER)] if untuned else [])])
-    panels = [Panel("Test score", 3), *[Panel("Minus untuned", 2, signed=True)] * bool(gains)]
+    legend, panels = [(winner.name, ACCENT)], [Panel("Test score", 3)]
+    if untuned:
+        legend.append((untuned.name, OTHER))
+        panels.append(Panel("Minus untuned", 2, signed=True))
+    canvas.legend(legend)
     draw_forest(canvas, rows, panels, POINTS)
     return canvas

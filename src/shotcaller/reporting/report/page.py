@@ -59,7 +59,11 @@ def build_report(study: Study, formats: Sequence[str] = ("svg",)) -> Report:
     depth = max(standing.runs for standing in study.standings)
     even_sweep = depth * len(study.standings)
     cost = _cost(study, depth, even_sweep)
-    warnings = [*study.caveats, *(w for s in sections if s.name in _AT_THE_TOP for w in s.warnings)]
+    warnings = [
+        *study.caveats,
+        *study.evidence.findings,
+        *(w for s in sections if s.name in _AT_THE_TOP for w in s.warnings),
+    ]
     environment = Environment(
         autoescape=True,
         undefined=StrictUndefined,

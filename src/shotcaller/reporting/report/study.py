@@ -6,6 +6,7 @@ from functools import cached_property
 
 from shotcaller.reporting.report.units import Unit
 from shotcaller.results.intervals import Difference, difference
+from shotcaller.results.row_intervals import Resampled
 from shotcaller.selection.records import CLAIMS, Outcome, Standing, Verdict
 from shotcaller.selection.settings import SelectorSettings
 
@@ -43,6 +44,7 @@ class HeldOutScores:
     scores: ByTask
     worst: ByTask = field(default_factory=dict)
     majority: ByTask = field(default_factory=dict)
+    resampled: Mapping[str, Resampled] = field(default_factory=dict)  # if the tasks are few
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,7 @@ class Evidence:
     tasks: DevTasks | None = None
     held_out: HeldOut = field(default_factory=HeldOut)
     absent: Sequence[str] = ()
+    findings: Sequence[str] = ()  # about the Dev tasks, and the leader's predictions for them
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,4 @@
+# The training rows of suite=single.
+defaults: [starter, _self_]
+
+name: suite

@@ -1,0 +1,67 @@
+"""One data set, from the command to the report and the exported model."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.tasks.test_single import ROWS, save
+
+SINGLE = ("suite=single", "suite.root=reviews.csv")
+SMALL = ("prompt.k=2", "eval.demo_seeds=[1,2]")
+
+
+@pytest.mark.parametrize("words", [SINGLE, ("suite=single", "path=reviews.csv")])
+def test_tasks_shows_the_division(shotcaller, words):
+    save(ROWS)
+    run = shotcaller("tasks", *words, "suite.test_share=0.3", "metric=accuracy", "model.name=/none")
+    task = run.result["details"]["reviews"]
+    assert (task["splits"], task["metric"]) == ({"train": 50, "dev": 20, "test": 30}, "accuracy")
+    assert "Rows: 50 training, 20 Dev, 30 Test." in run.out
+
+
+def test_tasks_shows_findings_whose_remedy_can_be_typed(shotcaller):
+    save([(f"What is {n} + 1?", f"One more.\n#### {n + 1}") for n in range(6)])
+    run = shotcaller("tasks", "path=reviews.csv", "model.name=/none")
+    [finding] = run.result["findings"]
+    assert finding["message"] in run.err
+    remedy = "answer_pattern=" + finding["message"].split("`answer_pattern` to ")[1].rstrip(".")
+    assert (
+        shotcaller("tasks", "path=reviews.csv", "model.name=/none", remedy).result["findings"] == []
+    )
+
+
+@pytest.mark.slow
+def test_one_command_compares_prompting_with_fine_tuning(shotcaller):
+    # The inputs give their labels away, which every page must say.
+    save([(f"{text}: {label}", label) for text, label in ROWS])
+    sweep = ("train_data=suite", "trainer.max_epochs=0,1", "train_data.max_rows=8")
+    chosen = shotcaller(
+        "select", *SINGLE, *SMALL, *sweep, "selector=non_adaptive_fb", "selector.budget=2"
+    )
+    assert chosen.code == 0, chosen.err
+    assert chosen.err.count("spell out their own answers") == 1
+    report = shotcaller("report").result
+    mean = report["test"]["mean"]
+    assert mean["low"] < mean["value"] == pytest.approx(chosen.result["test_mean"])
+    assert report["test"]["interval_over"] == "rows and demonstrations"
+    assert [c for c in report["caveats"] if c.startswith("In reviews: the inputs spell out")]
+    assert [c for c in report["caveats"] if c.startswith("In reviews_dev: the inputs spell out")]
+    assert not [c for c in report["caveats"] if "also chose the checkpoint" in c]
+
+    tuned = shotcaller("train", *SINGLE, *SMALL, *sweep, "trainer.max_epochs=1").result
+    assert tuned["reused"]
+    assert shotcaller("export", f"run={tuned['run_id']}").code == 0
+    Path("out").rename("model")
+    assert "95% interval" in Path("model/README.md").read_text()
+    again = shotcaller("eval", "model.name=model", *SINGLE, *SMALL)
+    assert again.result["mean"] == pytest.approx(tuned["test_mean"])
+    assert "95% interval of the mean, over rows and demonstrations" in again.out
+    assert "answer_in_input" in [finding["check"] for finding in again.result["findings"]]
+    lines = Path("reviews.csv").read_text().splitlines()
+    for row in map(json.loads, Path("out/predictions.jsonl").read_text().splitlines()):
+        assert lines[row["source"]["line"] - 1].startswith(row["input"])
+
+    for model in "model.name=model", f"model.run={tuned['run_id']}":
+        for other in (*SINGLE, "suite.test_share=0.3"), ("suite=files", "suite.test=[reviews.csv]"):
+            assert "was trained or chosen on reviews" in shotcaller("eval", model, *other).err

@@ -1,0 +1,139 @@
+"""Each finding, the remedy that it suggests, and honest data that looks alike."""
+
+import json
+import re
+
+import pytest
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.tasks import starter
+from shotcaller.tasks.files import FileSettings
+from shotcaller.tasks.findings import check_predictions, check_task, require_scorable, sentences
+from shotcaller.tasks.metaicl import MetaiclData
+from shotcaller.tasks.records import Example
+from shotcaller.tasks.settings import SuiteSettings
+from shotcaller.tasks.suites import load_suite
+
+
+@pytest.fixture
+def found(tmp_path):
+    """The message of each check that fires, for a file of these rows."""
+
+    def check(rows, **settings):
+        path = tmp_path / "rows.jsonl"
+        path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+        files = FileSettings(**settings)
+        [task] = load_suite(SuiteSettings("files", test=(str(path),), files=files), ["test"]).test
+        return {finding.check: finding.message for finding in check_task(task)}
+
+    return check
+
+
+def labelled(labels, **more):
+    return [{"text": f"{more} {n}", "label": label, **more} for n, label in enumerate(labels)]
+
+
+@pytest.mark.parametrize("hidden", [-1, -1.0, "?", "-100", "unknown", "TBD"])
+def test_hidden_labels_stop_until_their_rows_are_gone(found, hidden):
+    train = labelled([0, 1] * 6, split="train")
+    with pytest.raises(ShotcallerError, match=r"rows\.jsonl.* labels seem hidden: take those rows"):
+        found(train + labelled([hidden] * 4, split="test"))
+    assert found(train) == {}
+
+
+def test_minus_one_may_be_a_real_label(found):
+    assert found(labelled([-1, 0, 1] * 12)) == {}
+    few = labelled([-1, 0, 1] * 4, split="train") + labelled([-1, -1], split="test")
+    assert found(few) == {}
+
+
+def test_a_rare_stand_in_can_be_skipped(found):
+    rows = labelled([0, 1] * 40 + [-1, -1])
+    assert "missing_labels" in found(rows)
+    assert "missing_labels" not in found(rows, labels=("bad", "good"), bad_rows="skip")
+
+
+def test_one_answer_may_be_the_wrong_column(found):
+    rows = [{**row, "stars": n % 2} for n, row in enumerate(labelled([True] * 6))]
+    assert list(found(rows)) == ["one_label"]
+    assert found(rows, output="stars") == {}
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "said"),
+    [
+        (" x{}", "y{}", "has a leading space"),
+        ("x{}", " y{}", "lacks a leading space"),
+        ("x{} ", "y{}", "has a trailing space"),
+        ("X{}", "y{}", "has a capital"),
+        ("*x{}", "y{}", "has a mark at its start"),
+        ("x{}.", "y{}", "has a mark at its end"),
+    ],
+)
+def test_an_option_that_stands_out(found, right, wrong, said):
+    def rows(right):
+        options = [[wrong.format(n), right.format(n), wrong.format(n + 9)] for n in range(6)]
+        return [{"input": f"q{n}", "options": o, "output": o[1]} for n, o in enumerate(options)]
+
+    assert said in found(rows(right))["marked_option"]
+    assert found(rows(wrong.replace("y", "x"))) == {}
+
+
+@pytest.mark.parametrize("labels", [["spam", "not spam"] * 5, [f"city {n}" for n in range(10)]])
+def test_an_input_that_holds_its_answer(found, labels):
+    rows = [{**row, "both": f"{row['text']} => {row['label']}"} for row in labelled(labels)]
+    assert list(found(rows, input="both")) == ["answer_in_input"]
+    assert found(rows, input="text") == {}
+    assert found(rows, input="{text} Is it spam or not spam? ") == {}
+
+
+@pytest.mark.parametrize(
+    "worked",
+    [
+        "Add them.\n#### {}",
+        "So it is $\\boxed{{{}}}$.",
+        "Add them. The answer is {}.",
+        "Add them.\nAnswer: {}",
+        "Add them. <answer>{}</answer>",
+    ],
+)
+def test_the_suggested_pattern_picks_the_result(found, worked):
+    rows = labelled(map(worked.format, range(6)))
+    pattern = re.search("to '(.*)'", found(rows)["worked_answers"])[1]
+    assert found(rows, answer_pattern=pattern) == {}
+    assert re.search(pattern, rows[5]["label"])[1].rstrip(".") == "5"
+    assert "in 6 of 6" in found(rows, answer_pattern="=> (.+)")["pattern_misses"]
+
+
+def test_long_answers_need_another_metric_or_a_pattern(found):
+    rows = labelled(f"{'and so on ' * 10}{n}" for n in range(6))
+    assert list(found(rows)) == ["long_answers"]
+    assert found(rows, metric="token_f1") == found(rows, answer_pattern=r"\d+") == {}
+
+
+def test_a_bad_metric_or_pattern_takes_one_line(found):
+    with pytest.raises(ShotcallerError, match="task rows: there is no metric called bleu: use one"):
+        found(labelled("abab"), metric="bleu")
+    with pytest.raises(ShotcallerError, match="`answer_pattern` is not a regular expression"):
+        found(labelled("abab"), answer_pattern="(")
+
+
+def test_predictions_that_are_all_empty_or_equal():
+    rows = [Example(str(n), "ab"[n % 2]) for n in range(8)]
+
+    def checks(*by_episode):
+        return [finding.check for finding in check_predictions("t", rows, by_episode)]
+
+    assert checks([" "] * 8) == ["empty_predictions"]
+    assert checks(["a"] * 8, ["b"] * 8) == ["equal_predictions"]
+    assert checks(["a"] * 8, ["a"] * 7 + ["b"]) == []
+    [sentence] = sentences(check_predictions(task, rows, [[""] * 8])[0] for task in "tu")
+    assert sentence.startswith("In t, u: every prediction is empty")
+
+
+def test_published_and_built_in_tasks_give_no_finding(real_data):
+    data = MetaiclData.in_folder(real_data / "metaicl")
+    tasks = [*data.eval_tasks(data.eval_names), *starter.dev_tasks(), *starter.test_tasks()]
+    for task in tasks:
+        require_scorable(task)
+    assert (len(tasks), [found for task in tasks for found in check_task(task)]) == (112, [])
