@@ -38,6 +38,7 @@ TEMPLATES = {
     ),
     "refuses_system": BRACKETS.replace("SYSTEM", "{{ raise_exception('no system role') }}"),
     "drops_system": BRACKETS.replace("SYSTEM", ""),
+    "numbered": TURNS.replace("<|end|>", " #{{ loop.index }}<|end|>"),
     "dated": "{{ strftime_now('%d %b %Y') }}" + TURNS,
     "broken": "{% for m in messages %}",
 }
@@ -88,6 +89,7 @@ def build(tokenizer, demos, text, option="good", **settings):
         ("prepend", "roles"),
         ("llama_legacy", "system_last"),
         ("pythia", "no_markers"),
+        ("gemma", "numbered"),
     ],
 )
 @given(demos=st.lists(st.builds(Example, texts, texts), max_size=3), text=texts, instruction=texts)
