@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from shotcaller import ShotcallerError, Verdict
+from shotcaller.selection import state
 from shotcaller.selection.driver import run_selection
 from shotcaller.selection.policies import BUILT_IN
 from shotcaller.selection.records import Outcome, SelectionInterrupted
@@ -97,6 +99,11 @@ def test_any_scores_give_a_coherent_verdict(settings, cycles, batch_size):
         assert sum(standing.belief for standing in verdict.candidates) == pytest.approx(1)
     if verdict.stop_reason in CLAIMS:
         assert verdict.confidence >= 0.95
+    assert verdict.not_ruled_out[0] == verdict.best
+    assert verdict.gap_bound is None or 0 <= verdict.gap_bound < math.inf
+    if verdict.guaranteed:
+        assert (settings.method, verdict.stop_reason) == ("race", "confident")
+        assert (verdict.gap_bound, verdict.not_ruled_out) == (0, (verdict.best,))
     if verdict.stop_reason == "run_limit":
         assert verdict.runs == 60
 
@@ -117,6 +124,9 @@ def test_order_and_units_change_nothing(settings, seed, order, factor, offset):
     )
     assert places(changed.outcomes) == places(plain.outcomes)
     assert (changed.best, changed.stop_reason) == (plain.best, plain.stop_reason)
+    assert changed.not_ruled_out == plain.not_ruled_out
+    if plain.gap_bound is not None:
+        assert changed.gap_bound / factor == pytest.approx(plain.gap_bound, rel=0.01, abs=1e-6)
     assert changed.confidence == pytest.approx(plain.confidence, abs=1e-6)
 
 
@@ -130,6 +140,7 @@ def test_a_tie_owes_nothing_to_names(settings):
 @pytest.mark.parametrize("series", [[0.1] * 60, table({"x": 0})["x"]], ids=["constant", "noisy"])
 def test_an_exact_tie_is_never_confident(settings, series):
     verdict = run({"a": series, "b": series}, settings)
+    assert sorted(verdict.not_ruled_out) == ["a", "b"]
     if settings.method == "kn":
         assert verdict.stop_reason == "within_tolerance"
     else:
@@ -222,7 +233,7 @@ def test_logged_runs_with_gaps_and_repeats_are_never_run_again(settings, known):
     verdict = run(scores, settings, logged, launched)
     assert not set(known) & set(places(launched))
     assert len(set(places(verdict.outcomes))) == verdict.runs
-    if verdict.stop_reason == "confident":
+    if verdict.stop_reason == "confident" and settings.method != "race":
         assert set(known) <= set(places(verdict.outcomes))
 
 
@@ -230,6 +241,7 @@ def test_out_of_logged_runs_says_what_to_run(settings):
     scores = table({"a": 0, "b": 50})
     verdict = run_selection(list(scores), settings, logged_runs(scores, [0, 1]))
     assert (verdict.stop_reason, verdict.best, verdict.runs) == ("out_of_logged_runs", "b", 4)
+    assert not verdict.guaranteed and verdict.gap_bound is None
     assert {("a", 2), ("b", 2)} <= set(places(verdict.next_requests))
     assert run_selection(list(scores), settings).best is None
 
@@ -256,6 +268,13 @@ def test_runs_under_way_are_counted(settings):
         selection.tell(Outcome.of(request, scores[request.candidate][request.draw]))
     assert not waiting
     assert step.runs == len(started) == len(set(started)) <= 60
+
+
+def test_no_work_starts_after_the_time_is_up(settings, monkeypatch):
+    launched = []
+    monkeypatch.setattr(state, "time", SimpleNamespace(monotonic=lambda: 1000 * len(launched)))
+    verdict = run(table({"a": 0, "b": 0, "c": 0}), replace(settings, max_hours=1), (), launched)
+    assert (verdict.stop_reason, verdict.runs) == ("budget_spent", 4)
 
 
 @pytest.mark.parametrize("method", ["paired", "ttts", "non_adaptive_fc"])

@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from decimal import ROUND_CEILING, Context
 from typing import Any
 
 from rich import box
 from rich.table import Table
 
 from shotcaller.reporting.console import out
-from shotcaller.selection.records import StopReason, Verdict
-from shotcaller.selection.settings import SelectorSettings
-from shotcaller.wording import counted
+from shotcaller.selection.records import CLAIMS, Standing, StopReason, Verdict
+from shotcaller.selection.settings import DEFAULT_P_VALUE, SelectorSettings
+from shotcaller.wording import counted, listing
 
 
 def print_verdict(verdict: Verdict, settings: SelectorSettings) -> None:
@@ -19,43 +20,120 @@ def print_verdict(verdict: Verdict, settings: SelectorSettings) -> None:
     for standing in verdict.candidates:
         if standing.retired:
             out.print(f"Retired {standing.name}: {standing.retired}", soft_wrap=True)
+        elif standing.screened:
+            out.print(f"Screened out {standing.name}: {standing.screened}", soft_wrap=True)
+    if len(verdict.not_ruled_out) > 1:
+        out.print(f"Not ruled out: {listing(verdict.not_ruled_out, 12)}", soft_wrap=True)
     out.print(describe_verdict(verdict, settings), style="bold", soft_wrap=True)
 
 
 def describe_verdict(verdict: Verdict, settings: SelectorSettings) -> str:
-    """The verdict in plain words."""
-    best, runs, sure = verdict.best, counted(verdict.runs, "run"), percent(verdict.confidence)
-    rivals = sum(not standing.retired for standing in verdict.candidates) - 1
-    field = "" if rivals == len(verdict.candidates) - 1 else " of those not retired"
-    if verdict.stop_reason is StopReason.CONFIDENT:
-        if not rivals:
-            return f"{best} is the only candidate{field and ' left'}, so nothing was compared."
-        return f"{best} is the best{field}, with {sure} confidence after {runs}."
-    if verdict.stop_reason is StopReason.WITHIN_TOLERANCE:
-        margin = f"{settings.tolerance:g}{' logits' if settings.logit else ''}"
-        if settings.method == "kn":
-            return (
-                f"{best} is chosen after {runs}. If the best{field} leads by {margin} or more, "
-                f"kn finds it at least {sure} of the time."
-            )
-        return f"{best} is within {margin} of the best{field}, with {sure} confidence after {runs}."
+    """The verdict in plain words: what the method says, what is guaranteed, and what is not."""
+    sentences = [_finding(verdict, settings)]
+    compared = verdict.best is not None and len(_still_in(verdict)) > 1
+    if compared and not verdict.guaranteed:
+        sentences.append(_guarantee(verdict, settings))
+    if screened := [standing.name for standing in verdict.candidates if standing.screened]:
+        them = "it" if len(screened) == 1 else "them"
+        sentences.append(f"The screen dropped {listing(screened)}; no guarantee covers {them}.")
+    return " ".join(sentences)
 
-    why = {
-        StopReason.BUDGET_SPENT: f"The budget is spent after {runs}",
-        StopReason.RUN_LIMIT: f"The run limit is reached after {runs}",
-        StopReason.OUT_OF_LOGGED_RUNS: f"The logged runs ran out after {runs}",
-        StopReason.INTERRUPTED: f"Interrupted after {runs}",
+
+def _finding(verdict: Verdict, settings: SelectorSettings) -> str:
+    best, reason, work = verdict.best, verdict.stop_reason, _work(verdict)
+    still_in, sure = _still_in(verdict), percent(verdict.confidence)
+    field = "" if len(still_in) == len(verdict.candidates) else " of those left"
+    if reason is StopReason.CHOSEN:
+        return f"The policy {settings.method} chose {best} after {work}, on grounds of its own."
+    if reason is StopReason.TIE:
+        return f"It is a tie: {listing(verdict.not_ruled_out)} score the same on all the rows."
+    if reason not in CLAIMS:
+        return f"{_why_it_stopped(verdict, settings)} after {work}{_lead(verdict, settings, field)}"
+    if len(still_in) == 1:
+        return f"{best} is the only candidate{field and ' left'}, so nothing was compared."
+
+    margin = f"{settings.tolerance:g}{' logits' if settings.logit else ''}"
+    if settings.method == "kn":
+        return (
+            f"{best} is chosen after {work}. If the best{field} leads by {margin} or more, "
+            f"kn finds it at least {sure} of the time."
+        )
+    claim = "the best" if reason is StopReason.CONFIDENT else f"within {margin} of the best"
+    if verdict.guaranteed:
+        return f"{best} is {claim}{field}, guaranteed at {_risk(settings)}, after {work}."
+    if settings.method == "race":
+        return (
+            f"The race found {best} to be {claim}{field} after {work}, but it started over when a "
+            "candidate was retired, so that is not guaranteed."
+        )
+    return f"{best} is {claim}{field}, with a posterior probability of {sure} after {work}."
+
+
+def _why_it_stopped(verdict: Verdict, settings: SelectorSettings) -> str:
+    out_of_time = settings.max_hours and verdict.runs < (settings.budget or math.inf)
+    return {
+        StopReason.BUDGET_SPENT: "The time is up" if out_of_time else "The budget is spent",
+        StopReason.RUN_LIMIT: "The run limit is reached",
+        StopReason.OUT_OF_LOGGED_RUNS: "The logged runs ran out",
+        StopReason.INTERRUPTED: "Interrupted",
     }[verdict.stop_reason]
+
+
+def _lead(verdict: Verdict, settings: SelectorSettings, field: str) -> str:
+    """The end of the sentence of a selection that makes no claim."""
+    best, rivals = verdict.best, verdict.not_ruled_out[1:]
     if best is None:
-        return f"{why}, and no candidate has a score."
-    if verdict.candidates[0].belief is None:
-        return f"{why}. {best} leads, but there are too few runs to say how surely."
-    lead = f"{why}. {best} leads, and is the best{field} with probability {sure}"
+        return ", and no candidate has a score."
+    if settings.method == "race" and rivals:
+        return f". {best} leads, but cannot be told apart from {listing(rivals)}."
+    if verdict.candidates[0].belief is None or len(_still_in(verdict)) == 1:
+        return f". {best} leads, but there are too few runs to say how surely."
+    sure = percent(verdict.confidence)
+    lead = f". {best} leads, and is the best{field} with a posterior probability of {sure}"
     if settings.risk is None:
         return f"{lead}."
     if verdict.confidence >= 1 - settings.risk:
         return f"{lead}, but {settings.method} needs more runs before it vouches for that."
     return f"{lead}: short of the {100 * (1 - settings.risk):g}% asked for."
+
+
+def _guarantee(verdict: Verdict, settings: SelectorSettings) -> str:
+    if verdict.gap_bound is None:
+        return "The scores do not suffice to guarantee how close to the best it is."
+    if verdict.gap_bound == 0:
+        return f"Guaranteed at {_risk(settings)}: no rival leads it."
+    means = [standing.mean for standing in verdict.candidates if standing.mean is not None]
+    if settings.logit:
+        gap = f"{rounded_up(verdict.gap_bound)} logits"
+    elif settings.maximize and all(0 <= mean <= 1 for mean in means):
+        gap = f"{rounded_up(100 * verdict.gap_bound)} points"
+    else:
+        gap = rounded_up(verdict.gap_bound)
+    return f"Guaranteed at {_risk(settings)}: no rival leads it by more than {gap}."
+
+
+def _risk(settings: SelectorSettings) -> str:
+    return f"p = {settings.risk or DEFAULT_P_VALUE:g}"
+
+
+def _still_in(verdict: Verdict) -> list[Standing]:
+    return [s for s in verdict.candidates if not s.retired and not s.screened]
+
+
+def _work(verdict: Verdict) -> str:
+    if rows := sum(standing.rows for standing in verdict.candidates):
+        return counted(rows, "scored row")
+    runs = counted(verdict.runs, "run")
+    if slices := sum(standing.slices for standing in verdict.candidates):
+        return (
+            f"{runs} and {counted(slices, 'slice')}" if verdict.runs else counted(slices, "slice")
+        )
+    return runs
+
+
+def rounded_up(bound: float) -> str:
+    """To two digits, so that it does not overstate."""
+    return f"{float(Context(prec=2, rounding=ROUND_CEILING).create_decimal(f'{bound:.12g}')):g}"
 
 
 def print_simulation(result: Mapping[str, Any], settings: SelectorSettings) -> None:
@@ -93,15 +171,17 @@ def _table(verdict: Verdict) -> Table:
         return "-" if value is None else format(value, style)
 
     columns = {"Runs": [str(standing.runs) for standing in standings]}
+    if any(standing.slices for standing in standings):
+        columns["Slices"] = [str(standing.slices) for standing in standings]
     if any(standing.failures for standing in standings):
         columns["Failed"] = [str(standing.failures) for standing in standings]
     columns["Mean"] = [number(standing.mean) for standing in standings]
     if (estimates := [number(standing.estimate) for standing in standings]) != columns["Mean"]:
         columns["Adjusted"] = estimates
-    columns["P(best)"] = [
-        "retired" if s.retired else "-" if s.belief is None else percent(s.belief)
-        for s in standings
-    ]
+    if any((standing.seconds or 0) >= 1 for standing in standings):
+        columns["Seconds"] = ["-" if s.seconds is None else f"{s.seconds:,.0f}" for s in standings]
+    compared = len(_still_in(verdict)) > 1
+    columns["P(best)"] = [_belief(standing, compared) for standing in standings]
 
     shared, labels = without_shared_words([standing.name for standing in standings])
     caption = f"All candidates: {shared}" if shared else None
@@ -115,11 +195,17 @@ def _table(verdict: Verdict) -> Table:
     return table
 
 
+def _belief(standing: Standing, compared: bool) -> str:
+    if standing.retired or standing.screened:
+        return "retired" if standing.retired else "screened"
+    return percent(standing.belief) if compared and standing.belief is not None else "-"
+
+
 def without_shared_words(names: Sequence[str]) -> tuple[str, list[str]]:
     """The words that all of some long names have, and what is left of each name."""
     words = [name.split() for name in names]
     shared = [word for word in words[0] if all(word in others for others in words)]
-    labels = [" ".join(word for word in own if word not in shared) for own in words]
+    labels = [" ".join(word for word in name if word not in shared) for name in words]
     if max(map(len, names)) <= 32 or not all(labels) or len(set(labels)) < len(labels):
         return "", list(names)
     return " ".join(shared), labels

@@ -51,6 +51,13 @@ class ScoreTable:
     def is_started(self, candidate: int, draw: int) -> bool:
         return draw < self._width and bool(self._claimed[candidate, draw])
 
+    def ended(self, candidates: Ints, draw: int) -> bool:
+        """Whether each of them has a score or a failure on the draw."""
+        if draw >= self._width:
+            return False
+        scored = ~np.isnan(self._scores[candidates, draw])
+        return bool((scored | self._failed[candidates, draw]).all())
+
     def top_up(self, candidates: Ints | Sequence[int], target: int) -> list[int]:
         """The runs that bring each candidate to `target` scores, those with fewest first."""
         expected = (self.counts + self.pending).tolist()

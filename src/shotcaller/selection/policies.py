@@ -9,11 +9,13 @@ from shotcaller.selection.kn import KimNelson
 from shotcaller.selection.paired import Paired
 from shotcaller.selection.policy import Policy
 from shotcaller.selection.posterior import Posterior
+from shotcaller.selection.race import Race
 from shotcaller.selection.settings import SelectorSettings
 from shotcaller.selection.user_policy import UserPolicy
 
 BUILT_IN: dict[str, type[Policy]] = {
     "paired": Paired,
+    "race": Race,
     "kn": KimNelson,
     "ttts": TopTwoThompson,
     "non_adaptive_fc": NonAdaptiveConfidence,
