@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from shotcaller.api.select_functions import select
     from shotcaller.plugins import register
     from shotcaller.selection.records import Draw, Verdict
+    from shotcaller.selection.row_race import select_on_rows
 
     __version__: str
 
@@ -25,6 +26,7 @@ __all__ = [
     "load_runs",
     "register",
     "select",
+    "select_on_rows",
     "select_recipe",
     "train",
 ]
@@ -32,6 +34,7 @@ __all__ = [
 # Loaded on first use, because `shotcaller --help` should not wait for SciPy or torch.
 _HOMES = {
     "select": "api.select_functions",
+    "select_on_rows": "selection.row_race",
     "Draw": "selection.records",
     "Verdict": "selection.records",
     "Predictor": "api.predictor",

@@ -5,8 +5,7 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-from shotcaller import ShotcallerError
-from shotcaller.selection.row_race import select_on_rows
+from shotcaller import ShotcallerError, select_on_rows
 from shotcaller.selection.rows import Batch, RowContest
 
 

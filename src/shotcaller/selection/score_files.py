@@ -36,9 +36,13 @@ def read_score_file(path: Path) -> list[Outcome]:
 
     Scores at the same position, in the same row, or with the same seed or fold share a draw.
     """
-    rows = read_score_rows(path)
+    return runs_of(read_score_rows(path), path)
+
+
+def runs_of(rows: Sequence[ScoreRow], path: Path) -> list[Outcome]:
+    """`read_score_file`, for a file whose rows have been read."""
     keys = {column_key(name): name for _, row in rows for name in row}
-    scores = _Scores(rows)
+    scores = ScoreParser(rows)
     is_long = {"candidate", "score"} <= keys.keys()
     outcomes = list(_by_row(rows, keys, scores) if is_long else _by_column(rows, scores))
     if not outcomes:
@@ -111,7 +115,7 @@ def _names_runs(cells: Sequence[str]) -> bool:
     return {"candidate", "score"} <= set(map(column_key, cells))
 
 
-class _Scores:
+class ScoreParser:
     """Turns the cells of one file into outcomes."""
 
     def __init__(self, rows: Sequence[ScoreRow]) -> None:
@@ -136,7 +140,7 @@ class _Scores:
         return Outcome.of(Request(name, draw), score)
 
 
-def _by_column(rows: Sequence[ScoreRow], scores: _Scores) -> Iterator[Outcome]:
+def _by_column(rows: Sequence[ScoreRow], scores: ScoreParser) -> Iterator[Outcome]:
     columns = list(dict.fromkeys(name for _, row in rows for name in row))
     names = [name for name in columns if column_key(name) not in _DRAWS + _COUNTERS]
     if len(names) > 2 and _counts_rows([row.get(names[0]) for _, row in rows]):
@@ -160,10 +164,15 @@ def _counts_rows(cells: Sequence[Any]) -> bool:
     return len(texts) > 2 and texts in counts
 
 
+def draw_columns(keys: Mapping[str, str]) -> list[str]:
+    """The columns that say which draw a row is. `keys` has the columns by their `column_key`."""
+    return [keys["draw"]] if "draw" in keys else [keys[key] for key in _DRAWS if key in keys]
+
+
 def _by_row(
-    rows: Sequence[ScoreRow], keys: Mapping[str, str], scores: _Scores
+    rows: Sequence[ScoreRow], keys: Mapping[str, str], scores: ScoreParser
 ) -> Iterator[Outcome]:
-    by = [keys["draw"]] if "draw" in keys else [keys[key] for key in _DRAWS if key in keys]
+    by = draw_columns(keys)
     known = (*(column_key(field.name) for field in fields(Outcome)), *_DRAWS, *_COUNTERS)
     others = [name for key, name in keys.items() if key not in known]
     draws: dict[tuple[str, ...], int] = {}
