@@ -147,6 +147,7 @@ def test_a_script_s_text_stays_text(text):
         ("+optim.lrr=1", "optim.lrr is not a setting"),
         ("modle=gpt2", "did you mean model?"),
         ("model=gpt3", "model=gpt3 is unknown: use one of"),
+        ("model=org/name", "give a Hub id or folder as model.name"),
         ("optim.lr=-1", "optim.lr=-1 is not possible"),
         ("optim.lr=nan", "optim.lr=nan is not possible"),
         ("prompt.method=noisy", "prompt.method=noisy is not possible"),

@@ -173,6 +173,8 @@ class Composer:
             group, _, option = str(error.missing_cfg_file).rpartition("/")
             if group == "hydra/launcher":
                 return why_unavailable(option)
+            if group.startswith("model/"):  # a Hub id
+                group, _, option = str(error.missing_cfg_file).partition("/")
             other = ", or give a Hub id or folder as model.name" if group == "model" else ""
             return f"{group}={option} is unknown: use one of {', '.join(error.options)}{other}"
         if unknown := re.match(r"Could not override '([^']+)'", first_line):
