@@ -1,77 +1,56 @@
-"""`shotcaller tables`: turn tables into tasks, and show what each filter removed."""
+"""`shotcaller tables`: turn tables into tasks, and count what each filter removed."""
 
-import logging
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rich.table import Table
-
 from shotcaller.errors import ShotcallerError
-from shotcaller.reporting import console
 from shotcaller.tasks.files.writing import require_replaceable, write_tasks
 from shotcaller.tasks.tables import TableSettings
 from shotcaller.tasks.tables.conversion import TABLE_FILTERS, TASK_FILTERS, Conversion, Tally
 
-logger = logging.getLogger(__name__)
-
 
 @dataclass(frozen=True)
 class Settings(TableSettings):
+    """Where the tables are, and the folder for their tasks."""
+
     path: Path | None = None
     out: Path | None = None
 
 
-def run(settings: Settings) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Converted:
+    """The file that was written, with its number of rows and what became of every table."""
+
+    file: Path
+    rows: int
+    tally: Tally
+
+    def to_json(self) -> dict[str, Any]:
+        """What result.json holds."""
+        tally = self.tally
+        return {
+            "tasks": tally.tasks_kept,
+            "rows": self.rows,
+            "tables": tally.tables,
+            "broken": tally.broken,
+            "ignored_files": dict(tally.ignored_files),
+            "tables_removed": {name: tally.tables_removed[name] for name in TABLE_FILTERS},
+            "tasks_removed": {name: tally.tasks_removed[name] for name in TASK_FILTERS},
+        }
+
+
+def convert_tables(
+    settings: Settings, watching: Callable[[Tally], AbstractContextManager[Any]] = nullcontext
+) -> Converted:
+    """Write the tasks of the tables under `settings.path`, inside `watching` of the live tally."""
     if settings.path is None:
         raise ShotcallerError("Say where the tables are: shotcaller tables path=FILE_OR_FOLDER")
     conversion = Conversion(settings)
-    tally = conversion.tally
     target = (settings.out or Path("outputs", "tables")) / "tasks.jsonl"
     require_replaceable(target)
-    with console.err.status(_Progress(tally)):
-        tasks, rows = write_tasks(conversion.tasks(settings.path), target)
-
-    console.out.print(_funnel(tally, settings))
-    if tally.ignored_files:
-        kinds = ", ".join(f"{count:,} {kind}" for kind, count in tally.ignored_files.most_common(5))
-        console.out.print(f"Files of other kinds: {tally.ignored_files.total():,} ({kinds})")
-    console.out.print(f"Wrote {tasks:,} tasks, {rows:,} rows, to {target}", soft_wrap=True)
-    if not tasks:
-        logger.warning("No task passed the filters: lower a threshold that removed them.")
-    return {
-        "tasks": tasks,
-        "rows": rows,
-        "tables": tally.tables,
-        "broken": tally.broken,
-        "ignored_files": dict(tally.ignored_files),
-        "tables_removed": {name: tally.tables_removed[name] for name in TABLE_FILTERS},
-        "tasks_removed": {name: tally.tasks_removed[name] for name in TASK_FILTERS},
-    }
-
-
-@dataclass(frozen=True)
-class _Progress:
-    tally: Tally
-
-    def __rich__(self) -> str:
-        return f"{self.tally.tables:,} tables read, {self.tally.tasks_kept:,} tasks kept"
-
-
-def _funnel(tally: Tally, settings: Settings) -> Table:
-    table = Table("Filter", "Setting", box=None, pad_edge=False)
-    table.add_column("Removed", justify="right")
-    table.add_column("Left", justify="right")
-    table.add_row("Tables", "", "", f"{tally.tables + tally.broken:,}", style="bold")
-    table.add_row("  broken", "", f"{tally.broken:,}", f"{tally.tables:,}")
-
-    def add_filters(filters: dict[str, str], removed: dict[str, int], left: int) -> None:
-        for name, reason in filters.items():
-            left -= removed[name]
-            setting = f"{name}={getattr(settings, name)}"
-            table.add_row(f"  {reason}", setting, f"{removed[name]:,}", f"{left:,}")
-
-    add_filters(TABLE_FILTERS, tally.tables_removed, tally.tables)
-    table.add_row("Tasks, one for each column", "", "", f"{tally.columns:,}", style="bold")
-    add_filters(TASK_FILTERS, tally.tasks_removed, tally.columns)
-    return table
+    with watching(conversion.tally):
+        _, rows = write_tasks(conversion.tasks(settings.path), target)
+    return Converted(target, rows, conversion.tally)

@@ -66,5 +66,4 @@ def _shown(point: Point) -> dict[str, Any]:
 
 
 def _module(command: str) -> Any:
-    package = "api" if command == "tables" else "cli"
-    return importlib.import_module(f"shotcaller.{package}.{command}")
+    return importlib.import_module(f"shotcaller.cli.{command}")

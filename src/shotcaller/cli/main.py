@@ -12,6 +12,7 @@ from pathlib import Path
 from shotcaller.cli.commands import COMMANDS
 from shotcaller.errors import ShotcallerError
 from shotcaller.redaction import without_credentials
+from shotcaller.tracking import with_our_settings
 
 _QUIET_LIBRARIES = {
     "TRANSFORMERS_VERBOSITY": "error",
@@ -30,13 +31,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = _command_parser(command).parse_intermixed_args(words[1:])
     for name, value in _QUIET_LIBRARIES.items():
         os.environ.setdefault(name, value)
+    os.environ.update(with_our_settings(os.environ))
     # Stopping on SIGTERM as on Ctrl-C lets the current run be marked as killed.
     on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         # Imported late: after `--help` has answered, and after the variables above are set.
         importlib.import_module("shotcaller.cli.dispatch").dispatch(command, arguments)
     except (ShotcallerError, OSError) as error:
-        print("error:", without_credentials(" ".join(str(error).splitlines())), file=sys.stderr)
+        message = without_credentials(" ".join(str(error).splitlines()))
+        console = importlib.import_module("shotcaller.reporting.console")
+        console.err.print(f"error: {message}", soft_wrap=True)
         return 1
     except KeyboardInterrupt:
         advice = " Unless tracking.reuse=false, the same command continues from here."

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.files import FileSettings, read_train_tasks
 from shotcaller.tasks.files.writing import write_tasks
+from shotcaller.tasks.formats import json_values
 from shotcaller.tasks.formats.grids import read_grids
 from shotcaller.tasks.records import Example, TrainTask
 
@@ -286,3 +287,34 @@ def test_rows_above_a_misplaced_header_are_counted_in_a_warning(read, caplog):
 def test_a_label_without_a_word_is_refused():
     with pytest.raises(ShotcallerError, match="no word for '0'"):
         FileSettings(labels={0: "", 1: "yes"})
+
+
+@pytest.mark.parametrize("above", [0, 2000])
+@pytest.mark.parametrize(
+    "row",
+    [
+        "Это очень хороший чайник,да\n".encode("koi8-r"),
+        "Ο βραστήρας είναι πολύ καλός,ναι\n".encode("cp1253"),
+        "このやかんはとても良いです,はい\n".encode("shift_jis"),
+        "这个水壶非常好用,是的\n".encode("gbk"),
+        b"it\x92s " + "déjà été,b\n".encode(),
+    ],
+    ids=["koi8-r", "cp1253", "shift_jis", "gbk", "damaged"],
+)
+def test_what_would_be_garbled_is_refused(save, refusal, row, above):
+    path = save("a.csv", b"input,output\n" + b"plain words,b\n" * above + row * 3)
+    assert f"line {above + 2}: not valid UTF-8" in refusal(path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_an_accent_far_down_a_file_is_read(read, encoding):
+    text = "input,output\n" + f"{'plain words ' * 100},b\n" * 300 + "café,b\n"
+    assert read("a.csv", text.encode(encoding))[-1].input == "café"
+
+
+def test_streamed_json_equals_whole_json(save, monkeypatch):
+    path = save("a.jsonl", LINES + json.dumps(RECORDS, indent=1) + json.dumps(RECORDS[0], indent=1))
+    monkeypatch.setattr(json_values, "MEGABYTE", 7)
+    streamed = list(json_values.stream_json(path))
+    assert streamed == list(json_values.read_json(path, FileSettings()))
+    assert [value for _, value in streamed] == [*RECORDS, *RECORDS, RECORDS[0]]

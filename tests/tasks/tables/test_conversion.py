@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+import unicodedata
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -219,3 +220,8 @@ def test_real_documentation_makes_tasks_of_its_own_cells(real_data):
             columns = list(zip(*list(csv.reader(file))[1:], strict=True))
         outputs = {row.output for row in task.rows}
         assert outputs in [{cell.strip() for cell in column} - {""} for column in columns]
+
+
+def test_decomposed_accents_are_as_much_prose_as_composed_ones():
+    text = "Daë opens a naïve café"
+    assert builtin_share(unicodedata.normalize("NFD", text)) == builtin_share(text)

@@ -16,6 +16,9 @@ NAMES = {
     "output": ("output", "outputs", "label", "answer", "answers", "target", "completion"),
     "options": ("options", "choices"),
 }
+# These are the output only where none of those names is there.
+RARER_OUTPUTS = ("category", "class", "intent", "answerkey", "gold")
+SCORED_OPTIONS = "target_scores"  # An object with a score for each option.
 _OPTION_COLUMN = re.compile(r"(option|choice)?([a-z]|\d\d?)")
 
 
@@ -63,6 +66,13 @@ def header_test(settings: FileSettings) -> Callable[[Iterable[str]], bool]:
         return all(keys & names for names in wanted)
 
     return is_header
+
+
+@lru_cache(maxsize=256)
+def has_output(columns: tuple[str, ...], output: str | None) -> bool:
+    """Whether a record with these columns has the `output` column, or one of its usual names."""
+    usual = map(column_key, (*NAMES["output"], *RARER_OUTPUTS, SCORED_OPTIONS))
+    return not set(map(column_key, columns)).isdisjoint(root_keys(output) if output else usual)
 
 
 def option_columns(columns: Iterable[str]) -> list[str]:

@@ -17,6 +17,7 @@ from shotcaller.tasks.formats.yaml_nodes import compose, construct
 from shotcaller.wording import suggestion
 
 _SPLIT_KEYS: dict[str, Split] = {"path": "", "train": "train", "dev": "dev", "test": "test"}
+_HARNESS_KEYS = {"dataset_path", "doc_to_text", "doc_to_target", "output_type"}
 _QUOTE_HINT = "A template, or any value that holds { or a colon, needs quotes around it."
 
 
@@ -38,6 +39,12 @@ class _Location:
 def read_definition(path: Path, defaults: FileSettings) -> Origin:
     """The files and settings of a YAML task, whose own keys outrank `defaults`."""
     entries = _entries(path, defaults)
+    if entries.keys() & _HARNESS_KEYS:
+        raise ShotcallerError(
+            f"{path} is a task of lm-evaluation-harness, whose templates are not run here. Write a "
+            "YAML task with `path` or `hub` for its data, `input` for doc_to_text (with {column} "
+            "for {{column}}), `options` for doc_to_choice and `output` for doc_to_target."
+        )
     known = [field.name for kind in (_Location, FileSettings) for field in fields(kind)]
     for key, (line, _) in entries.items():
         if key not in known:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.tasks.files.rows import Row, answer_key
+from shotcaller.tasks.files.rows import Row, answer_key, label_key
 from shotcaller.tasks.files.settings import FileSettings
 from shotcaller.tasks.records import Kind
 
@@ -29,7 +29,7 @@ def infer_options(rows: Sequence[Row], settings: FileSettings) -> tuple[str, ...
     # Of spellings that compare equal, such as "yes" and "yes ", the commonest is the option.
     labels: dict[str, str] = {}
     for answer, _ in counts.most_common():
-        labels.setdefault(answer_key(answer), answer)
+        labels.setdefault(label_key(answer), answer)
     if not needs_options:
         if not _look_like_labels(len(labels), rows):
             return ()
@@ -38,7 +38,7 @@ def infer_options(rows: Sequence[Row], settings: FileSettings) -> tuple[str, ...
         raise ShotcallerError(
             f"{rows[0].where}: every answer is {rows[0].example.output!r}. List the `options`."
         )
-    return tuple(labels[key] for key in sorted(labels))
+    return tuple(sorted(labels.values(), key=answer_key))
 
 
 def _look_like_labels(count: int, rows: Sequence[Row]) -> bool:
@@ -68,6 +68,7 @@ def _check_spellings(labels: Iterable[str], counts: Counter[str], rows: Sequence
 
 
 def infer_kind(rows: Sequence[Row], shared: tuple[str, ...], settings: FileSettings) -> Kind:
+    """The kind that is set, or else the one that the options show."""
     if shared:
         return settings.kind or "classification"
     with_options = [row for row in rows if row.example.options]
@@ -91,6 +92,10 @@ def _kind_by_options(rows: Sequence[Row]) -> Kind:
         logger.warning(
             "%s: the options differ from those that most rows share, which makes the task "
             "multi-choice and not classification. Mend the row, or set `kind`.",
-            next(row.where for row, own in zip(rows, option_sets, strict=True) if own != usual),
+            next(
+                row.where
+                for row, options in zip(rows, option_sets, strict=True)
+                if options != usual
+            ),
         )
     return "multi-choice"

@@ -7,15 +7,25 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.tasks.files.doubts import doubts_about
 from shotcaller.tasks.files.inference import infer_kind, infer_options
+from shotcaller.tasks.files.json_rows import is_word_list
 from shotcaller.tasks.files.origins import YAML_SUFFIXES, Origin, group_files, list_folder
-from shotcaller.tasks.files.rows import Row, answer_key, read_rows
+from shotcaller.tasks.files.rows import Row, answer_key, label_key, read_rows
 from shotcaller.tasks.files.settings import FileSettings
 from shotcaller.tasks.files.sheets import read_sheets
 from shotcaller.tasks.files.splits import Split, draw_apart, pair_up
-from shotcaller.tasks.formats.limits import format_of
+from shotcaller.tasks.formats.limits import format_of, read_errors
 from shotcaller.tasks.questions import question
-from shotcaller.tasks.records import DEFAULT_METRICS, EvalTask, Example, Kind, Metric, TrainTask
+from shotcaller.tasks.records import (
+    DEFAULT_METRICS,
+    Doubt,
+    EvalTask,
+    Example,
+    Kind,
+    Metric,
+    TrainTask,
+)
 from shotcaller.wording import listing
 
 logger = logging.getLogger(__name__)
@@ -34,6 +44,7 @@ class FileTask:
     source: str
     pool_size: int | None = None
     answer_pattern: str | None = None
+    doubts: Sequence[Doubt] = ()
 
     def for_evaluation(self) -> list[EvalTask]:
         """The task; and `<name>_dev` as well, if it has both a dev and a test split."""
@@ -47,7 +58,13 @@ class FileTask:
     def scored_on(self, name: str, rows: Sequence[Example], pool: Sequence[Example]) -> EvalTask:
         """A task to score, made of some of these rows."""
         return EvalTask(
-            name, self.kind, self.metric, rows, pool, answer_pattern=self.answer_pattern
+            name,
+            self.kind,
+            self.metric,
+            rows,
+            pool,
+            doubts=self.doubts,
+            answer_pattern=self.answer_pattern,
         )
 
     def _scored_and_pool(self, split: Split) -> tuple[Sequence[Example], Sequence[Example]]:
@@ -83,9 +100,13 @@ def read_train_tasks(path: Path, settings: FileSettings) -> list[TrainTask]:
 
 
 def train_tasks_of(origins: Sequence[Origin], path: Path) -> list[TrainTask]:
+    """The training rows of files that `find_origins` found under `path`."""
     tasks = _tasks_of(origins, path)
     if held := [task.name for task in tasks if task.splits.keys() & _HELD_OUT]:
         logger.info("The dev and test splits of %s are not trained on.", listing(held))
+    for task in tasks:
+        for doubt in task.doubts:
+            logger.warning("In %s: %s", task.name, doubt.message)
     trainable = [
         TrainTask(task.name, rows, task.source)
         for task in tasks
@@ -138,6 +159,10 @@ def find_origins(path: Path, settings: FileSettings) -> list[Origin]:
         for file in paths
         if format_of(file) not in YAML_SUFFIXES and file.resolve() not in claimed
     ]
+    if len(data) > 1 and (lists := [file for file in data if is_word_list(file, settings)]):
+        names = listing([file.name for file in lists])
+        logger.warning("%s: not read, being lists of words and not of rows: %s.", path, names)
+        data = [file for file in data if file not in lists] or data
     return defined + group_files(path if path.is_dir() else path.parent, data, settings)
 
 
@@ -151,9 +176,10 @@ def _rows_by_task(origin: Origin) -> dict[str, list[Row]]:
     tasks: dict[str, list[Row]] = {}
     for path, split in origin.files:
         count = 0
-        for name, row in _file_rows(path, split, origin):
-            tasks.setdefault(name, []).append(row)
-            count += 1
+        with read_errors(path):
+            for name, row in _file_rows(path, split, origin):
+                tasks.setdefault(name, []).append(row)
+                count += 1
         if not count:
             raise ShotcallerError(f"{path} has no usable rows: add some, or remove the file.")
     if origin.definition and len(tasks) == 1:
@@ -179,12 +205,15 @@ def _task(name: str, origin: Origin, rows: Sequence[Row]) -> FileTask:
         raise ShotcallerError(f"{rows[0].where}: every input of {name} is empty. Check `input`.")
     shared = infer_options(rows, settings)
     kind = infer_kind(rows, shared, settings)
-    spelled = {answer_key(option): option for option in shared}
+    spelled = {key(option): option for key in (label_key, answer_key) for option in shared}
     splits: dict[Split, list[Example]] = {}
     for row in rows:
         example = row.example
         if shared:
-            output, *others = [spelled[answer_key(answer)] for answer in example.answers]
+            output, *others = [
+                spelled.get(answer_key(answer)) or spelled[label_key(answer)]
+                for answer in example.answers
+            ]
             example = replace(example, output=output, options=shared, other_answers=tuple(others))
         splits.setdefault(row.split, []).append(example)
     if "" in splits and len(splits) > 1:
@@ -192,4 +221,7 @@ def _task(name: str, origin: Origin, rows: Sequence[Row]) -> FileTask:
         raise ShotcallerError(f"{where}: no split, though other rows of {name} have one. Add it.")
     metric = settings.metric or DEFAULT_METRICS[kind]
     source = rows[0].source or origin.source
-    return FileTask(name, kind, metric, splits, source, settings.pool_size, settings.answer_pattern)
+    doubts = doubts_about([row.example for row in rows], settings)
+    return FileTask(
+        name, kind, metric, splits, source, settings.pool_size, settings.answer_pattern, doubts
+    )

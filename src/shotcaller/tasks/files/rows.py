@@ -1,14 +1,16 @@
 """Records to examples: columns, templates, label words, options and answers."""
 
 import logging
+import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from string import ascii_uppercase
 from typing import NamedTuple
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.tasks.files.columns import NAMES, column_key, option_columns, root_keys
-from shotcaller.tasks.files.record import Record, brief
+from shotcaller.tasks.files.columns import column_key, root_keys
+from shotcaller.tasks.files.doubts import place_names
+from shotcaller.tasks.files.layout import Layout
+from shotcaller.tasks.files.record import OR_SKIP, Record, brief
 from shotcaller.tasks.files.settings import FileSettings
 from shotcaller.tasks.files.sheets import ClassNames, Sheet
 from shotcaller.tasks.files.splits import SPLITS, Split
@@ -17,14 +19,13 @@ from shotcaller.tasks.records import Example
 
 logger = logging.getLogger(__name__)
 
-_OR_SKIP = "set `bad_rows` to skip"
-_OWN_COLUMNS = {"task", "split", "source", "otheranswers", "id", "idx", "index"}
+_WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
+_SHARE = re.compile(r"[01](\.0*)?|0?\.\d+|[\d.]+e-\d+|true|false")
 
 
 class Row(NamedTuple):
     """An example, and what its record says about it."""
 
-    where: str
     example: Example
     states_options: bool  # Even an empty list is a statement: that the row is free-form.
     label_words: tuple[str, ...]
@@ -32,18 +33,27 @@ class Row(NamedTuple):
     split: Split
     source: str
 
+    @property
+    def where(self) -> str:
+        return str(self.example.source)
+
 
 def answer_key(answer: str) -> str:
     """Answers are the same if only outer spaces or the storing of accents differ."""
     return unicodedata.normalize("NFC", answer.strip())
 
 
+def label_key(label: str) -> str:
+    """As `answer_key`; and 1.0 is 1, since pandas writes a column with a gap as decimals."""
+    key = answer_key(label)
+    return match[1] if key.endswith("0") and (match := _WHOLE_NUMBER.fullmatch(key)) else key
+
+
 def read_rows(sheet: Sheet, settings: FileSettings, *, split_known: bool) -> Iterator[Row]:
     """Every record's row. Whatever is left out, or looks wrong, is reported."""
     reader = None
     skipped, without_input = [], []
-    for where, values in sheet.records:
-        record = Record(where, values)
+    for record in sheet.records:
         if record.is_blank():
             continue
         reader = reader or _RowReader(record, settings, sheet.class_names, split_known)
@@ -55,8 +65,10 @@ def read_rows(sheet: Sheet, settings: FileSettings, *, split_known: bool) -> Ite
             skipped.append(str(error))
             continue
         if not row.example.input.strip():
-            without_input.append(where)
+            without_input.append(record.where)
         yield row
+    if reader:
+        reader.refuse_vectors()
     if skipped:
         logger.warning("Bad rows skipped: %d. The first is %s", len(skipped), skipped[0])
     if without_input:
@@ -73,25 +85,23 @@ class _RowReader:
     ) -> None:
         self._settings = settings
         self._split_known = split_known
-        self._input = settings.input or _usual_column(first, "input")
-        self._output = settings.output or _usual_column(first, "output")
-        if self._input == self._output:
-            raise first.fault(f"{self._input!r} is both `input` and `output`. Change one.")
-        self._options: dict[tuple[str, ...], str | tuple[str, ...] | None] = {}
+        self._layout = layout = Layout(first, settings)
+        self._input, self._output = layout.input, layout.output
+        self._first = first
+        # The lists of answers, for as long as each could be one score for each class.
+        self._vectors: set[tuple[str, ...]] | None = set()
         names = class_names.get(column_key(self._output), ())
-        self._words = _label_words(settings, names if settings.output_as == "text" else ())
+        self._words = _label_words(settings, names if layout.output_as == "text" else ())
         self._label_words = tuple(dict.fromkeys(self._words.values()))
         # A column called task, split or source is just data if it is the input or the output.
         self._taken = root_keys(self._output) | {column_key(self._input)}
         self._names_tasks = first.has("task") and "task" not in self._taken
-        if settings.input is None:
-            self._mention_unused(first)
 
     def read(self, record: Record) -> Row:
         text = record.fill(self._input) if "{" in self._input else record.text(self._input)
         options = self._read_options(record)
         output, *others = self._read_answers(record, options or ())
-        example = Example(text, output, options or (), tuple(others), record.where, record.values)
+        example = Example(text, output, options or (), tuple(others), record.where, record.visible)
         length = len(text) + sum(map(len, (output, *others, *example.options)))
         if length > self._settings.max_row_mb * MEGABYTE:
             raise self._settings.row_too_long(record.where)
@@ -102,7 +112,6 @@ class _RowReader:
         if split and split not in SPLITS:
             raise record.fault(f"the split {split!r} is not train, dev or test. Rename its column.")
         return Row(
-            str(record.where),
             example,
             options is not None,
             self._label_words,
@@ -111,42 +120,34 @@ class _RowReader:
             self._note(record, "source"),
         )
 
+    def refuse_vectors(self) -> None:
+        """After the last record: [1, 0, 0] must not mean that both 1 and 0 are right."""
+        vectors = self._vectors or ()
+        if len(set(map(len, vectors))) == 1 and any(len(set(vector)) > 1 for vector in vectors):
+            raise self._first.fault(
+                f"{self._output!r} holds a score for each class (one-hot), and not an answer. Give "
+                f"each row one label, or score one class at a time with output={self._output}.0."
+            )
+
+    def _note_vector(self, answers: Sequence[str]) -> None:
+        if self._vectors is not None and len(answers) > 1 and all(map(_SHARE.fullmatch, answers)):
+            self._vectors.add(tuple(answers))
+        else:
+            self._vectors = None
+
     def _note(self, record: Record, column: str) -> str:
         if column in self._taken or not record.has(column):
             return ""
         return "" if isinstance(record.get(column), list | dict) else record.text(column).strip()
 
-    def _options_setting(self, record: Record) -> str | tuple[str, ...] | None:
-        """The column that lists this record's options, or a template for each."""
-        if record.columns not in self._options:
-            self._options[record.columns] = self._find_options(record)
-        return self._options[record.columns]
-
-    def _find_options(self, record: Record) -> str | tuple[str, ...] | None:
-        options = self._settings.options
-        if self._settings.kind == "free-form":
-            return ()
-        if isinstance(options, str):
-            return options
-        # An input that spells out "A. {A} B. {B}" wants the letters as its options.
-        taken = root_keys(self._input) | root_keys(self._output)
-        free = {column_key(name): name for name in record.columns if column_key(name) not in taken}
-        if not options:
-            if free.keys() & NAMES["options"]:
-                return _usual_column(record, "options")
-            options = tuple(option_columns(free.values()))
-        if all(column_key(option) in free for option in options):
-            return tuple(f"{{{column}}}" for column in options) or None
-        return options
-
     def _read_options(self, record: Record) -> tuple[str, ...] | None:
-        setting = self._options_setting(record)
+        setting = self._layout.options(record)
         if setting is None:
             return None
         if isinstance(setting, str):
             if record.get(setting) in (None, ""):
                 return None
-            options = record.items(setting, "\n|;,")
+            options = tuple(record.scores(setting) or record.items(setting, "\n|;,"))
         else:
             options = tuple(map(record.fill, setting))
             while options and not options[-1].strip():  # Some questions have fewer options.
@@ -160,84 +161,70 @@ class _RowReader:
 
     def _read_answers(self, record: Record, options: tuple[str, ...]) -> list[str]:
         column = self._output
-        answers = [record.fill(column)] if "{" in column else list(record.items(column, None))
+        if "{" in column:
+            answers = [record.fill(column)]
+        elif options and (scores := record.scores(column)):
+            best = max(scores.values())
+            if best == min(scores.values()):
+                raise record.fault(f"all options have the same score. Mend the row, or {OR_SKIP}.")
+            answers = [option for option, score in scores.items() if score == best]
+        else:
+            answers = list(record.items(column, None))
+        self._note_vector(answers)
         if not answers or not answers[0].strip():
-            raise record.fault(f"the answer ({column}) is empty. Fill it in, or {_OR_SKIP}.")
+            raise record.fault(f"the answer ({column}) is empty. Fill it in, or {OR_SKIP}.")
         if record.has("other_answers"):
             answers += record.items("other_answers", "\n|")
         if self._words:
             answers = [self._word(record, answer) for answer in answers]
-        if self._settings.output_as != "text":
+        if self._layout.output_as != "text":
             answers = [self._option_at(record, answer, options) for answer in answers]
         elif options:
             answers = [_option_named(record, answer, options) for answer in answers]
         return list(dict.fromkeys(answer for answer in answers if answer.strip()))
 
     def _word(self, record: Record, label: str) -> str:
-        if (key := _label_key(label)) in self._words:
+        if (key := _word_key(label)) in self._words:
             return self._words[key]
         raise record.fault(
             f"the label {brief(label)} is not one of {brief(list(self._words))}. "
-            f"Give it a word in `labels`, mend the row, or {_OR_SKIP}."
+            f"Give it a word in `labels`, mend the row, or {OR_SKIP}."
         )
 
     def _option_at(self, record: Record, place: str, options: tuple[str, ...]) -> str:
-        style = self._settings.output_as
+        style = self._layout.output_as
         if not options:
             raise record.fault(
                 f"`output_as` is {style}, but the row has no options. Set `options`."
             )
-        first = int(style == "one_based")
-        numbers = map(str, range(first, first + len(options)))
-        places = dict(zip(ascii_uppercase if style == "letter" else numbers, options, strict=False))
-        if (key := place.strip().upper()) not in places:
+        names = place_names(style, len(options))
+        # Options that are objects may bring their own letters, and some rows then use numbers.
+        setting = self._layout.options(record)
+        parent = setting.rpartition(".")[0] if isinstance(setting, str) else ""
+        if style == "letter" and parent and f"{parent}.label" in record.text_paths(lists=True):
+            names = [name.strip().upper() for name in record.items(f"{parent}.label", None)]
+        places = dict(zip(names, options, strict=False))
+        if (key := label_key(place).upper()) not in places:
             raise record.fault(
                 f"the answer {brief(place)} is none of {', '.join(places)}. "
-                f"Mend the row, change `output_as`, or {_OR_SKIP}."
+                f"Mend the row, change `output_as`, or {OR_SKIP}."
             )
         return places[key]
-
-    def _mention_unused(self, record: Record) -> None:
-        """A passage or an instruction in another column is easily forgotten."""
-        options = self._options_setting(record) or ()
-        settings = (
-            self._input,
-            self._output,
-            *([options] if isinstance(options, str) else options),
-        )
-        used = _OWN_COLUMNS.union(*map(root_keys, settings))
-        if unused := [name for name in record.columns if column_key(name) not in used]:
-            logger.info(
-                "%s: the input is the column %r alone; a template in `input` can add %s.",
-                str(record.where).rpartition(", ")[0],
-                self._input,
-                brief(unused),
-            )
-
-
-def _usual_column(record: Record, part: str) -> str:
-    if record.has(part):
-        return part
-    found = [name for name in NAMES[part] if record.has(name)]
-    if len(found) == 1:
-        return found[0]
-    problem = f"{' or '.join(found)} could be the {part}" if found else f"there is no {part} column"
-    raise record.fault(f"{problem}. Set `{part}` to one of {brief(list(record.columns))}.")
 
 
 def _label_words(settings: FileSettings, class_names: Sequence[str]) -> dict[str, str]:
     """The word for each label. Numbered classes may be given their words by number or by name."""
-    words = {_label_key(label): word for label, word in settings.label_words.items()}
+    words = {_word_key(label): word for label, word in settings.label_words.items()}
     numbered = {str(number): name for number, name in enumerate(class_names)}
     if not words:
         return numbered
-    keys = {number: _label_key(name) for number, name in numbered.items()}
+    keys = {number: _word_key(name) for number, name in numbered.items()}
     return {number: words[key] for number, key in keys.items() if key in words} | words
 
 
-def _label_key(label: str) -> str:
+def _word_key(label: str) -> str:
     """A boolean is true in JSON, True in Python and TRUE in Excel."""
-    key = answer_key(label)
+    key = label_key(label)
     return key.lower() if key.lower() in ("true", "false") else key
 
 
@@ -247,7 +234,14 @@ def _option_named(record: Record, answer: str, options: tuple[str, ...]) -> str:
     for option in options:
         if answer_key(option) == answer_key(answer):
             return option
+    for option in options:
+        if label_key(option) == label_key(answer):
+            return option
+    styles = ("zero_based", "one_based", "letter")
+    place = label_key(answer).upper()
+    fitting = " or ".join(style for style in styles if place in place_names(style, len(options)))
+    remedy = f"set `output_as` to {fitting} if it is an option's place" if fitting else OR_SKIP
     raise record.fault(
         f"the answer {brief(answer)} is not among the options {brief(list(options))}. Mend the "
-        "row, or set `output_as` if the answer is an option's number or letter."
+        f"row, or {remedy}."
     )

@@ -30,6 +30,8 @@ class FileSettings(Limits):
     pool_size: Annotated[int, Ge(0)] | None = None
     bad_rows: Literal["stop", "skip"] = "stop"
     sheet: str | None = None
+    # False if a table's first line is a row. Its columns are then called 0, 1, 2, ...
+    header: bool = True
     # A regular expression for the part of an answer or a prediction that is scored.
     answer_pattern: str | None = None
 

@@ -1,6 +1,7 @@
 """Every file format as sheets: runs of records that know where they came from."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,35 +10,44 @@ from typing import Any
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.files.columns import column_key, header_test
-from shotcaller.tasks.files.json_rows import json_sheets
+from shotcaller.tasks.files.json_rows import json_sheets, main_list
+from shotcaller.tasks.files.record import Record
 from shotcaller.tasks.files.settings import FileSettings
-from shotcaller.tasks.formats.grids import GRID_SUFFIXES, Grid, read_grids
-from shotcaller.tasks.formats.json_values import JSON_SUFFIXES, Located
-from shotcaller.tasks.formats.limits import format_of
+from shotcaller.tasks.formats.grids import GRID_SUFFIXES, Grid, Row, read_grids
+from shotcaller.tasks.formats.json_values import JSON_SUFFIXES
+from shotcaller.tasks.formats.limits import format_of, read_bytes
+from shotcaller.tasks.formats.text import decode
 from shotcaller.tasks.records import Place
+from shotcaller.wording import listing
 
 logger = logging.getLogger(__name__)
 
 DATA_SUFFIXES = (*JSON_SUFFIXES, *GRID_SUFFIXES, ".parquet")
+_FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
 
 ClassNames = Mapping[str, Sequence[str]]
 
 
 @dataclass(frozen=True)
 class Sheet:
+    """The records of a file, of a workbook's sheet or of a list in a JSON object."""
+
     name: str  # "" when the file has just this one.
-    records: Iterable[Located]  # Each one's place ("a.csv, line 3") and its values by column.
+    records: Iterable[Record]
     class_names: ClassNames = field(default_factory=dict)
 
 
 def read_sheets(path: Path, settings: FileSettings) -> list[Sheet]:
+    """The sheets of a file that hold rows, by its extension."""
     suffix = format_of(path)
     if suffix in JSON_SUFFIXES:
-        named = _chosen(json_sheets(path, settings), path, settings)
+        named = _json_sheets(path, settings)
     elif suffix in GRID_SUFFIXES:
         named = _grid_sheets(path, settings)
     elif suffix == ".parquet":
         return [_parquet_sheet(path, settings)]
+    elif suffix == ".txt":
+        return [Sheet("", _fasttext_records(path, settings))]
     else:
         raise ShotcallerError(
             f"Cannot read {path} by its extension: save it as one of {', '.join(DATA_SUFFIXES)}."
@@ -72,9 +82,19 @@ def _chosen(sheets: dict[str, Any], path: Path, settings: FileSettings) -> dict[
     raise ShotcallerError(f"{path} has no sheet {settings.sheet!r}: it has {', '.join(sheets)}.")
 
 
+def _json_sheets(path: Path, settings: FileSettings) -> dict[str, Any]:
+    sheets = _chosen(json_sheets(path, settings), path, settings)
+    if len(sheets) > 1 and (main := main_list(sheets)):
+        others = listing([repr(key) for key in sheets if key != main])
+        logger.warning("%s: only %r is read, and not %s. `sheet` picks one.", path, main, others)
+        return {main: sheets[main]}
+    return sheets
+
+
 def _grid_sheets(path: Path, settings: FileSettings) -> dict[str, Any]:
     is_header = header_test(settings)
-    grids = {grid.name: grid for grid in read_grids(path, settings, is_header)}
+    found = read_grids(path, settings, is_header if settings.header else None)
+    grids = {grid.name: grid if settings.header else _numbered(grid) for grid in found}
     grids = _chosen(grids, path, settings)
     usable = {name: grid for name, grid in grids.items() if is_header(grid.header)} or grids
     for name in sorted(grids.keys() - usable.keys()):
@@ -84,9 +104,15 @@ def _grid_sheets(path: Path, settings: FileSettings) -> dict[str, Any]:
     return {name: _grid_records(grid, path) for name, grid in usable.items()}
 
 
-def _grid_records(grid: Grid, path: Path) -> Iterator[Located]:
+def _numbered(grid: Grid) -> Grid:
+    """The grid with every line as a row, under the names 0, 1, 2, ..."""
+    rows = [*grid.title, Row(grid.header_line, grid.header), *grid.rows]
+    return Grid(grid.name, tuple(map(str, range(len(grid.header)))), rows, header_line=0)
+
+
+def _grid_records(grid: Grid, path: Path) -> Iterator[Record]:
     unit = f"sheet {grid.name}, row" if grid.name else "line"
-    place = f"{path}, {unit}"
+    file, place = str(path), f"{path}, {unit}"
     _report_title(grid, place)
     named, seen = [], Counter[str]()
     for index, name in enumerate(grid.header):
@@ -103,10 +129,11 @@ def _grid_records(grid: Grid, path: Path) -> Iterator[Located]:
                 f"{place} {line}: the header has {needed} columns and this row {len(cells)}. The "
                 "line is cut off, or a cell that holds the separator needs quotes."
             )
-        if all(cells[index].lstrip("\ufeff") == name for index, name in named):
+        if grid.header_line and all(cells[i].lstrip("\ufeff") == name for i, name in named):
             logger.warning("%s %d repeats the header, so it is not read as a row.", place, line)
         else:
-            yield Place(str(path), line, unit), {name: cells[index] for index, name in named}
+            values = {name: cells[index] for index, name in named}
+            yield Record(Place(file, line, unit), values, from_grid=True)
 
 
 def _report_title(grid: Grid, place: str) -> None:
@@ -130,5 +157,19 @@ def _parquet_sheet(path: Path, settings: FileSettings) -> Sheet:
     from shotcaller.tasks.formats.parquet import read_parquet  # noqa: PLC0415 (slow to import)
 
     rows, features = read_parquet(path, settings)
-    records = ((Place(str(path), number, "row"), row) for number, row in enumerate(rows, start=1))
+    records = (Record(Place(str(path), n, "row"), row) for n, row in enumerate(rows, start=1))
     return Sheet("", records, class_names(features))
+
+
+def _fasttext_records(path: Path, settings: FileSettings) -> Iterator[Record]:
+    text = decode(read_bytes(path, settings), str(path), settings.encoding)
+    settings.check_size(path, 0, text.count("\n"))
+    for number, line in enumerate(re.split(r"\r?\n|\r", text), start=1):
+        labels, words = _FASTTEXT_LABEL.findall(line), _FASTTEXT_LABEL.sub("", line).strip()
+        if words and not labels:
+            raise ShotcallerError(
+                f"{path}, line {number}: no __label__, so this is not fastText's format. Save the "
+                f"file as one of {', '.join(DATA_SUFFIXES)}."
+            )
+        if labels:
+            yield Record(Place(str(path), number), {"text": words, "label": labels})

@@ -40,15 +40,15 @@ def as_text(
         trusted = guess in _READ and not (guess == "cp1252" and _is_mostly_utf8(sample))
         encoding = guess if guess and trusted else "utf-8"
     file.seek(0)
-    text = io.TextIOWrapper(file, encoding, newline=newline)  # type: ignore[type-var]
+    text = io.TextIOWrapper(file, encoding, newline=newline)
     try:
         yield text
     except UnicodeDecodeError as error:
-        if guess is None:
-            raise ShotcallerError(f"{name} is not a text file: check its extension.") from None
         end = file.tell() - len(error.object) + error.start
         file.seek(0)
         line = file.read(end).decode(encoding, "replace").count("\n") + 1
+        if guess is None or (line == 1 and 0 in sample and guess not in _MARKED):
+            raise ShotcallerError(f"{name} is not a text file: check its extension.") from None
         likely = f", perhaps {guess} or cp1252" if guess in _REFUSED else ""
         raise ShotcallerError(
             f"{name}, line {line}: not valid {encoding.upper()}. The file is cut off, damaged or "
