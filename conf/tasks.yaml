@@ -1,6 +1,7 @@
 defaults:
   - model: pythia-14m  # only its tokenizer is used
   - prompt: direct
+  - wording: null
   - _self_
 
 path: null  # a file, a YAML task or a folder of them

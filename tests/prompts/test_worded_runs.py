@@ -167,6 +167,19 @@ def test_a_trained_wording_is_exported_and_predicts_the_same(files, shotcaller):
     assert 'prompt.labels={0:bad,1:fine} (not {0:bad,1:"good (yes)"})' in other
 
 
+@pytest.mark.slow
+def test_a_report_shows_a_file_by_its_name_and_a_typed_wording_as_text(files, shotcaller):
+    data = ("suite=single", "suite.root=dev.csv", "model.name=llama", "trainer.max_epochs=0")
+    swept = ("--config-dir=conf", "wording=bare,critic", r"prompt.template.dev=<i>{title}\n{input}")
+    budget = ("selector=non_adaptive_fb", "selector.budget=4", "eval.demo_seeds=[100]")
+    done = shotcaller("select", *data, *swept, *budget, "prompt.k=2")
+    assert done.code == 0 and done.err.count("has a chat template") <= 1
+    [effect] = shotcaller("report").result["effects"]
+    assert "critic" in effect["level"] + effect["baseline"]
+    page = next(Path("out").glob("*.html")).read_text()
+    assert "&lt;i&gt;{title}" in page and "<i>{title}" not in page and "Rate " not in page
+
+
 def test_predictor_takes_the_wording_of_the_task_that_it_is_told(files):
     templates, asked = {"a": "A {input}", "b": "B {input}"}, (["x"], [], ["bad", "good"])
     with pytest.raises(ShotcallerError, match="task= of a, b"):

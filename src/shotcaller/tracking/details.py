@@ -10,6 +10,7 @@ from typing import Any
 from mlflow.entities import Run, ViewType
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.roles import BASELINE, Role, with_role
 from shotcaller.tracking import schema
 from shotcaller.tracking.client import STORE_ERRORS, explained, garbage_left_for_later
 from shotcaller.tracking.records import LoggedRun, is_finite
@@ -34,7 +35,9 @@ class DetailedRun(LoggedRun):
 
     @property
     def prompt(self) -> Mapping[str, str]:
-        return {key: value for key, value in self.params.items() if key.startswith("prompt.")}
+        """Its prompt's settings. A key that came after the run has the old behaviour."""
+        params = with_role(schema.flatten(BASELINE) | dict(self.params), Role.PROMPT)
+        return {key: value for key, value in params.items() if key.startswith("prompt.")}
 
     def tasks(self, split: str) -> dict[str, float]:
         """By the name in MLflow, which is the task's unless it has characters that are refused."""
