@@ -8,6 +8,10 @@ import pytest
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.models import files, hub
+from shotcaller.models.settings import ModelSettings
+from shotcaller.planning.planner import Planner
+from shotcaller.planning.settings import RunSettings
+from shotcaller.tracking import schema
 
 NAME, OLD, NEW = "lab/model", "a" * 40, "b" * 40
 CONTENT = {"config.json": b"{}", "model.safetensors": b"weights"}
@@ -86,3 +90,13 @@ def test_weights_in_the_shared_blobs_of_xet_are_not_read_again(cache, tmp_path, 
     blob.symlink_to(blob.rename(shared))
     monkeypatch.setattr(hashlib, "file_digest", lambda *_: pytest.fail("a file was read"))
     assert files.model_digest(folder) == expected
+
+
+def test_a_run_loads_the_commit_that_its_command_found(cache, monkeypatch):
+    monkeypatch.setattr("shotcaller.planning.planner.check_model", lambda *_: None)
+    settings, found = RunSettings(model=ModelSettings(NAME)), fill(cache, OLD)
+    commit = Planner().evaluation(settings).tags[schema.MODEL_COMMIT]
+    fill(cache, NEW)
+    files._download.cache_clear()
+    with Planner(commit=commit).weights(settings) as folder:
+        assert (commit, folder) == (OLD, found)

@@ -12,6 +12,7 @@ from shotcaller.errors import ShotcallerError
 from shotcaller.export.card_facts import gather_card
 from shotcaller.export.model_card import Card, model_card
 from shotcaller.export.new_folder import Content, fill_folder
+from shotcaller.models.checking import is_encoder_decoder
 from shotcaller.models.manifest import MANIFEST_FILE, Manifest
 from shotcaller.models.settings import ModelSettings
 from shotcaller.planning.lineage import ancestry, seen_tasks
@@ -118,6 +119,7 @@ def export(settings: Settings) -> ExportedModel:
         model=ModelSettings(run=run_id), tracking=replace(tracking, experiment=store.experiment)
     )
     with Planner().weights(source) as weights:
+        card = replace(card, encoder_decoder=is_encoder_decoder(weights))
         files = _files(weights, manifest, card)
         fill_folder(settings.out, files, beside=["result.json"])
     return ExportedModel(settings.out, sorted(files), card, store.experiment)

@@ -21,6 +21,7 @@ from shotcaller.planning.planner import Planner
 from shotcaller.redaction import without_credentials
 from shotcaller.reporting import progress
 from shotcaller.runs import one_run
+from shotcaller.tracking import schema
 from shotcaller.training.ranks import process_group
 
 log = logging.getLogger("shotcaller")
@@ -51,7 +52,8 @@ def main(
 
 
 def _do(assignment: Assignment, rank: int, send: Send) -> None:
-    settings, planner = assignment.order.settings, Planner(wait_for_store=True)
+    settings, commit = assignment.order.settings, assignment.order.tags.get(schema.MODEL_COMMIT)
+    planner = Planner(wait_for_store=True, commit=commit)
     assignment.order.plugins.unpack(settings.plugins)
     with process_group(settings.model):
         plan = _plan_again(planner, assignment)

@@ -16,7 +16,7 @@ _MEANINGS = {
 }
 
 
-def describe_prompt(prompt: PromptSettings) -> Iterator[str]:
+def describe_prompt(prompt: PromptSettings, encoder_decoder: bool = False) -> Iterator[str]:
     """Markdown blocks on the prompt's format, and on its wording if it has one."""
     first, second = ("output", "input") if prompt.method == "channel" else ("input", "output")
     between, within = ("\n\n\n", "\n") if prompt.separator == "newline" else (" ", " ")
@@ -33,9 +33,15 @@ def describe_prompt(prompt: PromptSettings) -> Iterator[str]:
     correction = ", less its loss for the input `N/A`" if prompt.method == "pmi" else ""
     yield (
         f"In at most {prompt.window} tokens, a prompt is up to {prompt.k} demonstrations and then "
-        f"the query, {formats[prompt.chat]} The answer is the option with the lowest mean loss on "
-        f"the query's {second}{correction}. `shotcaller.json` holds this format."
+        f"the query, {plain if encoder_decoder else formats[prompt.chat]} The answer is the option "
+        f"with the lowest mean loss on the query's {second}{correction}. `shotcaller.json` holds "
+        "this format."
     )
+    if encoder_decoder:
+        yield (
+            f"The encoder reads the prompt up to the query's {first}. The decoder's target is the "
+            f"{second} alone, with no separator and no end token."
+        )
     if wording := {key: getattr(prompt, key) for key in WORDING_KEYS if getattr(prompt, key)}:
         yield " ".join(["`Predictor` applies this wording.", *map(_MEANINGS.__getitem__, wording)])
         yield fenced("yaml", yaml.safe_dump(wording, sort_keys=False, allow_unicode=True))

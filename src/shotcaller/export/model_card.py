@@ -22,10 +22,10 @@ demonstrations = [("A joy to use.", "positive"), ("It broke in a week.", "negati
 print(predictor.predict(["Worth every penny."], demonstrations, ["negative", "positive"]))
 """
 _LOAD = """\
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import {loader}, AutoTokenizer
 
 tokenizer = AutoTokenizer.from_pretrained("path/to/this/folder")
-model = AutoModelForCausalLM.from_pretrained("path/to/this/folder", dtype="float32")
+model = {loader}.from_pretrained("path/to/this/folder", dtype="float32")
 """
 
 
@@ -60,6 +60,7 @@ class Card:
     test: Mapping[str, Any] | None  # a SplitResult's summary
     test_run_id: str | None
     selection: SelectionRecord | None  # its summary and caveats are without local paths
+    encoder_decoder: bool = False
 
 
 def model_card(card: Card) -> str:
@@ -102,8 +103,9 @@ def _use(card: Card) -> Iterator[str]:
     yield "## How to use it"
     yield fenced("python", _USE)
     yield "Without options, the answer is generated. Plain transformers loads the model too:"
-    yield fenced("python", _LOAD)
-    yield from describe_prompt(prompt)
+    loader = "AutoModelForSeq2SeqLM" if card.encoder_decoder else "AutoModelForCausalLM"
+    yield fenced("python", _LOAD.format(loader=loader))
+    yield from describe_prompt(prompt, card.encoder_decoder)
 
 
 def _test(card: Card) -> Iterator[str]:

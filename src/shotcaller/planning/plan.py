@@ -30,6 +30,7 @@ class Plan:
     dev_suite: str
     # Whatever else decides the checkpoint, by what a message calls it: a user's code, say.
     influences: Mapping[str, str] = field(default_factory=dict)
+    commit: str | None = None  # of the model, if it is from the Hub
 
     def on_draw(self, seed: int, split_seed: int) -> "Plan":
         """The same candidate with other seeds."""
@@ -92,6 +93,7 @@ class Plan:
             schema.CHECKPOINT: self.checkpoint,
             schema.FINGERPRINT: self.fingerprint,
             schema.WEIGHTS: self.weights,
+            schema.MODEL_COMMIT: self.commit,
             schema.TRAINING_DATA: data.digest_without_test if data else "",
             schema.DEV_SUITE: self.dev_suite,
             schema.DEV_RULES: self.dev_rules,

@@ -11,6 +11,7 @@ from shotcaller.evaluation.settings import Split
 from shotcaller.hashing import digest
 from shotcaller.models.checking import check_model, is_encoder_decoder
 from shotcaller.models.files import first_release_digest, locate_model, model_digest
+from shotcaller.models.hub import commit_of
 from shotcaller.models.manifest import Manifest, read_manifest
 from shotcaller.models.settings import ModelSettings
 from shotcaller.models.tokenizer_rules import template_in_use, tokenizer_corrections
@@ -34,10 +35,13 @@ log = logging.getLogger(__name__)
 
 
 class Planner:
-    """Plans the runs of one command, opening each suite, source and store once."""
+    """Plans the runs of one command, opening each suite, source and store once.
 
-    def __init__(self, wait_for_store: bool = False) -> None:
-        self._wait_for_store = wait_for_store
+    A run's own process passes the `commit` at which the command found the model on the Hub.
+    """
+
+    def __init__(self, wait_for_store: bool = False, commit: str | None = None) -> None:
+        self._wait_for_store, self._commit = wait_for_store, commit
         self._suites: dict[str, Suite] = {}
         self._training_data: dict[str, TrainingData] = {}
         self._stores: dict[tuple[str | None, str], Store] = {}
@@ -96,7 +100,7 @@ class Planner:
             )
             raise ShotcallerError(f"{given} was trained or chosen on {listing(tested)}: {remedy}")
         name = candidate_name(settings, trained=data is not None, tuned_before=bool(seen))
-        return Plan(settings, suite, data, name, weights, dev_suite, influences)
+        return Plan(settings, suite, data, name, weights, dev_suite, influences, commit_of(folder))
 
     def _check_model(
         self, settings: RunSettings, folder: Path, weights: str, trained: bool
@@ -141,7 +145,7 @@ class Planner:
             # An untuned run keeps no weights, only the name that it found them under.
             model = ModelSettings(**store.config(run.id)["model"])
             scored = run.tags.get(schema.WEIGHTS)
-        folder = locate_model(model.name, model.revision)
+        folder = locate_model(model.name, self._commit or model.revision)
         if scored and scored != model_digest(folder) and scored != first_release_digest(folder):
             raise ShotcallerError(
                 f"{model.name} has changed since model.run={settings.model.run} scored it: "
