@@ -26,7 +26,11 @@ def on(tmp_path, scores, selector=(), **arguments):
 
 
 @pytest.mark.parametrize(
-    "goal", [{"max_runs": 30}, {"tolerance": 0.5}, {"budget": 16}, {"budget": 20, "p_value": 0.2}]
+    "goal",
+    [
+        *({"max_runs": 30}, {"tolerance": 0.5}, {"budget": 16}, {"budget": 20, "p_value": 0.2}),
+        *({"method": "race", "budget": 61}, {"method": "race", "tolerance": 0.5}),
+    ],
 )
 def test_lockstep_gives_what_the_driver_gives(goal):
     rng = np.random.default_rng(0)

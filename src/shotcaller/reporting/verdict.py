@@ -1,9 +1,8 @@
 """A selection's verdict as a sentence and a ranked table, and a simulation's summary."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from decimal import ROUND_CEILING, Context
-from typing import Any
 
 from rich import box
 from rich.table import Table
@@ -134,27 +133,6 @@ def _work(verdict: Verdict) -> str:
 def rounded_up(bound: float) -> str:
     """To two digits, so that it does not overstate."""
     return f"{float(Context(prec=2, rounding=ROUND_CEILING).create_decimal(f'{bound:.12g}')):g}"
-
-
-def print_simulation(result: Mapping[str, Any], settings: SelectorSettings) -> None:
-    """Print what many simulated selections cost, and how often they were right."""
-    source = "forecast from a pilot" if result["pilot"] else "replayed"
-    right = f"Within {settings.tolerance:g} of the best" if settings.tolerance else "Correct"
-    reasons = (
-        f"{reason.replace('_', ' ')} {count / result['repeats']:.1%}"
-        for reason, count in result["stop_reasons"].items()
-    )
-    lines = [
-        f"{settings.method} on {len(result['candidates'])} candidates: "
-        f"{counted(result['repeats'], 'selection')} {source}, with {result['draws']} draws.",
-        f"Runs: {result['mean_runs']:.1f} ± {result['mean_runs_error']:.1f} on average; half need "
-        f"at most {result['median_runs']:g}, and nine in ten at most {result['p90_runs']}.",
-        f"{right}: {result['correct_rate']:.1%} ± {result['correct_rate_error']:.1%}.",
-        f"Stopped: {', '.join(reasons)}.",
-    ]
-    if result["pilot"]:
-        lines.append("These are totals: `shotcaller select` reuses the runs that are logged.")
-    out.print("\n".join(lines), soft_wrap=True)
 
 
 def percent(probability: float) -> str:

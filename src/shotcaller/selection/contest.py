@@ -192,7 +192,7 @@ class Contest(ABC, Generic[Scores]):
         return np.asarray(error * (z + np.sqrt(2 / np.pi) / special.erfcx(-z / np.sqrt(2))))
 
     def _transfers(self, variances: Floats) -> tuple[Floats, Floats]:
-        """How much of each account stays, and what the strongest opponent's receives from the others."""
+        """How much of each account stays, and what the strongest opponent's receives."""
         leads = self._leads()
         opponents = self.playing[..., None] & ~np.eye(leads.shape[-1], dtype=bool)
         strength = np.where(opponents, np.where(self._count > 0, leads, -RICH), -np.inf)

@@ -17,7 +17,7 @@ from shotcaller.selection.policy import Work
 SCREENED_DRAWS = 2
 _SCOUT_SHARE, _LEAST_SCOUTS = 0.25, 3
 # The margin, in standard deviations of the scouts' changes.
-_DEVIATIONS = 3.0
+_DEVIATIONS = 2.5
 
 
 class Screen:

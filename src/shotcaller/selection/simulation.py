@@ -3,30 +3,44 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from shotcaller.selection.driver import run_selection
 from shotcaller.selection.history import Floats
 from shotcaller.selection.paired import Paired, next_run
-from shotcaller.selection.records import CLAIMS, Outcome, Request, StopReason
+from shotcaller.selection.policies import policy_for
+from shotcaller.selection.race import DrawContest, Race
+from shotcaller.selection.records import CLAIMS, Outcome, PartialWork, Request, StopReason
 from shotcaller.selection.settings import SelectorSettings
 from shotcaller.selection.shared_draws import fit_shared_draws
-from shotcaller.selection.state import in_tie_order
+from shotcaller.selection.state import Selection, in_tie_order
 from shotcaller.selection.worlds import World, Worlds
 
 _BLOCK = 64  # draws made at a time
 _ROWS_AT_ONCE = 4000  # candidates times selections, which bounds the memory
+_PAIRS_AT_ONCE = 30_000
+
+Case = tuple[World, int]  # with the seed of its selection
 
 
 @dataclass(frozen=True)
 class Trial:
     """One simulated selection."""
 
-    runs: int
+    runs: float  # part of a run counts as that part
     stop_reason: StopReason
     correct: bool  # the choice is the best, or within the tolerance of it
+    shortfall: float  # by how much it trails the best
+
+    @classmethod
+    def of(
+        cls, runs: float, reason: StopReason, means: Floats, chosen: int, settings: SelectorSettings
+    ) -> Self:
+        gap, rounding = float(means.max() - means[chosen]), 1e-12 * abs(means.max())
+        # kn promises to resolve a gap of exactly the tolerance, so that counts as an error.
+        return cls(runs, reason, bool(gap <= rounding or gap < settings.tolerance - rounding), gap)
 
 
 def simulate(worlds: Worlds, settings: SelectorSettings, repeats: int) -> Iterator[Trial]:
@@ -35,34 +49,98 @@ def simulate(worlds: Worlds, settings: SelectorSettings, repeats: int) -> Iterat
     rngs = [np.random.default_rng([settings.seed, repeat]) for repeat in range(repeats)]
     cases = [(worlds(rng), int(rng.integers(2**31))) for rng in rngs]
     count = len(cases[0][0].means)
-    policy = Paired(settings, count)
-    if (settings.method, settings.batch_size, settings.screen) == ("paired", 1, False) and (
-        policy.run_limit()[0] >= policy.first_runs * count
-    ):
-        size = max(_ROWS_AT_ONCE // count, 1)
-        for start in range(0, repeats, size):
-            yield from paired_in_lockstep(cases[start : start + size], policy)
+    policy = policy_for(settings, count)
+    serial = settings.batch_size == 1 and not settings.screen and cases[0][0].epochs == 1
+    in_lockstep = serial and policy.run_limit()[0] >= policy.first_runs * count
+    if in_lockstep and isinstance(policy, Paired):
+        for group in _groups(cases, _ROWS_AT_ONCE // count):
+            yield from paired_in_lockstep(group, policy)
+    elif in_lockstep and isinstance(policy, Race):
+        for group in _groups(cases, min(_ROWS_AT_ONCE // count, _PAIRS_AT_ONCE // count**2)):
+            yield from races_in_lockstep(group, policy)
     else:
         yield from (one_trial(world, replace(settings, seed=seed)) for world, seed in cases)
 
 
 def one_trial(world: World, settings: SelectorSettings) -> Trial:
-    blocks: list[Floats] = []
+    """A selection, by the code that real ones use."""
+    scorer = _Scorer(world)
+    verdict = run_selection(scorer.names, settings, (), scorer.launch, scorer.partial)
+    assert verdict.best is not None
+    return Trial.of(scorer.runs, verdict.stop_reason, world.means, int(verdict.best), settings)
 
-    def launch(requests: Sequence[Request]) -> Iterator[Outcome]:
+
+def screen_trial(world: World, settings: SelectorSettings) -> Trial:
+    """For candidates with one run each: the best that the screen lets finish is chosen."""
+    scorer = _Scorer(world)
+    screen_only = SelectorSettings(tolerance=settings.tolerance, seed=settings.seed, screen=True)
+    selection = Selection(scorer.names, screen_only, partial=scorer.partial)
+    finished = []
+    while isinstance(step := selection.ask(), list) and (work := [r for r in step if not r.draw]):
+        for outcome in scorer.launch(work):
+            selection.tell(outcome)
+            if outcome.is_run:
+                finished.append(int(outcome.candidate))
+    chosen = max(finished, key=lambda row: world.means[row])
+    return Trial.of(scorer.runs, StopReason.OUT_OF_LOGGED_RUNS, world.means, chosen, settings)
+
+
+class _Scorer:
+    """A launcher that takes its scores from a world, and counts the epochs."""
+
+    def __init__(self, world: World) -> None:
+        self.names = _names(len(world.means))
+        self.partial = PartialWork(epochs=dict.fromkeys(self.names, world.epochs))
+        self._world = world
+        self._blocks: list[Floats] = []
+        self._epochs: dict[tuple[str, int], int] = {}
+
+    @property
+    def runs(self) -> float:
+        return sum(self._epochs.values()) / self._world.epochs
+
+    def launch(self, requests: Sequence[Request]) -> Iterator[Outcome]:
         for request in requests:
             block, draw = divmod(request.draw, _BLOCK)
-            while block >= len(blocks):
-                blocks.append(world.scores(_BLOCK))
-            yield Outcome.of(request, blocks[block][int(request.candidate), draw])
-
-    verdict = run_selection(_names(len(world.means)), settings, (), launch)
-    assert verdict.best is not None
-    return Trial(verdict.runs, verdict.stop_reason, _is_right(world, int(verdict.best), settings))
+            while block >= len(self._blocks):
+                self._blocks.append(np.atleast_3d(self._world.scores(_BLOCK)))
+            epoch = request.until_epoch or self._world.epochs
+            self._epochs[request.candidate, request.draw] = epoch
+            yield Outcome.of(request, self._blocks[block][int(request.candidate), draw, epoch - 1])
 
 
-def paired_in_lockstep(cases: Sequence[tuple[World, int]], policy: Paired) -> Iterator[Trial]:
-    """What `one_trial` gives for each world and seed, as they end. One fit serves them all."""
+def races_in_lockstep(cases: Sequence[Case], policy: Race) -> Iterator[Trial]:
+    """What `one_trial` gives for each case, as they end. One contest holds them all."""
+    settings, count = policy.settings, policy.candidates
+    rows = [list(map(int, in_tie_order(_names(count), seed))) for _, seed in cases]
+    limit, at_limit = policy.run_limit()
+    going, runs = np.arange(len(cases)), np.zeros(len(cases), dtype=int)
+
+    def more_scores() -> Floats:
+        return np.array([cases[case][0].scores(_BLOCK)[rows[case]] for case in going.tolist()])
+
+    scores = more_scores()
+    unit = float(max(np.abs(scores[..., 0]).max(), settings.tolerance)) or 1.0
+    contest = DrawContest((len(cases), count), settings.tolerance / unit, policy.risk)
+    while len(going):
+        scores = scores if scores.size else more_scores()
+        runs += contest.playing.sum(axis=1)
+        contest.play(scores[..., 0] / unit)
+        scores, over = scores[..., 1:], contest.is_over
+        ended = over | (runs + contest.playing.sum(axis=1) > limit)
+        for place in np.flatnonzero(ended):
+            outright = contest.is_outright[place]
+            claim = StopReason.CONFIDENT if outright else StopReason.WITHIN_TOLERANCE
+            cost, reason = (int(runs[place]), claim) if over[place] else (limit, at_limit)
+            chosen = rows[going[place]][contest.leader[place].argmax()]
+            yield Trial.of(cost, reason, cases[going[place]][0].means, chosen, settings)
+        if ended.any():
+            going, runs, scores = going[~ended], runs[~ended], scores[~ended]
+            contest.keep_only(~ended)
+
+
+def paired_in_lockstep(cases: Sequence[Case], policy: Paired) -> Iterator[Trial]:
+    """What `one_trial` gives for each case, as they end. One fit serves them all."""
     settings, count = policy.settings, policy.candidates
     rows = [list(map(int, in_tie_order(_names(count), seed))) for _, seed in cases]
     limit, at_limit = policy.run_limit()
@@ -83,7 +161,7 @@ def paired_in_lockstep(cases: Sequence[tuple[World, int]], policy: Paired) -> It
         for place, case in zip(np.flatnonzero(ended), going[ended], strict=True):
             reason = policy.claim(posterior[place], risk) if risk and sure[place] else at_limit
             chosen = rows[case][posterior.mean[place].argmax()]
-            yield Trial(runs, reason, _is_right(cases[case][0], chosen, settings))
+            yield Trial.of(runs, reason, cases[case][0].means, chosen, settings)
         if ended.all():
             return
         done += next_run(lenient, done, done)
@@ -92,6 +170,7 @@ def paired_in_lockstep(cases: Sequence[tuple[World, int]], policy: Paired) -> It
 
 
 def summarise(trials: Sequence[Trial]) -> dict[str, Any]:
+    """The figures of result.json."""
     runs = np.array([trial.runs for trial in trials])
     correct = np.array([trial.correct for trial in trials])
     false_claims = sum(trial.stop_reason in CLAIMS and not trial.correct for trial in trials)
@@ -101,12 +180,17 @@ def summarise(trials: Sequence[Trial]) -> dict[str, Any]:
         "mean_runs": float(runs.mean()),
         "mean_runs_error": _standard_error(runs),
         "median_runs": float(np.median(runs)),
-        "p90_runs": int(np.quantile(runs, 0.9, method="higher")),
+        "p90_runs": _plain(np.quantile(runs, 0.9, method="higher")),
         "correct_rate": float(correct.mean()),
         "correct_rate_error": _standard_error(correct),
+        "mean_shortfall": float(np.mean([trial.shortfall for trial in trials])),
         "false_claim_rate": false_claims / len(trials),
         "stop_reasons": dict(reasons.most_common()),
     }
+
+
+def _plain(runs: float) -> float:
+    return int(runs) if runs == int(runs) else float(runs)
 
 
 def _standard_error(values: np.ndarray) -> float:
@@ -117,8 +201,6 @@ def _names(count: int) -> list[str]:
     return [str(row) for row in range(count)]
 
 
-def _is_right(world: World, chosen: int, settings: SelectorSettings) -> bool:
-    best = world.means.max()
-    gap, rounding = best - world.means[chosen], 1e-12 * abs(best)
-    # A gap of exactly the tolerance is one that kn promises to resolve, so it counts as an error.
-    return bool(gap <= rounding or gap < settings.tolerance - rounding)
+def _groups(cases: Sequence[Case], size: int) -> Iterator[Sequence[Case]]:
+    size = max(size, 1)
+    return (cases[start : start + size] for start in range(0, len(cases), size))

@@ -1,0 +1,156 @@
+"""Tables that hold more than one score of a run: by row, by task or by step."""
+
+import logging
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.selection.history import Floats
+from shotcaller.selection.records import Outcome
+from shotcaller.selection.score_files import ScoreParser, ScoreRow, draw_columns
+from shotcaller.tasks.files.columns import column_key
+
+logger = logging.getLogger(__name__)
+
+_PARTS = ("task", "row", "step")
+
+
+class Cell(NamedTuple):
+    """The place of one score. A column that the table lacks has its default here."""
+
+    candidate: str
+    task: str = ""
+    row: str = ""
+    step: float = 0.0
+    draw: int = 0
+
+
+@dataclass(frozen=True)
+class DetailedScores:
+    """Scores by their places. NaN is a score that is missing."""
+
+    cells: dict[Cell, float]
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(cell.candidate for cell in self.cells))
+
+    def varies(self, column: str) -> bool:
+        """Whether the column has several values."""
+        return len({getattr(cell, column) for cell in self.cells}) > 1
+
+    def of(self, names: Sequence[str]) -> "DetailedScores":
+        wanted = set(names)
+        return DetailedScores(
+            {c: score for c, score in self.cells.items() if c.candidate in wanted}
+        )
+
+    def curves(self) -> dict[tuple[str, int], dict[float, float]]:
+        """Each run's scores by step, in order: the mean over the tasks, or NaN if any is missing."""
+        tasks = len({cell.task for cell in self.cells})
+        steps: dict[tuple[str, int], dict[float, list[float]]] = defaultdict(dict)
+        for cell, score in self._task_scores().items():
+            steps[cell.candidate, cell.draw].setdefault(cell.step, []).append(score)
+        return {
+            run: {
+                step: fmean(at[step]) if len(at[step]) == tasks else math.nan for step in sorted(at)
+            }
+            for run, at in steps.items()
+        }
+
+    def by_task(self) -> list[Outcome]:
+        """Each task of each run at its last step, as if it were a run on a draw of its own."""
+        scores, last = self._task_scores(), {}
+        for cell in sorted(scores, key=lambda cell: cell.step):
+            last[cell.candidate, cell.draw] = cell.step
+        draws: dict[tuple[int, str], int] = {}
+        return [
+            Outcome(cell.candidate, draws.setdefault((cell.draw, cell.task), len(draws)), score)
+            for cell, score in scores.items()
+            if cell.step == last[cell.candidate, cell.draw]
+        ]
+
+    def by_row(self, names: Sequence[str]) -> tuple[Floats, list[str]]:
+        """A candidates-by-rows array of the rows that all have a score for, and each row's task."""
+        if not self.varies("row") or self.varies("draw") or self.varies("step"):
+            raise ShotcallerError(
+                "by=row needs a `row` column, and one score of each candidate on each row, "
+                "without draws or steps: use by=run."
+            )
+        places = {name: place for place, name in enumerate(names)}
+        rows = sorted({(cell.task, cell.row) for cell in self.cells})
+        columns = {row: column for column, row in enumerate(rows)}
+        scores = np.full((len(names), len(rows)), np.nan)
+        for cell, score in self.cells.items():
+            scores[places[cell.candidate], columns[cell.task, cell.row]] = score
+        if (outside := (scores < 0) | (scores > 1)).any():
+            raise ShotcallerError(
+                f"{names[outside.any(axis=1).argmax()]!r} scores {scores[outside][0]:g} on a row: "
+                "a race by row needs scores from 0 to 1, so rescale them or use another metric."
+            )
+        common = ~np.isnan(scores).any(axis=0)
+        fewest = names[np.isnan(scores).sum(axis=1).argmax()]
+        if common.sum() < 2:
+            raise ShotcallerError(
+                f"The candidates share {common.sum()} of their {len(rows):,} rows, and {fewest!r} "
+                "has the fewest: score them on the same rows, or name it in exclude=[...]."
+            )
+        if not common.all():
+            logger.warning(
+                "Using the %d of %d rows that every candidate has; %r has the fewest.",
+                *(common.sum(), len(rows), fewest),
+            )
+        return scores[:, common], [rows[column][0] for column in np.flatnonzero(common)]
+
+    def _task_scores(self) -> dict[Cell, float]:
+        rows: dict[Cell, list[float]] = defaultdict(list)
+        for cell, score in self.cells.items():
+            rows[cell._replace(row="")].append(score)
+        return {cell: fmean(scores) for cell, scores in rows.items()}
+
+
+def detailed_scores(rows: Sequence[ScoreRow]) -> DetailedScores | None:
+    """None unless the columns are `candidate`, `score` and some of `task`, `row` and `step`."""
+    keys = {column_key(name): name for name in dict.fromkeys(n for _, row in rows for n in row)}
+    if not {"candidate", "score"} <= keys.keys() or keys.keys().isdisjoint(_PARTS):
+        return None
+    parser, by = ScoreParser(rows), draw_columns(keys)
+    draws: dict[tuple[str, ...], int] = {}
+    cells: dict[Cell, float] = {}
+    repeats: Counter[Cell] = Counter()
+    for place, row in rows:
+        name, task, number, step = _texts(row.get(keys.get(k, k)) for k in ("candidate", *_PARTS))
+        if not name:
+            raise ShotcallerError(f"{place} names no candidate: fill it in, or remove the row.")
+        try:
+            moment = float(step) if "step" in keys else 0.0
+        except ValueError:
+            moment = math.nan
+        if not math.isfinite(moment):
+            raise ShotcallerError(f"{place} has the step {step!r:.40}: write a number.")
+        key = tuple(text.removesuffix(".0") for text in _texts(map(row.get, by)))
+        cell = Cell(
+            name, task, number.removesuffix(".0"), moment, draws.setdefault(key, len(draws))
+        )
+        if not by and "row" not in keys:  # a place that comes again is the next run's
+            repeats[cell] += 1
+            cell = cell._replace(draw=repeats[cell] - 1)
+        if not math.isnan(cells.get(cell, math.nan)):
+            same = " and ".join([*by, *(keys[part] for part in _PARTS if part in keys)])
+            raise ShotcallerError(
+                f"{place}: {name!r} has a second score for the same {same}: remove one, or tell "
+                "repeated runs apart in a column called `draw`."
+            )
+        score = parser.outcome(name, cell.draw, row.get(keys["score"]), place).score
+        cells[cell] = math.nan if score is None else score
+    return DetailedScores(cells)
+
+
+def _texts(values: Iterable[object]) -> list[str]:
+    return ["" if value is None else str(value).strip() for value in values]

@@ -1,0 +1,115 @@
+"""`simulate` by row, task and step, and on lm-eval's samples."""
+
+import json
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from shotcaller import ShotcallerError
+from shotcaller.api.simulate import Settings
+from shotcaller.cli.simulate import run
+from shotcaller.tracking.settings import LoggedSelectorSettings
+
+
+def on(path, selector=(), repeats=3, **arguments):
+    selector = LoggedSelectorSettings(**dict(selector))
+    return run(Settings(path, selector=selector, repeats=repeats, **arguments))
+
+
+def csv(tmp_path, header, rows):
+    path = tmp_path / "scores.csv"
+    path.write_text("\n".join([header, *(",".join(map(str, row)) for row in rows)]))
+    return path
+
+
+def samples(folder, task, scores, date="2025-01-31T12-00-00.000001", **keys):
+    folder.mkdir(exist_ok=True)
+    with (folder / f"samples_{task}_{date}.jsonl").open("a") as file:
+        for doc_id, score in enumerate(scores):
+            line = {"doc_id": doc_id, "doc_hash": f"{task}{doc_id}", "filter": "none"}
+            line |= {"metrics": ["acc", "acc_norm"], "acc": score, "acc_norm": 1 - score}
+            print(json.dumps(line | keys), file=file)
+
+
+def test_by_row_gives_the_cost_and_the_paired_error_of_the_lead(tmp_path, capsys):
+    rng = np.random.default_rng(0)
+    scores = dict(zip("ab", (rng.random((2, 300)) < [[0.5], [0.53]]).astype(int), strict=True))
+    rows = [(name, row, score) for name in scores for row, score in enumerate(scores[name])]
+    result = on(csv(tmp_path, "candidate,row,score", rows))
+    lead = stats.ttest_rel(
+        scores[result["runner_up"]], scores[result["leader"]], alternative="less"
+    )
+    assert result["gap_bound"] == pytest.approx(lead.confidence_interval(0.95).high)
+    assert (result["by"], result["method"], result["correct_rate"]) == ("row", "race", 1)
+    assert 0 < result["share_of_table"] <= 1
+    assert "may be the luck of these rows" in capsys.readouterr().out
+
+
+def test_a_run_is_the_mean_over_its_tasks_and_needs_them_all(tmp_path):
+    rows = [("a", draw, task, 0.9 if task == "x" else 0.1) for draw in range(3) for task in "xy"]
+    rows += [("b", draw, task, 0.6) for draw in range(3) for task in "xy"] + [("a", 3, "x", 0.9)]
+    path = csv(tmp_path, "candidate,draw,task,score", rows)
+    by_run = on(path, pilot=False)
+    assert (by_run["mean_runs"], by_run["mean_shortfall"]) == (6, 0)
+    by_task = on(path, {"method": "non_adaptive_fb", "budget": 2}, 60, by="task", pilot=False)
+    assert by_task["mean_runs"] == 2
+    assert by_task["correct_rate"] == pytest.approx(3 / 4, abs=0.15)
+
+
+@pytest.mark.parametrize(("reduce", "shortfall"), [("last", 0.4), ("best", 0.3)])
+def test_by_step_the_screen_misses_a_late_bloomer(tmp_path, reduce, shortfall):
+    curves = {name: [0.6, 0.5] for name in "abc"} | {"late": [0.1, 0.9]}
+    rows = [(name, 100 * (n + 1), curves[name][n]) for name in curves for n in (1, 0)]
+    selector = {"screen": True, "reduce": reduce}
+    result = on(csv(tmp_path, "candidate,step,score", rows), selector, epochs=2)
+    assert (result["mean_runs"], result["mean_shortfall"]) == (3.5, pytest.approx(shortfall))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "leader"),
+    [({}, "small"), ({"weigh": "rows"}, "large"), ({"selector": {"metric": "acc_norm"}}, "large")],
+)
+def test_lm_evals_samples(tmp_path, arguments, leader):
+    samples(tmp_path / "large", "arc_easy", [0.0] * 90, date="2024-01-01T00-00-00.5")
+    samples(tmp_path / "large", "arc_easy", [1.0, 0.0] * 45)
+    samples(tmp_path / "small", "arc_easy", [0.0] * 95)
+    for name in ("large", "small"):
+        samples(tmp_path / name, "copa", [name == "small"] * 10)
+        samples(tmp_path / name, "copa", [name == "large"] * 10, filter="other")
+    result = on(tmp_path, **arguments)
+    assert (result["leader"], result["rows"]) == (leader, 100)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"doc_hash": "other"}, "differs between the candidates"),
+        ({"acc": [1, 0]}, "no single number for acc"),
+        ({"acc": -3.2}, "from 0 to 1"),
+        ({"doc_id": 0, "doc_hash": None}, "is there twice"),
+    ],
+)
+def test_samples_that_cannot_be_compared(tmp_path, keys, message):
+    samples(tmp_path / "a", "copa", [1, 0, 1])
+    samples(tmp_path / "b", "copa", [1, 0, 1], **keys)
+    with pytest.raises(ShotcallerError, match=message):
+        on(tmp_path)
+    with pytest.raises(ShotcallerError, match="samples of one model"):
+        on(next((tmp_path / "a").iterdir()))
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "arguments", "message"),
+    [
+        ("candidate,row,score", [("a", 1, 1), ("a", 1, 0)], {}, r"line 3: 'a' has a second score"),
+        ("candidate,row,score", [("a", 1, 1), ("b", 2, 0)], {}, "share 0 of their 2 rows"),
+        ("candidate,step,score", [("a", "final", 1)], {}, "write a number"),
+        ("candidate,task,score", [("a", "x", 1), ("b", "x", 0)], {"by": "step"}, "`step` column"),
+        ("a,b", [(1, 2)], {"by": "row"}, "needs a file with the columns"),
+        ("a,b", [(1, 2)], {"selector": {"max_hours": 1}}, "not hours"),
+    ],
+)
+def test_tables_that_cannot_be_replayed(tmp_path, header, rows, arguments, message):
+    with pytest.raises(ShotcallerError, match=message):
+        on(csv(tmp_path, header, rows), **arguments)
