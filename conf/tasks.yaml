@@ -2,12 +2,14 @@ defaults:
   - model: pythia-14m  # only its tokenizer is used
   - prompt: direct
   - wording: null
+  - suite: null  # suite=single shows how it divides the rows
   - _self_
 
 path: null  # a file, a YAML task or a folder of them
 out: null  # the folder for tasks.jsonl and result.json
 plugins: []  # modules that register your own metrics
 show: null  # the task whose prompt is printed; null is the first
+split_seed: 0  # with suite=single, the draw of training and Dev rows
 
 # How to read the files; null is inferred. In train and eval, these keys are under suite.files
 # and train_data.files.

@@ -1,6 +1,7 @@
 """One data set, from the command to the report and the exported model."""
 
 import json
+import shlex
 from pathlib import Path
 
 import pytest
@@ -20,25 +21,28 @@ def test_tasks_shows_the_division(shotcaller, words):
     assert "Rows: 50 training, 20 Dev, 30 Test." in run.out
 
 
-def test_tasks_shows_findings_whose_remedy_can_be_typed(shotcaller):
-    save([(f"What is {n} + 1?", f"One more.\n#### {n + 1}") for n in range(6)])
-    run = shotcaller("tasks", "path=reviews.csv", "model.name=/none")
+@pytest.mark.parametrize(
+    "worked", ["#### {}", "\\boxed{{{}}}", "Answer: {}", "<answer>{}</answer>"]
+)
+def test_tasks_shows_findings_whose_remedy_can_be_typed(shotcaller, worked):
+    save([(f"What is {n} + 1?", f"One more. {worked.format(n + 1)}") for n in range(6)])
+    command = ("tasks", "path=reviews.csv", "model.name=/none")
+    run = shotcaller(*command)
     [finding] = run.result["findings"]
     assert finding["message"] in run.err
-    remedy = "answer_pattern=" + finding["message"].split("`answer_pattern` to ")[1].rstrip(".")
-    assert (
-        shotcaller("tasks", "path=reviews.csv", "model.name=/none", remedy).result["findings"] == []
-    )
+    quoted = finding["message"].split("`answer_pattern` to ")[1].rstrip(".")
+    for value in quoted, *shlex.split(quoted):  # with its quotes, and as a shell passes it on
+        again = shotcaller(*command, f"answer_pattern={value}")
+        assert again.result and again.result["findings"] == [], again.err
 
 
 @pytest.mark.slow
 def test_one_command_compares_prompting_with_fine_tuning(shotcaller):
     # The inputs give their labels away, which every page must say.
     save([(f"{text}: {label}", label) for text, label in ROWS])
-    sweep = ("train_data=suite", "trainer.max_epochs=0,1", "train_data.max_rows=8")
-    chosen = shotcaller(
-        "select", *SINGLE, *SMALL, *sweep, "selector=non_adaptive_fb", "selector.budget=2"
-    )
+    recipe = (*SINGLE, *SMALL, "train_data=suite", "train_data.max_rows=8")
+    budget = ("selector=non_adaptive_fb", "selector.budget=2")
+    chosen = shotcaller("select", *recipe, "trainer.max_epochs=0,1", *budget)
     assert chosen.code == 0, chosen.err
     assert chosen.err.count("spell out their own answers") == 1
     report = shotcaller("report").result
@@ -49,7 +53,7 @@ def test_one_command_compares_prompting_with_fine_tuning(shotcaller):
     assert [c for c in report["caveats"] if c.startswith("In reviews_dev: the inputs spell out")]
     assert not [c for c in report["caveats"] if "also chose the checkpoint" in c]
 
-    tuned = shotcaller("train", *SINGLE, *SMALL, *sweep, "trainer.max_epochs=1").result
+    tuned = shotcaller("train", *recipe, "trainer.max_epochs=1").result
     assert tuned["reused"]
     assert shotcaller("export", f"run={tuned['run_id']}").code == 0
     Path("out").rename("model")

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from pydantic import TypeAdapter
+from scipy import stats
 from sklearn.metrics import matthews_corrcoef
 
 from benchmarks.interval_coverage import World
@@ -15,7 +16,9 @@ from shotcaller.evaluation.evaluator import Evaluator
 from shotcaller.evaluation.rules import corrections
 from shotcaller.evaluation.tally import tally
 from shotcaller.prompts import PromptSettings
-from shotcaller.results.records import Prediction
+from shotcaller.reporting.report.comparison import Comparison
+from shotcaller.reporting.report.study import HeldOutScores
+from shotcaller.results.records import Prediction, resampled_from
 from shotcaller.tasks.files import FileSettings, read_eval_tasks
 from shotcaller.tasks.records import EvalTask, Example
 from shotcaller.tasks.suites import task_digest
@@ -168,6 +171,20 @@ def test_repeated_rows_add_no_certainty():
     once = tallied(replace(OPEN, rows=rows), ["a", "b"] * 10).estimate
     again = tallied(replace(OPEN, rows=rows * 5), ["a", "b"] * 50).estimate
     assert (again.low, again.high) == pytest.approx((once.low, once.high))
+
+
+def test_the_report_pairs_two_models_by_row():
+    task = replace(OPEN, rows=[Example(f"q{n}", "a") for n in range(30)])
+    right = np.arange(30) < np.array([[20], [14]])
+
+    def stored(hits):
+        summary = tallied(task, ["a" if hit else "b" for hit in hits]).summary()["tasks"]["t"]
+        resampled = {"t": resampled_from(json.loads(json.dumps(summary)))}
+        return HeldOutScores("model", "id", {"t": summary["score"]}, resampled=resampled)
+
+    found = Comparison(*map(stored, right)).result(["t"]).difference
+    expected = stats.ttest_rel(*right.astype(float)).confidence_interval()
+    assert (found.value, found.low, found.high) == pytest.approx((0.2, *expected))
 
 
 @pytest.mark.slow

@@ -57,7 +57,7 @@ class Survey:
 
 def survey(settings: Settings) -> Survey:
     """Read and check the tasks, and write them to `out` as tasks.jsonl if that is set."""
-    path = settings.path or (settings.suite and settings.suite.root)
+    path = settings.path or (settings.suite.root if settings.suite else None)
     if path is None:
         raise ShotcallerError("Say where the tasks are: shotcaller tasks path=FILE_OR_FOLDER")
     target = settings.out and settings.out / "tasks.jsonl"

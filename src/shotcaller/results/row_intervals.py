@@ -29,6 +29,11 @@ class Resampled:
     rows: int
     is_share: bool  # it lies in [0, 1], whatever the predictions
 
+    def pairs_with(self, other: "Resampled") -> bool:
+        """Whether both have as many rows, blocks and sets of demonstrations."""
+        shapes = {(one.rows, len(one.without_block), len(one.by_demos)) for one in (self, other)}
+        return len(shapes) == 1
+
     def minus(self, other: "Resampled") -> "Resampled":
         """The difference from another model's score on the same rows and demonstrations."""
         return Resampled(

@@ -84,7 +84,7 @@ class RowIndex:
 
     def _add(self, name: str, rows: Sequence[Example]) -> None:
         firsts: dict[bytes, Example] = {}
-        option_sets = defaultdict(set)
+        option_sets = defaultdict[bytes, set[bytes]](set)
         for row in rows:
             text = comparable(row.input)
             for answer in row.answers:

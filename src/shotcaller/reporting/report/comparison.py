@@ -67,8 +67,8 @@ class Comparison:
         return self._plain(model.scores, tasks)
 
     def _difference(self, untuned: HeldOutScores, tasks: Sequence[str]) -> Estimate | None:
-        if self.over_rows and untuned.resampled.keys() >= set(tasks):
-            ours, theirs = self.winner.resampled, untuned.resampled
+        ours, theirs = self.winner.resampled, untuned.resampled
+        if self.over_rows and all(t in theirs and ours[t].pairs_with(theirs[t]) for t in tasks):
             return over_rows_and_demos([ours[task].minus(theirs[task]) for task in tasks])
         return self._plain(self.gains, tasks, is_share=False)
 
