@@ -105,7 +105,8 @@ def main() -> None:
     )
     for candidate in verdict.candidates:
         print(f"{candidate.name:8} {candidate.runs:3} runs, mean macro-F1 {candidate.mean:.3f}")
-    print(f"{verdict.best} leads at {verdict.confidence:.3f}; stopped as {verdict.stop_reason}.")
+    sure = min(verdict.confidence, 0.999)
+    print(f"{verdict.best} leads, with probability {sure:.1%}; stopped as {verdict.stop_reason}.")
     print(f"For the evidence: shotcaller report tracking.experiment={experiment}")
 
 

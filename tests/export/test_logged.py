@@ -155,6 +155,14 @@ def test_tasks_seen_are_handed_down_through_runs_and_folders(shotcaller, store):
     assert second in card()[1]
 
 
+def test_a_tuned_model_keeps_the_licence_of_its_base(shotcaller, store):
+    Path("base").mkdir()
+    Path("base/LICENSE.txt").write_text("Keep this notice.")
+    first = trained(store, model={"name": "base"})
+    shotcaller("export", f"run='{trained(store, 'second', model={'run': first})}'")
+    assert Path("out/LICENSE.txt").read_text() == "Keep this notice."
+
+
 def failed(store, kind):
     with suppress(RuntimeError), store.new_run("x", kind, RunSettings().config(), {}) as run:
         raise RuntimeError

@@ -10,6 +10,7 @@ from annotated_types import MinLen
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.export.card_facts import gather_card
+from shotcaller.export.licence import licence_files
 from shotcaller.export.model_card import Card, model_card
 from shotcaller.export.new_folder import Content, fill_folder
 from shotcaller.models.checking import is_encoder_decoder
@@ -43,7 +44,6 @@ _MODEL_FILES = (
     "*.model",
     "*.tiktoken",
     "chat_template.jinja",
-    "LICENSE*",
 )
 
 
@@ -118,9 +118,10 @@ def export(settings: Settings) -> ExportedModel:
     source = RunSettings(
         model=ModelSettings(run=run_id), tracking=replace(tracking, experiment=store.experiment)
     )
+    base = ancestors[-1].config["model"]
     with Planner().weights(source) as weights:
         card = replace(card, encoder_decoder=is_encoder_decoder(weights))
-        files = _files(weights, manifest, card)
+        files = {**licence_files(base["name"], base["revision"]), **_files(weights, manifest, card)}
         fill_folder(settings.out, files, beside=["result.json"])
     return ExportedModel(settings.out, sorted(files), card, store.experiment)
 
