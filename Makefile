@@ -54,10 +54,12 @@ bench: .venv/.installed-bench
 bench-overflow: install
 	$(BIN)/python benchmarks/overflow.py
 
-bench-selection: install
+bench-selection: .venv/.installed-bench
 	$(BIN)/python benchmarks/selection_speed.py
 	$(BIN)/python benchmarks/reading_runs.py
 	$(BIN)/python benchmarks/selection_errors.py
+	$(BIN)/python benchmarks/selection_errors.py --method paired
+	$(BIN)/python benchmarks/selection_savings.py
 
 bench-workers: .venv/.installed-joblib
 	$(BIN)/python benchmarks/workers.py

@@ -13,4 +13,5 @@ by: null # the unit of work: run, row, task or step; null goes by the file's col
 weigh: tasks # with by=row, what weighs equally: tasks or rows
 epochs: 5 # with by=step, into how many parts a run's steps are cut
 repeats: 500 # selections to simulate
+plugins: [] # modules that register your own policies
 out: null # a folder for result.json

@@ -119,7 +119,9 @@ def test_the_configs_defaults_are_the_dataclasses():
     plain = json.loads(json.dumps(asdict(Settings())))
     selector, _ = plain.pop("selector"), plain.pop("tracking")
     assert (
-        yaml.safe_load((conf / "selector/base.yaml").read_text()) | {"method": "paired"} == selector
+        yaml.safe_load((conf / "selector/base.yaml").read_text())
+        | {"method": "paired", "maximize": True}
+        == selector
     )
     assert plain.items() <= yaml.safe_load((conf / "simulate.yaml").read_text()).items()
 
