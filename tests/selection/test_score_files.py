@@ -48,6 +48,11 @@ def test_every_layout_gives_the_same_runs(read, name):
     [
         (WIDE, "not with names", "lr=0.01,lr=0.1\n" + WIDE),
         ("a;b\n1,234;2,345\n", "a point for decimals", "a;b\n1.234;2.345\n"),
+        (
+            "candidate,score\na,1\nb,2\nTotal,3\n",
+            "line 4 is a summary",
+            "candidate,score\na,1\nb,2\n",
+        ),
         ("seed,a,b\n1,1,2\nMean,1,2\n", "line 3 is a summary", "seed,a,b\n1,1,2\n"),
         (
             "candidate,lr,seed,score\na,1,0,.5\na,2,0,.6\n",
@@ -60,6 +65,15 @@ def test_ambiguous_scores_stop_until_the_remedy_is_followed(read, text, message,
     with pytest.raises(ShotcallerError, match=message):
         read("s.csv", text)
     assert len({name for name, *_ in read("s.csv", mended)}) == 2
+
+
+def test_whole_scores_that_happen_to_count_are_scores(read):
+    assert ("a", 2, 3) in read("s.csv", "a,b,c\n1,5,7\n2,5,9\n3,6,8\n")
+
+
+def test_names_that_differ_only_in_case_are_pointed_out(read, caplog):
+    read("s.csv", "candidate,score\nsmall,1\nSMALL,2\n")
+    assert "'small' and 'SMALL' count as two" in caplog.text
 
 
 def test_deep_json_is_refused(read):

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
@@ -26,6 +27,7 @@ _NO_SCORE = ("", "na", "n/a", "#n/a", "null", "none", "-")
 # The columns that say which draw a row is, and those that only number the rows.
 _DRAWS = ("seed", "splitseed", "randomseed", "fold", "split", "repeat", "repetition", "trial")
 _COUNTERS = ("", "draw", "run", "runid", "job", "id", "index", "idx", "unnamed:0", "#", "iteration")
+_SUMMARIES = ("mean", "average", "avg", "total", "sum", "std")
 _DECIMAL_COMMA = re.compile(r"\s*[-+]?\d+,\d+\s*%?\s*")
 _THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2},\d{3}\s*")
 _NUMBER = re.compile(r"[-+]?(\d+|\d*[.,]\d+)([eE][-+]?\d+)?%?")
@@ -129,13 +131,13 @@ class ScoreParser:
             return Outcome(name, draw, None)
         if self._decimal_commas and _DECIMAL_COMMA.fullmatch(text):
             text = text.replace(",", ".")
-        number = text.strip().replace("\u2212", "-")
+        number = unicodedata.normalize("NFKC", text).strip().replace("\u2212", "-")
         try:
             score = float(number[:-1]) / 100 if number.endswith("%") else float(number)
         except ValueError:
             raise ShotcallerError(
                 f"{place}: {name!r} has the score {text!r:.40}: write a number, with a point for "
-                "decimals, or leave it empty."
+                "decimals, leave it empty, or remove a column that holds no scores."
             ) from None
         return Outcome.of(Request(name, draw), score)
 
@@ -143,25 +145,26 @@ class ScoreParser:
 def _by_column(rows: Sequence[ScoreRow], scores: ScoreParser) -> Iterator[Outcome]:
     columns = list(dict.fromkeys(name for _, row in rows for name in row))
     names = [name for name in columns if column_key(name) not in _DRAWS + _COUNTERS]
-    if len(names) > 2 and _counts_rows([row.get(names[0]) for _, row in rows]):
+    if len(names) > 2 and _counts_rows(rows, names[0]):
         logger.warning("The column %r only counts the rows, so it is no candidate.", names.pop(0))
     for draw, (place, row) in enumerate(rows):
-        if (label := str(row.get(columns[0])).strip().lower()) in (
-            "mean",
-            "average",
-            "total",
-            "std",
-        ):
-            raise ShotcallerError(f"{place} is a summary ({label}), and not a run: remove it.")
+        _refuse_summary(str(row.get(columns[0])), place)
         for name in names:
             if name in row:
                 yield scores.outcome(name, draw, row[name], place)
 
 
-def _counts_rows(cells: Sequence[Any]) -> bool:
-    texts = [str(cell).strip() for cell in cells]
+def _counts_rows(rows: Sequence[ScoreRow], name: str) -> bool:
+    """Whether a column goes 1, 2, 3 or 0, 1, 2, where the scores are not whole numbers."""
+    texts = [str(row.get(name)).strip() for _, row in rows]
     counts = ([str(start + index) for index in range(len(texts))] for start in (0, 1))
-    return len(texts) > 2 and texts in counts
+    cells = (str(cell) for _, row in rows for cell in row.values())
+    return len(texts) > 2 and texts in counts and any("." in cell or "," in cell for cell in cells)
+
+
+def _refuse_summary(label: str, place: Place) -> None:
+    if column_key(label).rstrip(":") in _SUMMARIES:
+        raise ShotcallerError(f"{place} is a summary ({label}), and not a run: remove it.")
 
 
 def draw_columns(keys: Mapping[str, str]) -> list[str]:
@@ -187,6 +190,10 @@ def _by_row(
         key = tuple(str(row.get(column)).strip().removesuffix(".0") for column in by)
         draw = draws.setdefault(key or (str(runs[name]),), len(draws))
         runs[name] += 1
+        if by and not any(row.get(column) not in ("", None) for column in by):
+            raise ShotcallerError(f"{place} has no {by[0]}: fill it in, or remove a summary's row.")
+        if row is rows[-1][1] and runs[name] == 1:  # Elsewhere, "mean" may be a candidate.
+            _refuse_summary(name, place)
         outcome = scores.outcome(name, draw, row.get(keys["score"]), place)
         # A run that failed may have been tried again.
         if (name, draw) in seen and seen[name, draw].score is not None:
@@ -197,6 +204,11 @@ def _by_row(
                 f"{place}: {name!r} has a second score for the same {' and '.join(by)}: {remedy}."
             )
         seen[name, draw] = outcome
+    spellings: dict[str, str] = {}
+    for name in runs:
+        folded = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        if (twin := spellings.setdefault(folded, name)) != name:
+            logger.warning("%r and %r count as two candidates. Is one mistyped?", twin, name)
     if others and not by:
         logger.warning(
             "A candidate's rows count as repeats, in their order, whatever their %s. Call the "

@@ -61,6 +61,7 @@ SAVED = {
     "blank lines.jsonl": LINES.replace("}\n", "}\n \n\ufeff"),
     "array.jsonl": json.dumps(RECORDS),
     "lines.json": LINES,
+    "fenced.jsonl": f"```json\n{LINES}```\n",
     "wrapped.json": json.dumps({"version": 1, "tags": ["a"], "data": RECORDS}),
     "columns.json": json.dumps({key: [row[key] for row in RECORDS] for key in TABLE[0]}),
     "pandas.json": json.dumps({k: dict(enumerate(row[k] for row in RECORDS)) for k in TABLE[0]}),

@@ -18,6 +18,7 @@ Located = tuple[Place, Any]
 
 # Joining files leaves byte-order marks between the rows.
 _VISIBLE = re.compile(r"[^\s\ufeff\x1a]")
+_FENCED = re.compile(r"```\w*")
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -41,6 +42,8 @@ _VERBATIM = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
 def read_json(path: Path, limits: Limits) -> Iterator[Located]:
     """The values of a file: one for each line, or each item of an array, or a lone object."""
     text = decode(read_bytes(path, limits), str(path), limits.encoding)
+    if fenced := _FENCED.match(text):  # Text copied from a chat or a README keeps its fence.
+        text = text[fenced.end() :].rstrip().removesuffix("```")
     limits.check_size(path, 0, text.count("{") + text.count("[") // 4)
     return _Scanner([text if "\n" in text else text.replace("\r", "\n")], path, DECODER).values()
 

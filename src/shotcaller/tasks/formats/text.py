@@ -64,8 +64,17 @@ def decode(data: bytes, name: str, encoding: str | None = None) -> str:
 
 def _sample(file: IO[bytes]) -> bytes:
     """The file's start, and lines that are not plain ASCII: chardet weighs only so many bytes."""
-    start, lines = file.read(160), iter(lambda: file.readline(1024), b"")
-    return start + b"".join(islice((x for x in lines if not x.isascii() or 0 in x), 200))
+    start, blocks = file.read(160), iter(lambda: file.read(1024), b"")
+    lines = (
+        line
+        for block in filter(_is_telling, blocks)
+        for line in ([block] if 0 in block else io.BytesIO(block))  # UTF-16 must stay in step.
+    )
+    return start + b"".join(islice(filter(_is_telling, lines), 200))
+
+
+def _is_telling(data: bytes) -> bool:
+    return not data.isascii() or 0 in data
 
 
 def _is_mostly_utf8(data: bytes) -> bool:
