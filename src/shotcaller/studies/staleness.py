@@ -34,7 +34,6 @@ def checked(store: Store, selection: LoggedRun, record: SelectionRecord) -> Sele
         run
         for run in candidate_runs(store, record.selector, fixed_split_of(store, record))
         if run.is_complete and record.metric in run.metrics and run.id not in known
-        if run.tags.get(schema.PARENT) != selection.id  # launched, but not needed for the verdict
         # The first release kept no list, so its selections go by the clock.
         if seen is not None or run.ended > selection.started
     ]
