@@ -38,6 +38,11 @@ def test_values_are_read_as_they_are_meant(typed, meant):
     assert values(typed) == meant
 
 
+def test_a_list_gives_the_words_of_numbered_labels():
+    meant = [None, {"0": "no", "1": "yes"}, {"0": "a, b", "1": "1.10"}]
+    assert values("null,[no,yes],['a, b', 1.10]", "labels") == meant
+
+
 @pytest.mark.parametrize("typed", ["A: {input}, B: {input}", "{a:x,a:y}"])
 def test_what_is_ambiguous_is_refused(typed):
     with pytest.raises(ShotcallerError, match=r"within double quotes|twice"):

@@ -134,7 +134,8 @@ def test_an_instruction_that_fills_the_window_is_refused(template):
         ({"labels": {"pos": "neg"}}, "with one word"),
         ({"labels": {"pos": " "}}, "no word"),
         ({"labels": {"pos": True}}, "in quotes"),
-        ({"labels": ["bad", "good"]}, "each label with its word"),
+        ({"labels": "bad"}, "each label with its word"),
+        ({"labels": ["bad", "good"]}, "'0', which is not a label"),
     ],
 )
 def test_a_wording_that_does_not_suit_is_refused(prompt, message):

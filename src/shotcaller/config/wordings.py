@@ -20,6 +20,8 @@ _TEXT = re.compile(rf"{_QUOTED}|null", re.DOTALL)
 _NEXT_VALUE = re.compile(r"(?<!\d),(?=\S)|,(?=[^\s\d])|\Z")  # but not in 1,000
 _NEXT_QUOTED_VALUE = re.compile(r"\s*(?:,\s*(?=\S)|\Z)")
 _NEXT_ENTRY = re.compile(r"\s*[,}]")
+_LIST = r"\[([^\[\]]*)\]"
+_LISTS = re.compile(rf"(?:(?:{_LIST}|null)(?:,\s*|$))+")
 _ESCAPES = {"n": "\n", "t": "\t", "\\": "\\", '"': '"', "'": "'"}
 _METHODS = ("direct", "channel", "pmi")  # the options of `prompt` that word nothing
 _DEEPEST = 2  # labels by task
@@ -33,11 +35,15 @@ def is_wording(override: str) -> bool:
 def choices(override: str) -> list[str]:
     """An override for each value that this one sweeps over."""
     key, _, text = override.partition("=")
+    if "prompt.labels" in key and _LISTS.fullmatch(text):
+        text = re.sub(_LIST, _numbered, text)
     return list(dict.fromkeys(f"{key}={spelled(value)}" for value in _values(text)))
 
 
 def spelled_override(key: str, value: Any) -> str:
     """The override that gives a wording this Python value."""
+    if isinstance(value, list) and "prompt.labels" in key:
+        value = dict(enumerate(value))
     if isinstance(value, list | bool):
         raise ShotcallerError(f"{key} cannot be {value!r:.60}: give a text or a dict")
     return f"{key}={spelled(value)}"
@@ -145,6 +151,12 @@ def _bare(text: str, at: int, end: re.Pattern[str]) -> tuple[str, int] | None:
         if value.count("{") <= value.count("}"):
             return _unescaped(value), after.end()
     return None
+
+
+def _numbered(words: re.Match[str]) -> str:
+    """A list gives the words for the labels 0, 1, 2 and so on."""
+    items = re.findall(rf"\s*({_QUOTED}|[^,]+)", words[1])
+    return "{" + ",".join(f"{number}:{word}" for number, word in enumerate(items)) + "}"
 
 
 def _refuse_if_ambiguous(text: str) -> None:

@@ -36,6 +36,8 @@ def _spelled(name: object) -> str:
 
 
 def _label_words(value: Any) -> Any:
+    if isinstance(value, list | tuple):  # as a file's own `labels` takes them
+        value = dict(enumerate(value))
     is_mapping = isinstance(value, Mapping)
     by_task = {isinstance(part, Mapping) for part in value.values()} if is_mapping else set()
     if value is not None and (not is_mapping or len(by_task) > 1):
