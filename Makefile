@@ -48,6 +48,7 @@ lint: .venv/.installed-dev
 bench: .venv/.installed-bench
 	$(BIN)/python benchmarks/scoring.py
 	$(BIN)/python benchmarks/scoring_variants.py
+	$(BIN)/python benchmarks/scoring_formats.py
 	$(BIN)/python benchmarks/training.py
 	$(BIN)/python benchmarks/run_overhead.py
 

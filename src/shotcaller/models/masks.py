@@ -17,10 +17,11 @@ def sliding_window(model: PreTrainedModel) -> int | None:
 
 def within_window(visible: Tensor, span: int | None) -> Tensor:
     """The last `span` of the keys that each query may see, which are its own prompt in order."""
-    if span is None or span >= visible.shape[1]:
+    if span is None:
         return visible
     seen = visible.cumsum(dim=1, dtype=torch.int32)
-    return visible & (seen > seen[:, -1:] - span)
+    too_old = seen[:, -1:] - span
+    return visible & (seen > too_old) if too_old.max() > 0 else visible
 
 
 def masks_for(model: PreTrainedModel, visible: Tensor, near: Tensor) -> Tensor | dict[str, Tensor]:
