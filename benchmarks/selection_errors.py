@@ -1,9 +1,10 @@
-"""How often `paired` is wrong at p = 0.05, on made-up scores whose truth is known.
+"""How often a method's claim is false at p = 0.05, on made-up scores whose truth is known.
 
-    python benchmarks/selection_errors.py [--effort 1] [--only TEXT] [--sizes 2 3]
+    python benchmarks/selection_errors.py [--method race] [--effort 1] [--only TEXT] [--sizes 2 3]
 
-Prints a Markdown table. Each cell is the share of wrong choices, whatever the stop reason, and
-the mean number of runs. Gaps are in noise deviations: the root mean square of the two candidates'.
+Prints a Markdown table. Each cell is the share of selections that claim to have the best, or one
+within the tolerance, and are wrong. Gaps are in noise deviations: the root mean square of the two
+candidates'. The race's table ends with the race by row.
 """
 
 import argparse
@@ -12,11 +13,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shotcaller.selection.row_simulation import simulate_rows
 from shotcaller.selection.settings import SelectorSettings
 from shotcaller.selection.simulation import simulate, summarise
 from shotcaller.selection.worlds import World
 
-SIZES = (2, 3, 8, 20)
+# The selections for each number of candidates. A fraction of them where each is slow to simulate.
+REPEATS = {2: 2000, 3: 1000, 8: 400, 20: 100}
+NEARLY_0 = 1e-6
 
 
 def gaussian(rng, shape):
@@ -25,6 +29,11 @@ def gaussian(rng, shape):
 
 def heavy_tailed(rng, shape):
     return rng.standard_t(3, shape) / 3**0.5
+
+
+def skewed(rng, shape):
+    """A ceiling, and an exponential tail below it."""
+    return 1 - rng.standard_exponential(shape)
 
 
 def collapsing(rng, shape):
@@ -38,12 +47,21 @@ class Scenario:
 
     name: str
     gap: float = 0.5
+    tolerance: float = 0.0
     noise: tuple[float, float] = (1, 1)  # of the best and of the first rival; the others have 1
     luck: float = 1  # the deviation of the split effect; a constant candidate has none
     shape: Callable = gaussian
+    shape_of_best: Callable | None = None  # if it differs
     all_close: bool = False
     pass_or_fail: bool = False
-    repeats: tuple[int, ...] = (1000, 600, 400, 300)  # for each size
+    workers: int = 1
+
+    def trials(self, count, method, seed, repeats):
+        settings = SelectorSettings(
+            method, tolerance=self.tolerance, seed=seed, batch_size=self.workers
+        )
+        repeats = max(repeats // 5, 2) if self.workers > 1 else repeats
+        return simulate(self.worlds(count), settings, repeats)
 
     def worlds(self, count):
         noise = np.array([*self.noise, *[1] * (count - 2)], dtype=float)[:, None]
@@ -59,11 +77,28 @@ class Scenario:
                 if self.pass_or_fail:
                     return (rng.random((count, draws)) < means).astype(float)
                 luck = self.luck * (noise > 0) * rng.standard_normal(draws)
-                return means + luck + noise * self.shape(rng, (count, draws))
+                scatter = self.shape(rng, (count, draws))
+                if self.shape_of_best:
+                    scatter[0] = self.shape_of_best(rng, draws)
+                return means + luck + noise * scatter
 
             return World(means[:, 0], scores)
 
         return world
+
+
+@dataclass(frozen=True)
+class RowScenario:
+    """1,000 rows sorted by score. Every rival trails the best by just the tolerance of 0.02."""
+
+    name: str
+    best: np.ndarray
+    rival: np.ndarray
+
+    def trials(self, count, method, seed, repeats):
+        rivals = [np.roll(self.rival, 50 * place) for place in range(1, count)]
+        settings = SelectorSettings(method, tolerance=0.02, seed=seed)
+        return simulate_rows(np.array([self.best, *rivals]), None, settings, max(repeats // 5, 2))
 
 
 SCENARIOS = [
@@ -75,32 +110,53 @@ SCENARIOS = [
     Scenario("Heavy tails (t, 3 degrees)", shape=heavy_tailed),
     Scenario("One run in ten collapses", shape=collapsing),
     Scenario("Scores are 0 or 1", pass_or_fail=True),
-    Scenario("Every rival is close", all_close=True, repeats=(1000, 600, 200, 100)),
+    Scenario("Every rival is close", all_close=True),
     Scenario("Gap of 1", gap=1),
-    Scenario("Gap of 0.25", gap=0.25, repeats=(250, 150, 100, 50)),
-    Scenario("Gap of 0.1", gap=0.1, repeats=(100, 60, 40, 30)),
+    Scenario("Gap of 0.25", gap=0.25),
+    Scenario("Gap of 0.1", gap=0.1),
+    Scenario("Gap of nearly 0", gap=NEARLY_0),
+    Scenario("Gap and tolerance of 0.25", gap=0.25, tolerance=0.25),
+    Scenario("Gap and tolerance of 1, every rival", gap=1, tolerance=1, all_close=True),
+    Scenario("Gap and tolerance of 1, four workers", gap=1, tolerance=1, workers=4),
+    Scenario("All skewed, gap of nearly 0", gap=NEARLY_0, shape=skewed),
+    Scenario("All collapse, gap and tolerance of 0.5", tolerance=0.5, shape=collapsing),
+    Scenario("Only rivals skewed, gap of 0.1", gap=0.1, shape=skewed, shape_of_best=gaussian),
+    Scenario(
+        "Only rivals skewed, gap of nearly 0", gap=NEARLY_0, shape=skewed, shape_of_best=gaussian
+    ),
+    Scenario(
+        "Only rivals collapse, gap and tolerance of 0.5",
+        tolerance=0.5,
+        shape=collapsing,
+        shape_of_best=gaussian,
+    ),
+]
+ROWS = np.arange(1000)
+ROW_SCENARIOS = [
+    RowScenario("By row: right or wrong", 1.0 * (ROWS < 520), 1.0 * (ROWS < 500)),
+    RowScenario("By row: only rivals collapse", np.full(1000, 0.97), 1.0 * (ROWS < 950)),
 ]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--effort", type=float, default=1, help="multiplies the repeats")
+    parser.add_argument("--method", default="race")
+    parser.add_argument("--effort", type=float, help="multiplies the repeats; 0.2 if not the race")
     parser.add_argument("--only", default="", help="a part of the scenario's name")
-    parser.add_argument("--sizes", type=int, nargs="+", choices=SIZES, default=SIZES)
+    parser.add_argument("--sizes", type=int, nargs="+", choices=REPEATS, default=list(REPEATS))
     arguments = parser.parse_args()
-    print("| Scenario |", " | ".join(f"{count} candidates" for count in arguments.sizes), "|")
-    print("|---" * (len(arguments.sizes) + 1) + "|")
-    for seed, scenario in enumerate(SCENARIOS):
+    is_race = arguments.method == "race"
+    effort = arguments.effort or (1 if is_race else 0.2)
+    repeats = {count: max(2, round(REPEATS[count] * effort)) for count in arguments.sizes}
+    print(f"{arguments.method}, with {repeats} selections; a fifth of that with workers or rows.\n")
+    print("| Scenario |", " | ".join(f"{count} candidates" for count in repeats), "|")
+    print("|---" * (len(repeats) + 1) + "|")
+    for seed, scenario in enumerate(SCENARIOS + ROW_SCENARIOS if is_race else SCENARIOS):
         if arguments.only not in scenario.name:
             continue
-        cells = []
-        for count in arguments.sizes:
-            repeats = max(2, round(scenario.repeats[SIZES.index(count)] * arguments.effort))
-            trials = list(simulate(scenario.worlds(count), SelectorSettings(seed=seed), repeats))
-            wrong = sum(not trial.correct for trial in trials)
-            cells.append(
-                f"{wrong / repeats:.1%} of {repeats}, {summarise(trials)['mean_runs']:.0f}"
-            )
+        trials = (scenario.trials(n, arguments.method, seed, repeats[n]) for n in repeats)
+        rates = (summarise(list(cell))["false_claim_rate"] for cell in trials)
+        cells = (f"**{rate:.1%}**" if rate > 0.05 else f"{rate:.1%}" for rate in rates)
         print(f"| {scenario.name} |", " | ".join(cells), "|", flush=True)
 
 

@@ -52,7 +52,7 @@ class DetailedScores:
         )
 
     def curves(self) -> dict[tuple[str, int], dict[float, float]]:
-        """Each run's scores by step, in order: the mean over the tasks, or NaN if any is missing."""
+        """Each run's scores by step, in order: the mean over the tasks, or NaN without all."""
         tasks = len({cell.task for cell in self.cells})
         steps: dict[tuple[str, int], dict[float, list[float]]] = defaultdict(dict)
         for cell, score in self._task_scores().items():
