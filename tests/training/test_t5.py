@@ -64,7 +64,13 @@ def test_options_that_the_tokenizer_cannot_tell_apart_are_warned_of(tiny_t5, cap
 
 @pytest.mark.parametrize(
     ("tied", "trainer"),
-    [(False, {}), (True, {}), (False, {"lora_rank": 2, "gradient_checkpointing": True})],
+    [
+        (False, {}),
+        pytest.param(True, {}, marks=pytest.mark.slow),
+        pytest.param(
+            False, {"lora_rank": 2, "gradient_checkpointing": True}, marks=pytest.mark.slow
+        ),
+    ],
 )
 def test_five_epochs_resume_to_the_same_bits_and_leave_the_model_that_was_scored(
     plan_of, log_of, tiny_t5, tied, trainer
