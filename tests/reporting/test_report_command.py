@@ -176,7 +176,7 @@ def test_what_cannot_be_reported_is_named(lab, shotcaller):
 
 def test_only_like_is_set_beside_like_on_test(lab):
     def found():
-        return read_held_out(Details(lab.store), "winner", [best])
+        return read_held_out(Details(lab.store), "winner", [best], None)
 
     best = lab.train("winner", 0, 0.5)
     lab.evaluate("other prompt", TEST, {"model.run": best, "prompt.k": 0}, weights="tuned")
@@ -195,7 +195,7 @@ def test_only_like_is_set_beside_like_on_test(lab):
 
 def test_an_evaluation_cannot_pass_off_other_tasks_as_the_test(lab):
     def found():
-        return read_held_out(Details(lab.store), "winner", [best]).winner.run_id
+        return read_held_out(Details(lab.store), "winner", [best], None).winner.run_id
 
     def evaluate(test, rows=2):
         return lab.evaluate("winner", test, {"model.run": best}, weights="tuned", rows=rows)
