@@ -189,11 +189,15 @@ def test_the_report_pairs_two_models_by_row():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "world",
-    [World("accuracy", rows=30), World(rows=40, bias=1.0), World(rows=30, rival_skill=1.0)],
+    ("world", "widest"),
+    [
+        (World("accuracy", rows=30), 0.35),
+        (World(rows=40, bias=1.0), 0.45),
+        (World(rows=30, rival_skill=1.0), 0.3),
+    ],
     ids=["accuracy", "macro-F1", "difference"],
 )
-def test_the_interval_covers_the_true_score(world):
+def test_the_interval_covers_the_true_score_without_being_vast(world, widest):
     covered, width = world.coverage(trials=200, truth_draws=400)
-    assert 0.9 <= covered < 1
-    assert width < 0.5
+    assert covered >= 0.9
+    assert width < widest
