@@ -31,6 +31,10 @@ def values(text, key="template"):
             [{"neg": "no", "pos": "yes"}, {"0": "très mal", "1.10": "true"}],
         ),
         ("{t:{'a, b':x},u:{c:y}}", [{"t": {"a, b": "x"}, "u": {"c": "y"}}]),
+        ("{input} (a,b),[c,d] {input}", ["{input} (a,b)", "[c,d] {input}"]),
+        ("a) {input},b) {input}", ["a) {input}", "b) {input}"]),
+        ("{neg: :(, pos: :)}", [{"neg": ":(", "pos": ":)"}]),
+        ('choice("{input}", "R: {input}")', ["{input}", "R: {input}"]),
         ("", [""]),
     ],
 )
@@ -43,7 +47,9 @@ def test_a_list_gives_the_words_of_numbered_labels():
     assert values("null,[no,yes],['a, b', 1.10]", "labels") == meant
 
 
-@pytest.mark.parametrize("typed", ["A: {input}, B: {input}", "{a:x,a:y}"])
+@pytest.mark.parametrize(
+    "typed", ["A: {input}, B: {input}", '["{input}","B: {input}"]', "{a:x,a:y}"]
+)
 def test_what_is_ambiguous_is_refused(typed):
     with pytest.raises(ShotcallerError, match=r"within double quotes|twice"):
         values(typed)

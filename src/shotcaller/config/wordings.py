@@ -1,8 +1,8 @@
 r"""Wordings on the command line, whose braces, colons and commas Hydra's grammar would take.
 
 A value is a text or a `{key: value, ...}` mapping. A text needs quotes only where it would
-otherwise be split: at a comma that no space follows, or at any comma within a mapping. `\n` is a
-line break, `\t` a tab and `\\` a backslash.
+otherwise be split: at a comma outside brackets that no space follows, or at any comma within a
+mapping. `\n` is a line break, `\t` a tab and `\\` a backslash.
 """
 
 import re
@@ -22,6 +22,7 @@ _NEXT_QUOTED_VALUE = re.compile(r"\s*(?:,\s*(?=\S)|\Z)")
 _NEXT_ENTRY = re.compile(r"\s*[,}]")
 _LIST = r"\[([^\[\]]*)\]"
 _LISTS = re.compile(rf"(?:(?:{_LIST}|null)(?:,\s*|$))+")
+_CHOICE = re.compile(r"choice\((.*)\)", re.DOTALL)  # Hydra's long way to write a sweep
 _ESCAPES = {"n": "\n", "t": "\t", "\\": "\\", '"': '"', "'": "'"}
 _METHODS = ("direct", "channel", "pmi")  # the options of `prompt` that word nothing
 _DEEPEST = 2  # labels by task
@@ -35,6 +36,8 @@ def is_wording(override: str) -> bool:
 def choices(override: str) -> list[str]:
     """An override for each value that this one sweeps over."""
     key, _, text = override.partition("=")
+    if choice := _CHOICE.fullmatch(text):
+        text = choice[1]
     if "prompt.labels" in key and _LISTS.fullmatch(text):
         text = re.sub(_LIST, _numbered, text)
     return list(dict.fromkeys(f"{key}={spelled(value)}" for value in _values(text)))
@@ -111,7 +114,8 @@ def _values(text: str) -> list[Any]:
         if found := _delimited(text, at, _NEXT_VALUE, 0):
             value, at = found
         else:
-            value, at = _bare(text, at, _NEXT_VALUE) or (_unescaped(text[at:]), len(text))
+            bare = _bare(text, at, _NEXT_VALUE, "{}", "()", "[]")
+            value, at = bare or (_unescaped(text[at:]), len(text))
             _refuse_if_ambiguous(value)
         values.append(value)
     return values
@@ -130,7 +134,7 @@ def _delimited(text: str, at: int, end: re.Pattern[str], depth: int) -> tuple[An
             key = _KEY.match(text, at)
             entry = key and (
                 _delimited(text, key.end(), _NEXT_ENTRY, depth + 1)
-                or _bare(text, key.end(), _NEXT_ENTRY)
+                or _bare(text, key.end(), _NEXT_ENTRY, "{}")
             )
             if not key or not entry:
                 return None
@@ -144,11 +148,11 @@ def _delimited(text: str, at: int, end: re.Pattern[str], depth: int) -> tuple[An
     return (value, after.end()) if after else None
 
 
-def _bare(text: str, at: int, end: re.Pattern[str]) -> tuple[str, int] | None:
-    """The text from `at` to the first `end` outside braces, and the place after that."""
+def _bare(text: str, at: int, end: re.Pattern[str], *brackets: str) -> tuple[str, int] | None:
+    """The text from `at` to the first `end` outside these `brackets`, and the place after that."""
     for after in end.finditer(text, at):
         value = text[at : after.start()]
-        if value.count("{") <= value.count("}"):
+        if all(value.count(pair[0]) <= value.count(pair[1]) for pair in brackets):
             return _unescaped(value), after.end()
     return None
 
@@ -160,7 +164,7 @@ def _numbered(words: re.Match[str]) -> str:
 
 
 def _refuse_if_ambiguous(text: str) -> None:
-    if sum("{input}" in part for part in text.split(", ")) > 1:
+    if sum("{input}" in part for part in text.split(",")) > 1:
         raise ShotcallerError(
             f"{text!r} could be one template or several: put each within double quotes"
         )
