@@ -20,3 +20,4 @@ reduce: last # last or best: the step at which a logged metric counts
 filter: null # an MLflow filter string that narrows the runs
 allow_test_metric: false # true allows selecting on a Test metric, which spoils it as a result
 keep_leaders: null # keep the weights of only this many candidates; null keeps every run's
+slice_rows: 16 # the rows of each Dev task in one slice of a race

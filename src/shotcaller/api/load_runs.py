@@ -28,6 +28,7 @@ _SCORES = {
     "test_worst": (schema.TEST_WORST,),
 }
 _FIRST_COLUMNS = ("run_id", "kind", "state", "candidate", "seed", "split_seed", *_SCORES, "started")
+_NO_SINGLE_RUNS = ("sweep", "selection", schema.SLICES)
 _TEXT_KEYS = text_keys(RunSettings)
 
 
@@ -35,7 +36,7 @@ _TEXT_KEYS = text_keys(RunSettings)
 def load_runs(
     settings: Mapping[str, Any] | None = None, *, config_dir: str | os.PathLike[str] | None = None
 ) -> pd.DataFrame:
-    """The runs of an experiment, oldest first, without those that only group others.
+    """The runs of an experiment, oldest first, without those that group runs or slices.
 
     Args:
         settings: As for `train`. Only `tracking.uri` and `tracking.experiment` matter.
@@ -51,7 +52,7 @@ def load_runs(
     store = Store(validate(TrackingSettings, point.config["tracking"]), create=False)
     runs = list(Details(store).every_run())
     parents = {run.tags.get(schema.PARENT) for run in runs}
-    rows = [_row(r) for r in runs if r.id not in parents and r.kind not in ("sweep", "selection")]
+    rows = [_row(r) for r in runs if r.id not in parents and r.kind not in _NO_SINGLE_RUNS]
     columns = dict.fromkeys([*_FIRST_COLUMNS, *sorted({key for row in rows for key in row})])
     return pd.DataFrame(rows, columns=list(columns)).astype(dict.fromkeys(_SCORES, float))
 

@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from shotcaller.errors import GoneError, ShotcallerError
+from shotcaller.planning.settings import RunSettings
 from shotcaller.reporting.report.page import PAGE
 from shotcaller.selection.driver import run_selection
+from shotcaller.studies.logged import read_logged
 from shotcaller.studies.record import SelectionRecord
 from shotcaller.studies.reports import write_report
 from shotcaller.studies.saved import latest_selection, load_selection, selector_of
 from shotcaller.studies.staleness import checked, fixed_split_of
 from shotcaller.tracking.client import without_tracebacks
-from shotcaller.tracking.query import read_scores
 from shotcaller.tracking.settings import LoggedSelectorSettings, TrackingSettings
 from shotcaller.tracking.store import Store
 
@@ -111,7 +112,9 @@ def _without_limits(selector: LoggedSelectorSettings) -> LoggedSelectorSettings:
 def _worked_out(
     tracking: TrackingSettings, selector: LoggedSelectorSettings, split_seed: int = 0
 ) -> SelectionRecord:
-    scores = read_scores(tracking, selector, split_seed if selector.fixed_split else None)
-    return SelectionRecord.of(
-        run_selection(scores.names, selector, scores.outcomes), scores, selector
-    )
+    settings = RunSettings(selector=selector, tracking=tracking, split_seed=split_seed)
+    logged = read_logged(settings, method_is_given=selector.method != LoggedSelectorSettings.method)
+    selector, scores, parts = logged.selector, logged.scores, logged.partial
+    outcomes = [*scores.outcomes, *parts.logged]
+    verdict = run_selection(scores.names, selector, outcomes, partial=parts.work)
+    return SelectionRecord.of(verdict, scores, selector, parts)

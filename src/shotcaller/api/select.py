@@ -3,6 +3,7 @@
 import logging
 import shlex
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -12,15 +13,17 @@ from shotcaller.redaction import without_credentials
 from shotcaller.reporting.result_file import write_result
 from shotcaller.selection.driver import run_selection
 from shotcaller.selection.records import Request, SelectionInterrupted, StopReason, Verdict
-from shotcaller.studies.candidates import SweptCandidates, seeds_of
+from shotcaller.studies.candidates import SweptCandidates
+from shotcaller.studies.draws import seeds_of
+from shotcaller.studies.logged import read_logged
 from shotcaller.studies.parents import parent_run
+from shotcaller.studies.partial_evidence import PartialEvidence
 from shotcaller.studies.record import NextRun, SelectionRecord
 from shotcaller.studies.reports import attach_report
 from shotcaller.studies.saved import save_selection
 from shotcaller.studies.staleness import finished_runs, note_runs_seen
 from shotcaller.tracking import schema
 from shotcaller.tracking.client import without_tracebacks
-from shotcaller.tracking.query import read_scores
 from shotcaller.tracking.records import LoggedRun
 from shotcaller.tracking.scores import OUR_DRAW, LoggedScores
 from shotcaller.tracking.store import Store
@@ -29,6 +32,7 @@ from shotcaller.wording import listing
 log = logging.getLogger(__name__)
 
 _FOR_RUNS = ("model", "train_data", "suite", "prompt", "optim", "trainer")
+_METHOD = ("selector=", "selector.method=")
 _NOT_FOR_TRAIN = ("selector", "seed=", "split_seed=", "out=", "eval.score_test=")
 
 
@@ -50,12 +54,13 @@ def select_recipe(
         selector = replace(selector, batch_size=max(selector.batch_size, launcher.workers))
         settings = replace(settings, selector=selector)
     if swept:
-        store, scores = swept.store, swept.scores
+        store, scores, parts = swept.store, swept.scores, swept.partial
         seen: Iterable[str] = finished_runs(store)
     else:
         _warn_of_unused(jobs[0].overrides)
-        split_seed = settings.split_seed if selector.fixed_split else None
-        scores = read_scores(settings.tracking, selector, split_seed)
+        logged = read_logged(settings, any(text.startswith(_METHOD) for text in jobs[0].overrides))
+        scores, parts, selector = logged.scores, logged.partial, logged.selector
+        settings = replace(settings, selector=selector)
         store, seen = Store(settings.tracking), scores.seen
         store.reconcile()
     live = swept if selector.launch else None
@@ -66,15 +71,18 @@ def select_recipe(
         note_runs_seen(run, seen)
 
         def publish(verdict: Verdict) -> SelectionRecord:
-            record = replace(_record(verdict, scores, swept, settings), run_id=run.id)
+            record = replace(_record(verdict, scores, parts, swept, settings), run_id=run.id)
             on_verdict(record)
             write_result(settings.out, record.to_json())
             save_selection(run, record)
             return record
 
         launch = partial(live.launch, parent=run.id) if live else None
+        outcomes = [*scores.outcomes, *parts.logged]
         try:
-            record = publish(run_selection(scores.names, selector, scores.outcomes, launch))
+            with closing(live.slices) if live else nullcontext():
+                verdict = run_selection(scores.names, selector, outcomes, launch, parts.work)
+            record = publish(verdict)
         except SelectionInterrupted as interruption:
             with store.client.without_waiting():
                 publish(interruption.verdict)
@@ -99,15 +107,25 @@ def _warn_of_unused(overrides: Sequence[str]) -> None:
 
 
 def _record(
-    verdict: Verdict, scores: LoggedScores, swept: SweptCandidates | None, settings: RunSettings
+    verdict: Verdict,
+    scores: LoggedScores,
+    parts: PartialEvidence,
+    swept: SweptCandidates | None,
+    settings: RunSettings,
 ) -> SelectionRecord:
-    launched = swept.launched if swept else set()
+    launched, scored = (swept.launched, swept.slices.scored) if swept else (set(), {})
+    runs = {(o.candidate, o.draw) for o in verdict.outcomes if not o.is_slice}
+    slices = [outcome for outcome in verdict.outcomes if outcome.is_slice]
+    wanted = [request for request in verdict.next_requests if not request.is_slice]
     return replace(
-        SelectionRecord.of(verdict, scores, settings.selector),
+        SelectionRecord.of(verdict, scores, settings.selector, parts),
         runs_launched=len(launched),
-        runs_failed=swept.failures if swept else 0,
-        runs_reused=sum((run.candidate, run.draw) not in launched for run in verdict.outcomes),
-        next_runs=[_next_run(wanted, scores, swept, settings) for wanted in verdict.next_requests],
+        runs_failed=len(swept.failed) if swept else 0,
+        runs_reused=len(runs - launched),
+        slices_scored=len(scored),
+        slices_failed=sum(o.failure is not None and o.request in scored for o in slices),
+        slices_reused=sum(outcome.request not in scored for outcome in slices),
+        next_runs=[_next_run(request, scores, swept, settings) for request in wanted],
     )
 
 
@@ -134,18 +152,31 @@ def _with_winner(
     swept: SweptCandidates | None,
     settings: RunSettings,
 ) -> SelectionRecord:
-    """Adds the winner's run with the best Dev score, and that run's Test score."""
-    if not (draws := record.leaders_draws):
+    """Adds the winner's run with the best Dev score, and that run's Test score.
+
+    A winner that was raced on slices alone takes its first logged run, or is given one.
+    """
+    best, parent = record.best, record.run_id
+    if best is None or parent is None:
         return record
-    assert record.best is not None and record.run_id is not None
-    run = scores.runs[record.best, draws[0]]
+    draws = record.leaders_draws or sorted(
+        draw
+        for (name, draw), run in scores.runs.items()
+        if name == best and run.score(scores.metric) is not None
+    )
+    if not draws and swept and settings.selector.launch:
+        swept.run_once(best, parent)
+        draws, record = [0], replace(record, runs_launched=len(swept.launched))
+    if not draws:
+        return record
+    run = scores.runs[best, draws[0]]
     if not run.is_ours or not settings.eval.score_test:
         return replace(record, best_run_id=run.id)
     if swept and settings.selector.launch:
-        tested: LoggedRun | None = swept.with_test_scores(record.best, draws[0], record.run_id)
-        run = scores.runs[record.best, draws[0]]  # trained again, if its weights were removed
+        tested: LoggedRun | None = swept.with_test_scores(best, draws[0], parent)
+        run = scores.runs[best, draws[0]]  # trained again, if its weights were removed
     else:
-        tested = swept.logged_test(record.best, draws[0]) if swept else run
+        tested = swept.logged_test(best, draws[0]) if swept else run
     metrics = tested.metrics if tested else {}
     return replace(
         record,

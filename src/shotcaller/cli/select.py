@@ -29,6 +29,11 @@ def run_jobs(jobs: Sequence[Job], launcher: Launcher | None = None) -> None:
             f"{record.runs_failed} of {record.runs_launched} launched runs failed, and the verdict "
             "is without them: the causes are above"
         )
+    if record.slices_failed:
+        raise ShotcallerError(
+            f"{record.slices_failed} of {record.slices_scored} slices failed, and the verdict is "
+            "without them: the causes are above"
+        )
 
 
 def _print_standing(record: SelectionRecord) -> None:
@@ -38,11 +43,15 @@ def _print_standing(record: SelectionRecord) -> None:
         for run in record.next_runs:
             out.print(f"  {run.how}", soft_wrap=True)
     left_out = ", ".join(f"{count} ({why})" for why, count in record.runs_left_out.items())
-    out.print(
-        f"Selected on {record.measure}. Runs launched: {record.runs_launched}, "
-        f"reused: {record.runs_reused}{f', not counted: {left_out}' if left_out else ''}.",
-        soft_wrap=True,
-    )
+    sentences = [f"Selected on {record.measure}."]
+    if record.slice_rows:
+        sentences.append(f"Slices scored: {record.slices_scored}, reused: {record.slices_reused}.")
+    if not record.slice_rows or record.runs_launched or record.runs_reused or left_out:
+        sentences.append(
+            f"Runs launched: {record.runs_launched}, "
+            f"reused: {record.runs_reused}{f', not counted: {left_out}' if left_out else ''}."
+        )
+    out.print(" ".join(sentences), soft_wrap=True)
     for caveat in record.caveats:
         log.warning("%s", caveat)
 

@@ -1,7 +1,8 @@
 """From predictions to scores. No model is needed, so stored predictions can be tallied again."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import compress, groupby
 from statistics import fmean
@@ -33,11 +34,30 @@ def tally(
     few = len({episode.task.name for episode in episodes}) <= MOST_TASKS
     tasks = {}
     for name, pairs in by_task:
-        try:
+        with _naming_task(name):
             tasks[name] = _tally_task(list(pairs), with_interval=few)
-        except MetricError as error:
-            raise MetricError(f"task {name}: {error}") from error
     return SplitResult(tasks, time.perf_counter() - started)
+
+
+def mean_score(episodes: Sequence[Episode], predicted: Sequence[Sequence[Prediction]]) -> float:
+    """The mean that `tally` gives for one episode of each task, without its checks and details."""
+    scores = []
+    for episode, predictions in zip(episodes, predicted, strict=True):
+        task, pattern = episode.task, episode.task.answer_pattern
+        rows = [_as_scored(task.rows[index], pattern) for index in episode.rows]
+        pairs = zip(predictions, rows, strict=True)
+        texts = [as_scored(one.prediction, row, pattern) for one, row in pairs]
+        with _naming_task(task.name):
+            scores.append(score(task.metric, texts, [row.answers for row in rows]))
+    return fmean(scores)
+
+
+@contextmanager
+def _naming_task(name: str) -> Iterator[None]:
+    try:
+        yield
+    except MetricError as error:
+        raise MetricError(f"task {name}: {error}") from error
 
 
 def _tally_task(

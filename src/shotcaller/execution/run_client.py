@@ -12,8 +12,9 @@ from collections.abc import Generator
 from contextlib import suppress
 from subprocess import PIPE
 
-from shotcaller.execution.messages import Assignment, Ended, Fault, Message
+from shotcaller.execution.messages import Assignment, Ended, Instruction, Message
 from shotcaller.execution.run_server import describe_exit
+from shotcaller.planning.orders import Failed, SliceOrder
 from shotcaller.tracking import with_our_settings
 from shotcaller.tracking.leases import Taken
 
@@ -45,10 +46,10 @@ class RunServer:
     def is_usable(self) -> bool:
         return self._process.poll() is None and self.variables == _import_variables()
 
-    def send(self, assignment: Assignment) -> None:
+    def send(self, instruction: Instruction) -> None:
         assert self._process.stdin is not None
         with suppress(BrokenPipeError):  # the listener says how it ended
-            pickle.dump(assignment, self._process.stdin)
+            pickle.dump(instruction, self._process.stdin)
             self._process.stdin.flush()
 
     def receive(self, lease_lost: threading.Event) -> Message:
@@ -71,7 +72,7 @@ class RunServer:
         with self._process.stdout as stream, suppress(EOFError, pickle.UnpicklingError):
             while True:
                 self._messages.put(pickle.load(stream))
-        self._messages.put(Ended(Fault(describe_exit(self._process.wait()))))
+        self._messages.put(Ended(Failed(describe_exit(self._process.wait()))))
 
 
 def warm_up() -> None:
@@ -79,7 +80,13 @@ def warm_up() -> None:
     _idle.append(_take())
 
 
-def execute(assignment: Assignment, lease_lost: threading.Event) -> Generator[Message]:
+def unload_models() -> None:
+    """Frees the memory of the models that were kept loaded for slices."""
+    for server in _idle:
+        server.send(None)
+
+
+def execute(assignment: Assignment | SliceOrder, lease_lost: threading.Event) -> Generator[Message]:
     """The run's messages, up to `Ended`. Closing this early kills the run's processes."""
     server, message = _take(), None
     try:

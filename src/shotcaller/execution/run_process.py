@@ -14,8 +14,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from shotcaller.errors import DivergedError, ShotcallerError
-from shotcaller.execution.messages import Advance, Assignment, Bar, Fault, Line, Message, StepDone
-from shotcaller.planning.orders import cause_of
+from shotcaller.execution.messages import Advance, Assignment, Bar, Line, Message, StepDone
+from shotcaller.planning.orders import Failed, Order, cause_of
 from shotcaller.planning.plan import Plan
 from shotcaller.planning.planner import Planner
 from shotcaller.redaction import without_credentials
@@ -32,18 +32,30 @@ Send = Callable[[Message], None]
 def main(
     assignment: Assignment, rank: int, variables: Mapping[str, str], pipe: Connection, scratch: Path
 ) -> None:
+    """Does one rank's part of an assignment. Only rank 0 reports anything but a failure."""
+    level = logging.INFO if rank == 0 else None
+    with child_process(variables, pipe, scratch, assignment.log_file, level):
+        os.chdir(assignment.order.folder)
+        if rank == 0:
+            progress.show_with(lambda label, total: _relayed_bar(pipe.send, label, total))
+        _do(assignment, rank, pipe.send)
+
+
+@contextmanager
+def child_process(
+    variables: Mapping[str, str], pipe: Connection, scratch: Path, log_file: Path, level: int | None
+) -> Iterator[None]:
+    """The life of a fork of the run server. The pipe gets its log from `level` up, and errors."""
     threading.Thread(target=_die_with_parent, daemon=True).start()
     os.environ.clear()
     os.environ.update(variables)
     tempfile.tempdir = str(scratch)
     try:
-        _write_output_to(assignment.log_file)
-        os.chdir(assignment.order.folder)
-        if rank == 0:
+        _write_output_to(log_file)
+        if level is not None:
             log.addHandler(_Relay(pipe.send))
-            log.setLevel(logging.INFO)
-            progress.show_with(lambda label, total: _relayed_bar(pipe.send, label, total))
-        _do(assignment, rank, pipe.send)
+            log.setLevel(level)
+        yield
     except BaseException as error:
         pipe.send(_fault(error))
         if not isinstance(error, ShotcallerError):
@@ -56,14 +68,15 @@ def _do(assignment: Assignment, rank: int, send: Send) -> None:
     planner = Planner(wait_for_store=True, commit=commit)
     assignment.order.plugins.unpack(settings.plugins)
     with process_group(settings.model):
-        plan = _plan_again(planner, assignment)
+        plan = plan_again(planner, assignment.order)
         run = planner.store(settings).reopen(assignment.run_id, muted=rank > 0)
         for step in assignment.steps:
             scores = None
             if step == "train" and assignment.source:
                 one_run.score_dev_again(planner, plan, run, assignment.source)
             elif step == "train":
-                one_run.train(planner, plan, run)
+                if one_run.train(planner, plan, run, assignment.order.until_epoch):
+                    return  # paused, so the step is not done
             elif step == "test":
                 one_run.score_test(planner, plan, run, assignment.source or run.id)
             else:
@@ -72,8 +85,8 @@ def _do(assignment: Assignment, rank: int, send: Send) -> None:
                 send(StepDone(step, scores))
 
 
-def _plan_again(planner: Planner, assignment: Assignment) -> Plan:
-    order = assignment.order
+def plan_again(planner: Planner, order: Order) -> Plan:
+    """The order's plan on this machine. Refuses one that differs from the command's."""
     planner.store(order.settings)
     logging.disable(logging.WARNING)  # the command has given the plan's warnings
     try:
@@ -88,14 +101,14 @@ def _plan_again(planner: Planner, assignment: Assignment) -> Plan:
     return plan
 
 
-def _fault(error: BaseException) -> Fault:
+def _fault(error: BaseException) -> Failed:
     if isinstance(error, ShotcallerError):
-        return Fault(str(error), isinstance(error, DivergedError))
+        return Failed(str(error), diverged=isinstance(error, DivergedError))
     if isinstance(error, OSError):
-        return Fault(cause_of(error))
+        return Failed(cause_of(error))
     if isinstance(error, KeyboardInterrupt):
-        return Fault("its process was told to stop")
-    return Fault(f"it crashed with {traceback.format_exception_only(error)[0].splitlines()[0]}")
+        return Failed("its process was told to stop")
+    return Failed(f"it crashed with {traceback.format_exception_only(error)[0].splitlines()[0]}")
 
 
 def _die_with_parent() -> None:

@@ -1,7 +1,8 @@
 """A process that imports torch once, and forks itself for each run.
 
-That makes a run's start take a second and not twenty. Assignments come on stdin and messages go
-out on stdout. When stdin closes, the supervisor is gone, and everything here ends at once.
+That makes a run's start take a second and not twenty. Slices share one fork, which keeps their
+models loaded until a run needs the memory. Assignments come on stdin and messages go out on
+stdout. When stdin closes, the supervisor is gone, and everything here ends at once.
 """
 
 import gc
@@ -24,7 +25,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import IO, Any, cast
 
-from shotcaller.execution.messages import Assignment, Ended, Fault, Message
+from shotcaller.execution.messages import Assignment, Ended, Instruction, Message
+from shotcaller.planning.orders import Failed, SliceOrder
 
 # Elsewhere a fork is missing or unsafe, and each run pays for its own imports.
 _CONTEXT: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
@@ -32,6 +34,7 @@ _LOOPBACK = "127.0.0.1"
 
 
 def serve() -> None:
+    """Does what comes on stdin, until that closes."""
     # These reach a whole process group, and it is for the supervisor to act on them.
     for name in ("SIGINT", "SIGUSR1", "SIGUSR2"):
         if hasattr(signal, name):
@@ -44,21 +47,68 @@ def serve() -> None:
             pickle.dump(message, outgoing)
             outgoing.flush()
 
-    assignments: queue.SimpleQueue[Assignment] = queue.SimpleQueue()
+    assignments: queue.SimpleQueue[Instruction] = queue.SimpleQueue()
     scratch: list[Path] = []
     signal.signal(signal.SIGTERM, lambda *_: _end(scratch, 128 + signal.SIGTERM))
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
     threading.Thread(target=_listen, args=(incoming, assignments, scratch), daemon=True).start()
     run_process = _import("shotcaller.execution.run_process")
+    slices = _SliceProcess(scratch)
     while True:
         assignment = assignments.get()
-        if "train" in assignment.steps and assignment.order.settings.trainer.max_epochs:
-            _import("shotcaller.runs.fine_tuning")
-        scratch.append(Path(tempfile.mkdtemp(prefix="shotcaller-")))
-        fault = _watch(_start(run_process.main, assignment, scratch[0]), send)
-        shutil.rmtree(scratch.pop(), ignore_errors=True)
-        send(Ended(fault))
+        if isinstance(assignment, SliceOrder):
+            send(Ended(slices.score(assignment, send)))
+            continue
+        slices.end()
+        if assignment:
+            if "train" in assignment.steps and assignment.order.settings.trainer.max_epochs:
+                _import("shotcaller.runs.fine_tuning")
+            scratch.append(Path(tempfile.mkdtemp(prefix="shotcaller-")))
+            fault = _watch(_start(run_process.main, assignment, scratch[0]), send)
+            shutil.rmtree(scratch.pop(), ignore_errors=True)
+            send(Ended(fault))
+
+
+class _SliceProcess:
+    """The fork that scores slices. It starts when one is wanted, and anew after a failure."""
+
+    def __init__(self, scratch: list[Path]) -> None:
+        self._scratch = scratch
+        self._session: str | None = None
+
+    def score(self, order: SliceOrder, send: Callable[[Message], None]) -> Failed | None:
+        """Passes on the messages about one slice."""
+        if self._session != order.session:
+            self.end()
+            self._start(order)
+        try:
+            self._pipe.send(order)
+            while not isinstance(message := self._pipe.recv(), Ended | Failed):
+                send(message)
+        except (EOFError, OSError):
+            self._process.join()
+            message = Failed(describe_exit(self._process.exitcode))
+        if not isinstance(message, Failed):
+            return None
+        self.end()
+        return message
+
+    def end(self) -> None:
+        if self._session:
+            self._session = None
+            _kill([self._process])
+            self._pipe.close()
+            shutil.rmtree(self._scratch.pop(), ignore_errors=True)
+
+    def _start(self, order: SliceOrder) -> None:
+        main = _import("shotcaller.execution.slice_process").main
+        self._scratch.append(folder := Path(tempfile.mkdtemp(prefix="shotcaller-")))
+        self._pipe, theirs = _CONTEXT.Pipe()
+        self._process = _CONTEXT.Process(target=main, args=(order.variables, theirs, folder))
+        self._process.start()
+        theirs.close()
+        self._session = order.session
 
 
 def _import(name: str) -> ModuleType:
@@ -72,7 +122,7 @@ def _import(name: str) -> ModuleType:
 
 
 def _listen(
-    incoming: IO[bytes], assignments: queue.SimpleQueue[Assignment], scratch: list[Path]
+    incoming: IO[bytes], assignments: queue.SimpleQueue[Instruction], scratch: list[Path]
 ) -> None:
     try:
         while True:
@@ -111,9 +161,9 @@ def _start(
 
 def _watch(
     ranks: Mapping[Connection, BaseProcess], send: Callable[[Message], None]
-) -> Fault | None:
+) -> Failed | None:
     """Passes messages on until every rank has ended, or one has failed."""
-    running, faults = dict(ranks), dict[Connection, Fault]()
+    running, faults = dict(ranks), dict[Connection, Failed]()
     try:
         while running:
             for pipe in cast("list[Connection]", wait(list(running))):
@@ -126,9 +176,9 @@ def _watch(
                         first_reported = (
                             next(iter(faults.values()), None) if pipe in faults else None
                         )
-                        return first_reported or Fault(describe_exit(process.exitcode))
+                        return first_reported or Failed(describe_exit(process.exitcode))
                     continue
-                if isinstance(message, Fault):
+                if isinstance(message, Failed):
                     faults[pipe] = message
                 else:
                     send(message)
@@ -147,6 +197,7 @@ def _kill(processes: list[BaseProcess]) -> None:
 
 
 def describe_exit(code: int) -> str:
+    """Why a process with this exit code ended, as far as that can be told."""
     if code >= 0:
         return f"its process ended with exit code {code}"
     name = signal.Signals(-code).name

@@ -153,7 +153,8 @@ class Runner:
         if self._total != 1 and not order.run_id:
             number = self._numbers.setdefault(order.id, len(self._numbers) + 1)
             label = f"[{number}/{self._total}]" if self._total else f"[run {number}]"
-        log.info("%s", " ".join(filter(None, (label, order.name, news))))
+        extent = f"up to epoch {order.until_epoch}" if order.until_epoch else ""
+        log.info("%s", " ".join(filter(None, (label, order.name, extent, news))))
 
     def _store(self, order: Order) -> Store:
         return self._planner.store(order.settings)

@@ -1,9 +1,10 @@
-"""Seeing one run through: its lease, its MLflow run, and the processes that do the work."""
+"""Supervising one run: its lease, its MLflow run, and the processes that do the work."""
 
 import logging
 import os
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from shotcaller.errors import GoneError, ShotcallerError
-from shotcaller.execution.messages import Advance, Assignment, Bar, Ended, Fault, Line, StepDone
+from shotcaller.execution.messages import Advance, Assignment, Bar, Ended, Line, StepDone
 from shotcaller.execution.run_client import execute
 from shotcaller.planning import reuse
 from shotcaller.planning.orders import Busy, Done, Failed, Order, Step, cause_of
@@ -77,10 +78,14 @@ class _Supervisor:
             steps = ("train",)
         config = order.settings.config(*_NOT_LOGGED[order.kind])
         run = self._start(order.kind, config, tags, earlier)
+        started = time.perf_counter()
         with _marked_if_stopped(run):
             fault = self._execute(run, steps, source)
         if fault and "train" not in self._done:
-            return self._failed(run, fault)
+            return replace(self._failed(run, fault), seconds=time.perf_counter() - started)
+        if not self._done:
+            run.end("KILLED", f"it was stopped after epoch {order.until_epoch}, and can continue")
+            return Done(run.id)
         run.complete()
         self._tidy()
         if fault:
@@ -117,7 +122,7 @@ class _Supervisor:
         name = order.name if kind == order.kind else f"Test of {order.name}"
         return self._store.start(name, kind, config, tags, earlier)
 
-    def _failed(self, run: RunLog, fault: Fault) -> Failed:
+    def _failed(self, run: RunLog, fault: Failed) -> Failed:
         if fault.diverged:
             run.drop_resume_state()
             run.remove(schema.CHECKPOINT_FOLDER)
@@ -135,7 +140,7 @@ class _Supervisor:
 
     def _execute(
         self, run: RunLog, steps: Sequence[Step], source: str | None = None
-    ) -> Fault | None:
+    ) -> Failed | None:
         bars: list[tuple[ExitStack, Callable[[int], None]]] = []
         with ExitStack() as stack:
             log_file = stack.enter_context(self._log_file(run))
@@ -154,11 +159,11 @@ class _Supervisor:
                         bars[-1][1](count)
                     case StepDone(step):
                         self._done[step] = message
-                    case Ended(Fault(cause, diverged)):
+                    case Ended(Failed(cause) as fault):
                         cause = without_credentials(" ".join(cause.splitlines()))
                         with suppress(OSError), log_file.open("a", encoding="utf-8") as file:
                             print(f"error: {cause}", file=file)
-                        return Fault(cause, diverged)
+                        return replace(fault, cause=cause)
         return None
 
     @contextmanager
@@ -191,5 +196,5 @@ def _marked_if_stopped(run: RunLog) -> Iterator[None]:
         raise
 
 
-def _lacking_test(run_id: str, fault: Fault) -> Failed:
+def _lacking_test(run_id: str, fault: Failed) -> Failed:
     return Failed(f"run {run_id} is kept, but has no Test score: {fault.cause}", run_id)

@@ -148,17 +148,22 @@ def _dev(card: Card) -> Iterator[str]:
     if card.dev is None:
         return
     yield "## How it was chosen"
-    fresh = "" if card.dev_fresh is None else f", and {points(card.dev_fresh)} on a second draw"
+    fresh = ""
+    if card.training and card.dev_fresh is not None:
+        fresh = f", and {points(card.dev_fresh)} on a second draw"
     yield (
         f"Its Dev score is {points(card.dev)}{fresh}. Dev scores are for choosing, which flatters "
         "them: do not quote them as the model's result."
     )
     if selection := card.selection:
         opening = f"**{escaped(doubt)}** " if (doubt := reservation(selection)) else ""
+        which = "Of that candidate's runs, this one scored best in the selection."
+        if not selection.leaders_draws:
+            which = "It was chosen on slices, and this run was no part of the choice."
         yield (
             f"{opening}Selection `{selection.run_id}` had "
             f"{counted(len(selection.candidates), 'candidate')}. {escaped(selection.summary)} "
-            "Of that candidate's runs, this one scored best in the selection."
+            f"{which}"
         )
         if selection.caveats:
             yield "\n".join(f"- {escaped(caveat)}" for caveat in selection.caveats)

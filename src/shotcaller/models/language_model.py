@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
@@ -33,6 +33,7 @@ class LoadedModel:
         self.module = model
         self.tokenizer = tokenizer
         self.bf16 = False
+        self._is_laid_out = False
         on_cpu = model.device.type == "cpu"
         budget = settings.token_budget or (_CPU_TOKEN_BUDGET if on_cpu else _GPU_TOKEN_BUDGET)
         with self._inference():
@@ -51,10 +52,18 @@ class LoadedModel:
         """Whether the demonstrations are read once for all the rows of an episode."""
         return isinstance(self._scorer, PackedScorer)
 
-    def fixed_weights(self) -> AbstractContextManager[None]:
-        """Scoring is faster in this block, in which the model must not be trained."""
-        unusual = isinstance(self._scorer, PlainScorer)
-        return nullcontext() if unusual or self.bf16 else laid_out_weights(self.module)
+    @contextmanager
+    def fixed_weights(self) -> Iterator[None]:
+        """Scoring is faster in this block, in which the model must not be trained. It may nest."""
+        if self._is_laid_out or self.bf16 or isinstance(self._scorer, PlainScorer):
+            yield
+            return
+        self._is_laid_out = True
+        try:
+            with laid_out_weights(self.module):
+                yield
+        finally:
+            self._is_laid_out = False
 
     def losses(self, prefix: Tokens, requests: Sequence[Request]) -> list[float]:
         """The mean negative log-likelihood of each request's target."""

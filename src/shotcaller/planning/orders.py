@@ -26,6 +26,7 @@ class Order:
     tags: Mapping[str, str]
     measurement: str  # what its Test scores are to measure
     run_id: str | None = None  # the complete run to score, if not the latest of this draw
+    until_epoch: int | None = None  # stop there, if the run is not past it, and stay resumable
     plugins: Shipment = field(default_factory=Shipment.of_this_process)
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     folder: Path = field(default_factory=Path.cwd)  # where the settings' paths start
@@ -45,7 +46,32 @@ class Order:
 
 
 @dataclass(frozen=True)
+class SliceOrder:
+    """One slice of the untuned candidate that an order describes."""
+
+    candidate: Order
+    number: int
+    session: str  # models and data stay loaded from one slice to the next of the same session
+    variables: Mapping[str, str] = field(default_factory=dict)  # the environment where it is scored
+
+    @property
+    def weights(self) -> str:
+        return self.candidate.tags[schema.WEIGHTS]
+
+
+@dataclass(frozen=True)
+class SliceScore:
+    """A slice's Dev score, and the time that it took once its model was loaded."""
+
+    score: float
+    seconds: float
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Done:
+    """The run has come as far as the order asked."""
+
     run_id: str
     reused: bool = False
     scores: SplitResult | None = None  # of an evaluation
@@ -53,8 +79,12 @@ class Done:
 
 @dataclass(frozen=True)
 class Failed:
+    """The work gave no score."""
+
     cause: str
     run_id: str | None = None
+    seconds: float | None = field(default=None, compare=False)
+    diverged: bool = False  # so there is nothing to continue from
 
 
 @dataclass(frozen=True)
@@ -65,6 +95,7 @@ class Busy:
 
 
 def cause_of(error: Exception) -> str:
+    """An error as one line for the user."""
     is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-    remedy = ": free some space, and run the same command to continue" * is_full
+    remedy = ": free some space, and run the same command to continue" if is_full else ""
     return without_credentials(f"{error}{remedy}")

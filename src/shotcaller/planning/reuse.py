@@ -24,11 +24,15 @@ def has_current_dev(run: LoggedRun, order: Order) -> bool:
 
 
 def finished_run(store: Store, order: Order) -> LoggedRun | None:
-    """A complete run that has all that the order asks for, or lacks only Test scores."""
+    """A run that has all that the order asks for, or lacks only Test scores.
+
+    It is complete, unless the order stops at an epoch that the run is past.
+    """
     named = [store.run(order.run_id)] if order.run_id else []
     for run in (*named, *runs_with_checkpoint(store, order)):
         needs_weights = run.weights_removed and lacks_test(store, order, run)
-        if run.is_complete and has_current_dev(run, order) and not needs_weights:
+        is_past = order.until_epoch is not None and run.epochs_done >= order.until_epoch
+        if (run.is_complete or is_past) and has_current_dev(run, order) and not needs_weights:
             return run
     return None
 

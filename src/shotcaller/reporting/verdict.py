@@ -31,7 +31,7 @@ def describe_verdict(verdict: Verdict, settings: SelectorSettings) -> str:
     sentences = [_finding(verdict, settings)]
     compared = verdict.best is not None and len(_still_in(verdict)) > 1
     if compared and not verdict.guaranteed:
-        sentences.append(_guarantee(verdict, settings))
+        sentences.append(describe_guarantee(verdict, settings))
     if screened := [standing.name for standing in verdict.candidates if standing.screened]:
         them = "it" if len(screened) == 1 else "them"
         sentences.append(f"The screen dropped {listing(screened)}; no guarantee covers {them}.")
@@ -96,7 +96,8 @@ def _lead(verdict: Verdict, settings: SelectorSettings, field: str) -> str:
     return f"{lead}: short of the {100 * (1 - settings.risk):g}% asked for."
 
 
-def _guarantee(verdict: Verdict, settings: SelectorSettings) -> str:
+def describe_guarantee(verdict: Verdict, settings: SelectorSettings) -> str:
+    """The bound on how far a rival may lead, as a sentence."""
     if verdict.gap_bound is None:
         return "The scores do not suffice to guarantee how close to the best it is."
     if verdict.gap_bound == 0:

@@ -9,11 +9,18 @@ from shotcaller.planning.plan import Plan
 from shotcaller.prompts import PromptBuilder
 from shotcaller.reporting.scores import points
 from shotcaller.results.records import SplitResult
+from shotcaller.runs.cost import Cost
 from shotcaller.runs.scoring import Scorer
 from shotcaller.tasks.records import TrainTask
 from shotcaller.tracking import schema
 from shotcaller.tracking.run_log import RunLog
-from shotcaller.training.callbacks import CommitCallback, DevCallback, StepCallback
+from shotcaller.training.callbacks import (
+    CommitCallback,
+    DevCallback,
+    PauseCallback,
+    Standing,
+    StepCallback,
+)
 from shotcaller.training.data import EpisodeData
 from shotcaller.training.fitting import fit
 from shotcaller.training.module import FewShotLearner
@@ -24,9 +31,17 @@ log = logging.getLogger(__name__)
 
 
 def fine_tune(
-    plan: Plan, tasks: Sequence[TrainTask], weights: Path, run: RunLog
-) -> tuple[int, SplitResult]:
-    """Logs the best epoch's model as the checkpoint, and returns that epoch and its Dev result."""
+    plan: Plan,
+    tasks: Sequence[TrainTask],
+    weights: Path,
+    run: RunLog,
+    cost: Cost,
+    until_epoch: int | None = None,
+) -> tuple[int, SplitResult] | None:
+    """Logs the best epoch's model as the checkpoint, and returns that epoch and its Dev result.
+
+    Returns None if it paused after `until_epoch`, from which a later call continues.
+    """
     settings = plan.settings
     scorer = Scorer(plan, weights)
     model, episodes = scorer.model, plan.dev_episodes()
@@ -52,16 +67,23 @@ def fine_tune(
     def log_for_callback(values: Mapping[str, float], step: int) -> None:
         run.metrics({schema.metric_name("callback", k): v for k, v in values.items()}, step)
 
+    def commit(reached: Standing) -> None:
+        saved.commit(reached)
+        cost.record_epoch(reached.epoch)
+
     users = build_callbacks(settings.trainer.callbacks)
     dev = DevCallback(score_dev, standing)
     steps = StepCallback(lambda step, loss: run.metrics({TRAINING_LOSS: loss}, step))
-    callbacks = [steps, dev, *users, CommitCallback(dev, users, saved.commit)]
+    pause = PauseCallback(until_epoch)
+    callbacks = [steps, dev, *users, CommitCallback(dev, users, commit), pause]
     fit(learner, data, callbacks, standing.epoch if standing else 0, log_for_callback)
     if dev.standing is None:
         raise ShotcallerError(
             "a callback stopped training before its first epoch: to score the model as it is, "
             "set trainer.max_epochs=0"
         )
+    if pause.has_paused:
+        return None
     if dev.standing.epoch < settings.trainer.max_epochs:
         log.info("  a callback stopped training after epoch %d", dev.standing.epoch)
     return dev.standing.best_epoch, dev.standing.best_dev

@@ -10,6 +10,7 @@ from shotcaller.planning.plan import Plan
 from shotcaller.planning.planner import Planner
 from shotcaller.planning.stored_episodes import stored_predictions
 from shotcaller.results.records import SplitResult
+from shotcaller.runs.cost import Cost
 from shotcaller.runs.scoring import Scorer
 from shotcaller.tasks.training_data import TrainingSample
 from shotcaller.tracking import preloaded, schema  # noqa: F401 (runs are forked after this)
@@ -18,29 +19,33 @@ from shotcaller.tracking.run_log import RunLog
 log = logging.getLogger(__name__)
 
 
-def train(planner: Planner, plan: Plan, run: RunLog) -> None:
-    """One candidate on one draw, up to its fresh Dev score. An interrupted run continues."""
-    settings = plan.settings
+def train(planner: Planner, plan: Plan, run: RunLog, until_epoch: int | None = None) -> int | None:
+    """One candidate on one draw, up to its fresh Dev score. An interrupted run continues.
+
+    Returns `until_epoch` if it paused there, to be continued by a later call.
+    """
+    settings, cost = plan.settings, Cost(run)
     with planner.weights(settings) as weights:
         if plan.training_data is None:
-            scorer = Scorer(plan, weights)
-            epoch, dev = 0, scorer.score("Dev", plan.dev_episodes())
-            run.scores("dev", dev)
+            _score_untuned(plan, run, Scorer(plan, weights))
         else:
             # Lightning takes seconds to import, and only training needs it.
             from shotcaller.runs.fine_tuning import fine_tune  # noqa: PLC0415
 
             sample = plan.training_data.sample(settings.split_seed)
             _record(run, sample)
-            epoch, dev = fine_tune(plan, sample.tasks, weights, run)
+            if not (best := fine_tune(plan, sample.tasks, weights, run, cost, until_epoch)):
+                return until_epoch
             with run.reading(schema.CHECKPOINT_FOLDER) as checkpoint:
                 scorer = Scorer(plan, checkpoint)
-        _finish(plan, run, scorer, epoch, dev)
+            _finish(plan, run, scorer, *best)
+    cost.record_total()
+    return None
 
 
 def score_dev_again(planner: Planner, plan: Plan, run: RunLog, source: str) -> None:
     """Takes over the checkpoint of the run `source`, whose Dev scores followed older rules."""
-    store = planner.store(plan.settings)
+    store, cost = planner.store(plan.settings), Cost(run)
     log.info("  the checkpoint of run %s is scored again, by corrected rules", source)
     epoch = int(store.run(source).metrics[schema.BEST_EPOCH])
     assert plan.training_data is not None
@@ -53,6 +58,7 @@ def score_dev_again(planner: Planner, plan: Plan, run: RunLog, source: str) -> N
     dev = scorer.score("Dev", plan.dev_episodes())
     run.scores("dev", dev, step=epoch)
     _finish(plan, run, scorer, epoch, dev)
+    cost.record_total()
 
 
 def score_test(planner: Planner, plan: Plan, run: RunLog, source: str | None) -> None:
@@ -98,12 +104,23 @@ def _record(run: RunLog, sample: TrainingSample) -> None:
         run.tags({"shotcaller.warnings": "\n".join(sample.warnings)})
 
 
+def _score_untuned(plan: Plan, run: RunLog, scorer: Scorer) -> None:
+    """No epoch is chosen, so the fresh episode is the only one, and stands under both names."""
+    scorer.describe(run)
+    fresh = scorer.score("Dev", plan.dev_episodes(fresh=True))
+    run.scores("dev", fresh)
+    _log_best(run, 0, fresh, fresh)
+
+
 def _finish(plan: Plan, run: RunLog, scorer: Scorer, epoch: int, dev: SplitResult) -> None:
     """The best of several Dev scores is flattered by luck, so the kept epoch gets a new episode."""
     scorer.describe(run)
     episodes = plan.dev_episodes(fresh=True)
     run.tags({schema.FRESH_OVERLAP: f"{shared_rows(plan.dev_episodes(), episodes):.3f}"})
-    fresh = scorer.score("Fresh Dev", episodes)
+    _log_best(run, epoch, dev, scorer.score("Fresh Dev", episodes))
+
+
+def _log_best(run: RunLog, epoch: int, dev: SplitResult, fresh: SplitResult) -> None:
     run.predictions("dev", dev)
     run.predictions("dev_fresh", fresh)
     run.metrics({schema.BEST_EPOCH: epoch, schema.BEST_DEV: dev.mean, schema.FRESH_DEV: fresh.mean})

@@ -3,21 +3,30 @@
 import logging
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from itertools import count
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.execution.launching import Launcher
 from shotcaller.execution.runner import Runner, get_ready, order_for
 from shotcaller.planning.naming import told_apart
-from shotcaller.planning.orders import Failed, Order
+from shotcaller.planning.orders import Done, Failed, Order
 from shotcaller.planning.plan import Plan
 from shotcaller.planning.planner import Planner
 from shotcaller.planning.reuse import run_with_test
 from shotcaller.planning.review import is_current, review_logged_runs
-from shotcaller.planning.settings import Job, RunSettings
+from shotcaller.planning.settings import Job
+from shotcaller.planning.slicing import slice_tags
 from shotcaller.selection.records import Outcome, Request
+from shotcaller.studies.draws import in_order_for, seeds_of
+from shotcaller.studies.partial_evidence import (
+    PartialEvidence,
+    can_meet,
+    screens_epochs,
+    takes_slices,
+)
 from shotcaller.studies.pruning import Pruner
+from shotcaller.studies.slices import LiveSlices
 from shotcaller.tracking import schema
+from shotcaller.tracking.partial import read_epochs, slice_runs
 from shotcaller.tracking.query import require_one_dev_suite
 from shotcaller.tracking.records import LoggedRun
 from shotcaller.tracking.scores import OUR_DRAW, LoggedScores, outcome_of, tabulate
@@ -29,6 +38,8 @@ _SHARED_KEYS = ("seed", "split_seed", "selector", "tracking", "out")
 
 
 class SweptCandidates:
+    """The candidates of a sweep's jobs, with what is logged of them and the means to add more."""
+
     def __init__(self, jobs: Sequence[Job], launcher: Launcher | None) -> None:
         self.settings = settings = jobs[0].settings
         _check_sweep(jobs)
@@ -37,6 +48,7 @@ class SweptCandidates:
         self._planner = Planner()
         self._runner = Runner(self._planner, launcher)
         self._requests: dict[str, Request] = {}  # those under way, by their order's id
+        self._order_ids: dict[tuple[str, int], str] = {}
         self.jobs: dict[str, Job] = {}
         self._plans: dict[str, Plan] = {}
         self._add(jobs, [self._planner.training(job.settings) for job in jobs])
@@ -46,8 +58,10 @@ class SweptCandidates:
         plans = list(self._plans.values())
         review_logged_runs(self._planner, plans, any_draw=True)
         self.scores = self._logged_scores()
+        self.partial = self._partial_evidence()
+        self.slices = LiveSlices(self.store, self._plans, self.partial, launcher)
         self.launched: set[tuple[str, int]] = set()
-        self.failures = 0
+        self.failed: set[tuple[str, int]] = set()
         self._pruner = Pruner(self.store, self.scores, bool(settings.selector.maximize))
 
     @property
@@ -55,28 +69,52 @@ class SweptCandidates:
         return sorted(plan.fingerprint for plan in self._plans.values())
 
     def launch(self, requests: Sequence[Request], parent: str) -> Iterator[Outcome]:
-        """Starts these runs, and yields the outcomes of any under way until a worker is free."""
-        metric, orders = self.scores.metric, []
+        """Starts this work, and yields the outcomes of any under way until a worker is free."""
+        slices = [request for request in requests if request.is_slice]
+        if len(slices) < len(requests) or not slices:
+            yield from self._launch_runs([r for r in requests if not r.is_slice], parent)
+        yield from self.slices.launch(slices, parent)
+
+    def _launch_runs(self, requests: Sequence[Request], parent: str) -> Iterator[Outcome]:
+        orders = []
         for request in requests:
-            order = self._order(request.candidate, request.draw, metric.startswith("test/"), parent)
+            on_test = self.scores.metric.startswith("test/")
+            order = self._order(request.candidate, request.draw, on_test, parent)
             self._requests[order.id] = request
-            orders.append(order)
+            orders.append(replace(order, until_epoch=request.until_epoch))
         for order, ending in self._runner.until_a_worker_is_free(orders):
-            request = self._requests.pop(order.id)
-            name, draw = place = request.candidate, request.draw
-            if isinstance(ending, Failed):
-                self.launched.add(place)
-                self.failures += 1
-                self.scores.left_out["failed"] += 1
-                yield Outcome.failed(request, ending.cause)
-                continue
-            if not ending.reused:
-                self.launched.add(place)
-            self.scores.runs[place] = run = self._scored(
-                self.store.run(ending.run_id, metric), name
-            )
+            outcome = self._outcome(self._requests.pop(order.id), ending)
             self.prune(parent, self.jobs)
-            yield outcome_of(run, name, draw, metric)
+            yield outcome
+
+    def _outcome(self, request: Request, ending: Done | Failed) -> Outcome:
+        name, draw = place = request.candidate, request.draw
+        if isinstance(ending, Failed) or not ending.reused:
+            self.launched.add(place)
+        if isinstance(ending, Failed):
+            self.failed.add(place)
+            self.scores.left_out["failed"] += 1
+            return Outcome.failed(request, ending.cause, ending.seconds)
+        run = self._scored(self.store.run(ending.run_id, self.scores.metric), name)
+        earlier = self.partial.first_runs.get(name) if draw == 0 else None
+        if request.until_epoch:
+            self.partial.first_runs[name] = run
+            return read_epochs(self.store, run, name, draw)[request.until_epoch - 1]
+        self.scores.runs[place] = run
+        outcome = outcome_of(run, name, draw, self.scores.metric)
+        if earlier and not earlier.is_complete and outcome.seconds:
+            # Its first epochs have outcomes of their own, which carry their cost.
+            paid = earlier.seconds_until(earlier.epochs_done)
+            return replace(outcome, seconds=max(outcome.seconds - paid, 0.0))
+        return outcome
+
+    def run_once(self, name: str, parent: str) -> None:
+        """Gives a candidate that has only slices a whole run, on the first draw."""
+        order = self._order(name, 0, self.settings.eval.score_test, parent)
+        [(_, ending)] = self._runner.do([order])
+        if isinstance(ending, Failed):
+            raise ShotcallerError("the verdict stands, but the winner's run failed: see above")
+        self._outcome(Request(name, 0), ending)
 
     def with_test_scores(self, name: str, draw: int, parent: str) -> LoggedRun:
         """The run that holds a run's Test scores, which are measured only when someone asks."""
@@ -106,6 +144,7 @@ class SweptCandidates:
         return replace(run, metrics=metrics)
 
     def prune(self, parent: str, leaders: Collection[str]) -> None:
+        """Under `selector.keep_leaders`, deletes the weights that these leaders do not need."""
         if self.settings.selector.keep_leaders:
             self._pruner.prune(parent, leaders)
 
@@ -113,7 +152,9 @@ class SweptCandidates:
         seed, split_seed = seeds_of(self.scores, draw, self.settings)
         plan = self._plans[name].on_draw(seed, split_seed)
         swept = (*self.jobs[name].swept, f"seed={seed}", f"split_seed={split_seed}")
-        return order_for(plan, ("train", "test") if score_test else ("train",), swept, parent)
+        order = order_for(plan, ("train", "test") if score_test else ("train",), swept, parent)
+        # Under the same id, a stopped run is continued even where logged runs are not reused.
+        return replace(order, id=self._order_ids.setdefault((name, draw), order.id))
 
     def _add(self, jobs: Sequence[Job], plans: Sequence[Plan]) -> None:
         require_one_dev_suite([(p.dev_suite, schema.flatten(p.settings.config())) for p in plans])
@@ -147,20 +188,27 @@ class SweptCandidates:
             OUR_DRAW,
             keep_failures=not selector.launch,
         )
-        return replace(scores, names=list(self._plans))
+        return in_order_for(settings, replace(scores, names=list(self._plans)), selector.launch)
 
-
-def seeds_of(scores: LoggedScores, draw: int, settings: RunSettings) -> tuple[int, int]:
-    """A draw's seed and split_seed. Beyond the logged draws come seeds that none of them used."""
-    while len(scores.draws) <= draw:
-        seeds, splits = ({int(key[part]) for key in scores.draws} for part in (0, 1))
-        seed = next(n for n in count(settings.seed) if n not in seeds)
-        split = next(n for n in count(settings.split_seed) if n not in splits)
-        scores.draws.append(
-            (str(seed), str(settings.split_seed if settings.selector.fixed_split else split))
-        )
-    seed_text, split_text = scores.draws[draw]
-    return int(seed_text), int(split_text)
+    def _partial_evidence(self) -> PartialEvidence:
+        selector, partial, plans = self.settings.selector, PartialEvidence(), self._plans
+        untuned = {plan.recipe: name for name, plan in plans.items() if not plan.training_data}
+        if untuned and takes_slices(selector):
+            tags = slice_tags(plans[next(iter(untuned.values()))])
+            runs = [
+                (untuned[run.tags[schema.RECIPE]], run)
+                for run in slice_runs(self.store, selector.filter)
+                if self.settings.tracking.reuse and run.tags[schema.RECIPE] in untuned
+                if run.tags[schema.SLICING] == tags[schema.SLICING]
+            ]
+            sliceable = untuned.values() if selector.launch else {name for name, _ in runs}
+            if can_meet(sliceable, plans, tags):
+                partial.add_slices(self.store, sliceable, tags, runs, not selector.launch)
+        if screens_epochs(selector):
+            seeds_of(self.scores, 0, self.settings)  # so that there is a first draw
+            epochs = {name: plan.settings.trainer.max_epochs for name, plan in plans.items()}
+            partial.add_epochs(self.store, self.scores, {k: n for k, n in epochs.items() if n})
+        return partial
 
 
 def _check_metric(metric: str | None, plan: Plan) -> None:
@@ -176,8 +224,8 @@ def _check_metric(metric: str | None, plan: Plan) -> None:
 def _check_sweep(jobs: Sequence[Job]) -> None:
     for key in _SHARED_KEYS:
         if any(getattr(job.settings, key) != getattr(jobs[0].settings, key) for job in jobs):
-            own = ": it chooses the draws itself" if key in OUR_DRAW else ""
-            raise ShotcallerError(f"`select` cannot sweep {key}{own}; give it one value")
+            why = ": it chooses the draws itself" if key in OUR_DRAW else ""
+            raise ShotcallerError(f"`select` cannot sweep {key}{why}; give it one value")
     selector = jobs[0].settings.selector
     if selector.group_by or selector.pair_by or selector.ignore or selector.reduce != "last":
         raise ShotcallerError(

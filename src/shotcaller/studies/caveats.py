@@ -1,9 +1,9 @@
 """What a reader should know before quoting a selection's confidence."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from shotcaller.selection.records import Outcome, Verdict
+from shotcaller.selection.records import Outcome, StopReason, Verdict
 from shotcaller.tracking import schema
 from shotcaller.tracking.records import LoggedRun
 from shotcaller.tracking.scores import OUR_DRAW, LoggedScores
@@ -11,11 +11,17 @@ from shotcaller.tracking.settings import LoggedSelectorSettings
 from shotcaller.wording import counted, listing
 
 
-def caveats(verdict: Verdict, scores: LoggedScores, selector: LoggedSelectorSettings) -> list[str]:
-    """Each as a sentence or two."""
-    scored = [outcome for outcome in verdict.outcomes if outcome.score is not None]
+def caveats(
+    verdict: Verdict,
+    scores: LoggedScores,
+    selector: LoggedSelectorSettings,
+    slice_tags: Mapping[str, str],
+) -> list[str]:
+    """Each as a sentence or two. `slice_tags` describe the verdict's slices, if it has any."""
+    scored = [o for o in verdict.outcomes if o.is_run and o.score is not None]
     runs = [scores.runs[outcome.candidate, outcome.draw] for outcome in scored]
     found = [*scores.caveats, *_of_the_metric(runs, scores.metric, selector)]
+    found += _of_the_slices(verdict, slice_tags)
     if retired := [standing.name for standing in verdict.candidates if standing.retired]:
         found.append(f"Nothing is known of {listing(retired)}, whose runs kept failing.")
     elif len(verdict.candidates) == 1:
@@ -28,6 +34,18 @@ def caveats(verdict: Verdict, scores: LoggedScores, selector: LoggedSelectorSett
     if len({run.tags.get(schema.PRECISION) for run in runs} - {None}) > 1:
         found.append("Some runs computed in bf16 and some in float32, which moves scores a little.")
     return found
+
+
+def _of_the_slices(verdict: Verdict, tags: Mapping[str, str]) -> Iterator[str]:
+    if metrics := tags.get(schema.BIASED_METRICS):
+        yield (
+            f"The verdict is about slices of {tags[schema.SLICE_ROWS]} rows a task. A score by "
+            f"{metrics} can be biased on so few, and more for one candidate than for another: a "
+            "higher selector.slice_rows brings it closer to that of a whole run."
+        )
+    wants_slices = any(request.is_slice for request in verdict.next_requests)
+    if wants_slices and verdict.stop_reason is StopReason.OUT_OF_LOGGED_RUNS:
+        yield "The race wants more slices, which `select` scores when the candidates are swept."
 
 
 def _of_the_splits(runs: Sequence[LoggedRun]) -> Iterator[str]:

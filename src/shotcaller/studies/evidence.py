@@ -26,9 +26,12 @@ Ids = Mapping[str, Mapping[int, str]]  # by candidate and draw
 
 def read_evidence(details: Details, record: SelectionRecord) -> Evidence:
     """What the store holds about a selection's runs, beyond their scores."""
+    if record.slice_run_ids and not record.verdict.runs:
+        return _of_slices(details, record)
     ranked = [standing.name for standing in record.candidates]
     outcomes, run_ids, pair_by = record.verdict.outcomes, record.run_ids, record.pair_by
-    scored = [o for o in outcomes if o.score is not None and (o.candidate, o.draw) in run_ids]
+    runs_done = [o for o in outcomes if o.is_run and (o.candidate, o.draw) in run_ids]
+    scored = [outcome for outcome in runs_done if outcome.score is not None]
     every: dict[str, dict[int, str]] = {name: {} for name in ranked}
     for outcome in sorted(scored, key=lambda outcome: outcome.draw):
         every[outcome.candidate][outcome.draw] = run_ids[outcome.candidate, outcome.draw]
@@ -77,6 +80,21 @@ def read_evidence(details: Details, record: SelectionRecord) -> Evidence:
         held_out=held_out,
         absent=absent,
         findings=_findings(firsts[ranked[0]]) if ranked[0] in firsts else (),
+    )
+
+
+def _of_slices(details: Details, record: SelectionRecord) -> Evidence:
+    """Of a race on slices alone, after which only the winner may have had a whole run."""
+    found = details.runs(record.slice_run_ids.values())
+    runs = {name: found[id] for name, id in record.slice_run_ids.items() if id in found}
+    winners = [record.best_run_id] if record.best_run_id else []
+    return Evidence(
+        ours=True,
+        pair_by=record.pair_by,
+        settings={name: _settings(run, record.selector) for name, run in runs.items()},
+        untuned={name: name for name in runs},
+        held_out=read_held_out(details, record.candidates[0].name, winners, record.test_run_id),
+        findings=[line for run in details.runs(winners).values() for line in _findings(run)],
     )
 
 

@@ -7,11 +7,15 @@ from typing import Any, Self
 from pydantic import TypeAdapter
 
 from shotcaller.reporting.verdict import describe_verdict
-from shotcaller.selection.records import CLAIMS, Standing, StopReason, Verdict
+from shotcaller.selection.records import CLAIMS, Outcome, Standing, StopReason, Verdict
 from shotcaller.studies.caveats import caveats
+from shotcaller.studies.partial_evidence import PartialEvidence
+from shotcaller.tracking import schema
 from shotcaller.tracking.scores import OUR_DRAW, LoggedScores
 from shotcaller.tracking.settings import LoggedSelectorSettings
 from shotcaller.wording import direction
+
+_OF_SLICES = ("slice_rows", "slices_scored", "slices_failed", "slices_reused")
 
 
 @dataclass(frozen=True)
@@ -34,12 +38,18 @@ class SelectionRecord:
         selector: The settings that it was made with.
         metric: The metric that was selected on.
         pair_by: The params that make a draw. Empty if the runs are not paired.
-        run_ids: The MLflow run behind each outcome, by candidate and draw.
+        run_ids: The MLflow run behind each whole run's outcome, by candidate and draw.
+        slice_run_ids: The MLflow run that holds each candidate's slices, if it has any.
+        stopped_run_ids: The run of each candidate that the screen stopped after an epoch. It was
+            finished later if the candidate stayed in.
+        slice_rows: How many rows of each task a slice has. None without slices.
         runs_left_out: How many logged runs gave no score, by reason.
         caveats: What to know before quoting the confidence.
         run_id: The selection's own MLflow run. None if it is not logged.
         runs_launched: How many runs it started. `runs_failed` of those failed.
         runs_reused: How many logged runs it used.
+        slices_scored: How many slices it had scored. `slices_failed` of those failed.
+        slices_reused: How many logged slices it used.
         next_runs: What to run next, if the logged runs ran out.
         best_run_id: The winner's run with the best Dev score.
         test_mean: That run's Test score, from 0 to 1, if it has one.
@@ -57,10 +67,16 @@ class SelectionRecord:
     run_ids: Mapping[tuple[str, int], str] = field(repr=False)
     runs_left_out: Mapping[str, int] = field(repr=False)
     caveats: Sequence[str]
+    slice_run_ids: Mapping[str, str] = field(default_factory=dict, repr=False)
+    stopped_run_ids: Mapping[str, str] = field(default_factory=dict, repr=False)
+    slice_rows: int | None = field(default=None, repr=False)
     run_id: str | None = None
     runs_launched: int = 0
     runs_failed: int = field(default=0, repr=False)
     runs_reused: int = 0
+    slices_scored: int = field(default=0, repr=False)
+    slices_failed: int = field(default=0, repr=False)
+    slices_reused: int = field(default=0, repr=False)
     next_runs: Sequence[NextRun] = field(default=(), repr=False)
     best_run_id: str | None = None
     test_mean: float | None = None
@@ -104,6 +120,9 @@ class SelectionRecord:
     @property
     def measure(self) -> str:
         """The metric, and how it was read, in words."""
+        if self.slice_rows and not self.verdict.runs:
+            better = direction(self.selector.maximize)
+            return f"the mean Dev score on slices of {self.slice_rows} rows a task ({better})"
         step = "each run's best " if self.selector.reduce == "best" else ""
         return f"{step}{self.metric} ({direction(self.selector.maximize)})"
 
@@ -114,14 +133,29 @@ class SelectionRecord:
         scores = {
             outcome.draw: sign * outcome.score
             for outcome in self.verdict.outcomes
-            if outcome.candidate == self.best and outcome.score is not None
+            if outcome.candidate == self.best and outcome.is_run and outcome.score is not None
         }
         return sorted(sorted(scores), key=scores.__getitem__)
 
+    @property
+    def used_run_ids(self) -> list[str]:
+        """Every MLflow run that the verdict rests on."""
+        by_kind = self.run_ids.values(), self.stopped_run_ids.values(), self.slice_run_ids.values()
+        return list(dict.fromkeys(id for ids in by_kind for id in ids))
+
     @classmethod
-    def of(cls, verdict: Verdict, scores: LoggedScores, selector: LoggedSelectorSettings) -> Self:
-        """The record of a verdict that was reached on these scores."""
-        places = [(outcome.candidate, outcome.draw) for outcome in verdict.outcomes]
+    def of(
+        cls,
+        verdict: Verdict,
+        scores: LoggedScores,
+        selector: LoggedSelectorSettings,
+        partial: PartialEvidence | None = None,
+    ) -> Self:
+        """The record of a verdict that was reached on these scores, slices and stopped runs."""
+        partial = partial or PartialEvidence()
+        places = [(o.candidate, o.draw) for o in verdict.outcomes if o.is_run]
+        sliced = {outcome.candidate for outcome in verdict.outcomes if outcome.is_slice}
+        stopped = {outcome.candidate for outcome in verdict.outcomes if outcome.until_epoch}
         return cls(
             summary=describe_verdict(verdict, selector),
             verdict=verdict,
@@ -130,14 +164,20 @@ class SelectionRecord:
             pair_by=scores.pair_by,
             run_ids={place: scores.runs[place].id for place in places if place in scores.runs},
             runs_left_out=dict(scores.left_out),
-            caveats=caveats(verdict, scores, selector),
+            caveats=caveats(verdict, scores, selector, partial.slice_tags if sliced else {}),
+            slice_run_ids={n: run.id for n, run in partial.slice_runs.items() if n in sliced},
+            stopped_run_ids={n: run.id for n, run in partial.first_runs.items() if n in stopped},
+            slice_rows=int(partial.slice_tags[schema.SLICE_ROWS]) if sliced else None,
             runs_reused=len(places),
         )
 
     def to_json(self) -> dict[str, Any]:
         """What result.json and selection.json hold."""
         verdict = TypeAdapter(Verdict).dump_python(self.verdict, mode="json")
-        outcomes = verdict.pop("outcomes")
+        work: dict[str, list[dict[str, Any]]] = {"runs": []}
+        for outcome, entry in zip(self.verdict.outcomes, verdict.pop("outcomes"), strict=True):
+            kind, run_id = self._kind_and_run(outcome)
+            work.setdefault(kind, []).append({**entry, "run_id": run_id})
         del verdict["runs"], verdict["next_requests"]
         data = {
             "run_id": self.run_id,
@@ -152,12 +192,11 @@ class SelectionRecord:
             "caveats": list(self.caveats),
             **verdict,
             "confidence": self.confidence,
-            "runs": [
-                {**outcome, "run_id": self.run_ids.get((outcome["candidate"], outcome["draw"]))}
-                for outcome in outcomes
-            ],
+            **work,
             "next": [asdict(run) for run in self.next_runs],
         }
+        if self.slice_rows:
+            data |= {key: getattr(self, key) for key in _OF_SLICES}
         if self.best_run_id:
             data["best_run_id"] = self.best_run_id
         if self.test_wanted:
@@ -165,11 +204,20 @@ class SelectionRecord:
             data["test_run_id"] = self.test_run_id
         return data
 
+    def _kind_and_run(self, outcome: Outcome) -> tuple[str, str | None]:
+        if outcome.is_slice:
+            return "slices", self.slice_run_ids.get(outcome.candidate)
+        if outcome.until_epoch:
+            return "epochs", self.stopped_run_ids.get(outcome.candidate)
+        return "runs", self.run_ids.get((outcome.candidate, outcome.draw))
+
     @classmethod
     def from_json(cls, data: Mapping[str, Any], selector: LoggedSelectorSettings) -> Self:
         """The inverse of `to_json`. Other data raises a ValueError, LookupError or TypeError."""
         runs, wanted = data["runs"], data["next"]
-        verdict = {**data, "runs": len(runs), "outcomes": runs, "next_requests": wanted}
+        epochs, slices = data.get("epochs", []), data.get("slices", [])
+        outcomes = [*epochs, *runs, *slices]
+        verdict = {**data, "runs": len(runs), "outcomes": outcomes, "next_requests": wanted}
         if verdict["confidence"] is None:
             verdict["confidence"] = 1.0  # an unopposed candidate's
         return TypeAdapter(cls).validate_python(
@@ -181,6 +229,8 @@ class SelectionRecord:
                 "verdict": verdict,
                 "selector": selector,
                 "run_ids": {(r["candidate"], r["draw"]): r["run_id"] for r in runs if r["run_id"]},
+                "slice_run_ids": {s["candidate"]: s["run_id"] for s in slices if s["run_id"]},
+                "stopped_run_ids": {e["candidate"]: e["run_id"] for e in epochs if e["run_id"]},
                 "next_runs": wanted,
                 "test_wanted": "test_mean" in data,
             }

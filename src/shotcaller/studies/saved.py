@@ -23,7 +23,7 @@ def save_selection(run: RunLog, record: SelectionRecord) -> None:
     """Write the record into the selection's run, with its headlines as tags and metrics."""
     data = record.to_json()
     run.json(_FILE, data)
-    run.link(list(record.run_ids.values()))
+    run.link(record.used_run_ids)
     run.tags({f"shotcaller.{key}": data[key] for key in _AS_TAGS if data.get(key)})
     run.metrics({f"selection/{key}": data[key] for key in _AS_METRICS if data.get(key) is not None})
 

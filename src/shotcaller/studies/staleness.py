@@ -26,7 +26,7 @@ def finished_runs(store: Store) -> list[str]:
 
 def checked(store: Store, selection: LoggedRun, record: SelectionRecord) -> SelectionRecord:
     """The record, with `out_of_date` set if runs have been added or deleted since."""
-    used = set(record.run_ids.values())
+    used = {*record.used_run_ids, *filter(None, [record.best_run_id])}
     deleted = used - store.not_deleted(used)
     seen = Details(store).json(selection.id, _FILE)
     known = used.union(seen or ())

@@ -59,6 +59,22 @@ class LoggedRun:
         resumable = self.status != "FAILED" or schema.RESUME_EPOCH in self.tags
         return not self.is_complete and resumable
 
+    @property
+    def epochs_done(self) -> int:
+        """The epochs that it is past. A complete run is past all, even if it stopped early."""
+        if self.is_complete:
+            return int(self.params.get("trainer.max_epochs", 0))
+        return int(self.tags.get(schema.RESUME_EPOCH, 0))
+
+    @property
+    def seconds(self) -> float | None:
+        """What it cost up to its Dev score, if that was recorded."""
+        return float(self.tags[schema.SECONDS]) if schema.SECONDS in self.tags else None
+
+    def seconds_until(self, epoch: int) -> float:
+        """What it had cost by the end of an epoch, or 0 if that was not recorded."""
+        return float(self.tags.get(schema.seconds_tag(epoch), 0))
+
     def score(self, metric: str) -> float | None:
         value = self.metrics.get(metric, math.nan)
         return value if self.is_complete and is_finite(value) else None

@@ -40,9 +40,17 @@ WORK = "shotcaller.work"
 LAUNCH = "shotcaller.launch"
 SWEPT = "shotcaller.swept"
 RESUME_EPOCH = "shotcaller.resume_epoch"
+SECONDS = "shotcaller.seconds"
+SLICING = "shotcaller.slicing"
+SLICE_ROWS = "shotcaller.slice_rows"
+SLICES_PER_RUN = "shotcaller.slices_per_run"
+SLICE_FAILURE = "shotcaller.slice_failure"
+BIASED_METRICS = "shotcaller.biased_metrics"
 WEIGHTS_REMOVED = "shotcaller.weights_removed"
 PARENT = "mlflow.parentRunId"
 NOTE = "mlflow.note.content"
+
+SLICES = "slices"  # the kind of a run that holds a candidate's slices
 
 # Tags of the experiment.
 LEASE = "shotcaller.lease."
@@ -55,6 +63,8 @@ DEV_MEAN = "dev/mean"
 TEST_MEAN = "test/mean"
 TEST_WORST = "test/worst"
 SUMMARY_METRICS = (BEST_EPOCH, BEST_DEV, FRESH_DEV, DEV_MEAN, TEST_MEAN, TEST_WORST)
+SLICE_SCORE = "slice/score"
+SLICE_SECONDS = "slice/seconds"
 
 CONFIG_FILE = "config.yaml"
 CHECKPOINT_FOLDER = "checkpoint"
@@ -66,6 +76,11 @@ TRAINING_TASKS_FILE = "training_tasks.json"
 
 _REFUSED = re.compile(r"[^\w./ -]" if os.name == "nt" else r"[^\w./ :-]")
 _LONGEST_NAME = 200
+
+
+def seconds_tag(epoch: int) -> str:
+    """The tag with what a run had cost by the end of an epoch."""
+    return f"{SECONDS}.{epoch}"
 
 
 def metric_name(prefix: str, name: str) -> str:

@@ -1,8 +1,8 @@
 """Logged runs, laid out by candidate and draw."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from shotcaller.selection.records import Outcome
 from shotcaller.tracking import schema
@@ -25,6 +25,8 @@ class LoggedScores:
     left_out: Counter[str]  # how many runs give no score, by reason
     seen: frozenset[str] = frozenset()  # the finished runs that were read, counted or not
     caveats: Sequence[str] = ()
+    # The runs that a later command can continue, by candidate and draw.
+    unfinished: Mapping[tuple[str, DrawKey], LoggedRun] = field(default_factory=dict)
 
     @property
     def outcomes(self) -> list[Outcome]:
@@ -34,7 +36,7 @@ class LoggedScores:
 def outcome_of(run: LoggedRun, candidate: str, draw: int, metric: str) -> Outcome:
     score = run.score(metric)
     failure = run.tags.get(schema.FAILURE) or run.why_unscored(metric)
-    return Outcome(candidate, draw, score, failure if score is None else None)
+    return Outcome(candidate, draw, score, failure if score is None else None, seconds=run.seconds)
 
 
 def tabulate(
@@ -47,6 +49,7 @@ def tabulate(
     """A repeated draw counts once, by its latest score. Without `pair_by`, each run is a draw."""
     names, counts, left_out = set(), Counter[str](), Counter[str]()
     table: dict[tuple[str, DrawKey], LoggedRun] = {}
+    unfinished = {}
     for run in runs:
         name = name_of(run)
         if name is None or not all(key in run.params for key in pair_by):
@@ -58,6 +61,8 @@ def tabulate(
         if run.score(metric) is None:
             reason = run.why_unscored(metric)
             left_out[reason] += 1
+            if run.can_continue:
+                unfinished[place] = run
             # A run that is under way, or was stopped, says nothing against its candidate.
             if keep_failures and reason != "unfinished":
                 table.setdefault(place, run)
@@ -66,13 +71,15 @@ def tabulate(
             left_out["repeated draw"] += 1
         table[place] = run
 
-    draws = _in_order_of_use(Counter(draw for _, draw in table), by_split=pair_by == OUR_DRAW)
+    draws = in_order_of_use(Counter(draw for _, draw in table), by_split=pair_by == OUR_DRAW)
     index = {draw: number for number, draw in enumerate(draws)}
     placed = {(name, index[draw]): run for (name, draw), run in table.items()}
-    return LoggedScores(metric, pair_by, sorted(names), draws, placed, left_out)
+    return LoggedScores(
+        metric, pair_by, sorted(names), draws, placed, left_out, unfinished=unfinished
+    )
 
 
-def _in_order_of_use(candidates_on: Counter[DrawKey], by_split: bool) -> list[DrawKey]:
+def in_order_of_use(candidates_on: Counter[DrawKey], by_split: bool) -> list[DrawKey]:
     """The draws that most candidates share come first, and new splits before repeated ones."""
     natural = sorted(candidates_on, key=lambda draw: [(len(value), value) for value in draw])
     repeat: dict[DrawKey, int] = {}

@@ -40,6 +40,7 @@ class LoggedSelectorSettings(SelectorSettings):
     filter: str | None = None
     allow_test_metric: bool = False
     keep_leaders: Annotated[int, Ge(1)] | None = None
+    slice_rows: Annotated[int, Ge(1)] = 16
 
     def __post_init__(self) -> None:
         words = _words_of_metric(self.metric or "")

@@ -72,6 +72,17 @@ class CommitCallback(Checkpoint):
         )
 
 
+class PauseCallback(Checkpoint):
+    """Ends this stint after an epoch. It follows the commit, so the run itself is not stopped."""
+
+    def __init__(self, epoch: int | None) -> None:
+        self._epoch, self.has_paused = epoch, False
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.current_epoch + 1 == self._epoch and not trainer.should_stop:
+            trainer.should_stop = self.has_paused = True
+
+
 class StepCallback(Callback):
     """Shows progress, reports the mean loss of every few steps, and stops if it diverges."""
 

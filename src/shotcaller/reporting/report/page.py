@@ -9,9 +9,11 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 
 from shotcaller.reporting.report.canvas import styled
+from shotcaller.reporting.report.cost import Work, describe_cost, duration
 from shotcaller.reporting.report.course import course
 from shotcaller.reporting.report.effects import effects
 from shotcaller.reporting.report.epochs import epochs
+from shotcaller.reporting.report.guarantee import guarantee
 from shotcaller.reporting.report.heat_map import heat_map
 from shotcaller.reporting.report.held_out import held_out
 from shotcaller.reporting.report.noise import noise, pairing_gain
@@ -19,16 +21,12 @@ from shotcaller.reporting.report.ranking import ranking
 from shotcaller.reporting.report.study import Study
 from shotcaller.reporting.report.units import one_line
 from shotcaller.reporting.verdict import percent
-from shotcaller.wording import counted
 
 PAGE = "report.html"
 
-_SECTIONS = (ranking, course, epochs, heat_map, noise, pairing_gain, effects)
+_SECTIONS = (ranking, guarantee, course, epochs, heat_map, noise, pairing_gain, effects)
+_SECTIONS_ON_SLICES = (ranking, guarantee, effects)
 _AT_THE_TOP = ("noise", "test")  # their warnings qualify the verdict and the final figure
-_WHY = {
-    "confident": "It stopped on reaching the confidence that was asked for.",
-    "within_tolerance": "It stopped once no rival was likely to lead by more than the tolerance.",
-}
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,8 @@ class Report:
 def build_report(study: Study, formats: Sequence[str] = ("svg",)) -> Report:
     """Draw the figures in each of `formats`, and put the page together."""
     with styled():
-        dev = [section for make in _SECTIONS if (section := make(study))]
+        makers = _SECTIONS_ON_SLICES if study.on_slices else _SECTIONS
+        dev = [section for make in makers if (section := make(study))]
         sections = [*dev, test := held_out(study)]
         figures = [section.figure for section in sections if section.figure]
         drawn = {figure.name: figure.files(formats) for figure in figures}
@@ -56,9 +55,8 @@ def build_report(study: Study, formats: Sequence[str] = ("svg",)) -> Report:
         texts = {"csv": table.csv(), "md": table.markdown(), "tex": table.latex()}
         written |= {f"tables/{table.name}.{kind}": text.encode() for kind, text in texts.items()}
 
-    depth = max(standing.runs for standing in study.standings)
-    even_sweep = depth * len(study.standings)
-    cost = _cost(study, depth, even_sweep)
+    done, even = Work.done(study), Work.of_even_sweep(study)
+    cost = describe_cost(study, done, even)
     warnings = [
         *study.caveats,
         *study.evidence.findings,
@@ -75,7 +73,7 @@ def build_report(study: Study, formats: Sequence[str] = ("svg",)) -> Report:
     page = environment.from_string(template).render(
         study=study,
         cost=cost,
-        tiles=_tiles(study, even_sweep),
+        tiles=_tiles(study, done, even),
         warnings=warnings,
         dev=dev,
         test=test,
@@ -89,8 +87,12 @@ def build_report(study: Study, formats: Sequence[str] = ("svg",)) -> Report:
         "stop_reason": study.stop_reason,
         "metric": study.metric,
         "maximize": study.selector.maximize,
-        "runs": len(study.outcomes),
-        "even_sweep_runs": even_sweep,
+        "runs": done.runs,
+        "even_sweep_runs": even.runs,
+        "slices": done.slices,
+        "even_sweep_slices": even.slices,
+        "seconds": done.seconds,
+        "even_sweep_seconds": even.seconds,
         "notes": [*study.notes, *study.evidence.absent],
         "caveats": warnings,
         **{key: value for section in sections for key, value in section.headlines.items()},
@@ -99,30 +101,24 @@ def build_report(study: Study, formats: Sequence[str] = ("svg",)) -> Report:
     return Report({PAGE: page.encode(), **written}, list(filter(None, summary)), headlines)
 
 
-def _cost(study: Study, depth: int, even_sweep: int) -> str:
-    if len(study.standings) < 2:
-        return ""
-    runs, why = len(study.outcomes), _WHY.get(study.stop_reason, "")
-    if study.confidence is None:
-        why = "It stopped because the others were retired."
-    return (
-        f"{why} It used {counted(runs, 'run')}; an even sweep of that depth, {depth} for each of "
-        f"{len(study.standings)} candidates, takes "
-        f"{'the same' if even_sweep == runs else even_sweep}."
-    ).strip()
-
-
-def _tiles(study: Study, even_sweep: int) -> list[tuple[str, str]]:
+def _tiles(study: Study, done: Work, even: Work) -> list[tuple[str, str]]:
     """Figures and their labels."""
-    runs, tiles = len(study.outcomes), []
-    if study.confidence is not None and study.standings[0].belief is not None:
+    tiles = []
+    has_figure = study.verdict.guaranteed or study.standings[0].belief is not None
+    if study.confidence is not None and has_figure:
         claim = "within tolerance" if study.stop_reason == "within_tolerance" else "the best"
         kind = "guaranteed" if study.verdict.guaranteed else "posterior probability"
         label = f"{kind} that the {study.role} is {claim}"
         if study.selector.method == "kn" and study.role == "winner":
             label = "kn's guarantee"
         tiles.append((percent(study.confidence), label))
-    against = f", against {even_sweep:,} for an even sweep" if even_sweep > runs else ""
-    tiles.append((f"{runs:,}", f"{'run' if runs == 1 else 'runs'}{against}"))
+    counts = [] if study.on_slices else [("run", done.runs, even.runs)]
+    if done.slices:
+        counts.append(("slice", done.slices, even.slices))
+    for noun, used, most in counts:
+        against = f", against {most:,} for an even sweep" if most > used else ""
+        tiles.append((f"{used:,}", f"{noun}{'' if used == 1 else 's'}{against}"))
+    if done.seconds:
+        tiles.append((duration(done.seconds), "of work, reused work included"))
     tiles.append((str(len(study.standings)), "candidates" if study.standings[1:] else "candidate"))
     return tiles

@@ -3,11 +3,12 @@
 from dataclasses import asdict
 
 from shotcaller.reporting.report.canvas import ACCENT, OTHER, Canvas
+from shotcaller.reporting.report.cost import duration
 from shotcaller.reporting.report.forest import Mark, Panel, Row, draw_forest
 from shotcaller.reporting.report.section import Section, first_of, short_labels
 from shotcaller.reporting.report.study import Study
 from shotcaller.reporting.report.tables import BELIEF, Cell, Column, Table
-from shotcaller.reporting.report.units import COUNT
+from shotcaller.reporting.report.units import COUNT, Unit
 from shotcaller.reporting.verdict import percent
 from shotcaller.results.intervals import Difference, Estimate, mean_over_draws
 from shotcaller.wording import counted
@@ -31,7 +32,7 @@ def ranking(study: Study) -> Section:
     section.warnings = [f"Retired {s.name}: {s.retired}" for s in study.standings if s.retired]
     if gaps:
         name, gap = next(iter(gaps.items()))
-        how = f"on the {counted(gap.draws, 'draw')} they share" if gap.draws else "unpaired"
+        how = f"on the {counted(gap.draws, _shared(study))} they share" if gap.draws else "unpaired"
         section.findings.append(
             f"Next comes {name}, at {f'{unit.estimate(gap.estimate, True)} {unit.name}'.strip()} "
             f"from the {study.role}, {how}."
@@ -44,14 +45,14 @@ def ranking(study: Study) -> Section:
     if means:
         section.figure = _figure(study, means, gaps)
     section.method.append(
-        "Brackets and bars are 95% Student intervals over runs; one run, or scores that never "
-        "vary, give none."
+        f"Brackets and bars are 95% Student intervals over {study.piece}s; one {study.piece}, or "
+        "scores that never vary, give none."
         + (" Runs on one split count as one measurement." if study.splits else "")
     )
     if gaps:
         section.method.append(
-            "A difference is paired on the draws that both candidates ran, so it need not equal "
-            "the gap between their means; without shared draws, its interval is Welch's. "
+            f"A difference is paired on the {_shared(study)}s that both candidates ran, so it need "
+            "not equal the gap between their means; without any, its interval is Welch's. "
             "The scores decided who ran again, who leads and when to stop, so these intervals "
             "are descriptive: they are not significance tests, they are not corrected for the "
             f"number of comparisons, and they flatter the {study.role}."
@@ -59,12 +60,20 @@ def ranking(study: Study) -> Section:
     if any(column.header == "Adjusted" for column in section.tables[0].columns):
         section.method.append(
             "Adjusted is what the method ranks by. For paired, it is the mean with the luck of "
-            "the candidate's draws taken out."
+            "the candidate's draws taken out. For race, it is the leader's mean, less the lead on "
+            "the work that the two share."
+        )
+    if any(standing.seconds for standing in study.standings):
+        section.method.append(
+            "Seconds are the time in which a candidate was trained and scored on Dev tasks, "
+            "whenever that was. Those of slices leave out loading the model."
         )
     section.headlines["candidates"] = [
         {
             "name": s.name,
             "runs": s.runs,
+            "slices": s.slices,
+            "seconds": s.seconds,
             "mean": s.mean,
             "low": means[s.name].low if s.name in means else None,
             "high": means[s.name].high if s.name in means else None,
@@ -78,6 +87,11 @@ def ranking(study: Study) -> Section:
     return section
 
 
+def _shared(study: Study) -> str:
+    """What the candidates have in common, and are paired on."""
+    return "slice" if study.on_slices else "draw"
+
+
 def _candidates(study: Study, means: dict[str, Estimate], gaps: dict[str, Difference]) -> Table:
     unit, standings = study.unit, study.standings
     adjusted = any(
@@ -89,9 +103,11 @@ def _candidates(study: Study, means: dict[str, Estimate], gaps: dict[str, Differ
         [
             study.ranks[s.name],
             s.name,
-            s.runs,
+            None if study.on_slices else s.runs,
+            s.slices or None,
             s.failures if any(other.failures for other in standings) else None,
             means.get(s.name),
+            s.seconds,
             s.estimate if adjusted else None,
             None if study.confidence is None else s.belief,
             gaps[s.name].estimate if s.name in gaps else None,
@@ -103,12 +119,14 @@ def _candidates(study: Study, means: dict[str, Estimate], gaps: dict[str, Differ
         Column("Rank", COUNT),
         Column("Candidate"),
         Column("Runs", COUNT),
+        Column("Slices", COUNT),
         Column("Failed", COUNT),
         Column("Mean", unit),
+        Column("Seconds", Unit(",.1f")),
         Column("Adjusted", unit),
         Column("P(best)", BELIEF),
         Column(f"Minus the {study.role}", unit, signed=True),
-        Column("Paired draws", COUNT),
+        Column(f"Paired {_shared(study)}s", COUNT),
     ]
     caption = f"Candidates by {unit.label(study.measure)}, with descriptive 95% intervals"
     return Table("candidates", caption, columns, rows, folded=len(rows) > 12).trimmed()
@@ -116,7 +134,7 @@ def _candidates(study: Study, means: dict[str, Estimate], gaps: dict[str, Differ
 
 def _runs(study: Study) -> Table:
     evidence = study.evidence
-    columns = [Column("Order", COUNT), Column("Candidate"), Column("Draw", COUNT)]
+    columns = [Column("Order", COUNT), Column("Candidate"), Column(_shared(study).title(), COUNT)]
     columns += [Column(key) for key in evidence.pair_by]
     columns += [Column(study.measure, study.unit), Column("Failure"), Column("Run")]
     rows: list[list[Cell]] = [
@@ -131,8 +149,8 @@ def _runs(study: Study) -> Table:
         ]
         for order, run in enumerate(study.outcomes, start=1)
     ]
-    caption = f"Every run's {study.unit.label(study.measure)}"
-    return Table("runs", caption, columns, rows, folded=True).trimmed()
+    caption = f"Every {study.piece}'s {study.unit.label(study.measure)}"
+    return Table(f"{study.piece}s", caption, columns, rows, folded=True).trimmed()
 
 
 def _figure(study: Study, means: dict[str, Estimate], gaps: dict[str, Difference]) -> Canvas:
@@ -141,11 +159,13 @@ def _figure(study: Study, means: dict[str, Estimate], gaps: dict[str, Difference
     for standing in [s for s in study.standings if s.name in means][:_MOST_DRAWN]:
         name, wins = standing.name, standing.name == study.best
         colour, dots = ACCENT if wins else OTHER, list(study.scores[name].values())
-        aside = counted(len(dots), "run") + (
+        aside = counted(len(dots), study.piece) + (
             f", {standing.failures} failed" if standing.failures else ""
         )
         if study.confidence is not None and standing.belief is not None:
             aside += " · retired" if standing.retired else f" · P(best) {percent(standing.belief)}"
+        if standing.seconds:
+            aside += f" · {duration(standing.seconds)}"
         gap = [Mark(gaps[name].estimate, colour)] if name in gaps else []
         rows.append(Row(labels[name], aside, [[Mark(means[name], colour, dots)], gap], bold=wins))
     panels = [Panel(study.measure, 3)]
@@ -157,7 +177,7 @@ def _figure(study: Study, means: dict[str, Estimate], gaps: dict[str, Difference
     canvas = Canvas(
         "ranking",
         f"Candidates ranked by {study.measure}",
-        "A dot is one run. A diamond is a mean, and its bar a descriptive 95% interval. "
+        f"A dot is one {study.piece}. A diamond is a mean, and its bar a descriptive 95% interval. "
         f"{'Higher' if study.selector.maximize else 'Lower'} is better."
         f"{first_of(rows, study)}{shared}",
     )

@@ -107,10 +107,20 @@ class Study:
         """The leader first."""
         return self.verdict.candidates
 
+    @cached_property
+    def on_slices(self) -> bool:
+        """Whether slices are all the evidence. They then take the place of runs in the report."""
+        return not self.verdict.runs and any(standing.slices for standing in self.standings)
+
     @property
+    def piece(self) -> str:
+        """What one score is of."""
+        return "slice" if self.on_slices else "run"
+
+    @cached_property
     def outcomes(self) -> Sequence[Outcome]:
-        """In the order in which the method took them."""
-        return self.verdict.outcomes
+        """Whole runs, or else slices, in the order in which the method took them."""
+        return [o for o in self.verdict.outcomes if (o.is_slice if self.on_slices else o.is_run)]
 
     @cached_property
     def ranks(self) -> dict[str, int]:

@@ -1,0 +1,54 @@
+"""What the verdict guarantees, who may still be the best, and whom no guarantee covers."""
+
+from shotcaller.reporting.report.section import Section
+from shotcaller.reporting.report.study import Study
+from shotcaller.reporting.verdict import describe_guarantee
+from shotcaller.wording import listing
+
+_MOST_NAMED = 12
+
+
+def guarantee(study: Study) -> Section | None:
+    """None if nothing was compared."""
+    verdict = study.verdict
+    if study.confidence is None or study.best is None:
+        return None
+    section = Section("guarantee", "What is guaranteed")
+    if verdict.guaranteed:
+        section.findings.append(
+            f"The verdict is wrong with a probability of at most {study.selector.risk:g}, however "
+            "small the gaps are and whenever the selection stops."
+        )
+    else:
+        if study.standings[0].belief is not None:
+            section.findings.append(
+                "P(best) is a posterior probability, and no guarantee: it overstates where "
+                "candidates are close."
+            )
+        section.findings.append(describe_guarantee(verdict, study.selector))
+    if rivals := verdict.not_ruled_out[1:]:
+        section.findings.append(
+            f"Besides the {study.role}, these are not ruled out as the best: "
+            f"{listing(rivals, _MOST_NAMED)}."
+        )
+    elif verdict.not_ruled_out:
+        section.findings.append("Every rival that stayed in is ruled out as the best.")
+    screened = {s.name: s.screened for s in study.standings if s.screened}
+    if screened:
+        reasons = [f"{name} ({why})" for name, why in screened.items()]
+        section.warnings.append(
+            f"Screened out: {listing(reasons, _MOST_NAMED)}. No guarantee covers them, since a "
+            "candidate that starts badly can still end best."
+        )
+    if study.selector.method == "race":
+        section.method.append(
+            f"The race assumes that the difference between two candidates on one {study.piece} is "
+            "symmetric about its mean."
+        )
+    section.headlines |= {
+        "guaranteed": verdict.guaranteed,
+        "gap_bound": verdict.gap_bound,
+        "not_ruled_out": list(verdict.not_ruled_out),
+        "screened_out": list(screened),
+    }
+    return section
