@@ -3,7 +3,7 @@
 import logging
 import shlex
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing, nullcontext
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -80,7 +80,7 @@ def select_recipe(
         launch = partial(live.launch, parent=run.id) if live else None
         outcomes = [*scores.outcomes, *parts.logged]
         try:
-            with closing(live.slices) if live else nullcontext():
+            with live.slices.in_use() if live else nullcontext():
                 verdict = run_selection(scores.names, selector, outcomes, launch, parts.work)
             record = publish(verdict)
         except SelectionInterrupted as interruption:

@@ -45,7 +45,8 @@ class SliceRunner:
                 self._seconds[order.candidate.id] = ending.seconds
             yield order, ending
         if busy := max(sum(map(self._cost, job)) for job in jobs):
-            self._rounds_lost.append(((time.perf_counter() - started) / busy - 1) * (1 + ahead))
+            lost = max(time.perf_counter() - started - busy, 0.0)
+            self._rounds_lost.append(lost / busy * (1 + ahead))
 
     def _cost(self, order: SliceOrder) -> float:
         return self._seconds.get(order.candidate.id, 0.0)

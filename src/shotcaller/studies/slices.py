@@ -5,6 +5,7 @@ import time
 import uuid
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 
 from shotcaller.execution.launching import Launcher
 from shotcaller.execution.run_client import unload_models
@@ -16,6 +17,7 @@ from shotcaller.planning.slicing import slice_tags
 from shotcaller.selection.records import Outcome, Request
 from shotcaller.studies.partial_evidence import PartialEvidence
 from shotcaller.tracking import schema
+from shotcaller.tracking.client import STORE_ERRORS
 from shotcaller.tracking.partial import SliceLog, new_slice_run
 from shotcaller.tracking.store import Store
 from shotcaller.wording import counted
@@ -61,9 +63,21 @@ class LiveSlices:
                 if request in wanted:
                     yield outcome
 
-    def close(self) -> None:
-        """Writes the last slices, and frees the models' memory."""
-        unload_models()
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """At the end of this block the models' memory is freed, and the last slices are written."""
+        try:
+            yield
+        except BaseException:
+            # The store may be the very thing that failed, and the user is waiting.
+            with self._store.client.without_waiting(), suppress(*STORE_ERRORS):
+                self._save()
+            raise
+        finally:
+            unload_models()
+        self._save()
+
+    def _save(self) -> None:
         for slice_log in self._logs.values():
             slice_log.save()
 

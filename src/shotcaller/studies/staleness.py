@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from shotcaller.studies.record import SelectionRecord
+from shotcaller.tracking import schema
 from shotcaller.tracking.details import Details
 from shotcaller.tracking.query import candidate_runs
 from shotcaller.tracking.records import LoggedRun
@@ -34,6 +35,7 @@ def checked(store: Store, selection: LoggedRun, record: SelectionRecord) -> Sele
         run
         for run in candidate_runs(store, record.selector, fixed_split_of(store, record))
         if run.is_complete and record.metric in run.metrics and run.id not in known
+        if run.tags.get(schema.PARENT) != selection.id
         # The first release kept no list, so its selections go by the clock.
         if seen is not None or run.ended > selection.started
     ]
