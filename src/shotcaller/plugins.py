@@ -4,21 +4,20 @@ Looking a name up never imports a user's code, so a stored run or a task file ca
 Only `load_plugins` does, for the `plugins` setting and for installed entry points.
 """
 
-import inspect
 import os
 import pickle
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from importlib import import_module, invalidate_caches
 from importlib.metadata import entry_points
-from types import CodeType
 from typing import Any, Literal, Self, TypeVar
 
 import cloudpickle
 
+from shotcaller.code_hash import hash_of_modules, hash_of_object, is_inline, module_of
 from shotcaller.errors import ShotcallerError
 from shotcaller.hashing import digest
 from shotcaller.wording import listing
@@ -43,6 +42,9 @@ class Plugin:
     name: str
     code: Any
     version: str | None
+    module: str = ""  # that registered it
+    by_import: bool = True  # whether importing that module registers it
+    follows_code: bool = field(default=False, repr=False)  # whether `version` is hashed anew
 
 
 _registered: dict[tuple[Kind, str], Plugin] = {}
@@ -65,22 +67,38 @@ def register(kind: Kind, name: str, *, version: str | int | None = None) -> Call
     def decorate(code: T) -> T:
         if not callable(code):
             raise ShotcallerError(f"the {kind} {name} must be a function or a class")
-        if _module_of(code).startswith("shotcaller."):
+        caller = sys._getframe(1)
+        module = caller.f_globals.get("__name__", "")
+        if module.startswith("shotcaller."):
             _registered[kind, name] = Plugin(kind, name, code, None)
-        else:
-            stamp = _hash_of_code(code, kind, name) if version is None else str(version)
-            _add(Plugin(kind, name, code, stamp))
+            return code
+        by_import = caller.f_code.co_name == "<module>" and not is_inline(module)
+        plugin = Plugin(kind, name, code, str(version), module, by_import)
+        if version is None:
+            plugin = _hashed(replace(plugin, follows_code=not by_import))
+        _add(plugin)
         return code
 
     return decorate
 
 
+def _hashed(plugin: Plugin) -> Plugin:
+    """A module counts whole, since it may hold helpers. A script or notebook holds much else."""
+    source = hash_of_modules(plugin.module, module_of(plugin.code))
+    if source is None:
+        raise ShotcallerError(
+            f"the code of the {plugin.kind} {plugin.name} cannot be read, so a change would go "
+            f'unnoticed: write @register("{plugin.kind}", "{plugin.name}", version=1)'
+        )
+    return replace(plugin, version=digest(source, hash_of_object(plugin.code))[:12])
+
+
 def _add(plugin: Plugin) -> None:
     """Registers a user's plug-in. A module may replace its own, as a notebook's cell does."""
-    module = _module_of(plugin.code)
+    module = plugin.module
     earlier = _of_kind(plugin.kind).get(plugin.name)
-    if earlier and _module_of(earlier.code) != module:
-        owner = "Shotcaller" if earlier.version is None else _module_of(earlier.code)
+    if earlier and earlier.module != module:
+        owner = "Shotcaller" if earlier.version is None else earlier.module
         raise ShotcallerError(
             f"{owner} already has a {plugin.kind} called {plugin.name}: rename the one in {module}"
         )
@@ -109,7 +127,13 @@ def users_plugins() -> list[Plugin]:
 
 
 def load_plugins(modules: Iterable[str] = ()) -> None:
-    """Imports installed entry points, and `modules` from Python's path or the working folder."""
+    """Imports installed entry points, and `modules` from Python's path or the working folder.
+
+    Every command begins with this, so it also takes note of what a notebook has changed since.
+    """
+    for plugin in users_plugins():
+        if plugin.follows_code:
+            _add(_hashed(plugin))
     for entry in entry_points(group=ENTRY_POINT_GROUP):
         with _explained(f"the installed plug-in {entry.value}", "mend it, or uninstall it"):
             entry.load()
@@ -132,8 +156,8 @@ class Shipment:
         needed = [plugin for plugin in users_plugins() if plugin.kind != "policy"]
         if not needed:
             return cls()
-        modules = {_module_of(plugin.code) for plugin in needed if not _is_inline(plugin.code)}
-        inline = [plugin for plugin in needed if _is_inline(plugin.code)]
+        modules = {plugin.module for plugin in needed if plugin.by_import}
+        inline = [plugin for plugin in needed if not plugin.by_import]
         with _explained("a plug-in of this script", "move it into a module", "cannot be pickled"):
             return cls(tuple(sorted(modules)), tuple(sys.path), cloudpickle.dumps(inline))
 
@@ -142,7 +166,7 @@ class Shipment:
         sys.path += [folder for folder in self.path if folder not in sys.path]
         load_plugins([*modules, *self.modules])
         for plugin in pickle.loads(self.pickled) if self.pickled else ():
-            _add(plugin)
+            _add(replace(plugin, follows_code=False))
 
 
 @contextmanager
@@ -177,34 +201,3 @@ def describe_fault(error: BaseException) -> str:
 def _of_kind(kind: Kind) -> dict[str, Plugin]:
     import_module(_BUILT_IN[kind])
     return {name: plugin for (other, name), plugin in _registered.items() if other == kind}
-
-
-def _module_of(code: Any) -> str:
-    return str(getattr(code, "__module__", ""))
-
-
-def _is_inline(code: Any) -> bool:
-    """Whether it is defined in a script or notebook, from which no other process can import it."""
-    module = _module_of(code)
-    return module == "__main__" or not hasattr(sys.modules.get(module), "__file__")
-
-
-def _hash_of_code(code: Any, kind: Kind, name: str) -> str:
-    """Of the whole module, since it may call helpers. A script or notebook holds much else."""
-    if not _is_inline(code):
-        with suppress(OSError):
-            return digest(inspect.getsource(sys.modules[_module_of(code)]))[:12]
-    members = vars(code).values() if inspect.isclass(code) else [code]
-    if functions := [member for member in members if inspect.isfunction(member)]:
-        return digest([(_compiled(f.__code__), repr(f.__defaults__)) for f in functions])[:12]
-    raise ShotcallerError(
-        f"the code of the {kind} {name} cannot be read, so a change would go unnoticed: "
-        f'write @register("{kind}", "{name}", version=1)'
-    )
-
-
-def _compiled(value: object) -> object:
-    """Compiled code without its file and line numbers, which change as a notebook is edited."""
-    if isinstance(value, CodeType):
-        return value.co_code.hex(), value.co_names, [*map(_compiled, value.co_consts)]
-    return sorted(map(repr, value)) if isinstance(value, frozenset) else repr(value)

@@ -102,6 +102,52 @@ def test_an_entry_point_needs_no_setting(shotcaller, project, monkeypatch):
     assert done.result["details"]["dev"]["metric"] == "first_letter"
 
 
+@pytest.mark.parametrize(
+    "script",
+    [
+        "def metric(p, a): return WEIGHT\nWEIGHT = {}",
+        "def metric(p, a): return [helper() for _ in p]\ndef helper(): return {}",
+        "def metric(p, a): return WEIGHTS['a']\nWEIGHTS = dict(a=np.array([{}]))",
+        "def metric(p, a, *, weight={}): return weight",
+        "def make(weight): return lambda p, a: weight\nmetric = make({})",
+        "metric = functools.partial(statistics.fmean, weights=[{}])",
+        "@functools.cache\ndef metric(p, a): return metric and {}",
+        "class Metric:\n def __call__(self, p, a): return self.w\nmetric = Metric()\nmetric.w = {}",
+        "class Base:\n w = {}\nclass metric(Base):\n def __call__(self): return self.w",
+    ],
+)
+def test_what_a_notebook_s_plug_in_reads_is_part_of_its_version(script):
+    def version_with(weight):
+        names = {"__name__": "__main__"}
+        exec(f"import functools, statistics, numpy as np\n{script.format(weight)}", names)
+        exec("import shotcaller\nshotcaller.register('metric', 'mine')(metric)", names)
+        return plugins.find("metric", "mine").version
+
+    assert version_with(1) == version_with(1) != version_with(2)
+
+
+def test_a_value_changed_in_a_later_cell_is_noticed_by_the_next_command():
+    names = {"__name__": "__main__", "register": plugins.register}
+    exec("@register('metric', 'mine')\ndef mine(p, a): return WEIGHT", names)
+
+    def version_with(weight):
+        names["WEIGHT"] = weight
+        plugins.load_plugins()
+        return plugins.find("metric", "mine").version
+
+    assert version_with(1) == version_with(1) != version_with(2)
+
+
+def test_a_library_s_function_that_a_script_registers_reaches_the_run(forget):
+    script = "import statistics\nregister('metric', 'mine')(statistics.correlation)"
+    exec(script, {"__name__": "__main__", "register": plugins.register})
+    shipment, sent = plugins.Shipment.of_this_process(), plugins.find("metric", "mine")
+    forget()
+    shipment.unpack([])
+    arrived = plugins.find("metric", "mine")
+    assert (arrived.code, arrived.version) == (sent.code, sent.version)
+
+
 def test_a_script_s_function_is_known_by_its_code_or_version():
     def version_of(body, **options):
         names = {"__name__": "__main__"}

@@ -5,7 +5,8 @@ the stored checkpoint, and are never pooled with older ones. All other scores st
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from shotcaller.results.answers import answer_end
 from shotcaller.results.metrics import is_built_in
@@ -24,6 +25,7 @@ VERSIONS = {
     "generated_labels": 2,  # accuracy and macro-F1 of generated text, however it stores accents
     "respelled_repeats": 2,  # a demonstration repeats a row, but for the spelling of its options
 }
+_OF_LABELS = ("accuracy", "macro_f1")
 
 
 def corrections(tasks: Iterable[EvalTask]) -> dict[str, int]:
@@ -32,12 +34,26 @@ def corrections(tasks: Iterable[EvalTask]) -> dict[str, int]:
     return {rule: VERSIONS[rule] for rule in sorted(used) if VERSIONS.get(rule, 1) > 1}
 
 
+def missed_corrections(summary: Mapping[str, Any], followed: str) -> set[str]:
+    """The rules that were corrected after a task was scored, as far as its stored summary shows.
+
+    `followed` is the run's tag of corrections, as in `exact_match=2`.
+    """
+    metric = summary.get("metric", "")
+    generated = summary.get("chance") == 0  # a guess among options has some chance
+    used = {metric, "generation" if generated else "ranking"}
+    if generated and metric in _OF_LABELS:
+        used.add("generated_labels")
+    corrected = {rule for rule in used if VERSIONS.get(rule, 1) > 1}
+    return {rule for rule in corrected if f"{rule}={VERSIONS[rule]}" not in followed.split()}
+
+
 def _rules_of(task: EvalTask) -> set[str]:
     rules = {"ranking" if row.options else "generation" for row in task.rows}
     if "generation" in rules:
         if answer_end(task) != "\n":
             rules.add("several_lines")
-        if task.metric in ("accuracy", "macro_f1"):
+        if task.metric in _OF_LABELS:
             rules.add("generated_labels")
     if _has_respelled_repeats(task):
         rules.add("respelled_repeats")

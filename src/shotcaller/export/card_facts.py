@@ -12,6 +12,7 @@ from shotcaller.planning.lineage import Ancestor
 from shotcaller.planning.settings import RunSettings
 from shotcaller.redaction import without_credentials
 from shotcaller.studies.held_out import run_with_test_scores
+from shotcaller.studies.outdated import with_outdated_scores
 from shotcaller.studies.record import SelectionRecord
 from shotcaller.tracking import schema
 from shotcaller.tracking.details import Details
@@ -33,11 +34,9 @@ def gather_card(
     on_hub = bool(_HUB_ID.fullmatch(base["name"])) and not Path(base["name"]).exists()
     trained = [ancestor for ancestor in ancestors if ancestor.run.has_checkpoint]
     detailed, _ = Details(store).anywhere(run.id)
-    tested = run_with_test_scores(
-        Details(store, detailed.experiment_id),
-        detailed,
-        selection.test_run_id if selection else None,
-    )
+    details = Details(store, detailed.experiment_id)
+    tested = run_with_test_scores(details, detailed, selection.test_run_id if selection else None)
+    selection = selection and with_outdated_scores(details, selection, tested)
     scored, config = (store.run(tested), store.config(tested)) if tested else (run, config)
     scoring = {
         "suite": _departures(config, "suite"),

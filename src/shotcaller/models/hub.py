@@ -38,9 +38,7 @@ def snapshot(
 
     cached = None
     try:
-        config = try_to_load_from_cache(name, "config.json", revision=revision)
-        if isinstance(config, str):
-            cached = Path(config).parent.resolve()
+        if cached := cached_folder(name, revision):
             revision = cached.name
         # The client can tell that nothing is missing only where it has kept the commit's listing.
         if cached and (cached.parents[1] / "trees" / f"{revision}.json").exists():
@@ -57,6 +55,15 @@ def snapshot(
             f"model.name={name} is not a folder, and the Hub did not supply it "
             f"({type(error).__name__}): check the name, the connection and `hf auth login`"
         ) from error
+
+
+def cached_folder(name: str, revision: str | None) -> Path | None:
+    """The cache's folder for a model, if there is one. The Hub is not asked."""
+    with suppress(ValueError):  # it is no Hub id
+        config = try_to_load_from_cache(name, "config.json", revision=revision)
+        if isinstance(config, str):
+            return Path(config).parent.resolve()
+    return None
 
 
 def commit_of(folder: Path) -> str | None:

@@ -11,8 +11,9 @@ from shotcaller.errors import ShotcallerError
 
 log = logging.getLogger(__name__)
 
+TOKENIZER_FILES = ("tokenizer_config.json", "tokenizer.json")
 
-@cache
+
 def tokenizer_corrections(folder: Path) -> dict[str, int]:
     """The version of each corrected rule that applies to the tokenizer in a model's folder.
 
@@ -55,7 +56,7 @@ def _note_unused(model: str) -> None:
 
 
 def _marks_starts(folder: Path) -> bool:
-    settings, pipeline = _read(folder / "tokenizer_config.json"), _read(folder / "tokenizer.json")
+    settings, pipeline = (_read(folder / name) for name in TOKENIZER_FILES)
     if settings.get("add_prefix_space"):
         return True
     if not pipeline:

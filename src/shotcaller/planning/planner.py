@@ -46,6 +46,7 @@ class Planner:
         self._training_data: dict[str, TrainingData] = {}
         self._stores: dict[tuple[str | None, str], Store] = {}
         self._callbacks: dict[str, dict[str, str]] = {}
+        self._tokenizer_rules: dict[str, dict[str, int]] = {}  # by the model's hash
         self._usable_models: set[tuple[str, int]] = set()
 
     def store(self, settings: RunSettings) -> Store:
@@ -86,7 +87,7 @@ class Planner:
         with self.weights(settings) as folder:
             weights, manifest = model_digest(folder), read_manifest(folder)
             self._check_model(settings, folder, weights, trained=data is not None)
-            influences = self._influences(settings, folder, trained=data is not None)
+            influences = self._influences(settings, folder, weights, trained=data is not None)
         check_wording(settings, suite, data, self._inherited_prompt(settings, manifest))
         influences |= column_influences(settings.prompt, suite, data)
         seen = self._seen_tasks(settings, manifest)
@@ -111,11 +112,15 @@ class Planner:
         if trained:
             settings.trainer.check_for(is_encoder_decoder(folder))
 
-    def _influences(self, settings: RunSettings, model: Path, trained: bool) -> dict[str, str]:
+    def _influences(
+        self, settings: RunSettings, model: Path, weights: str, trained: bool
+    ) -> dict[str, str]:
         """What decides a checkpoint beyond its settings, weights and data."""
+        if weights not in self._tokenizer_rules:
+            self._tokenizer_rules[weights] = tokenizer_corrections(model)
         found = {
             f"the tokenizer rule {rule}": str(version)
-            for rule, version in tokenizer_corrections(model).items()
+            for rule, version in self._tokenizer_rules[weights].items()
         }
         if template := template_in_use(model, settings.model.name, settings.prompt.chat):
             found["the chat template"] = digest(template)

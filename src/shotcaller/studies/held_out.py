@@ -42,9 +42,10 @@ class _Tested:
         return max(len(task.get("by_demo_seed", ())) for task in self.tasks.values())
 
     @property
-    def rules(self) -> str | None:
-        """The corrections to the scoring rules that its tasks were scored under."""
-        return self.run.tags.get(schema.TEST_RULES)
+    def rules(self) -> dict[str, str]:
+        """The corrections to the rules of scoring and tokenizing that it was scored under."""
+        names = (schema.TEST_RULES, f"{schema.INFLUENCE}the tokenizer rule")
+        return {key: value for key, value in self.run.tags.items() if key.startswith(names)}
 
     @property
     def scope(self) -> str:

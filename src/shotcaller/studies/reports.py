@@ -9,6 +9,7 @@ from shotcaller.reporting.report.folder import write_files
 from shotcaller.reporting.report.page import PAGE, Report, build_report
 from shotcaller.reporting.report.study import Study
 from shotcaller.studies.evidence import read_evidence
+from shotcaller.studies.outdated import with_outdated_scores
 from shotcaller.studies.record import SelectionRecord
 from shotcaller.tracking import schema
 from shotcaller.tracking.details import Details
@@ -26,6 +27,10 @@ def write_report(
     notes: Sequence[str] = (),
 ) -> Report:
     """Write the page, the tables and the figures in each of `formats` into `folder`."""
+    details = Details(store)
+    evidence = read_evidence(details, record)
+    tested = evidence.held_out.winner
+    record = with_outdated_scores(details, record, tested.run_id if tested else None)
     study = Study(
         experiment=store.experiment,
         selection_id=record.run_id,
@@ -38,7 +43,7 @@ def write_report(
         left_out=record.runs_left_out,
         notes=notes,
         caveats=[record.out_of_date, *record.caveats] if record.out_of_date else record.caveats,
-        evidence=read_evidence(Details(store), record),
+        evidence=evidence,
     )
     report = build_report(study, formats)
     write_files(folder, report.files)

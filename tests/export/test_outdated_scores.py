@@ -1,0 +1,63 @@
+"""A real store of the first release, edited to hold what has since been corrected."""
+
+import json
+
+import pytest
+
+from shotcaller.evaluation import rules
+from shotcaller.studies.outdated import outdated_scores
+from shotcaller.tracking.details import Details
+from tests.released.conftest import expected  # noqa: F401 (the old store)
+from tests.reporting.conftest import Lab
+
+pytestmark = pytest.mark.usefixtures("expected")
+
+
+def outdated(caveats):
+    return [caveat for caveat in caveats if caveat.startswith("Outdated scores")]
+
+
+def edit(project, files, **changes):
+    for path in project.glob(f"old/artifacts/*/artifacts/{files}"):
+        content = json.loads(path.read_text())
+        for part in content.get("tasks", {"whole": content}).values():
+            part.update(changes)
+        path.write_text(json.dumps(content))
+
+
+def caveats_on_the_winner(project):
+    winner = json.loads((project / "expected.json").read_text())["best_run_id"]
+    return outdated_scores(Details(Lab(project / "old").store), [winner], winner)
+
+
+def test_scores_that_no_correction_touches_get_no_caveat(project):
+    assert caveats_on_the_winner(project) == []
+
+
+@pytest.mark.parametrize(
+    ("files", "changes", "words"),
+    [
+        ("scores/dev.json", {"metric": "token_f1"}, ("Dev scores", "token_f1", "trains nothing")),
+        ("scores/test.json", {"metric": "exact_match"}, ("Test scores", "exact_match")),
+        ("scores/test.json", {"chance": 0.0}, ("Test scores", "generated_labels")),
+        ("checkpoint/tokenizer_config.json", {"add_prefix_space": True}, ("space", "anew")),
+    ],
+)
+def test_a_caveat_names_the_rule_and_the_remedy(project, files, changes, words):
+    edit(project, files, **changes)
+    [caveat] = caveats_on_the_winner(project)
+    assert all(word in caveat for word in words), caveat
+
+
+def test_scores_under_the_corrected_rule_get_none():
+    task = {"metric": "exact_match", "chance": 0.0}
+    assert rules.missed_corrections(task, "exact_match=2 several_lines=2") == set()
+
+
+def test_report_and_export_give_the_caveat(shotcaller, project):
+    edit(project, "scores/*.json", metric="exact_match")
+    done = shotcaller("export", "tracking.uri=old")
+    assert len(outdated(done.result["selection"]["caveats"])) == 2
+    assert "Outdated scores" in done.err
+    assert "Outdated scores" in (project / "out/README.md").read_text()
+    assert len(outdated(shotcaller("report", "tracking.uri=old").result["caveats"])) == 2
