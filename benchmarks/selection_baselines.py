@@ -5,6 +5,7 @@ With `running`, a candidate stands at the mean of its steps so far; otherwise at
 """
 
 import warnings
+from functools import cache
 
 import numpy as np
 import optuna
@@ -20,19 +21,29 @@ def standings(scores, running):
 
 
 def even_sweep(scores, budget, running=True):
-    steps = max(round(budget / len(scores)), 1)
-    return standings(scores, running)[:, steps - 1].argmax(), steps * len(scores)
+    """What does not divide goes to the first candidates. Epochs must be equal, and are rounded."""
+    count = len(scores)
+    steps = np.full(count, round(budget / count))
+    if running:
+        steps = (round(budget) + np.arange(count)[::-1]) // count
+    return standings(scores, running)[np.arange(count), steps - 1].argmax(), steps.sum()
 
 
 def successive_rejects(scores, budget, running=True):
-    """Audibert, Bubeck and Munos (2010), on shared steps."""
-    standing, count = standings(scores, running), len(scores)
-    share = max(budget - count, 1) / (0.5 + sum(1 / left for left in range(2, count + 1)))
-    field, used = list(range(count)), np.zeros(count, dtype=int)
-    while len(field) > 1:
-        used[field] = steps = min(int(np.ceil(share / len(field))), scores.shape[1])
+    """Audibert, Bubeck and Munos (2010), on shared steps, scaled to spend the whole budget."""
+    standing, field = standings(scores, running), list(range(len(scores)))
+    schedule = _schedule(*scores.shape, round(budget))
+    for steps in schedule:
         field.pop(standing[field, steps - 1].argmin())
-    return field[0], used.sum()
+    return field[0], schedule.sum() + schedule[-1]
+
+
+@cache
+def _schedule(count, most, budget):
+    """The steps that the survivors have had at each rejection."""
+    shares = np.arange(1, budget + 1)[:, None]
+    schedules = np.minimum(np.ceil(shares / np.arange(count, 1, -1)), most).astype(int)
+    return schedules[np.abs(schedules.sum(axis=1) + schedules[:, -1] - budget).argmin()]
 
 
 def wilcoxon(scores, running=True):

@@ -1,10 +1,10 @@
-"""How often a method's claim is false at p = 0.05, on made-up scores whose truth is known.
+"""How often a method errs at p = 0.05, on made-up scores whose truth is known.
 
     python benchmarks/selection_errors.py [--method race] [--effort 1] [--only TEXT] [--sizes 2 3]
 
-Prints a Markdown table. Each cell is the share of selections that claim to have the best, or one
-within the tolerance, and are wrong. Gaps are in noise deviations: the root mean square of the two
-candidates'. The race's table ends with the race by row.
+Prints a Markdown table. For `race`, a cell is the share of selections that end with a false claim.
+For `paired`, it is the share of wrong choices, whatever the stop reason. Gaps are in noise
+deviations: the root mean square of the two candidates'.
 """
 
 import argparse
@@ -18,8 +18,8 @@ from shotcaller.selection.settings import SelectorSettings
 from shotcaller.selection.simulation import simulate, summarise
 from shotcaller.selection.worlds import World
 
-# The selections for each number of candidates. A fraction of them where each is slow to simulate.
-REPEATS = {2: 2000, 3: 1000, 8: 400, 20: 100}
+SIZES = (2, 3, 8, 20)
+RACE_REPEATS = (2000, 1000, 400, 100)  # for each size; a fifth of that with workers or by row
 NEARLY_0 = 1e-6
 
 
@@ -55,6 +55,7 @@ class Scenario:
     all_close: bool = False
     pass_or_fail: bool = False
     workers: int = 1
+    paired_repeats: tuple[int, ...] = (1000, 600, 400, 300)
 
     def trials(self, count, method, seed, repeats):
         settings = SelectorSettings(
@@ -110,10 +111,13 @@ SCENARIOS = [
     Scenario("Heavy tails (t, 3 degrees)", shape=heavy_tailed),
     Scenario("One run in ten collapses", shape=collapsing),
     Scenario("Scores are 0 or 1", pass_or_fail=True),
-    Scenario("Every rival is close", all_close=True),
+    Scenario("Every rival is close", all_close=True, paired_repeats=(1000, 600, 200, 100)),
     Scenario("Gap of 1", gap=1),
-    Scenario("Gap of 0.25", gap=0.25),
-    Scenario("Gap of 0.1", gap=0.1),
+    Scenario("Gap of 0.25", gap=0.25, paired_repeats=(250, 150, 100, 50)),
+    Scenario("Gap of 0.1", gap=0.1, paired_repeats=(100, 60, 40, 30)),
+]
+ROWS = np.arange(1000)
+FOR_THE_RACE = [
     Scenario("Gap of nearly 0", gap=NEARLY_0),
     Scenario("Gap and tolerance of 0.25", gap=0.25, tolerance=0.25),
     Scenario("Gap and tolerance of 1, every rival", gap=1, tolerance=1, all_close=True),
@@ -130,9 +134,6 @@ SCENARIOS = [
         shape=collapsing,
         shape_of_best=gaussian,
     ),
-]
-ROWS = np.arange(1000)
-ROW_SCENARIOS = [
     RowScenario("By row: right or wrong", 1.0 * (ROWS < 520), 1.0 * (ROWS < 500)),
     RowScenario("By row: only rivals collapse", np.full(1000, 0.97), 1.0 * (ROWS < 950)),
 ]
@@ -140,23 +141,24 @@ ROW_SCENARIOS = [
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--method", default="race")
-    parser.add_argument("--effort", type=float, help="multiplies the repeats; 0.2 if not the race")
+    parser.add_argument("--method", choices=("race", "paired"), default="race")
+    parser.add_argument("--effort", type=float, default=1, help="multiplies the repeats")
     parser.add_argument("--only", default="", help="a part of the scenario's name")
-    parser.add_argument("--sizes", type=int, nargs="+", choices=REPEATS, default=list(REPEATS))
+    parser.add_argument("--sizes", type=int, nargs="+", choices=SIZES, default=SIZES)
     arguments = parser.parse_args()
     is_race = arguments.method == "race"
-    effort = arguments.effort or (1 if is_race else 0.2)
-    repeats = {count: max(2, round(REPEATS[count] * effort)) for count in arguments.sizes}
-    print(f"{arguments.method}, with {repeats} selections; a fifth of that with workers or rows.\n")
-    print("| Scenario |", " | ".join(f"{count} candidates" for count in repeats), "|")
-    print("|---" * (len(repeats) + 1) + "|")
-    for seed, scenario in enumerate(SCENARIOS + ROW_SCENARIOS if is_race else SCENARIOS):
+    print("| Scenario |", " | ".join(f"{count} candidates" for count in arguments.sizes), "|")
+    print("|---" * (len(arguments.sizes) + 1) + "|")
+    for seed, scenario in enumerate(SCENARIOS + FOR_THE_RACE if is_race else SCENARIOS):
         if arguments.only not in scenario.name:
             continue
-        trials = (scenario.trials(n, arguments.method, seed, repeats[n]) for n in repeats)
-        rates = (summarise(list(cell))["false_claim_rate"] for cell in trials)
-        cells = (f"**{rate:.1%}**" if rate > 0.05 else f"{rate:.1%}" for rate in rates)
+        cells = []
+        for count in arguments.sizes:
+            repeats = (RACE_REPEATS if is_race else scenario.paired_repeats)[SIZES.index(count)]
+            repeats = max(2, round(repeats * arguments.effort))
+            figures = summarise(list(scenario.trials(count, arguments.method, seed, repeats)))
+            rate = figures["false_claim_rate"] if is_race else 1 - figures["correct_rate"]
+            cells.append(f"**{rate:.1%}**" if rate > 0.05 + 1e-9 else f"{rate:.1%}")
         print(f"| {scenario.name} |", " | ".join(cells), "|", flush=True)
 
 

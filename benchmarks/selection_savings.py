@@ -145,7 +145,7 @@ def screen_by_run(repeats):
         title = f"{name}, tolerance {tolerance:g}. Target: a third fewer runs, 95% right."
         printer = Printer(title, "Runs").heading()
         printer.trials("`paired`", simulate(worlds, settings, 4 * repeats))
-        screened = simulate(worlds, replace(settings, screen=True), 4 * repeats)
+        screened = simulate(worlds, replace(settings, screen=True), 20 * repeats)
         beside_runs(printer, worlds, tolerance, printer.trials("Screened", screened), repeats)
 
 
@@ -169,7 +169,7 @@ def screen_by_epoch(repeats):
             ("Optuna's Wilcoxon pruner", lambda s: baselines.wilcoxon(s, False)),
             ("Optuna's Hyperband pruner", lambda s: baselines.hyperband(s, False)),
         ):
-            tried = [field[:, 0] for field in fields[: 2 * repeats if "Optuna" in method else None]]
+            tried = [field[:, 0] for field in fields[: repeats if "Optuna" in method else None]]
             choices, costs = zip(*map(choose, tried), strict=True)
             gaps = [s[:, -1].max() - s[row, -1] for s, row in zip(tried, choices, strict=True)]
             printer.line(method, costs, np.array(gaps) <= 0.002)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from shotcaller import ShotcallerError, select_on_rows
-from shotcaller.selection.rows import Batch, RowContest
+from shotcaller.selection.row_contest import Batch, RowContest
 
 
 def functions(table, asked=None):

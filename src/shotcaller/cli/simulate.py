@@ -64,7 +64,9 @@ def _lead(result: Mapping[str, Any], settings: Settings) -> Iterator[str]:
         f"{result['leader']} leads {result['runner_up']} by {result['lead']:.4f} ± "
         f"{result['lead_error']:.4f}."
     )
-    if rivals := result["not_ruled_out"][1:]:
+    if not result["lead"]:
+        yield "That is a tie."
+    elif rivals := result["not_ruled_out"][1:]:
         yield (
             f"That may be the luck of these rows: on others like them, {listing(rivals)} could "
             f"lead it by up to {rounded_up(result['gap_bound'])}."

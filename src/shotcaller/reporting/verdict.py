@@ -161,6 +161,8 @@ def _table(verdict: Verdict) -> Table:
         columns["Seconds"] = ["-" if s.seconds is None else f"{s.seconds:,.0f}" for s in standings]
     compared = len(_still_in(verdict)) > 1
     columns["P(best)"] = [_belief(standing, compared) for standing in standings]
+    if "Slices" in columns:
+        columns = {name: cells for name, cells in columns.items() if set(cells) - {"0", "-"}}
 
     shared, labels = without_shared_words([standing.name for standing in standings])
     caption = f"All candidates: {shared}" if shared else None

@@ -164,7 +164,7 @@ class Contest(ABC, Generic[Scores]):
 
     def _leads(self) -> Floats:
         """By how much each opponent seems to lead each candidate."""
-        return self._total / np.maximum(self._count, 1)
+        return np.asarray(self._total / np.maximum(self._count, 1))
 
     def _variances(self) -> Floats:
         """Of each pair's differences, shrunk towards the variance of all that are playing."""
@@ -181,8 +181,9 @@ class Contest(ABC, Generic[Scores]):
             # After one round, the differences themselves are the only scale.
             sizes = pooled(self._squares) / np.maximum(pooled(self._count), 1)
             typical = np.where(all_freedom, typical, sizes)
+        blended: Floats = (spread + _POOLED_WEIGHT * typical) / (freedom + _POOLED_WEIGHT)
         # The floor keeps rounding errors from passing for evidence.
-        return np.maximum((spread + _POOLED_WEIGHT * typical) / (freedom + _POOLED_WEIGHT), 1e-24)
+        return np.maximum(blended, 1e-24)
 
     def _edges(self, variances: Floats, head_start: Floats | float) -> Floats:
         """The difference to expect with the head start: its posterior mean if it is positive."""

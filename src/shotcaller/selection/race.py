@@ -176,7 +176,7 @@ class Race(Policy):
     def guarantee(self, history: History, leader: int) -> Guarantee:
         # A retirement starts the race over. If the first field could have led to a claim too,
         # those are two chances to err.
-        retired = np.flatnonzero(history.retired)
+        retired = np.flatnonzero(history.retired).tolist()
         if leader != self._leader(history) or any(map(history.has_score, retired)):
             return super().guarantee(history, leader)
         course = self._up_to_date(history)

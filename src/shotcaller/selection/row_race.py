@@ -10,8 +10,8 @@ from shotcaller.errors import ShotcallerError
 from shotcaller.selection.callables import check_functions
 from shotcaller.selection.history import Floats
 from shotcaller.selection.records import CLAIMS, Standing, StopReason, Verdict
+from shotcaller.selection.row_contest import Batch, RowContest
 from shotcaller.selection.row_scorer import RowScorer, ScoreRows
-from shotcaller.selection.rows import Batch, RowContest
 from shotcaller.selection.settings import SelectorSettings
 from shotcaller.selection.state import check_names, in_tie_order
 

@@ -91,11 +91,11 @@ class DetailedScores:
             scores[places[cell.candidate], columns[cell.task, cell.row]] = score
         if (outside := (scores < 0) | (scores > 1)).any():
             raise ShotcallerError(
-                f"{names[outside.any(axis=1).argmax()]!r} scores {scores[outside][0]:g} on a row: "
-                "a race by row needs scores from 0 to 1, so rescale them or use another metric."
+                f"{names[int(outside.any(axis=1).argmax())]!r} scores {scores[outside][0]:g} on "
+                "a row: a race by row needs scores from 0 to 1, so rescale or change the metric."
             )
         common = ~np.isnan(scores).any(axis=0)
-        fewest = names[np.isnan(scores).sum(axis=1).argmax()]
+        fewest = names[int(np.isnan(scores).sum(axis=1).argmax())]
         if common.sum() < 2:
             raise ShotcallerError(
                 f"The candidates share {common.sum()} of their {len(rows):,} rows, and {fewest!r} "

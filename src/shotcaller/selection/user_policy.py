@@ -123,7 +123,7 @@ class UserPolicy(Policy):
         except (Exception, SystemExit) as error:
             raise self._fault(f"failed ({describe_fault(error)}): mend its code") from error
 
-    def _checked(self, answer: object, evidence: Evidence) -> list[Step]:
+    def _checked(self, answer: Any, evidence: Evidence) -> list[Step]:
         steps = list(answer) if isinstance(answer, list | tuple) else [answer]
         for step in steps:
             if not isinstance(step, Step) or (step.action == "choose" and len(steps) > 1):

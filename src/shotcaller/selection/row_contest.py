@@ -8,7 +8,7 @@ contest.py has the rest of the proof.
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -42,7 +42,8 @@ class _RowBets:
         gains = self.stake * (self.excess + np.asarray(head_start)[..., None] / self.remaining)
         growth = np.exp(np.minimum(np.log1p(gains).sum(axis=-1), np.log(RICH)))
         payoff = np.ones(np.shape(head_start)[:-1] + self.shape)
-        payoff[..., *self.places] = growth
+        accounts: Any = (..., *self.places)
+        payoff[accounts] = growth
         return payoff
 
     def of(self, opponent: int) -> Self:
