@@ -48,6 +48,9 @@ def test_one_command_compares_prompting_with_fine_tuning(shotcaller):
     report = shotcaller("report").result
     mean = report["test"]["mean"]
     assert mean["low"] < mean["value"] == pytest.approx(chosen.result["test_mean"])
+    assert chosen.result["test_interval"] == pytest.approx([mean["low"], mean["high"]])
+    assert f"(95% interval {100 * mean['low']:.1f} to " in chosen.out
+    assert [c for c in report["caveats"] if "the confidence is about those rows" in c]
     assert report["test"]["interval_over"] == "rows and demonstrations"
     assert [c for c in report["caveats"] if c.startswith("In reviews: the inputs spell out")]
     assert [c for c in report["caveats"] if c.startswith("In reviews_dev: the inputs spell out")]

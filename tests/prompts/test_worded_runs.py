@@ -61,6 +61,13 @@ def test_wordings_are_candidates_on_one_suite_with_the_same_episodes(files):
     assert r' prompt.template="R, {input}\nS:" prompt.labels={0:a,1:b} ' in found[3].name
 
 
+def test_long_wordings_are_named_by_both_of_their_ends(files):
+    start = "Here is a review of a film, from a newspaper: {input}. Its writer thinks that it is"
+    one, other = plans(f"prompt.template={start} rather,{start} very")
+    assert '="Here is a review of a f..' in one.name
+    assert ' that it is rather" ' in one.name and ' that it is very" ' in other.name
+
+
 def test_a_file_gives_its_name_to_the_candidate_but_not_to_the_identity(files):
     shutil.copy("conf/wording/critic.yaml", "conf/wording/judge.yaml")
     critic, judge = plans("wording=critic,judge")

@@ -6,7 +6,12 @@ import pytest
 
 import shotcaller
 from shotcaller import fiesta
-from shotcaller.reporting.verdict import describe_verdict, percent, print_verdict
+from shotcaller.reporting.verdict import (
+    describe_verdict,
+    percent,
+    print_verdict,
+    without_shared_words,
+)
 from shotcaller.selection.driver import run_selection
 from shotcaller.selection.records import Outcome
 from shotcaller.selection.settings import SelectorSettings
@@ -135,6 +140,14 @@ def test_long_names_are_shown_by_what_tells_them_apart(capsys):
     assert "1 optim.lr=2e-5 3 0.5333" in text
     assert f"The logged runs ran out after 6 runs. {names[1]} leads" in text
     assert "short of the 95% asked for" in text
+    assert "Not ruled out: #1, #2" in text
+
+
+def test_a_wording_in_a_name_is_kept_whole():
+    wordings = ['prompt.template="Is {input} good or bad?"', 'prompt.template="Is {input} good?"']
+    shared = 'pythia-14m prompt.instruction="Be brief." prompt.k=4'
+    names = [f"pythia-14m {one} {shared.partition(' ')[2]}" for one in wordings]
+    assert without_shared_words(names) == (shared, wordings)
 
 
 def test_a_percentage_never_overstates():

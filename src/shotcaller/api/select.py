@@ -24,6 +24,7 @@ from shotcaller.studies.saved import save_selection
 from shotcaller.studies.staleness import finished_runs, note_runs_seen
 from shotcaller.tracking import schema
 from shotcaller.tracking.client import without_tracebacks
+from shotcaller.tracking.details import Details
 from shotcaller.tracking.records import LoggedRun
 from shotcaller.tracking.scores import OUR_DRAW, LoggedScores
 from shotcaller.tracking.store import Store
@@ -88,7 +89,7 @@ def select_recipe(
                 publish(interruption.verdict)
             raise
         if record.stop_reason is not StopReason.OUT_OF_LOGGED_RUNS:
-            record = _with_winner(record, scores, swept, settings)
+            record = _with_winner(record, store, scores, swept, settings)
         if live:
             ranked = [standing.name for standing in record.candidates]
             live.prune(run.id, ranked[: selector.keep_leaders])
@@ -148,6 +149,7 @@ def _next_run(
 
 def _with_winner(
     record: SelectionRecord,
+    store: Store,
     scores: LoggedScores,
     swept: SweptCandidates | None,
     settings: RunSettings,
@@ -178,11 +180,13 @@ def _with_winner(
     else:
         tested = swept.logged_test(best, draws[0]) if swept else run
     metrics = tested.metrics if tested else {}
+    summary = Details(store).json(tested.id, "scores/test.json") if tested else None
     return replace(
         record,
         best_run_id=run.id,
         test_run_id=tested.id if tested and tested.measurement else None,
         test_mean=metrics.get(schema.TEST_MEAN),
         test_worst=metrics.get(schema.TEST_WORST),
+        test_interval=summary.get("interval") if summary else None,
         test_wanted=True,
     )

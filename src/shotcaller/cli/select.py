@@ -64,6 +64,9 @@ def _print_test_score(record: SelectionRecord, experiment: str) -> None:
         line = (
             f"Test score of its best run ({record.best_run_id}): {points(record.test_mean)} points"
         )
+        if record.test_interval:
+            low, high = map(points, record.test_interval)
+            line += f" (95% interval {low} to {high})"
         if record.test_worst != record.test_mean:
             line += f", and {points(record.test_worst)} with each task's worst demonstrations"
         line += "."

@@ -14,6 +14,7 @@ from shotcaller.tracking.schema import leaves, spell
 
 _DEFAULTS = leaves(RunSettings().config())
 _LONGEST_VALUE = 40
+_LONGEST_WORDING = 72
 
 
 def candidate_name(settings: RunSettings, trained: bool, tuned_before: bool = False) -> str:
@@ -40,8 +41,8 @@ def candidate_name(settings: RunSettings, trained: bool, tuned_before: bool = Fa
     said = ("train_data.name", "train_data.path", "optim.lr", *named)
     for key in values:
         if key in changed and key not in said:
-            text = (spelled if key in WORDING_SETTINGS else spell)(changed[key])
-            words.append(f"{key.removeprefix('train_data.')}={_shortened(text)}")
+            text = (_short_wording if key in WORDING_SETTINGS else _short_value)(changed[key])
+            words.append(f"{key.removeprefix('train_data.')}={text}")
     return " ".join(words)
 
 
@@ -63,7 +64,16 @@ def _names_a_candidate(override: str) -> bool:
     return role_of(override.partition("=")[0].lstrip("+")) in (*CANDIDATE_ROLES, None)
 
 
-def _shortened(value: str) -> str:
-    if len(value) <= _LONGEST_VALUE:
-        return value
-    return f"{value[: _LONGEST_VALUE // 2]}..{digest(value)[:6]}"
+def _short_value(value: object) -> str:
+    text = spell(value)
+    if len(text) <= _LONGEST_VALUE:
+        return text
+    return f"{text[: _LONGEST_VALUE // 2]}..{digest(text)[:6]}"
+
+
+def _short_wording(wording: object) -> str:
+    """Rival wordings often begin alike, so a long one keeps both of its ends."""
+    text, kept = spelled(wording), _LONGEST_WORDING // 3
+    if len(text) <= _LONGEST_WORDING:
+        return text
+    return f"{text[:kept]}..{digest(text)[:6]}..{text[-kept:]}"

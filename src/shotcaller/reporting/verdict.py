@@ -1,6 +1,7 @@
 """A selection's verdict as a sentence and a ranked table, and a simulation's summary."""
 
 import math
+import re
 from collections.abc import Sequence
 from decimal import ROUND_CEILING, Context
 
@@ -12,6 +13,9 @@ from shotcaller.selection.records import CLAIMS, Standing, StopReason, Verdict
 from shotcaller.selection.settings import DEFAULT_P_VALUE, SelectorSettings
 from shotcaller.wording import counted, listing
 
+# A value that opens with a quote or a brace, such as a template, is one word up to the next key.
+_WORD = re.compile(r'[\w.]+=["{].*?(?= [\w.]+=|$)|\S+')
+
 
 def print_verdict(verdict: Verdict, settings: SelectorSettings) -> None:
     """Print the ranked table, then who leads, how sure that is and why the selection stopped."""
@@ -22,7 +26,9 @@ def print_verdict(verdict: Verdict, settings: SelectorSettings) -> None:
         elif standing.screened:
             out.print(f"Screened out {standing.name}: {standing.screened}", soft_wrap=True)
     if len(verdict.not_ruled_out) > 1:
-        out.print(f"Not ruled out: {listing(verdict.not_ruled_out, 12)}", soft_wrap=True)
+        ranks = {standing.name: rank for rank, standing in enumerate(verdict.candidates, start=1)}
+        left = [f"#{rank}" for rank in sorted(map(ranks.__getitem__, verdict.not_ruled_out))]
+        out.print(f"Not ruled out: {listing(left, 12)}", soft_wrap=True)
     out.print(describe_verdict(verdict, settings), style="bold", soft_wrap=True)
 
 
@@ -184,7 +190,7 @@ def _belief(standing: Standing, compared: bool) -> str:
 
 def without_shared_words(names: Sequence[str]) -> tuple[str, list[str]]:
     """The words that all of some long names have, and what is left of each name."""
-    words = [name.split() for name in names]
+    words = [_WORD.findall(name) for name in names]
     shared = [word for word in words[0] if all(word in others for others in words)]
     labels = [" ".join(word for word in name if word not in shared) for name in words]
     if max(map(len, names)) <= 32 or not all(labels) or len(set(labels)) < len(labels):

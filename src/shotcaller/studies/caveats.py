@@ -10,6 +10,11 @@ from shotcaller.tracking.scores import OUR_DRAW, LoggedScores
 from shotcaller.tracking.settings import LoggedSelectorSettings
 from shotcaller.wording import counted, listing
 
+_ONE_DATA_SET = (
+    "Every draw takes its Dev rows from the same data set, so the confidence is about those rows. "
+    "On new rows a small lead can vanish, however many draws confirmed it."
+)
+
 
 def caveats(
     verdict: Verdict,
@@ -28,6 +33,9 @@ def caveats(
         found.append(
             "There is one candidate, so this is no evidence that it is better than another."
         )
+    is_single = any(schema.HELD_OUT in tags for tags in (slice_tags, *(run.tags for run in runs)))
+    if is_single and len(verdict.candidates) > 1:
+        found.append(_ONE_DATA_SET)
     if not selector.fixed_split:
         found += _of_constant_scores(scored)
         found += _of_the_splits(runs) if scores.pair_by == OUR_DRAW else ()
