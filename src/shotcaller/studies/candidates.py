@@ -204,6 +204,11 @@ class SweptCandidates:
             sliceable = untuned.values() if selector.launch else {name for name, _ in runs}
             if can_meet(sliceable, plans, tags):
                 partial.add_slices(self.store, sliceable, tags, runs, not selector.launch)
+            elif len(sliceable) > 1:
+                log.info(
+                    "All candidates get whole runs, since %s on a slice is no match for a run's.",
+                    tags[schema.BIASED_METRICS],
+                )
         if screens_epochs(selector):
             seeds_of(self.scores, 0, self.settings)  # so that there is a first draw
             epochs = {name: plan.settings.trainer.max_epochs for name, plan in plans.items()}
