@@ -48,14 +48,16 @@ SAME = """
 3.5kg|3.50 kg ; 1,000km|1000 km ; 1\u202f000|1000 ; -$5|$\u22125 ; 1990-95|1990\u201395
 ５|5 ; ٣٫٥|3.5 ; “Paris”|Paris ; ¿Qué?|qué ; 北京。|北京 ; caf\u00e9|cafe\u0301 ; don’t|don't
 STRASSE|Straße ; U.S.|US ; red,blue|red, blue ; COVID-19|covid 19 ; «l’été»|l'été
-हिन्दी।|हिन्दी ; (A)|A ; soft\u00adware|software
+हिन्दी।|हिन्दी ; (A)|A ; soft\u00adware|software ; ١/٢|1/2 ; 1 / 2|1/2 ; 1,00,000|100000
+-item|item ; *x*|x ; a T-shirt|T-shirt ; a 5 km run|5km run ; an oak|oak ; a U.S. ship|US ship
 """
 DIFFERENT = """
 35kg|3.5kg ; 35kg|-35kg ; 35kg|\u221235kg ; 35kg|35g ; 1:30|130 ; 1:30pm|13:0pm
 2015-01-02|20150102 ; 1/2/2015|12/2015 ; 1-2|12 ; 1-2|1/2 ; 2²|22 ; 1½|11/2
 v1.10.2|v11.0.2 ; €5|£5 ; -5°C|5°C ; 5 - 3|5 + 3 ; x<5|x>5 ; x=-5|x=5 ; A+|A- ; B-|B
 C++|C ; C#|C ; vitamin A|vitamin ; résumé|resume ; 👍|👎 ; 3,5|35 ; ça|ç ; कि|का ; 3.5公斤|35公斤
-温度-5|温度5 ; 1e3m|13m ; .5kg|5kg
+温度-5|温度5 ; 1e3m|13m ; .5kg|5kg ; A1|1 ; A, C|C ; A B|B ; plan A or B|plan or B ; -x|x ; -π|π
+-√2|√2 ; -(5)|5 ; -\\frac{1}{2}|\\frac{1}{2} ; x/2|x*2 ; x^2|x2 ; x*y|x/y ; x != 5|x = 5
 """
 
 

@@ -10,6 +10,8 @@ import regex
 Word = str | Decimal
 
 _ARTICLES = ("a", "an", "the")
+# What follows the letter in "A1", "A, C", "A B" or "A or B", and never the article.
+_AFTER_THE_LETTER_A = regex.compile(r"[\d,;/]|\s+(?:and|or|&|[a-z])(?![\w.&-]\w|\w)")
 # Compatibility forms are folded, so that full-width digits are digits. Not these: 2² is not 22.
 _FOLDABLE = regex.compile(r"[^\p{dt=Super}\p{dt=Sub}\p{dt=Fraction}]+")
 _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
@@ -25,8 +27,11 @@ _SPELLINGS = str.maketrans(
 _DASH = regex.compile(r"\p{Pd}")
 _SIGNED_CURRENCY = regex.compile(r"([-+])(\p{Sc})")
 _THOUSANDS_SPACE = regex.compile(r"(?<=\d)[\u00a0\u2009\u202f](?=\d{3}(?!\d))")
+_SPACED_OPERATOR = regex.compile(r"(?<=\d) ([-+*/^]) (?=\d)")
+_OTHER_DIGIT = regex.compile(r"[^\D0-9]")
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=Complex_Context}]"
 _LETTER = rf"[[\p{{L}}\p{{M}}\p{{No}}\p{{Nl}}]--{_UNSPACED}]"
+_VARIABLE = rf"(?<!{_LETTER})[\p{{Latin}}\p{{Greek}}](?!{_LETTER})"
 _TOKEN = regex.compile(
     rf"""
     (?P<sign> (?<!{_LETTER}|[\d%)\]-]) [-+] )?
@@ -37,12 +42,16 @@ _TOKEN = regex.compile(
     | {_UNSPACED} \p{{M}}*
     | (?P<grade> [a-z]{{1,2}} [-\#] (?![\w-]) )  # B-, C#
     | {_LETTER}+ (?: ['\u2019.&_-] {_LETTER}+ )*  # don't, U.S.A
-    | (?<=[\d)]\ ?) [-*/^] (?=\ ?[\d(])  # the operator of 5 - 3
+    | (?<=[\d)]\ ?) - (?=\ ?[\d(])  # (5) - 3
+    | (?<=(?:[\d)}}]|{_VARIABLE})\ ?) [*/^] (?=\ ?(?:[-\d({{]|{_VARIABLE}))  # x/2
+    | (?<![\w-]) - (?=[(\\\p{{Sm}}]|{_VARIABLE})  # -x, -\frac
+    | !=
     | [[\p{{Sm}}\p{{So}}\p{{Sc}}\N{{PER MILLE SIGN}}]--[$|~\N{{DEGREE SIGN}}]]  # <, +, an emoji
     """,
     regex.VERBOSE | regex.VERSION1,
 )
-_VALUE = regex.compile(r"(?:(?:(?!0)\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?|\.\d+)(?:e[-+]?\d{1,3})?")
+_GROUPED = r"(?!0)(?:\d{1,3}(?:,\d{3})+|\d\d?(?:,\d\d)+,\d{3})"  # 100,000 or India's 1,00,000
+_VALUE = regex.compile(rf"(?:(?:{_GROUPED}|\d+)(?:\.\d+)?|\.\d+)(?:e[-+]?\d{{1,3}})?")
 _JOINERS = str.maketrans("", "", "'\u2019.&_-")
 
 
@@ -57,15 +66,22 @@ def words(answer: str) -> tuple[Word, ...]:
     text = _FOLDABLE.sub(lambda part: unicodedata.normalize("NFKC", part[0]), text)
     text = unicodedata.normalize("NFC", _INVISIBLE.sub("", text).casefold())
     text = _SIGNED_CURRENCY.sub(r"\2\1", _DASH.sub("-", text.translate(_SPELLINGS)))
-    found = [_word(token) for token in _TOKEN.finditer(text)]
-    # An article comes before a word: the "a" of "vitamin A" or "A+" is none.
+    text = _OTHER_DIGIT.sub(lambda digit: str(unicodedata.decimal(digit[0], digit[0])), text)
+    tokens = list(_TOKEN.finditer(_SPACED_OPERATOR.sub(r"\1", text)))
     kept = [
-        word
-        for word, following in zip_longest(found, found[1:], fillvalue="")
-        if word not in _ARTICLES or not str(following)[:1].isalnum()
+        _word(token)
+        for token, following in zip_longest(tokens, tokens[1:])
+        if not _is_article(token, following)
     ]
     # Otherwise "*", "?" and no answer at all would match one another.
     return tuple(kept) or (text.strip(),)
+
+
+def _is_article(token: regex.Match[str], following: regex.Match[str] | None) -> bool:
+    """An article comes before a word: the "a" of "vitamin A" or "A+" is none."""
+    if token[0] == "a" and _AFTER_THE_LETTER_A.match(token.string, token.end()):
+        return False
+    return token[0] in _ARTICLES and following is not None and following[0][0].isalnum()
 
 
 def _word(token: regex.Match[str]) -> Word:
