@@ -1,5 +1,6 @@
 """Each finding, the remedy that it suggests, and honest data that looks alike."""
 
+import gzip
 import json
 import re
 
@@ -8,6 +9,7 @@ import pytest
 from shotcaller.errors import ShotcallerError
 from shotcaller.tasks import starter
 from shotcaller.tasks.files import FileSettings
+from shotcaller.tasks.files.reading import read_tasks
 from shotcaller.tasks.findings import check_predictions, check_task, require_scorable, sentences
 from shotcaller.tasks.metaicl import MetaiclData
 from shotcaller.tasks.records import Example
@@ -53,6 +55,39 @@ def test_a_rare_stand_in_can_be_skipped(found):
     assert "missing_labels" not in found(rows, labels=("bad", "good"), bad_rows="skip")
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        labelled([0, 1, "unlabeled"] * 8),
+        labelled([0, 1, 2, -1] * 8),
+        labelled([0, 1] * 8, split="train") + labelled([0, 1, -1] * 4, split="test"),
+    ],
+)
+def test_a_common_stand_in_is_doubted_where_it_fits_no_scale(found, rows):
+    assert list(found(rows)) == ["missing_labels"]
+
+
+def test_hidden_labels_of_multiple_choice_are_all_one_place(found):
+    def rows(split, places):
+        return [
+            {**row, "options": [f"x{n}", f"y{n}"]}
+            for n, row in enumerate(labelled(places, split=split))
+        ]
+
+    def checks(train, test):
+        return list(found(rows("train", train) + rows("test", test), output_as="zero_based"))
+
+    assert checks([0, 1] * 4, [0] * 16) == ["one_place"]
+    assert checks([0] * 8, [0] * 16) == checks([0, 1] * 4, [0, 1] * 8) == []
+
+
+def test_options_in_a_column_of_another_name_are_not_left_unread(found):
+    rows = [{**row, "endings": [f"x{n}", f"y{n}"]} for n, row in enumerate(labelled([0, 1] * 4))]
+    settings = re.findall(r"(\w+)=(\w+)", found(rows)["unread_options"])
+    assert found(rows, **dict(settings)) == {}
+    assert found(rows, input="{text} {endings.0} {endings.1}") == {}
+
+
 def test_one_answer_may_be_the_wrong_column(found):
     rows = [{**row, "stars": n % 2} for n, row in enumerate(labelled([True] * 6))]
     assert list(found(rows)) == ["one_label"]
@@ -87,11 +122,16 @@ def test_an_input_that_holds_its_answer(found, labels):
     assert found(rows, input="{text} Is it spam or not spam? ") == {}
 
 
+def test_an_answer_after_its_options_or_in_a_script_without_spaces(found):
+    assert "answer_in_input" in found(labelled(["up", "down"] * 5), input="{text} up/down: {label}")
+    assert "answer_in_input" in found(labelled(["好评", "差评"] * 5), input="{text}这是{label}吧")
+
+
 @pytest.mark.parametrize(
     "worked",
     [
         "Add them.\n#### {}",
-        "So it is $\\boxed{{{}}}$.",
+        "So it is $\\boxed{{{}}}$, as $x^{{2}}$ shows.",
         "Add them. The answer is {}.",
         "Add them.\nAnswer: {}",
         "Add them. <answer>{}</answer>",
@@ -109,6 +149,19 @@ def test_long_answers_need_another_metric_or_a_pattern(found):
     rows = labelled(f"{'and so on ' * 10}{n}" for n in range(6))
     assert list(found(rows)) == ["long_answers"]
     assert found(rows, metric="token_f1") == found(rows, answer_pattern=r"\d+") == {}
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.csv.gz"])
+def test_a_guess_of_windows_1252_is_shown_until_the_encoding_is_named(tmp_path, name):
+    def doubts(saved_as, **settings):
+        data = "input,output\nplain,a\nOn to mówi: proszę,b\n".encode(saved_as)
+        (tmp_path / name).write_bytes(gzip.compress(data) if name.endswith("gz") else data)
+        [task] = read_tasks(tmp_path / name, FileSettings(**settings))
+        return [doubt.message for doubt in task.doubts]
+
+    [message] = doubts("cp1250")
+    assert "read as Windows-1252. If 'mówi: proszê' is right" in message
+    assert doubts("cp1250", encoding="cp1250") == doubts("utf-8") == doubts("utf-16") == []
 
 
 def test_a_bad_metric_or_pattern_takes_one_line(found):

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
+import regex
+
 from shotcaller.errors import ShotcallerError
 from shotcaller.plugins import find
 from shotcaller.tasks.records import Doubt, EvalTask, Example
@@ -20,11 +22,12 @@ _NO_LABEL = re.compile(r"-(?:1|100)(?:\.0)?|[-?_]+|nan|null|n/a|<?(?:hidden|unla
 # How worked answers announce their result, and the pattern that picks it.
 _RESULT_PATTERNS = (
     r"#### *(.+)",
-    r"\\boxed\{(.+)\}",
+    r"\\boxed\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})+)\}",  # up to the brace that closes it
     r"(?i)\banswer(?: is:?|:) *(.+)",
     r"<answer>(.+)</answer>",
 )
 _WORKED_WORDS = 25
+_WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]|[^\W\p{Han}\p{Hiragana}\p{Katakana}]+")
 # Features of an option that say nothing of its meaning.
 _MARKS: dict[str, Callable[[str], bool]] = {
     "a leading space": lambda option: option[:1].isspace(),
@@ -55,7 +58,14 @@ def require_scorable(task: EvalTask) -> None:
 
 def check_task(task: EvalTask) -> list[Finding]:
     """What is doubtful about a task's rows."""
-    checks = (_one_answer, _missing_labels, _marked_option, _answer_in_input, _worked_answers)
+    checks = (
+        _one_answer,
+        _one_place,
+        _missing_labels,
+        _marked_option,
+        _answer_in_input,
+        _worked_answers,
+    )
     doubts = [*task.doubts, *(doubt for check in checks for doubt in check(task))]
     return [Finding(task.name, *doubt) for doubt in doubts]
 
@@ -116,15 +126,42 @@ def _one_answer(task: EvalTask) -> Iterator[Doubt]:
         )
 
 
+def _one_place(task: EvalTask) -> Iterator[Doubt]:
+    """In multiple choice, the stand-in for a hidden label is the same place on every row."""
+    if task.kind != "multi-choice" or len(task.rows) < _PLENTY_OF_ROWS:
+        return
+    scored, shown = (
+        {row.options.index(row.output) for row in rows if row.output in row.options}
+        for rows in (task.rows, task.pool)
+    )
+    if len(scored) == 1 and len(shown) > 1:
+        yield Doubt(
+            "one_place",
+            f"option {min(scored) + 1} is the answer of every scored row, but not of every "
+            "demonstration, so the labels may be hidden. If they are, score rows that have labels.",
+        )
+
+
 def _missing_labels(task: EvalTask) -> Iterator[Doubt]:
-    counts = _answers([*task.rows, *task.pool])
-    for label, count in counts.items() if task.kind == "classification" else ():
-        if _NO_LABEL.fullmatch(label) and len(counts) > 2 and count < _RARE * counts.total():
+    counts, shown = _answers([*task.rows, *task.pool]), _answers(task.pool)
+    if task.kind != "classification" or len(counts) < 3:
+        return
+    for label in filter(_NO_LABEL.fullmatch, counts):
+        is_rare = counts[label] < _RARE * counts.total()
+        is_never_shown = shown.total() >= _PLENTY_OF_ROWS and label not in shown
+        if is_rare or is_never_shown or not _may_be_a_class(label, counts):
             yield Doubt(
                 "missing_labels",
-                f"the rare label {label!r} counts as a class, but may mean that a row has none. "
+                f"the label {label!r} counts as a class, but may mean that a row has none. "
                 "To leave such rows out, give `labels` for the others and set `bad_rows` to skip.",
             )
+
+
+def _may_be_a_class(stand_in: str, labels: Counter[str]) -> bool:
+    """-1 belongs to the scale -1, 0, 1, and not to the classes 0, 1, 2."""
+    if stand_in in ("-1", "-1.0"):
+        return "2" not in labels or "-2" in labels
+    return stand_in.lower() in ("-", "n/a")
 
 
 def _marked_option(task: EvalTask) -> Iterator[Doubt]:
@@ -165,15 +202,14 @@ def _answer_in_input(task: EvalTask) -> Iterator[Doubt]:
 
 
 def _shows_answer(row: Example) -> bool:
-    """A passage may well contain a free-form answer, but it does not always end with it."""
-    text = _spaced_words(row.input)
-    if not row.options:
-        return text.endswith(_spaced_words(row.output))
+    """An input may well contain a free-form answer or list the options, but not add the answer."""
+    text, answer = _spaced_words(row.input), _spaced_words(row.output)
+    before = text.removesuffix(answer) + " "
+    if text.endswith(answer) and all(_spaced_words(option) in before for option in row.options):
+        return True
     named = [option for option in row.options if _spaced_words(option) in text]
     # "not spam" names "spam" too.
-    return row.output in named and all(
-        _spaced_words(option) in _spaced_words(row.output) for option in named
-    )
+    return row.output in named and all(_spaced_words(option) in answer for option in named)
 
 
 def _worked_answers(task: EvalTask) -> Iterator[Doubt]:
@@ -221,4 +257,4 @@ def _enough(rows: Sequence[Example]) -> bool:
 
 
 def _spaced_words(text: str) -> str:
-    return " {} ".format(" ".join(re.findall(r"\w+", text.casefold())) or text)
+    return " {} ".format(" ".join(_WORD.findall(text.casefold())) or text)

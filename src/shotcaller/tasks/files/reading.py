@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.tasks.files.doubts import doubts_about
+from shotcaller.tasks.files.doubts import GuessedEncodings, doubts_about
 from shotcaller.tasks.files.inference import infer_kind, infer_options
 from shotcaller.tasks.files.json_rows import is_word_list
 from shotcaller.tasks.files.origins import YAML_SUFFIXES, Origin, group_files, list_folder
@@ -138,7 +138,8 @@ def _tasks_of(origins: Sequence[Origin], path: Path) -> list[FileTask]:
                     f"both make a task called {name}: rename one."
                 )
             earlier += rows
-    tasks = [_task(name, origin, rows) for name, (origin, rows) in found.items()]
+    encodings = GuessedEncodings()
+    tasks = [_task(name, origin, rows, encodings) for name, (origin, rows) in found.items()]
     for task in tasks:
         if task.splits.keys() >= {"dev", "test"} and f"{task.name}_dev" in found:
             raise ShotcallerError(f"{path}: {task.name}_dev names a task and a split: rename one.")
@@ -199,7 +200,7 @@ def _file_rows(path: Path, file_split: Split, origin: Origin) -> Iterator[tuple[
             yield row.task or name, row._replace(split=split) if split else row
 
 
-def _task(name: str, origin: Origin, rows: Sequence[Row]) -> FileTask:
+def _task(name: str, origin: Origin, rows: Sequence[Row], encodings: GuessedEncodings) -> FileTask:
     settings = origin.settings
     if not any(row.example.input.strip() or row.example.options for row in rows):
         raise ShotcallerError(f"{rows[0].where}: every input of {name} is empty. Check `input`.")
@@ -221,7 +222,8 @@ def _task(name: str, origin: Origin, rows: Sequence[Row]) -> FileTask:
         raise ShotcallerError(f"{where}: no split, though other rows of {name} have one. Add it.")
     metric = settings.metric or DEFAULT_METRICS[kind]
     source = rows[0].source or origin.source
-    doubts = doubts_about([row.example for row in rows], settings)
+    examples = [row.example for row in rows]
+    doubts = doubts_about(examples, settings) + encodings.doubts_about(examples, settings)
     return FileTask(
         name, kind, metric, splits, source, settings.pool_size, settings.answer_pattern, doubts
     )

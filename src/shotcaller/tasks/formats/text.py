@@ -62,6 +62,12 @@ def decode(data: bytes, name: str, encoding: str | None = None) -> str:
         return text.read()
 
 
+def is_taken_for_windows_1252(data: bytes) -> bool:
+    """Whether `decode` reads this content as Windows-1252 when no encoding is named."""
+    with as_text(io.BytesIO(data), "") as text:
+        return text.encoding == "cp1252"
+
+
 def _sample(file: IO[bytes]) -> bytes:
     """The file's start, and lines that are not plain ASCII: chardet weighs only so many bytes."""
     start, blocks = file.read(160), iter(lambda: file.read(1024), b"")
