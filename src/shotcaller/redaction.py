@@ -4,6 +4,7 @@ import re
 
 _AUTHORITY = re.compile(r"[^/?#\n]*")
 _HOST_AND_PORT = re.compile(r"(\[[^\]@]*\]|[^:@]*)(:\d+)?")
+_REST_OF_A_PASSWORD = re.compile(r"[?#][^\s=]*@")  # of `user:123#x@host`; a query has a =
 _QUERY = re.compile(r"(://[^\s?]*)\?\S*")
 
 
@@ -30,6 +31,8 @@ def _without_user(before: str, rest: str) -> str:
     authority = _AUTHORITY.findall(line)[0]
     # A database's driver takes `user:1/2@host` for a password, and a web client for a path.
     port_is_certain = before.lower().endswith(("http", "https")) or ":" not in authority
+    if ":" in authority and _REST_OF_A_PASSWORD.match(line, len(authority)):
+        port_is_certain = False
     if _HOST_AND_PORT.fullmatch(authority) and port_is_certain:
         return rest
     ends = [match.end() for match in re.finditer("(?<!/)@", line)] or [line.rfind("@") + 1]

@@ -1,6 +1,7 @@
 """Where the store is, and setting up a local one safely."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
@@ -12,6 +13,7 @@ from shotcaller.redaction import public_uri
 from shotcaller.tracking.settings import TrackingSettings
 
 _SQLITE = "sqlite:///"
+_LOGIN = re.compile(r"(https?:?/+)?[^/:]{2,}:[^/]*@")
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,11 @@ def locate_store(settings: TrackingSettings) -> Location:
         database = Path(unquote(urlsplit(uri).path)) / "mlflow.db"
     elif "://" in uri or uri == "databricks":
         return Location(uri, None)
+    elif _LOGIN.match(uri):
+        raise ShotcallerError(
+            "tracking.uri looks like a login and a host, and would name a folder: start it with "
+            "http:// or https://, or with ./ if it is a folder"
+        )
     else:
         database = Path(uri) if uri.endswith(".db") else Path(uri) / "mlflow.db"
     database = database.expanduser().resolve()
