@@ -80,6 +80,9 @@ def test_a_setting_that_was_not_named_is_refused_with_remedies_that_work(shotcal
         ("lr", [0.11, 0.12, 0.13, 0.14]),
         ("dropout", [None, 0.1, None, None]),
         ("min_samples_split", [2, 3, 2, 3]),
+        ("split", ["validation", "test"] * 2),
+        ("split", [0.8, 0.9] * 2),
+        ("dry_run", [True, False] * 2),
         ("n_fold", [5, 10, 5, 10]),
         ("data_dir", ["v1", "v2", "v1", "v2"]),
     ],
@@ -100,6 +103,16 @@ def test_seeds_labels_and_other_names_of_a_draw_are_pooled(log):
     assert by_candidate(scores) == {"a": [0, 1], "b": [0, 1]}
     [caveat] = scores.caveats
     assert "differ in output_dir, which" in caveat
+
+
+def test_a_recipe_is_one_candidate_whether_or_not_a_sweep_added_to_its_name(log):
+    named = [("m path=v1", "1"), ("m path=v2", "2"), ("m", "1"), ("m", "2"), ("m again", "2")]
+    for score, (name, recipe) in enumerate(named):
+        run_id = log({}, score)
+        for tag, value in {"candidate": name, "recipe": recipe, "fingerprint": recipe}.items():
+            log.client.set_tag(run_id, f"shotcaller.{tag}", value)
+    expected = {"m path=v1": [0, 2], "m path=v2": [1, 3], "m again": [4]}
+    assert by_candidate(read(group_by=())) == expected
 
 
 def test_no_seed_is_dropped_as_a_repeat(shotcaller, log):

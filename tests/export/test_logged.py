@@ -212,6 +212,15 @@ def on_draw(store, name, draw, score):
     return run_id
 
 
+def test_a_selection_without_a_winner_is_out_of_date_too(shotcaller, store, monkeypatch):
+    monkeypatch.setattr("shotcaller.api.select.attach_report", lambda *arguments: None)
+    on_draw(store, "a", 0, 0.3), on_draw(store, "b", 0, 0.4)
+    assert "too few runs" in shotcaller("select").out
+    on_draw(store, "a", 1, 0.9)
+    done = shotcaller("export")
+    assert (done.code, "is out of date (1 run added)" in done.err) == (1, True)
+
+
 @pytest.mark.slow
 def test_report_and_export_say_when_a_selection_is_out_of_date(shotcaller, store):
     early = on_draw(store, "early", 0, 0.3)

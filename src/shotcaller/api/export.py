@@ -146,7 +146,8 @@ def _selection_with_winner(store: Store, run: LoggedRun) -> SelectionRecord:
     record = checked(store, run, load_selection(store, run))
     if not record.best_run_id:
         raise ShotcallerError(
-            f"selection {run.id} has no winner ({record.summary.rstrip('.')}): "
+            record.out_of_date
+            or f"selection {run.id} has no winner ({record.summary.rstrip('.')}): "
             "do the runs that it asks for and select again, or name a run with run=ID"
         )
     if not store.not_deleted([record.best_run_id]):

@@ -97,7 +97,7 @@ def _current(settings: Settings) -> _Subject:
         record = replace(record, caveats=[saved.out_of_date, *record.caveats])
     else:
         return store, saved, notes
-    if saved and saved.best and saved.best != record.best:
+    if saved and saved.best_run_id and saved.best != record.best:
         other = f"The last selection chose {saved.best}, which is what `export` saves."
         record = replace(record, caveats=[*record.caveats, other])
     return store, record, [f"{_WORKED_OUT}: {why}.", *notes]

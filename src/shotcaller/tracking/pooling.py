@@ -1,5 +1,6 @@
 """Whether another program's runs of one candidate are really repeats of one thing."""
 
+import re
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -12,6 +13,7 @@ from shotcaller.wording import listing, words_of
 _DRAWS = {"seed", "fold", "rep", "repeat", "repetition", "replicate", "trial", "run"}
 _NUMBERS = {"id", "idx", "index", "num", "number"}
 _COUNTS = {"n", "num", "max", "per"}
+_NUMBERED = re.compile(r"[^\W\d]*-?\d[\w-]*(\.0)?")
 _LABELS = {"dir", "path", "file", "output", "name", "id", "uuid", "time", "timestamp", "date"}
 
 
@@ -40,7 +42,7 @@ def check_pooling(
     labels = {key for key in unnamed if _is_label(key, runs)}
     # Of two runs of a candidate on one draw only the later counts, so they must be true repeats.
     dropping = _varying_within(runs, lambda run: (name_of(run), draw_of(run)))
-    draws = {key for key in unnamed if _names_a_draw(key)}
+    draws = {key for key in unnamed if _names_a_draw(key) and _is_numbered(key, runs)}
     renamed = {key for key in unnamed if pair_by and _mirrors(key, runs, draw_of)}
     if settings := sorted(unnamed - labels - draws - renamed):
         as_draws = _override("pair_by", pair_by, [*settings, *sorted(draws)])
@@ -75,6 +77,11 @@ def _names_a_draw(key: str) -> bool:
     if not words or _COUNTS.intersection(words):
         return False
     return words[-1] in _DRAWS or words == ["split"] or words[-2:] == ["random", "state"]
+
+
+def _is_numbered(key: str, runs: Sequence[LoggedRun]) -> bool:
+    """`split=3` and `split=fold3` are draws; `split=test`, `split=0.8` and `dry_run=True` not."""
+    return all(_NUMBERED.fullmatch(run.params[key]) for run in runs if key in run.params)
 
 
 def _is_label(key: str, runs: Sequence[LoggedRun]) -> bool:

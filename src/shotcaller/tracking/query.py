@@ -130,7 +130,23 @@ def _namer(
             "these runs do not name their candidates: set selector.group_by=[...] to the params "
             f"that do, of {listing(varying(run.params for run in runs), most=12)}"
         )
-    return lambda run: run.tags.get(schema.CANDIDATE)
+    names = defaultdict(set)
+    for run in runs:
+        if schema.RECIPE in run.tags and schema.CANDIDATE in run.tags:
+            names[run.tags[schema.RECIPE]].add(run.tags[schema.CANDIDATE])
+    return lambda run: _fullest(
+        run.tags.get(schema.CANDIDATE), names[run.tags.get(schema.RECIPE, "")]
+    )
+
+
+def _fullest(name: str | None, names_of_recipe: Iterable[str]) -> str | None:
+    """A sweep adds overrides to a name that two recipes share. A later run of one has none."""
+    fuller = (
+        other
+        for other in names_of_recipe
+        if other.startswith(f"{name} ") and "=" in other.removeprefix(f"{name} ")
+    )
+    return max(sorted(fuller), key=len, default=name)
 
 
 def _require_params(runs: Sequence[LoggedRun], keys: Sequence[str], setting: str) -> None:
