@@ -4,11 +4,13 @@ import json
 
 import pytest
 
+from shotcaller import load_runs
 from shotcaller.evaluation import rules
 from shotcaller.studies.outdated import outdated_scores
+from shotcaller.tracking import schema
 from shotcaller.tracking.details import Details
 from tests.released.conftest import expected  # noqa: F401 (the old store)
-from tests.reporting.conftest import Lab
+from tests.reporting.conftest import Lab, split_result
 
 pytestmark = pytest.mark.usefixtures("expected")
 
@@ -61,3 +63,31 @@ def test_report_and_export_give_the_caveat(shotcaller, project):
     assert "Outdated scores" in done.err
     assert "Outdated scores" in (project / "out/README.md").read_text()
     assert len(outdated(shotcaller("report", "tracking.uri=old").result["caveats"])) == 2
+
+
+def test_a_run_that_is_exported_by_its_id_gets_it_too(shotcaller, project, expected):  # noqa: F811
+    edit(project, "scores/test.json", metric="exact_match")
+    done = shotcaller("export", "tracking.uri=old", f"run={expected['best_run_id']}")
+    assert "Outdated scores" in done.err
+    assert "Outdated scores" in (project / "out/README.md").read_text()
+    frame = load_runs({"tracking.uri": "old"})
+    assert list(frame["outdated"]) == list(frame["test_mean"].notna())
+
+
+def test_select_gives_the_caveat_until_the_scores_are_measured_again(shotcaller, project):
+    logged = ("select", "tracking.uri=old", "selector=non_adaptive_fb", "selector.budget=4")
+    edit(project, "scores/test.json", metric="exact_match")
+    done = shotcaller(*logged)
+    assert (len(outdated(done.result["caveats"])), "Outdated scores" in done.err) == (1, True)
+
+    old, store = done.result["best_run_id"], Lab(project / "old").store
+    config = store.config(old)
+    config["model"]["run"] = old
+    tags = {schema.TEST_OF: old, schema.TEST_RULES: "exact_match=2"}
+    with store.start("again", "eval", config, tags).to_its_end() as again:
+        result = split_result({"test": 0.75}, rows=44)
+        again.json("scores/test.json", result.summary())
+        again.scores("test", result)
+    assert outdated(shotcaller("export", "tracking.uri=old").result["selection"]["caveats"]) == []
+    done = shotcaller(*logged).result
+    assert (outdated(done["caveats"]), done["test_run_id"]) == ([], again.id)

@@ -104,6 +104,7 @@ def test_retraining_is_announced_with_its_cause(shotcaller, monkeypatch, change,
         raise KeyboardInterrupt
 
     monkeypatch.setattr("shotcaller.execution.runner.supervise", stop)
+    monkeypatch.setattr("shotcaller.tracking.details.MOST_FOUND", 1)  # as in a large store
     done = shotcaller("train", "-m", *TRAIN, "seed=0,1,5", "split_seed=${seed}", change)
     assert f"2 runs must be trained again: the logged ones differ in {cause}." in done.err
     assert "Up to 2 runs must be trained again" in shotcaller("select", *SWEEP, change).err

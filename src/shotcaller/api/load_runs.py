@@ -13,6 +13,7 @@ from shotcaller.config.composing import Composer
 from shotcaller.config.keys import is_within, text_keys
 from shotcaller.config.validating import validate
 from shotcaller.planning.settings import RunSettings
+from shotcaller.studies.outdated import outdated_runs
 from shotcaller.tracking import schema
 from shotcaller.tracking.client import without_tracebacks
 from shotcaller.tracking.details import DetailedRun, Details
@@ -44,16 +45,22 @@ def load_runs(
 
     Returns:
         A row for each run: `run_id`, `kind`, `state`, `candidate`, `seed`, `split_seed`,
-        `best_epoch`, `dev_mean`, `dev_fresh`, `test_mean`, `test_worst` and `started`, and then a
-        column for each param and each metric. A run that is not complete has no scores.
+        `best_epoch`, `dev_mean`, `dev_fresh`, `test_mean`, `test_worst`, `started` and
+        `outdated`, and then a column for each param and each metric. A run that is not complete
+        has no scores, and an outdated one has scores by a rule that has since been corrected.
     """
     with Composer("config", None if config_dir is None else Path(config_dir)) as composer:
         [point, *_] = composer.sweep_values(settings or {}, {})
     store = Store(validate(TrackingSettings, point.config["tracking"]), create=False)
-    runs = list(Details(store).every_run())
+    details = Details(store)
+    runs = list(details.every_run())
     parents = {run.tags.get(schema.PARENT) for run in runs}
-    rows = [_row(r) for r in runs if r.id not in parents and r.kind not in _NO_SINGLE_RUNS]
-    columns = dict.fromkeys([*_FIRST_COLUMNS, *sorted({key for row in rows for key in row})])
+    runs = [run for run in runs if run.id not in parents and run.kind not in _NO_SINGLE_RUNS]
+    outdated = outdated_runs(details, runs)
+    rows = [_row(run) | {"outdated": run.id in outdated} for run in runs]
+    columns = dict.fromkeys(
+        [*_FIRST_COLUMNS, "outdated", *sorted({key for row in rows for key in row})]
+    )
     return pd.DataFrame(rows, columns=list(columns)).astype(dict.fromkeys(_SCORES, float))
 
 

@@ -21,8 +21,8 @@ def run(settings: Settings) -> dict[str, Any]:
             log.warning("%s %s", doubt, selection.summary)
         else:
             log.info("%s", selection.summary)
-        for caveat in selection.caveats:
-            log.warning("%s", caveat)
+    for caveat in selection.caveats if selection else card.caveats:
+        log.warning("%s", caveat)
     what = card.name if card.training else f"{card.name} (the weights of {card.base_model})"
     out.print(f"Saved {what}, run {card.run_id}, in {exported.folder}.", soft_wrap=True)
     if card.test:

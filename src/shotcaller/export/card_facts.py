@@ -12,7 +12,7 @@ from shotcaller.planning.lineage import Ancestor
 from shotcaller.planning.settings import RunSettings
 from shotcaller.redaction import without_credentials
 from shotcaller.studies.held_out import run_with_test_scores
-from shotcaller.studies.outdated import with_outdated_scores
+from shotcaller.studies.outdated import outdated_scores, with_outdated_scores
 from shotcaller.studies.record import SelectionRecord
 from shotcaller.tracking import schema
 from shotcaller.tracking.details import Details
@@ -37,6 +37,7 @@ def gather_card(
     details = Details(store, detailed.experiment_id)
     tested = run_with_test_scores(details, detailed, selection.test_run_id if selection else None)
     selection = selection and with_outdated_scores(details, selection, tested)
+    caveats = [] if selection else outdated_scores(details, [run.id], tested)
     scored, config = (store.run(tested), store.config(tested)) if tested else (run, config)
     scoring = {
         "suite": _departures(config, "suite"),
@@ -58,6 +59,7 @@ def gather_card(
         test=_read(store, tested, "scores/test.json") if tested else None,
         test_run_id=tested,
         selection=_public_selection(selection, paths) if selection else None,
+        caveats=[_public_text(caveat, paths) for caveat in caveats],
     )
 
 

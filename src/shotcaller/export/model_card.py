@@ -61,6 +61,7 @@ class Card:
     test_run_id: str | None
     selection: SelectionRecord | None  # its summary and caveats are without local paths
     encoder_decoder: bool = False
+    caveats: Sequence[str] = ()  # on the scores of a run that no selection chose
 
 
 def model_card(card: Card) -> str:
@@ -135,6 +136,7 @@ def _test(card: Card) -> Iterator[str]:
             scores = (points(task[key]) for key in keys)
             lines.append(f"| {escaped(name)} | `{task['metric']}` | {' | '.join(scores)} |")
         yield "\n".join(lines)
+    yield from map(escaped, card.caveats)
     if card.missing_tasks:
         yield f"The suite lacked these tasks: {', '.join(map(code, card.missing_tasks))}."
     yield (

@@ -30,21 +30,11 @@ def announce_retraining(store: Store, plans: Sequence[Plan], any_draw: bool = Fa
     With `any_draw` the plans are a selection's candidates, which stand for all logged draws.
     """
     trained = [plan for plan in plans if plan.training_data]
-    if not trained:
+    # A large store is slow to read, so all of it is read only if its latest runs give a cause.
+    if not trained or not _causes(store, trained, Details(store).latest(_TRAINED), any_draw):
         return
-    by_draw: dict[tuple[str, str], list[LoggedRun]] = defaultdict(list)
-    for run in Details(store).latest(_TRAINED):
-        by_draw[run.params.get("seed", ""), run.params.get("split_seed", "")].append(run)
-    causes: Counter[str] = Counter()
-    for (seed, split_seed), runs in by_draw.items():
-        wanted = [
-            plan.on_draw(int(seed), int(split_seed)) if any_draw else plan
-            for plan in trained
-            if (any_draw and seed.isdigit() and split_seed.isdigit())
-            or (seed, split_seed) == (str(plan.settings.seed), str(plan.settings.split_seed))
-        ]
-        causes.update(_causes_on_one_draw(store, wanted, runs))
-    for cause, count in causes.items():
+    logged = [run for run in store.runs(_TRAINED)[::-1] if run.is_complete]
+    for cause, count in _causes(store, trained, logged, any_draw).items():
         log.warning(
             "%s%s must be trained again: the logged %s in %s.",
             "Up to " if any_draw else "",
@@ -52,6 +42,25 @@ def announce_retraining(store: Store, plans: Sequence[Plan], any_draw: bool = Fa
             "one differs" if count == 1 else "ones differ",
             cause,
         )
+
+
+def _causes(
+    store: Store, plans: Sequence[Plan], logged: Sequence[LoggedRun], any_draw: bool
+) -> Counter[str]:
+    """How many runs must be trained again, by cause."""
+    by_draw: dict[tuple[str, str], list[LoggedRun]] = defaultdict(list)
+    for run in logged:
+        by_draw[run.params.get("seed", ""), run.params.get("split_seed", "")].append(run)
+    causes: Counter[str] = Counter()
+    for (seed, split_seed), runs in by_draw.items():
+        wanted = [
+            plan.on_draw(int(seed), int(split_seed)) if any_draw else plan
+            for plan in plans
+            if (any_draw and seed.isdigit() and split_seed.isdigit())
+            or (seed, split_seed) == (str(plan.settings.seed), str(plan.settings.split_seed))
+        ]
+        causes.update(_causes_on_one_draw(store, wanted, runs))
+    return causes
 
 
 def _causes_on_one_draw(

@@ -6,6 +6,7 @@ and goes by what the runs themselves hold.
 
 import shutil
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -45,12 +46,21 @@ def with_outdated_scores(
     return replace(record, caveats=[*found, *others])
 
 
+def with_outdated_logged_scores(store: Store, record: SelectionRecord) -> SelectionRecord:
+    """The same, for a verdict whose leader's Test scores have not been looked up yet."""
+    details, tested = Details(store), None
+    best = [record.run_ids[str(record.best), draw] for draw in record.leaders_draws[:1]]
+    for run in details.runs(best).values():
+        tested = _holder_of_test(details, run)
+    return with_outdated_scores(details, record, tested)
+
+
 def outdated_scores(
     details: Details, compared: Iterable[str], tested: str | None, split: str = "dev"
 ) -> list[str]:
     """Caveats on the `split` scores of the runs `compared`, and the Test scores of `tested`."""
     runs = [run for run in details.runs(compared).values() if run.is_ours]
-    holders = list(details.runs([tested] if tested else []).values())
+    holders = [run for run in details.runs([tested] if tested else []).values() if run.is_ours]
     scored = {"dev": [], "test": holders}
     scored[split] = [*scored[split], *runs]
     caveats = [
@@ -69,18 +79,35 @@ def outdated_scores(
     return caveats
 
 
+def outdated_runs(details: Details, runs: Iterable[DetailedRun]) -> set[str]:
+    """The ids of those of these runs that have an outdated score."""
+    alike = defaultdict(list)
+    for run in runs:
+        if run.is_ours and run.is_complete:
+            scored_as = map(run.tags.get, (schema.FINGERPRINT, *_RULES.values()))
+            alike[(*scored_as, run.measurement, *run.tasks("dev"))].append(run.id)
+    details.runs(ids[0] for ids in alike.values())  # in one request
+    found = (ids for ids in alike.values() if outdated_scores(details, ids[:1], ids[0]))
+    return {run_id for ids in found for run_id in ids}
+
+
 def holder_of_test(store: Store, run: LoggedRun) -> LoggedRun:
     """The run, or the `eval` of it in which its outdated Test scores were measured again."""
     details = Details(store)
-    own = list(details.runs([run.id]).values())
-    if not own or not _missed_rules(details, own, "test"):
-        return run
-    return store.run(run_with_test_scores(details, own[0], None) or run.id)
+    holder = _holder_of_test(details, details.runs([run.id])[run.id])
+    return run if holder == run.id else store.run(holder)
+
+
+def _holder_of_test(details: Details, run: DetailedRun) -> str:
+    if run.is_ours and _missed_rules(details, [run], "test"):
+        return run_with_test_scores(details, run, None) or run.id
+    return run.id
 
 
 def _missed_rules(details: Details, runs: Iterable[DetailedRun], split: str) -> list[str]:
+    same_tasks = schema.DEV_SUITE if split == "dev" else schema.FINGERPRINT
     alike = {
-        (run.tags.get(schema.DEV_SUITE), run.tags.get(_RULES[split]), *tasks): run
+        (run.tags.get(same_tasks), run.tags.get(_RULES[split]), *tasks): run
         for run in runs
         if (tasks := run.tasks(split))
     }
