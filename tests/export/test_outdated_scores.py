@@ -75,7 +75,8 @@ def test_a_run_that_is_exported_by_its_id_gets_it_too(shotcaller, project, expec
 
 
 def test_select_gives_the_caveat_until_the_scores_are_measured_again(shotcaller, project):
-    logged = ("select", "tracking.uri=old", "selector=non_adaptive_fb", "selector.budget=4")
+    tested = "selector.filter=params.trainer.max_epochs = '2' and params.seed = '1'"
+    logged = ("select", "tracking.uri=old", tested)
     edit(project, "scores/test.json", metric="exact_match")
     done = shotcaller(*logged)
     assert (len(outdated(done.result["caveats"])), "Outdated scores" in done.err) == (1, True)
@@ -83,7 +84,7 @@ def test_select_gives_the_caveat_until_the_scores_are_measured_again(shotcaller,
     old, store = done.result["best_run_id"], Lab(project / "old").store
     config = store.config(old)
     config["model"]["run"] = old
-    tags = {schema.TEST_OF: old, schema.TEST_RULES: "exact_match=2"}
+    tags = {schema.TEST_OF: old, schema.TEST_RULES: "exact_match=2", schema.MEASUREMENT: "new"}
     with store.start("again", "eval", config, tags).to_its_end() as again:
         result = split_result({"test": 0.75}, rows=44)
         again.json("scores/test.json", result.summary())

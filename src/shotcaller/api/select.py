@@ -16,6 +16,7 @@ from shotcaller.selection.records import Request, SelectionInterrupted, StopReas
 from shotcaller.studies.candidates import SweptCandidates
 from shotcaller.studies.draws import seeds_of
 from shotcaller.studies.logged import read_logged
+from shotcaller.studies.outdated import holder_of_test, with_outdated_logged_scores
 from shotcaller.studies.parents import parent_run
 from shotcaller.studies.partial_evidence import PartialEvidence
 from shotcaller.studies.record import NextRun, SelectionRecord
@@ -73,6 +74,8 @@ def select_recipe(
 
         def publish(verdict: Verdict) -> SelectionRecord:
             record = replace(_record(verdict, scores, parts, swept, settings), run_id=run.id)
+            if not swept:  # the runs of a sweep were found by today's rules
+                record = with_outdated_logged_scores(store, record)
             on_verdict(record)
             write_result(settings.out, record.to_json())
             save_selection(run, record)
@@ -178,7 +181,7 @@ def _with_winner(
         tested: LoggedRun | None = swept.with_test_scores(best, draws[0], parent)
         run = scores.runs[best, draws[0]]  # trained again, if its weights were removed
     else:
-        tested = swept.logged_test(best, draws[0]) if swept else run
+        tested = swept.logged_test(best, draws[0]) if swept else holder_of_test(store, run)
     metrics = tested.metrics if tested else {}
     summary = Details(store).json(tested.id, "scores/test.json") if tested else None
     return replace(
