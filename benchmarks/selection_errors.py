@@ -136,6 +136,7 @@ FOR_THE_RACE = [
     ),
     RowScenario("By row: right or wrong", 1.0 * (ROWS < 520), 1.0 * (ROWS < 500)),
     RowScenario("By row: only rivals collapse", np.full(1000, 0.97), 1.0 * (ROWS < 950)),
+    Scenario("A constant best, rivals collapse, gap of 0.1", 0.1, 0, (0, 1), 0, collapsing),
 ]
 
 
