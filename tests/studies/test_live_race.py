@@ -3,6 +3,7 @@
 import math
 import shutil
 import signal
+from collections import Counter
 from pathlib import Path
 
 import psutil
@@ -15,6 +16,7 @@ from shotcaller.evaluation.evaluator import Evaluator
 from shotcaller.execution import run_client
 from shotcaller.models.files import locate_model
 from shotcaller.prompts import PromptSettings
+from shotcaller.selection.screen import Screen
 from shotcaller.studies.slices import LiveSlices
 from shotcaller.tasks import starter
 from tests.cluster.launching import two_workers
@@ -93,7 +95,7 @@ def test_an_untuned_run_scores_only_the_fresh_episode(shotcaller, project, pythi
 
 @pytest.mark.slow
 def test_a_killed_race_continues_to_the_same_verdict_on_workers(shotcaller, project):
-    words = (*UNTUNED, THREE, "selector.tolerance=0", "selector.max_runs=60")
+    words = (*UNTUNED, THREE, "selector.tolerance=0", "selector.max_runs=45")
     undisturbed = shotcaller("select", *words, "tracking.experiment=other").result
     store = Logged(project / "mlruns")
     with started("select", *words) as command:
@@ -127,7 +129,7 @@ def test_a_broken_model_or_a_dead_process_costs_no_other_slice(shotcaller, proje
 
     monkeypatch.setattr(LiveSlices, "launch", launch_after_a_kill)
     done = shotcaller("select", *UNTUNED, "model.name=EleutherAI/pythia-14m,broken", "prompt.k=0,1")
-    assert (done.code, len(killed)) == (2, 1)
+    assert (done.code, len(killed)) == (1, 1)
     assert all(("broken" in s["candidate"]) == (s["score"] is None) for s in done.result["slices"])
     assert [bool(one["retired"]) for one in done.result["candidates"]] == [False] * 2 + [True] * 2
     assert done.err.count("A slice of") == 2
@@ -152,10 +154,10 @@ def test_trained_candidates_meet_slices_unless_the_metric_is_biased(shotcaller, 
 def test_a_stopped_run_is_unfinished_and_continues_to_the_same_scores(
     shotcaller, project, monkeypatch
 ):
-    # No margin at all, so that the last of these is sure to be dropped.
-    monkeypatch.setattr("shotcaller.selection.screen._DEVIATIONS", -math.inf)
+    # With a margin below zero, the last of these is sure to be dropped.
+    monkeypatch.setattr("shotcaller.selection.state.Screen", lambda past, _: Screen(past, -10))
     rates = "optim.lr=1e-5,1e-4,3e-4,1e-3"
-    done = shotcaller("select", *SCREEN, rates, "selector.budget=3")
+    done = shotcaller("select", *SCREEN, rates, "selector.budget=4")
     assert done.code == 0, done.err
     store = Logged(project / "mlruns")
     [dropped] = [standing for standing in done.result["candidates"] if standing["screened"]]
@@ -164,17 +166,19 @@ def test_a_stopped_run_is_unfinished_and_continues_to_the_same_scores(
     assert stopped.data.tags["shotcaller.candidate"] == dropped["name"]
     assert stopped.info.status == "KILLED"
     assert shotcaller("report").result["screened_out"] == [dropped["name"]]
-    costs = {run.data.tags["shotcaller.candidate"]: run.data.tags for run in store.runs()}
-    for standing in done.result["candidates"]:
-        tags = costs[standing["name"]]
+    costs = Counter()
+    for tags in (run.data.tags for run in store.runs()):
         cost = tags.get("shotcaller.seconds", tags["shotcaller.seconds.1"])
-        assert standing["seconds"] == pytest.approx(float(cost))
+        costs[tags["shotcaller.candidate"]] += float(cost)
+    assert {one["name"]: one["seconds"] for one in done.result["candidates"]} == pytest.approx(
+        costs
+    )
 
-    again = shotcaller("select", *SCREEN, rates, "selector.budget=3").result
+    again = shotcaller("select", *SCREEN, rates, "selector.budget=4").result
     assert (again["runs_launched"], again["verdict"]) == (0, done.result["verdict"])
 
-    # The dropped run is continued by `train`, and the winner's was by the selection.
-    for run in (stopped, store.client.get_run(done.result["best_run_id"])):
+    # The dropped run is continued by `train`, and the others were by the selection.
+    for run in (stopped, store.client.get_run(done.result["runs"][0]["run_id"])):
         words = (*SCREEN, f"optim.lr={run.data.params['optim.lr']}")
         assert shotcaller("train", *words).result["run_id"] == run.info.run_id
         undisturbed = shotcaller("train", *words, "tracking.experiment=other").result
