@@ -2,5 +2,3 @@
 defaults: [starter, _self_]
 
 name: single
-test_share: 0.2  # of the rows
-dev_share: 0.2  # drawn anew by each split_seed

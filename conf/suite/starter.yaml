@@ -5,6 +5,8 @@ dev: null  # task names, or paths for suite=files; null is the suite's own list
 test: null  # likewise
 only_present: false  # go on without the tasks that root lacks, and record which
 draw_dev: null  # score only this many Dev tasks, drawn anew by each split_seed
+test_share: 0.2  # of the rows of suite=single
+dev_share: 0.2  # likewise, drawn anew by each split_seed
 revision: main  # of the Hub data set
 files:  # how to read your own files; null is inferred
   input: null  # a column, or a template of {column} names

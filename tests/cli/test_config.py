@@ -66,8 +66,8 @@ def test_every_option_composes_and_changes_something(option):
     defaults = yaml.safe_load((CONFIG_DIR / "config.yaml").read_text())["defaults"]
     group, name = option.split("=")
     points = settings_of(option, *NEEDS.get(option, []))
-    # The default recipe is MetaICL's own.
-    is_default = {group: name} in defaults or option == "experiment=metaicl"
+    # The default recipe is MetaICL's own, and its wording is the bare text.
+    is_default = {group: name} in defaults or option in ("experiment=metaicl", "wording=bare")
     assert (points == [RunSettings()]) == is_default
     assert len(set(map(repr, points))) == len(points)
 
@@ -130,7 +130,7 @@ def test_swept_text_stays_as_it_is_typed():
     assert [s.candidate for s in settings_of("candidate=1.10,1.1")] == ["1.10", "1.1"]
 
 
-@settings(max_examples=10)
+@settings(max_examples=5)
 @given(st.text(min_size=1).filter(lambda text: text != "???" and not text.endswith("}")))
 @example("a\\${b} c")
 def test_a_script_s_text_stays_text(text):

@@ -171,8 +171,9 @@ def test_select_launches_what_is_lacking_and_tests_only_the_winner(shotcaller, c
 def test_select_says_when_fresh_rows_also_chose_the_checkpoint(shotcaller):
     # A starter task has 28 rows, so two episodes of 16 share 4.
     shotcaller("train", *QUICK, "trainer.max_epochs=1", "eval.max_dev_rows=16", "suite.test=[]")
-    [caveat] = shotcaller("select").result["caveats"]
-    assert caveat.startswith("25% of the rows")
+    overlap, lone = shotcaller("select").result["caveats"]
+    assert overlap.startswith("25% of the rows")
+    assert lone.startswith("There is one candidate")
 
 
 def test_select_merges_sweep_points_that_are_one_candidate(shotcaller):

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import entropy
 
-from shotcaller.api import tables as workflow
+from shotcaller.cli import tables as command
 from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.records import Example
 from shotcaller.tasks.tables import TableSettings, read_table_tasks
@@ -192,7 +192,7 @@ def test_the_command_accounts_for_every_table_and_column(tmp_path, capsys, caplo
     (folder / "cut.json").write_text('{"relation": [["a"')
     (folder / "logo.png").write_bytes(b"\x89PNG")
 
-    result = workflow.run(workflow.Settings(path=folder, out=tmp_path))
+    result = command.run(command.Settings(path=folder, out=tmp_path))
 
     assert [result[key] for key in ("tasks", "rows", "tables", "broken")] == [1, 10, 2, 1]
     assert result["ignored_files"] == {".png": 1}
@@ -209,7 +209,7 @@ def test_the_command_accounts_for_every_table_and_column(tmp_path, capsys, caplo
 
 def test_the_config_has_every_default():
     config = yaml.safe_load((Path(__file__).parents[3] / "conf" / "tables.yaml").read_text())
-    assert config == asdict(workflow.Settings())
+    assert config == asdict(command.Settings())
 
 
 def test_real_documentation_makes_tasks_of_its_own_cells(real_data):
