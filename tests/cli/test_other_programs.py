@@ -115,6 +115,14 @@ def test_a_recipe_is_one_candidate_whether_or_not_a_sweep_added_to_its_name(log)
     assert by_candidate(read(group_by=())) == expected
 
 
+def test_a_setting_in_a_tag_is_remarked_on(log):
+    for model, rate in zip("aabb", "1212", strict=True):
+        log.client.set_tag(log({"model": model, "seed": 0}, int(rate)), "lr", rate)
+    [caveat] = read(pair_by=("seed",)).caveats
+    assert "differ in their tags (lr)" in caveat
+    assert read(filter="tags.lr = '1'").caveats == []
+
+
 def test_no_seed_is_dropped_as_a_repeat(shotcaller, log):
     for model in "ab":
         for seed in range(2):

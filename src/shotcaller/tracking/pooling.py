@@ -4,6 +4,7 @@ import re
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.tracking.records import LoggedRun
@@ -58,6 +59,19 @@ def check_pooling(
             lost, runs, f"tell their draws apart with {_override('pair_by', pair_by, lost)}"
         )
     return sorted(labels - draws - renamed)
+
+
+def tags_like_settings(
+    runs: Sequence[LoggedRun], name_of: Callable[[LoggedRun], str | None]
+) -> list[str]:
+    """Some programs keep settings in tags: those that differ between runs of one candidate."""
+    as_params = [
+        replace(run, params={k: v for k, v in run.tags.items() if not k.startswith("mlflow.")})
+        for run in runs
+    ]
+    by_id = {run.id: run for run in runs}
+    differing = _varying_within(as_params, lambda run: name_of(by_id[run.id]))
+    return sorted(key for key in differing if not (_names_a_draw(key) or _is_label(key, as_params)))
 
 
 def _varying_within(

@@ -8,7 +8,7 @@ from shotcaller.errors import ShotcallerError
 from shotcaller.roles import CANDIDATE_ROLES, Role, role_of
 from shotcaller.tracking import schema
 from shotcaller.tracking.families import unnested
-from shotcaller.tracking.pooling import check_pooling, varying
+from shotcaller.tracking.pooling import check_pooling, tags_like_settings, varying
 from shotcaller.tracking.records import LoggedRun
 from shotcaller.tracking.scores import OUR_DRAW, LoggedScores, tabulate
 from shotcaller.tracking.settings import LoggedSelectorSettings, TrackingSettings
@@ -56,6 +56,11 @@ def read_scores(
         caveats.append(
             f"Pooled runs differ in {listing(labels)}, which was taken for a mere label. If it is "
             "a setting, add it to selector.group_by."
+        )
+    if tags := tags_like_settings(theirs, name_of):
+        caveats.append(
+            f"Runs of one candidate differ in their tags ({listing(tags)}). If that is a setting, "
+            f"choose one value of it with selector.filter."
         )
     if theirs and selector.reduce == "last" and (two := leaders_by_step(store, scores, maximize)):
         caveats.append(

@@ -14,7 +14,7 @@ def is_finite(value: float) -> bool:
 
 @dataclass(frozen=True)
 class LoggedRun:
-    """A run of any program. It holds only Shotcaller's tags, and the metrics asked for."""
+    """A run of any program. It holds only the tags that are used, and the metrics asked for."""
 
     id: str
     status: str

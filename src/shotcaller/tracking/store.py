@@ -262,6 +262,8 @@ class Store:
 
 def _reduce(run: Run, metrics: Collection[str]) -> LoggedRun:
     tags = {k: v for k, v in run.data.tags.items() if k.startswith(("shotcaller.", schema.PARENT))}
+    if schema.FORMAT not in tags:  # Another program may keep its settings in tags.
+        tags |= {k: v for k, v in run.data.tags.items() if not k.startswith("mlflow.")}
     version = tags.get(schema.FORMAT, "1")
     if not version.isdigit() or int(version) > schema.FORMAT_VERSION:
         raise ShotcallerError(

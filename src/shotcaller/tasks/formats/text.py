@@ -76,7 +76,7 @@ def _sample(file: IO[bytes]) -> bytes:
         for block in filter(_is_telling, blocks)
         for line in ([block] if 0 in block else io.BytesIO(block))  # UTF-16 must stay in step.
     )
-    return start + b"".join(islice(filter(_is_telling, lines), 200))
+    return start + b"".join(islice((line for line in lines if _is_telling(line)), 200))
 
 
 def _is_telling(data: bytes) -> bool:
