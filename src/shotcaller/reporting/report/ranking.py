@@ -112,6 +112,7 @@ def _candidates(study: Study, means: dict[str, Estimate], gaps: dict[str, Differ
             None if study.confidence is None else s.belief,
             gaps[s.name].estimate if s.name in gaps else None,
             gaps[s.name].draws if s.name in gaps and study.paired else None,
+            s.screened,
         ]
         for s in standings
     ]
@@ -127,6 +128,7 @@ def _candidates(study: Study, means: dict[str, Estimate], gaps: dict[str, Differ
         Column("P(best)", BELIEF),
         Column(f"Minus the {study.role}", unit, signed=True),
         Column(f"Paired {_shared(study)}s", COUNT),
+        Column("Screened out"),
     ]
     caption = f"Candidates by {unit.label(study.measure)}, with descriptive 95% intervals"
     return Table("candidates", caption, columns, rows, folded=len(rows) > 12).trimmed()
