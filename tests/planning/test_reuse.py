@@ -6,6 +6,9 @@ from pathlib import Path
 import pytest
 
 from shotcaller.evaluation import rules
+from shotcaller.planning import retraining
+from shotcaller.tracking import query, schema
+from shotcaller.tracking.records import LoggedRun
 from tests.released.surface import SWEEP, TINY
 from tests.survival.commands import Logged
 
@@ -108,6 +111,27 @@ def test_retraining_is_announced_with_its_cause(shotcaller, monkeypatch, change,
     done = shotcaller("train", "-m", *TRAIN, "seed=0,1,5", "split_seed=${seed}", change)
     assert f"2 runs must be trained again: the logged ones differ in {cause}." in done.err
     assert "Up to 2 runs must be trained again" in shotcaller("select", *SWEEP, change).err
+
+
+def test_a_stray_file_that_the_first_release_hashed_is_not_called_a_change():
+    now = {schema.WEIGHTS: "now", schema.RECIPE: "recipe"}
+    then = now | {schema.WEIGHTS: "then"}
+
+    def causes(tags):
+        run = LoggedRun("id", "FINISHED", {"prompt.k": "2"}, tags, {})
+        return retraining._differences(run, {"prompt.k": "1"}, now)
+
+    assert causes(then | {schema.WEIGHTS_WITHOUT_STRAYS: "now"}) == ["prompt.k (was 2, now 1)"]
+    assert "the content of the model's files" in causes(then)
+
+
+def test_runs_of_one_name_are_refused_with_the_rule_that_parts_them():
+    def run(fingerprint, **more):
+        return LoggedRun(fingerprint, "FINISHED", {}, {schema.FINGERPRINT: fingerprint, **more}, {})
+
+    runs = [run("old"), run("new", **{f"{schema.INFLUENCE}the tokenizer rule joining": "2"})]
+    with pytest.raises(ValueError, match="differ in the tokenizer rule joining"):
+        query._require_one_recipe(runs, lambda _: "llama", schema.FRESH_DEV, None)
 
 
 @pytest.mark.slow

@@ -99,6 +99,8 @@ def _adopt(store: Store, run: LoggedRun, plan: Plan) -> None:
     if schema.TEST_MEAN in run.metrics:
         keys = episode_keys(plan.fixed_episodes("test"), plan.settings.prompt, corrected=False)
         writer.json(schema.TEST_EPISODES_FILE, keys)
+    if plan.weights != run.tags[schema.WEIGHTS]:
+        writer.tags({schema.WEIGHTS_WITHOUT_STRAYS: plan.weights})
     writer.tags({key: value for key, value in plan.tags.items() if key in _ADDED_TAGS})
 
 

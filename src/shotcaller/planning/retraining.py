@@ -91,7 +91,8 @@ def _differences(run: LoggedRun, params: Mapping[str, str], tags: Mapping[str, s
 
     found = changed((Role.PROMPT, Role.TRAINING))
     for role, (tag, content) in _CONTENT.items():
-        if run.tags.get(tag) != tags.get(tag):
+        logged_as = run.start_hashes if role is Role.MODEL else {run.tags.get(tag)}
+        if tags.get(tag) not in logged_as:
             found += changed([role]) or ([content] if tag in run.tags else [])
     influences = sorted(key for key in {*tags, *run.tags} if key.startswith(schema.INFLUENCE))
     found += [

@@ -82,7 +82,11 @@ class _Finder:
         self._details, self._best = details, best
         evaluations = details.latest(_EVALUATED)
         untuned = evaluations + details.latest(f"metrics.`{schema.BEST_EPOCH}` = 0 and {_TESTED}")
-        self.untuned = [run for run in untuned if run.start == best.start]
+        self.untuned = [
+            run
+            for run in untuned
+            if run.start == best.start or run.start_hashes & best.start_hashes
+        ]
         self.untuned.sort(key=lambda run: run.prompt != best.prompt)
         self._evaluations = evaluations
 

@@ -213,11 +213,18 @@ def _require_one_recipe(
             differences = _differences(
                 by_identity.values(), (*CANDIDATE_ROLES, Role.SUITE, Role.TEST)
             )
+            named = [run for run in runs if name_of(run) == name]
+            influences = [
+                key.removeprefix(schema.INFLUENCE)
+                for key in varying(run.tags for run in named)
+                if key.startswith(schema.INFLUENCE)
+            ]
+            content = listing(influences) if influences else "the content of their weights or data"
             older = [key for key, identity in identities.items() if identity not in latest.values()]
             terms = [narrowed, *(f"tags.{schema.FINGERPRINT} != '{key}'" for key in older)]
             raise ShotcallerError(
                 f"the runs called {name} have different fingerprints and cannot be pooled; they "
-                f"differ in {differences or 'the content of their weights or data'}: "
+                f"differ in {differences or content}: "
                 f"{'tell them apart with selector.group_by, or ' if differences else ''}"
                 "keep the latest version of each candidate with "
                 f'"selector.filter={" and ".join(filter(None, terms))}"'

@@ -43,6 +43,12 @@ class LoggedRun:
         return self.metrics.get(schema.BEST_EPOCH, 0) > 0
 
     @property
+    def start_hashes(self) -> set[str]:
+        """The hashes by which its start weights are known."""
+        names = (schema.WEIGHTS, schema.WEIGHTS_WITHOUT_STRAYS)
+        return {self.tags[name] for name in names if name in self.tags}
+
+    @property
     def weights_removed(self) -> bool:
         return schema.WEIGHTS_REMOVED in self.tags
 

@@ -28,6 +28,7 @@ DEV_RULES = "shotcaller.dev_rules"
 TEST_RULES = "shotcaller.test_rules"
 DEV_SUITE = "shotcaller.dev_suite"
 WEIGHTS = "shotcaller.weights"
+WEIGHTS_WITHOUT_STRAYS = "shotcaller.weights_without_strays"  # the first release hashed those too
 MODEL_COMMIT = "shotcaller.model_commit"
 MISSING_TASKS = "shotcaller.missing_tasks"
 PRECISION = "shotcaller.precision"
