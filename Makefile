@@ -9,7 +9,7 @@ export HF_HUB_DISABLE_PROGRESS_BARS ?= 1
 
 .PHONY: install install-dev run lint
 .PHONY: test test-slow test-long test-kills test-team test-slurm test-ray
-.PHONY: bench bench-overflow bench-selection bench-workers
+.PHONY: bench bench-overflow bench-race bench-selection bench-workers
 
 install: .venv/.installed
 
@@ -61,6 +61,11 @@ bench-selection: .venv/.installed-bench
 	$(BIN)/python benchmarks/selection_errors.py
 	$(BIN)/python benchmarks/selection_errors.py --method paired
 	$(BIN)/python benchmarks/selection_savings.py
+
+# RELEASED is the shotcaller command of version 0.1.0, to race against.
+bench-race: install
+	$(BIN)/python benchmarks/race_live.py --data $(SHOTCALLER_TEST_DATA)/metaicl \
+		$(if $(RELEASED),--released $(RELEASED))
 
 bench-workers: .venv/.installed-joblib
 	$(BIN)/python benchmarks/workers.py

@@ -40,7 +40,12 @@ def test_a_selection_keeps_its_leader_s_weights_and_deletes_nobody_else_s(shotca
     pruned = next(run for run in Logged(store).runs() if run.info.run_id not in kept)
     assert "keep_leaders removed" in shotcaller("eval", f"model.run={pruned.info.run_id}").err
     words = [f"{key}={pruned.data.params[key]}" for key in ("optim.lr", "seed", "split_seed")]
-    tested = shotcaller("train", *ONE_EPOCH, *words).result
+    assert (
+        "trained again" not in shotcaller("train", *ONE_EPOCH, *words, "eval.score_test=false").err
+    )
+    again = shotcaller("train", *ONE_EPOCH, *words)
+    assert "1 run must be trained again, for scores that are missing" in again.err
+    tested = again.result
     assert tested["dev_fresh"] == pruned.data.metrics["best/dev_fresh"]
     assert tested["test_mean"] is not None
 

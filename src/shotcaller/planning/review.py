@@ -1,14 +1,19 @@
 """Going through the store before a command starts any run."""
 
+import logging
 from collections.abc import Sequence
 
 from shotcaller.planning.first_release import adopt_runs
 from shotcaller.planning.plan import Plan
 from shotcaller.planning.planner import Planner
 from shotcaller.planning.retraining import announce_retraining
+from shotcaller.planning.reuse import run_with_test
 from shotcaller.tracking import schema
 from shotcaller.tracking.records import LoggedRun
 from shotcaller.tracking.store import Store
+from shotcaller.wording import counted
+
+log = logging.getLogger(__name__)
 
 
 def review_logged_runs(planner: Planner, plans: Sequence[Plan], any_draw: bool = False) -> None:
@@ -24,6 +29,7 @@ def review_logged_runs(planner: Planner, plans: Sequence[Plan], any_draw: bool =
         adopt_runs(planner, store, reusing)
         _check_for_leaks(store, reusing, any_draw)
         announce_retraining(store, reusing, any_draw)
+        _announce_removed_weights(store, reusing, any_draw)
 
 
 def is_current(run: LoggedRun, plan: Plan) -> bool:
@@ -33,6 +39,32 @@ def is_current(run: LoggedRun, plan: Plan) -> bool:
     on_its_draw = plan.on_draw(int(run.params["seed"]), int(run.params["split_seed"]))
     logged = run.tags.get(schema.CHECKPOINT), run.tags.get(schema.DEV_RULES, "")
     return logged == (on_its_draw.checkpoint, plan.dev_rules)
+
+
+def _announce_removed_weights(store: Store, plans: Sequence[Plan], any_draw: bool) -> None:
+    """A run without its weights cannot be scored again, only trained again."""
+    count = 0
+    for run in store.runs(f"tags.`{schema.WEIGHTS_REMOVED}` = 'true'"):
+        for plan in (plan for plan in plans if plan.recipe == run.tags.get(schema.RECIPE)):
+            if not any_draw and plan.checkpoint != run.tags[schema.CHECKPOINT]:
+                continue
+            # A selection scores only its winner on Test.
+            wants_test = plan.settings.eval.score_test and bool(plan.suite.test) and not any_draw
+            twins = store.runs_tagged(schema.CHECKPOINT, run.tags[schema.CHECKPOINT])
+            count += not any(
+                (twin.is_complete and not twin.weights_removed)
+                or (
+                    is_current(twin, plan)
+                    and (not wants_test or run_with_test(store, twin, plan.measurement))
+                )
+                for twin in twins
+            )
+    if count:
+        log.warning(
+            "%s must be trained again, for scores that are missing or outdated: "
+            "selector.keep_leaders removed the weights.",
+            counted(count, "run"),
+        )
 
 
 def _check_for_leaks(store: Store, plans: Sequence[Plan], any_draw: bool) -> None:

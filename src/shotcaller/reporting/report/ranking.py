@@ -19,10 +19,10 @@ _MOST_DRAWN = 60
 def ranking(study: Study) -> Section:
     section = Section("ranking", "Candidates")
     scores, unit = study.scores, study.unit
-    means = {
-        name: unit.bounded(mean_over_draws(by_draw, study.splits))
-        for name, by_draw in scores.items()
-    }
+    means = {name: mean_over_draws(by_draw, study.splits) for name, by_draw in scores.items()}
+    # A user's metric, such as a correlation, can go below 0.
+    if all(0 <= score <= 1 for by_draw in scores.values() for score in by_draw.values()):
+        means = {name: unit.bounded(mean) for name, mean in means.items()}
     gaps = {
         name: study.difference((name, study.best))
         for name in scores
