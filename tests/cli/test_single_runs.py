@@ -72,3 +72,7 @@ def test_one_command_compares_prompting_with_fine_tuning(shotcaller):
     for model in "model.name=model", f"model.run={tuned['run_id']}":
         for other in (*SINGLE, "suite.test_share=0.3"), ("suite=files", "suite.test=[reviews.csv]"):
             assert "was trained or chosen on reviews" in shotcaller("eval", model, *other).err
+        # Another draw's Dev rows were this model's training rows.
+        for words in ("train",), ("eval", "eval.split=dev", "split_seed=1"):
+            assert "that other draws take for Dev" in shotcaller(*words, model, *SINGLE).err
+    assert shotcaller("eval", f"model.run={tuned['run_id']}", "eval.split=dev").code == 0

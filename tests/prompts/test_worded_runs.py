@@ -130,11 +130,25 @@ def test_the_chat_template_counts_only_when_it_is_used(files):
         ([TITLED, "train_data=starter", "train_data.path=null"], "no columns of a file"),
         (["prompt.labels={2: two}"], "'2', which is not a label"),
         (["prompt.instruction.tset=Go."], "did you mean test"),
+        ([f"prompt.instruction={'Go. ' * 600}"], "llama cannot be prompted for dev: .*window=1024"),
+        ([f"prompt.template.test={'Go. ' * 600}{{input}}"], "for test: .*leave an input no room"),
     ],
 )
 def test_planning_refuses_a_wording_that_does_not_suit(files, words, message):
     with pytest.raises(ShotcallerError, match=message):
         plans(*words)
+
+
+def test_planning_counts_a_long_instruction_in_tokens(files):
+    assert plans(f"prompt.instruction={'The lamp works. ' * 100}")
+
+
+@pytest.mark.parametrize("template", ["{% for m in messages %}", "{{ messages[0].content }}"])
+def test_planning_refuses_a_broken_chat_template_only_if_it_is_used(files, template):
+    Path("llama/chat_template.jinja").write_text(template)
+    assert plans("prompt.chat=false")
+    with pytest.raises(ShotcallerError, match=r"llama cannot be prompted.*chat template fails"):
+        plans("prompt.chat=auto")
 
 
 def test_eval_accepts_the_wording_of_the_other_split(files):

@@ -84,6 +84,7 @@ def test_a_split_column_is_respected(given, caplog):
     rows = [(*row, mark) for row, mark in zip(ROWS, marks, strict=True)]
     suite = single([*rows, (*ROWS[4], "train")])
     assert "left out 1 row" in caplog.text
+    assert suite.single.dev_was_trained_on({"reviews_train"}) == ("dev" not in given)
     for seed in range(3):
         found = dict(zip(("train", "dev", "test"), parts(suite, seed), strict=True))
         assert sum(map(len, found.values())) == 100

@@ -65,7 +65,7 @@ def child_process(
 
 def _do(assignment: Assignment, rank: int, send: Send) -> None:
     settings, commit = assignment.order.settings, assignment.order.tags.get(schema.MODEL_COMMIT)
-    planner = Planner(wait_for_store=True, commit=commit)
+    planner = Planner(in_run=True, commit=commit)
     assignment.order.plugins.unpack(settings.plugins)
     with process_group(settings.model):
         plan = plan_again(planner, assignment.order)

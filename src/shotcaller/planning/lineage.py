@@ -40,6 +40,16 @@ def seen_tasks(store: "Store", ancestors: Sequence[Ancestor]) -> tuple[str, ...]
     return tuple(sorted(names.union(manifest.seen_tasks if manifest else ())))
 
 
+def split_trained_on(store: "Store", run_id: str) -> int | None:
+    """The `split_seed` that divided one data set to train this run's weights, if just one did."""
+    seeds = {
+        int(config["split_seed"])
+        for run, config in ancestry(store, run_id)
+        if run.has_checkpoint and schema.HELD_OUT in run.tags
+    }
+    return seeds.pop() if len(seeds) == 1 else None
+
+
 def manifest_of(name: str, revision: str | None) -> Manifest | None:
     """The manifest of a folder or Hub model, if it was exported."""
     local = Path(name).expanduser()

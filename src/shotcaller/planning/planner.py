@@ -16,9 +16,10 @@ from shotcaller.models.manifest import Manifest, read_manifest
 from shotcaller.models.settings import ModelSettings
 from shotcaller.models.tokenizer_rules import template_in_use, tokenizer_corrections
 from shotcaller.planning import identity
-from shotcaller.planning.lineage import ancestry, seen_tasks
+from shotcaller.planning.lineage import ancestry, seen_tasks, split_trained_on
 from shotcaller.planning.naming import candidate_name
 from shotcaller.planning.plan import Plan
+from shotcaller.planning.rehearsal import Rehearsal
 from shotcaller.planning.settings import RunSettings
 from shotcaller.planning.wordings import check_wording, column_influences
 from shotcaller.prompts import PromptSettings
@@ -37,23 +38,25 @@ log = logging.getLogger(__name__)
 class Planner:
     """Plans the runs of one command, opening each suite, source and store once.
 
-    A run's own process passes the `commit` at which the command found the model on the Hub.
+    A run's own process plans again with `in_run`: it waits for a store that has gone away, and
+    builds no trial prompts. It passes the `commit` at which the command found the model on the Hub.
     """
 
-    def __init__(self, wait_for_store: bool = False, commit: str | None = None) -> None:
-        self._wait_for_store, self._commit = wait_for_store, commit
+    def __init__(self, in_run: bool = False, commit: str | None = None) -> None:
+        self._in_run, self._commit = in_run, commit
         self._suites: dict[str, Suite] = {}
         self._training_data: dict[str, TrainingData] = {}
         self._stores: dict[tuple[str | None, str], Store] = {}
         self._callbacks: dict[str, dict[str, str]] = {}
         self._tokenizer_rules: dict[str, dict[str, int]] = {}  # by the model's hash
         self._usable_models: set[tuple[str, int]] = set()
+        self._rehearsal = Rehearsal()
 
     def store(self, settings: RunSettings) -> Store:
         """The experiment that a run with these settings logs to."""
         key = settings.tracking.uri, settings.tracking.experiment
         if key not in self._stores:
-            self._stores[key] = Store(settings.tracking, wait=self._wait_for_store)
+            self._stores[key] = Store(settings.tracking, wait=self._in_run)
         return self._stores[key]
 
     def training(self, settings: RunSettings) -> Plan:
@@ -88,20 +91,36 @@ class Planner:
             weights, manifest = model_digest(folder), read_manifest(folder)
             self._check_model(settings, folder, weights, trained=data is not None)
             influences = self._influences(settings, folder, weights, trained=data is not None)
-        check_wording(settings, suite, data, self._inherited_prompt(settings, manifest))
+            check_wording(settings, suite, data, self._inherited_prompt(settings, manifest))
+            if not self._in_run:
+                self._rehearsal.check(settings, suite, folder, weights)
         influences |= column_influences(settings.prompt, suite, data)
         seen = self._seen_tasks(settings, manifest)
+        self._check_unseen(settings, suite, seen)
+        name = candidate_name(settings, trained=data is not None, tuned_before=bool(seen))
+        return Plan(settings, suite, data, name, weights, dev_suite, influences, commit_of(folder))
+
+    def _check_unseen(self, settings: RunSettings, suite: Suite, seen: set[str]) -> None:
+        """Refuses to score a model on rows that shaped it. `seen` are the tasks that did."""
+        model = settings.model
+        given = f"model.run={model.run}" if model.run else f"model.name={model.name}"
         if tested := seen_before(suite.test, seen):
-            model = settings.model
-            given = f"model.run={model.run}" if model.run else f"model.name={model.name}"
             remedy = (
                 "only a model from suite=single can be scored here, on the same file and settings"
                 if suite.single
                 else "take that out of suite.test"
             )
             raise ShotcallerError(f"{given} was trained or chosen on {listing(tested)}: {remedy}")
-        name = candidate_name(settings, trained=data is not None, tuned_before=bool(seen))
-        return Plan(settings, suite, data, name, weights, dev_suite, influences, commit_of(folder))
+        if suite.single and suite.all_dev and suite.single.dev_was_trained_on(seen):
+            split_seed = split_trained_on(self.store(settings), model.run) if model.run else None
+            # Only eval, which loads no Test rows beside Dev, is sure to stay on one draw.
+            if suite.test or split_seed != settings.split_seed:
+                on_dev = "" if split_seed is None else f", or on Dev with split_seed={split_seed}"
+                raise ShotcallerError(
+                    f"{given} was trained on rows of {suite.single.task.name} that other draws "
+                    f"take for Dev: use eval to score it on Test{on_dev}, or train it on a file "
+                    "whose split column fixes the Dev rows"
+                )
 
     def _check_model(
         self, settings: RunSettings, folder: Path, weights: str, trained: bool

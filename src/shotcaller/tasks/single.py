@@ -49,6 +49,10 @@ class SingleDataSet:
         training = _rows([*self.always_training.values(), *rest.values()])
         return self.task.scored_on(f"{self.task.name}_dev", _rows(dev.values()), training)
 
+    def dev_was_trained_on(self, seen: Collection[str]) -> bool:
+        """Whether a model with these seen tasks was trained on rows that some draws use for Dev."""
+        return f"{self.task.name}_train" in seen and _size(self.redrawn) > self.dev_size
+
     def training(self, split_seed: int) -> TrainTask:
         """The rows that one draw may train on."""
         return TrainTask(f"{self.task.name}_train", self.dev(split_seed).pool, self.task.source)
