@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -141,6 +142,14 @@ def test_long_names_are_shown_by_what_tells_them_apart(capsys):
     assert f"The logged runs ran out after 6 runs. {names[1]} leads" in text
     assert "short of the 95% asked for" in text
     assert "Not ruled out: #1, #2" in text
+
+
+def test_a_bound_beyond_the_whole_scale_is_not_called_a_guarantee():
+    logged = [Outcome(name, n, 0.1 * (n + len(name))) for name in ("a", "bb") for n in range(3)]
+    verdict = run_selection(["a", "bb"], SelectorSettings(), logged)
+    for bound, said in (0.3, "more than 30 points"), (3.0, "do not suffice"):
+        bounded = replace(verdict, gap_bound=bound, guaranteed=False)
+        assert said in describe_verdict(bounded, SelectorSettings())
 
 
 def test_a_wording_in_a_name_is_kept_whole():

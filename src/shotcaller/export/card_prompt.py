@@ -1,6 +1,7 @@
 """What a model card says about the prompt. A user's wording is shown only as code."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import yaml
 
@@ -14,6 +15,18 @@ _MEANINGS = {
     "template": "The template wraps every input.",
     "labels": "The model sees each label's word, and `Predictor` takes and gives the labels.",
 }
+
+
+class _Dumper(yaml.SafeDumper):
+    """Writes a line break as `\\n`. YAML's usual way, an empty line, reads as two of them."""
+
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
+        return super().represent_scalar(tag, value, '"' if "\n" in value else style)
+
+
+def as_yaml(values: Mapping[str, Any]) -> str:
+    """Settings as a card shows them."""
+    return yaml.dump(dict(values), Dumper=_Dumper, sort_keys=False, allow_unicode=True)
 
 
 def describe_prompt(prompt: PromptSettings, encoder_decoder: bool = False) -> Iterator[str]:
@@ -44,7 +57,7 @@ def describe_prompt(prompt: PromptSettings, encoder_decoder: bool = False) -> It
         )
     if wording := {key: getattr(prompt, key) for key in WORDING_KEYS if getattr(prompt, key)}:
         yield " ".join(["`Predictor` applies this wording.", *map(_MEANINGS.__getitem__, wording)])
-        yield fenced("yaml", yaml.safe_dump(wording, sort_keys=False, allow_unicode=True))
+        yield fenced("yaml", as_yaml(wording))
     if len(prompt.named_tasks) > 1:
         yield f"Give it a `task=` of {listing(list(map(code, prompt.named_tasks)))}."
     tasks = (OTHER_TASKS, *prompt.named_tasks)

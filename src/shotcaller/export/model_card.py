@@ -4,9 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import yaml
-
-from shotcaller.export.card_prompt import describe_prompt
+from shotcaller.export.card_prompt import as_yaml, describe_prompt
 from shotcaller.prompts import PromptSettings
 from shotcaller.reporting.markdown import code, escaped, fenced
 from shotcaller.reporting.scores import points
@@ -91,7 +89,7 @@ def _opening(card: Card) -> Iterator[str]:
         front["base_model"] = card.base_model
     if card.training and card.training.hub_data:
         front["datasets"] = sorted({name.partition("@")[0] for name in card.training.hub_data})
-    yield f"---\n{_yaml(front)}---"
+    yield f"---\n{as_yaml(front)}---"
     yield f"# {escaped(card.name)}"
     base = code(card.base_model) + ("" if card.base_on_hub else " (a local folder)")
     base += f" at revision {code(card.base_revision)}" if card.base_revision else ""
@@ -143,7 +141,7 @@ def _test(card: Card) -> Iterator[str]:
         "To score it, give `shotcaller eval model.name=path/to/this/folder` the `suite` and `eval` "
         "settings below. It takes the prompt from the folder."
     )
-    yield fenced("yaml", _yaml(card.scoring))
+    yield fenced("yaml", as_yaml(card.scoring))
 
 
 def _dev(card: Card) -> Iterator[str]:
@@ -187,7 +185,7 @@ def _training(card: Card) -> Iterator[str]:
         yield f"It continues the training of run {', '.join(map(code, training.earlier_runs))}."
     if training.warned:
         yield "The run's tag `shotcaller.warnings` has warnings about this data."
-    yield fenced("yaml", _yaml(training.recipe))
+    yield fenced("yaml", as_yaml(training.recipe))
 
 
 def _limits(card: Card) -> Iterator[str]:
@@ -197,7 +195,3 @@ def _limits(card: Card) -> Iterator[str]:
         "not checked against the Test tasks. The base model's licence applies"
         f"{', as do the terms of the training data' if card.training else ''}."
     )
-
-
-def _yaml(values: Mapping[str, Any]) -> str:
-    return yaml.safe_dump(dict(values), sort_keys=False, allow_unicode=True)

@@ -104,14 +104,15 @@ def _lead(verdict: Verdict, settings: SelectorSettings, field: str) -> str:
 
 def describe_guarantee(verdict: Verdict, settings: SelectorSettings) -> str:
     """The bound on how far a rival may lead, as a sentence."""
-    if verdict.gap_bound is None:
+    means = [standing.mean for standing in verdict.candidates if standing.mean is not None]
+    in_points = not settings.logit and settings.maximize and all(0 <= mean <= 1 for mean in means)
+    if verdict.gap_bound is None or (in_points and verdict.gap_bound >= 1):
         return "The scores do not suffice to guarantee how close to the best it is."
     if verdict.gap_bound == 0:
         return f"Guaranteed at {_risk(settings)}: no rival leads it."
-    means = [standing.mean for standing in verdict.candidates if standing.mean is not None]
     if settings.logit:
         gap = f"{rounded_up(verdict.gap_bound)} logits"
-    elif settings.maximize and all(0 <= mean <= 1 for mean in means):
+    elif in_points:
         gap = f"{rounded_up(100 * verdict.gap_bound)} points"
     else:
         gap = rounded_up(verdict.gap_bound)

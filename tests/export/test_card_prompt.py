@@ -1,0 +1,9 @@
+"""What a model card says about the prompt."""
+
+from shotcaller.export.card_prompt import describe_prompt
+from shotcaller.prompts import PromptSettings
+
+
+def test_a_line_break_is_shown_as_it_is_typed():
+    blocks = describe_prompt(PromptSettings(template="Review: {input}\nSentiment:"))
+    assert r'template: "Review: {input}\nSentiment:"' in "".join(blocks)
