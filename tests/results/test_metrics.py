@@ -103,3 +103,19 @@ def test_majority_is_a_label_or_in_multiple_choice_a_position():
         Example("", "s", ("s", "t")),
     ]
     assert majority("multi-choice", "accuracy", chosen) == pytest.approx(2 / 3)
+
+
+@pytest.mark.parametrize(
+    ("prediction", "answer", "right"),
+    [
+        ("5'", '5"', 0),
+        ("5\u2032", "5\u2033", 0),
+        ("5'", "5 ft", 1),
+        ('"5"', "5", 1),
+        ("'route 5'", "route 5", 1),
+        ("5 mW", "5 MW", 0),
+        ("5MW", "5 MW", 1),
+    ],
+)
+def test_units_that_differ_in_case_or_by_a_mark(prediction, answer, right):
+    assert score("exact_match", [prediction], [[answer]]) == right

@@ -28,6 +28,10 @@ _DASH = regex.compile(r"\p{Pd}")
 _SIGNED_CURRENCY = regex.compile(r"([-+])(\p{Sc})")
 _THOUSANDS_SPACE = regex.compile(r"(?<=\d)[\u00a0\u2009\u202f](?=\d{3}(?!\d))")
 _SPACED_OPERATOR = regex.compile(r"(?<=\d) ([-+*/^]) (?=\d)")
+# Units that differ only in case or punctuation: MW from mW, and inches from feet.
+_MEGA = regex.compile(r"(?<=\d ?)M(?=(?:W|Wh|V|J|Pa)\b)")
+_INCHES = regex.compile(r"""(?<=^[^"]*\d)"(?!\w)|(?<=\d)\u2032\u2032""")  # no closing quote
+_FEET = regex.compile(r"(?<=^[^']*\d)'(?!\w)|(?<=\d)\u2032")
 _OTHER_DIGIT = regex.compile(r"[^\D0-9]")
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=Complex_Context}]"
 _LETTER = rf"[[\p{{L}}\p{{M}}\p{{No}}\p{{Nl}}]--{_UNSPACED}]"
@@ -64,6 +68,7 @@ def words(answer: str) -> tuple[Word, ...]:
     """
     text = _THOUSANDS_SPACE.sub(",", answer)
     text = _FOLDABLE.sub(lambda part: unicodedata.normalize("NFKC", part[0]), text)
+    text = _FEET.sub(" ft ", _INCHES.sub(" in ", _MEGA.sub("mega", text)))
     text = unicodedata.normalize("NFC", _INVISIBLE.sub("", text).casefold())
     text = _SIGNED_CURRENCY.sub(r"\2\1", _DASH.sub("-", text.translate(_SPELLINGS)))
     text = _OTHER_DIGIT.sub(lambda digit: str(unicodedata.decimal(digit[0], digit[0])), text)
