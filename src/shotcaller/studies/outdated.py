@@ -28,6 +28,7 @@ from shotcaller.wording import listing
 _OPENING = "Outdated scores: "
 _RULES = {"dev": schema.DEV_RULES, "test": schema.TEST_RULES}
 _MOST_CANDIDATES = 200
+_JOINING_RULE = f"{schema.INFLUENCE}the tokenizer rule joining"
 
 
 def with_outdated_scores(
@@ -123,7 +124,9 @@ def _missed_rules(details: Details, runs: Iterable[DetailedRun], split: str) -> 
 
 def _misjoined_models(details: Details, runs: Iterable[DetailedRun]) -> Iterator[str]:
     """Later releases have the tokenizer's rules in a run's identity."""
-    old = [run for run in runs if run.tags.get("version.shotcaller") == "0.1.0"]
+    # An editable install keeps its old version number until it is installed again.
+    unruled = (run for run in runs if _JOINING_RULE not in run.tags)
+    old = [run for run in unruled if run.tags.get("version.shotcaller") == "0.1.0"]
     # Of the runs with the same start weights, one with a checkpoint has the tokenizer at hand.
     by_start = {run.start: run for run in sorted(old, key=lambda run: run.has_checkpoint)}
     for run in by_start.values():
