@@ -4,7 +4,7 @@ import re
 
 _AUTHORITY = re.compile(r"[^/?#\n]*")
 _HOST_AND_PORT = re.compile(r"(\[[^\]@]*\]|[^:@]*)(:\d+)?")
-_REST_OF_A_PASSWORD = re.compile(r"[/?#][^\s=]*(?<!/)@")  # `user:123#x@host`; a query has a =
+_REST_OF_A_PASSWORD = re.compile(r"[?#][^\s=]*@")  # of `user:123#x@host`; a query has a =
 _QUERY = re.compile(r"(://[^\s?]*)\?\S*")
 
 

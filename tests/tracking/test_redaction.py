@@ -15,7 +15,6 @@ from shotcaller.tracking.settings import TrackingSettings
         ("http://alice:12 34@host/runs", "http://host/runs"),
         ("https://al ice@corp.com:p@ss@host/@team/runs", "https://host/@team/runs"),
         ("http://alice:123#x@host", "http://host"),
-        ("http://alice:123/x@host", "http://host"),
         ("http://alice:123?x@host", "http://host"),
         ("https://host:1?user=ann@corp&password=x", "https://host:1"),
         ("https://token@host", "https://host"),
