@@ -14,7 +14,7 @@ from shotcaller.prompts import PromptSettings
 from shotcaller.prompts.checking import check_names, check_rows, rows_by_task
 from shotcaller.tasks.files.reading import FileTask, read_tasks
 from shotcaller.tasks.files.settings import FileSettings
-from shotcaller.tasks.files.splits import Split
+from shotcaller.tasks.files.splits import FilePart
 from shotcaller.tasks.files.writing import require_replaceable, write_splits
 from shotcaller.tasks.findings import Finding, check_task, require_scorable
 from shotcaller.tasks.metaicl import MetaiclData, read_rows
@@ -115,7 +115,7 @@ def _published(data: MetaiclData) -> Iterator[tuple[FileTask, list[EvalTask]]]:
         if name in data.eval_names:
             scored = data.eval_task(name)
             train = read_rows(training[name]) if name in training else scored.pool
-            splits: dict[Split, Sequence[Example]] = {"train": train, "test": scored.rows}
+            splits: dict[FilePart, Sequence[Example]] = {"train": train, "test": scored.rows}
             yield FileTask(name, scored.kind, scored.metric, splits, data.place), [scored]
         else:
             task = replace(read_tasks(training[name], FileSettings())[0], name=name)

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 
 class Command(NamedTuple):
+    """What `--help` says of a command."""
+
     summary: str
     examples: tuple[str, ...]
     sweeps: bool = False  # such a command uses conf/config.yaml; another has a config of its own

@@ -15,12 +15,15 @@ from shotcaller.tracking.views import view_paths
 
 @dataclass(frozen=True)
 class Settings:
+    """The keys of conf/ui.yaml."""
+
     tracking: TrackingSettings = field(default_factory=TrackingSettings)
     port: Annotated[int, Interval(ge=1, le=65535)] = 5000
     out: Path | None = None
 
 
 def run(settings: Settings) -> dict[str, Any]:
+    """Serves the UI until Ctrl-C, or points to a server's own. Returns what result.json holds."""
     location = locate_store(settings.tracking)
     location.require()
     if location.is_server:

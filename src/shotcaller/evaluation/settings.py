@@ -1,19 +1,20 @@
 """The `eval` settings."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated
 
 from annotated_types import Ge, MinLen
 
 from shotcaller.errors import ShotcallerError
-
-Split = Literal["dev", "test"]
+from shotcaller.tasks.records import Split
 
 _PROTOCOL_DEV_ROWS = 100
 
 
 @dataclass(frozen=True)
 class EvalSettings:
+    """Which rows and demonstrations are scored. conf/config.yaml describes each key."""
+
     split: Split = "test"
     max_rows: Annotated[int, Ge(1)] | None = None
     max_dev_rows: Annotated[int, Ge(1)] | None = None

@@ -131,7 +131,7 @@ def _absolute_paths(value: Any, key: str = "") -> Iterator[str]:
 
 def _public_settings(value: Any, key: str = "") -> Any:
     if isinstance(value, dict):
-        return {name: _public_settings(inner, name) for name, inner in value.items()}
+        return {name: _public_settings(inner, name) for name, inner in value.items() if inner != {}}
     if isinstance(value, list):
         return [_public_settings(inner, key) for inner in value]
     if _is_absolute_path(key, value):

@@ -20,7 +20,7 @@ from shotcaller.selection.settings import SelectorSettings
 logger = logging.getLogger(__name__)
 
 Model = Callable[[Any, Any], float]
-Split = Callable[[Any], tuple[Any, Any]]
+SplitFunction = Callable[[Any], tuple[Any, Any]]
 Scores = list[list[float]]
 
 
@@ -35,7 +35,7 @@ class _Result(NamedTuple):
 def TTTS(
     data: Any,
     model_functions: Sequence[Model],
-    split_function: Split,
+    split_function: SplitFunction,
     p_value: float,
     logit_transform: bool = False,
     samples: int = 100_000,
@@ -48,7 +48,7 @@ def TTTS(
 def non_adaptive_fc(
     data: Any,
     model_functions: Sequence[Model],
-    split_function: Split,
+    split_function: SplitFunction,
     p_value: float,
     logit_transform: bool = False,
     samples: int = 100_000,
@@ -63,7 +63,7 @@ def non_adaptive_fc(
 def sequential_halving(
     data: Any,
     model_functions: Sequence[Model],
-    split_function: Split,
+    split_function: SplitFunction,
     budget: int,
     logit_transform: bool = False,
 ) -> tuple[int, list[float], Scores]:
@@ -77,7 +77,7 @@ def sequential_halving(
 def non_adaptive_fb(
     data: Any,
     model_functions: Sequence[Model],
-    split_function: Split,
+    split_function: SplitFunction,
     budget: int,
     logit_transform: bool = False,
 ) -> tuple[int, Scores]:
@@ -89,7 +89,12 @@ def non_adaptive_fb(
 
 
 def _run(
-    method: str, data: Any, models: Sequence[Model], split: Split, transform: bool, **goal: Any
+    method: str,
+    data: Any,
+    models: Sequence[Model],
+    split: SplitFunction,
+    transform: bool,
+    **goal: Any,
 ) -> _Result:
     def on_a_new_split(model: Model) -> Callable[[Draw], float]:
         return lambda _: model(*split(data))

@@ -19,6 +19,8 @@ _small_files_from_hub = cache(locate_tokenizer)
 
 
 class Ancestor(NamedTuple):
+    """A run that a model descends from, and its config."""
+
     run: LoggedRun
     config: dict[str, Any]
 

@@ -6,13 +6,12 @@ from functools import cached_property
 
 from shotcaller.evaluation.episodes import Episode, drawn_episodes, fixed_episodes
 from shotcaller.evaluation.rules import corrections
-from shotcaller.evaluation.settings import Split
 from shotcaller.hashing import digest
 from shotcaller.planning import identity
 from shotcaller.planning.settings import RunSettings
 from shotcaller.planning.wordings import without_test_wordings
 from shotcaller.prompts.checking import columns_digest, rows_by_task
-from shotcaller.tasks.records import EvalTask
+from shotcaller.tasks.records import EvalTask, Split
 from shotcaller.tasks.suites import Suite
 from shotcaller.tasks.training_data import TrainingData
 from shotcaller.tracking import schema

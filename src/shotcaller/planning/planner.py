@@ -7,7 +7,6 @@ from pathlib import Path
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.evaluation.episodes import check_demo_seeds
-from shotcaller.evaluation.settings import Split
 from shotcaller.hashing import digest
 from shotcaller.models.checking import check_model, is_encoder_decoder
 from shotcaller.models.files import first_release_digest, locate_model, model_digest
@@ -24,6 +23,7 @@ from shotcaller.planning.settings import RunSettings
 from shotcaller.planning.wordings import check_wording, column_influences
 from shotcaller.prompts import PromptSettings
 from shotcaller.tasks.findings import check_task, sentences
+from shotcaller.tasks.records import Split
 from shotcaller.tasks.single import seen_before
 from shotcaller.tasks.suites import Suite, load_suite
 from shotcaller.tasks.training_data import TrainingData, open_training_data

@@ -13,6 +13,8 @@ _MOST_FOR_ALL_PAIRS = 3
 
 @dataclass(frozen=True)
 class Contrast:
+    """One value of a setting against another, with all else equal."""
+
     level: Level
     baseline: Level
     pairs: tuple[tuple[str, str], ...]  # a candidate at the level, and its twin at the baseline
@@ -20,6 +22,8 @@ class Contrast:
 
 @dataclass(frozen=True)
 class Factor:
+    """A setting in which the candidates differ, and the contrasts between its values."""
+
     keys: tuple[str, ...]  # several, where they only ever change together
     contrasts: tuple[Contrast, ...]  # none, if it never changes alone
 
@@ -27,7 +31,7 @@ class Factor:
 def factors(candidates: Mapping[str, Settings]) -> list[Factor]:
     """Each setting that varies among the candidates, with the comparisons that isolate it."""
     keys = sorted({key for settings in candidates.values() for key in settings})
-    columns = {key: [own.get(key, _UNSET) for own in candidates.values()] for key in keys}
+    columns = {key: [params.get(key, _UNSET) for params in candidates.values()] for key in keys}
     columns = {key: column for key, column in columns.items() if len(set(column)) > 1}
     found = []
     for group in _moving_together(columns):
@@ -61,8 +65,10 @@ def _contrasts(by_level: Mapping[Level, Mapping[Level, str]]) -> Iterator[Contra
     levels = sorted(by_level, key=lambda level: [_natural(value) for value in level])
     for position, level in enumerate(levels):
         for baseline in levels[:position]:
-            own, twins = by_level[level], by_level[baseline]
-            if pairs := tuple((own[others], twins[others]) for others in own if others in twins):
+            at_level, twins = by_level[level], by_level[baseline]
+            if pairs := tuple(
+                (at_level[others], twins[others]) for others in at_level if others in twins
+            ):
                 yield Contrast(level, baseline, pairs)
                 if len(levels) > _MOST_FOR_ALL_PAIRS:
                     break

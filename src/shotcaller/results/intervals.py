@@ -31,6 +31,8 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Difference:
+    """One candidate's mean minus another's, with its interval."""
+
     estimate: Estimate
     draws: int  # that it is paired on; 0 if it is not paired
     pairs: int  # of candidates, that it is the average over
@@ -46,6 +48,7 @@ def deviation(values: Sequence[float]) -> float:
 
 
 def t_interval(values: Sequence[float]) -> Estimate:
+    """The mean of the values, with Student's interval."""
     count = len(values)
     return _around(float(np.mean(values)), deviation(values) / count**0.5, count - 1)
 

@@ -14,6 +14,8 @@ _ALL_BUT_ONE = 1 - 1e-12
 
 @dataclass(frozen=True)
 class Pairing:
+    """How alike two candidates' scores are on the draws that they share."""
+
     draws: int
     correlation: Estimate
     paired: float  # the standard deviation of a difference within a draw
@@ -28,7 +30,7 @@ def pairing(first: ByDraw, second: ByDraw, splits: Splits) -> Pairing | None:
     if len(draws) < LEAST_SHARED or not deviation(a) or not deviation(b):
         return None
     unpaired = math.hypot(deviation(a), deviation(b))
-    x, y = ((np.array(own) - np.mean(own)) / unpaired for own in (a, b))
+    x, y = ((np.array(scores) - np.mean(scores)) / unpaired for scores in (a, b))
     ratio = float(np.var(x - y, ddof=1))
     correlation = _fisher(float(np.corrcoef(x, y)[0, 1]), len(draws))
     imbalance = float(np.var(x, ddof=1) - np.var(y, ddof=1))

@@ -63,8 +63,10 @@ def noise_parts(runs: Sequence[Scored]) -> NoiseParts | None:
 
     def variances(mean_squares: Floats) -> tuple[Floats, Floats]:
         rest, *others = mean_squares.T
-        own = [(square - rest) / weight for square, weight in zip(others, weights, strict=True)]
-        return np.maximum(own[0], 0), rest + np.maximum(sum(own[1:]), 0)
+        components = [
+            (square - rest) / weight for square, weight in zip(others, weights, strict=True)
+        ]
+        return np.maximum(components[0], 0), rest + np.maximum(sum(components[1:]), 0)
 
     split, seed = map(float, variances(squares / freedom))
     pivots = variances(squares / np.random.default_rng(0).chisquare(freedom, (_PIVOTS, len(parts))))

@@ -108,8 +108,8 @@ def _least_squares(
     weighted, by_draw = weight * scores, weight.mT
     draw_precision = weight.sum(axis=-2) + 1 / luck
     share = weight / draw_precision[..., None, :]
-    own = (weight.sum(axis=-1) + certainty)[..., None] * np.eye(weight.shape[-2])
-    covariance = np.linalg.inv(own - share @ by_draw)
+    precision = (weight.sum(axis=-1) + certainty)[..., None] * np.eye(weight.shape[-2])
+    covariance = np.linalg.inv(precision - share @ by_draw)
     draw_total = weighted.sum(axis=-2)
     mean = _times(covariance, weighted.sum(axis=-1) - _times(share, draw_total))
     return mean, covariance, (draw_total - _times(by_draw, mean)) / draw_precision
@@ -117,11 +117,11 @@ def _least_squares(
 
 def _as_independent(covariance: Floats, leader: Mask) -> Floats:
     """Variances of independent means that differ from the leader's exactly as these do."""
-    own = covariance.diagonal(axis1=-2, axis2=-1)
-    between = np.maximum(own[..., None] + own[..., None, :] - 2 * covariance, 0)
+    variances = covariance.diagonal(axis1=-2, axis2=-1)
+    between = np.maximum(variances[..., None] + variances[..., None, :] - 2 * covariance, 0)
     to_leader = _times(between, leader)
     if leader.shape[-1] <= 2:
-        return np.broadcast_to(_total(to_leader) / 2, own.shape)
+        return np.broadcast_to(_total(to_leader) / 2, variances.shape)
     # The leader's part is what its differences from its two best-known rivals have in common.
     to_rivals = np.where(leader, np.inf, to_leader)
     two = _top_two(-to_rivals)

@@ -35,20 +35,22 @@ def read_evidence(details: Details, record: SelectionRecord) -> Evidence:
     every: dict[str, dict[int, str]] = {name: {} for name in ranked}
     for outcome in sorted(scored, key=lambda outcome: outcome.draw):
         every[outcome.candidate][outcome.draw] = run_ids[outcome.candidate, outcome.draw]
-    ids = {name: own for name, own in list(every.items())[:_MOST_CANDIDATES] if own}
+    ids = {name: by_draw for name, by_draw in list(every.items())[:_MOST_CANDIDATES] if by_draw}
 
     # The first run of each candidate tells its settings, and any run on a draw tells its seeds.
-    on_draw = {draw: id for own in reversed(ids.values()) for draw, id in own.items()}
+    on_draw = {draw: id for by_draw in reversed(ids.values()) for draw, id in by_draw.items()}
     wanted = [on_draw[draw] for draw in sorted(on_draw)[:_MOST_DRAWS]]
-    wanted += [next(iter(own.values())) for own in ids.values()]
+    wanted += [next(iter(by_draw.values())) for by_draw in ids.values()]
     found = details.runs(wanted)
-    runs = {n: {d: found[id] for d, id in own.items() if id in found} for n, own in ids.items()}
-    firsts = {name: next(iter(own.values())) for name, own in runs.items() if own}
+    runs = {
+        n: {d: found[id] for d, id in by_draw.items() if id in found} for n, by_draw in ids.items()
+    }
+    firsts = {name: next(iter(by_draw.values())) for name, by_draw in runs.items() if by_draw}
     ours = bool(found) and all(run.is_ours for run in found.values())
     draws = {
         draw: {key: run.params[key] for key in pair_by}
-        for own in runs.values()
-        for draw, run in own.items()
+        for by_draw in runs.values()
+        for draw, run in by_draw.items()
         if all(key in run.params for key in pair_by)
     }
     untuned = _untuned_twins(firsts) if ours else {}
@@ -114,7 +116,7 @@ def _settings(run: DetailedRun, selector: LoggedSelectorSettings) -> dict[str, s
 
 
 def _untuned_twins(runs: Mapping[str, DetailedRun]) -> dict[str, str]:
-    """The candidate that is each one's model and prompt without training. It is its own twin."""
+    """The candidate that is each one's model and prompt without training. It is its by_draw twin."""
     untuned = {name: run for name, run in runs.items() if run.metrics.get(schema.BEST_EPOCH) == 0}
     twins = {
         name: other
@@ -129,8 +131,8 @@ def _curves(details: Details, ids: Ids, record: SelectionRecord, ours: bool) -> 
     metric = schema.DEV_MEAN if ours else record.metric
     places = [
         (name, draw, id)
-        for name, own in list(ids.items())[:_CURVES_OF]
-        for draw, id in list(own.items())[:_CURVES_EACH]
+        for name, by_draw in list(ids.items())[:_CURVES_OF]
+        for draw, id in list(by_draw.items())[:_CURVES_EACH]
     ]
     runs, curves = details.runs(id for *_, id in places), []
     for name, draw, id in places:
@@ -154,26 +156,31 @@ def _dev_tasks(details: Details, ids: Ids, untuned: Mapping[str, str]) -> DevTas
     common = sorted(set.intersection(*(set(ids[name]) for name in names)))
     depth = max(_MOST_SCORE_FILES // len(names), 1)
     chosen = {name: [ids[name][draw] for draw in common or ids[name]][:depth] for name in names}
-    found = details.runs(id for own in chosen.values() for id in own)
-    if any(id not in found for own in chosen.values() for id in own):
+    found = details.runs(id for run_ids in chosen.values() for id in run_ids)
+    if any(id not in found for run_ids in chosen.values() for id in run_ids):
         return None
-    runs = {name: [found[id] for id in own] for name, own in chosen.items()}
+    runs = {name: [found[id] for id in run_ids] for name, run_ids in chosen.items()}
 
     # Without an untuned candidate, epoch 0 stands in, and that has no fresh episode.
     fresh = twin is not None
     files = {
-        name: [details.task_scores(run.id, "dev_fresh" if fresh else "dev") for run in own]
-        for name, own in runs.items()
+        name: [details.task_scores(run.id, "dev_fresh" if fresh else "dev") for run in its_runs]
+        for name, its_runs in runs.items()
     }
     per_run = max(len(runs[leader][0].tasks("dev")), 1)
-    if all(file for own in files.values() for file in own):
-        read = {name: list(filter(None, own)) for name, own in files.items()}
+    if all(file for its_files in files.values() for file in its_files):
+        read = {name: list(filter(None, its_files)) for name, its_files in files.items()}
         depth = depth if twin else max(_MOST_HISTORIES // per_run, 1)
         scores = {
-            name: _mean({task: own["score"] for task, own in file.items()} for file in own[:depth])
-            for name, own in read.items()
+            name: _mean(
+                {task: summary["score"] for task, summary in file.items()}
+                for file in its_files[:depth]
+            )
+            for name, its_files in read.items()
         }
-        majority = _mean({t: own["majority"] for t, own in f.items()} for f in read[leader][:depth])
+        majority = _mean(
+            {t: summary["majority"] for t, summary in f.items()} for f in read[leader][:depth]
+        )
         metrics = {task: schema.metric_name("dev/task", task) for task in scores[leader]}
     else:
         affordable = max(_MOST_HISTORIES // per_run, 2)
@@ -209,4 +216,4 @@ def _mean(runs: Iterable[Mapping[str, float | None]]) -> dict[str, float]:
         for task, score in run.items():
             if score is not None:  # A user's metric may have no majority baseline.
                 scores.setdefault(task, []).append(score)
-    return {task: fmean(own) for task, own in scores.items()}
+    return {task: fmean(values) for task, values in scores.items()}

@@ -19,6 +19,7 @@ from shotcaller.tracking.views import show_in_view
 
 
 def swept_values(jobs: Sequence[Job]) -> dict[str, list[str]]:
+    """Each swept key's values, as they were typed."""
     values: dict[str, dict[str, None]] = {}
     for override in (override for job in jobs for override in job.swept):
         key, _, value = without_credentials(override).partition("=")

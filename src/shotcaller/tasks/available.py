@@ -3,17 +3,15 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.tasks import catalogue, starter
 from shotcaller.tasks.files.reading import read_tasks
 from shotcaller.tasks.metaicl import MetaiclData
-from shotcaller.tasks.records import EvalTask
+from shotcaller.tasks.records import EvalTask, Split
 from shotcaller.tasks.settings import SuiteSettings
 
-SplitName = Literal["dev", "test"]
-_Lists = dict[SplitName, Sequence[str] | None]
+_Lists = dict[Split, Sequence[str] | None]
 
 
 @dataclass(frozen=True)
@@ -23,20 +21,18 @@ class Available:
     place: str
     names: Collection[str]
     read: Callable[[Sequence[str]], list[EvalTask]]
-    lists: Mapping[SplitName, Sequence[str]]
+    lists: Mapping[Split, Sequence[str]]
     provenance: Mapping[str, str] = field(default_factory=dict)
 
 
-def available_tasks(settings: SuiteSettings, splits: Sequence[SplitName]) -> Available:
+def available_tasks(settings: SuiteSettings, splits: Sequence[Split]) -> Available:
     """Opens the place that a suite's tasks come from, as far as `splits` need it."""
     if settings.name == "starter":
         return _starter(settings)
     return _files(settings, splits) if settings.name == "files" else _published(settings)
 
 
-def _lists(
-    given: _Lists, dev: Iterable[str], test: Iterable[str]
-) -> dict[SplitName, Sequence[str]]:
+def _lists(given: _Lists, dev: Iterable[str], test: Iterable[str]) -> dict[Split, Sequence[str]]:
     """The user's lists, or else the suite's own. A task named as Test leaves the suite's Dev."""
     test = list(test if given["test"] is None else given["test"])
     usual_dev = [name for name in dev if name not in test]
@@ -62,7 +58,7 @@ def _published(settings: SuiteSettings) -> Available:
     return Available(data.place, data.eval_names, data.eval_tasks, lists, data.provenance)
 
 
-def _files(settings: SuiteSettings, splits: Sequence[SplitName]) -> Available:
+def _files(settings: SuiteSettings, splits: Sequence[Split]) -> Available:
     """A list holds paths, or names of tasks under the root. One left out is the root's rest."""
     root, given = settings.root, _given(settings)
     if root is not None and not root.exists():
@@ -75,9 +71,9 @@ def _files(settings: SuiteSettings, splits: Sequence[SplitName]) -> Available:
 
     readers: dict[str, Callable[[str], EvalTask]] = {}
     origins: dict[str, Path] = {}
-    sides: dict[str, SplitName] = {}
+    sides: dict[str, Split] = {}
 
-    def on_side(names: Iterable[str], split: SplitName) -> list[str]:
+    def on_side(names: Iterable[str], split: Split) -> list[str]:
         return [name for name in names if sides.get(name, split) == split]
 
     def add(path: Path) -> list[str]:
@@ -129,12 +125,12 @@ def _as_path(entry: str, root: Path | None) -> Path | None:
 
 def _readers(
     path: Path, settings: SuiteSettings
-) -> tuple[dict[str, Callable[[str], EvalTask]], dict[str, SplitName]]:
+) -> tuple[dict[str, Callable[[str], EvalTask]], dict[str, Split]]:
     """Each task's reader, and the side of those that are the dev and test split of one task."""
     if data := MetaiclData.among_files(path):
         return dict.fromkeys(data.eval_names, data.eval_task), {}
     tasks: dict[str, EvalTask] = {}
-    sides: dict[str, SplitName] = {}
+    sides: dict[str, Split] = {}
     for task in read_tasks(path, settings.files):
         scored = task.for_evaluation()
         tasks |= {part.name: part for part in scored}

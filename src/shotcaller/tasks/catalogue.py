@@ -17,7 +17,7 @@ KINDS: Mapping[str, Kind] = {
 
 
 @dataclass(frozen=True)
-class Split:
+class TaskLists:
     """Which tasks may be trained on, and which are kept for the final report."""
 
     train: tuple[str, ...]
@@ -33,13 +33,15 @@ class Split:
         )
 
 
-def _split(lists: Mapping[str, list[str]]) -> Split:
-    return Split(tuple(lists["train"]), tuple(lists["test"]))
+def _split(lists: Mapping[str, list[str]]) -> TaskLists:
+    return TaskLists(tuple(lists["train"]), tuple(lists["test"]))
 
 
-SETTINGS: Mapping[str, Split] = {name: _split(lists) for name, lists in _FACTS["settings"].items()}
+SETTINGS: Mapping[str, TaskLists] = {
+    name: _split(lists) for name, lists in _FACTS["settings"].items()
+}
 SAME_SOURCE = tuple(_split(lists) for lists in _FACTS["same_source"])
 
 _TEST = {name for setting in SETTINGS.values() for name in setting.test}
-METAICL = Split(train=tuple(sorted(KINDS.keys() - _TEST)), test=tuple(sorted(_TEST)))
-SUITES: Mapping[str, Split] = {"metaicl": METAICL, **SETTINGS}
+METAICL = TaskLists(train=tuple(sorted(KINDS.keys() - _TEST)), test=tuple(sorted(_TEST)))
+SUITES: Mapping[str, TaskLists] = {"metaicl": METAICL, **SETTINGS}

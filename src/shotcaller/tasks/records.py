@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from shotcaller.hashing import digest
 
+Split = Literal["dev", "test"]
 Kind = Literal["classification", "multi-choice", "free-form"]
 Metric = str  # the name of a registered metric
 

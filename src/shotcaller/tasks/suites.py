@@ -8,9 +8,9 @@ from shotcaller.errors import ShotcallerError
 from shotcaller.hashing import digest, seeded_order
 from shotcaller.plugins import find
 from shotcaller.tasks import catalogue
-from shotcaller.tasks.available import Available, SplitName, available_tasks
+from shotcaller.tasks.available import Available, available_tasks
 from shotcaller.tasks.findings import require_scorable
-from shotcaller.tasks.records import EvalTask, rows_digest
+from shotcaller.tasks.records import EvalTask, Split, rows_digest
 from shotcaller.tasks.settings import SuiteSettings
 from shotcaller.tasks.single import SingleDataSet, held_out_mark, read_single
 from shotcaller.wording import listing, suggestion
@@ -21,7 +21,7 @@ class Suite:
     """The loaded splits, each sorted by task name. A split that was not asked for is empty."""
 
     settings: SuiteSettings
-    splits: tuple[SplitName, ...]
+    splits: tuple[Split, ...]
     all_dev: tuple[EvalTask, ...]
     test: tuple[EvalTask, ...]
     missing: tuple[str, ...] = ()
@@ -73,7 +73,7 @@ class Suite:
         return {name: tasks for name, tasks in groups.items() if tasks}
 
 
-def load_suite(settings: SuiteSettings, splits: Sequence[SplitName] = ("dev", "test")) -> Suite:
+def load_suite(settings: SuiteSettings, splits: Sequence[Split] = ("dev", "test")) -> Suite:
     """Read the tasks of `splits`, and nothing of the other split."""
     if settings.name == "single":
         return _single(settings, splits)
@@ -88,7 +88,7 @@ def load_suite(settings: SuiteSettings, splits: Sequence[SplitName] = ("dev", "t
         name for split in splits for name in _absent(lists[split], split, available, settings)
     ]
 
-    def read(split: SplitName) -> tuple[EvalTask, ...]:
+    def read(split: Split) -> tuple[EvalTask, ...]:
         tasks = available.read([name for name in lists.get(split, ()) if name not in missing])
         for task in tasks:
             require_scorable(task)
@@ -103,7 +103,7 @@ def load_suite(settings: SuiteSettings, splits: Sequence[SplitName] = ("dev", "t
     return Suite(settings, tuple(splits), dev, read("test"), tuple(missing), available.provenance)
 
 
-def _single(settings: SuiteSettings, splits: Sequence[SplitName]) -> Suite:
+def _single(settings: SuiteSettings, splits: Sequence[Split]) -> Suite:
     data = read_single(settings)
     dev, test = data.dev(split_seed=0), data.test
     for task in (test, dev):
@@ -119,7 +119,7 @@ def _single(settings: SuiteSettings, splits: Sequence[SplitName]) -> Suite:
 
 
 def _absent(
-    names: Sequence[str], split: SplitName, available: Available, settings: SuiteSettings
+    names: Sequence[str], split: Split, available: Available, settings: SuiteSettings
 ) -> list[str]:
     absent = [name for name in names if name not in available.names]
     # A published task may be absent; any other name that nobody knows is a typing mistake.

@@ -12,6 +12,7 @@ from shotcaller.tracking.location import sqlite_uri
 
 
 def artifacts_beside(database: Path) -> Path:
+    """The folder that holds a local store's artifacts."""
     return database.parent / "artifacts"
 
 

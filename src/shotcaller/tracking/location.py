@@ -52,6 +52,7 @@ class Location:
 
 
 def locate_store(settings: TrackingSettings) -> Location:
+    """The store at `tracking.uri`, else at MLFLOW_TRACKING_URI, else in ./mlruns."""
     uri = settings.uri or os.environ.get("MLFLOW_TRACKING_URI") or "mlruns"
     if uri.startswith(_SQLITE):
         database = Path(unquote(uri.removeprefix(_SQLITE)))
@@ -71,6 +72,7 @@ def locate_store(settings: TrackingSettings) -> Location:
 
 
 def sqlite_uri(database: Path) -> str:
+    """The URI by which MLflow opens that file."""
     # An unquoted ? or % would put the database somewhere else, silently.
     return _SQLITE + quote(database.as_posix(), safe="/: ")
 

@@ -34,6 +34,7 @@ class LoggedScores:
 
 
 def outcome_of(run: LoggedRun, candidate: str, draw: int, metric: str) -> Outcome:
+    """The run's score, or why it has none, as a selection takes it."""
     score = run.score(metric)
     failure = run.tags.get(schema.FAILURE) or run.why_unscored(metric)
     return Outcome(candidate, draw, score, failure if score is None else None, seconds=run.seconds)

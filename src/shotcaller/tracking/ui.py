@@ -16,6 +16,7 @@ HOST = "127.0.0.1"
 
 
 def check_free(port: int) -> None:
+    """Refuses a port that is in use."""
     try:
         socket.create_server((HOST, port)).close()
     except OSError as error:

@@ -15,6 +15,7 @@ _MOST_TABULATED = 12
 
 
 def course(study: Study) -> Section | None:
+    """The section on how the beliefs moved as the runs came in, if there were rivals."""
     if study.confidence is None or not study.outcomes:
         return None
     section = Section("course", "How the selection went")

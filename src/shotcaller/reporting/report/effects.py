@@ -29,6 +29,7 @@ class _Effect:
 
 
 def effects(study: Study) -> Section | None:
+    """The section on what each swept setting changes, if candidates differ in any."""
     evidence = study.evidence
     settings = {name: params for name, params in evidence.settings.items() if name in study.scores}
     # An untuned model's training settings do nothing, so it is no twin of a trained candidate.

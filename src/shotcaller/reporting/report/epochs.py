@@ -25,6 +25,7 @@ _MOST_COLUMNS = 21
 
 
 def epochs(study: Study) -> Section | None:
+    """The section of score curves, if the runs have more than one step."""
     curves, ours = study.evidence.curves, study.evidence.ours
     steps = sorted({step for curve in curves for step in curve.scores})
     if len(steps) < 2:

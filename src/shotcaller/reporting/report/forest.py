@@ -64,6 +64,7 @@ class Panel:
 
 
 def draw_forest(canvas: Canvas, rows: Sequence[Row], panels: Sequence[Panel], unit: Unit) -> None:
+    """Draws a line of marks for each row, in one column for each panel."""
     right, many = canvas.width - MARGIN, len(rows) > _MANY_ROWS
     top = y = canvas.y + 42 * many
     aside = 6.4 * max(len(row.aside) for row in rows) + 12

@@ -30,6 +30,7 @@ _TIE = 1e-9
 
 
 def heat_map(study: Study) -> Section | None:
+    """The section of each Dev task's scores, if those were logged."""
     dev = study.evidence.tasks
     if dev is None:
         return None

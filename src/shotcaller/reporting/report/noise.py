@@ -16,6 +16,7 @@ _MOST_FOR_ALL_PAIRS = 6
 
 
 def noise(study: Study) -> Section:
+    """The section that divides the noise between seeds and splits."""
     section = Section("noise", "Where the noise comes from")
     _add_sources(section, study)
     checked = far_from_gaussian({name: _measurements(study, name) for name in study.scores})
@@ -94,6 +95,7 @@ def _add_sources(section: Section, study: Study) -> None:
 
 
 def pairing_gain(study: Study) -> Section | None:
+    """The section on what shared draws saved, if two candidates have scores."""
     scores, unit = study.scores, study.unit
     if len(scores) < 2:
         return None

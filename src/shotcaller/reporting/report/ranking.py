@@ -17,6 +17,7 @@ _MOST_DRAWN = 60
 
 
 def ranking(study: Study) -> Section:
+    """The section that ranks the candidates, with intervals."""
     section = Section("ranking", "Candidates")
     scores, unit = study.scores, study.unit
     means = {name: mean_over_draws(by_draw, study.splits) for name, by_draw in scores.items()}

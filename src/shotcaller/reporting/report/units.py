@@ -68,4 +68,5 @@ RATIO = Unit(".2f")
 
 
 def one_line(text: str) -> str:
+    """The text with line breaks as spaces, and other control characters replaced."""
     return _UNPRINTABLE.sub(lambda match: " " if match[0].isspace() else "\ufffd", text)

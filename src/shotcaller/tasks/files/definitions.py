@@ -10,13 +10,13 @@ import yaml
 from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.files.origins import Origin
 from shotcaller.tasks.files.settings import FileSettings
-from shotcaller.tasks.files.splits import Split
+from shotcaller.tasks.files.splits import FilePart
 from shotcaller.tasks.formats.limits import read_bytes
 from shotcaller.tasks.formats.text import decode
 from shotcaller.tasks.formats.yaml_nodes import compose, construct
 from shotcaller.wording import suggestion
 
-_SPLIT_KEYS: dict[str, Split] = {"path": "", "train": "train", "dev": "dev", "test": "test"}
+_SPLIT_KEYS: dict[str, FilePart] = {"path": "", "train": "train", "dev": "dev", "test": "test"}
 _HARNESS_KEYS = {"dataset_path", "doc_to_text", "doc_to_target", "output_type"}
 _QUOTE_HINT = "A template, or any value that holds { or a colon, needs quotes around it."
 

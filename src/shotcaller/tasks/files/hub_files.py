@@ -15,7 +15,7 @@ import yaml
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.files.sheets import DATA_SUFFIXES, ClassNames, class_names
-from shotcaller.tasks.files.splits import SHARD, SPLITS, Split
+from shotcaller.tasks.files.splits import SHARD, SPLITS, FilePart
 from shotcaller.tasks.formats.limits import format_of, unzipped
 from shotcaller.tasks.formats.yaml_nodes import compose, construct
 from shotcaller.tasks.hub import HubDataset, open_hub_dataset
@@ -29,13 +29,17 @@ _NOT_DATA = ("dataset_infos.json", "dataset_info.json", "dataset_dict.json", "co
 class HubFiles:
     """The downloaded files by split, the data set and its commit, and its classes' names."""
 
-    files: Sequence[tuple[Path, Split]]
+    files: Sequence[tuple[Path, FilePart]]
     source: str
     class_names: ClassNames
 
 
 def fetch(
-    repo_id: str, subset: str | None, revision: str, wanted: Mapping[Split, str], definition: Path
+    repo_id: str,
+    subset: str | None,
+    revision: str,
+    wanted: Mapping[FilePart, str],
+    definition: Path,
 ) -> HubFiles:
     """Download the splits or files that are wanted; by default train, validation and test."""
     remedy = f"download its files and name them in {definition} in place of `hub`"

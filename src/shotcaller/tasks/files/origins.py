@@ -8,7 +8,7 @@ from pathlib import Path
 from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.files.settings import FileSettings
 from shotcaller.tasks.files.sheets import DATA_SUFFIXES, ClassNames
-from shotcaller.tasks.files.splits import Split, pair_up
+from shotcaller.tasks.files.splits import FilePart, pair_up
 from shotcaller.tasks.formats.folders import files_under
 from shotcaller.tasks.formats.limits import format_of, unzipped
 from shotcaller.wording import listing
@@ -23,7 +23,7 @@ class Origin:
     """Files that are read alike and together. A `task` column may still split them."""
 
     name: str
-    files: Sequence[tuple[Path, Split]]
+    files: Sequence[tuple[Path, FilePart]]
     settings: FileSettings
     source: str  # The file, or the Hub data set and its commit.
     definition: Path | None = None  # The YAML task, if there is one.
@@ -55,7 +55,7 @@ def group_files(folder: Path, paths: Sequence[Path], settings: FileSettings) -> 
             raise ShotcallerError(
                 f"{twin} and {path} would have the same name: rename or move one."
             )
-    groups: dict[str, list[tuple[Path, Split]]] = {}
+    groups: dict[str, list[tuple[Path, FilePart]]] = {}
     for stem, (name, split) in pair_up(stems).items():
         groups.setdefault(name or folder.resolve().name, []).append((stems[stem], split))
     return [Origin(name, files, settings, str(files[0][0])) for name, files in groups.items()]

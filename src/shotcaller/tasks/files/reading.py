@@ -14,7 +14,7 @@ from shotcaller.tasks.files.origins import YAML_SUFFIXES, Origin, group_files, l
 from shotcaller.tasks.files.rows import Row, answer_key, label_key, read_rows
 from shotcaller.tasks.files.settings import FileSettings
 from shotcaller.tasks.files.sheets import read_sheets
-from shotcaller.tasks.files.splits import Split, draw_apart, pair_up
+from shotcaller.tasks.files.splits import FilePart, draw_apart, pair_up
 from shotcaller.tasks.formats.limits import format_of, read_errors
 from shotcaller.tasks.questions import question
 from shotcaller.tasks.records import (
@@ -30,7 +30,7 @@ from shotcaller.wording import listing
 
 logger = logging.getLogger(__name__)
 
-_HELD_OUT: tuple[Split, ...] = ("test", "dev")
+_HELD_OUT: tuple[FilePart, ...] = ("test", "dev")
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class FileTask:
     name: str
     kind: Kind
     metric: Metric
-    splits: Mapping[Split, Sequence[Example]]
+    splits: Mapping[FilePart, Sequence[Example]]
     source: str
     pool_size: int | None = None
     answer_pattern: str | None = None
@@ -67,7 +67,7 @@ class FileTask:
             answer_pattern=self.answer_pattern,
         )
 
-    def _scored_and_pool(self, split: Split) -> tuple[Sequence[Example], Sequence[Example]]:
+    def _scored_and_pool(self, split: FilePart) -> tuple[Sequence[Example], Sequence[Example]]:
         rows = self.splits[split]
         if split == "train" or "train" not in self.splits:
             pool, scored = draw_apart(rows, self.pool_size)
@@ -188,7 +188,7 @@ def _rows_by_task(origin: Origin) -> dict[str, list[Row]]:
     return tasks
 
 
-def _file_rows(path: Path, file_split: Split, origin: Origin) -> Iterator[tuple[str, Row]]:
+def _file_rows(path: Path, file_split: FilePart, origin: Origin) -> Iterator[tuple[str, Row]]:
     sheets = read_sheets(path, origin.settings)
     parts = pair_up(sheet.name for sheet in sheets)
     for sheet in sheets:
@@ -207,7 +207,7 @@ def _task(name: str, origin: Origin, rows: Sequence[Row], encodings: GuessedEnco
     shared = infer_options(rows, settings)
     kind = infer_kind(rows, shared, settings)
     spelled = {key(option): option for key in (label_key, answer_key) for option in shared}
-    splits: dict[Split, list[Example]] = {}
+    splits: dict[FilePart, list[Example]] = {}
     for row in rows:
         example = row.example
         if shared:

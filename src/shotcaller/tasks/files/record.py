@@ -150,6 +150,7 @@ def column_text(row: Example, column: str) -> str:
 
 
 def brief(value: object) -> str:
+    """A value for a message, cut short if it is long."""
     text = repr(value)
     return text if len(text) <= 120 else f"{text[:117]}..."
 

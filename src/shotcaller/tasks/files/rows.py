@@ -13,7 +13,7 @@ from shotcaller.tasks.files.layout import Layout
 from shotcaller.tasks.files.record import OR_SKIP, Record, brief
 from shotcaller.tasks.files.settings import FileSettings
 from shotcaller.tasks.files.sheets import ClassNames, Sheet
-from shotcaller.tasks.files.splits import SPLITS, Split
+from shotcaller.tasks.files.splits import SPLITS, FilePart
 from shotcaller.tasks.formats.limits import MEGABYTE
 from shotcaller.tasks.records import Example
 
@@ -30,7 +30,7 @@ class Row(NamedTuple):
     states_options: bool  # Even an empty list is a statement: that the row is free-form.
     label_words: tuple[str, ...]
     task: str
-    split: Split
+    split: FilePart
     source: str
 
     @property

@@ -9,9 +9,9 @@ from typing import Literal
 from shotcaller.tasks.questions import question
 from shotcaller.tasks.records import Example
 
-Split = Literal["train", "dev", "test", ""]
+FilePart = Literal["train", "dev", "test", ""]
 
-SPLITS: dict[str, Split] = {
+SPLITS: dict[str, FilePart] = {
     "train": "train",
     "training": "train",
     "dev": "dev",
@@ -29,7 +29,7 @@ _SPLIT_NAMES = (
 )
 
 
-def pair_up(names: Iterable[str]) -> dict[str, tuple[str, Split]]:
+def pair_up(names: Iterable[str]) -> dict[str, tuple[str, FilePart]]:
     """Each name's task and split: `a_train` and `a_test` are two splits of `a`.
 
     Without a training split and another, a name is a task's own, even if it is `unit_test`.
@@ -43,7 +43,7 @@ def pair_up(names: Iterable[str]) -> dict[str, tuple[str, Split]]:
     }
 
 
-def _parse(name: str) -> tuple[str, Split]:
+def _parse(name: str) -> tuple[str, FilePart]:
     for pattern in _SPLIT_NAMES:
         if match := pattern.fullmatch(SHARD.sub("", name).strip()):
             return (match["before"] or "") + match["after"], SPLITS[match["split"].lower()]

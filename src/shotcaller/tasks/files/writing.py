@@ -7,7 +7,7 @@ from pathlib import Path
 
 from shotcaller.atomic import written_whole
 from shotcaller.errors import ShotcallerError
-from shotcaller.tasks.files.splits import Split
+from shotcaller.tasks.files.splits import FilePart
 from shotcaller.tasks.records import Example, TrainTask
 
 # JSON allows these inside a string, but many readers of lines split at them.
@@ -20,7 +20,7 @@ def write_tasks(tasks: Iterable[TrainTask], path: Path) -> tuple[int, int]:
     return write_splits(((task, "") for task in tasks), path)
 
 
-def write_splits(parts: Iterable[tuple[TrainTask, Split]], path: Path) -> tuple[int, int]:
+def write_splits(parts: Iterable[tuple[TrainTask, FilePart]], path: Path) -> tuple[int, int]:
     """Likewise, with each row's split. The file appears only once it is whole."""
     part_count = row_count = 0
     # Web text can hold half a surrogate pair; its backslash form is also its JSON escape.
@@ -46,7 +46,7 @@ def require_replaceable(path: Path) -> None:
             )
 
 
-def _line(task: TrainTask, split: Split, row: Example) -> str:
+def _line(task: TrainTask, split: FilePart, row: Example) -> str:
     record = {"task": task.name, "input": row.input, "output": row.output, "options": row.options}
     extras = {"other_answers": row.other_answers, "split": split, "source": task.source}
     record |= {key: value for key, value in extras.items() if value}

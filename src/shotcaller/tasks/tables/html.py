@@ -53,11 +53,13 @@ _GAP = _Cell("", heading=False)
 
 
 def read(data: bytes, name: str, settings: TableSettings) -> Iterator[Table | Broken]:
+    """The tables of an HTML file's content."""
     text = decode(data, name, settings.encoding or _declared_encoding(data))
     return read_text(text, name, settings)
 
 
 def read_text(text: str, name: str, settings: TableSettings) -> Iterator[Table | Broken]:
+    """The tables of HTML that is decoded already."""
     parser = etree.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True)
     page = etree.fromstring(text.encode("utf-8", "replace"), parser)
     if fatal := parser.error_log.filter_from_fatals():

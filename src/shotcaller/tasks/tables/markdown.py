@@ -29,6 +29,7 @@ _STYLE_TAGS |= {"strong", "sub", "sup", "tt", "u", "wbr"}
 
 
 def read(data: bytes, name: str, settings: TableSettings) -> Iterator[Table | Broken]:
+    """The pipe tables and HTML tables of a Markdown file's content."""
     text = re.sub(r"\r+\n?", "\n", decode(data, name, settings.encoding))
     has_html = "<table" in text.lower()
     if "|" not in text and not has_html:

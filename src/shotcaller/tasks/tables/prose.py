@@ -27,6 +27,7 @@ _SPACY_CHARACTERS = 100_000  # spaCy refuses a very long text, and this much dec
 
 
 def prose_test(settings: TableSettings) -> ProseShare:
+    """The function that gives a text's share of prose, by the chosen tagger."""
     if settings.tagger == "spacy":
         return partial(_spacy_share, _spacy_pipeline(settings.spacy_model))
     return builtin_share

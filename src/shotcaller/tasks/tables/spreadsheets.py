@@ -12,6 +12,7 @@ from shotcaller.tasks.tables.table import Broken, Table, attempt, check_shape
 
 
 def read(data: bytes, name: str, settings: TableSettings) -> Iterator[Table | Broken]:
+    """The tables of a CSV or Excel file's content."""
     path = Path(name)
     for grid in parse_grids(data, path, settings):
         yield attempt(partial(_table, grid, path, settings))

@@ -35,6 +35,7 @@ def attempt(read: Callable[[], Table]) -> Table | Broken:
 
 
 def check_shape(rows: int, columns: int, source: str, settings: TableSettings) -> None:
+    """Refuses a table with too many columns or cells."""
     if columns > settings.max_columns:
         raise ShotcallerError(
             f"{source}: more than {settings.max_columns:,} columns. Remove some, or raise "
@@ -48,6 +49,7 @@ def check_shape(rows: int, columns: int, source: str, settings: TableSettings) -
 
 
 def check_table(table: Table, settings: TableSettings) -> Table:
+    """The table, unless its shape or size is past a limit."""
     check_shape(len(table.rows), len(table.header), table.source, settings)
     size = 0
     for number, row in enumerate(table.rows, start=1):

@@ -12,6 +12,7 @@ from shotcaller.tasks.tables.table import Table
 
 
 def read(data: bytes, name: str, settings: TableSettings) -> Iterator[Table]:
+    """The table in a Web Data Commons JSON file's content."""
     record = _parse(decode(data, name, settings.encoding), name)
     rows = _relation(record, name)
     if record.get("tableOrientation", "HORIZONTAL") == "HORIZONTAL":
