@@ -116,7 +116,7 @@ def _settings(run: DetailedRun, selector: LoggedSelectorSettings) -> dict[str, s
 
 
 def _untuned_twins(runs: Mapping[str, DetailedRun]) -> dict[str, str]:
-    """The candidate that is each one's model and prompt without training. It is its by_draw twin."""
+    """The candidate that is each one's model and prompt without training. It is its own twin."""
     untuned = {name: run for name, run in runs.items() if run.metrics.get(schema.BEST_EPOCH) == 0}
     twins = {
         name: other
