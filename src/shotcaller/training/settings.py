@@ -47,7 +47,7 @@ class TrainerSettings:
                 "or set trainer.max_epochs=0 if nothing is to be trained"
             )
         if self.max_epochs and self.lora_rank and find_spec("peft") is None:
-            raise ShotcallerError("trainer.lora_rank needs peft: pip install 'shotcaller[lora]'")
+            raise ShotcallerError("trainer.lora_rank needs peft: run `pip install peft`")
 
     def check_for(self, encoder_decoder: bool) -> None:
         """Refuses what cannot be trained on that kind of model."""

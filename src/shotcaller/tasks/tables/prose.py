@@ -75,7 +75,7 @@ def _spacy_pipeline(model: str) -> Any:
         spacy = importlib.import_module("spacy")
     except ImportError:
         raise ShotcallerError(
-            "tagger=spacy needs spaCy: run `pip install 'shotcaller[spacy]'`, then "
+            "tagger=spacy needs spaCy: run `pip install spacy`, then "
             f"`python -m spacy download {model}`."
         ) from None
     try:
