@@ -8,6 +8,7 @@ import pytest
 from lxml import html
 from scipy import stats
 
+from shotcaller import plugins
 from shotcaller.studies.held_out import read_held_out
 from shotcaller.tasks import catalogue
 from shotcaller.tracking.details import Details
@@ -114,6 +115,26 @@ def test_the_latest_selection_holds_until_a_run_is_added(lab, shotcaller):
     shutil.rmtree(f"mlruns/artifacts/{selection['run_id']}")
     assert "selection.json" in shotcaller("report").result["notes"][0]
     assert "is gone" in shotcaller("report", f"run={selection['run_id']}").err
+
+
+@pytest.mark.slow
+def test_a_selection_outlives_its_policy(lab, shotcaller, monkeypatch):
+    plugins.names("policy")
+    with monkeypatch.context() as patch:
+        patch.setattr(plugins, "_registered", dict(plugins._registered))
+        plugins.register("policy", "loyal", version=1)(lambda evidence: evidence.choose("b"))
+        selection = small_selection(lab, shotcaller, "selector.method=loyal")
+    assert "loyal" not in plugins.names("policy")
+    assert shotcaller("report").result["verdict"] == selection["verdict"]
+
+    lab.train("c", 0, 0.1)
+    later = shotcaller("report").result
+    assert (later["best"], later["runs"]) == ("a", 7)
+    assert "The last selection chose b" in later["caveats"][-1]
+    assert "The method paired chose" in page_text()
+    assert "on one run is Gaussian" in page_text()
+    named = shotcaller("report", f"run={selection['run_id']}").result
+    assert (named["best"], named["stop_reason"]) == ("b", "chosen")
 
 
 @pytest.mark.slow

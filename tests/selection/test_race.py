@@ -154,7 +154,20 @@ def test_a_late_retirement_brings_back_those_it_beat_and_voids_the_guarantee():
     settings = SelectorSettings("race")
     verdict = scores.select(settings)
     assert (verdict.best, verdict.stop_reason, verdict.guaranteed) == ("y", "confident", False)
-    assert "not guaranteed" in describe_verdict(verdict, settings)
+    assert "not guaranteed" in (sentence := describe_verdict(verdict, settings))
+    assert "if score differences are Gaussian: of those left, no rival leads it" in sentence
+
+
+def test_a_guarantee_names_what_it_assumes():
+    scores, symmetric = Scores({"a": 3, "b": 0}), "at p = 0.05 if score differences are symmetric"
+    assert describe_verdict(scores.select(), RACE).endswith(f"guaranteed {symmetric}.")
+    cut_short = SelectorSettings("race", max_runs=60)
+    unsure = Scores({"a": 0, "b": 0}).select(cut_short)
+    assert f"Guaranteed {symmetric}: no rival" in describe_verdict(unsure, cut_short)
+    paired = SelectorSettings()
+    assert "are Gaussian: no rival leads it" in describe_verdict(scores.select(paired), paired)
+    on_rows = shotcaller.select_on_rows({"a": np.ones_like, "b": np.zeros_like}, rows=100)
+    assert describe_verdict(on_rows, RACE).endswith("guaranteed at p = 0.05.")
 
 
 def test_a_tie_ends_as_a_tie():

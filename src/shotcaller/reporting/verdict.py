@@ -65,7 +65,7 @@ def _finding(verdict: Verdict, settings: SelectorSettings) -> str:
         )
     claim = "the best" if reason is StopReason.CONFIDENT else f"within {margin} of the best"
     if verdict.guaranteed:
-        return f"{best} is {claim}{field}, guaranteed at {_risk(settings)}, after {work}."
+        return f"{best} is {claim}{field} after {work}, guaranteed {_terms(verdict, settings)}."
     if settings.method == "race":
         return (
             f"The race found {best} to be {claim}{field} after {work}, but it started over when a "
@@ -108,19 +108,32 @@ def describe_guarantee(verdict: Verdict, settings: SelectorSettings) -> str:
     in_points = not settings.logit and settings.maximize and all(0 <= mean <= 1 for mean in means)
     if verdict.gap_bound is None or (in_points and verdict.gap_bound >= 1):
         return "The scores do not suffice to guarantee how close to the best it is."
+    field = "" if len(_still_in(verdict)) == len(verdict.candidates) else "of those left, "
+    promise = f"Guaranteed {_terms(verdict, settings)}: {field}no rival leads it"
     if verdict.gap_bound == 0:
-        return f"Guaranteed at {_risk(settings)}: no rival leads it."
+        return f"{promise}."
     if settings.logit:
         gap = f"{rounded_up(verdict.gap_bound)} logits"
     elif in_points:
         gap = f"{rounded_up(100 * verdict.gap_bound)} points"
     else:
         gap = rounded_up(verdict.gap_bound)
-    return f"Guaranteed at {_risk(settings)}: no rival leads it by more than {gap}."
+    return f"{promise} by more than {gap}."
 
 
-def _risk(settings: SelectorSettings) -> str:
-    return f"p = {settings.risk or DEFAULT_P_VALUE:g}"
+def assumed_shape(verdict: Verdict, settings: SelectorSettings) -> str:
+    """What the guarantee of a selection by run or slice takes score differences to be."""
+    # A race that starts over has only the bound that follows any method.
+    started_over = any(s.retired and s.mean is not None for s in verdict.candidates)
+    return "symmetric" if settings.method == "race" and not started_over else "Gaussian"
+
+
+def _terms(verdict: Verdict, settings: SelectorSettings) -> str:
+    """The risk and the assumption, which belong in any sentence that may be quoted alone."""
+    risk = f"at p = {settings.risk or DEFAULT_P_VALUE:g}"
+    if any(standing.rows for standing in verdict.candidates):
+        return risk
+    return f"{risk} if score differences are {assumed_shape(verdict, settings)}"
 
 
 def _still_in(verdict: Verdict) -> list[Standing]:

@@ -161,7 +161,7 @@ class Verdict:
         best: None only if no candidate has a score yet.
         confidence: 1 - p if `race` or `kn` made its claim. Otherwise the posterior probability
             that `best` is the best or, if the selection stopped within tolerance, that close to
-            it. With too few runs to say, it is what a guess would have.
+            it. With too few runs to say, or on slices or rows, it is what a guess would have.
         runs: Whole runs, failed and reused ones included.
         candidates: The leader first.
         outcomes: All the work, slices and stopped runs included, in the order in which it ended.
@@ -172,7 +172,9 @@ class Verdict:
         not_ruled_out: The candidates that may still be the best, the leader first. The true best
             is among them with a probability of 1 - p.
 
-    The last three say nothing of candidates that were retired or screened out.
+    The last three say nothing of candidates that were retired or screened out. They assume that
+    the difference between two candidates' scores is symmetric under `race`, and Gaussian under any
+    other method. `select_on_rows` assumes no distribution.
     """
 
     best: str | None

@@ -27,6 +27,8 @@ def caveats(
     runs = [scores.runs[outcome.candidate, outcome.draw] for outcome in scored]
     found = [*scores.caveats, *_of_the_metric(runs, scores.metric, selector)]
     found += _of_the_slices(verdict, slice_tags)
+    if selector.method == "race":
+        found += _of_rare_differences(verdict)
     if retired := [standing.name for standing in verdict.candidates if standing.retired]:
         found.append(f"Nothing is known of {listing(retired)}, whose runs kept failing.")
     elif len(verdict.candidates) == 1:
@@ -54,6 +56,26 @@ def _of_the_slices(verdict: Verdict, tags: Mapping[str, str]) -> Iterator[str]:
     wants_slices = any(request.is_slice for request in verdict.next_requests)
     if wants_slices and verdict.stop_reason is StopReason.OUT_OF_LOGGED_RUNS:
         yield "The race wants more slices, which `select` scores when the candidates are swept."
+
+
+def _of_rare_differences(verdict: Verdict) -> Iterator[str]:
+    """Differences that are mostly 0 are far from symmetric about any other mean."""
+    scores: dict[str | None, dict[tuple[bool, int], float]] = defaultdict(dict)
+    for outcome in verdict.outcomes:
+        if outcome.score is not None and not outcome.until_epoch:
+            scores[outcome.candidate][outcome.is_slice, outcome.draw] = outcome.score
+    leader = scores[verdict.best]
+    alike = [
+        rival
+        for rival in verdict.not_ruled_out[1:]
+        if 2 * len(leader.items() & scores[rival].items()) > len(leader.keys() & scores[rival])
+    ]
+    if alike and verdict.gap_bound is not None:
+        yield (
+            f"The leader mostly scored exactly the same as {listing(alike)}. Rare differences are "
+            "not symmetric, so the guarantee can miss a lead on a few rows: score more rows at a "
+            "time, with a higher selector.slice_rows or eval.max_dev_rows."
+        )
 
 
 def _of_the_splits(runs: Sequence[LoggedRun]) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from shotcaller.reporting.report.section import Section
 from shotcaller.reporting.report.study import Study
-from shotcaller.reporting.verdict import describe_guarantee
+from shotcaller.reporting.verdict import assumed_shape, describe_guarantee
 from shotcaller.wording import listing
 
 _MOST_NAMED = 12
@@ -16,8 +16,8 @@ def guarantee(study: Study) -> Section | None:
     section = Section("guarantee", "What is guaranteed")
     if verdict.guaranteed:
         section.findings.append(
-            f"The verdict is wrong with a probability of at most {study.selector.risk:g}, however "
-            "small the gaps are and whenever the selection stops."
+            "Under the assumptions below, the verdict is wrong with a probability of at most "
+            f"{study.selector.risk:g}, however small the gaps are and whenever the selection stops."
         )
     else:
         if study.standings[0].belief is not None:
@@ -40,11 +40,12 @@ def guarantee(study: Study) -> Section | None:
             f"Screened out: {listing(reasons, _MOST_NAMED)}. No guarantee covers them, since a "
             "candidate that starts badly can still end best."
         )
-    if study.selector.method == "race":
-        section.method.append(
-            f"The race assumes that the difference between two candidates on one {study.piece} is "
-            "symmetric about its mean."
-        )
+    section.method.append(
+        f"This assumes that the draws are independent, and that the difference between two "
+        f"candidates on one {study.piece} is {assumed_shape(verdict, study.selector)} about its "
+        "mean. That fails if only some candidates sometimes collapse, or if two differ on so few "
+        "rows that their scores are mostly equal. A lead that rarely shows can then be missed."
+    )
     section.headlines |= {
         "guaranteed": verdict.guaranteed,
         "gap_bound": verdict.gap_bound,
