@@ -102,6 +102,30 @@ class RowScenario:
         return simulate_rows(np.array([self.best, *rivals]), None, settings, max(repeats // 5, 2))
 
 
+@dataclass(frozen=True)
+class RareScenario:
+    """Slices of 16 rows. All agree, but the best alone is right on a share `tolerance` of rows."""
+
+    name: str
+    tolerance: float
+    accuracy: float  # on the other rows
+
+    def trials(self, count, method, seed, repeats):
+        lead, accuracy = self.tolerance * (1 + NEARLY_0), self.accuracy
+        shares = [lead, (1 - lead) * accuracy, (1 - lead) * (1 - accuracy)]
+        is_best = np.arange(count) == 0
+
+        def world(rng):
+            def scores(draws):
+                best_alone, everyone, _ = rng.multinomial(16, shares, draws).T
+                return (everyone + is_best[:, None] * best_alone) / 16
+
+            return World(shares[1] + is_best * lead, scores)
+
+        settings = SelectorSettings(method, tolerance=self.tolerance, seed=seed)
+        return simulate(world, settings, repeats)
+
+
 SCENARIOS = [
     Scenario("No split effect", luck=0),
     Scenario("Strong split effect (3 deviations)", luck=3),
@@ -137,6 +161,8 @@ FOR_THE_RACE = [
     RowScenario("By row: right or wrong", 1.0 * (ROWS < 520), 1.0 * (ROWS < 500)),
     RowScenario("By row: only rivals collapse", np.full(1000, 0.97), 1.0 * (ROWS < 950)),
     Scenario("A constant best, rivals collapse, gap of 0.1", 0.1, 0, (0, 1), 0, collapsing),
+    RareScenario("Rare differences, gap and tolerance of 0.01", 0.01, accuracy=0.7),
+    RareScenario("Rare differences, gap and tolerance of 0.002, else all wrong", 0.002, accuracy=0),
 ]
 
 

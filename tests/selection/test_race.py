@@ -195,3 +195,18 @@ def test_a_bound_is_rounded_up():
         "0.7",
         "1300",
     ]
+
+
+@pytest.mark.parametrize("accuracy", [0, 0.7, 1])
+def test_ties_on_small_slices_do_not_hide_a_rare_lead(accuracy):
+    """The best alone is right on one row in 100, so most slices of 16 rows tie."""
+    rng, races = np.random.default_rng(0), 500
+    contest = DrawContest((races, 2), tolerance=0.0099, risk=0.05)
+    ended, wrong = np.zeros((2, races), dtype=bool)
+    while not ended.all():
+        shares = [0.01, 0.99 * accuracy, 0.99 * (1 - accuracy)]
+        best_alone, both, _ = rng.multinomial(16, shares, races).T
+        contest.play(np.stack([both, both + best_alone], axis=-1) / 16)
+        wrong |= contest.is_over & ~ended & contest.leader[:, 0]
+        ended |= contest.is_over
+    assert wrong.mean() <= 0.05

@@ -27,6 +27,8 @@ from shotcaller.selection.settings import SelectorSettings
 # While a candidate that needs training is in, the others get this many slices for each run.
 _SLICES_BETWEEN_RUNS = 16
 _BOLDNESS = 4.0  # the stake after n rounds is 1 - 1 / (1 + n times this)
+_OFTEN_TIED = 1 / 3  # of a pair's rounds
+_UNSEEN_SPREAD = 6.0  # in tolerances, of scores that have never varied
 
 
 @dataclass(frozen=True)
@@ -48,10 +50,16 @@ class DrawContest(Contest[Floats]):
 
     prior_weight = 1.0
 
+    def __init__(self, shape: tuple[int, ...], tolerance: float, risk: float) -> None:
+        super().__init__(shape, tolerance, risk)
+        # For each pair: its ties, and the sums of its tied scores and of their squares.
+        self._ties, self._tied_total, self._tied_squares = np.zeros((3, *self._count.shape))
+
     def _bet(self, scores: Floats, variances: Floats) -> _SymmetricBets:
         stake = 1 - 1 / (1 + _BOLDNESS * self._count)
         # With a stake of 1, this is the best bet on Gaussian differences of that mean and variance.
         slope = self._edges(variances, self.tolerance) / variances / np.where(stake, stake, 1)
+        slope = np.minimum(slope, self._steepest_slope())
 
         scores = np.where(self.playing, scores, np.nan)
         difference = scores[..., None] - scores[..., None, :]
@@ -60,7 +68,25 @@ class DrawContest(Contest[Floats]):
         self._count += seen
         self._total += difference
         self._squares += difference**2
+        tied = seen & (difference == 0)
+        tied_scores = np.where(tied, scores[..., None], 0.0)
+        self._ties += tied
+        self._tied_total += tied_scores
+        self._tied_squares += tied_scores**2
         return _SymmetricBets(stake * seen, slope, difference)
+
+    def _steepest_slope(self) -> Floats:
+        """Scores that often tie are coarse, so a pair may differ rarely, by a whole step at once.
+
+        That is far from symmetric. Such a step is about as large as the scores' own spread at
+        most, and a bet that is nearly linear over that range stays nearly fair.
+        """
+        ties = np.maximum(self._ties, 1)
+        variance = self._tied_squares / ties - (self._tied_total / ties) ** 2
+        has_varied = variance > 1e-12 * self._tied_squares / ties
+        spread = np.where(has_varied, np.sqrt(np.abs(variance)), _UNSEEN_SPREAD * self.tolerance)
+        is_coarse = (self._ties >= _OFTEN_TIED * np.maximum(self._count, 1)) & (spread > 0)
+        return np.where(is_coarse, 0.5 / np.where(is_coarse, spread, 1), np.inf)
 
 
 class _Turn(NamedTuple):
