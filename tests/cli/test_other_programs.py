@@ -59,6 +59,7 @@ def remedies(error):
 
 
 @pytest.mark.parametrize("pairing", [(), ("selector.pair_by=[seed]",)])
+@pytest.mark.slow
 def test_a_setting_that_was_not_named_is_refused_with_remedies_that_work(shotcaller, log, pairing):
     for rate, means in {0.1: {"a": 0.9, "b": 0.8}, 0.001: {"a": 0.6, "b": 0.7}}.items():
         for model, mean in means.items():

@@ -91,6 +91,7 @@ def test_the_same_seeds_give_the_same_scores_and_each_seed_matters(shotcaller, c
     assert artifact(client, redone["run_id"], "predictions/dev.jsonl") == dev[0]
 
 
+@pytest.mark.slow
 def test_the_fingerprint_follows_what_decides_a_score(shotcaller, project):
     def fingerprint(*words):
         return shotcaller("train", *QUICK, "trainer.max_epochs=0", *words).result["fingerprint"]
@@ -101,6 +102,7 @@ def test_the_fingerprint_follows_what_decides_a_score(shotcaller, project):
     assert fingerprint("prompt.k=1") != plain
 
 
+@pytest.mark.slow
 def test_an_untuned_run_is_never_scored_with_other_weights(shotcaller, client, project):
     untuned = (*QUICK, "trainer.max_epochs=0")
     latest = shutil.copytree(locate_model("EleutherAI/pythia-14m"), project / "latest")
@@ -118,6 +120,7 @@ def test_an_untuned_run_is_never_scored_with_other_weights(shotcaller, client, p
     assert tested == Path("out/predictions.jsonl").read_text()
 
 
+@pytest.mark.slow
 def test_a_fault_in_a_test_task_does_not_cost_the_run(shotcaller, client):
     done = shotcaller("train", *QUICK, "trainer.max_epochs=0", "eval.max_new_tokens=5000")
     [run] = all_runs(client)
@@ -125,6 +128,7 @@ def test_a_fault_in_a_test_task_does_not_cost_the_run(shotcaller, client):
     assert f"run {run.info.run_id} is kept" in done.err
 
 
+@pytest.mark.slow
 def test_a_failed_run_does_not_stop_a_sweep(shotcaller, client):
     done = shotcaller("train", "-m", *QUICK, "optim.lr=1e30,1e-4", "trainer.max_epochs=1")
     assert (done.code, len(done.result["runs"]), len(done.result["failures"])) == (1, 1, 1)
@@ -133,6 +137,7 @@ def test_a_failed_run_does_not_stop_a_sweep(shotcaller, client):
     assert "lower optim.lr" in failed.data.tags["shotcaller.failure"]
 
 
+@pytest.mark.slow
 def test_select_launches_what_is_lacking_and_tests_only_the_winner(shotcaller, client):
     sweep = (*QUICK, "trainer.max_epochs=0,1", "selector=non_adaptive_fb", "selector.budget=4")
     shotcaller("train", *QUICK, "trainer.max_epochs=0", "eval.score_test=false")
@@ -195,6 +200,7 @@ def test_select_refuses_a_sweep_that_is_not_over_candidates(shotcaller, swept, n
     assert named in done.err
 
 
+@pytest.mark.slow
 def test_real_tasks_missing_ones_and_test_tasks_in_training(shotcaller, client, real_data):
     suite = ("suite=metaicl", f"suite.root={real_data}/metaicl", "debug=quick", "eval.max_rows=2")
     suite += ("suite.dev=[trec,circa]", "suite.test=[emo,unifiedqa:qasc]", "train_data=metaicl")

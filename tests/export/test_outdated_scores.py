@@ -56,6 +56,7 @@ def test_scores_under_the_corrected_rule_get_none():
     assert rules.missed_corrections(task, "exact_match=2 several_lines=2") == set()
 
 
+@pytest.mark.slow
 def test_report_and_export_give_the_caveat(shotcaller, project):
     edit(project, "scores/*.json", metric="exact_match")
     done = shotcaller("export", "tracking.uri=old")

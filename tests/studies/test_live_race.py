@@ -43,6 +43,7 @@ def forks():
     return [fork for s in run_client._idle for fork in psutil.Process(s._process.pid).children()]
 
 
+@pytest.mark.slow
 def test_a_race_scores_shared_slices_and_every_command_reads_them(shotcaller, project, pythia):
     done = shotcaller("select", *UNTUNED, THREE, "prompt.balanced=true")
     raced, store = done.result, Logged(project / "mlruns")

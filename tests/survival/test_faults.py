@@ -59,6 +59,7 @@ def test_a_crash_fails_one_run_and_the_same_command_continues_it(shotcaller, pro
     assert large == [folder / "checkpoint" / "model.safetensors"]
 
 
+@pytest.mark.slow
 def test_data_that_changes_under_a_sweep_fails_its_runs(shotcaller, project, on_message):
     def write(label):
         rows = "".join(f"row {n},{label if n % 2 else 'no'}\n" for n in range(30))

@@ -32,6 +32,7 @@ assert settings() == before
 """
 
 
+@pytest.mark.slow
 def test_using_a_store_changes_no_variable_or_logger_and_prints_nothing(project):
     environment = {k: v for k, v in os.environ.items() if not k.startswith("MLFLOW_")}
     done = subprocess.run(

@@ -29,6 +29,7 @@ def in_processes(count, work):
     return [process.exitcode for process in processes]
 
 
+@pytest.mark.slow
 def test_eight_processes_open_a_new_store_and_each_piece_of_work_is_done_once(tmp_path):
     def work(together):
         together.wait()
