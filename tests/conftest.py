@@ -15,6 +15,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 
+from shotcaller import plugins
 from shotcaller.cli.main import main
 from shotcaller.tracking.settings import TrackingSettings
 from shotcaller.tracking.store import Store
@@ -27,6 +28,17 @@ def pytest_runtest_setup(item):
     # Loading a model flushes denormal numbers to zero, and Hypothesis then draws no floats.
     if item.get_closest_marker("hypothesis") and "torch" in sys.modules:
         sys.modules["torch"].set_flush_denormal(False)
+
+
+@pytest.fixture(autouse=True)
+def no_plugin_outlives_its_test():
+    """A registered metric or source is sent to every later run of the process."""
+    before = {(plugin.kind, plugin.name) for plugin in plugins.users_plugins()}
+    yield
+    for plugin in plugins.users_plugins():
+        if (plugin.kind, plugin.name) not in before:
+            del plugins._registered[plugin.kind, plugin.name]
+    sys.modules.pop("my_plugins", None)
 
 
 @pytest.fixture(scope="session")

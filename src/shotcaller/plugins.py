@@ -13,6 +13,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from importlib import import_module, invalidate_caches
 from importlib.metadata import entry_points
+from pathlib import Path
+from types import ModuleType
 from typing import Any, Literal, Self, TypeVar
 
 import cloudpickle
@@ -158,8 +160,10 @@ class Shipment:
             return cls()
         modules = {plugin.module for plugin in needed if plugin.by_import}
         inline = [plugin for plugin in needed if not plugin.by_import]
+        # A module may have come from a working folder that this process has since left.
+        folders = [_import_root(sys.modules[name]) for name in modules if name in sys.modules]
         with _explained("a plug-in of this script", "move it into a module", "cannot be pickled"):
-            return cls(tuple(sorted(modules)), tuple(sys.path), cloudpickle.dumps(inline))
+            return cls(tuple(sorted(modules)), (*sys.path, *folders), cloudpickle.dumps(inline))
 
     def unpack(self, modules: Iterable[str]) -> None:
         """Registers them in this process, and loads `modules` as well."""
@@ -167,6 +171,12 @@ class Shipment:
         load_plugins([*modules, *self.modules])
         for plugin in pickle.loads(self.pickled) if self.pickled else ():
             _add(replace(plugin, follows_code=False))
+
+
+def _import_root(module: ModuleType) -> str:
+    """The folder from which the module's name leads to its file."""
+    depth = module.__name__.count(".") + hasattr(module, "__path__")
+    return str(Path(module.__file__ or "").parents[depth])
 
 
 @contextmanager

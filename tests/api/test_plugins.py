@@ -31,8 +31,7 @@ def forget(project):
         for plugin in plugins.users_plugins():
             del plugins._registered[plugin.kind, plugin.name]
 
-    yield unload
-    unload()
+    return unload
 
 
 def edit(old, new):
@@ -90,6 +89,12 @@ def test_a_missing_or_broken_plug_in_is_one_line_before_any_run(shotcaller, chan
     done = shotcaller("select", *MINE, "plugins=[my_plugins]", "optim.lr=0.1,0.2", *words)
     [line] = done.err.splitlines()
     assert (done.code, named in line) == (1, True), line
+
+
+def test_a_module_reaches_the_runs_after_the_working_folder_has_changed(project, monkeypatch):
+    plugins.load_plugins(["my_plugins"])
+    monkeypatch.chdir(project.parent)
+    assert str(project) in plugins.Shipment.of_this_process().path
 
 
 def test_an_entry_point_needs_no_setting(shotcaller, project, monkeypatch):

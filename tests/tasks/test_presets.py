@@ -22,7 +22,8 @@ def test_the_yaml_defaults_are_the_dataclass_defaults():
 
 @pytest.mark.slow
 def test_every_suite_and_source_has_an_option_with_all_the_keys():
-    assert {file.stem for file in (CONFIG_DIR / "suite").iterdir()} == {"starter", "files", *SUITES}
+    options = {file.stem for file in (CONFIG_DIR / "suite").iterdir()}
+    assert options == {"starter", "files", "single", *SUITES}
     (default,) = configs()
     for group in "suite", "train_data":
         for file in (CONFIG_DIR / group).iterdir():
