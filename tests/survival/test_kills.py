@@ -28,8 +28,10 @@ def history(store):
 
 def verdict(result):
     runs = [(run["candidate"], run["draw"], run["score"]) for run in result["runs"]]
-    kept = ("best", "confidence", "stop_reason", "candidates", "test_mean")
-    return {key: result[key] for key in kept}, sorted(runs)
+    kept = ("best", "confidence", "stop_reason", "test_mean")
+    # A candidate's cost is measured by the clock, and so never repeats.
+    candidates = [standing | {"seconds": None} for standing in result["candidates"]]
+    return {key: result[key] for key in kept}, candidates, sorted(runs)
 
 
 def was_killed(folder, rng):
