@@ -191,7 +191,7 @@ def without_weights(store):
         (lambda s: failed(s, "train"), True, "failed: run its command again"),
         (lambda s: foreign(s, {schema.FORMAT: "1"}), True, "has not finished"),
         (without_weights, True, "selector.keep_leaders"),
-        (lambda s: trained(s)[:8], True, "whole id"),
+        (lambda s: trained(s)[:3], True, "too short"),
     ],
 )
 def test_what_cannot_be_exported_is_explained(shotcaller, store, make, is_named, message):

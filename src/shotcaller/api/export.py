@@ -24,6 +24,7 @@ from shotcaller.studies.record import SelectionRecord
 from shotcaller.studies.saved import latest_selection, load_selection
 from shotcaller.studies.staleness import checked
 from shotcaller.tracking.client import without_tracebacks
+from shotcaller.tracking.ids import find_run
 from shotcaller.tracking.records import LoggedRun
 from shotcaller.tracking.settings import TrackingSettings
 from shotcaller.tracking.store import Store
@@ -94,11 +95,11 @@ def export(settings: Settings) -> ExportedModel:
     """Write the model of the named run, or of the latest selection's winner, into `out`."""
     if settings.out is None:
         raise ShotcallerError("export needs a folder for the model: add out=my-model")
-    tracking = settings.tracking
-    store = (
-        Store.holding_run(tracking, settings.run) if settings.run else Store(tracking, create=False)
-    )
-    named = store.run(settings.run) if settings.run else _latest_selection(store)
+    if settings.run:
+        store, named = find_run(settings.tracking, settings.run)
+    else:
+        store = Store(settings.tracking, create=False)
+        named = _latest_selection(store)
     selection = _selection_with_winner(store, named) if named.kind == "selection" else None
     run_id = selection.best_run_id if selection and selection.best_run_id else named.id
     _require_model(store.run(run_id))
@@ -115,9 +116,7 @@ def export(settings: Settings) -> ExportedModel:
         config["eval"]["max_new_tokens"],
         seen_tasks(store, ancestors),
     )
-    source = RunSettings(
-        model=ModelSettings(run=run_id), tracking=replace(tracking, experiment=store.experiment)
-    )
+    source = RunSettings(model=ModelSettings(run=run_id), tracking=store.settings)
     base = ancestors[-1].config["model"]
     with Planner().weights(source) as weights:
         card = replace(card, encoder_decoder=is_encoder_decoder(weights))

@@ -16,6 +16,7 @@ from shotcaller.studies.reports import write_report
 from shotcaller.studies.saved import latest_selection, load_selection, selector_of
 from shotcaller.studies.staleness import checked, fixed_split_of
 from shotcaller.tracking.client import without_tracebacks
+from shotcaller.tracking.ids import find_run
 from shotcaller.tracking.settings import LoggedSelectorSettings, TrackingSettings
 from shotcaller.tracking.store import Store
 
@@ -66,8 +67,7 @@ def _named(settings: Settings) -> _Subject:
         raise ShotcallerError(
             "run= reports a selection as it was made: leave out selector settings"
         )
-    store = Store.holding_run(settings.tracking, settings.run)
-    logged = store.run(settings.run)
+    store, logged = find_run(settings.tracking, settings.run)
     return store, checked(store, logged, load_selection(store, logged)), []
 
 

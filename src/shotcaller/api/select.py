@@ -1,25 +1,23 @@
 """`shotcaller select`: the best candidate of a sweep, or of an experiment's logged runs."""
 
 import logging
-import shlex
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
+from shotcaller.api.next_runs import next_run
 from shotcaller.execution.launching import Launcher
 from shotcaller.planning.settings import Job, RunSettings
-from shotcaller.redaction import without_credentials
 from shotcaller.reporting.result_file import write_result
 from shotcaller.selection.driver import run_selection
-from shotcaller.selection.records import Request, SelectionInterrupted, StopReason, Verdict
+from shotcaller.selection.records import SelectionInterrupted, StopReason, Verdict
 from shotcaller.studies.candidates import SweptCandidates
-from shotcaller.studies.draws import seeds_of
 from shotcaller.studies.logged import read_logged
 from shotcaller.studies.outdated import holder_of_test, with_outdated_logged_scores
 from shotcaller.studies.parents import parent_run
 from shotcaller.studies.partial_evidence import PartialEvidence
-from shotcaller.studies.record import NextRun, SelectionRecord
+from shotcaller.studies.record import SelectionRecord
 from shotcaller.studies.reports import attach_report
 from shotcaller.studies.saved import save_selection
 from shotcaller.studies.staleness import finished_runs, note_runs_seen
@@ -27,7 +25,7 @@ from shotcaller.tracking import schema
 from shotcaller.tracking.client import without_tracebacks
 from shotcaller.tracking.details import Details
 from shotcaller.tracking.records import LoggedRun
-from shotcaller.tracking.scores import OUR_DRAW, LoggedScores
+from shotcaller.tracking.scores import LoggedScores
 from shotcaller.tracking.store import Store
 from shotcaller.wording import listing
 
@@ -35,7 +33,6 @@ log = logging.getLogger(__name__)
 
 _FOR_RUNS = ("model", "train_data", "suite", "prompt", "optim", "trainer")
 _METHOD = ("selector=", "selector.method=")
-_NOT_FOR_TRAIN = ("selector", "seed=", "split_seed=", "out=", "eval.score_test=")
 
 
 @without_tracebacks()
@@ -73,7 +70,8 @@ def select_recipe(
         note_runs_seen(run, seen)
 
         def publish(verdict: Verdict) -> SelectionRecord:
-            record = replace(_record(verdict, scores, parts, swept, settings), run_id=run.id)
+            record = _record(verdict, store, scores, parts, swept, settings)
+            record = replace(record, run_id=run.id)
             if not swept:  # the runs of a sweep were found by today's rules
                 record = with_outdated_logged_scores(store, record)
             on_verdict(record)
@@ -112,6 +110,7 @@ def _warn_of_unused(overrides: Sequence[str]) -> None:
 
 def _record(
     verdict: Verdict,
+    store: Store,
     scores: LoggedScores,
     parts: PartialEvidence,
     swept: SweptCandidates | None,
@@ -121,6 +120,7 @@ def _record(
     runs = {(o.candidate, o.draw) for o in verdict.outcomes if not o.is_slice}
     slices = [outcome for outcome in verdict.outcomes if outcome.is_slice]
     wanted = [request for request in verdict.next_requests if not request.is_slice]
+    jobs = swept.jobs if swept else {}
     return replace(
         SelectionRecord.of(verdict, scores, settings.selector, parts),
         runs_launched=len(launched),
@@ -129,25 +129,8 @@ def _record(
         slices_scored=len(scored),
         slices_failed=sum(o.failure is not None and o.request in scored for o in slices),
         slices_reused=sum(outcome.request not in scored for outcome in slices),
-        next_runs=[_next_run(request, scores, swept, settings) for request in wanted],
+        next_runs=[next_run(r, store, scores, settings, jobs.get(r.candidate)) for r in wanted],
     )
-
-
-def _next_run(
-    request: Request, scores: LoggedScores, swept: SweptCandidates | None, settings: RunSettings
-) -> NextRun:
-    """A run that the method wants, in the terms in which the user would start it."""
-    name, draw = request.candidate, request.draw
-    values: Sequence[object] = scores.draws[draw] if draw < len(scores.draws) else ()
-    if scores.pair_by == OUR_DRAW and all(v.isdigit() for key in scores.draws for v in key):
-        values = seeds_of(scores, draw, settings)
-    seeds = [f"{key}={value}" for key, value in zip(scores.pair_by, values, strict=False)]
-    how = f"{name} with {' '.join(seeds) or 'new seeds'}"
-    if swept:
-        kept = [text for text in swept.jobs[name].overrides if not text.startswith(_NOT_FOR_TRAIN)]
-        words = ["shotcaller", "train", *kept, *seeds, "eval.score_test=false"]
-        how = shlex.join(map(without_credentials, words))
-    return NextRun(name, draw, how)
 
 
 def _with_winner(

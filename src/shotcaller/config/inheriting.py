@@ -16,7 +16,6 @@ from shotcaller.prompts import PromptSettings
 from shotcaller.prompts.settings import WORDING_KEYS
 from shotcaller.prompts.spelling import spelled
 from shotcaller.roles import WORDING_SETTINGS
-from shotcaller.tracking.location import locate_store
 from shotcaller.tracking.schema import spell
 from shotcaller.tracking.settings import TrackingSettings
 
@@ -35,20 +34,22 @@ def run_settings(command: str, point: Point) -> RunSettings:
     settings = validate(RunSettings, point.config)
     model, sections = settings.model, _INHERITED_SECTIONS if command == "eval" else ("model",)
     if model.run:
-        logged = _logged_config(settings.tracking, model.run)
-        settings = validate(RunSettings, _inherit(point, logged, sections))
+        run_id, logged = _logged_run(settings.tracking, model.run)
+        config = _inherit(point, logged, sections)
+        settings = validate(RunSettings, config | {"model": config["model"] | {"run": run_id}})
     elif manifest := manifest_of(model.name, model.revision):
         settings = validate(RunSettings, _inherit(point, manifest.config(), sections))
         _note_other_prompt(settings, manifest)
     return settings
 
 
-def _logged_config(tracking: TrackingSettings, run_id: str) -> dict[str, Any]:
+def _logged_run(tracking: TrackingSettings, typed: str) -> tuple[str, dict[str, Any]]:
+    """The run's whole id, and its config."""
     # MLflow takes seconds to import, which a mistyped key should not wait for.
-    from shotcaller.tracking.store import Store  # noqa: PLC0415
+    from shotcaller.tracking.ids import find_run  # noqa: PLC0415
 
-    locate_store(tracking).require()
-    return Store(tracking).config(run_id)
+    store, run = find_run(tracking, typed)
+    return run.id, store.config(run.id)
 
 
 def _note_other_prompt(settings: RunSettings, manifest: Manifest) -> None:

@@ -69,6 +69,13 @@ class PatientClient:
                 _away_since.pop(self.location.uri, None)
                 return result
 
+    def experiment_ids(self) -> list[str]:
+        """Of all the experiments that are not deleted."""
+        pages = [self.search_experiments()]
+        while pages[-1].token:
+            pages.append(self.search_experiments(page_token=pages[-1].token))
+        return [experiment.experiment_id for page in pages for experiment in page]
+
     def without_waiting(self) -> AbstractContextManager[None]:
         """Calls fail within seconds: for the start and the end of a command, where users wait."""
         return our_settings(urgent=True)

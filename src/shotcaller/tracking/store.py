@@ -4,7 +4,6 @@ import json
 import uuid
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -33,7 +32,7 @@ from shotcaller.tracking.settings import TrackingSettings
 
 # MLflow hands over every metric of every run in a page, so the page bounds the memory.
 _PAGE_SIZE = 100
-_WHOLE_ID = "give a run's whole id, and the tracking.uri that holds it"
+WHOLE_ID = "give a run's whole id or its beginning, and the tracking.uri that holds it"
 
 
 class Store:
@@ -42,7 +41,7 @@ class Store:
     def __init__(self, settings: TrackingSettings, create: bool = True, wait: bool = False) -> None:
         """With `wait`, a server that is down is an outage to sit out, and not a wrong address."""
         self.location = location = locate_store(settings)
-        self.experiment = settings.experiment
+        self.settings, self.experiment = settings, settings.experiment
         self._artifacts: dict[str, Artifacts] = {}
         database = location.database
         if not create:
@@ -58,17 +57,6 @@ class Store:
             with nullcontext() if wait or database else self.client.without_waiting():
                 self.experiment_id = self._open_experiment(create)
         self.leases = Leases(self.client, self.experiment_id)
-
-    @classmethod
-    def holding_run(cls, settings: TrackingSettings, run_id: str) -> "Store":
-        """The experiment that has this run, whichever `settings` name. Nothing is created."""
-        location = locate_store(settings)
-        location.require()
-        check_reachable(location)
-        with explained(location, _WHOLE_ID):
-            client = PatientClient(location, patience=0)
-            experiment = client.get_experiment(client.get_run(run_id).info.experiment_id)
-        return cls(replace(settings, experiment=experiment.name), create=False)
 
     def runs(self, where: str = "", *metrics: str) -> list[LoggedRun]:
         """Every run that passes an MLflow filter, oldest first, with the summary and `metrics`."""
@@ -225,7 +213,7 @@ class Store:
             return RemoteArtifacts(run_id, run.info.artifact_uri, self.client)
 
     def _fetch(self, run_id: str) -> Run:
-        with explained(self.location, _WHOLE_ID):
+        with explained(self.location, WHOLE_ID):
             run: Run = self.client.get_run(run_id)
         return run
 

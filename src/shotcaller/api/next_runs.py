@@ -1,0 +1,45 @@
+"""The runs that a selection still wants, as the commands that start them."""
+
+import shlex
+from collections.abc import Sequence
+from contextlib import suppress
+
+from shotcaller.config.overrides import override_key
+from shotcaller.config.repeating import repeating_command
+from shotcaller.errors import GoneError
+from shotcaller.planning.settings import Job, RunSettings
+from shotcaller.redaction import without_credentials
+from shotcaller.selection.records import Request
+from shotcaller.studies.draws import seeds_of
+from shotcaller.studies.record import NextRun
+from shotcaller.tracking.scores import OUR_DRAW, LoggedScores
+from shotcaller.tracking.store import Store
+
+_NO_TEST = "eval.score_test=false"
+_NOT_FOR_TRAIN = ("seed", "split_seed", "out", "eval.score_test")
+
+
+def next_run(
+    request: Request, store: Store, scores: LoggedScores, settings: RunSettings, job: Job | None
+) -> NextRun:
+    """`job` is the candidate's, if it was swept. Another program's run is only described."""
+    name, draw = request.candidate, request.draw
+    values: Sequence[object] = scores.draws[draw] if draw < len(scores.draws) else ()
+    is_our_draw = scores.pair_by == OUR_DRAW and all(v.isdigit() for d in scores.draws for v in d)
+    if is_our_draw:
+        values = seeds_of(scores, draw, settings)
+    seeds = [f"{key}={value}" for key, value in zip(scores.pair_by, values, strict=False)]
+    if job:
+        kept = [text for text in job.overrides if _is_for_train(override_key(text))]
+        words = ["shotcaller", "train", *kept, *seeds, _NO_TEST]
+        return NextRun(name, draw, shlex.join(map(without_credentials, words)))
+    ours = [run for (of, _), run in scores.runs.items() if of == name and run.is_ours]
+    if ours and is_our_draw:
+        latest = max(ours, key=lambda run: run.started)
+        with suppress(GoneError):
+            return NextRun(name, draw, repeating_command(store, latest, [*seeds, _NO_TEST]))
+    return NextRun(name, draw, f"{name} with {' '.join(seeds) or 'new seeds'}")
+
+
+def _is_for_train(key: str) -> bool:
+    return key not in _NOT_FOR_TRAIN and key.partition(".")[0] != "selector"
