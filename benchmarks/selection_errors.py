@@ -4,7 +4,13 @@
 
 Prints a Markdown table. For `race`, a cell is the share of selections that end with a false claim.
 For `paired`, it is the share of wrong choices, whatever the stop reason. Gaps are in noise
-deviations: the root mean square of the two candidates'.
+deviations: the root mean square of the two candidates'. Noise is the part of a score that pairing
+cannot cancel.
+
+Unless a scenario says otherwise, two rivals trail the best by half a deviation, the others by 1 to
+3 more, and the split effect is as large as the noise. A gap of exactly the tolerance counts as a
+false claim, and a selection that reaches the run limit makes none. A cell above 5% is bold. Near
+5%, its sampling error is 0.5 points for 2,000 selections, 1.1 for 400 and 2.2 for 100.
 """
 
 import argparse

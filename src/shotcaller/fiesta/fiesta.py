@@ -2,7 +2,15 @@
 
 A model is `f(train, test) -> score`, and `split_function(data) -> (train, test)` is called anew
 for each run. `np.random.seed` makes a call repeatable. `samples` is accepted and not needed,
-since beliefs are integrated rather than sampled.
+since beliefs are integrated rather than sampled. These things differ from the package too:
+
+- A seed gives other random numbers.
+- A NaN or an exception is a failed run, and is left out of the scores. A model that keeps failing
+  is retired, and its belief is 0.
+- Under `logit_transform`, a score of 0 or 1 is a ValueError.
+- Equal models stop at 200 runs for each, with a warning and beliefs short of 1 - p.
+- A single model is run once.
+- Ctrl-C raises a KeyboardInterrupt whose `verdict.outcomes` has the scores so far.
 """
 
 import logging

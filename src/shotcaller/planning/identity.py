@@ -1,6 +1,16 @@
 """The hashes that say when two runs have the same checkpoint, or the same scores.
 
-docs/tracking.md describes each. They are stored, so what they cover today must never change.
+    recipe       Equal for the runs of one candidate. It covers the content of the start weights,
+                 tokenizer, training data and Dev tasks; the prompt, optimiser and trainer
+                 settings; a chat template that is used; and the code of a plug-in or callback.
+    checkpoint   Equal for runs that would train the same weights: the recipe and both seeds, and
+                 under `train_data.on_leak=drop` the rows that are left.
+    dev_suite    Equal where Dev scores can be compared.
+    fingerprint  The recipe, with the Test tasks, their rows and their demonstration seeds.
+    measurement  The fingerprint, with the versions of the rules that scored the Test tasks.
+
+Paths, devices and logging are in none of them, nor are the training settings of an untuned model.
+They are stored, so what they cover today must never change.
 """
 
 from collections.abc import Mapping

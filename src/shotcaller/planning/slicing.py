@@ -1,4 +1,9 @@
-"""Slices: small Dev episodes, which are the same for every candidate and in every process."""
+"""Slices: small Dev episodes, which are the same for every candidate and in every process.
+
+Each is drawn afresh from the Dev rows, so a long race on few rows meets each of them many times.
+A slice pays for its demonstrations once, and at the default 16 of each they are half of its work.
+Fewer rows would mostly repeat that cost, and more would be spent on candidates that soon drop out.
+"""
 
 from collections.abc import Sequence
 from statistics import fmean

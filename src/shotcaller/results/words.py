@@ -1,4 +1,16 @@
-"""A free-form answer as the words and numbers that it is compared by."""
+"""A free-form answer as the words and numbers that it is compared by.
+
+This departs from SQuAD's script wherever that would give a wrong score:
+
+    Rule                                   The same           Different
+    Numbers compare by value and sign      1,000 and 1e3      35kg and -35kg
+    Marks within a date or fraction count  1 / 2 and 1/2      1:30 and 130
+    Other punctuation parts words          U.S. and US        C++ and C
+    Symbols of mathematics count                              x<5 and x>5
+    Units may differ by case or a mark     5' and 5 ft        5 mW and 5 MW
+    The letter A is no article                                vitamin A and vitamin
+    Accents count, however they are stored                    résumé and resume
+"""
 
 import unicodedata
 from decimal import Decimal

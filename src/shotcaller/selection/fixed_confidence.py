@@ -1,4 +1,7 @@
-"""FIESTA's methods for a fixed confidence (Moss et al. 2019)."""
+"""FIESTA's methods for a fixed confidence (Moss et al. 2019).
+
+They start with three runs of each candidate, and take three equal scores for a certain mean.
+"""
 
 import numpy as np
 

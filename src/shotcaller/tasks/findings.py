@@ -1,4 +1,18 @@
-"""The one place that asks whether a task's data can be what its user means."""
+"""The one place that asks whether a task's data can be what its user means.
+
+A finding's `check`, which result.json shows, is one of these:
+
+    one_label        Every scored row has the same answer.
+    one_place        Every right option is in the same place, and the demonstrations' are not.
+    missing_labels   A stand-in such as -1 is among the labels.
+    marked_option    A space, a capital or a mark singles out the right option.
+    answer_in_input  The inputs name their right option and no other, or end with their answer.
+    worked_answers, long_answers
+                     The answers need an `answer_pattern`, and there is none.
+    pattern_misses   `answer_pattern` finds nothing in an answer of several words.
+    empty_predictions, equal_predictions
+                     The model gives every row no answer, or the same one.
+"""
 
 import re
 from collections import Counter, defaultdict

@@ -1,4 +1,46 @@
-"""The names under which things are stored. These are a promise: see docs/tracking.md."""
+"""The names under which things are stored. These are a promise: see docs/tracking.md.
+
+The tags of a run, each after `shotcaller.`:
+
+    format              1. A run of a later format is refused.
+    kind                train, eval or slices; or sweep or selection, the parent of other runs.
+    candidate, swept    The candidate's name, and the overrides that tell a sweep's runs apart.
+    complete            Written last. Without it, a run has no score.
+    failure             Why the run failed or was killed.
+    recipe, checkpoint, dev_suite, fingerprint, measurement
+                        The hashes of planning/identity.py.
+    weights, training_data, influence.*
+                        The parts of the recipe.
+    dev_rules, test_rules
+                        The scoring rules that were used in a version above their first.
+    checkpoint_from     The run whose checkpoint this one took over, to score Dev by newer rules.
+    test_of             On an eval run: the run whose checkpoint it scored on other Test settings.
+    findings.*          The findings about an episode's tasks and predictions, one to a line.
+    fresh_overlap       The share of rows that a trained run's two Dev episodes have in common.
+    device, precision, shared_prefix, model_commit
+                        How it was scored, and the Hub's commit of the start weights.
+    missing_tasks, warnings, suite.*, train_data.*
+                        What was left out or warned of, and where the data came from.
+    seconds, seconds.N  The time up to its Dev score, and up to the end of epoch N.
+    resume_epoch        The epoch from which an unfinished run would continue.
+    work, launch        What its lease is held on, and the launch that last worked on it.
+    weights_removed     Its checkpoint was deleted to save disk.
+    slicing, slice_rows, slices_per_run, biased_metrics, slice_failure
+                        On slices: a hash that is equal where they can be compared, their size,
+                        the metrics that are no mean over rows, and the last failure.
+    best, best_run_id, stop_reason, verdict, metric, runs_used.N, policy_version
+                        On a selection: its verdict, and what that rests on.
+
+Without the prefix, `sha256.PATH` is an artifact's hash, and `version.NAME` a library's version.
+The experiment has a lease tag for each run under way, and `artifacts_beside_database` if the runs'
+files lie in artifacts/RUN_ID/artifacts next to the SQLite file.
+
+Beyond the artifacts that the manual lists, resume/epoch-N holds an unfinished run's state, and
+episodes/test.json the Test episodes that a checkpoint has been scored on. A selection's
+runs_seen.json has the runs that were finished when it began, which tells when it is out of date.
+A selection's metrics are `selection/` and confidence, runs_launched, runs_reused, test_mean or
+test_worst. An untuned run scores only the fresh Dev episode, and logs that as every Dev metric.
+"""
 
 import hashlib
 import os

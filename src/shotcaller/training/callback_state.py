@@ -1,4 +1,8 @@
-"""A callback's `state_dict()` as JSON, since nothing that a run stores is pickled."""
+"""A callback's `state_dict()` as JSON, since nothing that a run stores is pickled.
+
+Tuples therefore come back as lists, and keys as text. Whatever lies outside `state_dict()` starts
+anew when a run is resumed, and so does `trainer.global_step`.
+"""
 
 import json
 import logging
