@@ -7,12 +7,7 @@ import pytest
 
 import shotcaller
 from shotcaller import fiesta
-from shotcaller.reporting.verdict import (
-    describe_verdict,
-    percent,
-    print_verdict,
-    without_shared_words,
-)
+from shotcaller.reporting.verdict import describe_verdict, percent, print_verdict
 from shotcaller.selection.driver import run_selection
 from shotcaller.selection.records import Outcome
 from shotcaller.selection.settings import SelectorSettings
@@ -139,7 +134,8 @@ def test_long_names_are_shown_by_what_tells_them_apart(capsys):
     print_verdict(run_selection(names, SelectorSettings(), logged), SelectorSettings())
     text = " ".join(capsys.readouterr().out.split())
     assert "1 optim.lr=2e-5 3 0.5333" in text
-    assert f"The logged runs ran out after 6 runs. {names[1]} leads" in text
+    assert "The logged runs ran out after 6 runs. optim.lr=2e-5 leads" in text
+    assert text.count(shared) == 1
     assert "short of the 95% asked for" in text
     assert "Not ruled out: #1, #2" in text
 
@@ -149,14 +145,7 @@ def test_a_bound_beyond_the_whole_scale_is_not_called_a_guarantee():
     verdict = run_selection(["a", "bb"], SelectorSettings(), logged)
     for bound, said in (0.3, "more than 30 points"), (3.0, "do not suffice"):
         bounded = replace(verdict, gap_bound=bound, guaranteed=False)
-        assert said in describe_verdict(bounded, SelectorSettings())
-
-
-def test_a_wording_in_a_name_is_kept_whole():
-    wordings = ['prompt.template="Is {input} good or bad?"', 'prompt.template="Is {input} good?"']
-    shared = 'pythia-14m prompt.instruction="Be brief." prompt.k=4'
-    names = [f"pythia-14m {one} {shared.partition(' ')[2]}" for one in wordings]
-    assert without_shared_words(names) == (shared, wordings)
+        assert said in describe_verdict(bounded, SelectorSettings(), in_points=True)
 
 
 def test_a_percentage_never_overstates():

@@ -185,7 +185,7 @@ def test_paired_calls_its_posterior_a_posterior_and_says_what_is_guaranteed():
     lead = stats.ttest_rel(scores["b"], scores["a"], alternative="less")
     assert verdict.gap_bound == pytest.approx(lead.confidence_interval(1 - 0.05 / 4).high)
     assert describe_verdict(verdict, SelectorSettings()).split(" of ")[0].endswith("probability")
-    assert describe_verdict(verdict, SelectorSettings()).endswith("more than 0.075 points.")
+    assert describe_verdict(verdict, SelectorSettings(), True).endswith("more than 0.075 points.")
 
 
 def test_a_bound_is_rounded_up():

@@ -6,6 +6,7 @@ from typing import Any
 from shotcaller.api.report import Settings, report
 from shotcaller.reporting.console import out
 from shotcaller.reporting.report.units import one_line
+from shotcaller.studies.record import names_in
 
 log = logging.getLogger(__name__)
 
@@ -17,7 +18,7 @@ def run(settings: Settings) -> dict[str, Any]:
         out.print(one_line(line), soft_wrap=True)
     for note in written.headlines["notes"]:
         log.info("%s", one_line(note))
-    for caveat in written.headlines["caveats"]:
+    for caveat in map(names_in(written.selection).shorten, written.headlines["caveats"]):
         log.warning("%s", one_line(caveat))
     out.print(f"Wrote {written.page}, with tables/ and figures/ beside it.", soft_wrap=True)
     return written.to_json()

@@ -8,11 +8,12 @@ from shotcaller.errors import ShotcallerError
 from shotcaller.execution.launching import Launcher
 from shotcaller.planning.settings import Job
 from shotcaller.reporting.console import out
+from shotcaller.reporting.report.units import is_in_points
 from shotcaller.reporting.scores import points
 from shotcaller.reporting.verdict import print_verdict
 from shotcaller.selection.records import StopReason
 from shotcaller.studies.held_out import eval_command
-from shotcaller.studies.record import SelectionRecord
+from shotcaller.studies.record import SelectionRecord, names_in
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +38,7 @@ def run_jobs(jobs: Sequence[Job], launcher: Launcher | None = None) -> None:
 
 
 def _print_standing(record: SelectionRecord) -> None:
-    print_verdict(record.verdict, record.selector)
+    print_verdict(record.verdict, record.selector, is_in_points(record.metric))
     if record.next_runs and record.stop_reason is not StopReason.INTERRUPTED:
         out.print("Run next:")
         for run in record.next_runs:
@@ -52,7 +53,7 @@ def _print_standing(record: SelectionRecord) -> None:
             f"reused: {record.runs_reused}{f', not counted: {left_out}' if left_out else ''}."
         )
     out.print(" ".join(sentences), soft_wrap=True)
-    for caveat in record.caveats:
+    for caveat in map(names_in(record).shorten, record.caveats):
         log.warning("%s", caveat)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from shotcaller.api.simulate import Settings, simulate
 from shotcaller.reporting.console import out
+from shotcaller.reporting.names import short_names
 from shotcaller.reporting.verdict import rounded_up
 from shotcaller.wording import counted, listing
 
@@ -12,8 +13,11 @@ from shotcaller.wording import counted, listing
 def run(settings: Settings) -> dict[str, Any]:
     """Simulate and print the summary. Returns what result.json holds."""
     result = simulate(settings).to_json()
+    names = short_names(result["candidates"])
     for line in _summary(result, settings):
-        out.print(line, soft_wrap=True)
+        out.print(names.shorten(line), soft_wrap=True)
+    if names.shared:
+        out.print(names.shared, soft_wrap=True)
     return result
 
 

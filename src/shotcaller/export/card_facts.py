@@ -13,7 +13,7 @@ from shotcaller.planning.settings import RunSettings
 from shotcaller.redaction import without_credentials
 from shotcaller.studies.held_out import run_with_test_scores
 from shotcaller.studies.outdated import outdated_scores, with_outdated_scores
-from shotcaller.studies.record import SelectionRecord
+from shotcaller.studies.record import SelectionRecord, names_in
 from shotcaller.tracking import schema
 from shotcaller.tracking.details import Details
 from shotcaller.tracking.store import Store
@@ -86,8 +86,10 @@ def _training(store: Store, trained: Sequence[Ancestor]) -> Training:
 
 
 def _public_selection(record: SelectionRecord, paths: set[str]) -> SelectionRecord:
-    caveats = [_public_text(caveat, paths) for caveat in record.caveats]
-    return replace(record, summary=_public_text(record.summary, paths), caveats=caveats)
+    names = names_in(record)
+    summary = f"{names.shorten(record.summary)} {names.shared}".rstrip()
+    caveats = [_public_text(names.shorten(caveat), paths) for caveat in record.caveats]
+    return replace(record, summary=_public_text(summary, paths), caveats=caveats)
 
 
 def _read(store: Store, run_id: str, name: str) -> Any:

@@ -8,6 +8,7 @@ from rich import box
 from rich.table import Column, Table
 
 from shotcaller.reporting.console import out
+from shotcaller.reporting.names import ShortNames, short_names
 from shotcaller.results.records import SplitResult
 from shotcaller.tasks.findings import Finding, sentences
 from shotcaller.wording import counted
@@ -56,22 +57,24 @@ def print_findings(findings: Iterable[Finding]) -> None:
 def print_runs(results: Sequence[Mapping[str, Any]]) -> None:
     """A line for each result of `train`."""
     table = _table(["Candidate", "Run"], ["Seed", "Split", "Epoch", "Dev", "Fresh", "Test"])
+    names = short_names(run["candidate"] for run in results)
     for run in results:
         table.add_row(
-            run["candidate"],
+            names.of[run["candidate"]],
             run["run_id"][:8],
             *(str(run[key]) for key in ("seed", "split_seed", "best_epoch")),
             *(points(run[key]) for key in ("dev_mean", "dev_fresh", "test_mean")),
         )
-    out.print(table)
+    _print_named(table, names)
 
 
 def print_evaluations(results: Sequence[Mapping[str, Any]]) -> None:
     """A line for each result of `eval`."""
     table = _table(["Candidate", "Run", "Split"], ["Mean", "Worst", "Rows", "Seconds"])
+    names = short_names(run["candidate"] for run in results)
     for run in results:
         table.add_row(
-            run["candidate"],
+            names.of[run["candidate"]],
             run["run_id"][:8],
             run["split"].title(),
             points(run["mean"]),
@@ -80,7 +83,13 @@ def print_evaluations(results: Sequence[Mapping[str, Any]]) -> None:
             f"{run['scoring_seconds']:.1f}",
         )
     out.print()
+    _print_named(table, names)
+
+
+def _print_named(table: Table, names: ShortNames) -> None:
     out.print(table)
+    if names.shared:
+        out.print(names.shared, soft_wrap=True)
 
 
 def _table(texts: Sequence[str], numbers: Sequence[str]) -> Table:

@@ -2,49 +2,72 @@
 
 import math
 import re
-from collections.abc import Sequence
 from decimal import ROUND_CEILING, Context
 
 from rich import box
 from rich.table import Table
 
 from shotcaller.reporting.console import out
+from shotcaller.reporting.names import ShortNames, short_names
+from shotcaller.reporting.report.units import IN_POINTS, Unit
 from shotcaller.selection.records import CLAIMS, Standing, StopReason, Verdict
 from shotcaller.selection.settings import DEFAULT_P_VALUE, SelectorSettings
 from shotcaller.wording import counted, listing
 
-# A value that opens with a quote or a brace, such as a template, is one word up to the next key.
-_WORD = re.compile(r'[\w.]+=["{].*?(?= [\w.]+=|$)|\S+')
 
-
-def print_verdict(verdict: Verdict, settings: SelectorSettings) -> None:
+def print_verdict(verdict: Verdict, settings: SelectorSettings, in_points: bool = False) -> None:
     """Print the ranked table, then who leads, how sure that is and why the selection stopped."""
-    out.print(_table(verdict))
+    names = short_names(standing.name for standing in verdict.candidates)
+    out.print(_table(verdict, names, in_points))
+    lines = [names.shared, f"Scores are {IN_POINTS}." if in_points else ""]
     for standing in verdict.candidates:
+        name = names.of[standing.name]
         if standing.retired:
-            out.print(f"Retired {standing.name}: {standing.retired}", soft_wrap=True)
+            lines.append(f"Retired {name}: {standing.retired}")
         elif standing.screened:
-            out.print(f"Screened out {standing.name}: {standing.screened}", soft_wrap=True)
+            lines.append(f"Screened out {name}: {why_screened(standing, settings, in_points)}")
     if len(verdict.not_ruled_out) > 1:
         ranks = {standing.name: rank for rank, standing in enumerate(verdict.candidates, start=1)}
         left = [f"#{rank}" for rank in sorted(map(ranks.__getitem__, verdict.not_ruled_out))]
-        out.print(f"Not ruled out: {listing(left, 12)}", soft_wrap=True)
-    out.print(describe_verdict(verdict, settings), style="bold", soft_wrap=True)
+        lines.append(f"Not ruled out: {listing(left, 12)}")
+    for line in filter(None, lines):
+        out.print(line, soft_wrap=True)
+    sentence = names.shorten(describe_verdict(verdict, settings, in_points))
+    out.print(sentence, style="bold", soft_wrap=True)
 
 
-def describe_verdict(verdict: Verdict, settings: SelectorSettings) -> str:
+def describe_verdict(verdict: Verdict, settings: SelectorSettings, in_points: bool = False) -> str:
     """The verdict in plain words: what the method says, what is guaranteed, and what is not."""
-    sentences = [_finding(verdict, settings)]
+    sentences = [_finding(verdict, settings, in_points)]
     compared = verdict.best is not None and len(_still_in(verdict)) > 1
     if compared and not verdict.guaranteed:
-        sentences.append(describe_guarantee(verdict, settings))
+        sentences.append(describe_guarantee(verdict, settings, in_points))
     if screened := [standing.name for standing in verdict.candidates if standing.screened]:
         them = "it" if len(screened) == 1 else "them"
         sentences.append(f"The screen dropped {listing(screened)}; no guarantee covers {them}.")
     return " ".join(sentences)
 
 
-def _finding(verdict: Verdict, settings: SelectorSettings) -> str:
+def describe_gap(gap: float, settings: SelectorSettings, in_points: bool) -> str:
+    """A tolerance or a lead as the method measures it, on the scale of the scores beside it."""
+    if settings.logit:
+        return f"{gap:g} logits"
+    if not in_points:
+        return f"{gap:g}"
+    number = f"{100 * gap:g}"
+    return f"{number} point{'' if number == '1' else 's'}"
+
+
+def why_screened(standing: Standing, settings: SelectorSettings, in_points: bool) -> str | None:
+    """The screen's reason, which is stored with the gap in logged units."""
+    return standing.screened and re.sub(
+        r"^\d\S*(?= behind)",
+        lambda gap: describe_gap(float(gap[0]), settings, in_points),
+        standing.screened,
+    )
+
+
+def _finding(verdict: Verdict, settings: SelectorSettings, in_points: bool) -> str:
     best, reason, work = verdict.best, verdict.stop_reason, _work(verdict)
     still_in, sure = _still_in(verdict), percent(verdict.confidence)
     field = "" if len(still_in) == len(verdict.candidates) else " of those left"
@@ -57,7 +80,7 @@ def _finding(verdict: Verdict, settings: SelectorSettings) -> str:
     if len(still_in) == 1:
         return f"{best} is the only candidate{field and ' left'}, so nothing was compared."
 
-    margin = f"{settings.tolerance:g}{' logits' if settings.logit else ''}"
+    margin = describe_gap(settings.tolerance, settings, in_points)
     if settings.method == "kn":
         return (
             f"{best} is chosen after {work}. If the best{field} leads by {margin} or more, "
@@ -102,22 +125,17 @@ def _lead(verdict: Verdict, settings: SelectorSettings, field: str) -> str:
     return f"{lead}: short of the {100 * (1 - settings.risk):g}% asked for."
 
 
-def describe_guarantee(verdict: Verdict, settings: SelectorSettings) -> str:
+def describe_guarantee(verdict: Verdict, settings: SelectorSettings, in_points: bool) -> str:
     """The bound on how far a rival may lead, as a sentence."""
     means = [standing.mean for standing in verdict.candidates if standing.mean is not None]
-    in_points = not settings.logit and settings.maximize and all(0 <= mean <= 1 for mean in means)
-    if verdict.gap_bound is None or (in_points and verdict.gap_bound >= 1):
+    are_shares = not settings.logit and settings.maximize and all(0 <= mean <= 1 for mean in means)
+    if verdict.gap_bound is None or (are_shares and verdict.gap_bound >= 1):
         return "The scores do not suffice to guarantee how close to the best it is."
     field = "" if len(_still_in(verdict)) == len(verdict.candidates) else "of those left, "
     promise = f"Guaranteed {_terms(verdict, settings)}: {field}no rival leads it"
     if verdict.gap_bound == 0:
         return f"{promise}."
-    if settings.logit:
-        gap = f"{rounded_up(verdict.gap_bound)} logits"
-    elif in_points:
-        gap = f"{rounded_up(100 * verdict.gap_bound)} points"
-    else:
-        gap = rounded_up(verdict.gap_bound)
+    gap = describe_gap(float(rounded_up(verdict.gap_bound)), settings, in_points)
     return f"{promise} by more than {gap}."
 
 
@@ -161,13 +179,14 @@ def percent(probability: float) -> str:
     return f"{min(math.floor(probability * 1000 + 1e-9), 999) / 10:.1f}%"
 
 
-def _table(verdict: Verdict) -> Table:
+def _table(verdict: Verdict, names: ShortNames, in_points: bool) -> Table:
     standings = verdict.candidates
     means = [standing.mean for standing in standings if standing.mean is not None]
     style = ".4f" if 0.01 <= max(map(abs, means), default=1) < 1e6 else ".4g"
+    unit = Unit.fitting(means[:2], points=True) if in_points else Unit(style)
 
     def number(value: float | None) -> str:
-        return "-" if value is None else format(value, style)
+        return "-" if value is None else format(unit.scale * value, unit.style)
 
     columns = {"Runs": [str(standing.runs) for standing in standings]}
     if any(standing.slices for standing in standings):
@@ -184,9 +203,8 @@ def _table(verdict: Verdict) -> Table:
     if "Slices" in columns:
         columns = {name: cells for name, cells in columns.items() if set(cells) - {"0", "-"}}
 
-    shared, labels = without_shared_words([standing.name for standing in standings])
-    caption = f"All candidates: {shared}" if shared else None
-    table = Table(box=box.SIMPLE_HEAD, caption=caption, caption_justify="left", pad_edge=False)
+    labels = [names.of[standing.name] for standing in standings]
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     table.add_column("#", justify="right", no_wrap=True)
     table.add_column("Candidate", overflow="fold")
     for heading in columns:
@@ -200,13 +218,3 @@ def _belief(standing: Standing, compared: bool) -> str:
     if standing.retired or standing.screened:
         return "retired" if standing.retired else "screened"
     return percent(standing.belief) if compared and standing.belief is not None else "-"
-
-
-def without_shared_words(names: Sequence[str]) -> tuple[str, list[str]]:
-    """The words that all of some long names have, and what is left of each name."""
-    words = [_WORD.findall(name) for name in names]
-    shared = [word for word in words[0] if all(word in others for others in words)]
-    labels = [" ".join(word for word in name if word not in shared) for name in words]
-    if max(map(len, names)) <= 32 or not all(labels) or len(set(labels)) < len(labels):
-        return "", list(names)
-    return " ".join(shared), labels

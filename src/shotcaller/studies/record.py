@@ -6,7 +6,9 @@ from typing import Any, Self
 
 from pydantic import TypeAdapter
 
-from shotcaller.reporting.verdict import describe_verdict
+from shotcaller.reporting.names import ShortNames, short_names
+from shotcaller.reporting.report.units import is_in_points
+from shotcaller.reporting.verdict import describe_gap, describe_verdict
 from shotcaller.selection.records import CLAIMS, Outcome, Standing, StopReason, Verdict
 from shotcaller.studies.caveats import caveats
 from shotcaller.studies.partial_evidence import PartialEvidence
@@ -159,7 +161,7 @@ class SelectionRecord:
         sliced = {outcome.candidate for outcome in verdict.outcomes if outcome.is_slice}
         stopped = {outcome.candidate for outcome in verdict.outcomes if outcome.until_epoch}
         return cls(
-            summary=describe_verdict(verdict, selector),
+            summary=describe_verdict(verdict, selector, is_in_points(scores.metric)),
             verdict=verdict,
             selector=selector,
             metric=scores.metric,
@@ -227,7 +229,7 @@ class SelectionRecord:
                 # The earliest files do not say how their runs were paired.
                 "pair_by": selector.pair_by or (() if selector.group_by else OUR_DRAW),
                 **data,
-                "summary": data["verdict"],
+                "summary": _on_one_scale(data["verdict"], selector, data["metric"]),
                 "verdict": verdict,
                 "selector": selector,
                 "run_ids": {(r["candidate"], r["draw"]): r["run_id"] for r in runs if r["run_id"]},
@@ -237,3 +239,18 @@ class SelectionRecord:
                 "test_wanted": "test_mean" in data,
             }
         )
+
+
+def names_in(record: SelectionRecord) -> ShortNames:
+    """What its candidates are called in tables and verdicts."""
+    return short_names(standing.name for standing in record.candidates)
+
+
+def _on_one_scale(summary: str, selector: LoggedSelectorSettings, metric: str) -> str:
+    """Earlier releases gave the tolerance in logged units, even where scores are in points."""
+    margin = describe_gap(selector.tolerance, selector, is_in_points(metric))
+    for sentence in ("is within {} of the best", "leads by {} or more"):
+        summary = summary.replace(
+            sentence.format(f"{selector.tolerance:g}"), sentence.format(margin)
+        )
+    return summary

@@ -124,15 +124,12 @@ def _table(study: Study, found: Sequence[_Effect]) -> Table:
 
 
 def _figure(study: Study, found: Sequence[_Effect]) -> Canvas:
-    (labels, shared), rows = short_labels(study), []
+    (_, shared), rows = short_labels(study), []
     for effect in found[:_MOST_DRAWN]:
         gap = effect.difference
         helps = (gap.estimate.value > 0) == study.selector.maximize
         colour = (ACCENT if helps else WARM) if gap.estimate.excludes_zero else OTHER
-        level = effect.level
-        if effect.setting == _FINE_TUNING:
-            level = labels[level].partition(" ")[2]
-        label = f"{effect.setting}: {level} against {effect.baseline}"
+        label = study.names.shorten(f"{effect.setting}: {effect.level} against {effect.baseline}")
         aside = counted(gap.draws, "paired draw") if gap.draws else "unpaired"
         rows.append(Row(label, aside, [[Mark(gap.estimate, colour)]]))
     canvas = Canvas(

@@ -2,7 +2,7 @@
 
 from shotcaller.reporting.report.section import Section
 from shotcaller.reporting.report.study import Study
-from shotcaller.reporting.verdict import assumed_shape, describe_guarantee
+from shotcaller.reporting.verdict import assumed_shape, describe_guarantee, why_screened
 from shotcaller.wording import listing
 
 _MOST_NAMED = 12
@@ -10,7 +10,7 @@ _MOST_NAMED = 12
 
 def guarantee(study: Study) -> Section | None:
     """None if nothing was compared."""
-    verdict = study.verdict
+    verdict, in_points = study.verdict, study.unit.points
     if study.confidence is None or study.best is None:
         return None
     section = Section("guarantee", "What is guaranteed")
@@ -25,7 +25,7 @@ def guarantee(study: Study) -> Section | None:
                 "P(best) is a posterior probability, and no guarantee: it overstates where "
                 "candidates are close."
             )
-        section.findings.append(describe_guarantee(verdict, study.selector))
+        section.findings.append(describe_guarantee(verdict, study.selector, in_points))
     if rivals := verdict.not_ruled_out[1:]:
         section.findings.append(
             f"Besides the {study.role}, these are not ruled out as the best: "
@@ -33,7 +33,9 @@ def guarantee(study: Study) -> Section | None:
         )
     elif verdict.not_ruled_out:
         section.findings.append("Every rival that stayed in is ruled out as the best.")
-    screened = {s.name: s.screened for s in study.standings if s.screened}
+    screened = {
+        s.name: why for s in study.standings if (why := why_screened(s, study.selector, in_points))
+    }
     if screened:
         reasons = [f"{name} ({why})" for name, why in screened.items()]
         section.warnings.append(

@@ -43,7 +43,7 @@ def held_out(study: Study) -> Section:
         )
     if study.metric.startswith("test/"):
         section.warnings.append(f"The Test tasks chose the {study.role}, so they flatter it.")
-    section.figure = _figure(compared, groups, results)
+    section.figure = _figure(study, compared, groups, results)
     section.tables = [_by_setting(study, results, compared), _by_task(study, compared)]
     section.method = [_method(compared), _whose(study, compared)]
     section.headlines["test"] = {
@@ -145,7 +145,10 @@ def _bare_unless_interval(cell: Cell) -> Cell:
 
 
 def _figure(
-    compared: Comparison, groups: dict[str, Sequence[str]], results: dict[str, HeldOutResult]
+    study: Study,
+    compared: Comparison,
+    groups: dict[str, Sequence[str]],
+    results: dict[str, HeldOutResult],
 ) -> Canvas:
     winner, untuned, rows = compared.winner, compared.untuned, []
     for name, tasks in groups.items():
@@ -170,6 +173,6 @@ def _figure(
     if untuned:
         legend.append((untuned.name, OTHER))
         panels.append(Panel("Minus untuned", 2, signed=True))
-    canvas.legend(legend)
+    canvas.legend([(study.names.shorten(name), colour) for name, colour in legend])
     draw_forest(canvas, rows, panels, POINTS)
     return canvas

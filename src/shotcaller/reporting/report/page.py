@@ -40,6 +40,7 @@ class Report:
 
 def build_report(study: Study, formats: Sequence[str] = ("svg",)) -> Report:
     """Draw the figures in each of `formats`, and put the page together."""
+    names = study.names
     with styled():
         makers = _SECTIONS_ON_SLICES if study.on_slices else _SECTIONS
         dev = [section for make in makers if (section := make(study))]
@@ -52,7 +53,9 @@ def build_report(study: Study, formats: Sequence[str] = ("svg",)) -> Report:
         for kind, content in by_kind.items()
     }
     for table in (table for section in sections for table in section.tables if table.rows):
-        texts = {"csv": table.csv(), "md": table.markdown(), "tex": table.latex()}
+        # Programs read the CSV, and match its whole names with those in MLflow and result.json.
+        shown = table.with_names(names)
+        texts = {"csv": table.csv(), "md": shown.markdown(), "tex": shown.latex()}
         written |= {f"tables/{table.name}.{kind}": text.encode() for kind, text in texts.items()}
 
     done, even = Work.done(study), Work.of_even_sweep(study)
@@ -74,9 +77,10 @@ def build_report(study: Study, formats: Sequence[str] = ("svg",)) -> Report:
         study=study,
         cost=cost,
         tiles=_tiles(study, done, even),
-        warnings=warnings,
-        dev=dev,
-        test=test,
+        headline=names.shorten(study.summary),
+        warnings=list(map(names.shorten, warnings)),
+        dev=[section.with_names(names) for section in dev],
+        test=test.with_names(names),
         images={name: base64.b64encode(kinds["svg"]).decode() for name, kinds in drawn.items()},
     )
     headlines = {
@@ -97,7 +101,8 @@ def build_report(study: Study, formats: Sequence[str] = ("svg",)) -> Report:
         "caveats": warnings,
         **{key: value for section in sections for key, value in section.headlines.items()},
     }
-    summary = [study.summary, f"Selected on {study.reading}.", cost, *test.findings]
+    verdict = [names.shorten(study.summary), names.shared, f"Selected on {study.reading}."]
+    summary = [*verdict, cost, *test.findings]
     return Report({PAGE: page.encode(), **written}, list(filter(None, summary)), headlines)
 
 

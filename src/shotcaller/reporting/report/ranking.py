@@ -9,7 +9,7 @@ from shotcaller.reporting.report.section import Section, first_of, short_labels
 from shotcaller.reporting.report.study import Study
 from shotcaller.reporting.report.tables import BELIEF, Cell, Column, Table
 from shotcaller.reporting.report.units import COUNT, Unit
-from shotcaller.reporting.verdict import percent
+from shotcaller.reporting.verdict import percent, why_screened
 from shotcaller.results.intervals import Difference, Estimate, mean_over_draws
 from shotcaller.wording import counted
 
@@ -113,7 +113,7 @@ def _candidates(study: Study, means: dict[str, Estimate], gaps: dict[str, Differ
             None if study.confidence is None else s.belief,
             gaps[s.name].estimate if s.name in gaps else None,
             gaps[s.name].draws if s.name in gaps and study.paired else None,
-            s.screened,
+            why_screened(s, study.selector, unit.points),
         ]
         for s in standings
     ]

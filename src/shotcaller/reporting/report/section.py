@@ -1,13 +1,13 @@
 """One part of the page."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
+from shotcaller.reporting.names import ShortNames
 from shotcaller.reporting.report.canvas import Canvas
 from shotcaller.reporting.report.study import Study
 from shotcaller.reporting.report.tables import Table
-from shotcaller.reporting.verdict import without_shared_words
 
 
 @dataclass
@@ -23,12 +23,21 @@ class Section:
     method: list[str] = field(default_factory=list)
     headlines: dict[str, Any] = field(default_factory=dict)  # for result.json, in logged units
 
+    def with_names(self, names: ShortNames) -> Self:
+        """With the candidates' short names in its sentences and tables."""
+        return replace(
+            self,
+            findings=list(map(names.shorten, self.findings)),
+            warnings=list(map(names.shorten, self.warnings)),
+            tables=[table.with_names(names) for table in self.tables],
+        )
+
 
 def short_labels(study: Study) -> tuple[dict[str, str], str]:
     """Each candidate's label in a figure, and a sentence with what the labels leave out."""
-    shared, labels = without_shared_words(list(study.ranks))
-    numbered = [f"{rank}. {label}" for rank, label in enumerate(labels, start=1)]
-    return dict(zip(study.ranks, numbered, strict=True)), shared and f" All candidates: {shared}."
+    names = study.names
+    labels = {name: f"{rank}. {names.of[name]}" for name, rank in study.ranks.items()}
+    return labels, names.shared and f" {names.shared}"
 
 
 def first_of(shown: Sequence[object], study: Study) -> str:

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from shotcaller.reporting.report.units import Unit
+from shotcaller.reporting.names import ShortNames, short_names
+from shotcaller.reporting.report.units import Unit, is_in_points
 from shotcaller.results.intervals import Difference, difference
 from shotcaller.results.row_intervals import Resampled
 from shotcaller.selection.records import CLAIMS, Outcome, Standing, Verdict
@@ -127,6 +128,10 @@ class Study:
         return {standing.name: rank for rank, standing in enumerate(self.standings, start=1)}
 
     @cached_property
+    def names(self) -> ShortNames:
+        return short_names(self.ranks)
+
+    @cached_property
     def scores(self) -> dict[str, dict[int, float]]:
         """By candidate, in order of rank, and by draw. Only for candidates that have any."""
         scores: dict[str, dict[int, float]] = {name: {} for name in self.ranks}
@@ -140,8 +145,7 @@ class Study:
         leading = [
             score for by_draw in list(self.scores.values())[:2] for score in by_draw.values()
         ]
-        is_share = self.evidence.ours and self.metric.startswith(("dev/", "best/dev", "test/"))
-        return Unit.fitting(leading, points=is_share)
+        return Unit.fitting(leading, points=is_in_points(self.metric))
 
     @property
     def measure(self) -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from shotcaller.reporting.markdown import escaped
+from shotcaller.reporting.names import ShortNames
 from shotcaller.reporting.report.units import MINUS, Unit, one_line
 from shotcaller.reporting.verdict import percent
 from shotcaller.results.intervals import Estimate
@@ -63,12 +64,24 @@ class Table:
     columns: Sequence[Column]
     rows: Sequence[Sequence[Cell]]
     folded: bool = False  # on the page, until it is asked for
+    verbatim: bool = False  # it holds users' rows, in which nothing is a candidate's name
+    note: str = ""  # for a file, which is read without the page
 
     def trimmed(self) -> Self:
         """Without the columns that have nothing in them."""
         kept = [n for n in range(len(self.columns)) if any(r[n] is not None for r in self.rows)]
         rows = [[row[n] for n in kept] for row in self.rows]
         return replace(self, columns=[self.columns[n] for n in kept], rows=rows)
+
+    def with_names(self, names: ShortNames) -> Self:
+        """With the candidates' short names, and a note of what those leave out."""
+        if self.verbatim:
+            return self
+        columns = [replace(column, header=names.shorten(column.header)) for column in self.columns]
+        rows = [[names.shorten(c) if isinstance(c, str) else c for c in row] for row in self.rows]
+        if (columns, rows) == (self.columns, self.rows):
+            return self
+        return replace(self, columns=columns, rows=rows, note=names.shared)
 
     def csv(self) -> str:
         """Unrounded, with an interval's ends in columns of their own."""
@@ -88,13 +101,15 @@ class Table:
         header, *rows = self._written(escaped)
         rule = ["---:" if column.unit else "---" for column in self.columns]
         lines = (f"| {' | '.join(row)} |\n" for row in (header, rule, *rows))
-        return f"{escaped(self.caption)}\n\n{''.join(lines)}"
+        note = f"\n{escaped(self.note)}\n" if self.note else ""
+        return f"{escaped(self.caption)}\n\n{''.join(lines)}{note}"
 
     def latex(self) -> str:
         """A tabular to \\input, which needs the booktabs package."""
         header, *rows = (" & ".join(row) + r" \\" for row in self._written(_latex))
         alignment = "".join("r" if column.unit else "l" for column in self.columns)
-        lines = [f"% {_latex(one_line(self.caption))}", rf"\begin{{tabular}}{{{alignment}}}"]
+        lines = [f"% {_latex(one_line(text))}" for text in (self.caption, self.note) if text]
+        lines.append(rf"\begin{{tabular}}{{{alignment}}}")
         lines += [r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", ""]
         return "\n".join(lines)
 
