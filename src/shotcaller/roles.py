@@ -35,6 +35,7 @@ _ROLES = {
     "trainer": Role.TRAINING,
     "trainer.devices": Role.OPERATIONAL,
     "trainer.gradient_checkpointing": Role.OPERATIONAL,
+    "trainer.save_every_seconds": Role.OPERATIONAL,
     "suite": Role.SUITE,
     "suite.test": Role.TEST,
     "eval": Role.SUITE,

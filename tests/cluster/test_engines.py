@@ -97,6 +97,7 @@ def test_a_pre_empted_run_resumes_and_ends_as_an_undisturbed_one(shotcaller, pro
         take_the_node()
 
     words = ["debug=quick", "trainer.max_epochs=12", "optim.lr=1e-3"]
+    words += ["trainer.save_every_seconds=0"]
     with ThreadPoolExecutor() as pool:
         meddling = pool.submit(after_two_epochs)
         done = shotcaller("train", *words, *two_workers("submitit_slurm"))

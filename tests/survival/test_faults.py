@@ -15,7 +15,7 @@ import pytest
 from shotcaller.execution.supervisor import supervise
 from tests.survival.commands import TINY, Logged, is_alive, read_until, started, wait_until
 
-LONGER = (*TINY, "trainer.max_epochs=3", "optim.lr=1e-3")
+LONGER = (*TINY, "trainer.max_epochs=3", "optim.lr=1e-3", "trainer.save_every_seconds=0")
 
 
 def process_of_the_run():
@@ -138,7 +138,7 @@ def test_two_commands_never_do_the_same_run(shotcaller, project):
 def test_a_disk_that_fills_during_a_checkpoint_costs_one_epoch(shotcaller, project):
     if subprocess.run(["unshare", "-rm", "true"]).returncode:
         pytest.skip("needs a mount namespace for a small disk")
-    # One epoch's state and checkpoint take 225 MB, and the next state is written beside them.
+    # One epoch's state takes 169 MB, and the next state is written beside them.
     train = shlex.join([sys.executable, "-m", "shotcaller", "train", *LONGER, "tracking.uri=disk"])
     script = (
         "mkdir disk && mount -t tmpfs -o size=300m none disk && cp mlruns/mlflow.db disk && "

@@ -73,7 +73,7 @@ def tiny_t5(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def plan_of(tiny_model):
-    """Plans a run of three short epochs."""
+    """Plans a run of three short epochs, each of which saves its state."""
     planner = Planner()
 
     def plan(dropout=0.1, lr=1e-2, model=None, **trainer):
@@ -82,7 +82,7 @@ def plan_of(tiny_model):
             "train_data": {"max_tasks": 1, "max_rows": 5},
             "prompt": {"k": 1},
             "optim": {"lr": lr, "schedule": "linear", "warmup_steps": 2},
-            "trainer": {"max_epochs": 3, **trainer},
+            "trainer": {"max_epochs": 3, "save_every_seconds": 0, **trainer},
             "eval": {"max_rows": 4, "demo_seeds": [100, 13], "max_new_tokens": 2},
         }
         settings = validate(RunSettings, config)
@@ -110,6 +110,7 @@ class FolderLog(RunLog):
 
     def __init__(self, root, lives=-1):
         self.root, self.lives, self.changes = root, lives, 0
+        self.tensor_files = []  # each one written, in order
         root.mkdir(exist_ok=True)
 
     def _change(self):
@@ -147,6 +148,7 @@ class FolderLog(RunLog):
             (self.root / name).mkdir(parents=True)
             for file in sorted(Path(draft).glob("*.safetensors")):
                 (self.root / name / file.name).write_bytes(file.read_bytes()[:100])
+                self.tensor_files.append(f"{name}/{file.stem}".removeprefix("resume/"))
                 self._change()
             shutil.copytree(draft, self.root / name, dirs_exist_ok=True)
 
@@ -159,6 +161,7 @@ class FolderLog(RunLog):
     def remove(self, name):
         self._change()
         shutil.rmtree(self.root / name, ignore_errors=True)
+        (self.root / name).unlink(missing_ok=True)
 
     def history(self):
         """Every value that was logged for each metric and step."""

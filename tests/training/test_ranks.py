@@ -58,8 +58,7 @@ def test_two_ranks_train_as_one_does(plan_of, log_of, tiny_t5, t5, trainer):
     assert two.history() == {
         key: pytest.approx(values, abs=1e-5) for key, values in one.history().items()
     }
-    last = f"{schema.RESUME_FOLDER}/epoch-3/weights.safetensors"
-    torch.testing.assert_close(two.weights(last), one.weights(last), atol=1e-5, rtol=0)
+    torch.testing.assert_close(two.weights(), one.weights(), atol=1e-5, rtol=0)
 
 
 @pytest.mark.parametrize("count", [2, 5])
@@ -86,7 +85,7 @@ def test_ranks_resume_to_the_same_bits(plan_of, log_of, count):
         return on_ranks(count, lambda: one_run.train(Planner(), plan, log_of(name, lives)))
 
     assert train("calm") == [None] * count
-    assert train("run", lives=5)[0] == "Killed: "
+    assert train("run", lives=4)[0] == "Killed: "
     assert log_of("run").tag(schema.RESUME_EPOCH) == "1"
     assert train("run") == [None] * count
     assert log_of("run").history() == log_of("calm").history()
@@ -95,7 +94,7 @@ def test_ranks_resume_to_the_same_bits(plan_of, log_of, count):
 
 def test_one_device_finishes_what_two_began(plan_of, log_of):
     alone, shared = (plan_of(0, 1e-3, batch_size=2, devices=n) for n in (1, 2))
-    on_ranks(2, lambda: one_run.train(Planner(), shared, log_of("run", lives=5)))
+    on_ranks(2, lambda: one_run.train(Planner(), shared, log_of("run", lives=4)))
     assert log_of("run").tag(schema.RESUME_EPOCH) == "1"
     for name in ("run", "calm"):
         one_run.train(Planner(), alone, log_of(name))

@@ -5,6 +5,7 @@ import shutil
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -15,7 +16,7 @@ from shotcaller.planning.planner import Planner
 from shotcaller.runs import one_run
 from shotcaller.runs.scoring import Scorer
 from shotcaller.tracking import schema
-from shotcaller.training import state
+from shotcaller.training import resuming, state
 
 
 def train(plan, run):
@@ -54,6 +55,13 @@ def script_dev(monkeypatch, *means):
     monkeypatch.setattr(Scorer, "score", scripted)
 
 
+def take_a_second_an_epoch(monkeypatch):
+    """Makes the Dev scores the clock that decides when the state is saved."""
+    score, scored = Scorer.score, []
+    monkeypatch.setattr(Scorer, "score", lambda *given: scored.append(1) or score(*given))
+    monkeypatch.setattr(resuming, "time", SimpleNamespace(monotonic=lambda: len(scored)))
+
+
 @contextmanager
 def files_of_at_most(size):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
@@ -65,20 +73,35 @@ def files_of_at_most(size):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("means", [(0.9, 0.25, 0.5, 0.25), (0.9, 0.5, 0.25, 0.75)])
-def test_a_kill_at_any_change_to_the_store_changes_no_bit(plan_of, log_of, monkeypatch, means):
-    plan = plan_of()
-    script_dev(monkeypatch, *means)
+@pytest.mark.parametrize(
+    ("seconds", "held", "means"),
+    [
+        (0, 1e9, (0.9, 0.25, 0.5, 0.25)),
+        (0, 1e9, (0.9, 0.5, 0.25, 0.75)),
+        (3, 1e9, (0.9, 0.5, 0.25, 0.25)),
+        (300, 0, (0.9, 0.25, 0.5, 0.25)),
+    ],
+)
+def test_a_kill_at_any_change_to_the_store_changes_no_bit(
+    plan_of, log_of, monkeypatch, seconds, held, means
+):
+    def script(*means):
+        script_dev(monkeypatch, *means)
+        take_a_second_an_epoch(monkeypatch)
+        monkeypatch.setattr(resuming, "_MOST_BYTES_HELD", held)
+
+    plan = plan_of(save_every_seconds=seconds)
+    script(*means)
     calm = train(plan, log_of("calm"))
     assert calm.history()[schema.BEST_EPOCH, 0] == [means.index(max(means[1:]))]
     for lives in range(calm.changes):
-        script_dev(monkeypatch, *means)
+        script(*means)
         with pytest.raises(calm.Killed):
             train(plan, log_of(str(lives), lives))
         run = log_of(str(lives))
-        assert len(list(run.root.glob(f"{schema.RESUME_FOLDER}/*"))) <= 2
+        assert len(list(run.root.glob(f"{schema.RESUME_FOLDER}/*"))) <= 3
         done = int(run.tag(schema.RESUME_EPOCH) or 0)
-        script_dev(monkeypatch, *means[done + 1 if done else 0 :])
+        script(*means[done + 1 if done else 0 :])
         history = train(plan, run).history()
         assert run.outcome() == calm.outcome()
         assert all(len(history["train/loss", 5 * epoch]) == 1 for epoch in range(1, done + 1))
@@ -95,10 +118,60 @@ def test_a_resumed_run_repeats_nothing_and_ends_the_same(plan_of, log_of, traine
     assert resumed.history() == calm.history()
     assert resumed.outcome() == calm.outcome()
     kept = (resumed.root / schema.RESUME_FOLDER).rglob("*.*")
-    assert sorted(f"{path.parent.name}/{path.name}" for path in kept) == [
-        "epoch-3/standing.json",
-        "epoch-3/weights.safetensors",
-    ]
+    assert [f"{path.parent.name}/{path.name}" for path in kept] == ["epoch-3/standing.json"]
+
+
+@pytest.mark.parametrize(
+    ("seconds", "held", "written"),
+    [
+        (300, 1e9, []),
+        (3, 1e9, ["epoch-1/weights", "epoch-2/optimizer", "epoch-2/weights"]),
+        (300, 0, ["epoch-1/weights"]),
+    ],
+)
+def test_state_is_saved_by_the_clock_and_the_best_epoch_becomes_the_checkpoint_once(
+    plan_of, log_of, monkeypatch, seconds, held, written
+):
+    script_dev(monkeypatch, 0, 0.5, 0.25, 0.25, 0.25)
+    take_a_second_an_epoch(monkeypatch)
+    monkeypatch.setattr(resuming, "_MOST_BYTES_HELD", held)
+    plan = plan_of(max_epochs=4, save_every_seconds=seconds)
+    run, paused = train(plan, log_of("run")), log_of("paused")
+    assert run.tensor_files == [*written, "checkpoint/model"]
+
+    script_dev(monkeypatch, 0, 0.5)
+    assert one_run.train(Planner(), plan, paused, until_epoch=1) == 1
+    first = paused.weights("resume/epoch-1/weights.safetensors")
+    torch.testing.assert_close(run.weights(), first, atol=0, rtol=0)
+
+
+def test_a_paused_run_saves_whatever_the_clock_says_and_ends_the_same(plan_of, log_of):
+    plan = plan_of(save_every_seconds=300)
+    assert one_run.train(Planner(), plan, log_of("run"), until_epoch=2) == 2
+    resumed, calm = train(plan, log_of("run")), train(plan, log_of("calm"))
+    assert (resumed.history(), resumed.outcome()) == (calm.history(), calm.outcome())
+
+
+@pytest.mark.parametrize(("epoch", "best"), [(2, 1), (3, 1), (3, 3)])
+def test_a_state_of_the_first_release_leads_to_its_best_epoch(
+    plan_of, log_of, monkeypatch, tiny_model, epoch, best
+):
+    """An earlier best epoch was in the checkpoint, and the latest perhaps not yet."""
+    plan, means = plan_of(), [float(number == best) for number in range(4)]
+    script_dev(monkeypatch, *means * 2)
+    calm, old = train(plan, log_of("calm")), log_of("old")
+    kill_after(epoch, plan, log_of("old"))
+    folder = old.root / f"resume/epoch-{epoch}"
+    standing = json.loads((folder / "standing.json").read_text())
+    del standing["best"]
+    (folder / "standing.json").write_text(json.dumps(standing))
+    shutil.rmtree(old.root / "resume/epoch-1")
+    stale = tiny_model() if best == epoch else calm.root / "checkpoint"
+    shutil.copytree(stale, old.root / "checkpoint", dirs_exist_ok=True)
+    if epoch == 3:
+        shutil.copy(calm.root / "checkpoint/model.safetensors", folder / "weights.safetensors")
+    assert train(plan, old).history() == calm.history()
+    torch.testing.assert_close(old.weights(), calm.weights(), atol=0, rtol=0)
 
 
 def test_an_epoch_that_was_not_committed_cannot_become_the_checkpoint(plan_of, log_of, monkeypatch):
@@ -127,7 +200,7 @@ def test_a_run_whose_state_is_gone_starts_again(plan_of, log_of, caplog):
     assert "The state of epoch 2 is gone" in caplog.text
 
 
-@pytest.mark.parametrize("lost", ["resume/epoch-2/optimizer.safetensors", "checkpoint"])
+@pytest.mark.parametrize("lost", ["resume/epoch-2/optimizer.safetensors", "resume/epoch-1"])
 def test_a_run_that_lost_a_part_of_its_state_starts_again(plan_of, log_of, monkeypatch, lost):
     plan, run, means = plan_of(), log_of("run"), (0, 0.75, 0.5, 0.25)
     script_dev(monkeypatch, *means * 3)

@@ -55,20 +55,20 @@ def fine_tune(
     builder = PromptBuilder(model.tokenizer, settings.prompt)
     data = EpisodeData(tasks, builder, settings.trainer, settings.seed)
     learner = FewShotLearner(model, settings.optim, data)
-    saved = SavedEpochs(run, model, learner, settings.trainer.max_epochs)
+    saved = SavedEpochs(run, model, learner, settings.trainer)
     if standing := saved.restore():
         log.info("  resuming after epoch %d", standing.epoch)
     else:
         score_dev(0)  # a baseline, which cannot be chosen
 
-    if standing and standing.stopped:
+    if standing and saved.is_last(standing):
         return standing.best_epoch, standing.best_dev
 
     def log_for_callback(values: Mapping[str, float], step: int) -> None:
         run.metrics({schema.metric_name("callback", k): v for k, v in values.items()}, step)
 
     def commit(reached: Standing) -> None:
-        saved.commit(reached)
+        saved.end_epoch(reached, pausing=reached.epoch == until_epoch)
         cost.record_epoch(reached.epoch)
 
     users = build_callbacks(settings.trainer.callbacks)

@@ -32,6 +32,7 @@ class TrainerSettings:
     gradient_checkpointing: bool = False
     lora_rank: Annotated[int, Ge(1)] | None = None
     lora_alpha: Annotated[int, Ge(1)] = 16
+    save_every_seconds: Annotated[float, Ge(0)] = 300.0
     callbacks: tuple[dict[str, Any], ...] = ()
 
     def __post_init__(self) -> None:

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.optim import Optimizer
@@ -14,7 +13,7 @@ from torch.optim import Optimizer
 from shotcaller.models.language_model import LoadedModel
 from shotcaller.training.lora import merged_weights
 
-_WEIGHTS, _OPTIMIZER = "weights.safetensors", "optimizer.safetensors"
+WEIGHTS, OPTIMIZER = "weights.safetensors", "optimizer.safetensors"
 _RUST_OS_ERROR = re.compile(r"\(os error (\d+)\)")
 
 
@@ -25,53 +24,54 @@ def save_model(model: LoadedModel, folder: Path) -> None:
         model.tokenizer.save(folder)
 
 
-def save_weights(model: nn.Module, folder: Path) -> None:
-    """What training changes: under LoRA, little more than the adapters."""
-    _save(_changing(model), folder / _WEIGHTS)
+def trained_weights(model: nn.Module) -> dict[str, Tensor]:
+    """What training changes, not copied: under LoRA, little more than the adapters."""
+    saved = model.state_dict()
+    buffers = {name: buffer for name, buffer in model.named_buffers() if name in saved}
+    trained = {name: p.detach() for name, p in model.named_parameters() if p.requires_grad}
+    return buffers | trained
 
 
-@torch.no_grad()
-def load_weights(model: nn.Module, folder: Path) -> None:
-    """Undoes `save_weights`, in place."""
-    saved = load_file(folder / _WEIGHTS)
-    for name, tensor in _changing(model).items():
-        tensor.copy_(saved[name])
+def set_weights(model: nn.Module, weights: dict[str, Tensor]) -> None:
+    """Copies earlier `trained_weights` into the model."""
+    for name, tensor in trained_weights(model).items():
+        tensor.copy_(weights[name])
 
 
-def save_optimizer(optimizer: Optimizer, folder: Path) -> None:
+def load_weights(model: nn.Module, file: Path) -> None:
+    """Copies a file of `trained_weights` into the model."""
+    set_weights(model, load_file(file))
+
+
+def save_tensors(tensors: dict[str, Tensor], file: Path) -> None:
+    """Raises OSError if the disk is full."""
+    with _writing_into(file.parent):
+        save_file({name: tensor.contiguous() for name, tensor in tensors.items()}, file)
+
+
+def save_optimizer(optimizer: Optimizer, file: Path) -> None:
     """The optimiser's state, by the names of its parameters."""
     moments = {
         f"{name}/{key}": value
         for name, parameter in _parameters(optimizer).items()
         for key, value in optimizer.state.get(parameter, {}).items()
     }
-    _save(moments, folder / _OPTIMIZER)
+    save_tensors(moments, file)
 
 
-def load_optimizer(optimizer: Optimizer, folder: Path) -> None:
+def load_optimizer(optimizer: Optimizer, file: Path) -> None:
     """Undoes `save_optimizer`, in place."""
     parameters = _parameters(optimizer)
-    for entry, value in load_file(folder / _OPTIMIZER).items():
+    for entry, value in load_file(file).items():
         name, _, key = entry.rpartition("/")
         parameter = parameters[name]
         # A copy, because the tensor maps its file, and would keep it on disk after its removal.
         optimizer.state[parameter][key] = value.to(parameter.device, copy=True)
 
 
-def _changing(model: nn.Module) -> dict[str, Tensor]:
-    saved = model.state_dict()
-    buffers = {name: buffer for name, buffer in model.named_buffers() if name in saved}
-    return buffers | {name: p for name, p in model.named_parameters() if p.requires_grad}
-
-
 def _parameters(optimizer: Optimizer) -> dict[str, Tensor]:
     [group] = optimizer.param_groups
     return dict(zip(group["param_names"], group["params"], strict=True))
-
-
-def _save(tensors: dict[str, Tensor], path: Path) -> None:
-    with _writing_into(path.parent):
-        save_file({name: tensor.detach().contiguous() for name, tensor in tensors.items()}, path)
 
 
 @contextmanager
