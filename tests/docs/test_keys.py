@@ -67,9 +67,4 @@ def test_every_key_of_another_command_is_described(command):
 def test_every_option_is_described():
     groups = table_rows(section("Groups"))
     options = [path for path in CONFIG_DIR.glob("*/*.yaml") if path.stem != "base"]
-    assert [
-        path.stem
-        for path in options
-        if not is_described(path.stem, groups[path.parent.name])
-        and f"experiment={path.stem}" not in code_spans("docs/data.md")
-    ] == []
+    assert [path for path in options if not is_described(path.stem, groups[path.parent.name])] == []
