@@ -14,9 +14,13 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
 from shotcaller.models.cpu import operator_works
+from shotcaller.models.onednn import attend_by_head, has_onednn
 
 _NAME = "shotcaller_sdpa"
-_RUN_LENGTH = 64
+_SHORTEST_RUN = 64
+# Below these sizes, going head by head costs more than oneDNN's products save.
+_LEAST_QUERIES_PER_THREAD = 96
+_LEAST_KEYS = 160
 
 
 @dataclass(frozen=True)
@@ -35,19 +39,18 @@ class Layout:
         length, keys = visible.shape
         prefix = keys - length
         roots = visible[:, prefix:].byte().argmax(dim=1).tolist()
+        # A longer run is faster by the pair, and in a long tree it holds few hidden pairs.
+        step = max(_SHORTEST_RUN, max(node - root for node, root in enumerate(roots)) // 4 + 1)
         runs = [
-            (
-                slice(start, start + _RUN_LENGTH),
-                slice(prefix + roots[start], prefix + start + _RUN_LENGTH),
-            )
-            for start in range(0, length, _RUN_LENGTH)
+            (slice(start, start + step), slice(prefix + roots[start], prefix + start + step))
+            for start in range(0, length, step)
         ]
         return cls(prefix, bool(near[:, :prefix].all()), runs, read, last_layer)
 
 
 def use_split_attention(model: PreTrainedModel) -> bool:
     """Returns whether the model took it. Passes that give no `layout` stay as they were."""
-    if model.device.type != "cpu" or model.config._attn_implementation != "sdpa":
+    if model.device.type != "cpu" or model.config._attn_implementation not in ("sdpa", _NAME):
         return False
     if not operator_works("split attention", _try_kernel):
         return False
@@ -62,6 +65,11 @@ def _kernel(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float | None
 ) -> tuple[Tensor, Tensor]:
     """Unlike the public function, this also returns the log of the softmax's total."""
+    queries = query.shape[2] * query.shape[1] // key.shape[1]
+    enough_queries = queries >= _LEAST_QUERIES_PER_THREAD * torch.get_num_threads()
+    is_large = enough_queries and key.shape[2] >= _LEAST_KEYS
+    if is_large and query.dtype == torch.float32 and has_onednn():
+        return attend_by_head(query, key, value, mask, scale)
     attend = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
     output, total = attend(query, key, value, attn_mask=mask, scale=scale)
     return output, total

@@ -120,7 +120,8 @@ class PackedScorer:
         nodes: Sequence[int],
         to_head: Callable[[Tensor], Tensor] = Tensor.contiguous,
     ) -> Tensor:
-        visible = None if pack.is_plain else torch.from_numpy(pack.visible())
+        needs_mask = self._splits_attention or not pack.is_plain
+        visible = torch.from_numpy(pack.visible()) if needs_mask else None
         return self._run(pack.tokens, pack.positions, visible, cache, nodes, to_head)
 
     def _run(
