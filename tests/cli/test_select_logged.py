@@ -132,8 +132,9 @@ def test_scores_that_never_vary_and_mixed_precision_come_with_caveats(shotcaller
 
 @pytest.mark.parametrize(("lead", "warned"), [(0, True), (0.001, False)])
 def test_a_race_between_mostly_equal_scores_comes_with_a_caveat(shotcaller, ours, lead, warned):
-    for draw in range(6):
-        ours("a", draw, draw / 9 + lead * (-1) ** draw), ours("b", draw, draw / 9)
+    for draw in range(20):  # exact ties are weak evidence, so the race needs many
+        score = draw % 6 / 9
+        ours("a", draw, score + lead * (-1) ** draw), ours("b", draw, score)
     raced = shotcaller("select", "selector=race", "selector.tolerance=0.1").result
     assert raced["stop_reason"] == "within_tolerance"
     assert any("mostly scored exactly the same" in text for text in raced["caveats"]) == warned
