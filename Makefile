@@ -47,6 +47,7 @@ lint: .venv/.installed-dev
 
 bench: .venv/.installed-bench
 	$(BIN)/python benchmarks/scoring.py
+	$(BIN)/python benchmarks/scoring_llama.py
 	$(BIN)/python benchmarks/scoring_variants.py
 	$(BIN)/python benchmarks/scoring_formats.py
 	$(BIN)/python benchmarks/training.py

@@ -3,36 +3,22 @@
 import time
 from statistics import median
 
+import numpy as np
 import torch
 from lm_eval.models.huggingface import HFLM
 
 from scoring_work import (
     DISTILGPT2,
     TASKS,
-    direct_prompts,
     episodes_of,
     load,
-    matmul_rate,
-    score,
+    prompts_of,
+    score_beside_matmul,
     useful_flops,
 )
 
 PEER_BATCH_SIZES = (1, 4, 16)
 PEER_ROWS = 16
-
-
-def time_ours(model, episodes):
-    """Seconds, the matmul rate as measured between the tasks, and every row's losses."""
-    rates, pauses = [], []
-
-    def measure_rate(_):
-        started = time.perf_counter()
-        rates.append(matmul_rate(seconds=0.4))
-        pauses.append(time.perf_counter() - started)
-
-    result = score(model, episodes, measure_rate)
-    losses = [row.losses for task in result.tasks.values() for row in task.predictions]
-    return result.seconds - sum(pauses), median(rates), losses
 
 
 def time_peer(peer, rows, expected):
@@ -50,7 +36,7 @@ def time_peer(peer, rows, expected):
 
 def main():
     model, episodes = load(DISTILGPT2), episodes_of(TASKS)
-    rows = list(direct_prompts(model, episodes))
+    rows = list(prompts_of(model, episodes))
     stride = len(rows) // PEER_ROWS
     sample = slice(stride // 2, None, stride)
     print(f"{len(rows)} rows; the peer takes {len(rows[sample])}, evenly spread")
@@ -58,12 +44,14 @@ def main():
     # The two sides take turns, so that a machine's slow spell falls on both.
     ours, peers = [], []
     for batch_size in PEER_BATCH_SIZES:
-        seconds, rate, losses = time_ours(model, episodes)
-        ours.append((seconds, rate))
+        result, seconds, rates = score_beside_matmul(model, episodes)
+        losses = [row.losses for task in result.tasks.values() for row in task.predictions]
+        ours.append((seconds, rates))
         peer = HFLM(DISTILGPT2, device="cpu", dtype="float32", batch_size=batch_size)
         peers.append(len(rows[sample]) / time_peer(peer, rows[sample], losses[sample]))
         print(
-            f"Shotcaller {len(rows) / seconds:.1f} rows/s (matmul {rate / 1e9:.0f} GFLOP/s), "
+            f"Shotcaller {len(rows) / seconds:.1f} rows/s "
+            f"(torch.mm {rates[0] / 1e9:.0f} GFLOP/s, best product {rates[1] / 1e9:.0f}), "
             f"lm-eval at batch size {batch_size}: {peers[-1]:.3f} rows/s",
             flush=True,
         )
@@ -72,8 +60,11 @@ def main():
     print(f"Our median over the peer's best: {speed / max(peers):.1f}x")
     for label, whole in (("only what a loss depends on", False), ("whole last layer", True)):
         flops = useful_flops(model, episodes, whole)
-        share = median(flops / seconds / rate for seconds, rate in ours)
-        print(f"Useful FLOPs, {label}: {flops / 1e12:.2f} T, {share:.0%} of the matmul rate")
+        of_mm, of_best = np.median([flops / seconds / rates for seconds, rates in ours], axis=0)
+        print(
+            f"Useful FLOPs, {label}: {flops / 1e12:.2f} T, "
+            f"{of_mm:.0%} of torch.mm's rate and {of_best:.0%} of the best product's"
+        )
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import time
 from contextlib import nullcontext
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from shotcaller.evaluation.episodes import fixed_episodes
@@ -12,6 +13,7 @@ from shotcaller.evaluation.evaluator import Evaluator
 from shotcaller.evaluation.settings import EvalSettings
 from shotcaller.models.files import locate_model
 from shotcaller.models.loading import load_model
+from shotcaller.models.onednn import has_onednn
 from shotcaller.models.settings import ModelSettings
 from shotcaller.prompts import PromptBuilder, PromptSettings
 from shotcaller.tasks.settings import SuiteSettings
@@ -19,6 +21,7 @@ from shotcaller.tasks.suites import load_suite
 
 DISTILGPT2 = "distilbert/distilgpt2"
 PYTHIA = "EleutherAI/pythia-14m"
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TASKS = (
     "emo",
     "glue-mrpc",
@@ -54,9 +57,9 @@ def score(model, episodes, after_each=lambda rows: None, **prompt):
     return evaluator.score(episodes, lambda total: nullcontext(after_each))
 
 
-def direct_prompts(model, episodes):
+def prompts_of(model, episodes, **prompt):
     """For each row, a (prompt, target) pair of token tuples for each option."""
-    builder = PromptBuilder(model.tokenizer, PromptSettings())
+    builder = PromptBuilder(model.tokenizer, PromptSettings(**prompt))
     for episode in episodes:
         demos = builder.demonstrations(episode.demos)
         for row in (episode.task.rows[index] for index in episode.rows):
@@ -66,7 +69,7 @@ def direct_prompts(model, episodes):
             ]
 
 
-def useful_flops(model, episodes, whole_last_layer=False):
+def useful_flops(model, episodes, whole_last_layer=False, **settings):
     """The multiplications and additions on which some loss depends, for a GPT-2 model.
 
     What prompts have in common counts once. In the last layer, a token that predicts no target
@@ -76,7 +79,7 @@ def useful_flops(model, episodes, whole_last_layer=False):
     width, layers, total = config.hidden_size, config.num_hidden_layers, 0
     for episode in episodes:
         nodes, depths, predictors = {}, [], set()
-        for row in direct_prompts(model, [episode]):
+        for row in prompts_of(model, [episode], **settings):
             for prompt, target in row:
                 node = None
                 for depth, token in enumerate(prompt + target[:-1], start=1):
@@ -93,12 +96,37 @@ def useful_flops(model, episodes, whole_last_layer=False):
     return total
 
 
-def matmul_rate(seconds=2.0):
-    """FLOPs a second of large float32 products, sustained for a while."""
-    matrix, product = torch.randn(2048, 2048), torch.empty(2048, 2048)
-    torch.mm(matrix, matrix, out=product)
-    started, count = time.perf_counter(), 0
-    while time.perf_counter() - started < seconds:
-        torch.mm(matrix, matrix, out=product)
-        count += 1
-    return count * 2 * 2048**3 / (time.perf_counter() - started)
+def matmul_rates(seconds=0.3):
+    """FLOPs a second of large float32 products: of torch.mm, and of the faster of it and oneDNN.
+
+    On AMD's processors torch.mm reaches only half of what the machine can do.
+    """
+
+    def rate(multiply):
+        multiply()
+        started, count = time.perf_counter(), 0
+        while time.perf_counter() - started < seconds:
+            multiply()
+            count += 1
+        return count * 2 * 2048**3 / (time.perf_counter() - started)
+
+    matrix, operators = torch.randn(2048, 2048), torch.ops.mkldnn
+    plain = rate(lambda: torch.mm(matrix, matrix))
+    if not has_onednn():
+        return plain, plain
+    weights = operators._reorder_linear_weight(matrix, 2048)
+    fast = rate(lambda: operators._linear_pointwise(matrix, weights, None, "none", [], ""))
+    return plain, max(plain, fast)
+
+
+def score_beside_matmul(model, episodes, **prompt):
+    """The result, its seconds, and the two matmul rates as measured between its tasks."""
+    rates, pauses = [], []
+
+    def measure(_):
+        started = time.perf_counter()
+        rates.append(matmul_rates())
+        pauses.append(time.perf_counter() - started)
+
+    result = score(model, episodes, measure, **prompt)
+    return result, result.seconds - sum(pauses), np.median(rates, axis=0)

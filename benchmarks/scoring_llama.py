@@ -1,0 +1,134 @@
+"""Rows a second against llama.cpp, in float32, on the same tokens and in one run.
+
+LLAMA_CPP is the folder that holds its include/ and lib/, such as a conda environment.
+"""
+
+import os
+import subprocess
+from itertools import product
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import gguf
+import torch
+
+from scoring_work import DISTILGPT2, SMOLLM2, TASKS, episodes_of, load, score
+from shotcaller.prompts import PromptBuilder, PromptSettings
+
+ROWS_IN_A_BATCH = (1, 8)
+FLASH_ATTENTION = (0, 1)
+# llama.cpp takes GPT-2's activation from a table in half precision.
+TOLERANCE = 0.02
+
+
+def compile_peer(folder):
+    home, program = Path(os.environ["LLAMA_CPP"]), folder / "score"
+    flags = ["-std=c++17", "-O3", "-ffast-math", "-march=native", f"-I{home}/include"]
+    libraries = [f"-L{home}/lib", f"-Wl,-rpath,{home}/lib", "-lllama"]
+    source = Path(__file__).with_suffix(".cpp")
+    subprocess.run(["c++", *flags, source, *libraries, "-o", program], check=True)
+    return program
+
+
+def write_gguf(module, path):
+    """A GPT-2 or Llama model with tied embeddings, without its tokenizer."""
+    config, is_llama = module.config, module.config.model_type == "llama"
+    writer = gguf.GGUFWriter(path, config.model_type)
+    writer.add_tokenizer_model("none")
+    writer.add_vocab_size(config.vocab_size)
+    writer.add_context_length(config.max_position_embeddings)
+    writer.add_embedding_length(config.hidden_size)
+    writer.add_block_count(config.num_hidden_layers)
+    writer.add_head_count(config.num_attention_heads)
+    if is_llama:
+        writer.add_head_count_kv(config.num_key_value_heads)
+        writer.add_feed_forward_length(config.intermediate_size)
+        writer.add_layer_norm_rms_eps(config.rms_norm_eps)
+        writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
+    else:
+        writer.add_feed_forward_length(4 * config.hidden_size)
+        writer.add_layer_norm_eps(config.layer_norm_epsilon)
+    kind = gguf.MODEL_ARCH.LLAMA if is_llama else gguf.MODEL_ARCH.GPT2
+    names = gguf.get_tensor_name_map(kind, config.num_hidden_layers)
+    for name, weight in module.named_parameters():
+        weight = weight.detach()
+        if name.endswith(("q_proj.weight", "k_proj.weight")):
+            # llama.cpp rotates neighbouring features, and transformers the halves of a head.
+            weight = weight.unflatten(0, (-1, 2, config.head_dim // 2)).transpose(1, 2)
+            weight = weight.flatten(0, 2)
+        elif ".c_" in name:
+            weight = weight.t()
+        name = name.removeprefix("transformer.")
+        writer.add_tensor(names.get_name(name, (".weight", ".bias")), weight.contiguous().numpy())
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def as_numbers(model, episodes):
+    """The episodes as the peer reads them."""
+
+    def listed(items):
+        items = [str(item) for item in items]
+        return " ".join([str(len(items)), *items])
+
+    def row_of(requests):
+        [(shared, context)] = {request[:2] for request in requests}
+        return f"{shared} {listed(context)} {listed(listed(each.target) for each in requests)}"
+
+    def episode_of(episode):
+        demos = builder.demonstrations(episode.demos)
+        rows = (episode.task.rows[index] for index in episode.rows)
+        queries = (builder.query(demos, row.input, row.options) for row in rows)
+        return f"{listed(demos.tokens)} {listed(row_of(query.requests) for query in queries)}"
+
+    builder = PromptBuilder(model.tokenizer, PromptSettings())
+    return listed(map(episode_of, episodes))
+
+
+def time_peer(command, numbers):
+    """Seconds and losses. The peer is handed tokens, so its time leaves out tokenising."""
+    done = subprocess.run(list(map(str, command)), input=numbers, text=True, capture_output=True)
+    if done.returncode:
+        raise SystemExit(done.stderr[-2000:])
+    *losses, seconds = map(float, done.stdout.split())
+    return seconds, losses
+
+
+def compare(name, tasks, program, passes=2):
+    model, episodes = load(name), episodes_of(tasks)
+    weights, rows = program.with_name("model.gguf"), sum(len(each.rows) for each in episodes)
+    write_gguf(model.module, weights)
+    peer = [program, weights, torch.get_num_threads()]
+    trial = as_numbers(model, episodes_of(tasks[:1], max_rows=32))
+    best = min(
+        product(ROWS_IN_A_BATCH, FLASH_ATTENTION),
+        key=lambda settings: time_peer([*peer, *settings], trial)[0],
+    )
+    print(f"{name}, {rows} rows. The peer is fastest with {best[0]} a batch and flash={best[1]}.")
+    ratios = []
+    for _ in range(passes):
+        ours = score(model, episodes)
+        seconds, theirs = time_peer([*peer, *best], as_numbers(model, episodes))
+        predictions = [row for task in ours.tasks.values() for row in task.predictions]
+        losses = [loss for row in predictions for loss in row.losses]
+        torch.testing.assert_close(losses, theirs, atol=TOLERANCE, rtol=0)
+        ratios.append(seconds / ours.seconds)
+        print(f"Shotcaller {rows / ours.seconds:.1f} rows/s, llama.cpp {rows / seconds:.1f}")
+    print(f"Ours over the peer's: {median(ratios):.2f}x", flush=True)
+
+
+def main():
+    if not os.environ.get("LLAMA_CPP"):
+        print("Skipped: set LLAMA_CPP to the folder that holds llama.cpp's include/ and lib/.")
+        return
+    with TemporaryDirectory() as folder:
+        program = compile_peer(Path(folder))
+        compare(DISTILGPT2, TASKS, program)
+        compare(SMOLLM2, TASKS[::3], program)
+
+
+if __name__ == "__main__":
+    main()
