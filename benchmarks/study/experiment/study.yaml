@@ -1,33 +1,21 @@
 # @package _global_
-# Which fine-tuning data makes pythia-14m the best few-shot learner? See docs/study.md.
+# What the two parts of docs/study.md share: the model, the tasks and the rows that are scored.
 defaults:
-  - override /suite: metaicl
+  - override /model: distilgpt2
+  - override /suite: class_to_class
 
 suite:
   root: ${oc.env:STUDY_DATA}/metaicl
+  only_present: true
+  # Training tasks of the setting that have short inputs.
   dev:
     - ade_corpus_v2-classification
-    - blimp-anaphor_number_agreement
-    - blimp-ellipsis_n_bar_2
-    - crows_pairs
     - emotion
     - glue-cola
     - glue-sst2
     - google_wellformed_query
-    - kilt_fever
-    - mc_taco
-    - numer_sense
     - sms_spam
-    - social_i_qa
-    - superglue-wic
     - trec
     - tweet_eval-irony
-train_data: {max_tasks: 10, max_rows: 10, on_leak: drop}
-eval: {max_dev_rows: 40}
-selector: {tolerance: 0.005, max_runs: 24, keep_leaders: 2}
+eval: {max_rows: 32}
 tracking: {experiment: study}
-
-hydra:
-  sweeper:
-    params:
-      +source: untuned,software_docs,wikipedia,nlp

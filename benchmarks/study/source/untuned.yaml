@@ -1,3 +1,0 @@
-# @package _global_
-candidate: untuned
-trainer: {max_epochs: 0}
