@@ -313,6 +313,36 @@ def test_an_accent_far_down_a_file_is_read(read, encoding):
     assert read("a.csv", text.encode(encoding))[-1].input == "café"
 
 
+@pytest.mark.parametrize(
+    ("written", "text"),
+    [
+        (b"caf\xe9 \x81\x8d x \x8f\x90\x9d", "café \x81\x8d x \x8f\x90\x9d"),
+        (b"it holds 2 m\xb3", "it holds 2 m³"),
+        (b"5 \xa2 or 9 \xa2 \xa9", "5 ¢ or 9 ¢ ©"),
+        (b"\xe8 cos\xec", "è così"),
+        (b"\x84wei\xdf\x93 und gr\xfcn", "„weiß“ und grün"),  # ß“ alone would be valid UTF-8
+    ],
+)
+def test_windows_1252_reads_as_in_the_first_release(read, written, text):
+    assert read("a.csv", b"input,output\n" + b"%s,b\n" % written * 3)[0].input == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_unmarked_utf16_keeps_its_byte_order(read, encoding):
+    text = "input,output\n" + "กาต้มน้ำนี้ดีมาก,yes\n" * 300
+    assert read("a.csv", text.encode(encoding))[0].input == "กาต้มน้ำนี้ดีมาก"
+
+
+@pytest.mark.parametrize("block", [7, 10**6])
+def test_each_streamed_line_has_its_own_encoding(save, monkeypatch, block):
+    monkeypatch.setattr(json_values, "MEGABYTE", block)
+    texts = {"Привет, café": "utf-8", "déjà £5": "cp1252", "été": "utf-8", "2 m³": "cp1252"}
+    data = b"".join(f'"{text}"\r\n'.encode(encoding) for text, encoding in texts.items())
+    assert [text for _, text in json_values.stream_json(save("a.jsonl", data))] == list(texts)
+    with pytest.raises(ShotcallerError, match="line 5: not valid UTF-8"):
+        list(json_values.stream_json(save("a.jsonl", data + '"хорошо"'.encode("cp1251"))))
+
+
 def test_streamed_json_equals_whole_json(save, monkeypatch):
     path = save("a.jsonl", LINES + json.dumps(RECORDS, indent=1) + json.dumps(RECORDS[0], indent=1))
     monkeypatch.setattr(json_values, "MEGABYTE", 7)

@@ -8,7 +8,7 @@ from typing import Any
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.tasks.formats.limits import MEGABYTE, Limits, read_bytes, read_errors
-from shotcaller.tasks.formats.text import as_text, decode
+from shotcaller.tasks.formats.text import decode, decode_blocks
 from shotcaller.tasks.records import Place
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
@@ -50,8 +50,8 @@ def read_json(path: Path, limits: Limits) -> Iterator[Located]:
 
 def stream_json(path: Path) -> Iterator[Located]:
     """The same for a published file of any size, in constant memory."""
-    with read_errors(path), path.open("rb") as raw, as_text(raw, str(path), newline=None) as file:
-        blocks = iter(lambda: file.read(MEGABYTE) + file.readline(MAX_STREAMED_CHARACTERS), "")
+    with read_errors(path), path.open("rb") as file:
+        blocks = decode_blocks(file, str(path), MEGABYTE, MAX_STREAMED_CHARACTERS)
         yield from _Scanner(blocks, path, _VERBATIM).values()
 
 

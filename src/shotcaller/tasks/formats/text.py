@@ -1,10 +1,9 @@
 """Bytes to text."""
 
+import codecs
 import io
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import islice
 from typing import IO
 
 import chardet
@@ -12,12 +11,14 @@ import chardet
 from shotcaller.errors import ShotcallerError
 
 _MARKED = ("utf-8-sig", "utf-16", "utf-32")  # A byte-order mark outranks the `encoding` setting.
-_READ = (*_MARKED, "utf-8", "utf-16-le", "utf-16-be", "cp1252")
-# These are candidates only so that other scripts do not pass for Windows-1252. More code pages
-# would claim real Western files, and a guess among them is too unsure to read a file by.
+_UNICODE = (*_MARKED, "utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
+# A guess among these is too unsure to read a file by, so it is only suggested.
 _ALPHABETS = ("cp1251", "koi8-r", "iso8859-5", "cp1253", "cp1255", "cp1256", "cp874")
-_REFUSED = (*_ALPHABETS, "cp932", "euc-jp", "euc-kr", "gb18030", "big5")
-_CANDIDATES = ("ascii", *_READ, *_REFUSED)
+_SUGGESTED = (*_ALPHABETS, "cp932", "euc-jp", "euc-kr", "gb18030", "big5")
+_SAMPLE_BYTES = 4096
+# Windows keeps the five bytes that its code page leaves undefined; Python's codec refuses them.
+_WINDOWS_1252 = "".join(bytes([n]).decode("cp1252", "ignore") or chr(n) for n in range(256))
+_NOT_ASCII = re.compile(rb"[\x80-\xff]+")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -25,70 +26,87 @@ class ErrorCell(str):
     """What a spreadsheet shows, such as #N/A, in a cell whose formula failed."""
 
 
-@contextmanager
-def as_text(
-    file: IO[bytes], name: str, encoding: str | None = None, newline: str | None = ""
-) -> Iterator[io.TextIOWrapper]:
-    """A seekable file as text: UTF-8, UTF-16, UTF-32 or Windows-1252, or else in `encoding`.
-
-    `name` stands for the file in messages, and `newline` is as for `open`.
-    """
-    sample = _sample(file)
-    found = chardet.detect(sample, include_encodings=_CANDIDATES, compat_names=False)
-    guess = found["encoding"]
-    if guess in _MARKED or not encoding:
-        trusted = guess in _READ and not (guess == "cp1252" and _is_mostly_utf8(sample))
-        encoding = guess if guess and trusted else "utf-8"
-    file.seek(0)
-    text = io.TextIOWrapper(file, encoding, newline=newline)
-    try:
-        yield text
-    except UnicodeDecodeError as error:
-        end = file.tell() - len(error.object) + error.start
-        file.seek(0)
-        line = file.read(end).decode(encoding, "replace").count("\n") + 1
-        if guess is None or (line == 1 and 0 in sample and guess not in _MARKED):
-            raise ShotcallerError(f"{name} is not a text file: check its extension.") from None
-        likely = f", perhaps {guess} or cp1252" if guess in _REFUSED else ""
-        raise ShotcallerError(
-            f"{name}, line {line}: not valid {encoding.upper()}. The file is cut off, damaged or "
-            f"in another encoding: save it again as UTF-8, or name its `encoding`{likely}."
-        ) from None
-
-
 def decode(data: bytes, name: str, encoding: str | None = None) -> str:
-    """The whole text of a file's content, by the rules of `as_text`."""
-    with as_text(io.BytesIO(data), name, encoding) as text:
-        return text.read()
+    """A file's text, from UTF-8, UTF-16, UTF-32 or Windows-1252, or else from `encoding`.
+
+    `name` stands for the file in messages.
+    """
+    found = _unicode_form(data)
+    if found in _MARKED or not encoding:
+        return _decode(data, name, found, or_windows=found == "utf-8")
+    return _decode(data, name, encoding, or_windows=False)
+
+
+def decode_blocks(file: IO[bytes], name: str, size: int, longest_line: int) -> Iterator[str]:
+    """A seekable file's text, about `size` characters at a time and up to a line's end.
+
+    Files are often joined, so each line may be UTF-8 or Windows-1252.
+    """
+    encoding, first = _unicode_form(file.read(_SAMPLE_BYTES)), 1
+    file.seek(0)
+    text = io.TextIOWrapper(file, encoding, "surrogateescape")
+    try:
+        while block := text.read(size) + text.readline(longest_line):
+            if not block.isascii() and _SURROGATE.search(block):
+                lines = enumerate(block.encode("utf-8", "surrogateescape").split(b"\n"), first)
+                block = "\n".join(_decode(line, name, "utf-8", True, n) for n, line in lines)
+            first += block.count("\n")
+            yield block
+    except UnicodeDecodeError:
+        raise _refusal(name, encoding) from None
 
 
 def is_taken_for_windows_1252(data: bytes) -> bool:
-    """Whether `decode` reads this content as Windows-1252 when no encoding is named."""
-    with as_text(io.BytesIO(data), "") as text:
-        return text.encoding == "cp1252"
-
-
-def _sample(file: IO[bytes]) -> bytes:
-    """The file's start, and lines that are not plain ASCII: chardet weighs only so many bytes."""
-    start, blocks = file.read(160), iter(lambda: file.read(1024), b"")
-    lines = (
-        line
-        for block in filter(_is_telling, blocks)
-        for line in ([block] if 0 in block else io.BytesIO(block))  # UTF-16 must stay in step.
-    )
-    return start + b"".join(islice((line for line in lines if _is_telling(line)), 200))
-
-
-def _is_telling(data: bytes) -> bool:
-    return not data.isascii() or 0 in data
-
-
-def _is_mostly_utf8(data: bytes) -> bool:
-    """To any detector, UTF-8 with one stray byte is Windows-1252, which would garble all of it."""
-    valid = len(data.decode("utf-8", "ignore").encode())
-    return valid - len(data.decode("ascii", "ignore")) > len(data) - valid
+    """Whether that is how `decode` read this content, when no encoding was named."""
+    return _unicode_form(data) == "utf-8" and data.decode("utf-8", "ignore").encode() != data
 
 
 def whole_characters(text: str) -> str:
     """Replace half an emoji: it is common in web text, and can be neither stored nor tokenised."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def _guess(data: bytes) -> str | None:
+    """None for what is not text."""
+    candidates = ("ascii", "cp1252", *_UNICODE, *_SUGGESTED)
+    found = chardet.detect(data[:_SAMPLE_BYTES], include_encodings=candidates, compat_names=False)
+    return found["encoding"]
+
+
+def _unicode_form(data: bytes) -> str:
+    guess, sample = _guess(data), data[:_SAMPLE_BYTES]
+    if guess in ("utf-16-le", "utf-16-be"):  # chardet reads Thai backwards; ASCII's zeros tell.
+        return "utf-16-le" if sample[1::2].count(0) > sample[::2].count(0) else "utf-16-be"
+    return guess if guess and guess in _UNICODE else "utf-8"
+
+
+def _decode(data: bytes, name: str, encoding: str, or_windows: bool, first_line: int = 1) -> str:
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        start = len(data) - len(error.object) + error.start
+    if 0 in data[:_SAMPLE_BYTES] and _guess(data) is None:
+        raise ShotcallerError(f"{name} is not a text file: check its extension.")
+    if or_windows and _is_western(data):
+        return codecs.charmap_decode(data, "strict", _WINDOWS_1252)[0]
+    line = first_line + data[:start].decode(encoding, "replace").count("\n")
+    raise _refusal(f"{name}, line {line}", encoding, _guess(data[start : start + _SAMPLE_BYTES]))
+
+
+def _is_western(data: bytes) -> bool:
+    """Any bytes pass as Windows-1252. Most that are not ASCII must be lone accents and symbols.
+
+    chardet cannot decide this: it takes damaged UTF-8 for Western, and "è così" for Cyrillic.
+    """
+    runs = _NOT_ASCII.findall(data)
+    in_utf8 = sum(len(run.decode("utf-8", "ignore").encode()) for run in runs)
+    in_words = sum(len(run) for run in runs if len(set(run)) > 3)
+    return max(in_utf8, in_words) <= sum(map(len, runs)) / 2
+
+
+def _refusal(place: str, encoding: str, guess: str | None = None) -> ShotcallerError:
+    likely = f", perhaps {guess} or cp1252" if guess in _SUGGESTED else ""
+    return ShotcallerError(
+        f"{place}: not valid {encoding.upper()}. The file is cut off, damaged or in another "
+        f"encoding: save it again as UTF-8, or name its `encoding`{likely}."
+    )
