@@ -16,7 +16,6 @@ from shotcaller.execution.messages import Assignment, Ended, Instruction, Messag
 from shotcaller.execution.run_server import describe_exit
 from shotcaller.planning.orders import Failed, SliceOrder
 from shotcaller.tracking import with_our_settings
-from shotcaller.tracking.leases import Taken
 
 # Libraries read these when they are imported, so a change needs a new server.
 _READ_AT_IMPORT = ("HF_", "HOME", "OMP_", "MKL_", "PYTHON", "TORCH_", "TRANSFORMERS_", "XDG_")
@@ -56,6 +55,9 @@ class RunServer:
         while not lease_lost.is_set():
             with suppress(queue.Empty):
                 return self._messages.get(timeout=0.2)
+        # It imports MLflow, which a server's start should not wait for.
+        from shotcaller.tracking.leases import Taken  # noqa: PLC0415
+
         raise Taken("another process")
 
     def stop(self) -> None:

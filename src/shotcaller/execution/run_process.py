@@ -21,6 +21,7 @@ from shotcaller.planning.planner import Planner
 from shotcaller.redaction import without_credentials
 from shotcaller.reporting import progress
 from shotcaller.runs import one_run
+from shotcaller.runs.scoring import Scorer
 from shotcaller.tracking import schema
 from shotcaller.training.ranks import process_group
 
@@ -70,15 +71,16 @@ def _do(assignment: Assignment, rank: int, send: Send) -> None:
     with process_group(settings.model):
         plan = plan_again(planner, assignment.order)
         run = planner.store(settings).reopen(assignment.run_id, muted=rank > 0)
+        loaded: list[Scorer] = []
         for step in assignment.steps:
             scores = None
             if step == "train" and assignment.source:
                 one_run.score_dev_again(planner, plan, run, assignment.source)
             elif step == "train":
-                if one_run.train(planner, plan, run, assignment.order.until_epoch):
+                if one_run.train(planner, plan, run, assignment.order.until_epoch, loaded.append):
                     return  # paused, so the step is not done
             elif step == "test":
-                one_run.score_test(planner, plan, run, assignment.source or run.id)
+                one_run.score_test(planner, plan, run, assignment.source or run.id, *loaded)
             else:
                 scores = one_run.evaluate(planner, plan, run)
             if rank == 0:

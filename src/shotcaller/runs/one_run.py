@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -19,15 +20,23 @@ from shotcaller.tracking.run_log import RunLog
 log = logging.getLogger(__name__)
 
 
-def train(planner: Planner, plan: Plan, run: RunLog, until_epoch: int | None = None) -> int | None:
+def train(
+    planner: Planner,
+    plan: Plan,
+    run: RunLog,
+    until_epoch: int | None = None,
+    keep: Callable[[Scorer], None] = lambda scorer: None,
+) -> int | None:
     """One candidate on one draw, up to its fresh Dev score. An interrupted run continues.
 
-    Returns `until_epoch` if it paused there, to be continued by a later call.
+    Returns `until_epoch` if it paused there, to be continued by a later call. Otherwise `keep`
+    gets the run's loaded model, so that `score_test` need not load it again.
     """
     settings, cost = plan.settings, Cost(run)
     with planner.weights(settings) as weights:
         if plan.training_data is None:
-            _score_untuned(plan, run, Scorer(plan, weights))
+            scorer = Scorer(plan, weights)
+            _score_untuned(plan, run, scorer)
         else:
             # Lightning takes seconds to import, and only training needs it.
             from shotcaller.runs.fine_tuning import fine_tune  # noqa: PLC0415
@@ -40,6 +49,7 @@ def train(planner: Planner, plan: Plan, run: RunLog, until_epoch: int | None = N
                 scorer = Scorer(plan, checkpoint)
             _finish(plan, run, scorer, *best)
     cost.record_total()
+    keep(scorer)
     return None
 
 
@@ -61,7 +71,9 @@ def score_dev_again(planner: Planner, plan: Plan, run: RunLog, source: str) -> N
     cost.record_total()
 
 
-def score_test(planner: Planner, plan: Plan, run: RunLog, source: str | None) -> None:
+def score_test(
+    planner: Planner, plan: Plan, run: RunLog, source: str | None, loaded: Scorer | None = None
+) -> None:
     """Logs the Test scores of the run `source`'s model, or without one of the plan's own."""
     settings, stored = plan.settings, {}
     weights: AbstractContextManager[Path] = planner.weights(settings)
@@ -72,11 +84,12 @@ def score_test(planner: Planner, plan: Plan, run: RunLog, source: str | None) ->
         if plan.training_data:
             # The planner would go by the run's metrics, which rank 0 may not have logged yet.
             weights = store.artifact(source, schema.CHECKPOINT_FOLDER)
-    with weights as folder:
-        scorer = Scorer(plan, folder)
-        if source and source != run.id:
-            scorer.describe(run)
-        scorer.score_test(run, stored)
+    if loaded is None:
+        with weights as folder:
+            loaded = Scorer(plan, folder)
+    if source and source != run.id:
+        loaded.describe(run)
+    loaded.score_test(run, stored)
 
 
 def evaluate(planner: Planner, plan: Plan, run: RunLog) -> SplitResult:
