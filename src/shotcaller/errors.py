@@ -11,3 +11,11 @@ class DivergedError(ShotcallerError):
 
 class GoneError(ShotcallerError):
     """The store answered, and it does not have a run's file."""
+
+
+def missing_extra(setting: str, extra: str) -> str:
+    """The message for an extra that is not installed.
+
+    It names a folder, because the package of our name on PyPI is not ours.
+    """
+    return f"{setting} needs the {extra} extra: run pip install '.[{extra}]' in Shotcaller's folder"

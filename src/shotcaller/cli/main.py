@@ -12,6 +12,7 @@ from pathlib import Path
 from shotcaller.cli.commands import COMMANDS
 from shotcaller.errors import ShotcallerError
 from shotcaller.redaction import without_credentials
+from shotcaller.system import refuse_windows
 from shotcaller.tracking import with_our_settings
 
 _QUIET_LIBRARIES = {
@@ -35,6 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Stopping on SIGTERM as on Ctrl-C lets the current run be marked as killed.
     on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        refuse_windows()
         # Imported late: after `--help` has answered, and after the variables above are set.
         importlib.import_module("shotcaller.cli.dispatch").dispatch(command, arguments)
     except (ShotcallerError, OSError) as error:

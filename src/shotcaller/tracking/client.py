@@ -17,7 +17,7 @@ from mlflow.exceptions import MlflowException
 from sqlalchemy import NullPool, create_engine, make_url
 from sqlalchemy.exc import SQLAlchemyError
 
-from shotcaller.errors import ShotcallerError
+from shotcaller.errors import ShotcallerError, missing_extra
 from shotcaller.redaction import without_credentials
 from shotcaller.tracking.location import Location
 from shotcaller.tracking.scoped_settings import ANSWER_SECONDS, is_urgent, our_settings
@@ -116,6 +116,8 @@ def explained(location: Location, remedy: str | None = None) -> Iterator[None]:
         with our_settings():
             yield
     except (MlflowException, SQLAlchemyError, ImportError) as error:
+        if isinstance(error, ImportError) and error.name == "psycopg":
+            raise ShotcallerError(missing_extra(f"tracking.uri={location}", "postgres")) from error
         raise ShotcallerError(
             f"MLflow at {location} answered: {_first_line(error)}; {remedy or 'check tracking.uri'}"
         ) from error

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Gt
 
-from shotcaller.errors import ShotcallerError
+from shotcaller.errors import ShotcallerError, missing_extra
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class TrainerSettings:
                 "or set trainer.max_epochs=0 if nothing is to be trained"
             )
         if self.max_epochs and self.lora_rank and find_spec("peft") is None:
-            raise ShotcallerError("trainer.lora_rank needs peft: run `pip install peft`")
+            raise ShotcallerError(missing_extra("trainer.lora_rank", "lora"))
 
     def check_for(self, encoder_decoder: bool) -> None:
         """Refuses what cannot be trained on that kind of model."""

@@ -5,6 +5,8 @@ from typing import Any
 
 from hydra.core.config_store import ConfigStore
 
+from shotcaller.errors import missing_extra
+
 # Each launcher, and the extra that installs it, which has the name of its library.
 EXTRAS = {
     "joblib": "joblib",
@@ -35,8 +37,5 @@ class LauncherChoice:
 def why_unavailable(name: str) -> str:
     """The message for a launcher that is not installed, or not supported."""
     if name in EXTRAS:
-        return (
-            f"hydra/launcher={name} needs the {EXTRAS[name]} extra: "
-            f"run pip install '.[{EXTRAS[name]}]' in Shotcaller's folder"
-        )
+        return missing_extra(f"hydra/launcher={name}", EXTRAS[name])
     return f"hydra/launcher={name} is not supported: use one of {', '.join(EXTRAS)}"

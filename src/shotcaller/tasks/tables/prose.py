@@ -10,7 +10,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from shotcaller.errors import ShotcallerError
+from shotcaller.errors import ShotcallerError, missing_extra
 from shotcaller.tasks.tables.settings import TableSettings
 
 ProseShare = Callable[[str], float]
@@ -75,8 +75,7 @@ def _spacy_pipeline(model: str) -> Any:
         spacy = importlib.import_module("spacy")
     except ImportError:
         raise ShotcallerError(
-            "tagger=spacy needs spaCy: run `pip install spacy`, then "
-            f"`python -m spacy download {model}`."
+            f"{missing_extra('tagger=spacy', 'spacy')}, then `python -m spacy download {model}`."
         ) from None
     try:
         return spacy.load(model, exclude=["lemmatizer", "ner", "parser"])

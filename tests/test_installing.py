@@ -1,0 +1,60 @@
+"""What is said where Shotcaller, or a part of it, cannot run."""
+
+import re
+import socket
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.tracking.settings import TrackingSettings
+from shotcaller.tracking.store import Store
+from shotcaller.training.settings import TrainerSettings
+
+ROOT = Path(__file__).parents[1]
+ON_WINDOWS = """
+import sys, types, shotcaller.cli.main as cli, shotcaller.system
+shotcaller.system.sys = types.SimpleNamespace(platform="win32")
+print(cli.main(["train"]), {"torch", "mlflow", "hydra", "numpy"} & set(sys.modules))
+"""
+
+
+def texts(*patterns):
+    return {p: p.read_text(encoding="utf-8") for pattern in patterns for p in ROOT.glob(pattern)}
+
+
+def test_nothing_advises_installing_a_package_of_our_name():
+    """The one on PyPI is not ours."""
+    by_name = re.compile(r"""(install|add)\s+(-\S+\s+)*['"`]?shotcaller\b(?!(\[\S*\])?\s*@)""")
+    shown = texts("src/**/*.py", "conf/**/*.yaml", "docs/*.md", "README.md", "examples/**/*.py")
+    assert [path for path, text in shown.items() if by_name.search(text)] == []
+
+
+def test_messages_advise_only_extras_that_exist_and_all_in_one_way():
+    source = texts("src/**/*.py")
+    assert [path.name for path, text in source.items() if "pip install" in text] == ["errors.py"]
+    named = re.findall(r"""missing_extra\(.*?, ["'](\w+)["']\)""", "".join(source.values()))
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert {"lora", "spacy"} <= set(named) <= set(project["optional-dependencies"])
+
+
+def test_a_missing_extra_is_named_with_its_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "peft", None)
+    with pytest.raises(ShotcallerError, match=r"pip install '\.\[lora\]' in Shotcaller's folder"):
+        TrainerSettings(lora_rank=2)
+
+
+def test_a_missing_database_driver_is_named_with_its_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "psycopg", None)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        uri = f"postgresql+psycopg://127.0.0.1:{server.getsockname()[1]}/runs"
+        with pytest.raises(ShotcallerError, match=r"pip install '\.\[postgres\]'"):
+            Store(TrackingSettings(uri))
+
+
+def test_a_command_on_windows_names_wsl_before_any_heavy_import():
+    done = subprocess.run([sys.executable, "-c", ON_WINDOWS], capture_output=True, text=True)
+    assert (done.stdout, "wsl --install" in done.stderr) == ("1 set()\n", True), done.stderr
