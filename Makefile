@@ -10,6 +10,7 @@ export HF_HUB_DISABLE_PROGRESS_BARS ?= 1
 .PHONY: install install-dev run lint
 .PHONY: test test-slow test-long test-kills test-team test-slurm test-ray
 .PHONY: bench bench-overflow bench-race bench-selection bench-workers
+.PHONY: test-gpu bench-gpu bench-precision
 
 install: .venv/.installed
 
@@ -38,6 +39,21 @@ test-slurm: .venv/.installed-dev
 
 test-ray: .venv-ray/.installed
 	.ci/isolated .ci/with-ray .venv-ray/bin/python -m pytest $(LAUNCHER_TESTS)
+
+# These two download nothing. DEVICE may be mps or cpu, and GPU_PYTHON that of your own environment.
+DEVICE ?= cuda
+ON_DEVICE = HF_HUB_OFFLINE=1 PYTHONPATH=$(CURDIR)/src SHOTCALLER_TEST_DEVICE=$(DEVICE) \
+	$(or $(GPU_PYTHON),$(BIN)/python)
+
+test-gpu: $(if $(GPU_PYTHON),,.venv/.installed-dev)
+	$(ON_DEVICE) -m pytest tests/gpu
+
+bench-gpu: $(if $(GPU_PYTHON),,.venv/.installed)
+	$(ON_DEVICE) benchmarks/gpu.py
+
+bench-precision: .venv/.installed-lora
+	$(BIN)/python benchmarks/precision.py
+	$(BIN)/python benchmarks/memory.py
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

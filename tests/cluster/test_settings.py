@@ -6,7 +6,7 @@ import yaml
 
 from shotcaller.config.composing import Composer
 from shotcaller.errors import ShotcallerError
-from shotcaller.execution.launchers.shares import divide, visible_gpus
+from shotcaller.execution.launchers.shares import divide
 from tests.cluster import jobs
 from tests.cluster.launching import opened
 
@@ -28,18 +28,6 @@ def test_eight_cores_and_the_gpus_are_divided(workers, devices, gpus, expected, 
     monkeypatch.delenv("OMP_NUM_THREADS")
     shares = divide(workers, devices, 8, list(gpus))
     assert [(s.get("CUDA_VISIBLE_DEVICES"), s["OMP_NUM_THREADS"]) for s in shares] == expected
-
-
-def test_the_gpus_are_the_visible_ones_or_else_the_drivers(tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    assert visible_gpus() == []
-    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho GPU-a; echo GPU-b\n")
-    (tmp_path / "nvidia-smi").chmod(0o755)
-    assert visible_gpus() == ["GPU-a", "GPU-b"]
-    for listed, gpus in {"": [], "-1": [], "2, 0": ["2", "0"], "1,-1,0": ["1"]}.items():
-        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", listed)
-        assert visible_gpus() == gpus
 
 
 def test_a_launcher_is_no_part_of_a_runs_settings():

@@ -286,12 +286,6 @@ def test_bf16_is_close_to_float32(name):
     assert losses != pytest.approx(exact, abs=1e-4)
 
 
-def test_auto_precision_takes_bf16_only_where_it_changes_little(monkeypatch):
-    monkeypatch.setattr("shotcaller.models.language_model._has_fast_bf16", lambda device: True)
-    assert small(hf.GPT2Config(**SMALL | {"initializer_range": 0.01})).bf16
-    assert not small(hf.GPT2Config(**SMALL | {"initializer_range": 3.0})).bf16
-
-
 def test_scoring_turns_dropout_off_and_back_on():
     model = small(FAST["gpt2"])
     expected = model.losses(*episode())

@@ -46,10 +46,10 @@ def small_model(dropout=0.1):
     return hf.GPT2LMHeadModel(config).eval()
 
 
-def learner_of(module, optim=ADAM, bf16=False, **trainer):
+def learner_of(module, optim=ADAM, precision="float32", **trainer):
     settings = TrainerSettings(**{"max_epochs": 3, **trainer})
     data = EpisodeData(TASKS, PromptBuilder(LETTERS, PromptSettings(k=2)), settings, seed=0)
-    return FewShotLearner(SimpleNamespace(module=module, bf16=bf16), optim, data), data
+    return FewShotLearner(SimpleNamespace(module=module, precision=precision), optim, data), data
 
 
 def train(callbacks=(), dropout=0.1, **settings):
@@ -135,12 +135,12 @@ def test_fitting_equals_a_plain_adam_loop_with_dropout_and_clipping(schedule):
     ("options", "steps"),
     [
         ({}, 10),
-        ({"bf16": True}, 10),
+        ({"precision": "bf16"}, 10),
         ({"optim": replace(ADAM, schedule="linear", warmup_steps=3)}, 10),
         ({"accumulate_grad_batches": 3, "optim": OptimSettings(1e-2)}, 4),
         ({"gradient_checkpointing": True}, 10),
         ({"lora_rank": 4, "optim": OptimSettings(1e-2)}, 10),
-        ({"lora_rank": 4, "gradient_checkpointing": True, "bf16": True}, 10),
+        ({"lora_rank": 4, "gradient_checkpointing": True, "precision": "bf16"}, 10),
     ],
 )
 def test_it_learns(options, steps):
@@ -152,13 +152,27 @@ def test_it_learns(options, steps):
     assert episode_loss(model.eval(), batch) < episode_loss(small_model(), batch) - gain
 
 
-@pytest.mark.parametrize(("bf16", "dtype"), [(False, torch.float32), (True, torch.bfloat16)])
-def test_bf16_is_the_type_of_the_products_and_not_of_the_weights(bf16, dtype):
-    learner, data = learner_of(small_model(), bf16=bf16, max_epochs=1)
+@pytest.mark.parametrize(
+    ("precision", "dtype"), [("tf32", torch.float32), ("bf16", torch.bfloat16)]
+)
+def test_bf16_is_the_type_of_the_products_and_not_of_the_weights(precision, dtype):
+    learner, data = learner_of(small_model(), precision=precision, max_epochs=1)
     seen = set()
     learner.model.lm_head.register_forward_hook(lambda _, args, output: seen.add(output.dtype))
     fit(learner, data, [])
     assert (seen, learner.model.dtype) == ({dtype}, torch.float32)
+
+
+@pytest.mark.parametrize(("precision", "switch"), [("tf32", "tf32"), ("float32", "ieee")])
+def test_tf32_is_switched_for_the_backward_pass_but_not_for_lightnings_set_up(precision, switch):
+    matmul, seen = torch.backends.cuda.matmul, set()
+    before = matmul.fp32_precision
+    learner, data = learner_of(small_model(), precision=precision, max_epochs=1)
+    learner.model.lm_head.weight.register_hook(lambda _: seen.add(matmul.fp32_precision))
+    # Lightning asks this of a GPU.
+    learner.setup = lambda stage: seen.add(torch.get_float32_matmul_precision())
+    fit(learner, data, [])
+    assert (seen, matmul.fp32_precision) == ({"highest", switch}, before)
 
 
 @pytest.mark.parametrize(("batch_size", "batches"), [(1, 4), (2, 2), (3, 2)])
@@ -188,7 +202,7 @@ def test_merged_adapters_are_a_plain_model_that_computes_the_same():
     adapted, _ = train(lora_rank=2)
     plain, batch = small_model(), collate(samples(k=2))
     frozen = {name.replace(".base_layer", ""): p for name, p in adapted.named_parameters()}
-    merged = merged_weights(adapted)
+    merged = merged_weights(adapted, lambda name, weight: weight)
     assert all(torch.equal(frozen[name], p) for name, p in plain.named_parameters())
     before = episode_loss(plain, batch).item()
     plain.load_state_dict(merged)
@@ -231,7 +245,7 @@ def test_scoring_alone_needs_no_batch_to_split():
 
 def test_lora_without_peft_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "peft", None)
-    with pytest.raises(ShotcallerError, match=r"shotcaller\[lora\]"):
+    with pytest.raises(ShotcallerError, match="pip install peft"):
         TrainerSettings(lora_rank=4)
 
 

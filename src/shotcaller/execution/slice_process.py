@@ -17,8 +17,8 @@ from shotcaller.tracking import schema
 
 
 def main(variables: Mapping[str, str], pipe: Connection, scratch: Path) -> None:
-    """Answers each `SliceOrder` on the pipe with its warnings, its score and `Ended`."""
-    with child_process(variables, pipe, scratch, Path(os.devnull), logging.WARNING):
+    """Answers each `SliceOrder` on the pipe with its log, its score and `Ended`."""
+    with child_process(variables, pipe, scratch, Path(os.devnull), logging.INFO):
         planner = Planner(in_run=True)
         scorer, plans = SliceScorer(planner), dict[str, Plan]()
         while True:

@@ -90,15 +90,15 @@ def _endings(orders: Sequence[SliceOrder]) -> list[SliceEnding]:
 
 
 def _attempt(order: SliceOrder) -> SliceEnding:
-    order, warnings = replace(order, variables=with_our_settings(os.environ)), []
+    order, lines = replace(order, variables=with_our_settings(os.environ)), []
     ending: SliceEnding = Failed("it gave no score")
     with closing(execute(order, lease_lost=Event())) as messages:
         for message in messages:
             match message:
-                case Line(_, text):
-                    warnings.append(text)
+                case Line(level, text):
+                    lines.append((level, text))
                 case SliceScore():
-                    ending = replace(message, warnings=tuple(warnings))
+                    ending = replace(message, lines=tuple(lines))
                 case Ended(Failed(cause)):
                     ending = Failed(without_credentials(" ".join(cause.splitlines())))
     return ending

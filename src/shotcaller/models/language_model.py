@@ -2,16 +2,19 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TypeVar
 
 import torch
 from transformers import PreTrainedModel
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.models.budget import default_budget
+from shotcaller.models.grouped_attention import ungroup_attention
 from shotcaller.models.onednn import laid_out_weights
 from shotcaller.models.packed import PackedScorer
 from shotcaller.models.plain import PlainScorer
+from shotcaller.models.precision import Precision, WidenedWeights, choose_precision, computing_in
 from shotcaller.models.probing import Probe
 from shotcaller.models.settings import ModelSettings
 from shotcaller.models.tokenizer import HubTokenizer
@@ -19,9 +22,6 @@ from shotcaller.prompts import Request, Tokens
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
-
-_CPU_TOKEN_BUDGET = 768
-_GPU_TOKEN_BUDGET = 2048
 
 
 class LoadedModel:
@@ -32,20 +32,19 @@ class LoadedModel:
     ) -> None:
         self.module = model
         self.tokenizer = tokenizer
-        self.bf16 = False
+        self.precision = choose_precision(settings.precision, model.device)
         self._is_laid_out = False
-        on_cpu = model.device.type == "cpu"
-        budget = settings.token_budget or (_CPU_TOKEN_BUDGET if on_cpu else _GPU_TOKEN_BUDGET)
-        with self._inference():
-            probe = Probe(model, tokenizer, window)
-            self._scorer = probe.fastest_scorer(budget)
-        self.bf16 = settings.precision == "bf16"
-        if settings.precision == "auto" and _has_fast_bf16(model.device):
-            self.bf16 = True
-            try:
-                self.bf16 = probe.agrees_with(self.losses(probe.prefix, probe.requests))
-            except RuntimeError:  # some operation of the model has no bf16 form
-                self.bf16 = False
+        if model.device.type == "cuda" and self.precision != "bf16":
+            ungroup_attention(model)
+        budget = settings.token_budget or default_budget(model, window)
+        # The probe needs float32, to tell a wrong mask from rounding.
+        widened = WidenedWeights() if self.precision == "bf16" else nullcontext()
+        with self._inference("float32"), widened:
+            self._scorer = Probe(model, tokenizer, window).fastest_scorer(budget)
+
+    @property
+    def token_budget(self) -> int:
+        return self._scorer.token_budget
 
     @property
     def shares_prefix(self) -> bool:
@@ -55,7 +54,7 @@ class LoadedModel:
     @contextmanager
     def fixed_weights(self) -> Iterator[None]:
         """Scoring is faster in this block, in which the model must not be trained. It may nest."""
-        if self._is_laid_out or self.bf16 or isinstance(self._scorer, PlainScorer):
+        if self._is_laid_out or self.precision == "bf16" or isinstance(self._scorer, PlainScorer):
             yield
             return
         self._is_laid_out = True
@@ -78,13 +77,13 @@ class LoadedModel:
     def _within_memory(self, work: Callable[[], T]) -> T:
         while True:
             try:
-                with self._inference():
+                with self._inference(self.precision):
                     return work()
             except torch.OutOfMemoryError as error:
                 if self._scorer.token_budget == 1:
                     raise ShotcallerError(
                         "the device has too little memory for one prompt: "
-                        "lower prompt.window, or use a smaller model"
+                        "lower prompt.window, set model.precision=bf16, or use a smaller model"
                     ) from error
                 self._scorer.token_budget //= 2
                 log.warning(
@@ -92,16 +91,11 @@ class LoadedModel:
                 )
 
     @contextmanager
-    def _inference(self) -> Iterator[None]:
+    def _inference(self, precision: Precision) -> Iterator[None]:
         was_training = self.module.training
         self.module.eval()
         try:
-            kind = self.module.device.type
-            with torch.no_grad(), torch.autocast(kind, torch.bfloat16, enabled=self.bf16):
+            with torch.no_grad(), computing_in(precision, self.module.device):
                 yield
         finally:
             self.module.train(was_training)
-
-
-def _has_fast_bf16(device: torch.device) -> bool:
-    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)

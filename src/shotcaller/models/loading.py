@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
@@ -25,22 +25,30 @@ from shotcaller.models.cpu import tune_process
 from shotcaller.models.devices import find_device
 from shotcaller.models.language_model import LoadedModel
 from shotcaller.models.limits import USABLE_KINDS, check_window
+from shotcaller.models.precision import linear_weights_in_bf16
 from shotcaller.models.settings import ModelSettings
 from shotcaller.models.tokenizer import load_tokenizer
 
 
-def load_model(folder: Path, settings: ModelSettings, window: int) -> LoadedModel:
-    """The model in `folder`, ready for prompts of up to `window` tokens."""
+def load_model(
+    folder: Path, settings: ModelSettings, window: int, trains_all: bool = False
+) -> LoadedModel:
+    """The model in `folder`, ready for prompts of up to `window` tokens.
+
+    Under bf16 most weights are held in bf16, unless the caller `trains_all` of them.
+    """
     tune_process()
     device = find_device(settings.device)
     config = read_config(folder, settings.name, window)
     tokenizer = load_tokenizer(str(folder))
-    # Without a dtype Pythia arrives in float16, and goes NaN after one training step.
-    model = read_weights(folder, settings.name, config, torch.float32)
-    _fuse_activations(model)
     if device.type != "cpu":
         gc.collect()  # a finished trainer's reference cycles still hold its model on the device
-    return LoadedModel(nn.Module.to(model, device), tokenizer, settings, window)
+    narrow = settings.precision == "bf16" and not trains_all
+    with linear_weights_in_bf16(config.get_text_config().vocab_size) if narrow else nullcontext():
+        # Without a dtype Pythia arrives in float16, and goes NaN after one training step.
+        model = read_weights(folder, settings.name, config, torch.float32, device)
+    _fuse_activations(model)
+    return LoadedModel(model, tokenizer, settings, window)
 
 
 def read_config(folder: Path, name: str, window: int) -> PreTrainedConfig:
@@ -65,15 +73,20 @@ def read_config(folder: Path, name: str, window: int) -> PreTrainedConfig:
 
 
 def read_weights(
-    folder: Path, name: str, config: PreTrainedConfig, dtype: torch.dtype | str
+    folder: Path,
+    name: str,
+    config: PreTrainedConfig,
+    dtype: torch.dtype | str,
+    device: torch.device | None = None,
 ) -> PreTrainedModel:
-    """The network on the host, if the folder has every weight of it."""
+    """The network, if the folder has all of it. Each weight goes from its file to the device."""
     kind = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
     with _explained(name):
         loaded: Any = kind.from_pretrained(
             folder,
             config=config,
             dtype=dtype,
+            device_map=device,
             use_safetensors=True,
             weights_only=True,
             trust_remote_code=False,
@@ -106,6 +119,11 @@ def _explained(name: str) -> Iterator[None]:
         raise ShotcallerError(
             f"model.name={name} refers to a pickle that holds more than weights, which is never "
             "loaded: use a model in safetensors"
+        ) from error
+    except torch.OutOfMemoryError as error:
+        raise ShotcallerError(
+            f"model.name={name} does not fit the device's free memory: set model.precision=bf16, "
+            "which halves it for scoring and LoRA, or use a smaller model"
         ) from error
     except MemoryError:
         raise

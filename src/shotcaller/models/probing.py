@@ -52,10 +52,6 @@ class Probe:
         ]
         self._expected = self._reference()
 
-    def agrees_with(self, losses: Sequence[float]) -> bool:
-        """Whether these are the losses of `requests` that one float32 pass for each gives."""
-        return _close(losses, self._expected)
-
     def fastest_scorer(self, token_budget: int) -> Scorer:
         """Raises a ShotcallerError if no scorer is right for the model."""
         model = self._model
@@ -156,7 +152,7 @@ class Probe:
         return _distance(logits, whole) <= _TOLERANCE * effect_of_context
 
     def _scores_right(self, scorer: Scorer) -> bool:
-        return self.agrees_with(scorer.losses(self.prefix, self.requests))
+        return _close(scorer.losses(self.prefix, self.requests), self._expected)
 
     def _reference(self) -> list[float]:
         losses = []

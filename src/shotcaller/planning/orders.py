@@ -65,7 +65,7 @@ class SliceScore:
 
     score: float
     seconds: float
-    warnings: tuple[str, ...] = ()
+    lines: tuple[tuple[int, str], ...] = ()  # what was logged meanwhile, with its level
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ def fine_tune(
     Returns None if it paused after `until_epoch`, from which a later call continues.
     """
     settings = plan.settings
-    scorer = Scorer(plan, weights)
+    scorer = Scorer(plan, weights, trains_all=not settings.trainer.lora_rank)
     model, episodes = scorer.model, plan.dev_episodes()
 
     def score_dev(epoch: int) -> SplitResult:

@@ -1,12 +1,15 @@
 """A loaded model at work on a plan's episodes."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from shotcaller.evaluation.episodes import Episode
 from shotcaller.evaluation.evaluator import Evaluator
+from shotcaller.models.devices import device_name
+from shotcaller.models.language_model import LoadedModel
 from shotcaller.models.loading import load_model
 from shotcaller.planning.plan import Plan
 from shotcaller.planning.stored_episodes import episode_keys
@@ -16,16 +19,30 @@ from shotcaller.tracking import schema
 from shotcaller.tracking.run_log import RunLog
 from shotcaller.training import ranks
 
+log = logging.getLogger(__name__)
+
+
+def announce(model: LoadedModel) -> None:
+    """Says where and how a model computes, unless this process has said the same before."""
+    others = f" and {ranks.count() - 1} more" if ranks.count() > 1 else ""
+    _say_once(f"  on {device_name(model.module.device)}{others}, in {model.precision}")
+
+
+@cache
+def _say_once(text: str) -> None:
+    log.info("%s", text)
+
 
 class Scorer:
     """The model in the folder `weights`, loaded with a plan's settings onto this rank's device."""
 
-    def __init__(self, plan: Plan, weights: Path) -> None:
+    def __init__(self, plan: Plan, weights: Path, trains_all: bool = False) -> None:
         settings = plan.settings
         self._plan = plan
         self.model = load_model(
-            weights, ranks.on_local_device(settings.model), settings.prompt.window
+            weights, ranks.on_local_device(settings.model), settings.prompt.window, trains_all
         )
+        announce(self.model)
         self._evaluator = Evaluator(
             self.model,
             settings.prompt,
@@ -54,7 +71,7 @@ class Scorer:
         run.tags(
             {
                 "shotcaller.device": str(self.model.module.device),
-                schema.PRECISION: "bf16" if self.model.bf16 else "float32",
+                schema.PRECISION: self.model.precision,
                 "shotcaller.shared_prefix": str(self.model.shares_prefix).lower(),
             }
         )

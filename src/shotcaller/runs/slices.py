@@ -14,6 +14,7 @@ from shotcaller.models.loading import load_model
 from shotcaller.planning.plan import Plan
 from shotcaller.planning.planner import Planner
 from shotcaller.planning.slicing import slice_episodes, slice_seed
+from shotcaller.runs.scoring import announce
 from shotcaller.tasks.records import EvalTask
 
 # Stored weights may double as float32, and double again when they are laid out for a CPU.
@@ -69,6 +70,7 @@ class SliceScorer:
                 self._loaded.popitem()[1].prepared.close()
                 gc.collect()
             loaded = _Loaded(load_model(folder, settings.model, settings.prompt.window))
+        announce(loaded.model)
         loaded.prepared.enter_context(loaded.model.fixed_weights())
         return loaded
 

@@ -41,8 +41,12 @@ def caveats(
     if not selector.fixed_split:
         found += _of_constant_scores(scored)
         found += _of_the_splits(runs) if scores.pair_by == OUR_DRAW else ()
-    if len({run.tags.get(schema.PRECISION) for run in runs} - {None}) > 1:
-        found.append("Some runs computed in bf16 and some in float32, which moves scores a little.")
+    precisions = {run.tags[schema.PRECISION] for run in runs if schema.PRECISION in run.tags}
+    if len(precisions) > 1:
+        found.append(
+            f"Some runs computed in {' and some in '.join(sorted(precisions))}, "
+            "which can move scores."
+        )
     return found
 
 

@@ -100,8 +100,8 @@ class LiveSlices:
         if isinstance(ending, Failed):
             self._say_once(logging.ERROR, f"A slice of {request.candidate} failed: {ending.cause}")
             return Outcome.failed(request, ending.cause)
-        for warning in ending.warnings:
-            self._say_once(logging.WARNING, warning)
+        for level, text in ending.lines:
+            self._say_once(level, text)
         return Outcome.of(request, ending.score, ending.seconds)
 
     def _say_once(self, level: int, text: str) -> None:

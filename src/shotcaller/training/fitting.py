@@ -4,16 +4,18 @@ import logging
 import signal
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import torch
 from lightning_fabric.plugins.environments.lightning import LightningEnvironment
 from pytorch_lightning import Callback, LightningModule, Trainer
-from pytorch_lightning.callbacks import Checkpoint, ProgressBar
+from pytorch_lightning.callbacks import Checkpoint, LambdaCallback, ProgressBar
 from pytorch_lightning.loggers import Logger
 from pytorch_lightning.strategies import DDPStrategy
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.models.precision import float32_products
 from shotcaller.training import ranks
 from shotcaller.training.data import EpisodeData
 from shotcaller.training.module import FewShotLearner
@@ -32,9 +34,14 @@ def fit(
     """Trains the remaining epochs. What callbacks log goes to `log_metrics`, with its step."""
     signals = _KeptSignals()
     logger = _Forwarder(log_metrics, epochs_done * data.steps_per_epoch) if log_metrics else False
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), ExitStack() as fitting:
         warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
-        trainer = _trainer(learner, data, [signals, _FreedOptimizer(), *callbacks], logger)
+        # No sooner: Lightning's set-up reads torch's older switch, which then would raise.
+        products = LambdaCallback(
+            on_fit_start=lambda *_: fitting.enter_context(float32_products(learner.precision))
+        )
+        own = [signals, products, _FreedOptimizer()]
+        trainer = _trainer(learner, data, [*own, *callbacks], logger)
         epochs = trainer.fit_loop.epoch_progress.current
         epochs.load_state_dict(dict.fromkeys(epochs.state_dict(), epochs_done))
         try:
@@ -63,7 +70,7 @@ def _trainer(
         strategy=strategy,
         plugins=[_StartedRanks()],
         use_distributed_sampler=False,
-        precision="bf16-mixed" if learner.bf16 else "32-true",
+        precision="bf16-mixed" if learner.precision == "bf16" else "32-true",
         max_epochs=data.settings.max_epochs,
         accumulate_grad_batches=data.settings.accumulate_grad_batches,
         callbacks=callbacks,

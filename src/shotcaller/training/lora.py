@@ -1,6 +1,7 @@
 """Low-rank adapters, put into a model in place so that it is scored like any other."""
 
 import warnings
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -31,12 +32,19 @@ def add_adapters(model: PreTrainedModel, rank: int, alpha: int) -> None:
                 f"peft cannot adapt this model ({str(error).splitlines()[0]}): "
                 "set trainer.lora_rank=null"
             ) from error
+    # peft gives an adapter its layer's type, and bf16 would round Adam's small steps away.
+    for parameter in model.parameters():
+        if parameter.requires_grad:
+            parameter.data = parameter.data.float()
 
 
 @torch.no_grad()
-def merged_weights(model: PreTrainedModel) -> dict[str, Tensor]:
+def merged_weights(
+    model: PreTrainedModel, keep: Callable[[str, Tensor], Tensor]
+) -> dict[str, Tensor]:
     """The weights of a plain model that computes the same. The model itself stays as it is.
 
+    Each merged weight is handed to `keep` with its layer's name, and replaced by what that gives.
     peft merges in place, and undoing that would leave rounding errors in the frozen weights.
     """
     weights = model.state_dict()
@@ -45,6 +53,6 @@ def merged_weights(model: PreTrainedModel) -> dict[str, Tensor]:
             for key in layer.state_dict():
                 del weights[f"{name}.{key}"]
             plain = layer.base_layer.state_dict()
-            plain["weight"] = (plain["weight"] + layer.get_delta_weight(_ADAPTER)).cpu()
+            plain["weight"] = keep(name, plain["weight"] + layer.get_delta_weight(_ADAPTER))
             weights.update({f"{name}.{key}": value for key, value in plain.items()})
     return weights

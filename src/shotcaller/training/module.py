@@ -59,7 +59,7 @@ class FewShotLearner(LightningModule):
         data.settings.check_for(model.module.config.is_encoder_decoder)
         # from_pretrained leaves dropout off, and Lightning does not turn it on.
         self.model = model.module.train()
-        self.bf16 = model.bf16
+        self.precision = model.precision
         self._optim, self._data = optim, data
         if data.settings.lora_rank:
             torch.manual_seed(data.seed)

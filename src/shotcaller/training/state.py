@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
@@ -19,8 +20,14 @@ _RUST_OS_ERROR = re.compile(r"\(os error (\d+)\)")
 
 def save_model(model: LoadedModel, folder: Path) -> None:
     """A plain Hugging Face folder, with any adapters merged in."""
-    with _writing_into(folder):
-        model.module.save_pretrained(folder, state_dict=merged_weights(model.module))
+    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch, _writing_into(folder):
+
+        def on_disk(name: str, weight: Tensor) -> Tensor:
+            """Mapped from a file, since neither device nor host may have room for all of them."""
+            save_tensors({name: weight}, file := Path(scratch, name))
+            return load_file(file)[name]
+
+        model.module.save_pretrained(folder, state_dict=merged_weights(model.module, on_disk))
         model.tokenizer.save(folder)
 
 

@@ -64,7 +64,7 @@ def _needs(runs: Sequence[RunSettings]) -> Needs:
         )
     return Needs(
         devices=max(run.trainer.devices for run in runs),
-        can_use_gpus=bool(devices & {"auto", "cuda"}),
+        can_use_gpus=devices != {"cpu"},
         must_use_gpus="cuda" in devices,
     )
 

@@ -12,9 +12,10 @@ from joblib import cpu_count
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
 from shotcaller.execution.launchers.engine import Engine, Needs
-from shotcaller.execution.launchers.shares import Shares, divide, visible_gpus
+from shotcaller.execution.launchers.shares import Shares, divide
 from shotcaller.execution.launchers.worker import POLL_SECONDS, Ticket, exit_with
 from shotcaller.execution.launching import JobLost
+from shotcaller.models.gpus import visible_gpus
 
 
 class Joblib(Engine):

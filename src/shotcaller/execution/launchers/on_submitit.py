@@ -25,10 +25,10 @@ from shotcaller.execution.launchers.shares import (
     divide,
     temporarily,
     thread_share,
-    visible_gpus,
 )
 from shotcaller.execution.launchers.worker import POLL_SECONDS, Ticket, exit_with
 from shotcaller.execution.launching import JobLost
+from shotcaller.models.gpus import visible_gpus
 
 log = logging.getLogger(__name__)
 

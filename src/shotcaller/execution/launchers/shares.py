@@ -2,30 +2,16 @@
 
 import logging
 import os
-import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from queue import LifoQueue
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.models.gpus import VISIBILITY_VARIABLES
 
 log = logging.getLogger(__name__)
 
 Share = dict[str, str]  # as environment variables
-
-
-def visible_gpus() -> list[str]:
-    """Without torch, which would take seconds and claim memory on a GPU."""
-    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if listed is None:
-        query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
-        try:
-            listed = subprocess.run(query, capture_output=True, text=True, check=True).stdout
-        except (OSError, subprocess.CalledProcessError):
-            return []
-    names = listed.replace(",", " ").split()
-    # CUDA reads the list up to its first invalid entry, so -1 hides every GPU.
-    return names[: names.index("-1")] if "-1" in names else names
 
 
 def thread_share(threads: int) -> Share:
@@ -49,7 +35,7 @@ def divide(workers: int | None, devices: int, cores: int, gpus: Sequence[str]) -
     if workers > len(groups):
         log.warning("%d workers will share %d GPUs, and their memory.", workers, len(gpus))
     return [
-        threads | {"CUDA_VISIBLE_DEVICES": ",".join(groups[worker % len(groups)])}
+        threads | dict.fromkeys(VISIBILITY_VARIABLES, ",".join(groups[worker % len(groups)]))
         for worker in range(workers)
     ]
 

@@ -1,0 +1,82 @@
+"""The arithmetic that a model computes in, and the form in which its weights are held."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.module import register_module_parameter_registration_hook
+from torch.overrides import TorchFunctionMode
+from transformers.pytorch_utils import Conv1D
+
+Precision = Literal["float32", "tf32", "bf16"]
+
+
+def choose_precision(
+    setting: Literal["auto", "float32", "bf16"], device: torch.device
+) -> Precision:
+    """What `model.precision` means on a device.
+
+    The model has no say, so all the candidates of a selection, and all of a run's steps, get the
+    same. `auto` is never bf16, which changes predictions: see benchmarks/precision.py.
+    """
+    if setting != "auto":
+        return setting
+    return "tf32" if device.type == "cuda" and torch.cuda.is_tf32_supported() else "float32"
+
+
+@contextmanager
+def float32_products(precision: Precision) -> Iterator[None]:
+    """Whether a GPU may round float32 to TF32 in matrix products. The switch is the process's."""
+    matmul = torch.backends.cuda.matmul
+    before, matmul.fp32_precision = matmul.fp32_precision, "tf32" if precision == "tf32" else "ieee"
+    try:
+        yield
+    finally:
+        matmul.fp32_precision = before
+
+
+@contextmanager
+def computing_in(precision: Precision, device: torch.device) -> Iterator[None]:
+    """For forward passes."""
+    autocast = torch.autocast(device.type, torch.bfloat16, enabled=precision == "bf16")
+    with float32_products(precision), autocast:
+        yield
+
+
+@contextmanager
+def linear_weights_in_bf16(vocabulary: int) -> Iterator[None]:
+    """A model that is loaded in this block gets the matrices of its linear layers in bf16.
+
+    Computing in bf16 rounds just those before each product, so no result changes. Norms and
+    embeddings stay float32, and so does the output layer, which may be tied to the embeddings.
+    """
+
+    def declare(layer: nn.Module, name: str, weight: Tensor) -> Any:
+        # transformers builds an empty model, and reads each weight as the type that it finds there.
+        is_matrix = isinstance(layer, nn.Linear | Conv1D) and name == "weight"
+        if is_matrix and weight.is_meta and vocabulary not in weight.shape:
+            return nn.Parameter(weight.bfloat16())
+        return None
+
+    with register_module_parameter_registration_hook(declare):
+        yield
+
+
+class WidenedWeights(TorchFunctionMode):
+    """In this block a weight that is held in bf16 enters each operation as float32."""
+
+    def __torch_function__(
+        self,
+        function: Callable[..., Any],
+        types: object,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> Any:
+        return function(*map(_widened, args), **kwargs or {})
+
+
+def _widened(value: object) -> object:
+    is_narrow = isinstance(value, nn.Parameter) and value.dtype == torch.bfloat16
+    return value.float() if isinstance(value, Tensor) and is_narrow else value
