@@ -5,7 +5,9 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, TemporaryFile
+
+from shotcaller.errors import ShotcallerError
 
 
 @contextmanager
@@ -41,6 +43,15 @@ def remove_drafts(folder: Path, name: str | None = None) -> None:
     for path in folder.glob(".*.draft-*"):
         if name is None or path.name.startswith(_draft_prefix(name)):
             shutil.rmtree(path, ignore_errors=True)
+
+
+def require_writable(folder: Path, remedy: str) -> None:
+    """Raises unless files can be made in a folder, or where it would be created. None is left."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    try:
+        TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise ShotcallerError(f"cannot write to {folder} ({error.strerror}): {remedy}") from error
 
 
 def _draft_prefix(name: str) -> str:

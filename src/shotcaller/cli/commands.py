@@ -66,5 +66,10 @@ COMMANDS = {
         "Turn tables into few-shot tasks.",
         ("path=docs/ out=doc-tasks", "path=web-tables.tar.gz out=web-tasks"),
     ),
+    "doctor": Command(
+        "Check the store, the model, the launcher and the device, with a tiny fine-tune.",
+        ("", "model=gpt2 model.device=cuda out=checked", "hydra/launcher=submitit_slurm"),
+        sweeps=True,
+    ),
     "ui": Command("Open MLflow's UI on the store.", ("", "port=5001 tracking.uri=other/mlruns")),
 }

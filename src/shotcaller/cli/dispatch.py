@@ -38,7 +38,11 @@ def dispatch(command: str, arguments: Namespace) -> None:
     kind = RunSettings if sweeps else _module(command).Settings
     with Composer("config" if sweeps else command, arguments.config_dir, kind) as composer:
         points = composer.sweep(arguments.overrides)
-    if points[0].swept and command != "select" and not getattr(arguments, "multirun", False):
+    if (
+        points[0].swept
+        and command not in ("select", "doctor")
+        and not getattr(arguments, "multirun", False)
+    ):
         remedy = "add -m to sweep it" if sweeps else "give one"
         raise ShotcallerError(
             f"{override_key(points[0].swept[0])} has several values: {remedy}, "
@@ -47,6 +51,8 @@ def dispatch(command: str, arguments: Namespace) -> None:
     if arguments.show_config:
         configs = [_shown(point) for point in points]
         print(without_credentials(yaml.safe_dump_all(configs, sort_keys=False)), end="")
+    elif command == "doctor":  # a launcher that does not open is one of its findings
+        _module(command).run_points(points, arguments.config_dir)
     elif sweeps:
         with opened_jobs(command, points, arguments.config_dir) as (jobs, launcher):
             _module(command).run_jobs(jobs, launcher)

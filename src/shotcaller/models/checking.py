@@ -15,6 +15,8 @@ from safetensors import SafetensorError, safe_open
 from tokenizers import Tokenizer
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.models.files import locate_model
+from shotcaller.models.hub import cached_folder, check_download
 from shotcaller.models.limits import USABLE_KINDS, check_window
 
 Config = dict[str, Any]
@@ -41,6 +43,19 @@ def check_model(folder: Path, name: str, window: int) -> None:
         if not complete:
             read_weights(folder, name, checked, "auto")
     _check_tokenizer(folder, name, config.get("vocab_size"))
+
+
+def check_availability(name: str, revision: str | None, window: int) -> str:
+    """Says where a run would find the model, or raises. Nothing is downloaded."""
+    if Path(name).expanduser().is_dir():
+        check_model(locate_model(name), name, window)
+        return f"{name} is a folder with a usable model"
+    cached = cached_folder(name, revision)
+    if cached and any(cached.glob("*.safetensors")):
+        check_model(cached, name, window)
+        return f"{name} is cached at commit {cached.name[:8]}"
+    check_download(name, revision)
+    return f"{name} is on the Hub, and the first run will download it"
 
 
 def is_encoder_decoder(folder: Path) -> bool:

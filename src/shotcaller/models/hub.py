@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from huggingface_hub import model_info, snapshot_download, try_to_load_from_cache
+from huggingface_hub import constants, model_info, snapshot_download, try_to_load_from_cache
 
+from shotcaller.atomic import require_writable
 from shotcaller.errors import ShotcallerError
 
 log = logging.getLogger(__name__)
@@ -51,10 +52,23 @@ def snapshot(
     except Exception as error:  # the client raises its own, its transport's and OS errors
         if cached and any(cached.glob(needed)):
             return cached
-        raise ShotcallerError(
-            f"model.name={name} is not a folder, and the Hub did not supply it "
-            f"({type(error).__name__}): check the name, the connection and `hf auth login`"
-        ) from error
+        raise _not_supplied(name, error) from error
+
+
+def check_download(name: str, revision: str | None) -> None:
+    """Raises unless the Hub knows the model, and the cache can take it."""
+    require_writable(Path(constants.HF_HUB_CACHE), "set HF_HOME to another folder")
+    try:
+        model_info(name, revision=revision, timeout=_SECONDS_TO_ANSWER)
+    except Exception as error:
+        raise _not_supplied(name, error) from error
+
+
+def _not_supplied(name: str, error: Exception) -> ShotcallerError:
+    return ShotcallerError(
+        f"model.name={name} is not a folder, and the Hub did not supply it "
+        f"({type(error).__name__}): check the name, the connection and `hf auth login`"
+    )
 
 
 def cached_folder(name: str, revision: str | None) -> Path | None:
