@@ -27,6 +27,7 @@ seed: 0  # order of training, its demonstrations, and dropout
 split_seed: 0  # the training sample, and the Dev demonstrations and rows
 candidate: null  # a name of your own; null makes one from the settings
 out: null  # a folder for result.json
+dry_run: false  # true says what would be reused and launched, and logs nothing
 
 hydra:
   sweep:

@@ -8,7 +8,7 @@ from shotcaller.errors import ShotcallerError
 if TYPE_CHECKING:
     from shotcaller.api.load_runs import load_runs
     from shotcaller.api.predictor import Predictor
-    from shotcaller.api.scripting import evaluate, select_recipe, train
+    from shotcaller.api.scripting import dry_run, evaluate, select_recipe, train
     from shotcaller.api.select_functions import select
     from shotcaller.plugins import register
     from shotcaller.selection.records import Draw, Verdict
@@ -22,6 +22,7 @@ __all__ = [
     "ShotcallerError",
     "Verdict",
     "__version__",
+    "dry_run",
     "evaluate",
     "load_runs",
     "register",
@@ -41,6 +42,7 @@ _HOMES = {
     "train": "api.scripting",
     "evaluate": "api.scripting",
     "select_recipe": "api.scripting",
+    "dry_run": "api.scripting",
     "load_runs": "api.load_runs",
     "register": "plugins",
 }

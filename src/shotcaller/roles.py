@@ -49,6 +49,7 @@ _ROLES = {
     "plugins": Role.OPERATIONAL,
     "candidate": Role.OPERATIONAL,
     "out": Role.OPERATIONAL,
+    "dry_run": Role.OPERATIONAL,
 }
 
 # Identities hash the departures from these values, so a default may change but these never do.

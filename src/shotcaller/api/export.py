@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from annotated_types import MinLen
 
+from shotcaller.config.repeating import repeating_command
 from shotcaller.errors import ShotcallerError
 from shotcaller.export.card_facts import gather_card
 from shotcaller.export.licence import licence_files
@@ -102,7 +103,7 @@ def export(settings: Settings) -> ExportedModel:
         named = _latest_selection(store)
     selection = _selection_with_winner(store, named) if named.kind == "selection" else None
     run_id = selection.best_run_id if selection and selection.best_run_id else named.id
-    _require_model(store.run(run_id))
+    _require_model(store, store.run(run_id))
 
     ancestors = ancestry(store, run_id)
     config = ancestors[0].config
@@ -157,7 +158,7 @@ def _selection_with_winner(store: Store, run: LoggedRun) -> SelectionRecord:
     return record
 
 
-def _require_model(run: LoggedRun) -> None:
+def _require_model(store: Store, run: LoggedRun) -> None:
     if not run.is_ours:
         raise ShotcallerError(
             f"run {run.id} was logged by another program, so its model is not known: "
@@ -166,6 +167,12 @@ def _require_model(run: LoggedRun) -> None:
     if not run.is_complete:
         state = "failed" if run.status == "FAILED" else "has not finished"
         raise ShotcallerError(f"run {run.id} {state}: run its command again, or name another")
+    if run.weights_removed:
+        raise ShotcallerError(
+            f"`clean` or selector.keep_leaders removed the weights of run {run.id}: train it "
+            "again, and export the new run. This trains it: "
+            + repeating_command(store, run, ["tracking.reuse=false"])
+        )
 
 
 def _files(weights: Path, manifest: Manifest, card: Card) -> dict[str, Content]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from shotcaller.config.composing import Point
 from shotcaller.config.jobs import checked_jobs, make_folders, one_launcher
+from shotcaller.errors import ShotcallerError
 from shotcaller.execution.launching import Launcher
 from shotcaller.planning.settings import Job
 
@@ -14,10 +15,12 @@ from shotcaller.planning.settings import Job
 def opened_jobs(
     command: str, points: Sequence[Point], config_dir: Path | None
 ) -> Iterator[tuple[list[Job], Launcher | None]]:
-    """The points' checked jobs, and their launcher, which no worker outlives."""
+    """The checked jobs, and their launcher, which no worker outlives. A dry run has none."""
     jobs = checked_jobs(command, points, config_dir)
+    if len({job.settings.dry_run for job in jobs}) > 1:
+        raise ShotcallerError("dry_run cannot be swept: give it one value")
     make_folders(job.settings.out for job in jobs)
-    if choice := one_launcher(points):
+    if (choice := one_launcher(points)) and not jobs[0].settings.dry_run:
         # It imports MLflow, which a mistyped key should not wait for.
         from shotcaller.execution.launchers.launcher import open_launcher  # noqa: PLC0415
 

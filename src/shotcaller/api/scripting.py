@@ -4,13 +4,15 @@ import os
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from shotcaller.api import select
+from shotcaller.api.dry_run import DryRun, foresee
 from shotcaller.api.eval import Evaluation, evaluate_jobs
 from shotcaller.api.jobs import opened_jobs
 from shotcaller.api.train import Run, train_jobs
-from shotcaller.config.composing import Composer
+from shotcaller.config.composing import Composer, Point
+from shotcaller.errors import ShotcallerError
 from shotcaller.execution.launching import Launcher
 from shotcaller.planning.settings import Job
 from shotcaller.studies.record import SelectionRecord
@@ -70,10 +72,36 @@ def select_recipe(
         return select.select_recipe(jobs, launcher)
 
 
+def dry_run(
+    command: Literal["train", "eval", "select"],
+    settings: Settings | None = None,
+    sweep: Sweep | None = None,
+    *,
+    config_dir: Folder | None = None,
+) -> DryRun:
+    """What a command would reuse and launch. It logs nothing. Other arguments are `train`'s."""
+    if command not in ("train", "eval", "select"):
+        raise ShotcallerError(f"{command!r} has no dry run: name train, eval or select")
+    points = _points({**(settings or {}), "dry_run": True}, sweep, config_dir)
+    with opened_jobs(command, points, _folder(config_dir)) as (jobs, _):
+        return foresee(command, jobs)
+
+
 def _opened(
     command: str, settings: Settings | None, sweep: Sweep | None, config_dir: Folder | None
 ) -> AbstractContextManager[tuple[list[Job], Launcher | None]]:
-    folder = None if config_dir is None else Path(config_dir)
-    with Composer("config", folder) as composer:
-        points = composer.sweep_values(settings or {}, sweep or {})
-    return opened_jobs(command, points, folder)
+    points = _points(settings, sweep, config_dir)
+    if any(point.config["dry_run"] for point in points):
+        raise ShotcallerError(f'a dry run has no runs to return: call dry_run("{command}", ...)')
+    return opened_jobs(command, points, _folder(config_dir))
+
+
+def _points(
+    settings: Settings | None, sweep: Sweep | None, config_dir: Folder | None
+) -> list[Point]:
+    with Composer("config", _folder(config_dir)) as composer:
+        return composer.sweep_values(settings or {}, sweep or {})
+
+
+def _folder(config_dir: Folder | None) -> Path | None:
+    return None if config_dir is None else Path(config_dir)

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -10,10 +9,11 @@ from shotcaller.api.next_runs import next_run
 from shotcaller.execution.launching import Launcher
 from shotcaller.planning.settings import Job, RunSettings
 from shotcaller.reporting.result_file import write_result
+from shotcaller.reporting.standing import Display, in_lines
 from shotcaller.selection.driver import run_selection
 from shotcaller.selection.records import SelectionInterrupted, StopReason, Verdict
 from shotcaller.studies.candidates import SweptCandidates
-from shotcaller.studies.logged import read_logged
+from shotcaller.studies.logged import LoggedWork, read_logged
 from shotcaller.studies.outdated import holder_of_test, with_outdated_logged_scores
 from shotcaller.studies.parents import parent_run
 from shotcaller.studies.partial_evidence import PartialEvidence
@@ -21,6 +21,7 @@ from shotcaller.studies.record import SelectionRecord
 from shotcaller.studies.reports import attach_report
 from shotcaller.studies.saved import save_selection
 from shotcaller.studies.staleness import finished_runs, note_runs_seen
+from shotcaller.studies.watching import watching
 from shotcaller.tracking import schema
 from shotcaller.tracking.client import without_tracebacks
 from shotcaller.tracking.details import Details
@@ -40,12 +41,14 @@ def select_recipe(
     jobs: Sequence[Job],
     launcher: Launcher | None = None,
     on_verdict: Callable[[SelectionRecord], object] = lambda record: None,
+    display: Display = in_lines,
 ) -> SelectionRecord:
     """Select among the swept `jobs` or, if nothing is swept, among the logged runs.
 
     The verdict is saved, in MLflow and under `out`, and handed to `on_verdict` as soon as it is
     known. So it is not lost on Ctrl-C, or if scoring the winner on the Test tasks fails: both
     of those then raise. Runs that fail do not raise, and are counted in `runs_failed`.
+    Until then, `display` shows the standing.
     """
     swept = SweptCandidates(jobs, launcher) if jobs[0].swept else None
     settings, selector = jobs[0].settings, jobs[0].settings.selector
@@ -56,8 +59,7 @@ def select_recipe(
         store, scores, parts = swept.store, swept.scores, swept.partial
         seen: Iterable[str] = finished_runs(store)
     else:
-        _warn_of_unused(jobs[0].overrides)
-        logged = read_logged(settings, any(text.startswith(_METHOD) for text in jobs[0].overrides))
+        logged = read_unswept(jobs[0])
         scores, parts, selector = logged.scores, logged.partial, logged.selector
         settings = replace(settings, selector=selector)
         store, seen = Store(settings.tracking), scores.seen
@@ -79,11 +81,13 @@ def select_recipe(
             save_selection(run, record)
             return record
 
-        launch = partial(live.launch, parent=run.id) if live else None
-        outcomes = [*scores.outcomes, *parts.logged]
+        select = partial(run_selection, scores.names, selector, [*scores.outcomes, *parts.logged])
         try:
-            with live.slices.in_use() if live else nullcontext():
-                verdict = run_selection(scores.names, selector, outcomes, launch, parts.work)
+            if live:
+                with live.slices.in_use(), watching(run, display) as watch:
+                    verdict = select(partial(live.launch, parent=run.id), parts.work, watch)
+            else:
+                verdict = select(partial=parts.work)
             record = publish(verdict)
         except SelectionInterrupted as interruption:
             with store.client.without_waiting():
@@ -99,13 +103,15 @@ def select_recipe(
         return replace(record, report=attach_report(store, run, record))
 
 
-def _warn_of_unused(overrides: Sequence[str]) -> None:
-    if unused := [text.partition("=")[0] for text in overrides if text.startswith(_FOR_RUNS)]:
+def read_unswept(job: Job) -> LoggedWork:
+    """The experiment's work, for a selection with nothing swept."""
+    if unused := [text.partition("=")[0] for text in job.overrides if text.startswith(_FOR_RUNS)]:
         log.warning(
             "Nothing is swept, so the candidates are all those in the experiment, whatever %s "
             "says. selector.filter narrows them.",
             listing(unused),
         )
+    return read_logged(job.settings, any(text.startswith(_METHOD) for text in job.overrides))
 
 
 def _record(
@@ -147,11 +153,7 @@ def _with_winner(
     best, parent = record.best, record.run_id
     if best is None or parent is None:
         return record
-    draws = record.leaders_draws or sorted(
-        draw
-        for (name, draw), run in scores.runs.items()
-        if name == best and run.score(scores.metric) is not None
-    )
+    draws = record.draws_to_test(scores)
     if not draws and swept and settings.selector.launch:
         swept.run_once(best, parent)
         draws, record = [0], replace(record, runs_launched=len(swept.launched))

@@ -62,10 +62,7 @@ def train_jobs(jobs: Sequence[Job], launcher: Launcher | None = None) -> list[Ru
     """Trains what is not logged yet. Raises `RunsFailed` at the end if any run failed."""
     get_ready(jobs[0].settings, launcher)
     planner = Planner()
-    plans = [planner.training(job.settings) for job in jobs]
-    names = told_apart([(p.name, job.swept, p.recipe) for p, job in zip(plans, jobs, strict=True)])
-    plans = [replace(plan, name=name) for plan, name in zip(plans, names, strict=True)]
-    review_logged_runs(planner, plans)
+    plans = training_plans(planner, jobs)
 
     def record(plan: Plan, done: Done, out: Path | None) -> Run:
         store = planner.store(plan.settings)
@@ -89,3 +86,12 @@ def train_jobs(jobs: Sequence[Job], launcher: Launcher | None = None) -> list[Ru
         )
 
     return sweep("train", planner, plans, jobs, launcher, record)
+
+
+def training_plans(planner: Planner, jobs: Sequence[Job]) -> list[Plan]:
+    """Each job's plan, under a name that tells it from the others, checked against the store."""
+    plans = [planner.training(job.settings) for job in jobs]
+    names = told_apart([(p.name, job.swept, p.recipe) for p, job in zip(plans, jobs, strict=True)])
+    plans = [replace(plan, name=name) for plan, name in zip(plans, names, strict=True)]
+    review_logged_runs(planner, plans)
+    return plans

@@ -37,10 +37,19 @@ COMMANDS = {
         (
             "optim.lr=2e-5,1e-4,5e-4 selector.tolerance=0.01 selector.max_runs=20",
             "model=pythia-14m,pythia-70m selector.budget=8 hydra/launcher=joblib",
+            "optim.lr=2e-5,1e-4 selector.budget=8 dry_run=true",
             "selector=ttts selector.launch=false",
             "tracking.experiment=cnn selector.metric=val_f1 'selector.group_by=[model]'",
         ),
         sweeps=True,
+    ),
+    "runs": Command(
+        "List an experiment's runs and selections, with their state and size. It only reads.",
+        ("", "tracking.experiment=starter_study show_test=true last=null"),
+    ),
+    "clean": Command(
+        "Free the weights of losers and what dead runs left. It only lists, until confirm=true.",
+        ("", "keep_leaders=2 confirm=true"),
     ),
     "simulate": Command(
         "Replay a selection method on known scores, to see what it costs and how often it errs.",

@@ -55,7 +55,10 @@ def dispatch(command: str, arguments: Namespace) -> None:
         _module(command).run_points(points, arguments.config_dir)
     elif sweeps:
         with opened_jobs(command, points, arguments.config_dir) as (jobs, launcher):
-            _module(command).run_jobs(jobs, launcher)
+            if jobs[0].settings.dry_run:
+                _module("dry_run").show(command, jobs)
+            else:
+                _module(command).run_jobs(jobs, launcher)
     elif points[0].launcher:
         raise ShotcallerError(f"`shotcaller {command}` starts no runs: leave out hydra/launcher")
     else:

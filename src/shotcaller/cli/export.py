@@ -1,6 +1,7 @@
 """What `shotcaller export` prints."""
 
 import logging
+from dataclasses import replace
 from typing import Any
 
 from shotcaller.api.export import Settings, export
@@ -30,7 +31,7 @@ def run(settings: Settings) -> dict[str, Any]:
     else:
         out.print(
             "The card has no Test score. For one, export into a new folder after: "
-            + eval_command(card.run_id, exported.experiment),
+            + eval_command(card.run_id, replace(settings.tracking, experiment=exported.experiment)),
             soft_wrap=True,
         )
     return exported.to_json()

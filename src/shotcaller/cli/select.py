@@ -7,22 +7,25 @@ from shotcaller.api.select import select_recipe
 from shotcaller.errors import ShotcallerError
 from shotcaller.execution.launching import Launcher
 from shotcaller.planning.settings import Job
-from shotcaller.reporting.console import out
+from shotcaller.reporting import standing
+from shotcaller.reporting.console import err, out
 from shotcaller.reporting.report.units import is_in_points
 from shotcaller.reporting.scores import points
 from shotcaller.reporting.verdict import print_verdict
 from shotcaller.selection.records import StopReason
 from shotcaller.studies.held_out import eval_command
 from shotcaller.studies.record import SelectionRecord, names_in
+from shotcaller.tracking.settings import TrackingSettings
 
 log = logging.getLogger(__name__)
 
 
 def run_jobs(jobs: Sequence[Job], launcher: Launcher | None = None) -> None:
     """Print the verdict as soon as it is known, and the winner's Test score after it."""
-    record = select_recipe(jobs, launcher, on_verdict=_print_standing)
+    display = standing.in_terminal if err.is_interactive else standing.in_lines
+    record = select_recipe(jobs, launcher, _print_verdict, display)
     if record.test_wanted:
-        _print_test_score(record, jobs[0].settings.tracking.experiment)
+        _print_test_score(record, jobs[0].settings.tracking)
     if record.report:
         out.print(f"Report: {record.report}", soft_wrap=True)
     if record.runs_failed:
@@ -37,7 +40,7 @@ def run_jobs(jobs: Sequence[Job], launcher: Launcher | None = None) -> None:
         )
 
 
-def _print_standing(record: SelectionRecord) -> None:
+def _print_verdict(record: SelectionRecord) -> None:
     print_verdict(record.verdict, record.selector, is_in_points(record.metric))
     if record.next_runs and record.stop_reason is not StopReason.INTERRUPTED:
         out.print("Run next:")
@@ -57,10 +60,10 @@ def _print_standing(record: SelectionRecord) -> None:
         log.warning("%s", caveat)
 
 
-def _print_test_score(record: SelectionRecord, experiment: str) -> None:
+def _print_test_score(record: SelectionRecord, tracking: TrackingSettings) -> None:
     assert record.best_run_id is not None
     if record.test_mean is None:
-        line = f"For its Test score: {eval_command(record.best_run_id, experiment)}"
+        line = f"For its Test score: {eval_command(record.best_run_id, tracking)}"
     else:
         line = (
             f"Test score of its best run ({record.best_run_id}): {points(record.test_mean)} points"

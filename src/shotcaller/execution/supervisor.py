@@ -66,11 +66,7 @@ class _Supervisor:
         """Continues a run, takes over the checkpoint of one with outdated scores, or starts one."""
         order = self._order
         runs = reuse.runs_with_checkpoint(self._store, order)
-        earlier = next(
-            (r for r in runs if r.can_continue and reuse.has_current_dev(r, order)), None
-        )
-        with_weights = (r for r in runs if r.has_checkpoint and not r.weights_removed)
-        source = next((run.id for run in with_weights if run.is_complete), None)
+        earlier, source = reuse.run_to_continue(runs, order), reuse.run_with_weights(runs)
         tags, steps = dict(order.tags), order.steps
         if earlier and earlier.params and earlier.tags[schema.FINGERPRINT] != order.fingerprint:
             # Its config names other Test tasks, so the scores on ours will go into another run.
@@ -80,7 +76,7 @@ class _Supervisor:
         run = self._start(order.kind, config, tags, earlier)
         started = time.perf_counter()
         with _marked_if_stopped(run):
-            fault = self._execute(run, steps, source)
+            fault = self._execute(run, steps, source.id if source else None)
         if fault and "train" not in self._done:
             return replace(self._failed(run, fault), seconds=time.perf_counter() - started)
         if not self._done:

@@ -95,13 +95,12 @@ def _adopt_those_of(
 
 def _adopt(store: Store, run: LoggedRun, plan: Plan) -> None:
     plan = plan.on_draw(int(run.params["seed"]), int(run.params["split_seed"]))
-    writer = store.reopen(run.id)
     if schema.TEST_MEAN in run.metrics:
         keys = episode_keys(plan.fixed_episodes("test"), plan.settings.prompt, corrected=False)
-        writer.json(schema.TEST_EPISODES_FILE, keys)
+        store.reopen(run.id).json(schema.TEST_EPISODES_FILE, keys)
     if plan.weights != run.tags[schema.WEIGHTS]:
-        writer.tags({schema.WEIGHTS_WITHOUT_STRAYS: plan.weights})
-    writer.tags({key: value for key, value in plan.tags.items() if key in _ADDED_TAGS})
+        store.add_tags(run.id, {schema.WEIGHTS_WITHOUT_STRAYS: plan.weights})
+    store.add_tags(run.id, {key: value for key, value in plan.tags.items() if key in _ADDED_TAGS})
 
 
 def _scored_test_tasks(store: Store, runs: Sequence[LoggedRun]) -> list[TaskNames]:

@@ -28,6 +28,7 @@ from shotcaller.tasks.single import seen_before
 from shotcaller.tasks.suites import Suite, load_suite
 from shotcaller.tasks.training_data import TrainingData, open_training_data
 from shotcaller.tracking import schema
+from shotcaller.tracking.snapshot import Snapshot
 from shotcaller.tracking.store import Store
 from shotcaller.training.user_callbacks import check_callbacks
 from shotcaller.wording import listing
@@ -56,8 +57,16 @@ class Planner:
         """The experiment that a run with these settings logs to."""
         key = settings.tracking.uri, settings.tracking.experiment
         if key not in self._stores:
-            self._stores[key] = Store(settings.tracking, wait=self._in_run)
+            tracking = settings.tracking
+            opened = Snapshot(tracking) if settings.dry_run else Store(tracking, wait=self._in_run)
+            self._stores[key] = opened
         return self._stores[key]
+
+    def snapshot(self, settings: RunSettings) -> Snapshot:
+        """The same, for the settings of a dry run."""
+        store = self.store(settings)
+        assert isinstance(store, Snapshot)
+        return store
 
     def training(self, settings: RunSettings) -> Plan:
         """The plan of a run of `train` or `select`."""
@@ -159,8 +168,8 @@ class Planner:
             run = store.run(model.run)
             if run.weights_removed:
                 raise ShotcallerError(
-                    f"selector.keep_leaders removed the weights of run {run.id}: "
-                    "train it again with tracking.reuse=false"
+                    f"`clean` or selector.keep_leaders removed the weights of run {run.id}: "
+                    "train it again with tracking.reuse=false, and name the new run"
                 )
             if run.has_checkpoint:
                 with store.artifact(run.id, schema.CHECKPOINT_FOLDER) as folder:

@@ -7,8 +7,8 @@ from collections.abc import Collection, Mapping, Sequence
 from shotcaller.planning.plan import Plan
 from shotcaller.roles import BASELINE, Role, role_of
 from shotcaller.tracking import schema
-from shotcaller.tracking.details import Details
 from shotcaller.tracking.records import LoggedRun
+from shotcaller.tracking.scores import OUR_DRAW
 from shotcaller.tracking.store import Store
 from shotcaller.wording import counted, listing
 
@@ -31,7 +31,7 @@ def announce_retraining(store: Store, plans: Sequence[Plan], any_draw: bool = Fa
     """
     trained = [plan for plan in plans if plan.training_data]
     # A large store is slow to read, so all of it is read only if its latest runs give a cause.
-    if not trained or not _causes(store, trained, Details(store).latest(_TRAINED), any_draw):
+    if not trained or not _causes(store, trained, store.latest(_TRAINED), any_draw):
         return
     logged = [run for run in store.runs(_TRAINED)[::-1] if run.is_complete]
     for cause, count in _causes(store, trained, logged, any_draw).items():
@@ -42,6 +42,18 @@ def announce_retraining(store: Store, plans: Sequence[Plan], any_draw: bool = Fa
             "one differs" if count == 1 else "ones differ",
             cause,
         )
+
+
+def nearest_difference(store: Store, plan: Plan) -> str | None:
+    """How the most similar trained run on the plan's draw differs from it, if there is one."""
+    params, tags = schema.flatten(plan.settings.config()), plan.tags
+    twins = [
+        run
+        for run in (store.runs(_TRAINED) if plan.training_data else ())
+        if run.is_complete and all(run.params.get(key) == params[key] for key in OUR_DRAW)
+    ]
+    differences = min((_differences(run, params, tags) for run in twins), key=len, default=None)
+    return listing(differences, most=2) if differences else None
 
 
 def _causes(

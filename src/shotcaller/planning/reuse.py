@@ -1,5 +1,7 @@
 """Which logged runs can stand for an order, and what they still lack."""
 
+from collections.abc import Sequence
+
 from shotcaller.planning.orders import Order
 from shotcaller.tracking import schema
 from shotcaller.tracking.records import LoggedRun
@@ -21,6 +23,17 @@ def runs_with_checkpoint(store: Store, order: Order) -> list[LoggedRun]:
 def has_current_dev(run: LoggedRun, order: Order) -> bool:
     """Whether no rule that scored its Dev tasks has been corrected since."""
     return run.tags.get(schema.DEV_RULES) == order.tags.get(schema.DEV_RULES)
+
+
+def run_to_continue(runs: Sequence[LoggedRun], order: Order) -> LoggedRun | None:
+    """The first of the runs with an order's checkpoint that it can take further."""
+    return next((run for run in runs if run.can_continue and has_current_dev(run, order)), None)
+
+
+def run_with_weights(runs: Sequence[LoggedRun]) -> LoggedRun | None:
+    """The first of them that has the finished checkpoint, which then only needs scoring."""
+    whole = (run for run in runs if run.is_complete and not run.weights_removed)
+    return next((run for run in whole if run.has_checkpoint), None)
 
 
 def finished_run(store: Store, order: Order) -> LoggedRun | None:

@@ -62,7 +62,7 @@ def _announce_removed_weights(store: Store, plans: Sequence[Plan], any_draw: boo
     if count:
         log.warning(
             "%s must be trained again, for scores that are missing or outdated: "
-            "selector.keep_leaders removed the weights.",
+            "`clean` or selector.keep_leaders removed the weights.",
             counted(count, "run"),
         )
 

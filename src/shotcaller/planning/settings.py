@@ -35,9 +35,11 @@ class RunSettings:
     split_seed: Seed = 0
     candidate: Annotated[str, MinLen(1)] | None = None
     out: Path | None = None
+    dry_run: bool = False
 
     def config(self, *without: str) -> dict[str, Any]:
-        """As plain values, less the named sections."""
+        """As plain values, less the named sections. No run is a dry one, so none has that key."""
+        without = (*without, "dry_run")
         return {key: value for key, value in to_jsonable_python(self).items() if key not in without}
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
+from shotcaller.selection.progress import Progress
 from shotcaller.selection.records import (
     WHOLE_RUNS_ONLY,
     Outcome,
@@ -23,6 +24,7 @@ def run_selection(
     logged: Sequence[Outcome] = (),
     launch: Launch | None = None,
     partial: PartialWork = WHOLE_RUNS_ONLY,
+    watch: Callable[[Progress], object] | None = None,
 ) -> Verdict:
     """Select among `names`. Without `launch`, stop when the logged runs are not enough.
 
@@ -30,13 +32,19 @@ def run_selection(
     or a whole round), and yields outcomes as they come. It may return while runs are under way, as
     soon as it has yielded one and has a worker free. It is then called again, perhaps with no new
     runs. An interrupt raises `SelectionInterrupted`, which has the verdict so far.
+
+    `watch` is given the standing before each launch, and after each run.
     """
     selection = Selection(names, settings, logged, partial)
     try:
         while not isinstance(step := selection.ask(can_launch=launch is not None), Verdict):
             assert launch is not None
+            if watch:
+                watch(selection.progress())
             for outcome in launch(step):
                 selection.tell(outcome)
+                if watch and not outcome.is_slice:
+                    watch(selection.progress())
     except KeyboardInterrupt:
         raise SelectionInterrupted(selection.verdict(StopReason.INTERRUPTED)) from None
     return step

@@ -97,6 +97,10 @@ class Policy(ABC):
         active = history.active
         return active[np.argsort(-self.estimates(history)[active], kind="stable")]
 
+    def contenders(self, history: History) -> Ints:
+        """The active candidates that the method still gives work to."""
+        return history.active
+
     def claimed_confidence(self, history: History, reason: StopReason) -> float | None:
         """The confidence of the claim that `reason` makes, if it is not the leader's belief."""
         return None
@@ -112,6 +116,9 @@ class EliminationPolicy(Policy):
     @abstractmethod
     def replay(self, history: History) -> tuple[Ints, Ints, int]:
         """The survivors, the others from last dropped to first, and the runs each now needs."""
+
+    def contenders(self, history: History) -> Ints:
+        return self.replay(history)[0]
 
     def ranking(self, history: History) -> Ints:
         survivors, dropped, _ = self.replay(history)

@@ -192,6 +192,10 @@ class Race(Policy):
         order = super().ranking(history)
         return order[np.argsort(order != self._leader(history), kind="stable")]
 
+    def contenders(self, history: History) -> Ints:
+        course = self._up_to_date(history)
+        return course.field[course.contest.playing]
+
     def posterior(self, history: History) -> Posterior | None:
         # One from the runs alone would ignore most of what is known.
         return None if history.slices.counts.any() else super().posterior(history)

@@ -13,6 +13,7 @@ from shotcaller.selection.history import FAILURES_TO_RETIRE, History, ScoreTable
 from shotcaller.selection.logged import LoggedRuns
 from shotcaller.selection.policies import policy_for
 from shotcaller.selection.policy import Decision, Work
+from shotcaller.selection.progress import Progress
 from shotcaller.selection.records import (
     WHOLE_RUNS_ONLY,
     Outcome,
@@ -47,7 +48,8 @@ class Selection:
         self._history = history = History(in_tie_order(names, settings.seed), partial)
         self._rows = {name: row for row, name in enumerate(history.names)}
         self._screen = Screen(history, settings.tolerance) if settings.screen else None
-        self._deadline = time.monotonic() + 3600 * (settings.max_hours or math.inf)
+        self._began = time.monotonic()
+        self._deadline = self._began + 3600 * (settings.max_hours or math.inf)
         self._outcomes: list[Outcome] = []
 
         runs = [outcome for outcome in logged if outcome.is_run]
@@ -56,7 +58,8 @@ class Selection:
         parts = sorted((o for o in logged if not o.is_run), key=lambda o: o.score is not None)
         self._logged_parts = {outcome.request: outcome for outcome in parts}
         limit, self._limit_reason = policy.run_limit(len(self._logged))
-        self._slices_left = limit * history.slices_per_run
+        self._slices_left = self._slices_allowed = limit * history.slices_per_run
+        self._slices_reused = 0
         if policy.reuses == "all":
             for outcome in self._logged.take_evenly(limit, policy.first_runs):
                 self._reuse(outcome)
@@ -97,6 +100,33 @@ class Selection:
         """The standing now."""
         screened = self._screen.dropped if self._screen else {}
         return verdict_of(self._policy, self._history, self._outcomes, screened, reason)
+
+    def progress(self) -> Progress:
+        """The leader and the work so far, without the cost of a verdict's bounds."""
+        history, policy, now = self._history, self._policy, time.monotonic()
+        rows = history.active.tolist()
+        if len(rows) > 1:
+            contenders = set(policy.contenders(history).tolist())
+            rows = [row for row in policy.ranking(history).tolist() if row in contenders]
+        left = self._slices_left + sum(map(self._price, history.under_way))
+        seconds_left = max(self._deadline - now, 0)
+        if done_here := self._slices_allowed - left - self._slices_reused:
+            seconds_left = min(seconds_left, left * (now - self._began) / done_here)
+        on_slices = bool(history.sliceable[rows].all())
+        runs = int((history.counts + history.failures).sum())
+        slices = int((history.slices.counts + history.slices.failures).sum())
+        return Progress(
+            names=history.names,
+            leader=history.names[rows[0]] if rows and history.has_score(rows[0]) else None,
+            still_in=tuple(history.names[row] for row in rows),
+            runs=runs,
+            slices=slices,
+            screenings=len(self._outcomes) - runs - slices,
+            most_left=left if on_slices else left // history.slices_per_run,
+            on_slices=on_slices,
+            seconds=now - self._began,
+            seconds_left=seconds_left if math.isfinite(seconds_left) else None,
+        )
 
     def _decide(self, last: bool) -> Decision:
         history = self._history
@@ -168,6 +198,7 @@ class Selection:
         return None
 
     def _reuse(self, outcome: Outcome) -> None:
+        self._slices_reused += self._price(outcome.request)
         self._start(outcome.request)
         self.tell(outcome)
 

@@ -30,6 +30,7 @@ from shotcaller.tracking.partial import read_epochs, slice_runs
 from shotcaller.tracking.query import require_one_dev_suite
 from shotcaller.tracking.records import LoggedRun
 from shotcaller.tracking.scores import OUR_DRAW, LoggedScores, outcome_of, tabulate
+from shotcaller.tracking.snapshot import Snapshot
 from shotcaller.wording import suggestion
 
 log = logging.getLogger(__name__)
@@ -43,7 +44,7 @@ class SweptCandidates:
     def __init__(self, jobs: Sequence[Job], launcher: Launcher | None) -> None:
         self.settings = settings = jobs[0].settings
         _check_sweep(jobs)
-        if settings.selector.launch:
+        if settings.selector.launch and not settings.dry_run:
             get_ready(settings, launcher)
         self._planner = Planner()
         self._runner = Runner(self._planner, launcher)
@@ -78,10 +79,8 @@ class SweptCandidates:
     def _launch_runs(self, requests: Sequence[Request], parent: str) -> Iterator[Outcome]:
         orders = []
         for request in requests:
-            on_test = self.scores.metric.startswith("test/")
-            order = self._order(request.candidate, request.draw, on_test, parent)
+            orders.append(order := self.order_of(request, parent))
             self._requests[order.id] = request
-            orders.append(replace(order, until_epoch=request.until_epoch))
         for order, ending in self._runner.until_a_worker_is_free(orders):
             outcome = self._outcome(self._requests.pop(order.id), ending)
             self.prune(parent, self.jobs)
@@ -110,7 +109,7 @@ class SweptCandidates:
 
     def run_once(self, name: str, parent: str) -> None:
         """Gives a candidate that has only slices a whole run, on the first draw."""
-        order = self._order(name, 0, self.settings.eval.score_test, parent)
+        order = self.order(name, 0, self.settings.eval.score_test, parent)
         [(_, ending)] = self._runner.do([order])
         if isinstance(ending, Failed):
             raise ShotcallerError("the verdict stands, but the winner's run failed: see above")
@@ -119,7 +118,7 @@ class SweptCandidates:
     def with_test_scores(self, name: str, draw: int, parent: str) -> LoggedRun:
         """The run that holds a run's Test scores, which are measured only when someone asks."""
         run_id = self.scores.runs[name, draw].id
-        order = replace(self._order(name, draw, True, parent), run_id=run_id)
+        order = replace(self.order(name, draw, True, parent), run_id=run_id)
         [(_, ending)] = self._runner.do([order])
         if isinstance(ending, Failed):
             raise ShotcallerError("the verdict stands, but the winner has no Test score: see above")
@@ -148,9 +147,21 @@ class SweptCandidates:
         if self.settings.selector.keep_leaders:
             self._pruner.prune(parent, leaders)
 
-    def _order(self, name: str, draw: int, score_test: bool, parent: str) -> Order:
-        seed, split_seed = seeds_of(self.scores, draw, self.settings)
-        plan = self._plans[name].on_draw(seed, split_seed)
+    def snapshot(self) -> Snapshot:
+        """The store of a dry run."""
+        return self._planner.snapshot(self.settings)
+
+    def plan(self, name: str, draw: int) -> Plan:
+        return self._plans[name].on_draw(*seeds_of(self.scores, draw, self.settings))
+
+    def order_of(self, request: Request, parent: str | None = None) -> Order:
+        on_test = self.scores.metric.startswith("test/")
+        order = self.order(request.candidate, request.draw, on_test, parent)
+        return replace(order, until_epoch=request.until_epoch)
+
+    def order(self, name: str, draw: int, score_test: bool, parent: str | None = None) -> Order:
+        plan = self.plan(name, draw)
+        seed, split_seed = plan.settings.seed, plan.settings.split_seed
         swept = (*self.jobs[name].swept, f"seed={seed}", f"split_seed={split_seed}")
         order = order_for(plan, ("train", "test") if score_test else ("train",), swept, parent)
         # Under the same id, a stopped run is continued even where logged runs are not reused.

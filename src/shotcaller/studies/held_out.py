@@ -1,6 +1,5 @@
 """Finding the winner's Test scores, and the untuned model's on the same rows."""
 
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +8,7 @@ from shotcaller.reporting.report.study import HeldOut, HeldOutScores
 from shotcaller.results.records import resampled_from
 from shotcaller.tasks import catalogue
 from shotcaller.tracking import schema
+from shotcaller.tracking.command_lines import command_line
 from shotcaller.tracking.details import DetailedRun, Details
 from shotcaller.tracking.settings import TrackingSettings
 from shotcaller.wording import counted, listing
@@ -130,7 +130,7 @@ def read_held_out(
         if found := finder.of(run_id, tested.get(run_id)):
             break
     else:
-        command = eval_command(best.id, details.store.experiment)
+        command = eval_command(best.id, details.store.settings)
         return HeldOut(notes=[f"To score its best run: {command}"])
 
     rivals = _opened(details, finder.untuned) if best.has_checkpoint else []
@@ -183,12 +183,9 @@ def _holding_test(
     return holder if holder and holder.measurement else None
 
 
-def eval_command(run_id: str, experiment: str) -> str:
+def eval_command(run_id: str, tracking: TrackingSettings) -> str:
     """Scores a run on its Test tasks, where the report and the model card will find that."""
-    where = (
-        [f"tracking.experiment={experiment}"] if experiment != TrackingSettings.experiment else []
-    )
-    return shlex.join(["shotcaller", "eval", f"model.run={run_id}", *where])
+    return command_line("eval", [f"model.run={run_id}"], tracking)
 
 
 def _opened(details: Details, runs: Sequence[DetailedRun]) -> list[_Tested]:

@@ -141,6 +141,14 @@ class SelectionRecord:
         }
         return sorted(sorted(scores), key=scores.__getitem__)
 
+    def draws_to_test(self, scores: LoggedScores) -> list[int]:
+        """Those draws or, if `best` was raced on slices alone, the ones of its logged runs."""
+        return self.leaders_draws or sorted(
+            draw
+            for (name, draw), run in scores.runs.items()
+            if name == self.best and run.score(scores.metric) is not None
+        )
+
     @property
     def used_run_ids(self) -> list[str]:
         """Every MLflow run that the verdict rests on."""

@@ -1,9 +1,7 @@
 """The slices of a live selection: having them scored, and keeping them in MLflow."""
 
 import logging
-import time
 import uuid
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
@@ -24,8 +22,6 @@ from shotcaller.wording import counted
 
 log = logging.getLogger(__name__)
 
-_SECONDS_BETWEEN_LINES = 30
-
 
 class LiveSlices:
     """Answers requests for slices of the candidates in `plans`, and scores none twice."""
@@ -43,8 +39,6 @@ class LiveSlices:
         self._names = {order.id: name for name, order in self._orders.items()}
         self._logs: dict[str, SliceLog] = {}
         self._said: set[str] = set()
-        self._last_line = time.monotonic()
-        self._candidates_on = Counter[int]()
         self.scored: dict[Request, Outcome] = {}  # by this selection, asked for or ahead of that
 
     def launch(self, requests: Sequence[Request], parent: str) -> Iterator[Outcome]:
@@ -59,7 +53,6 @@ class LiveSlices:
             if request not in self.scored:
                 self.scored[request] = outcome = self._outcome(request, ending)
                 self._logs[request.candidate].add(outcome)
-                self._show_progress(request)
                 if request in wanted:
                     yield outcome
 
@@ -108,10 +101,3 @@ class LiveSlices:
         if text not in self._said:
             self._said.add(text)
             log.log(level, "%s", text)
-
-    def _show_progress(self, request: Request) -> None:
-        self._candidates_on[request.draw] += 1
-        still_in = self._candidates_on[request.draw - 1]
-        if still_in and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
-            self._last_line = time.monotonic()
-            log.info("  %s on slice %d", counted(still_in, "candidate"), request.draw - 1)

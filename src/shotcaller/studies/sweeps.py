@@ -56,7 +56,7 @@ def sweep(
     with ExitStack() as stack:
         parents = _open_parents(verb, planner, plans, jobs, stack)
         orders = [
-            order_for(plan, _steps(verb, plan), job.swept, parent.id if parent else None)
+            order_for(plan, steps_of(verb, plan), job.swept, parent.id if parent else None)
             for plan, job, parent in zip(plans, jobs, parents, strict=True)
         ]
         runner = Runner(planner, launcher, len(orders))
@@ -82,7 +82,8 @@ def sweep(
     return in_order
 
 
-def _steps(verb: str, plan: Plan) -> tuple[Step, ...]:
+def steps_of(verb: str, plan: Plan) -> tuple[Step, ...]:
+    """What `train` or `eval` asks of the plan's run."""
     if verb == "eval":
         return ("eval",)
     return ("train", "test") if plan.settings.eval.score_test else ("train",)

@@ -1,9 +1,12 @@
 """A run's files: in a folder of this machine, or behind a server."""
 
+import os
+import re
 import shutil
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Protocol
 
@@ -13,6 +16,9 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 from shotcaller.atomic import remove_drafts, written_whole
 from shotcaller.errors import GoneError
 from shotcaller.tracking.client import STORE_ERRORS, PatientClient, explained
+
+# What a killed writer or remover leaves of a file or folder.
+_LEFTOVER = re.compile(r"\A\.(.+)\.(?:draft-.*|old)\Z")
 
 
 class Artifacts(Protocol):
@@ -24,6 +30,9 @@ class Artifacts(Protocol):
     def reading(self, name: str) -> AbstractContextManager[Path]: ...
 
     def remove(self, name: str) -> None: ...
+
+    def sizes(self) -> dict[str, int]:
+        """The bytes of each file and folder at the top, with the leftovers that `remove` takes."""
 
     def whereabouts(self, name: str) -> str:
         """Where a person would look for it."""
@@ -53,6 +62,16 @@ class LocalArtifacts:
         path = self.root / name
         remove_drafts(path.parent, path.name)
         self._discard(path)
+
+    def sizes(self) -> dict[str, int]:
+        sizes = Counter[str]()
+        for folder, _, files in os.walk(self.root):
+            for file in files:
+                path = Path(folder, file)
+                top = _LEFTOVER.sub(r"\1", path.relative_to(self.root).parts[0])
+                with suppress(FileNotFoundError):  # a live run has just replaced it
+                    sizes[top] += path.lstat().st_size
+        return sizes
 
     def whereabouts(self, name: str) -> str:
         return str(self.root / name)
@@ -103,8 +122,16 @@ class RemoteArtifacts:
                 # Deleting takes the MANAGE permission, and some stores cannot delete at all.
                 self._empty(entry)
 
+    def sizes(self) -> dict[str, int]:
+        return {entry.path: self._size(entry) for entry in self._list(None)}
+
     def whereabouts(self, name: str) -> str:
         return f"the artifact {name} of run {self._run_id}"
+
+    def _size(self, entry: FileInfo) -> int:
+        return (
+            sum(map(self._size, self._list(entry.path))) if entry.is_dir else entry.file_size or 0
+        )
 
     def _empty(self, entry: FileInfo) -> None:
         """Frees the space of a file or folder by writing empty files over it."""

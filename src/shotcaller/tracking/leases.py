@@ -89,6 +89,18 @@ class Leases:
     def holder(self, work: str) -> Holder | None:
         return next(iter(self.living(_prefix(work)).values()), None)
 
+    def work_under_way(self, listen: bool = False) -> set[str]:
+        """Writes nothing, and takes a holder that has long been silent for dead.
+
+        With `listen` it goes by `living`, which is slower and sure.
+        """
+        holders = self.living() if listen else self._read(schema.LEASE)
+        return {
+            key.removeprefix(schema.LEASE).rpartition(".")[0]
+            for key, holder in holders.items()
+            if listen or not (holder.is_known_dead or self._age(holder) > SILENT_SECONDS)
+        }
+
     def living(self, prefix: str = schema.LEASE) -> dict[str, Holder]:
         """The leases of living processes, by tag. The others are deleted."""
         holders = self._read(prefix)

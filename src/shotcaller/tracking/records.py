@@ -49,6 +49,11 @@ class LoggedRun:
         return {self.tags[name] for name in names if name in self.tags}
 
     @property
+    def work(self) -> set[str]:
+        """What a process that works on it has a lease on. A run of the first release has two."""
+        return {self.tags[name] for name in (schema.WORK, schema.CHECKPOINT) if name in self.tags}
+
+    @property
     def weights_removed(self) -> bool:
         return schema.WEIGHTS_REMOVED in self.tags
 

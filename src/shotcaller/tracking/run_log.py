@@ -72,6 +72,10 @@ class RunLog:
     def tags(self, tags: Mapping[str, str]) -> None:
         self._log(tags=[RunTag(key, value[:_LONGEST_VALUE]) for key, value in tags.items()])
 
+    def untag(self, *keys: str) -> None:
+        for key in self._all_tags().keys() & keys:
+            self._client.delete_tag(self.id, key)
+
     def metrics(self, values: Mapping[str, float], step: int = 0) -> None:
         now = int(time.time() * 1000)
         new = {k: v for k, v in values.items() if (step, v) not in self._logged_earlier(k)}
@@ -129,7 +133,7 @@ class RunLog:
     def remove(self, name: str) -> None:
         if not self._muted:
             self._artifacts.remove(name)
-            self._untag(*hashes_of(name, self._all_tags()))
+            self.untag(*hashes_of(name, self._all_tags()))
 
     def text(self, name: str, text: str) -> None:
         if not self._muted:
@@ -148,10 +152,10 @@ class RunLog:
         if self.tag(schema.RESUME_EPOCH) is not None:
             self.tags({schema.RESUME_EPOCH: "0"})
         self.remove(schema.RESUME_FOLDER)
-        self._untag(schema.RESUME_EPOCH)
+        self.untag(schema.RESUME_EPOCH)
 
     def revive(self, tags: Mapping[str, str]) -> None:
-        self._untag(schema.COMPLETE, schema.FAILURE)
+        self.untag(schema.COMPLETE, schema.FAILURE)
         self._client.update_run(self.id, status="RUNNING")
         self.tags(tags)
 
@@ -194,10 +198,6 @@ class RunLog:
     def _log(self, **batch: list[Any]) -> None:
         if not self._muted:
             self._client.log_batch(self.id, **batch)
-
-    def _untag(self, *keys: str) -> None:
-        for key in self._all_tags().keys() & keys:
-            self._client.delete_tag(self.id, key)
 
     def _logged_earlier(self, name: str) -> set[tuple[int, float]]:
         """A resumed run repeats part of an epoch, which must not be charted twice."""

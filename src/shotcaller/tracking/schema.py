@@ -90,6 +90,12 @@ SLICES_PER_RUN = "shotcaller.slices_per_run"
 SLICE_FAILURE = "shotcaller.slice_failure"
 BIASED_METRICS = "shotcaller.biased_metrics"
 WEIGHTS_REMOVED = "shotcaller.weights_removed"
+# Of a selection.
+BEST = "shotcaller.best"
+BEST_RUN = "shotcaller.best_run_id"
+STOP_REASON = "shotcaller.stop_reason"
+STANDING = "shotcaller.standing"  # in words, until it has a verdict
+# MLflow's own.
 PARENT = "mlflow.parentRunId"
 NOTE = "mlflow.note.content"
 

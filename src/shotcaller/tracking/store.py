@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 import yaml
-from mlflow.entities import Run
+from mlflow.entities import Run, RunInfo
 from mlflow.exceptions import MlflowException
 
 from shotcaller.errors import ShotcallerError
@@ -43,6 +43,7 @@ class Store:
         self.location = location = locate_store(settings)
         self.settings, self.experiment = settings, settings.experiment
         self._artifacts: dict[str, Artifacts] = {}
+        self._places: dict[str, RunInfo] = {}  # of the runs seen, which saves a request for each
         database = location.database
         if not create:
             location.require()
@@ -62,14 +63,29 @@ class Store:
         """Every run that passes an MLflow filter, oldest first, with the summary and `metrics`."""
         return [_reduce(run, metrics) for run in self.search(where)]
 
-    def search(self, where: str = "") -> Iterator[Run]:
-        """The same as MLflow gives them, a page at a time."""
+    def latest(self, where: str) -> list[LoggedRun]:
+        """The complete runs on the last page of those, the latest first."""
+        with explained(self.location), garbage_left_for_later():
+            page = self.client.search_runs(
+                [self.experiment_id],
+                where,
+                max_results=_PAGE_SIZE,
+                order_by=["attributes.start_time DESC"],
+            )
+        return [run for found in page if (run := _reduce(found, ())).is_complete]
+
+    def runs_anywhere(self, where: str) -> list[LoggedRun]:
+        """The runs that pass a filter, from all of the store's experiments."""
+        return [_reduce(run, ()) for run in self.search(where, self.client.experiment_ids())]
+
+    def search(self, where: str = "", experiment_ids: list[str] | None = None) -> Iterator[Run]:
+        """The runs as MLflow gives them, a page at a time."""
         seen, token = set[str](), None
         while True:
             remedy = f"check selector.filter ({where})" if where else None
             with explained(self.location, remedy), garbage_left_for_later():
                 page = self.client.search_runs(
-                    [self.experiment_id],
+                    experiment_ids or [self.experiment_id],
                     where,
                     max_results=_PAGE_SIZE,
                     order_by=["attributes.start_time ASC"],
@@ -78,6 +94,7 @@ class Store:
             # A run that is added meanwhile can push another onto a second page.
             yield from (run for run in page if run.info.run_id not in seen)
             seen.update(run.info.run_id for run in page)
+            self._places |= {run.info.run_id: run.info for run in page}
             if not (token := page.token):
                 return
 
@@ -150,6 +167,9 @@ class Store:
     def reopen(self, run_id: str, muted: bool = False) -> RunLog:
         return RunLog(self.client, run_id, self.artifacts(run_id), muted)
 
+    def add_tags(self, run_id: str, tags: Mapping[str, str]) -> None:
+        self.reopen(run_id).tags(tags)
+
     def reconcile(self) -> None:
         """Tidies up after dead processes, whose runs still say RUNNING or hold resume state.
 
@@ -198,19 +218,20 @@ class Store:
 
     def artifacts(self, run_id: str) -> Artifacts:
         if run_id not in self._artifacts:
-            self._artifacts[run_id] = self._find_artifacts(self._fetch(run_id))
+            info = self._places.get(run_id) or self._fetch(run_id).info
+            self._artifacts[run_id] = self._find_artifacts(info)
         return self._artifacts[run_id]
 
-    def _find_artifacts(self, run: Run) -> Artifacts:
-        run_id, database = run.info.run_id, self.location.database
+    def _find_artifacts(self, run: RunInfo) -> Artifacts:
+        run_id, database = run.run_id, self.location.database
         # MLflow's own record is an absolute path, which leads a copied store to the original.
-        if database and schema.PORTABLE in self.client.get_experiment(run.info.experiment_id).tags:
+        if database and schema.PORTABLE in self.client.get_experiment(run.experiment_id).tags:
             return LocalArtifacts(run_id, artifacts_beside(database) / run_id / "artifacts")
-        root = urlsplit(run.info.artifact_uri)
+        root = urlsplit(run.artifact_uri)
         if root.scheme in ("", "file"):
             return LocalArtifacts(run_id, Path(url2pathname(root.path)))
         with explained(self.location):
-            return RemoteArtifacts(run_id, run.info.artifact_uri, self.client)
+            return RemoteArtifacts(run_id, run.artifact_uri, self.client)
 
     def _fetch(self, run_id: str) -> Run:
         with explained(self.location, WHOLE_ID):

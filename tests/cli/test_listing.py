@@ -1,0 +1,56 @@
+"""`shotcaller runs`."""
+
+import json
+
+from shotcaller.reporting.standing import in_lines
+from shotcaller.selection.progress import Progress
+from shotcaller.studies.watching import watching
+from shotcaller.tracking import schema
+from tests.reporting.conftest import DEFAULTS, Lab
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def size_of(folder):
+    return sum(map(len, contents(folder).values()))
+
+
+def test_it_shows_a_study_under_way_and_writes_nothing(shotcaller, project):
+    lab = Lab(project / "mlruns")
+    store, tested = lab.store, lab.train("[bold]done", 3, 0.625, test={"qa": 0.987})
+    theirs = lab.bare({}, {"test_f1": 0.987})
+    dead = store.start("dead", "train", DEFAULTS, {schema.WORK: "nobody's"})
+    with (
+        store.new_run("select", "selection", DEFAULTS, {}) as selection,
+        store.new_run("live", "train", DEFAULTS, {}, selection.id) as live,
+        watching(selection, in_lines) as watch,
+    ):
+        watch(Progress(("a", "b"), "b", ("b", "a"), 1, 0, 0, 3, False, 9.0, None))
+        before = contents(project / "mlruns")
+        done = shotcaller("runs")
+        assert contents(project / "mlruns") == before
+
+    runs = {run["run_id"]: run for run in done.result["runs"]}
+    states = {tested: "complete", theirs: "complete", dead.id: "interrupted", live.id: "running"}
+    assert {run_id: run["state"] for run_id, run in runs.items()} == states
+    assert runs[tested]["bytes"] == size_of(project / "mlruns/artifacts" / tested)
+    assert (runs[tested]["dev_score"], runs[tested]["seed"]) == (0.625, 3)
+    assert "b leads, 2 of 2 still in; 1 run done, at most 3 runs left." in done.out
+    assert all(text in done.out for text in (tested[:8], selection.id[:8], "[bold]done", "62.5"))
+    assert "98.7" not in done.out
+    assert "test_mean" not in json.dumps(done.result)
+
+    asked = shotcaller("runs", "show_test=true")
+    assert "98.7" in asked.out
+    assert [(s["state"], s["standing"]) for s in asked.result["selections"]] == [("complete", None)]
+    latest = shotcaller("runs", "last=1")
+    assert (tested[:8] in latest.out, len(latest.result["runs"])) == (False, 4)
+
+
+def test_it_creates_no_store_and_no_experiment(shotcaller, project):
+    before = contents(project / "mlruns")
+    assert "is not in" in shotcaller("runs").err
+    assert "there are no runs at" in shotcaller("runs", "tracking.uri=nowhere").err
+    assert (contents(project / "mlruns"), (project / "nowhere").exists()) == (before, False)
