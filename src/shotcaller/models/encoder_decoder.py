@@ -3,14 +3,13 @@
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any
 
 from torch import Tensor
 from transformers import DynamicCache, EncoderDecoderCache, PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutput
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.models.forward import logits_of
+from shotcaller.models.forward import cache_argument, logits_of
 from shotcaller.models.tensors import TargetLosses, batches, greedy, padded, to_device
 from shotcaller.prompts import Request, Tokens
 
@@ -39,10 +38,6 @@ class _Encoded:
         index, cache = to_device(chosen, self.hidden.device), deepcopy(self.cache)
         cache.batch_select_indices(index)
         return _Encoded(self.hidden[index], None if self.mask is None else self.mask[index], cache)
-
-    def arguments(self) -> dict[str, Any]:
-        outputs = BaseModelOutput(last_hidden_state=self.hidden)
-        return {"encoder_outputs": outputs, "attention_mask": self.mask, "cache": self.cache}
 
 
 class EncoderDecoderScorer:
@@ -112,6 +107,8 @@ class EncoderDecoderScorer:
             self._model,
             lambda hidden: hidden[rows, positions],
             decoder_input_ids=padded(sequences, device)[0],
+            encoder_outputs=BaseModelOutput(last_hidden_state=encoded.hidden),
+            attention_mask=encoded.mask,
             use_cache=True,
-            **encoded.arguments(),
+            **cache_argument(self._model, encoded.cache),
         )

@@ -1,5 +1,7 @@
 """Forward passes that skip the work nobody reads."""
 
+import functools
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -78,3 +80,14 @@ class _InPlaceLayer(DynamicLayer):
 def new_cache() -> Cache:
     """An empty cache that keeps every token, even for layers with a sliding window."""
     return Cache(layer_class_to_replicate=_InPlaceLayer)
+
+
+def cache_argument(model: PreTrainedModel, cache: Cache) -> dict[str, Any]:
+    """The cache under this model's name for it. It would ignore another name without a word."""
+    return {_cache_name(type(model)): cache}
+
+
+@functools.cache
+def _cache_name(kind: type[nn.Module]) -> str:
+    """transformers renamed it within the versions that we support."""
+    return "cache" if "cache" in inspect.signature(kind.forward).parameters else "past_key_values"

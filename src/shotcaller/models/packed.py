@@ -10,6 +10,7 @@ from transformers.cache_utils import Cache
 
 from shotcaller.models.attention import Layout, use_split_attention
 from shotcaller.models.forward import (
+    cache_argument,
     last_position_wise,
     logits_of,
     new_cache,
@@ -148,7 +149,7 @@ class PackedScorer:
                 lambda hidden: to_head(hidden[0, rows]),
                 input_ids=to_device([tokens], device),
                 position_ids=to_device([positions], device),
-                cache=cache,
                 use_cache=True,
+                **cache_argument(model, cache),
                 **extra,
             )

@@ -11,7 +11,7 @@ from shotcaller.models.tensors import TargetLosses, batches, greedy, padded, to_
 from shotcaller.prompts import Request, Tokens
 
 # What architectures call the state that they carry from one pass to the next.
-_CACHE_NAMES = ("cache", "past_key_values", "state")
+_CACHE_NAMES = ("cache", "past_key_values", "cache_params", "state")
 
 
 class PlainScorer:
