@@ -183,7 +183,9 @@ def test_the_report_pairs_two_models_by_row():
         return HeldOutScores("model", "id", {"t": summary["score"]}, resampled=resampled)
 
     found = Comparison(*map(stored, right)).result(["t"]).difference
-    expected = stats.ttest_rel(*right.astype(float)).confidence_interval()
+    # The paired t interval, with the variance of one more row won by each.
+    error = np.hypot(stats.sem(right[0] * 1.0 - right[1]), 2**0.5 / 30)
+    expected = stats.t.interval(0.95, 29, 0.2, error)
     assert (found.value, found.low, found.high) == pytest.approx((0.2, *expected))
 
 

@@ -81,6 +81,11 @@ def test_a_moved_store_reports_the_same_and_lost_files_are_named(lab, shotcaller
     lab.train("only", 0, 0.5, test=tasks, groups=True)
     first, page = shotcaller("report").result, Path("out/report.html").read_bytes()
     assert first["test"]["settings"]["qa_to_qa"]["mean"]["value"] == pytest.approx(0.7)
+    assert table("test", "Setting")["qa_to_qa"]["Tasks"] == "2 of 22"
+    assert "qa_to_qa (2 of 22 tasks)" in page_text()
+    # The ranking's fresh episode gave 50 in all, and the one that chose the epoch 60.
+    assert table("dev_tasks", "Task")["'=what?, (why)"]["only (points)"] == 40
+    shotcaller("report", "selector.metric=best/dev_mean")
     row = table("dev_tasks", "Task")["'=what?, (why)"]
     assert (row["only (points)"], row["Untuned model (epoch 0) (points)"]) == (50, 20)
 
@@ -180,6 +185,21 @@ def test_runs_without_any_score_still_give_a_page(lab, shotcaller):
         lab.bare({"seed": 0, "split_seed": 0}, {"best/dev_fresh": np.nan}, tags)
     assert shotcaller("report").result["best"] is None
     assert "no candidate has a score" in page_text()
+
+
+@pytest.mark.slow
+def test_earlier_looks_at_test_are_counted_and_later_ones_are_not(lab, shotcaller):
+    lab.train("a", 0, 0.6, test=TEST)
+    assert shotcaller("report").result["earlier_test_looks"] == 0
+    assert "no earlier look at Test" in page_text()
+
+    lab.train("b", 0, 0.4, test=TEST), lab.train("b", 1, 0.4, test=TEST), lab.train("a", 1, 0.5)
+    lab.evaluate("c", UNTUNED, weights="other")
+    shotcaller("select", "selector=non_adaptive_fb", "selector.budget=4")
+    lab.evaluate("plain", UNTUNED)
+    result = shotcaller("report").result
+    assert result["earlier_test_looks"] == 3
+    assert "3 earlier looks at Test, in other runs of 2 candidates" in " ".join(result["caveats"])
 
 
 def test_what_cannot_be_reported_is_named(lab, shotcaller):

@@ -59,6 +59,10 @@ COMMANDS = {
         "Write the verdict, its evidence and the Test result as one HTML page, with tables.",
         ("out=report", "tracking.experiment=starter_study out=report", "run=SELECTION_RUN_ID"),
     ),
+    "compare": Command(
+        "Set two runs or candidates side by side on the same rows, or show the errors of one.",
+        ("", "'runs=[RUN_ID,OTHER_RUN_ID]'", "'runs=[1,untuned]' split=test", "'runs=[RUN_ID]'"),
+    ),
     "export": Command(
         "Save a run's checkpoint, or the winner's, as a Hugging Face folder.",
         (

@@ -44,7 +44,7 @@ def mean_score(episodes: Sequence[Episode], predicted: Sequence[Sequence[Predict
     scores = []
     for episode, predictions in zip(episodes, predicted, strict=True):
         task, pattern = episode.task, episode.task.answer_pattern
-        rows = [_as_scored(task.rows[index], pattern) for index in episode.rows]
+        rows = [row_as_scored(task.rows[index], pattern) for index in episode.rows]
         pairs = zip(predictions, rows, strict=True)
         texts = [as_scored(one.prediction, row, pattern) for one, row in pairs]
         with _naming_task(task.name):
@@ -65,7 +65,7 @@ def _tally_task(
 ) -> TaskResult:
     first, _ = episodes[0]
     task = first.task
-    rows = [_as_scored(task.rows[index], task.answer_pattern) for index in first.rows]
+    rows = [row_as_scored(task.rows[index], task.answer_pattern) for index in first.rows]
     guesses, predictions = {}, []
     for episode, predicted in episodes:
         guesses[episode.demo_seed] = texts = [
@@ -73,7 +73,7 @@ def _tally_task(
             for one, row in zip(predicted, rows, strict=True)
         ]
         for prediction, text, row in zip(predicted, texts, rows, strict=True):
-            predictions.append(_described(prediction, task, _is_correct(text, row, task.metric)))
+            predictions.append(_described(prediction, task, is_correct(text, row, task.metric)))
     answers, by_episode = [row.answers for row in rows], list(guesses.values())
     return TaskResult(
         metric=task.metric,
@@ -82,17 +82,19 @@ def _tally_task(
         majority=baselines.majority(task.kind, task.metric, rows),
         predictions=predictions,
         findings=[*check_task(task), *check_predictions(task.name, rows, by_episode)],
-        without_block=_without_each_block(task.metric, rows, by_episode) if with_interval else (),
+        without_block=without_each_block(task.metric, rows, by_episode) if with_interval else (),
+        answer_pattern=task.answer_pattern,
     )
 
 
-def _as_scored(row: Example, pattern: str | None) -> Example:
+def row_as_scored(row: Example, pattern: str | None) -> Example:
+    """The row with its answers and options as a metric sees them."""
     output, *others = (as_scored(answer, row, pattern) for answer in row.answers)
     options = tuple(as_scored(option, row, pattern) for option in row.options)
     return Example(row.input, output, options, tuple(others))
 
 
-def _is_correct(guess: str, row: Example, metric: str) -> bool:
+def is_correct(guess: str, row: Example, metric: str) -> bool:
     """By the same text for a label or an option, and else by the same words."""
     by_text = metric in ("accuracy", "macro_f1") or (row.options and metric not in ROW_METRICS)
     same = ROW_METRICS["accuracy" if by_text else "exact_match"]
@@ -111,10 +113,13 @@ def _described(prediction: Prediction, task: EvalTask, correct: bool) -> Predict
     )
 
 
-def _without_each_block(
+def without_each_block(
     metric: str, rows: Sequence[Example], by_episode: Sequence[Sequence[str]]
 ) -> list[float]:
-    """The blocks depend on the rows alone, so that two models' scores can be paired by block."""
+    """The score with each block of rows left out in turn, for a jackknife.
+
+    The blocks depend on the rows alone, so that two models' scores can be paired by block.
+    """
     questions = list(map(question, rows))
     # Rows that ask the same are right or wrong together, so they are one piece of evidence.
     order = seeded_order({ascii(text) for text in questions}, 0, "blocks")

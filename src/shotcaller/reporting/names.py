@@ -49,6 +49,12 @@ def short_names(names: Iterable[str]) -> ShortNames:
     return ShortNames(dict(zip(whole, labels, strict=True)), " ".join(sentences))
 
 
+def has_words(name: str, part: str) -> bool:
+    """Whether a whole name has every word of `part`, which may be a short name."""
+    words = {*_WORD.findall(name), *(["fine-tuned"] if " optim.lr=" in name else [])}
+    return words.issuperset(_WORD.findall(part))
+
+
 def _common(names: Sequence[Words]) -> list[str]:
     return [word for word in names[0] if all(word in name for name in names)]
 

@@ -9,7 +9,9 @@ from rich.table import Column, Table
 
 from shotcaller.reporting.console import out
 from shotcaller.reporting.names import ShortNames, short_names
+from shotcaller.reporting.report import tables
 from shotcaller.results.records import SplitResult
+from shotcaller.tasks import catalogue
 from shotcaller.tasks.findings import Finding, sentences
 from shotcaller.wording import counted
 
@@ -21,6 +23,49 @@ def points(score: float | None) -> str:
     return "-" if score is None else f"{100 * score:.1f}"
 
 
+def tasks_of(setting: str, used: int) -> str:
+    """`20 tasks`, or `2 of 20 tasks` if the published setting has more than were used."""
+    whole = len(catalogue.SETTINGS[setting].test) if setting in catalogue.SETTINGS else used
+    return f"{used} of {whole} tasks" if used < whole else counted(used, "task")
+
+
+def print_table(table: tables.Table) -> None:
+    """One of the report's tables. An interval gets a column of its own."""
+    if not table.rows:
+        return
+    columns, cells = [], []
+    for place, column in enumerate(table.columns):
+        values, intervals = zip(*(column.parts(row[place]) for row in table.rows), strict=True)
+        if column.unit:
+            columns.append(Column(column.header, justify="right", no_wrap=True))
+        else:
+            columns.append(Column(column.header, overflow="fold"))
+        cells.append(values)
+        if any(intervals):
+            columns.append(Column("Interval", justify="right", no_wrap=True))
+            cells.append(intervals)
+    shown = Table(
+        *columns, box=box.HORIZONTALS, show_edge=False, pad_edge=False, collapse_padding=True
+    )
+    for row in zip(*cells, strict=True):
+        shown.add_row(*row)
+    out.print(f"\n{table.caption}", style="bold")
+    out.print(shown)
+
+
+def print_entries(table: tables.Table) -> None:
+    """A table of users' rows, whose inputs are too long for a column. Each gets a few lines."""
+    if table.rows:
+        out.print(f"\n{table.caption}", style="bold")
+    for row in table.rows:
+        cells = {c.header: c.parts(cell)[0] for c, cell in zip(table.columns, row, strict=True)}
+        times = f" ({cells.pop('Times')} of {cells.pop('Of')} times)" if "Times" in cells else ""
+        out.print(cells.pop("Row") + times, style="dim", soft_wrap=True)
+        text = cells.pop("Input", "")
+        for line in filter(None, (text, "   ".join(map(": ".join, cells.items())))):
+            out.print(f"  {line}", soft_wrap=True)
+
+
 def print_split(split: str, result: SplitResult) -> None:
     """Each task's scores and baselines, their mean, and any findings."""
     table = _table(["Task", "Metric"], ["Score", "Worst", "Chance", "Majority", "Mean k"])
@@ -29,7 +74,7 @@ def print_split(split: str, result: SplitResult) -> None:
         table.add_row(name, task.metric, *scores, f"{task.summary()['mean_k']:.1f}")
     table.add_section()
     for group, mean in result.group_means.items():
-        table.add_row(group, counted(len(result.groups[group]), "task"), points(mean))
+        table.add_row(group, tasks_of(group, len(result.groups[group])), points(mean))
     table.add_row(
         f"{split.title()} mean",
         counted(len(result.tasks), "task"),

@@ -52,6 +52,7 @@ class TaskResult:
     predictions: Sequence[Prediction]
     findings: Sequence[Finding] = ()
     without_block: Sequence[float] = ()  # see `Resampled`; only in a split of a few tasks
+    answer_pattern: str | None = None  # without it, the predictions cannot be scored again
 
     @property
     def score(self) -> float:
@@ -80,6 +81,7 @@ class TaskResult:
             "rows_cut": sum(bool(row.cut_input or row.cut_left) for row in self.predictions),
             "interval": _ends(over_rows_and_demos([self.resampled])),
             "without_block": list(self.without_block),
+            **({"answer_pattern": self.answer_pattern} if self.answer_pattern else {}),
         }
 
 

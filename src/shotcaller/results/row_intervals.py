@@ -18,6 +18,9 @@ BLOCKS = 40
 # Now and then a set of demonstrations is very bad, and a few draws tend to miss those. Their
 # variance is widened by 1 + this / draws, without which simulated coverage falls to 88%.
 _SKEW_ALLOWANCE = 5
+# Two models may differ on rows so rare that a sample has few or none. So, as in Bonett and Price's
+# interval for paired shares, the variance counts one more row for each model that it alone wins.
+_UNSEEN_DISAGREEMENTS = 2
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Resampled:
     without_block: Sequence[float]  # the mean of those, with each block of rows left out in turn
     rows: int
     is_share: bool  # it lies in [0, 1], whatever the predictions
+    unseen_rows: int = 0  # imagined ones, each of which moves the score by a whole row's worth
 
     def pairs_with(self, other: "Resampled") -> bool:
         """Whether both have as many rows, blocks and sets of demonstrations."""
@@ -41,6 +45,7 @@ class Resampled:
             np.subtract(self.without_block, other.without_block).tolist(),
             self.rows,
             is_share=False,
+            unseen_rows=_UNSEEN_DISAGREEMENTS if self.is_share else 0,
         )
 
 
@@ -65,9 +70,10 @@ def over_rows_and_demos(tasks: Sequence[Resampled]) -> Estimate:
 def _variances(task: Resampled) -> list[tuple[float, int]]:
     """Of the score, from the demonstrations and from the rows, with their degrees of freedom."""
     draws, blocks = len(task.by_demos), len(task.without_block)
+    jackknife = (deviation(task.without_block) * (blocks - 1)) ** 2 / blocks
     return [
         (deviation(task.by_demos) ** 2 / draws * (1 + _SKEW_ALLOWANCE / draws), draws - 1),
-        ((deviation(task.without_block) * (blocks - 1)) ** 2 / blocks, blocks - 1),
+        (jackknife + task.unseen_rows / task.rows**2, blocks - 1),
     ]
 
 

@@ -1,21 +1,27 @@
 """The evidence behind a verdict, from a bounded number of its runs."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from statistics import fmean
 
+from shotcaller.errors import ShotcallerError
 from shotcaller.planning.settings import RunSettings
 from shotcaller.prompts.spelling import wording_name
 from shotcaller.reporting.report.study import ByTask, Curve, DevTasks, Evidence
+from shotcaller.results.side_by_side import Comparison
 from shotcaller.roles import BASELINE, CANDIDATE_ROLES, WORDING_SETTINGS, with_role
+from shotcaller.studies.comparisons import compare_sides
 from shotcaller.studies.held_out import read_held_out
+from shotcaller.studies.looks import earlier_looks
 from shotcaller.studies.record import SelectionRecord
+from shotcaller.studies.sides import side_in
 from shotcaller.tracking import schema
 from shotcaller.tracking.details import DetailedRun, Details
 from shotcaller.tracking.settings import LoggedSelectorSettings
 from shotcaller.wording import counted
 
 _MOST_CANDIDATES = 200
-_MOST_DRAWS = 100
+_MOST_DRAWS, _MOST_DRAWS_COMPARED = 100, 50
 _CURVES_OF, _CURVES_EACH, _MOST_STEPS = 12, 8, 300
 _TASKS_OF, _MOST_SCORE_FILES, _MOST_HISTORIES = 60, 100, 600
 # These stand in for the params that a run from an earlier release does not have.
@@ -26,8 +32,29 @@ Ids = Mapping[str, Mapping[int, str]]  # by candidate and draw
 
 def read_evidence(details: Details, record: SelectionRecord) -> Evidence:
     """What the store holds about a selection's runs, beyond their scores."""
-    if record.slice_run_ids and not record.verdict.runs:
-        return _of_slices(details, record)
+    on_slices = record.slice_run_ids and not record.verdict.runs
+    evidence = _of_slices(details, record) if on_slices else _of_runs(details, record)
+    if not evidence.ours:
+        return evidence
+    tested = evidence.held_out.winner
+    looks = earlier_looks(details, record.run_id, tested.run_id if tested else None)
+    evidence = replace(evidence, earlier_looks=looks)
+    try:
+        return replace(evidence, runner_up=_beside_runner_up(details, record))
+    except ShotcallerError as error:
+        absent = [*evidence.absent, f"The two leaders are not compared row by row: {error}."]
+        return replace(evidence, absent=absent)
+
+
+def _beside_runner_up(details: Details, record: SelectionRecord) -> Comparison | None:
+    leaders = [one.name for one in record.candidates if one.mean is not None][:2]
+    if len(leaders) < 2 or record.metric.startswith("test/"):
+        return None
+    sides = [side_in(details.store, record, name) for name in leaders]
+    return compare_sides(sides, "dev", record.metric == schema.FRESH_DEV, _MOST_DRAWS_COMPARED)
+
+
+def _of_runs(details: Details, record: SelectionRecord) -> Evidence:
     ranked = [standing.name for standing in record.candidates]
     outcomes, run_ids, pair_by = record.verdict.outcomes, record.run_ids, record.pair_by
     runs_done = [o for o in outcomes if o.is_run and (o.candidate, o.draw) in run_ids]
@@ -54,7 +81,8 @@ def read_evidence(details: Details, record: SelectionRecord) -> Evidence:
         if all(key in run.params for key in pair_by)
     }
     untuned = _untuned_twins(firsts) if ours else {}
-    tasks = _dev_tasks(details, ids, untuned) if ours and ranked[0] in ids else None
+    fresh = record.metric == schema.FRESH_DEV
+    tasks = _dev_tasks(details, ids, untuned, fresh) if ours and ranked[0] in ids else None
     leading = [run_ids[ranked[0], draw] for draw in record.leaders_draws]
     held_out = read_held_out(details, ranked[0], leading, record.test_run_id)
 
@@ -149,7 +177,10 @@ def _curves(details: Details, ids: Ids, record: SelectionRecord, ours: bool) -> 
     return curves
 
 
-def _dev_tasks(details: Details, ids: Ids, untuned: Mapping[str, str]) -> DevTasks | None:
+def _dev_tasks(
+    details: Details, ids: Ids, untuned: Mapping[str, str], fresh: bool
+) -> DevTasks | None:
+    """On the episode that the ranking uses, unless only the metrics are left, which hold one."""
     leader = next(iter(ids))
     twin = untuned.get(leader)
     names = [name for rank, name in enumerate(ids) if rank < _TASKS_OF or name == twin]
@@ -161,8 +192,6 @@ def _dev_tasks(details: Details, ids: Ids, untuned: Mapping[str, str]) -> DevTas
         return None
     runs = {name: [found[id] for id in run_ids] for name, run_ids in chosen.items()}
 
-    # Without an untuned candidate, epoch 0 stands in, and that has no fresh episode.
-    fresh = twin is not None
     files = {
         name: [details.task_scores(run.id, "dev_fresh" if fresh else "dev") for run in its_runs]
         for name, its_runs in runs.items()
@@ -170,7 +199,7 @@ def _dev_tasks(details: Details, ids: Ids, untuned: Mapping[str, str]) -> DevTas
     per_run = max(len(runs[leader][0].tasks("dev")), 1)
     if all(file for its_files in files.values() for file in its_files):
         read = {name: list(filter(None, its_files)) for name, its_files in files.items()}
-        depth = depth if twin else max(_MOST_HISTORIES // per_run, 1)
+        depth = depth if twin or fresh else max(_MOST_HISTORIES // per_run, 1)
         scores = {
             name: _mean(
                 {task: summary["score"] for task, summary in file.items()}
@@ -191,7 +220,8 @@ def _dev_tasks(details: Details, ids: Ids, untuned: Mapping[str, str]) -> DevTas
     if not all(scores.values()):
         return None
     shown = runs[leader][:depth]
-    epoch_0 = (_at(details, run, metrics, 0) for run in shown if run.has_checkpoint)
+    # Without an untuned candidate epoch 0 stands in, but that was not scored on the fresh episode.
+    epoch_0 = (_at(details, run, metrics, 0) for run in shown if run.has_checkpoint and not fresh)
     before = scores[twin] if twin else _mean(epoch_0)
     flattered = not fresh and any(run.has_checkpoint for run in found.values())
     return DevTasks(scores, before, twin, majority, flattered, len(shown) if common else 0)

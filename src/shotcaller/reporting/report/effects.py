@@ -129,7 +129,8 @@ def _figure(study: Study, found: Sequence[_Effect]) -> Canvas:
         gap = effect.difference
         helps = (gap.estimate.value > 0) == study.selector.maximize
         colour = (ACCENT if helps else WARM) if gap.estimate.excludes_zero else OTHER
-        label = study.names.shorten(f"{effect.setting}: {effect.level} against {effect.baseline}")
+        baseline = "its untuned model" if effect.setting == _FINE_TUNING else effect.baseline
+        label = study.names.shorten(f"{effect.setting}: {effect.level} against {baseline}")
         aside = counted(gap.draws, "paired draw") if gap.draws else "unpaired"
         rows.append(Row(label, aside, [[Mark(gap.estimate, colour)]]))
     canvas = Canvas(

@@ -60,16 +60,15 @@ def heat_map(study: Study) -> Section | None:
         if beaten:
             section.findings.append(f"The {study.role} is above {' and '.join(beaten)} Dev tasks.")
     draws = f"{counted(dev.draws, 'draw')} that all share" if dev.draws else "its own first draws"
-    section.method.append(
-        f"A cell is a candidate's score, averaged over {draws}. "
-        + (
-            "These rows also chose the checkpoints, which flatters training. "
-            if dev.flattered
-            else ""
-        )
-        + (f"The untuned model is the {study.role}'s before fine-tuning. " if dev.untuned else "")
-        + "One task has few rows, so a single cell is weak evidence."
-    )
+    sentences = [f"A cell is a candidate's score, averaged over {draws}."]
+    if dev.flattered:
+        sentences.append("These rows also chose the checkpoints, which flatters training.")
+    elif study.measure == "Dev score":
+        sentences.append("These are the episodes that the ranking uses.")
+    if dev.untuned and study.best != dev.untuned_name:
+        sentences.append(f"The untuned model is the {study.role}'s before fine-tuning.")
+    sentences.append("One task has few rows, so a single cell is weak evidence.")
+    section.method.append(" ".join(sentences))
     return section
 
 
@@ -83,6 +82,8 @@ def _figure(
     )
     scores = np.array([[by_task.get(task, np.nan) for task in tasks] for _, by_task in rows])
     against = "the untuned model" if dev.untuned else "the majority baseline"
+    if dev.untuned_name:
+        against += f" (candidate {study.ranks[dev.untuned_name]})"
     reference = dev.untuned or dev.majority
     if not reference:
         against = "the candidates' mean"

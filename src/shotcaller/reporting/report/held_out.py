@@ -1,6 +1,6 @@
 """The Test result: the only figure of a report that is fit to quote as final."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from statistics import fmean
 
@@ -11,30 +11,41 @@ from shotcaller.reporting.report.section import Section
 from shotcaller.reporting.report.study import Study
 from shotcaller.reporting.report.tables import Cell, Column, Table
 from shotcaller.reporting.report.units import COUNT, POINTS
+from shotcaller.reporting.scores import tasks_of
 from shotcaller.results.intervals import Estimate
 from shotcaller.wording import counted
 
 _ALL = "All tasks"
 _TIE = 1e-9
+_STEERED = "If those scores steered the choice of candidates, the Test result is flattered."
 
 
 def held_out(study: Study) -> Section:
     """The section with the winner's Test scores, or with why there are none."""
     test = study.evidence.held_out
     section = Section("test", "Test result", headlines={"test": None})
+    section.headlines["earlier_test_looks"] = sum(study.evidence.earlier_looks.values())
+    looks = [_looks(study)] if study.evidence.earlier_looks else []
+    # Other runs of the winner offered nothing to choose between.
+    if study.evidence.earlier_looks.keys() - {study.best}:
+        section.warnings, looks = [f"{looks[0]} {_STEERED}"], []
     winner, untuned = test.winner, test.untuned
     if winner is None:
         section.findings = [
             "There is no Test result, so this report has no final figure: the scores that chose "
             f"the {study.role} flatter it.",
             *test.notes,
+            *looks,
         ]
         return section
 
     compared = Comparison(winner, untuned)
     groups = {_ALL: list(winner.scores), **test.settings}
     results = {name: compared.result(tasks) for name, tasks in groups.items()}
-    section.findings = [*_findings(study, results[_ALL], compared), *test.notes]
+    section.findings = [*_findings(study, results[_ALL], compared), *test.notes, *looks]
+    if not study.evidence.earlier_looks:
+        section.findings.append("This experiment holds no earlier look at Test.")
+    section.findings += _partial_settings(test.settings)
     section.warnings += test.warnings
     if study.role != "winner":
         section.warnings.append(
@@ -55,6 +66,22 @@ def held_out(study: Study) -> Section:
         "settings": {name: asdict(results[name]) for name in test.settings},
     }
     return section
+
+
+def _looks(study: Study) -> str:
+    looks = study.evidence.earlier_looks
+    whose = f"the {study.role}" if set(looks) == {study.best} else counted(len(looks), "candidate")
+    return (
+        f"This experiment holds {counted(sum(looks.values()), 'earlier look')} at Test, in other "
+        f"runs of {whose}."
+    )
+
+
+def _partial_settings(settings: Mapping[str, Sequence[str]]) -> list[str]:
+    used = {name: tasks_of(name, len(tasks)) for name, tasks in settings.items()}
+    partial = [f"{name} ({tasks})" for name, tasks in used.items() if " of " in tasks]
+    sentence = f"Only a part was scored of {', '.join(partial)}, unlike in published figures."
+    return [sentence] if partial else []
 
 
 def _method(compared: Comparison) -> str:
@@ -124,7 +151,11 @@ def _by_setting(study: Study, results: dict[str, HeldOutResult], compared: Compa
     headers = (study.role.title(), "Worst case", "Untuned", "Untuned worst case")
     columns += [Column(header, POINTS) for header in headers]
     columns += [Column("Difference", POINTS, signed=True), Column("Majority", POINTS)]
-    rows: list[list[Cell]] = [[name, *vars(result).values()] for name, result in results.items()]
+    rows: list[list[Cell]] = []
+    for name, result in results.items():
+        count, *scores = vars(result).values()
+        used = tasks_of(name, count).removesuffix(" tasks")
+        rows.append([name, used if " of " in used else count, *scores])
     caption = f"Test score (points), with 95% intervals over {compared.spread}"
     return Table("test", caption, columns, rows).trimmed()
 
@@ -161,7 +192,7 @@ def _figure(
                 (result.difference, ACCENT, compared.gains),
             )
         ]
-        aside = counted(len(tasks), "task")
+        aside = tasks_of(name, len(tasks))
         rows.append(Row(name, aside, [marks[0] + marks[1], marks[2]], bold=name == _ALL))
     canvas = Canvas(
         "test",

@@ -18,14 +18,15 @@ from shotcaller.reporting.report.heat_map import heat_map
 from shotcaller.reporting.report.held_out import held_out
 from shotcaller.reporting.report.noise import noise, pairing_gain
 from shotcaller.reporting.report.ranking import ranking
+from shotcaller.reporting.report.runner_up import runner_up
 from shotcaller.reporting.report.study import Study
 from shotcaller.reporting.report.units import one_line
 from shotcaller.reporting.verdict import percent
 
 PAGE = "report.html"
 
-_SECTIONS = (ranking, guarantee, course, epochs, heat_map, noise, pairing_gain, effects)
-_SECTIONS_ON_SLICES = (ranking, guarantee, effects)
+_SECTIONS = (ranking, guarantee, runner_up, course, epochs, heat_map, noise, pairing_gain, effects)
+_SECTIONS_ON_SLICES = (ranking, guarantee, runner_up, effects)
 _AT_THE_TOP = ("noise", "test")  # their warnings qualify the verdict and the final figure
 
 
@@ -99,6 +100,7 @@ def build_report(study: Study, formats: Sequence[str] = ("svg",)) -> Report:
         "even_sweep_seconds": even.seconds,
         "notes": [*study.notes, *study.evidence.absent],
         "caveats": warnings,
+        "runner_up": None,
         **{key: value for section in sections for key, value in section.headlines.items()},
     }
     verdict = [names.shorten(study.summary), names.shared, f"Selected on {study.reading}."]

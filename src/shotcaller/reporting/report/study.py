@@ -8,6 +8,7 @@ from shotcaller.reporting.names import ShortNames, short_names
 from shotcaller.reporting.report.units import Unit, is_in_points
 from shotcaller.results.intervals import Difference, difference
 from shotcaller.results.row_intervals import Resampled
+from shotcaller.results.side_by_side import Comparison
 from shotcaller.selection.records import CLAIMS, Outcome, Standing, Verdict
 from shotcaller.selection.settings import SelectorSettings
 
@@ -76,6 +77,8 @@ class Evidence:
     held_out: HeldOut = field(default_factory=HeldOut)
     absent: Sequence[str] = ()
     findings: Sequence[str] = ()  # about the Dev tasks, and the leader's predictions for them
+    runner_up: Comparison | None = None  # the leader beside it
+    earlier_looks: Mapping[str, int] = field(default_factory=dict)  # at Test, by candidate
 
 
 @dataclass(frozen=True)

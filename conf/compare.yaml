@@ -1,0 +1,9 @@
+defaults:
+  - tracking: default
+  - _self_
+
+runs: ["1", "2"]  # one or two: ids of runs, names of candidates, or ranks in the latest selection
+split: dev  # or test
+show: 10  # how many confusions and rows to print; result.json has them all
+plugins: []  # modules that register your own metrics
+out: null  # a folder for result.json

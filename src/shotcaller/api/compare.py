@@ -1,0 +1,38 @@
+"""`shotcaller compare`: two runs or candidates on the same rows, or the errors of one."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated
+
+from annotated_types import Ge
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.results.side_by_side import Comparison
+from shotcaller.studies.comparisons import compare_sides
+from shotcaller.studies.sides import Sides
+from shotcaller.tasks.records import Split
+from shotcaller.tracking.client import without_tracebacks
+from shotcaller.tracking.settings import TrackingSettings
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The keys of conf/compare.yaml."""
+
+    runs: tuple[str, ...] = ("1", "2")
+    split: Split = "dev"
+    show: Annotated[int, Ge(0)] = 10
+    tracking: TrackingSettings = field(default_factory=TrackingSettings)
+    out: Path | None = None
+
+
+@without_tracebacks()
+def compare(settings: Settings) -> Comparison:
+    """Reads the stored predictions of what `runs` names. It loads no model and logs nothing."""
+    if len(settings.runs) not in (1, 2):
+        raise ShotcallerError(
+            f"compare takes one or two runs or candidates, and has {len(settings.runs)}: "
+            "write 'runs=[A,B]', or see them all with `shotcaller report`"
+        )
+    finder = Sides(settings.tracking)
+    return compare_sides([finder.named(typed) for typed in settings.runs], settings.split)
