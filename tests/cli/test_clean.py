@@ -39,6 +39,7 @@ def with_weights():
     return {path.parts[2] for path in Path("mlruns").rglob("*.safetensors") if path.stat().st_size}
 
 
+@pytest.mark.slow
 def test_it_lists_first_and_keeps_each_selections_leaders(shotcaller, project, lab):
     scores = {"a": (0.7, 0.8), "b": (0.6, 0.5), "c": (0.3, 0.4)}
     ids = {(n, d): trained(lab, n, d, score) for n in scores for d, score in enumerate(scores[n])}

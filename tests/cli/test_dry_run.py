@@ -52,7 +52,7 @@ def test_an_open_ended_selection_has_a_bound(shotcaller):
     done = shotcaller("select", *TINY, *sweep, "dry_run=true")
     assert (done.result["at_most"]["count"], len(done.result["would_reuse"])) == (6, 4)
     assert [one["seed"] for one in done.result["would_launch"]] == [2, 2]
-    assert "at most 6 runs" in done.out
+    assert "at most 6 new runs" in done.out
 
 
 def test_python_has_a_function_for_it():

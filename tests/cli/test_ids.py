@@ -9,6 +9,7 @@ from unittest.mock import Mock
 import pytest
 
 from shotcaller import ShotcallerError
+from shotcaller.api import select
 from shotcaller.config.composing import Composer
 from shotcaller.config.inheriting import run_settings
 from shotcaller.config.repeating import repeating_command
@@ -20,10 +21,10 @@ from shotcaller.tracking.store import Store
 from tests.reporting.conftest import Lab
 
 
-def settings_of(*words):
+def settings_of(*words, command="train"):
     with Composer("config") as composer:
         [point] = composer.sweep(words)
-    return run_settings("train", point)
+    return run_settings(command, point)
 
 
 def pasted(line):
@@ -79,15 +80,26 @@ def test_a_logged_run_gives_back_its_settings(project):
     assert again == replace(settings, seed=4, candidate="its name", prompt=unnamed)
 
 
-def test_a_selection_among_logged_runs_prints_the_commands_to_run_next(shotcaller, project):
+def test_a_default_that_overrode_the_models_own_setting_is_repeated(project):
+    lab = Lab(project / "mlruns")
+    base = lab.train("base", 0, 0.5, curve=[0.5], settings={"prompt.k": 2})
+    run = lab.store.run(lab.evaluate("again", {"qa": 0.5}, {"model.run": base}))
+    again = settings_of(*pasted(repeating_command(lab.store, run)), command="eval")
+    assert (again.model.run, again.prompt.k) == (base, 16)
+
+
+def test_logged_runs_give_the_commands_to_run_next(shotcaller, project, monkeypatch):
+    monkeypatch.setattr(select, "attach_report", Mock(return_value=None))  # it takes seconds
     lab = Lab(project / "mlruns", "my study")
     for k in (1, 2):
         lab.train(f"k={k}", 0, 0.5, settings={"prompt.k": k})
+    unfinished = lab.train("k=3", 0, 0.5, settings={"prompt.k": 3})
+    lab.store.reopen(unfinished).untag(schema.COMPLETE)
     done = shotcaller("select", "tracking.experiment=my study", "tracking.uri=mlruns")
     wanted = done.result["next"][0]
     assert wanted["how"] in done.out
-    assert shlex.split(wanted["how"])[:2] == ["shotcaller", "train"]
+    assert {shlex.split(run["how"])[1] for run in done.result["next"]} == {"train"}
     settings = settings_of(*pasted(wanted["how"]))
-    assert (f"k={settings.prompt.k}", settings.seed) == (wanted["candidate"], 1)
+    assert (f"k={settings.prompt.k}", settings.seed) == (wanted["candidate"], wanted["draw"])
     assert settings.tracking == TrackingSettings("mlruns", "my study")
     assert not settings.eval.score_test

@@ -11,6 +11,7 @@ from shotcaller.planning.settings import Job, RunSettings
 from shotcaller.redaction import without_credentials
 from shotcaller.selection.records import Request
 from shotcaller.studies.draws import seeds_of
+from shotcaller.studies.partial_evidence import PartialEvidence
 from shotcaller.studies.record import NextRun
 from shotcaller.tracking.scores import OUR_DRAW, LoggedScores
 from shotcaller.tracking.store import Store
@@ -20,7 +21,12 @@ _NOT_FOR_TRAIN = ("seed", "split_seed", "out", "eval.score_test")
 
 
 def next_run(
-    request: Request, store: Store, scores: LoggedScores, settings: RunSettings, job: Job | None
+    request: Request,
+    store: Store,
+    scores: LoggedScores,
+    parts: PartialEvidence,
+    settings: RunSettings,
+    job: Job | None,
 ) -> NextRun:
     """`job` is the candidate's, if it was swept. Another program's run is only described."""
     name, draw = request.candidate, request.draw
@@ -33,9 +39,11 @@ def next_run(
         kept = [text for text in job.overrides if _is_for_train(override_key(text))]
         words = ["shotcaller", "train", *kept, *seeds, _NO_TEST]
         return NextRun(name, draw, shlex.join(map(without_credentials, words)))
-    ours = [run for (of, _), run in scores.runs.items() if of == name and run.is_ours]
+    placed = (*scores.runs.items(), *scores.unfinished.items())
+    logged = [*((of, run) for (of, _), run in placed), *parts.slice_runs.items()]
+    ours = [run for of, run in logged if of == name and run.is_ours]
     if ours and is_our_draw:
-        latest = max(ours, key=lambda run: run.started)
+        latest = max(ours, key=lambda run: (run.is_complete, run.started))
         with suppress(GoneError):
             return NextRun(name, draw, repeating_command(store, latest, [*seeds, _NO_TEST]))
     return NextRun(name, draw, f"{name} with {' '.join(seeds) or 'new seeds'}")

@@ -135,7 +135,9 @@ def _record(
         slices_scored=len(scored),
         slices_failed=sum(o.failure is not None and o.request in scored for o in slices),
         slices_reused=sum(outcome.request not in scored for outcome in slices),
-        next_runs=[next_run(r, store, scores, settings, jobs.get(r.candidate)) for r in wanted],
+        next_runs=[
+            next_run(r, store, scores, parts, settings, jobs.get(r.candidate)) for r in wanted
+        ],
     )
 
 

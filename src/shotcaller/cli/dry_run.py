@@ -51,14 +51,15 @@ def _summary(dry_run: DryRun) -> list[str]:
     cost = _cost(dry_run.seconds, dry_run.bytes) if launched else ""
     sentences = [f"It would reuse {_work(dry_run.would_reuse)} and launch {_work(launched)}{cost}."]
     if limit:
+        most = counted(limit.count, f"new {limit.unit}")
         sentences.append(
-            "The scores decide what follows. The limits allow at most "
-            f"{counted(limit.count, limit.unit)} in all{_cost(limit.seconds, limit.bytes)}."
+            f"The scores decide what follows. The limits allow at most {most} in all"
+            f"{_cost(limit.seconds, limit.bytes)}."
         )
     if dry_run.tests_winner:
         sentences.append("At the end, the winner's best run would be scored on the Test tasks.")
     if dry_run.seconds is None or dry_run.bytes is None:
-        sentences.append("? and > mark work that has no like among the logged runs to go by.")
+        sentences.append("A ? or > means that no similar run is logged to estimate from.")
     return [*sentences, "This was a dry run: nothing was started or logged."]
 
 

@@ -19,31 +19,36 @@ def run(settings: Settings) -> dict[str, Any]:
     listed = list_runs(settings)
     latest = slice(-settings.last if settings.last else None, None)
     runs, selections = listed.runs[latest], listed.selections[latest]
-    whole = [entry.candidate for entry in (*runs, *listed.slices)] + [s.best for s in selections]
+    evaluations = [entry for entry in runs if entry.kind == "eval"]
+    others = [entry for entry in runs if entry.kind != "eval"]
+    whole = [entry.candidate for entry in (*others, *listed.slices)] + [s.best for s in selections]
     names = short_names(filter(None, whole))
-    if runs:
-        rows = [_row(entry, names, settings.show_test) for entry in runs]
-        print_table(rows, numbers=("Seed", "Split", "Dev", "Test", "Size"))
-    if names.shared:
-        out.print(names.shared, soft_wrap=True)
+    _print_runs("Eval", evaluations, short_names(e.candidate or "-" for e in evaluations), settings)
+    _print_runs("Run", others, names, settings)
     for selection in selections:
-        out.print(f"\n{_describe(selection, names)}", soft_wrap=True)
-    out.print(f"\n{_total(listed.runs, listed.slices)}, in {disk_size(listed.bytes)}.")
+        out.print(f"{_describe(selection, names)}\n", soft_wrap=True)
+    out.print(f"{_total(listed.runs, listed.slices)}, in {disk_size(listed.bytes)}.")
     if len(runs) < len(listed.runs) or len(selections) < len(listed.selections):
-        out.print(f"Only the last {settings.last} are shown: last=null shows all.")
+        out.print("Only the latest are shown: last=null shows all.")
     return listed.to_json()
 
 
-def _row(entry: RunEntry, names: ShortNames, show_test: bool) -> dict[str, str]:
-    state = f"{entry.state}, epoch {entry.epochs_done}" if entry.epochs_done else entry.state
-    name = names.of[entry.candidate] if entry.candidate else "-"
+def _print_runs(
+    title: str, entries: Sequence[RunEntry], names: ShortNames, settings: Settings
+) -> None:
+    if entries:
+        rows = [{title: e.run_id[:8], **_cells(e, names, settings.show_test)} for e in entries]
+        print_table(rows, numbers=("Seed", "Split", "Dev", "Test", "Size"))
+        out.print(f"{names.shared}\n" if names.shared else "", soft_wrap=True)
+
+
+def _cells(entry: RunEntry, names: ShortNames, show_test: bool) -> dict[str, str]:
     size = "-" if entry.bytes is None else disk_size(entry.bytes)
     return {
-        "Run": entry.run_id[:8],
-        "Candidate": f"eval of {name}" if entry.kind == "eval" else name,
+        "Candidate": names.of[entry.candidate] if entry.candidate else "-",
         "Seed": "-" if entry.seed is None else str(entry.seed),
         "Split": "-" if entry.split_seed is None else str(entry.split_seed),
-        "State": state,
+        "State": entry.state,
         "Dev": points(entry.dev_score),
         **({"Test": points(entry.test_mean)} if show_test else {}),
         "Size": "freed" if entry.weights == "freed" else size,

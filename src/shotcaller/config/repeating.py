@@ -5,6 +5,7 @@ from typing import Any
 
 from shotcaller.config.keys import is_within, key_types
 from shotcaller.config.overrides import python_override
+from shotcaller.planning.lineage import manifest_of
 from shotcaller.planning.settings import RunSettings
 from shotcaller.tracking import schema
 from shotcaller.tracking.command_lines import command_line
@@ -23,14 +24,23 @@ def repeating_command(store: Store, run: LoggedRun, changes: Sequence[str] = ())
     if config["prompt"].get("names"):  # a wording that is spelled out would give another name
         config["candidate"] = run.tags[schema.CANDIDATE]
     skipped = [*_NOT_REPEATED, *(change.partition("=")[0] for change in changes)]
-    words = []
+    inherited, words = _inherited(store, run, config["model"]), []
     for key in key_types(RunSettings):
         default = _value(defaults, key, None)
-        if not is_within(key, skipped) and (value := _value(config, key, default)) != default:
+        value = _value(config, key, default)
+        if not is_within(key, skipped) and not value == default == _value(inherited, key, default):
             words.append(python_override(key, value).text)
     return command_line(
         "eval" if run.kind == "eval" else "train", [*words, *changes], store.settings
     )
+
+
+def _inherited(store: Store, run: LoggedRun, model: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The settings that the model brings, in the place of the defaults."""
+    if model["run"]:
+        return store.logged_config(model["run"])
+    manifest = manifest_of(model["name"], model["revision"]) if run.kind == "eval" else None
+    return manifest.config() if manifest else {}
 
 
 def _value(config: Mapping[str, Any], key: str, default: Any) -> Any:
