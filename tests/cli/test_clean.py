@@ -87,6 +87,7 @@ def test_it_spares_what_is_live_built_on_or_not_its_own(shotcaller, project, lab
 @pytest.mark.parametrize(
     ("refused", "freed"), [(["delete_artifacts"], 1000), (["delete_artifacts", "log_artifact"], 0)]
 )
+@pytest.mark.slow
 def test_a_server_that_refuses_is_not_said_to_have_freed(
     shotcaller, lab, monkeypatch, refused, freed
 ):

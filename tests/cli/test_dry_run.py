@@ -24,6 +24,7 @@ def test_it_creates_no_store_and_no_experiment(shotcaller, project, place):
     assert not any((project / name).exists() for name in ("new", "multirun"))
 
 
+@pytest.mark.slow
 def test_it_knows_the_first_releases_runs_without_touching_them(shotcaller, project, expected):
     before = contents(project / "old")
     settled = shotcaller("select", *SWEEP, "dry_run=true").result
@@ -47,6 +48,7 @@ def test_it_knows_the_first_releases_runs_without_touching_them(shotcaller, proj
     assert two["bytes"] in [size_of(project / "old/artifacts" / run.info.run_id) for run in runs]
 
 
+@pytest.mark.slow
 def test_an_open_ended_selection_has_a_bound(shotcaller):
     sweep = ("trainer.max_epochs=0,2", "selector=race", "selector.max_runs=10")
     done = shotcaller("select", *TINY, *sweep, "dry_run=true")

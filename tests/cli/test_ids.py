@@ -80,6 +80,7 @@ def test_a_logged_run_gives_back_its_settings(project):
     assert again == replace(settings, seed=4, candidate="its name", prompt=unnamed)
 
 
+@pytest.mark.slow
 def test_a_default_that_overrode_the_models_own_setting_is_repeated(project):
     lab = Lab(project / "mlruns")
     base = lab.train("base", 0, 0.5, curve=[0.5], settings={"prompt.k": 2})
@@ -88,6 +89,7 @@ def test_a_default_that_overrode_the_models_own_setting_is_repeated(project):
     assert (again.model.run, again.prompt.k) == (base, 16)
 
 
+@pytest.mark.slow
 def test_logged_runs_give_the_commands_to_run_next(shotcaller, project, monkeypatch):
     monkeypatch.setattr(select, "attach_report", Mock(return_value=None))  # it takes seconds
     lab = Lab(project / "mlruns", "my study")
