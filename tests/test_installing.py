@@ -6,13 +6,14 @@ import subprocess
 import sys
 import tomllib
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+import shotcaller
 from shotcaller.errors import ShotcallerError
 from shotcaller.tracking.settings import TrackingSettings
 from shotcaller.tracking.store import Store
-from shotcaller.training.settings import TrainerSettings
 
 ROOT = Path(__file__).parents[1]
 ON_WINDOWS = """
@@ -41,12 +42,6 @@ def test_messages_advise_only_extras_that_exist_and_all_in_one_way():
     assert {"lora", "spacy"} <= set(named) <= set(project["optional-dependencies"])
 
 
-def test_a_missing_extra_is_named_with_its_command(monkeypatch):
-    monkeypatch.setitem(sys.modules, "peft", None)
-    with pytest.raises(ShotcallerError, match=r"pip install '\.\[lora\]' in Shotcaller's folder"):
-        TrainerSettings(lora_rank=2)
-
-
 def test_a_missing_database_driver_is_named_with_its_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg", None)
     with socket.create_server(("127.0.0.1", 0)) as server:
@@ -58,3 +53,12 @@ def test_a_missing_database_driver_is_named_with_its_extra(monkeypatch):
 def test_a_command_on_windows_names_wsl_before_any_heavy_import():
     done = subprocess.run([sys.executable, "-c", ON_WINDOWS], capture_output=True, text=True)
     assert (done.stdout, "wsl --install" in done.stderr) == ("1 set()\n", True), done.stderr
+
+
+@pytest.mark.parametrize("function", ["train", "evaluate", "select_recipe"])
+def test_a_function_on_windows_names_wsl_before_it_loads_or_writes(function, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("shotcaller.system.sys", SimpleNamespace(platform="win32"))
+    with pytest.raises(ShotcallerError, match="wsl --install"):
+        getattr(shotcaller, function)({"plugins": ["absent"], "out": "out"})
+    assert not list(tmp_path.iterdir())

@@ -245,7 +245,7 @@ def test_scoring_alone_needs_no_batch_to_split():
 
 def test_lora_without_peft_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "peft", None)
-    with pytest.raises(ShotcallerError, match="pip install peft"):
+    with pytest.raises(ShotcallerError, match=r"pip install '\.\[lora\]'"):
         TrainerSettings(lora_rank=4)
 
 

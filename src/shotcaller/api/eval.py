@@ -7,7 +7,7 @@ from typing import Any
 
 from shotcaller.atomic import write_whole
 from shotcaller.execution.launching import Launcher
-from shotcaller.execution.runner import get_ready
+from shotcaller.execution.runner import check_store
 from shotcaller.planning.orders import Done
 from shotcaller.planning.plan import Plan
 from shotcaller.planning.planner import Planner
@@ -73,7 +73,7 @@ def evaluate_jobs(
     on_evaluation: Callable[[Evaluation], object] = lambda evaluation: None,
 ) -> list[Evaluation]:
     """Scores each job's model. Raises `RunsFailed` at the end if any run failed."""
-    get_ready(jobs[0].settings, launcher)
+    check_store(jobs[0].settings)
     planner = Planner()
     plans = [planner.evaluation(job.settings) for job in jobs]
 

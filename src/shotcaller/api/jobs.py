@@ -8,7 +8,9 @@ from shotcaller.config.composing import Point
 from shotcaller.config.jobs import checked_jobs, make_folders, one_launcher
 from shotcaller.errors import ShotcallerError
 from shotcaller.execution.launching import Launcher
+from shotcaller.execution.run_client import warm_up
 from shotcaller.planning.settings import Job
+from shotcaller.system import refuse_windows
 
 
 @contextmanager
@@ -16,6 +18,7 @@ def opened_jobs(
     command: str, points: Sequence[Point], config_dir: Path | None
 ) -> Iterator[tuple[list[Job], Launcher | None]]:
     """The checked jobs, and their launcher, which no worker outlives. A dry run has none."""
+    refuse_windows()
     jobs = checked_jobs(command, points, config_dir)
     if len({job.settings.dry_run for job in jobs}) > 1:
         raise ShotcallerError("dry_run cannot be swept: give it one value")
@@ -27,4 +30,11 @@ def opened_jobs(
         with open_launcher(choice, [job.settings for job in jobs]) as launcher:
             yield jobs, launcher
     else:
+        if _may_start_runs(command, jobs[0]):
+            warm_up()  # before MLflow is imported: a first run waits longest for the server
         yield jobs, None
+
+
+def _may_start_runs(command: str, job: Job) -> bool:
+    reads_only = command == "select" and not (job.swept and job.settings.selector.launch)
+    return not reads_only and not job.settings.dry_run

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from shotcaller.execution.launching import Launcher
-from shotcaller.execution.runner import get_ready
+from shotcaller.execution.runner import check_store
 from shotcaller.planning.naming import told_apart
 from shotcaller.planning.orders import Done
 from shotcaller.planning.plan import Plan
@@ -60,7 +60,7 @@ class Run:
 @without_tracebacks()
 def train_jobs(jobs: Sequence[Job], launcher: Launcher | None = None) -> list[Run]:
     """Trains what is not logged yet. Raises `RunsFailed` at the end if any run failed."""
-    get_ready(jobs[0].settings, launcher)
+    check_store(jobs[0].settings)
     planner = Planner()
     plans = training_plans(planner, jobs)
 

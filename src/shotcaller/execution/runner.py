@@ -8,7 +8,6 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
 
 from shotcaller.execution.launching import JobLost, Launcher
-from shotcaller.execution.run_client import warm_up
 from shotcaller.execution.supervisor import supervise
 from shotcaller.planning import reuse
 from shotcaller.planning.orders import Busy, Done, Failed, Order, Step
@@ -29,11 +28,9 @@ Ending = Done | Failed
 _POLL_SECONDS = 2
 
 
-def get_ready(settings: RunSettings, launcher: Launcher | None) -> None:
-    """Before planning, which can take minutes."""
+def check_store(settings: RunSettings) -> None:
+    """Refuses a server that does not answer, before planning, which can take minutes."""
     check_reachable(locate_store(settings.tracking))
-    if launcher is None:
-        warm_up()
 
 
 def order_for(

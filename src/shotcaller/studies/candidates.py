@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.execution.launching import Launcher
-from shotcaller.execution.runner import Runner, get_ready, order_for
+from shotcaller.execution.runner import Runner, check_store, order_for
 from shotcaller.planning.naming import told_apart
 from shotcaller.planning.orders import Done, Failed, Order
 from shotcaller.planning.plan import Plan
@@ -45,7 +45,7 @@ class SweptCandidates:
         self.settings = settings = jobs[0].settings
         _check_sweep(jobs)
         if settings.selector.launch and not settings.dry_run:
-            get_ready(settings, launcher)
+            check_store(settings)
         self._planner = Planner()
         self._runner = Runner(self._planner, launcher)
         self._requests: dict[str, Request] = {}  # those under way, by their order's id
