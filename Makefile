@@ -3,12 +3,18 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 PYTEST := $(BIN)/pytest -n 2 --dist worksteal
 LAUNCHER_TESTS := $(addprefix tests/cluster/test_,launchers.py engines.py commands.py)
+UV ?= uv
+# What depends most on the versions of Python and of the libraries.
+VERSION_TESTS ?= tests/gpu $(addprefix tests/models/test_,scoring.py encoder_decoder.py) \
+	$(addprefix tests/training/test_,training.py lora.py) tests/released/test_format_1.py \
+	tests/cli/test_runs.py::test_select_launches_what_is_lacking_and_tests_only_the_winner
 SITE_PACKAGES := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 export TRANSFORMERS_VERBOSITY ?= error
 export HF_HUB_DISABLE_PROGRESS_BARS ?= 1
 
 .PHONY: install install-dev run lint
 .PHONY: test test-slow test-long test-kills test-team test-slurm test-ray
+.PHONY: test-floors test-python313
 .PHONY: bench bench-overflow bench-race bench-selection bench-workers
 .PHONY: test-gpu bench-gpu bench-precision
 
@@ -39,6 +45,10 @@ test-slurm: .venv/.installed-dev
 
 test-ray: .venv-ray/.installed
 	.ci/isolated .ci/with-ray .venv-ray/bin/python -m pytest $(LAUNCHER_TESTS)
+
+# These two need uv. Each makes an environment of its own, with several GB of torch.
+test-floors test-python313: test-%: .venv-%/.installed
+	.venv-$*/bin/python -m pytest $(VERSION_TESTS)
 
 # These two download nothing. DEVICE may be mps or cpu, and GPU_PYTHON that of your own environment.
 DEVICE ?= cuda
@@ -106,4 +116,17 @@ $(BIN)/python:
 	echo "import site; site.addsitedir('$$($(BIN)/python $(SITE_PACKAGES))')" \
 		> "$$(.venv-ray/bin/python $(SITE_PACKAGES))/main.pth"
 	$(PIP:$(BIN)/%=.venv-ray/bin/%) ray
+	@touch $@
+
+# The lowest versions that pyproject.toml allows. Some have no wheels after Python 3.11.
+.venv-floors/.installed: pyproject.toml
+	$(UV) venv --quiet --clear --python 3.11 $(@D)
+	$(UV) pip install --quiet --python $(@D) --resolution lowest-direct -e ".[lora]"
+	$(UV) pip install --quiet --python $(@D) hypothesis pytest scikit-learn
+	@touch $@
+
+.venv-python313/.installed: pyproject.toml constraints.txt
+	$(UV) venv --quiet --clear --python 3.13 $(@D)
+	$(UV) pip install --quiet --python $(@D) -c constraints.txt -e ".[lora]" \
+		hypothesis pytest scikit-learn
 	@touch $@

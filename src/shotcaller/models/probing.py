@@ -12,7 +12,7 @@ from transformers import PreTrainedModel
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.models.encoder_decoder import EncoderDecoderScorer
-from shotcaller.models.forward import new_cache
+from shotcaller.models.forward import cache_argument, new_cache
 from shotcaller.models.masks import additive_mask, sliding_window
 from shotcaller.models.packed import PackedScorer
 from shotcaller.models.plain import PlainScorer
@@ -107,8 +107,8 @@ class Probe:
                 input_ids=self._tensor((first, middle, first)),
                 position_ids=self._tensor((0, 1, last_position)),
                 attention_mask=additive_mask(model, visible),
-                cache=(cache := new_cache()),
                 use_cache=True,
+                **cache_argument(model, cache := new_cache()),
             ).logits[0, -1]
             cached.append(cache.get_seq_length())
             return logits

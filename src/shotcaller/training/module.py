@@ -107,6 +107,8 @@ class FewShotLearner(LightningModule):
 
 def _recompute_activations(model: PreTrainedModel) -> None:
     if model.supports_gradient_checkpointing:
-        model.activation_checkpointing_enable({"use_reentrant": False})
+        # transformers renamed it within the versions that we support.
+        enable = getattr(model, "activation_checkpointing_enable", None)
+        (enable or model.gradient_checkpointing_enable)({"use_reentrant": False})
     else:
         log.warning("This model has no gradient checkpointing, so it trains without.")
