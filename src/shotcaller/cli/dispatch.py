@@ -1,6 +1,5 @@
 """From parsed arguments to a command."""
 
-import importlib
 import logging
 from argparse import Namespace
 from typing import Any
@@ -13,6 +12,7 @@ from shotcaller.config.composing import Composer, Point
 from shotcaller.config.jobs import checked_settings, make_folders
 from shotcaller.config.overrides import override_key
 from shotcaller.errors import ShotcallerError
+from shotcaller.importing import import_for_good
 from shotcaller.planning.settings import RunSettings
 from shotcaller.redaction import without_credentials
 from shotcaller.reporting import progress
@@ -75,4 +75,4 @@ def _shown(point: Point) -> dict[str, Any]:
 
 
 def _module(command: str) -> Any:
-    return importlib.import_module(f"shotcaller.cli.{command}")
+    return import_for_good(f"shotcaller.cli.{command}")

@@ -1,7 +1,6 @@
 """The `shotcaller` command."""
 
 import argparse
-import importlib
 import os
 import signal
 import sys
@@ -11,6 +10,7 @@ from pathlib import Path
 
 from shotcaller.cli.commands import COMMANDS
 from shotcaller.errors import ShotcallerError
+from shotcaller.importing import import_for_good
 from shotcaller.redaction import without_credentials
 from shotcaller.system import refuse_windows
 from shotcaller.tracking import with_our_settings
@@ -38,10 +38,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         refuse_windows()
         # Imported late: after `--help` has answered, and after the variables above are set.
-        importlib.import_module("shotcaller.cli.dispatch").dispatch(command, arguments)
+        import_for_good("shotcaller.cli.dispatch").dispatch(command, arguments)
     except (ShotcallerError, OSError) as error:
         message = without_credentials(" ".join(str(error).splitlines()))
-        console = importlib.import_module("shotcaller.reporting.console")
+        console = import_for_good("shotcaller.reporting.console")
         console.err.print(f"error: {message}", soft_wrap=True)
         return 1
     except KeyboardInterrupt:

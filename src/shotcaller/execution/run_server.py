@@ -5,8 +5,6 @@ models loaded until a run needs the memory. Assignments come on stdin and messag
 stdout. When stdin closes, the supervisor is gone, and everything here ends at once.
 """
 
-import gc
-import importlib
 import multiprocessing
 import os
 import pickle
@@ -22,10 +20,10 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
-from types import ModuleType
 from typing import IO, Any, cast
 
 from shotcaller.execution.messages import Assignment, Ended, Instruction, Message
+from shotcaller.importing import import_for_good
 from shotcaller.planning.orders import Failed, SliceOrder
 
 # Elsewhere a fork is missing or unsafe, and each run pays for its own imports.
@@ -53,7 +51,7 @@ def serve() -> None:
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
     threading.Thread(target=_listen, args=(incoming, assignments, scratch), daemon=True).start()
-    run_process = _import("shotcaller.execution.run_process")
+    run_process = import_for_good("shotcaller.execution.run_process")
     slices = _SliceProcess(scratch)
     while True:
         assignment = assignments.get()
@@ -63,7 +61,7 @@ def serve() -> None:
         slices.end()
         if assignment:
             if "train" in assignment.steps and assignment.order.settings.trainer.max_epochs:
-                _import("shotcaller.runs.fine_tuning")
+                import_for_good("shotcaller.runs.fine_tuning")
             scratch.append(Path(tempfile.mkdtemp(prefix="shotcaller-")))
             fault = _watch(_start(run_process.main, assignment, scratch[0]), send)
             shutil.rmtree(scratch.pop(), ignore_errors=True)
@@ -102,23 +100,13 @@ class _SliceProcess:
             shutil.rmtree(self._scratch.pop(), ignore_errors=True)
 
     def _start(self, order: SliceOrder) -> None:
-        main = _import("shotcaller.execution.slice_process").main
+        main = import_for_good("shotcaller.execution.slice_process").main
         self._scratch.append(folder := Path(tempfile.mkdtemp(prefix="shotcaller-")))
         self._pipe, theirs = _CONTEXT.Pipe()
         self._process = _CONTEXT.Process(target=main, args=(order.variables, theirs, folder))
         self._process.start()
         theirs.close()
         self._session = order.session
-
-
-def _import(name: str) -> ModuleType:
-    """Modules live for good, so looking for garbage among them only costs seconds."""
-    gc.disable()
-    try:
-        return importlib.import_module(name)
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def _listen(

@@ -84,10 +84,10 @@ def new_cache() -> Cache:
 
 def cache_argument(model: PreTrainedModel, cache: Cache) -> dict[str, Any]:
     """The cache under this model's name for it. It would ignore another name without a word."""
-    return {_cache_name(type(model)): cache}
+    return {_cache_name(type(model).forward): cache}
 
 
 @functools.cache
-def _cache_name(kind: type[nn.Module]) -> str:
+def _cache_name(forward: Callable[..., Any]) -> str:
     """transformers renamed it within the versions that we support."""
-    return "cache" if "cache" in inspect.signature(kind.forward).parameters else "past_key_values"
+    return "cache" if "cache" in inspect.signature(forward).parameters else "past_key_values"

@@ -40,7 +40,8 @@ class Planner:
     """Plans the runs of one command, opening each suite, source and store once.
 
     A run's own process plans again with `in_run`: it waits for a store that has gone away, and
-    builds no trial prompts. It passes the `commit` at which the command found the model on the Hub.
+    repeats neither the model's checks nor the trial prompts. It passes the `commit` at which the
+    command found the model on the Hub.
     """
 
     def __init__(self, in_run: bool = False, commit: str | None = None) -> None:
@@ -134,7 +135,8 @@ class Planner:
     def _check_model(
         self, settings: RunSettings, folder: Path, weights: str, trained: bool
     ) -> None:
-        if (key := (weights, settings.prompt.window)) not in self._usable_models:
+        key = weights, settings.prompt.window
+        if not self._in_run and key not in self._usable_models:
             check_model(folder, settings.model.name, settings.prompt.window)
             self._usable_models.add(key)
         if trained:
