@@ -5,6 +5,7 @@ import json
 import logging
 import math
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -150,8 +151,9 @@ def read_table_tasks(path: Path, settings: TableSettings) -> Iterator[TrainTask]
     yield from conversion.tasks(path)
     tally = conversion.tally
     if not tally.tasks_kept:
+        command = shlex.join(["shotcaller", "tables", f"path={path}"])
         raise ShotcallerError(
-            f"No task in {path} passes the filters: `shotcaller tables path={path}` shows what "
+            f"No task in {path} passes the filters: `{command}` shows what "
             "each removed, and train_data.tables holds their thresholds."
         )
     logger.info("Made %d tasks from %d tables in %s.", tally.tasks_kept, tally.tables, path)
