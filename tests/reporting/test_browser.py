@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
+from shotcaller.evaluation.comparing import compare_runs
+from shotcaller.evaluation.shared_rows import StoredTask
 from shotcaller.reporting.report.folder import write_files
 from shotcaller.reporting.report.page import build_report
 from shotcaller.reporting.report.study import (
@@ -18,6 +20,8 @@ from shotcaller.reporting.report.study import (
     Study,
 )
 from shotcaller.reporting.verdict import describe_verdict
+from shotcaller.results.records import Prediction
+from shotcaller.results.side_by_side import Comparison
 from shotcaller.selection.driver import run_selection
 from shotcaller.selection.records import Outcome
 from shotcaller.selection.settings import SelectorSettings
@@ -53,6 +57,11 @@ def browser():
         yield playwright.chromium.launch(executable_path=path, args=offline)
 
 
+def guessing(guess):
+    rows = [Prediction(MARKUP, 0, n, guess, (), (MARKUP,), 1, 0, 0, MARKUP * 9) for n in range(3)]
+    return {MARKUP: StoredTask("accuracy", None, float(guess == MARKUP), {0: rows})}
+
+
 def study_of(candidates, draws):
     rng, selector = np.random.default_rng(0), SelectorSettings()
     names = [MARKUP] + [
@@ -70,7 +79,9 @@ def study_of(candidates, draws):
         return dict(zip(TASKS, rng.uniform(0.2, 0.7, len(TASKS)).tolist(), strict=True))
 
     test = [HeldOutScores(name, "id", by_task(), by_task(), by_task()) for name in (MARKUP, "u")]
+    beside = compare_runs([[guessing(MARKUP), guessing("no_spaces_" * 40)]], "0")
     evidence = Evidence(
+        runner_up=Comparison(names[:2], [], "dev_fresh", beside) if names[1:] else None,
         ours=True,
         pair_by=("seed", "split_seed"),
         settings={name: {"optim.lr": name[-30:]} for name in names},
@@ -101,6 +112,10 @@ def test_the_page_is_whole_readable_and_inert(browser, tmp_path, candidates, dra
     assert "Dev" not in page.inner_text("#test")
     page.click("#ranking details:last-of-type summary")
     assert page.locator("#table-runs tbody tr:visible").count() == candidates * draws
+
+    if candidates > 1:
+        page.click("#runner-up details:last-of-type summary")
+        assert page.locator("#table-disagreements td").nth(2).inner_text() == MARKUP
 
     figures = sorted((tmp_path / "figures").iterdir())
     assert page.evaluate("[...document.images].filter(i => i.naturalWidth).length") == len(figures)

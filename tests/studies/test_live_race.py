@@ -71,6 +71,9 @@ def test_a_race_scores_shared_slices_and_every_command_reads_them(shotcaller, pr
     assert (report["selection_run_id"], report["notes"]) == (raced["run_id"], [])
     assert (report["slices"], report["guaranteed"]) == (len(raced["slices"]), True)
     assert "Seconds" in Path("out/tables/candidates.csv").read_text()
+    assert shotcaller("compare").result["difference"] == report["runner_up"]["difference"]
+    gap = report["candidates"][1]["difference"]["value"]
+    assert report["runner_up"]["difference"]["value"] == pytest.approx(-gap)
     exported = shotcaller("export").result
     assert (exported["run_id"], exported["selection"]["settled"]) == (winner.info.run_id, True)
 

@@ -157,7 +157,7 @@ def _dev(card: Card) -> Iterator[str]:
     )
     if selection := card.selection:
         opening = f"**{escaped(doubt)}** " if (doubt := reservation(selection)) else ""
-        which = "Of that candidate's runs, this one scored best in the selection."
+        which = "Of the leading candidate's runs, this one scored best in the selection."
         if not selection.leaders_draws:
             which = "It was chosen on slices, and this run was no part of the choice."
         yield (

@@ -81,7 +81,8 @@ class Sides:
         return _with_later_runs(side_in(self._store, record, record.candidates[rank - 1].name))
 
     def _called(self, typed: str) -> Side:
-        by_name = {run.tags[schema.CANDIDATE]: run for run in self._runs}
+        evaluations_first = sorted(self._runs, key=lambda run: run.kind != "eval")
+        by_name = {run.tags[schema.CANDIDATE]: run for run in evaluations_first}
         fitting = [typed] if typed in by_name else [n for n in by_name if has_words(n, typed)]
         if len(fitting) != 1 and (record := self._selection):
             for name, short in names_in(record).of.items():
@@ -132,6 +133,6 @@ def _same_recipe(run: LoggedRun, latest: LoggedRun) -> bool:
     if any(key in run.tags and run.tags[key] == latest.tags.get(key) for key in hashes):
         return True
     # An `eval` may be on other tasks than the candidate's training runs.
-    other_kind = (run.kind == "eval") != (latest.kind == "eval")
+    is_its_eval = run.kind == "eval" and latest.kind != "eval"
     alike = (schema.CANDIDATE, schema.WEIGHTS)
-    return other_kind and all(run.tags.get(key) == latest.tags.get(key) for key in alike)
+    return is_its_eval and all(run.tags.get(key) == latest.tags.get(key) for key in alike)
