@@ -15,7 +15,7 @@ from shotcaller.tasks.records import Example, TrainTask
 from shotcaller.training.callbacks import CommitCallback, DevCallback, StepCallback
 from shotcaller.training.data import EpisodeData, EpochSamples, collate
 from shotcaller.training.fitting import fit
-from shotcaller.training.lora import merged_weights
+from shotcaller.training.lora import base_weights, merged_weights
 from shotcaller.training.module import FewShotLearner, episode_loss
 from shotcaller.training.settings import OptimSettings, TrainerSettings
 
@@ -202,7 +202,7 @@ def test_merged_adapters_are_a_plain_model_that_computes_the_same():
     adapted, _ = train(lora_rank=2)
     plain, batch = small_model(), collate(samples(k=2))
     frozen = {name.replace(".base_layer", ""): p for name, p in adapted.named_parameters()}
-    merged = merged_weights(adapted, lambda name, weight: weight)
+    merged = base_weights(adapted) | dict(merged_weights(adapted))
     assert all(torch.equal(frozen[name], p) for name, p in plain.named_parameters())
     before = episode_loss(plain, batch).item()
     plain.load_state_dict(merged)

@@ -37,11 +37,12 @@ def load_model(
 
     Under bf16 most weights are held in bf16, unless the caller `trains_all` of them.
     """
-    tune_process()
     device = find_device(settings.device)
     config = read_config(folder, settings.name, window)
     tokenizer = load_tokenizer(str(folder))
-    if device.type != "cpu":
+    if device.type == "cpu":
+        tune_process()
+    else:
         gc.collect()  # a finished trainer's reference cycles still hold its model on the device
     narrow = settings.precision == "bf16" and not trains_all
     with linear_weights_in_bf16(config.get_text_config().vocab_size) if narrow else nullcontext():

@@ -15,7 +15,9 @@ T = TypeVar("T")
 def to_device(values: Tensor | Sequence[Any], device: torch.device) -> Tensor:
     """A tensor as it is, or whole numbers as one. A blocking copy would wait for the GPU."""
     tensor = values if isinstance(values, Tensor) else torch.tensor(values, dtype=torch.long)
-    return tensor.to(device, non_blocking=device.type == "cuda")
+    if device.type == "cuda":  # whose driver may wait even so, unless the memory is pinned
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
 
 
 def padded(sequences: Sequence[Tokens], device: torch.device) -> tuple[Tensor, Tensor | None]:

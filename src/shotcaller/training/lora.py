@@ -1,7 +1,8 @@
 """Low-rank adapters, put into a model in place so that it is scored like any other."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Iterator
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -38,21 +39,25 @@ def add_adapters(model: PreTrainedModel, rank: int, alpha: int) -> None:
             parameter.data = parameter.data.float()
 
 
-@torch.no_grad()
-def merged_weights(
-    model: PreTrainedModel, keep: Callable[[str, Tensor], Tensor]
-) -> dict[str, Tensor]:
-    """The weights of a plain model that computes the same. The model itself stays as it is.
+def base_weights(model: PreTrainedModel) -> dict[str, Tensor]:
+    """The weights without any adapters, under the names that a plain model has for them."""
+    weights = model.state_dict()
+    for name, layer in _adapted_layers(model):
+        for key in layer.state_dict():
+            del weights[f"{name}.{key}"]
+        weights.update(layer.base_layer.state_dict(prefix=f"{name}."))
+    return weights
 
-    Each merged weight is handed to `keep` with its layer's name, and replaced by what that gives.
+
+@torch.no_grad()
+def merged_weights(model: PreTrainedModel) -> Iterator[tuple[str, Tensor]]:
+    """One by one, what replaces `base_weights` in a plain model that computes the same.
+
     peft merges in place, and undoing that would leave rounding errors in the frozen weights.
     """
-    weights = model.state_dict()
-    for name, layer in model.named_modules():
-        if hasattr(layer, "get_delta_weight"):
-            for key in layer.state_dict():
-                del weights[f"{name}.{key}"]
-            plain = layer.base_layer.state_dict()
-            plain["weight"] = keep(name, plain["weight"] + layer.get_delta_weight(_ADAPTER))
-            weights.update({f"{name}.{key}": value for key, value in plain.items()})
-    return weights
+    for name, layer in _adapted_layers(model):
+        yield f"{name}.weight", layer.base_layer.weight + layer.get_delta_weight(_ADAPTER)
+
+
+def _adapted_layers(model: nn.Module) -> list[tuple[str, Any]]:
+    return [each for each in model.named_modules() if hasattr(each[1], "get_delta_weight")]

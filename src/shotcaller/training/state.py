@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from shotcaller.models.language_model import LoadedModel
-from shotcaller.training.lora import merged_weights
+from shotcaller.training.lora import base_weights, merged_weights
 
 WEIGHTS, OPTIMIZER = "weights.safetensors", "optimizer.safetensors"
 _RUST_OS_ERROR = re.compile(r"\(os error (\d+)\)")
@@ -21,13 +21,13 @@ _RUST_OS_ERROR = re.compile(r"\(os error (\d+)\)")
 def save_model(model: LoadedModel, folder: Path) -> None:
     """A plain Hugging Face folder, with any adapters merged in."""
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch, _writing_into(folder):
-
-        def on_disk(name: str, weight: Tensor) -> Tensor:
-            """Mapped from a file, since neither device nor host may have room for all of them."""
-            save_tensors({name: weight}, file := Path(scratch, name))
-            return load_file(file)[name]
-
-        model.module.save_pretrained(folder, state_dict=merged_weights(model.module, on_disk))
+        # By way of mapped files, since neither device nor host may have room for a second model.
+        for name, merged in merged_weights(model.module):
+            save_tensors({name: merged}, Path(scratch, name))
+        weights = base_weights(model.module)
+        for file in Path(scratch).iterdir():
+            weights.update(load_file(file))
+        model.module.save_pretrained(folder, state_dict=weights)
         model.tokenizer.save(folder)
 
 
