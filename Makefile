@@ -23,7 +23,7 @@ install: .venv/.installed
 install-dev: .venv/.installed-dev
 
 run: install
-	$(BIN)/shotcaller select experiment=starter_study
+	$(BIN)/shotcaller select --config-dir examples/reviews experiment=reviews
 
 test: .venv/.installed-dev
 	$(PYTEST) -m "not slow and not long"

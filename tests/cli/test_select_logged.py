@@ -140,6 +140,17 @@ def test_a_race_between_mostly_equal_scores_comes_with_a_caveat(shotcaller, ours
     assert any("mostly scored exactly the same" in text for text in raced["caveats"]) == warned
 
 
+def test_a_verdict_says_what_dropping_losers_saved(shotcaller, ours):
+    noise = np.random.default_rng(0).normal(0, 0.02, (3, 20))
+    for row, (name, mean) in enumerate({"a": 0.8, "b": 0.76, "c": 0.2}.items()):
+        for draw in range(20):
+            ours(name, draw, mean + noise[row, draw])
+    done = shotcaller("select", "selector=race")
+    runs = {each["name"]: each["runs"] for each in done.result["candidates"]}
+    assert runs["c"] < runs["a"]
+    assert f"it would have taken {3 * runs['a']} runs." in done.out
+
+
 @pytest.mark.parametrize("metric", ["test/mean", "testAccuracy", "f1_test", "TEST-F1"])
 def test_a_test_metric_is_refused(shotcaller, metric):
     assert "is a Test metric" in shotcaller("select", f"selector.metric={metric}").err

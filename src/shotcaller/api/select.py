@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from statistics import fmean
 
 from shotcaller.api.next_runs import next_run
 from shotcaller.execution.launching import Launcher
@@ -171,6 +172,7 @@ def _with_winner(
         tested = swept.logged_test(best, draws[0]) if swept else holder_of_test(store, run)
     metrics = tested.metrics if tested else {}
     summary = Details(store).json(tested.id, "scores/test.json") if tested else None
+    majorities = [task.get("majority") for task in (summary or {}).get("tasks", {}).values()]
     return replace(
         record,
         best_run_id=run.id,
@@ -178,5 +180,6 @@ def _with_winner(
         test_mean=metrics.get(schema.TEST_MEAN),
         test_worst=metrics.get(schema.TEST_WORST),
         test_interval=summary.get("interval") if summary else None,
+        test_majority=fmean(majorities) if majorities and None not in majorities else None,
         test_wanted=True,
     )

@@ -9,6 +9,7 @@ from shotcaller.execution.launching import Launcher
 from shotcaller.planning.settings import Job
 from shotcaller.reporting import standing
 from shotcaller.reporting.console import err, out
+from shotcaller.reporting.report.cost import describe_saving
 from shotcaller.reporting.report.units import is_in_points
 from shotcaller.reporting.scores import points
 from shotcaller.reporting.verdict import print_verdict
@@ -42,6 +43,8 @@ def run_jobs(jobs: Sequence[Job], launcher: Launcher | None = None) -> None:
 
 def _print_verdict(record: SelectionRecord) -> None:
     print_verdict(record.verdict, record.selector, is_in_points(record.metric))
+    if record.settled and (saving := describe_saving(record.verdict)):
+        out.print(saving, soft_wrap=True)
     if record.next_runs and record.stop_reason is not StopReason.INTERRUPTED:
         out.print("Run next:")
         for run in record.next_runs:
@@ -74,4 +77,6 @@ def _print_test_score(record: SelectionRecord, tracking: TrackingSettings) -> No
         if record.test_worst != record.test_mean:
             line += f", and {points(record.test_worst)} with each task's worst demonstrations"
         line += "."
+        if record.test_majority is not None:
+            line += f" The majority baseline is {points(record.test_majority)}."
     out.print(line, soft_wrap=True)

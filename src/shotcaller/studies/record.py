@@ -57,6 +57,7 @@ class SelectionRecord:
         test_mean: That run's Test score, from 0 to 1, if it has one.
         test_worst: The same, with each task's worst demonstrations.
         test_interval: The ends of its 95% interval over rows and demonstrations, on few tasks.
+        test_majority: The score of always giving the commonest answer, if each task has one.
         test_run_id: The run that holds those Test scores: `best_run_id`, or an `eval` of it.
         out_of_date: A sentence, if runs have been added or deleted since it was saved.
         report: Where the selection's report is, if one was just written.
@@ -85,6 +86,7 @@ class SelectionRecord:
     test_mean: float | None = None
     test_worst: float | None = field(default=None, repr=False)
     test_interval: Sequence[float] | None = field(default=None, repr=False)
+    test_majority: float | None = field(default=None, repr=False)
     test_run_id: str | None = field(default=None, repr=False)
     out_of_date: str | None = field(default=None, repr=False)
     report: str | None = field(default=None, repr=False)
@@ -214,6 +216,7 @@ class SelectionRecord:
         if self.test_wanted:
             data |= {"test_mean": self.test_mean, "test_worst": self.test_worst}
             data |= {"test_interval": self.test_interval, "test_run_id": self.test_run_id}
+            data["test_majority"] = self.test_majority
         return data
 
     def _kind_and_run(self, outcome: Outcome) -> tuple[str, str | None]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from shotcaller.reporting.report.study import Study
+from shotcaller.selection.records import Verdict
 from shotcaller.wording import counted
 
 _WHY = {
@@ -26,22 +27,22 @@ class Work:
     seconds: float | None
 
     @classmethod
-    def done(cls, study: Study) -> Self:
+    def done(cls, verdict: Verdict) -> Self:
         """What the verdict rests on, reused work included."""
-        standings = study.standings
-        seconds = sum(s.seconds or 0 for s in standings) if _costs_are_known(study) else None
-        return cls(study.verdict.runs, sum(s.slices for s in standings), seconds)
+        standings = verdict.candidates
+        seconds = sum(s.seconds or 0 for s in standings) if _costs_are_known(verdict) else None
+        return cls(verdict.runs, sum(s.slices for s in standings), seconds)
 
     @classmethod
-    def of_even_sweep(cls, study: Study) -> Self:
+    def of_even_sweep(cls, verdict: Verdict) -> Self:
         """Every candidate's, had it gone as far as the one that went furthest.
 
         A run that was stopped counts at what it cost until then, so the seconds are a low estimate.
         """
-        standings = study.standings
+        standings = verdict.candidates
         runs, slices = max(s.runs for s in standings), max(s.slices for s in standings)
         spent: dict[tuple[str, bool], float] = defaultdict(float)
-        for outcome in study.verdict.outcomes:
+        for outcome in verdict.outcomes:
             spent[outcome.candidate, outcome.is_slice] += outcome.seconds or 0
         seconds = sum(
             spent[s.name, False] * max(runs / max(s.runs, 1), 1)
@@ -50,7 +51,7 @@ class Work:
         )
         sliced = sum(s.slices > 0 for s in standings)
         return cls(
-            runs * len(standings), slices * sliced, seconds if _costs_are_known(study) else None
+            runs * len(standings), slices * sliced, seconds if _costs_are_known(verdict) else None
         )
 
     def __str__(self) -> str:
@@ -86,6 +87,16 @@ def describe_cost(study: Study, done: Work, even: Work) -> str:
     return " ".join(filter(None, sentences))
 
 
+def describe_saving(verdict: Verdict) -> str:
+    """The work done beside an even sweep's, in one sentence. Empty if none was saved."""
+    done, even = Work.done(verdict), Work.of_even_sweep(verdict)
+    if done.runs + done.slices >= even.runs + even.slices:
+        return ""
+    ratio = even.seconds / done.seconds if done.seconds and even.seconds else 1
+    longer = f", and {ratio:.1f} times as long" if ratio >= 1.05 else ""
+    return f"Without dropping losers early, it would have taken {even}{longer}."
+
+
 def duration(seconds: float) -> str:
     """In seconds, minutes or hours, whichever reads best."""
     if seconds < 120:
@@ -93,7 +104,7 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
 
 
-def _costs_are_known(study: Study) -> bool:
+def _costs_are_known(verdict: Verdict) -> bool:
     """Runs of other programs and of the first release have none."""
-    pieces = [o for o in study.verdict.outcomes if o.score is not None and not o.until_epoch]
+    pieces = [o for o in verdict.outcomes if o.score is not None and not o.until_epoch]
     return bool(pieces) and all(piece.seconds is not None for piece in pieces)

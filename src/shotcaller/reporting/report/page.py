@@ -59,7 +59,7 @@ def build_report(study: Study, formats: Sequence[str] = ("svg",)) -> Report:
         texts = {"csv": table.csv(), "md": shown.markdown(), "tex": shown.latex()}
         written |= {f"tables/{table.name}.{kind}": text.encode() for kind, text in texts.items()}
 
-    done, even = Work.done(study), Work.of_even_sweep(study)
+    done, even = Work.done(study.verdict), Work.of_even_sweep(study.verdict)
     cost = describe_cost(study, done, even)
     warnings = [
         *study.caveats,

@@ -1,0 +1,7 @@
+# @package _global_
+candidate: flan-t5-small, after "It was"
+model: {name: google/flan-t5-small}
+prompt:
+  template: "{input} It was"
+  labels: {negative: terrible, positive: great}
+  separator: space
