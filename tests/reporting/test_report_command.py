@@ -124,7 +124,8 @@ def test_the_latest_selection_holds_until_a_run_is_added(lab, shotcaller):
 
 @pytest.mark.slow
 def test_a_selection_outlives_its_policy(lab, shotcaller, monkeypatch):
-    plugins.names("policy")
+    for kind in ("policy", "source", "metric"):  # or the built-in ones would register in the copy
+        plugins.names(kind)
     with monkeypatch.context() as patch:
         patch.setattr(plugins, "_registered", dict(plugins._registered))
         plugins.register("policy", "loyal", version=1)(lambda evidence: evidence.choose("b"))
