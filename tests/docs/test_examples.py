@@ -16,7 +16,8 @@ from shotcaller.tracking.store import Store
 from tests.docs import manual
 
 TUTORIAL = "docs/tutorial.md"
-# These go on in the tutorial's folder, with their shell blocks too.
+SEVERAL_TASKS = "docs/several-tasks.md"
+# These go on in that example's folder, with their shell blocks too.
 SEQUELS = ("docs/export.md",)
 STANDALONE = [
     page
@@ -48,16 +49,34 @@ def result(folder):
     return json.loads(Path(folder, "result.json").read_text())
 
 
-@pytest.mark.slow
-def test_the_tutorial_and_what_builds_on_it(tmp_path, monkeypatch, own_logger):
+def follow_to_a_model(page):
+    follow(page)
+    exported = result("my-model")
+    logged = Store(TrackingSettings()).run(exported["run_id"]).metrics[schema.TEST_MEAN]
+    assert result("scored")["mean"] == exported["test_mean"] == logged
+    assert Path("report/report.html").is_file()
+    return exported
+
+
+@pytest.fixture
+def clone(tmp_path, monkeypatch, own_logger):
     shutil.copytree(manual.ROOT / "examples", tmp_path / "clone/examples")
     monkeypatch.chdir(tmp_path / "clone")
-    follow(TUTORIAL)
-    exported, store = result("my-model"), Store(TrackingSettings())
-    logged = store.run(exported["run_id"]).metrics[schema.TEST_MEAN]
-    assert result("scored")["mean"] == exported["test_mean"] == logged
-    assert len(store.runs(f"tags.`{schema.KIND}` = 'train'")) == 6  # the first run was reused
-    assert Path("report/report.html").is_file()
+
+
+@pytest.mark.slow
+def test_the_tutorial_finds_what_it_says(clone):
+    exported = follow_to_a_model(TUTORIAL)
+    assert exported["base_model"] == "google/flan-t5-small"
+    assert result("report")["guaranteed"]
+    assert exported["test_mean"] > 0.736  # the low end of the interval that the page shows
+
+
+@pytest.mark.slow
+def test_the_example_of_several_tasks_and_what_builds_on_it(clone):
+    exported = follow_to_a_model(SEVERAL_TASKS)
+    runs = Store(TrackingSettings()).runs(f"tags.`{schema.KIND}` = 'train'")
+    assert len(runs) == 6  # the first run was reused
 
     for page in SEQUELS:
         follow(page, run_id=exported["run_id"])
@@ -66,11 +85,19 @@ def test_the_tutorial_and_what_builds_on_it(tmp_path, monkeypatch, own_logger):
     exec((use + load).replace("path/to/this/folder", "my-model"), {})
 
 
-def test_the_tutorial_shows_the_files_as_they_are(tmp_path):
+def test_the_pages_show_the_files_as_they_are(tmp_path):
     folder, preset = manual.ROOT / "examples/tutorial", "conf/experiment/tickets.yaml"
-    manual.write_named_files(TUTORIAL, tmp_path)
+    manual.write_named_files(SEVERAL_TASKS, tmp_path)
     assert (tmp_path / preset).read_text() == (folder / preset).read_text()
-    assert (folder / "team.csv").read_text().startswith(dict(manual.blocks(TUTORIAL))["csv"])
+    reviews = (manual.ROOT / "examples/reviews/reviews.csv").read_text()
+    assert reviews.startswith(dict(manual.blocks(TUTORIAL))["csv"])
+
+
+def test_the_tutorial_runs_the_readmes_command():
+    [shown] = [
+        manual.arguments(line) for line in manual.command_lines(["README.md"]) if "=single" in line
+    ]
+    assert shown in map(manual.arguments, manual.command_lines([TUTORIAL]))
 
 
 @pytest.mark.slow
