@@ -64,7 +64,7 @@ def clone(tmp_path, monkeypatch, own_logger):
     monkeypatch.chdir(tmp_path / "clone")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_tutorial_finds_what_it_says(clone):
     exported = follow_to_a_model(TUTORIAL)
     assert exported["base_model"] == "google/flan-t5-small"
