@@ -27,7 +27,6 @@ def no_gpu(tmp_path, monkeypatch):
     monkeypatch.setattr(platform, "system", lambda: "Linux")
     monkeypatch.setattr(gpus, "_AMD_NODES", tmp_path / "nodes")
     monkeypatch.setattr(gpus, "_DEVICE_FILES", tmp_path)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.backends.mps, "is_built", lambda: False)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
     monkeypatch.setattr(torch.version, "cuda", None)
@@ -48,6 +47,7 @@ def cuda_that_says(monkeypatch, message):
 
     monkeypatch.setattr(torch.version, "cuda", "13.0")
     monkeypatch.setattr(torch.cuda, "init", init)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)  # as NVML may say
 
 
 def test_the_gpus_are_the_visible_ones_or_else_the_drivers(two_nvidia_cards, monkeypatch):
@@ -109,7 +109,7 @@ def test_an_unusable_gpu_is_named_once(says, cause, two_nvidia_cards, monkeypatc
 )
 def test_a_card_needs_code_in_the_build(card, built, device, monkeypatch, caplog):
     monkeypatch.setattr(torch.version, "cuda", "13.0")
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "init", lambda: None)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: card)
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "Old Card")
     monkeypatch.setattr(torch.cuda, "get_arch_list", built.split)

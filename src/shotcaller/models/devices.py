@@ -42,16 +42,12 @@ def gpu_obstacle() -> str | None:
     build = f"torch {torch.__version__}"
     if torch.backends.mps.is_built():
         return f"This macOS, or its virtual machine, gives {build} no MPS: update macOS"
-    if not (torch.version.cuda or torch.version.hip):
+    if not toolkit():
         return f"This {build} is built for CPUs alone: {_OTHER_BUILD}" if visible_gpus() else None
-    if torch.cuda.is_available():
+    if not (cause := _driver_fault()):
         return f"This {build} has no code for the {torch.cuda.get_device_name()}: {_OTHER_BUILD}"
-    try:
-        torch.cuda.init()  # is_available() gives no reason, and this does
-    except RuntimeError as error:
-        cause = " ".join(str(error).split()).partition(". Please")[0].rstrip(".")
-        if visible_gpus() or not _NO_GPU.search(cause):
-            return f'With {toolkit()}, {build} says "{cause}": mend the driver, or {_OTHER_BUILD}'
+    if visible_gpus() or not _NO_GPU.search(cause):
+        return f'With {toolkit()}, {build} says "{cause}": mend the driver, or {_OTHER_BUILD}'
     return None
 
 
@@ -87,13 +83,22 @@ def has_room_for(size: int, name: str) -> bool:
 
 def _usable_gpu() -> torch.device | None:
     """To torch, an AMD GPU is a CUDA device too."""
-    if torch.cuda.is_available():
+    if toolkit() and not _driver_fault():
         return torch.device("cuda") if torch.version.hip or _has_code_for_gpu() else None
     return torch.device("mps") if torch.backends.mps.is_available() else None
 
 
+def _driver_fault() -> str | None:
+    """is_available() gives no reason, and once Lightning is imported it passes an old driver."""
+    try:
+        torch.cuda.init()
+    except RuntimeError as error:
+        return " ".join(str(error).split()).partition(". Please")[0].rstrip(".")
+    return None
+
+
 def _gpu_count() -> int:
-    return torch.cuda.device_count() if torch.cuda.is_available() else 1
+    return torch.cuda.device_count() if toolkit() else 1
 
 
 def _has_code_for_gpu() -> bool:
