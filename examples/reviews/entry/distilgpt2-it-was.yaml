@@ -1,5 +1,5 @@
 # @package _global_
-candidate: distilgpt2, after "It was"
+candidate: distilgpt2, "It was"
 model: {name: distilbert/distilgpt2}
 prompt:
   template: "{input} It was"

@@ -1,5 +1,5 @@
 # @package _global_
-candidate: flan-t5-small, after "It was"
+candidate: flan-t5-small, "It was"
 model: {name: google/flan-t5-small}
 prompt:
   template: "{input} It was"

@@ -9,6 +9,7 @@ suite:
   files: {metric: accuracy}
 prompt: {k: 4}
 trainer: {max_epochs: 0}
+selector: {max_runs: 40}
 tracking: {experiment: reviews}
 
 hydra:
