@@ -28,6 +28,7 @@ The tags of a run, each after `shotcaller.`:
     slicing, slice_rows, slices_per_run, biased_metrics, slice_failure
                         On slices: a hash that is equal where they can be compared, their size,
                         the metrics that are no mean over rows, and the last failure.
+    standing            On a live selection: where it stands, until it has a verdict.
     best, best_run_id, stop_reason, verdict, metric, runs_used.N, policy_version
                         On a selection: its verdict, and what that rests on.
 
