@@ -167,7 +167,9 @@ def test_select_launches_what_is_lacking_and_tests_only_the_winner(shotcaller, c
     linked = client.get_run(result["run_id"]).data.tags["shotcaller.runs_used.0"]
     assert set(linked.split(",")) == {run.info.run_id for run in runs}
 
-    assert "pythia-14m untuned" in artifact(client, result["run_id"], "report/report.html")
+    page = artifact(client, result["run_id"], "report/report.html")
+    assert "All candidates: pythia-14m" in page
+    assert ">untuned<" in page
     assert result["caveats"] == []
     again = shotcaller("select", *sweep).result
     assert (again["best"], again["runs_launched"], again["runs_reused"]) == (result["best"], 0, 4)
