@@ -5,7 +5,8 @@ PYTEST := $(BIN)/pytest -n 2 --dist worksteal
 LAUNCHER_TESTS := $(addprefix tests/cluster/test_,launchers.py engines.py commands.py)
 UV ?= uv
 # What depends most on the versions of Python and of the libraries.
-VERSION_TESTS ?= tests/gpu $(addprefix tests/models/test_,scoring.py encoder_decoder.py hub.py) \
+VERSION_TESTS ?= tests/gpu/test_arithmetic.py \
+	$(addprefix tests/models/test_,scoring.py encoder_decoder.py hub.py) \
 	$(addprefix tests/training/test_,training.py lora.py) tests/released/test_format_1.py \
 	tests/tasks/test_hub.py tests/tasks/tables/test_reading.py \
 	tests/cli/test_runs.py::test_select_launches_what_is_lacking_and_tests_only_the_winner
