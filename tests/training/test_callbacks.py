@@ -31,6 +31,13 @@ class Halt(Callback):
 
     def state_dict(self):
         return {"not JSON": Halt}
+
+class Freeze(Callback):
+    def __init__(self, epoch):
+        self.epoch = epoch
+
+    def on_train_epoch_start(self, trainer, learner):
+        learner.model.transformer.wpe.requires_grad_(trainer.current_epoch + 1 != self.epoch)
 """
 
 
@@ -45,6 +52,18 @@ def mine(tmp_path, monkeypatch):
 
 def steps_of(run, metric):
     return [step for name, step in run.history() if name == metric]
+
+
+@pytest.mark.parametrize("frozen_in", [1, 3])
+def test_the_best_epoch_is_kept_whole_whatever_a_callback_freezes(
+    frozen_in, plan_of, log_of, monkeypatch, mine
+):
+    plan = plan_of(callbacks=[{"_target_": "my_callbacks.Freeze", "epoch": frozen_in}])
+    script_dev(monkeypatch, 0, 0.5, 0.25, 0.25)
+    monkeypatch.chdir(mine.parent)
+    kill_after(1, plan, run := log_of("run"))
+    first = run.weights("resume/epoch-1/weights.safetensors")
+    torch.testing.assert_close(train(plan, log_of("run")).weights(), first, atol=0, rtol=0)
 
 
 @pytest.mark.parametrize("killed_after", [None, 3, 4])

@@ -106,7 +106,7 @@ class SavedEpochs:
         if standing.epoch == 1:
             self._run.tags({schema.RESUME_EPOCH: "0"})  # a later failure is worth another try
         if self._best is None:
-            weights = state.trained_weights(self._model.module)
+            weights = state.trained_weights(self._model.module, self._optimizer)
             if sum(tensor.nbytes for tensor in weights.values()) <= _MOST_BYTES_HELD:
                 self._best = {name: tensor.to("cpu", copy=True) for name, tensor in weights.items()}
             else:
@@ -118,7 +118,7 @@ class SavedEpochs:
         self._best = self._best or _folder(standing.epoch)
         with self._writing(standing.epoch) as folder:
             if not self.is_last(standing):
-                weights = state.trained_weights(self._model.module)
+                weights = state.trained_weights(self._model.module, self._optimizer)
                 state.save_tensors(weights, folder / state.WEIGHTS)
                 state.save_optimizer(self._optimizer, folder / state.OPTIMIZER)
             (folder / _STANDING).write_text(json.dumps(asdict(standing) | {"best": self._best}))

@@ -31,18 +31,21 @@ def save_model(model: LoadedModel, folder: Path) -> None:
         model.tokenizer.save(folder)
 
 
-def trained_weights(model: nn.Module) -> dict[str, Tensor]:
-    """What training changes, not copied: under LoRA, little more than the adapters."""
+def trained_weights(model: nn.Module, optimizer: Optimizer) -> dict[str, Tensor]:
+    """What training may change, not copied: under LoRA, little more than the adapters.
+
+    That includes what a callback has frozen, which another epoch may have trained.
+    """
     saved = model.state_dict()
     buffers = {name: buffer for name, buffer in model.named_buffers() if name in saved}
-    trained = {name: p.detach() for name, p in model.named_parameters() if p.requires_grad}
-    return buffers | trained
+    return buffers | {name: weight.detach() for name, weight in _parameters(optimizer).items()}
 
 
 def set_weights(model: nn.Module, weights: dict[str, Tensor]) -> None:
     """Copies earlier `trained_weights` into the model."""
-    for name, tensor in trained_weights(model).items():
-        tensor.copy_(weights[name])
+    own = model.state_dict()
+    for name, tensor in weights.items():
+        own[name].copy_(tensor)
 
 
 def load_weights(model: nn.Module, file: Path) -> None:
