@@ -9,6 +9,7 @@ import transformers as hf
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
+from shotcaller.models import language_model
 from shotcaller.models.grouped_attention import ungroup_attention
 from shotcaller.models.synthetic import plain_losses, random_episode
 from shotcaller.training.lora import add_adapters
@@ -75,6 +76,22 @@ def test_scoring_sets_the_tf32_switch_and_puts_it_back(folder_of, on_device):
         seen.clear()
         model.losses(*EPISODE)
         assert (set(seen), matmul.fp32_precision) == ({switch}, before)
+
+
+@pytest.mark.parametrize("kind", ["llama", "gpt_neox", "gemma3_text"])
+def test_rotary_angles_are_never_made_in_tf32(kind, folder_of, on_device, monkeypatch):
+    monkeypatch.setattr(language_model, "choose_precision", lambda *_: "tf32")
+    model, seen = on_device(folder_of(kind, **KINDS[kind])), set()
+
+    class Spy(TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            if function.__name__ in ("cos", "linear"):
+                seen.add((function.__name__, torch.backends.cuda.matmul.fp32_precision))
+            return function(*args, **kwargs or {})
+
+    with Spy():
+        model.losses(*EPISODE)
+    assert seen == {("cos", "ieee"), ("linear", "tf32")}
 
 
 def test_grouped_attention_in_float32_suits_the_fused_kernel(folder_of, on_device, device):

@@ -81,6 +81,8 @@ def test_a_machine_without_a_gpu_gets_no_warning(says, monkeypatch, caplog):
     if says:
         cuda_that_says(monkeypatch, says)
     assert (find_device("auto").type, caplog.messages) == ("cpu", [])
+    with pytest.raises(ShotcallerError, match="finds no GPU"):
+        find_device("cuda")
 
 
 @pytest.mark.parametrize(

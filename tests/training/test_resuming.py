@@ -1,5 +1,6 @@
 import errno
 import json
+import os
 import resource
 import shutil
 from contextlib import contextmanager
@@ -190,6 +191,16 @@ def test_an_epoch_that_was_not_committed_cannot_become_the_checkpoint(plan_of, l
     with pytest.raises(run.Killed):
         train(plan, run)
     torch.testing.assert_close(train(plan, log_of("run")).weights(), expected, atol=0, rtol=0)
+
+
+def test_cublas_is_made_repeatable_before_the_first_product(plan_of, log_of, monkeypatch):
+    def load(*given, **named):
+        raise LookupError(os.environ.get("CUBLAS_WORKSPACE_CONFIG"))
+
+    monkeypatch.delenv("CUBLAS_WORKSPACE_CONFIG", raising=False)
+    monkeypatch.setattr(Scorer, "__init__", load)
+    with pytest.raises(LookupError, match=":4096:8"):
+        train(plan_of(), log_of("run"))
 
 
 def test_a_run_whose_state_is_gone_starts_again(plan_of, log_of, caplog):

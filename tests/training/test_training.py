@@ -175,6 +175,13 @@ def test_tf32_is_switched_for_the_backward_pass_but_not_for_lightnings_set_up(pr
     assert (seen, matmul.fp32_precision) == ({"highest", switch}, before)
 
 
+def test_deterministic_algorithms_do_not_outlast_the_training():
+    learner, data = learner_of(small_model(), max_epochs=1)
+    learner.setup = lambda stage: torch.set_deterministic_debug_mode("error")  # as on a GPU
+    fit(learner, data, [])
+    assert not torch.are_deterministic_algorithms_enabled()
+
+
 @pytest.mark.parametrize(("batch_size", "batches"), [(1, 4), (2, 2), (3, 2)])
 def test_accumulation_equals_the_large_batch_even_in_a_short_last_step(batch_size, batches):
     parts, whole = Gradients(), Gradients()

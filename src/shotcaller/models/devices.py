@@ -9,6 +9,7 @@ import torch
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.models.gpus import visible_gpus
+from shotcaller.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +31,11 @@ def find_device(name: str) -> torch.device:
     if obstacle:
         raise ShotcallerError(f"model.device={name} cannot be used. {obstacle}")
     if not gpu or gpu.type != device.type or (device.index or 0) >= _gpu_count():
-        raise ShotcallerError(f"model.device={name} is not on this machine: use model.device=auto")
+        found = counted(_gpu_count(), f"{gpu.type} GPU") if gpu else "no GPU"
+        raise ShotcallerError(
+            f"model.device={name} is not on this machine, where torch {torch.__version__} finds "
+            f"{found}: use model.device=auto, or another machine"
+        )
     return device
 
 

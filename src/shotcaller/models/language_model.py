@@ -14,7 +14,13 @@ from shotcaller.models.grouped_attention import ungroup_attention
 from shotcaller.models.onednn import laid_out_weights
 from shotcaller.models.packed import PackedScorer
 from shotcaller.models.plain import PlainScorer
-from shotcaller.models.precision import Precision, WidenedWeights, choose_precision, computing_in
+from shotcaller.models.precision import (
+    Precision,
+    WidenedWeights,
+    choose_precision,
+    computing_in,
+    keep_positions_exact,
+)
 from shotcaller.models.probing import Probe
 from shotcaller.models.settings import ModelSettings
 from shotcaller.models.tokenizer import HubTokenizer
@@ -36,6 +42,8 @@ class LoadedModel:
         self._is_laid_out = False
         if model.device.type == "cuda" and self.precision != "bf16":
             ungroup_attention(model)
+        if self.precision == "tf32":
+            keep_positions_exact(model)
         budget = settings.token_budget or default_budget(model, window)
         # The probe needs float32, to tell a wrong mask from rounding.
         widened = WidenedWeights() if self.precision == "bf16" else nullcontext()

@@ -37,6 +37,16 @@ def float32_products(precision: Precision) -> Iterator[None]:
         matmul.fp32_precision = before
 
 
+def keep_positions_exact(model: nn.Module) -> None:
+    """Exempts rotary embeddings from TF32, which can move their angles by tenths of a radian.
+
+    Older versions of transformers make the angles with a matrix product.
+    """
+    for module in model.modules():
+        if type(module).__name__.endswith("RotaryEmbedding"):
+            module.forward = float32_products("float32")(module.forward)
+
+
 @contextmanager
 def computing_in(precision: Precision, device: torch.device) -> Iterator[None]:
     """For forward passes."""

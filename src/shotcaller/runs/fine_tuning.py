@@ -1,6 +1,7 @@
 """The epochs of one run."""
 
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -43,6 +44,9 @@ def fine_tune(
     Returns None if it paused after `until_epoch`, from which a later call continues.
     """
     settings = plan.settings
+    # Lightning sets this too late for torch 2.9, which reads it at a GPU's first product, and
+    # without it refuses to train deterministically.
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     scorer = Scorer(plan, weights, trains_all=not settings.trainer.lora_rank)
     model, episodes = scorer.model, plan.dev_episodes()
 

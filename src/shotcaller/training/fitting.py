@@ -36,6 +36,8 @@ def fit(
     logger = _Forwarder(log_metrics, epochs_done * data.steps_per_epoch) if log_metrics else False
     with warnings.catch_warnings(), ExitStack() as fitting:
         warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
+        # Lightning leaves it on, and later scores would get other kernels than in a new process.
+        fitting.callback(torch.set_deterministic_debug_mode, torch.get_deterministic_debug_mode())
         # No sooner: Lightning's set-up reads torch's older switch, which then would raise.
         products = LambdaCallback(
             on_fit_start=lambda *_: fitting.enter_context(float32_products(learner.precision))
