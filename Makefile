@@ -16,7 +16,7 @@ export HF_HUB_DISABLE_PROGRESS_BARS ?= 1
 
 .PHONY: install install-dev run lint
 .PHONY: test test-slow test-long test-kills test-team test-slurm test-ray
-.PHONY: test-floors test-python313
+.PHONY: test-servers test-floors test-python313
 .PHONY: bench bench-overflow bench-race bench-selection bench-workers
 .PHONY: test-gpu bench-gpu bench-precision
 
@@ -41,6 +41,10 @@ test-kills: .venv/.installed-dev
 
 test-team: .venv/.installed-dev
 	.ci/with-team-store $(BIN)/pytest tests/cluster/test_team_store.py
+
+test-servers: .venv-auth/.installed .venv-mlflow2/.installed
+	SHOTCALLER_TEST_MLFLOW2=$(CURDIR)/.venv-mlflow2/bin/python \
+		.venv-auth/bin/python -m pytest tests/survival/test_servers.py
 
 test-slurm: .venv/.installed-dev
 	.ci/isolated .ci/with-slurm $(BIN)/pytest $(LAUNCHER_TESTS)
@@ -118,6 +122,21 @@ $(BIN)/python:
 	echo "import site; site.addsitedir('$$($(BIN)/python $(SITE_PACKAGES))')" \
 		> "$$(.venv-ray/bin/python $(SITE_PACKAGES))/main.pth"
 	$(PIP:$(BIN)/%=.venv-ray/bin/%) ray
+	@touch $@
+
+# What MLflow's login needs, on top of .venv.
+.venv-auth/.installed: .venv/.installed-dev
+	$(BIN)/python -m venv .venv-auth
+	echo "import site; site.addsitedir('$$($(BIN)/python $(SITE_PACKAGES))')" \
+		> "$$(.venv-auth/bin/python $(SITE_PACKAGES))/main.pth"
+	$(PIP:$(BIN)/%=.venv-auth/bin/%) "mlflow[auth]"
+	@touch $@
+
+# The oldest server that is supported. It does not start with SQLAlchemy 2.1.
+.venv-mlflow2/.installed: | $(BIN)/python
+	$(BIN)/python -m venv .venv-mlflow2
+	.venv-mlflow2/bin/python -m pip install --quiet --disable-pip-version-check \
+		"mlflow==2.22.*" "sqlalchemy<2.1"
 	@touch $@
 
 # The lowest versions that pyproject.toml allows. Some have no wheels after Python 3.11.

@@ -1,14 +1,8 @@
 """A real MLflow server that goes away, and a store that refuses."""
 
-import os
-import signal
 import socket
 import sqlite3
-import subprocess
-import sys
 import threading
-import urllib.request
-from contextlib import suppress
 
 import pytest
 from mlflow import MlflowClient
@@ -18,42 +12,14 @@ from sqlalchemy.exc import OperationalError
 from shotcaller.errors import ShotcallerError
 from shotcaller.tracking.settings import TrackingSettings
 from shotcaller.tracking.store import Store
-from tests.survival.commands import TINY, Logged, free_port, wait_until
-
-
-class Server:
-    def __init__(self, folder):
-        self.folder, self.address = folder, f"127.0.0.1:{free_port()}"
-
-    def start(self):
-        host, port = self.address.split(":")
-        command = [sys.executable, "-m", "mlflow", "server", "--host", host, "--port", port]
-        command += ["--workers", "1", "--backend-store-uri", f"sqlite:///{self.folder}/mlflow.db"]
-        self._process = subprocess.Popen(
-            [*command, "--artifacts-destination", self.folder / "served"],
-            env=os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
-            start_new_session=True,
-            stderr=subprocess.DEVNULL,
-        )
-        wait_until(self._answers)
-
-    def kill(self):
-        with suppress(ProcessLookupError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.wait()
-
-    def _answers(self):
-        with suppress(OSError), urllib.request.urlopen(f"http://{self.address}/health"):
-            return True
-        return False
+from tests.survival.commands import TINY, Logged, free_port
+from tests.survival.server import Server
 
 
 @pytest.fixture
 def server(project):
-    server = Server(project / "mlruns")
-    server.start()
-    yield server
-    server.kill()
+    with Server(project / "mlruns") as server:
+        yield server
 
 
 @pytest.mark.slow
