@@ -44,7 +44,10 @@ def test_one_command_compares_prompting_with_fine_tuning(shotcaller):
     budget = ("selector=non_adaptive_fb", "selector.budget=2")
     chosen = shotcaller("select", *recipe, "trainer.max_epochs=0,1", *budget)
     assert chosen.code == 0, chosen.err
-    assert chosen.err.count("spell out their own answers") == 1
+    # Once for both tasks before the runs, and for each of them under the verdict.
+    assert chosen.err.count("spell out their own answers") == 3
+    for task in ("reviews_dev", "reviews"):
+        assert chosen.err.count(f"In {task}: the inputs spell out") == 1
     report = shotcaller("report").result
     mean = report["test"]["mean"]
     assert mean["low"] < mean["value"] == pytest.approx(chosen.result["test_mean"])

@@ -290,3 +290,22 @@ assert main(["select"]) == 1
     subprocess.run(["chmod", "-R", "u+w", "mlruns"], check=True)
     assert (done.returncode, "read-only" in done.stderr.splitlines()[-1]) == (0, True), done.stderr
     assert not Path("mlruns/mlflow.db.lock").exists()
+
+
+@pytest.mark.parametrize("chosen", [True, False])
+def test_findings_reach_the_terminal_and_the_card(shotcaller, store, chosen):
+    same, leak = "In dev: every row got the same prediction.", "In test: /home/me/a.csv leaks."
+    found = {"dev": same, "dev_fresh": same, "test": leak}
+    run = trained(store, tags={schema.FINDINGS + name: text for name, text in found.items()})
+    done = shotcaller("export", f"run={selected(store, run) if chosen else run}")
+    for text in (done.err, card()[1]):
+        assert (text.count(same), text.count("In test: a.csv leaks.")) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    "quoted", ["'secret'", '"it\'s secret"', "['secret', 'b']", ["secret"] * 9]
+)
+def test_a_finding_publishes_no_text_of_a_row(shotcaller, store, quoted):
+    finding = f"In dev: the options' text {quoted!s:.60} looks odd."
+    shotcaller("export", f"run={trained(store, tags={schema.FINDINGS + 'dev': finding})}")
+    assert "In dev: the options' text (left out) looks odd." in card()[1].replace("\\", "")

@@ -294,3 +294,28 @@ def test_an_effect_of_many_keys_goes_by_its_candidates_names(lab, shotcaller):
     [effect] = shotcaller("report").result["effects"]
     assert effect["setting"] == "train_data"
     assert {effect["level"], effect["baseline"]} == {"NLP", "tables"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("low", "doubted"), [(0.3, True), (0.45, False)])
+def test_select_warns_of_the_winners_findings_and_of_no_gain(lab, shotcaller, low, doubted):
+    for draw in range(3):
+        for name, mean in {"good": 0.6 + draw / 100, "bad": 0.2 - draw / 100}.items():
+            run = lab.store.reopen(lab.train(name, draw, mean, curve=(0.3,), test={"t": 0.5}))
+            run.tags({"shotcaller.findings.dev": f"In topic: {name} is doubtful."})
+            run.json(
+                "scores/test.json", {"interval": [low, 0.7], "tasks": {"t": {"majority": 0.4}}}
+            )
+    said = shotcaller("select", "selector=non_adaptive_fb", "selector.budget=6").err
+    assert said.count("warning: In topic: good is doubtful.") == 1
+    assert "bad is doubtful" not in said
+    assert ("The Test interval includes the majority baseline" in said) == doubted
+
+
+@pytest.mark.parametrize(("mean", "words"), [(0.41, "includes"), (0.2, "lies below"), (0.6, None)])
+def test_a_test_result_that_is_not_above_the_majority_is_doubted(lab, shotcaller, mean, words):
+    scores = {f"task{i}": mean + (-1) ** i * 0.05 for i in range(12)}
+    lab.train("only", 0, 0.5, curve=(0.3,), test=scores)
+    said = [c for c in shotcaller("report").result["caveats"] if "majority baseline" in c]
+    expected = [f"The Test interval {words} the majority baseline"] if words else []
+    assert [caveat.partition(",")[0] for caveat in said] == expected

@@ -14,6 +14,7 @@ from shotcaller.reporting.standing import Display, in_lines
 from shotcaller.selection.driver import run_selection
 from shotcaller.selection.records import SelectionInterrupted, StopReason, Verdict
 from shotcaller.studies.candidates import SweptCandidates
+from shotcaller.studies.findings import leaders_runs, logged_findings
 from shotcaller.studies.logged import LoggedWork, read_logged
 from shotcaller.studies.outdated import holder_of_test, with_outdated_logged_scores
 from shotcaller.studies.parents import parent_run
@@ -101,7 +102,8 @@ def select_recipe(
             live.prune(run.id, ranked[: selector.keep_leaders])
         write_result(settings.out, record.to_json())
         save_selection(run, record)
-        return replace(record, report=attach_report(store, run, record))
+        findings = logged_findings(Details(store), leaders_runs(record), record.test_run_id)
+        return replace(record, findings=findings, report=attach_report(store, run, record))
 
 
 def read_unswept(job: Job) -> LoggedWork:

@@ -22,7 +22,7 @@ def run(settings: Settings) -> dict[str, Any]:
             log.warning("%s %s", doubt, selection.summary)
         else:
             log.info("%s", selection.summary)
-    for caveat in selection.caveats if selection else card.caveats:
+    for caveat in (*(selection.caveats if selection else card.caveats), *card.findings):
         log.warning("%s", caveat)
     what = card.name if card.training else f"{card.name} (the weights of {card.base_model})"
     out.print(f"Saved {what}, run {card.run_id}, in {exported.folder}.", soft_wrap=True)

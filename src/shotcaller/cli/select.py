@@ -13,6 +13,7 @@ from shotcaller.reporting.report.cost import describe_saving
 from shotcaller.reporting.report.units import is_in_points
 from shotcaller.reporting.scores import points
 from shotcaller.reporting.verdict import print_verdict
+from shotcaller.results.baselines import majority_warning
 from shotcaller.selection.records import StopReason
 from shotcaller.studies.held_out import eval_command
 from shotcaller.studies.record import SelectionRecord, names_in
@@ -27,6 +28,8 @@ def run_jobs(jobs: Sequence[Job], launcher: Launcher | None = None) -> None:
     record = select_recipe(jobs, launcher, _print_verdict, display)
     if record.test_wanted:
         _print_test_score(record, jobs[0].settings.tracking)
+    for finding in record.findings:
+        log.warning("%s", finding)
     if record.report:
         out.print(f"Report: {record.report}", soft_wrap=True)
     if record.runs_failed:
@@ -80,3 +83,6 @@ def _print_test_score(record: SelectionRecord, tracking: TrackingSettings) -> No
         if record.test_majority is not None:
             line += f" The majority baseline is {points(record.test_majority)}."
     out.print(line, soft_wrap=True)
+    ends = record.test_interval
+    if ends and (warning := majority_warning(ends[0], ends[1], record.test_majority)):
+        log.warning("%s", warning)

@@ -11,6 +11,7 @@ from shotcaller.export.model_card import Card, Training
 from shotcaller.planning.lineage import Ancestor
 from shotcaller.planning.settings import RunSettings
 from shotcaller.redaction import without_credentials
+from shotcaller.studies.findings import leaders_runs, logged_findings
 from shotcaller.studies.held_out import run_with_test_scores
 from shotcaller.studies.outdated import outdated_scores, with_outdated_scores
 from shotcaller.studies.record import SelectionRecord, names_in
@@ -23,6 +24,8 @@ _PATH_KEYS = ("name", "path", "root", "dev", "test", "spacy_model")
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _ABSOLUTE = r"(?:~|[A-Za-z]:)?[/\\]"
 _FOLDERS_IN_TEXT = re.compile(rf"(?<![^\s='\"(\[,]){_ABSOLUTE}(?:[^\s/\\]+[/\\])+")
+# A finding may quote a row's text, or a list of texts that is cut off at 60 characters.
+_QUOTED = re.compile(r"""\[['"](?:.*['"]\]|.{58})|(?<!\w)(['"]).*\1""")
 
 
 def gather_card(
@@ -38,6 +41,7 @@ def gather_card(
     tested = run_with_test_scores(details, detailed, selection.test_run_id if selection else None)
     selection = selection and with_outdated_scores(details, selection, tested)
     caveats = [] if selection else outdated_scores(details, [run.id], tested)
+    findings = logged_findings(details, leaders_runs(selection) if selection else [run.id], tested)
     scored, config = (store.run(tested), store.config(tested)) if tested else (run, config)
     scoring = {
         "suite": _departures(config, "suite"),
@@ -60,6 +64,7 @@ def gather_card(
         test_run_id=tested,
         selection=_public_selection(selection, paths) if selection else None,
         caveats=[_public_text(caveat, paths) for caveat in caveats],
+        findings=[_public_text(_QUOTED.sub("(left out)", line), paths) for line in findings],
     )
 
 

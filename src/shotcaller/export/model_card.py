@@ -60,11 +60,12 @@ class Card:
     selection: SelectionRecord | None  # its summary and caveats are without local paths
     encoder_decoder: bool = False
     caveats: Sequence[str] = ()  # on the scores of a run that no selection chose
+    findings: Sequence[str] = ()  # about the data and the predictions
 
 
 def model_card(card: Card) -> str:
     """The card as Markdown, with the front matter that the Hugging Face Hub reads."""
-    parts = (_opening, _use, _test, _dev, _training, _limits)
+    parts = (_opening, _findings, _use, _test, _dev, _training, _limits)
     return "\n\n".join(block for part in parts for block in part(card)) + "\n"
 
 
@@ -95,6 +96,12 @@ def _opening(card: Card) -> Iterator[str]:
     base += f" at revision {code(card.base_revision)}" if card.base_revision else ""
     state = "fine-tuned to learn a task from demonstrations" if card.training else "unchanged"
     yield f"The weights of {base}, {state}. Shotcaller exported them from run `{card.run_id}`."
+
+
+def _findings(card: Card) -> Iterator[str]:
+    if card.findings:
+        yield "**There is reason to doubt its scores:**"
+        yield "\n".join(f"- {escaped(finding)}" for finding in card.findings)
 
 
 def _use(card: Card) -> Iterator[str]:

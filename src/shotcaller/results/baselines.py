@@ -68,3 +68,13 @@ def _score_if_any(metric: Metric, guesses: list[str], rows: Sequence[Example]) -
         return score(metric, guesses, [row.answers for row in rows])
     except MetricError:  # A correlation, for one, is undefined for a constant guess.
         return None
+
+
+def majority_warning(low: float | None, high: float | None, baseline: float | None) -> str | None:
+    """A sentence, if a Test interval with these ends is not wholly above the majority baseline."""
+    if low is None or high is None or baseline is None or low > baseline:
+        return None
+    return (
+        f"The Test interval {'includes' if high >= baseline else 'lies below'} the majority "
+        "baseline, so the result does not show a gain over always giving the commonest answer."
+    )

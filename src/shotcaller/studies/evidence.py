@@ -11,6 +11,7 @@ from shotcaller.reporting.report.study import ByTask, Curve, DevTasks, Evidence
 from shotcaller.results.side_by_side import Comparison
 from shotcaller.roles import BASELINE, CANDIDATE_ROLES, WORDING_SETTINGS, with_role
 from shotcaller.studies.comparisons import compare_sides
+from shotcaller.studies.findings import leaders_runs, logged_findings
 from shotcaller.studies.held_out import read_held_out
 from shotcaller.studies.looks import earlier_looks
 from shotcaller.studies.record import SelectionRecord
@@ -38,7 +39,8 @@ def read_evidence(details: Details, record: SelectionRecord) -> Evidence:
         return evidence
     tested = evidence.held_out.winner
     looks = earlier_looks(details, record.run_id, tested.run_id if tested else None)
-    evidence = replace(evidence, earlier_looks=looks)
+    findings = logged_findings(details, leaders_runs(record))
+    evidence = replace(evidence, earlier_looks=looks, findings=findings)
     try:
         return replace(evidence, runner_up=_beside_runner_up(details, record))
     except ShotcallerError as error:
@@ -109,7 +111,6 @@ def _of_runs(details: Details, record: SelectionRecord) -> Evidence:
         tasks=tasks,
         held_out=held_out,
         absent=absent,
-        findings=_findings(firsts[ranked[0]]) if ranked[0] in firsts else (),
     )
 
 
@@ -124,12 +125,7 @@ def _of_slices(details: Details, record: SelectionRecord) -> Evidence:
         settings={name: _settings(run, record.selector) for name, run in runs.items()},
         untuned={name: name for name in runs},
         held_out=read_held_out(details, record.candidates[0].name, winners, record.test_run_id),
-        findings=[line for run in details.runs(winners).values() for line in _findings(run)],
     )
-
-
-def _findings(run: DetailedRun) -> list[str]:
-    return run.tags.get(f"{schema.FINDINGS}dev", "").splitlines()
 
 
 def _settings(run: DetailedRun, selector: LoggedSelectorSettings) -> dict[str, str]:

@@ -59,6 +59,8 @@ class SelectionRecord:
         test_interval: The ends of its 95% interval over rows and demonstrations, on few tasks.
         test_majority: The score of always giving the commonest answer, if each task has one.
         test_run_id: The run that holds those Test scores: `best_run_id`, or an `eval` of it.
+        findings: What the winner's runs found doubtful in their data and predictions, if it was
+            just selected.
         out_of_date: A sentence, if runs have been added or deleted since it was saved.
         report: Where the selection's report is, if one was just written.
     """
@@ -90,6 +92,7 @@ class SelectionRecord:
     test_run_id: str | None = field(default=None, repr=False)
     out_of_date: str | None = field(default=None, repr=False)
     report: str | None = field(default=None, repr=False)
+    findings: Sequence[str] = field(default=(), repr=False, kw_only=True)
     # False if Test scores were not asked for, or another program logged the run.
     test_wanted: bool = field(default=False, repr=False)
 

@@ -12,6 +12,7 @@ from shotcaller.reporting.report.study import Study
 from shotcaller.reporting.report.tables import Cell, Column, Table
 from shotcaller.reporting.report.units import COUNT, POINTS
 from shotcaller.reporting.scores import tasks_of
+from shotcaller.results.baselines import majority_warning
 from shotcaller.results.intervals import Estimate
 from shotcaller.wording import counted
 
@@ -47,6 +48,9 @@ def held_out(study: Study) -> Section:
         section.findings.append("This experiment holds no earlier look at Test.")
     section.findings += _partial_settings(test.settings)
     section.warnings += test.warnings
+    mean, majority = results[_ALL].mean, results[_ALL].majority
+    if mean and (warning := majority_warning(mean.low, mean.high, majority)):
+        section.warnings.append(warning)
     if study.role != "winner":
         section.warnings.append(
             "The selection did not settle on a winner, so the Test result is the leader's. If it "
