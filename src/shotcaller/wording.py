@@ -28,8 +28,9 @@ def disk_size(size: float) -> str:
 
 
 def listing(names: Collection[str], most: int = 5) -> str:
-    """`a, b, c and 9 more`."""
-    shown = ", ".join(islice(names, most))
+    """`a, b, c and 9 more`. Names that hold commas are set apart by semicolons."""
+    first = list(islice(names, most))
+    shown = ("; " if any(", " in name for name in first) else ", ").join(first)
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 

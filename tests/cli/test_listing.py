@@ -1,11 +1,14 @@
 """`shotcaller runs`."""
 
 import json
+import shlex
 
 from shotcaller.reporting.standing import in_lines
 from shotcaller.selection.progress import Progress
 from shotcaller.studies.watching import watching
 from shotcaller.tracking import schema
+from shotcaller.tracking.settings import TrackingSettings
+from shotcaller.tracking.store import Store
 from tests.reporting.conftest import DEFAULTS, Lab
 
 
@@ -47,6 +50,13 @@ def test_it_shows_a_study_under_way_and_writes_nothing(shotcaller, project):
     assert [(s["state"], s["standing"]) for s in asked.result["selections"]] == [("complete", None)]
     latest = shotcaller("runs", "last=1")
     assert (tested[:8] in latest.out, len(latest.result["runs"])) == (False, 4)
+
+
+def test_a_missing_experiment_gets_a_remedy_to_paste(shotcaller, project):
+    Store(TrackingSettings(uri="other", experiment="my reviews"))
+    remedy = shotcaller("runs", "tracking.uri=other").err.partition(": add ")[2]
+    assert shlex.split(remedy) == ['tracking.experiment="my reviews"']
+    assert shotcaller("runs", "tracking.uri=other", *shlex.split(remedy)).code == 0
 
 
 def test_it_creates_no_store_and_no_experiment(shotcaller, project):

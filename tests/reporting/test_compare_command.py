@@ -13,6 +13,7 @@ from scipy import stats
 
 from shotcaller.evaluation.episodes import Episode
 from shotcaller.evaluation.tally import tally
+from shotcaller.planning.settings import RunSettings
 from shotcaller.results.records import Prediction
 from shotcaller.selection.records import Outcome
 from shotcaller.tasks.records import EvalTask, Example
@@ -104,7 +105,7 @@ def test_candidates_on_slices_get_a_difference_and_then_rows_from_whole_runs(lab
     for name, values in scores.items():
         tags = {schema.CANDIDATE: name, schema.SLICING: "same"}
         tags[schema.FINGERPRINT] = name.encode().hex()
-        run = new_slice_run(lab.store, name, {"tracking": {"uri": None}}, tags, parent.id)
+        run = new_slice_run(lab.store, name, RunSettings().config(), tags, parent.id)
         log = SliceLog(lab.store, run.id)
         for number, value in enumerate(values):
             log.add(Outcome(name, number, value, is_slice=True))
@@ -113,9 +114,15 @@ def test_candidates_on_slices_get_a_difference_and_then_rows_from_whole_runs(lab
     expected = stats.ttest_rel(scores["a"][:3], scores["b"]).confidence_interval()
     assert list(done.result["difference"].values()) == pytest.approx([1 / 6, *expected])
     assert (done.result["slices"], "Slices keep no predictions" in done.out) == (3, True)
+    assert (f"b (slices {run.id[:8]})" in done.out, done.out.count("  shotcaller train")) == (
+        True,
+        2,
+    )
 
     train(lab, "a", 0, 7)
-    assert shotcaller("compare", "runs=[a,b]").result["difference"] == done.result["difference"]
+    half = shotcaller("compare", "runs=[a,b]")
+    assert half.result["difference"] == done.result["difference"]
+    assert half.out.count("  shotcaller train seed=0 split_seed=0 eval.score_test=false") == 1
     train(lab, "b", 0, 4)
     both = shotcaller("compare", "runs=[a,b]").result
     assert both["on_slices"]["difference"] == done.result["difference"]

@@ -100,6 +100,15 @@ def test_scores_tolerance_and_gaps_share_a_scale(capsys, in_points, shown):
     assert ("point" in text) == in_points
 
 
+@pytest.mark.parametrize("shift", [0, 0.1])
+def test_the_adjusted_column_is_explained_when_it_is_shown(capsys, shift):
+    logged = [Outcome(name, n, mean) for name, mean in (("a", 0.8), ("b", 0.5)) for n in range(3)]
+    verdict = run_selection(["a", "b"], SelectorSettings(), logged)
+    candidates = [replace(one, estimate=one.mean + shift) for one in verdict.candidates]
+    print_verdict(replace(verdict, candidates=candidates), SelectorSettings())
+    assert capsys.readouterr().out.count("Adjusted") == (2 if shift else 0)
+
+
 @pytest.mark.slow
 def test_people_get_short_names_and_programs_whole_ones(lab, shotcaller, table):
     best, other = TUNED.format(1), TUNED.format(2)

@@ -12,6 +12,7 @@ from shotcaller.selection.driver import run_selection
 from shotcaller.selection.progress import Progress
 from shotcaller.selection.records import Outcome, PartialWork
 from shotcaller.selection.settings import SelectorSettings
+from shotcaller.wording import listing
 
 MEANS = {"top": 0.7, "near": 0.68, "low": 0.3, "last": 0.2}
 NOISE = np.random.default_rng(0).normal(0, 0.03, (4, 500))
@@ -69,6 +70,10 @@ def test_without_a_terminal_there_is_a_line_now_and_then(caplog):
             show(replace(HALFWAY, seconds=seconds))
     line = "[b] leads, 2 of 3 still in; 5 runs done, at most 7 runs left (about 2 min)."
     assert caplog.messages == [f"Standing after {time}: {line}" for time in ("100 s", "3 min")]
+
+
+def test_names_with_commas_stay_apart():
+    assert listing(["t5, question", "gpt2", "opt"], 2) == "t5, question; gpt2 and 1 more"
 
 
 def test_a_terminal_has_a_panel(monkeypatch, capsys):

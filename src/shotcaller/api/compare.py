@@ -1,11 +1,12 @@
 """`shotcaller compare`: two runs or candidates on the same rows, or the errors of one."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated
 
 from annotated_types import Ge
 
+from shotcaller.api.next_runs import whole_run_commands
 from shotcaller.errors import ShotcallerError
 from shotcaller.results.side_by_side import Comparison
 from shotcaller.studies.comparisons import compare_sides
@@ -35,4 +36,8 @@ def compare(settings: Settings) -> Comparison:
             "write 'runs=[A,B]', or see them all with `shotcaller report`"
         )
     finder = Sides(settings.tracking)
-    return compare_sides([finder.named(typed) for typed in settings.runs], settings.split)
+    sides = [finder.named(typed) for typed in settings.runs]
+    comparison = compare_sides(sides, settings.split)
+    if comparison.episode == "slices":
+        return replace(comparison, next_commands=whole_run_commands(sides))
+    return comparison

@@ -1,4 +1,4 @@
-"""The runs that a selection still wants, as the commands that start them."""
+"""The runs that a selection or a comparison still wants, as the commands that start them."""
 
 import shlex
 from collections.abc import Sequence
@@ -13,6 +13,8 @@ from shotcaller.selection.records import Request
 from shotcaller.studies.draws import seeds_of
 from shotcaller.studies.partial_evidence import PartialEvidence
 from shotcaller.studies.record import NextRun
+from shotcaller.studies.sides import Side
+from shotcaller.tracking import schema
 from shotcaller.tracking.scores import OUR_DRAW, LoggedScores
 from shotcaller.tracking.store import Store
 
@@ -47,6 +49,19 @@ def next_run(
         with suppress(GoneError):
             return NextRun(name, draw, repeating_command(store, latest, [*seeds, _NO_TEST]))
     return NextRun(name, draw, f"{name} with {' '.join(seeds) or 'new seeds'}")
+
+
+def whole_run_commands(sides: Sequence[Side]) -> list[str]:
+    """A `train` command for each side that has only slices, on the seeds of the other's run."""
+    trained = [run for side in sides for run in side.runs if run.kind == "train"]
+    params = (trained or sides[0].runs)[-1].params
+    seeds = [f"{key}={params[key]}" for key in OUR_DRAW if key in params]
+    commands = []
+    for side in sides:
+        if all(run.kind == schema.SLICES for run in side.runs):
+            with suppress(GoneError):
+                commands.append(repeating_command(side.store, side.runs[-1], [*seeds, _NO_TEST]))
+    return commands
 
 
 def _is_for_train(key: str) -> bool:

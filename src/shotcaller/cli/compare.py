@@ -20,7 +20,8 @@ def run(settings: Settings) -> dict[str, Any]:
     names = short_names(comparison.names)
     labels = ["A", "B"] if len(comparison.names) > 1 else ["it"]
     for label, name, ids in zip(labels, comparison.names, comparison.run_ids, strict=True):
-        runs = f"run{'s' if ids[1:] else ''} {listing([run_id[:8] for run_id in ids], 3)}"
+        kind = "slices" if comparison.episode == "slices" else "runs" if ids[1:] else "run"
+        runs = f"{kind} {listing([run_id[:8] for run_id in ids], 3)}"
         start = f"{label}: " if labels[1:] else ""
         out.print(one_line(f"{start}{names.of[name]} ({runs})"), soft_wrap=True)
     if names.shared:
@@ -31,6 +32,8 @@ def run(settings: Settings) -> dict[str, Any]:
     out.print()
     for finding in side_by_side.findings(comparison, labels):
         out.print(finding, style="bold", soft_wrap=True)
+    for command in comparison.next_commands:
+        out.print(f"  {command}", soft_wrap=True)
     out.print(side_by_side.method(comparison), soft_wrap=True)
     for caveat in comparison.result.caveats:
         log.warning("%s", caveat)

@@ -38,7 +38,7 @@ def _print_runs(
 ) -> None:
     if entries:
         rows = [{title: e.run_id[:8], **_cells(e, names, settings.show_test)} for e in entries]
-        print_table(rows, numbers=("Seed", "Split", "Dev", "Test", "Size"))
+        print_table(rows, numbers=("Seed", "Split", "Dev", "Fresh", "Test", "Size"))
         out.print(f"{names.shared}\n" if names.shared else "", soft_wrap=True)
 
 
@@ -49,7 +49,7 @@ def _cells(entry: RunEntry, names: ShortNames, show_test: bool) -> dict[str, str
         "Seed": "-" if entry.seed is None else str(entry.seed),
         "Split": "-" if entry.split_seed is None else str(entry.split_seed),
         "State": entry.state,
-        "Dev": points(entry.dev_score),
+        "Dev" if entry.kind == "eval" else "Fresh": points(entry.dev_score),
         **({"Test": points(entry.test_mean)} if show_test else {}),
         "Size": "freed" if entry.weights == "freed" else size,
     }

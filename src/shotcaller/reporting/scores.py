@@ -117,18 +117,25 @@ def print_evaluations(results: Sequence[Mapping[str, Any]]) -> None:
     """A line for each result of `eval`."""
     table = _table(["Candidate", "Run", "Split"], ["Mean", "Worst", "Rows", "Seconds"])
     names = short_names(run["candidate"] for run in results)
+    sets: set[int] = set()
     for run in results:
+        # A task's stored "rows" counts each row once for every set of demonstrations.
+        tasks = [(task["rows"], len(task["by_demo_seed"])) for task in run["tasks"].values()]
+        sets.update(times for _, times in tasks)
         table.add_row(
             names.of[run["candidate"]],
             run["run_id"][:8],
             run["split"].title(),
             points(run["mean"]),
             points(run["worst"]),
-            f"{run['rows']:,}",
+            f"{sum(scored // times for scored, times in tasks):,}",
             f"{run['scoring_seconds']:.1f}",
         )
     out.print()
     _print_named(table, names)
+    if (most := max(sets, default=1)) > 1:
+        up_to = "up to " if len(sets) > 1 else ""
+        out.print(f"Each row was scored under {up_to}{most} sets of demonstrations.")
 
 
 def _print_named(table: Table, names: ShortNames) -> None:

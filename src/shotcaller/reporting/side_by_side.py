@@ -145,6 +145,9 @@ def _confusions(result: SideBySide, headers: Labels, most: int) -> Table:
         for one in result.confusions[:most]
     ]
     caption = f"Confusions{_part(len(rows), len(result.confusions))}"
+    wrong = sum(sum(task.wrong) for task in result.tasks)
+    if lone := wrong - sum(sum(one.times) for one in result.confusions):
+        caption += f" (without {counted(lone, 'error')} where no other row has that answer)"
     return Table("confusions", caption, [*columns, Column("Of", COUNT)], rows, True, verbatim=True)
 
 

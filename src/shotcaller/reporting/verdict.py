@@ -14,12 +14,21 @@ from shotcaller.selection.records import CLAIMS, Standing, StopReason, Verdict
 from shotcaller.selection.settings import DEFAULT_P_VALUE, SelectorSettings
 from shotcaller.wording import counted, listing
 
+_ADJUSTED = {
+    "paired": "the mean with the luck of its draws taken out",
+    "race": "the leader's mean, less its lead on the work they share",
+}
+_ESTIMATE = "the method's own estimate of the mean"
+
 
 def print_verdict(verdict: Verdict, settings: SelectorSettings, in_points: bool = False) -> None:
     """Print the ranked table, then who leads, how sure that is and why the selection stopped."""
     names = short_names(standing.name for standing in verdict.candidates)
-    out.print(_table(verdict, names, in_points))
+    table = _table(verdict, names, in_points)
+    out.print(table)
     lines = [names.shared, f"Scores are {IN_POINTS}." if in_points else ""]
+    if any(column.header == "Adjusted" for column in table.columns):
+        lines.append(f"Adjusted sets the rank: it is {_ADJUSTED.get(settings.method, _ESTIMATE)}.")
     for standing in verdict.candidates:
         name = names.of[standing.name]
         if standing.retired:

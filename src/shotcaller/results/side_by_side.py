@@ -83,6 +83,7 @@ class Comparison:
     episode: str  # dev_fresh, dev, test or slices
     result: SideBySide
     on_slices: SideBySide | None = None  # if they have slices in common as well as runs
+    next_commands: Sequence[str] = ()  # for the whole runs that a comparison on slices lacks
 
     def to_json(self) -> dict[str, Any]:
         """What result.json holds. Of two models `difference` is set, and of one `score`."""

@@ -17,8 +17,13 @@ def command_line(command: str, words: Iterable[str], tracking: TrackingSettings)
     """
     place = [f"tracking.uri={_as_text(public_uri(tracking.uri))}"] if tracking.uri else []
     if tracking.experiment != TrackingSettings.experiment:
-        place.append(f"tracking.experiment={_as_text(tracking.experiment)}")
+        place.append(experiment_override(tracking.experiment))
     return shlex.join(["shotcaller", command, *words, *place])
+
+
+def experiment_override(name: str) -> str:
+    """The argument that chooses an experiment, before any quoting for the shell."""
+    return f"tracking.experiment={_as_text(name)}"
 
 
 def _as_text(value: str) -> str:

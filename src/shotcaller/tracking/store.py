@@ -1,6 +1,7 @@
 """An MLflow experiment: reading its runs and starting new ones."""
 
 import json
+import shlex
 import uuid
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -23,6 +24,7 @@ from shotcaller.tracking.client import (
     explained,
     garbage_left_for_later,
 )
+from shotcaller.tracking.command_lines import experiment_override
 from shotcaller.tracking.database import artifacts_beside, create_database
 from shotcaller.tracking.leases import Leases, Taken
 from shotcaller.tracking.location import locate_store, setup_lock
@@ -242,6 +244,13 @@ class Store:
         with self.artifact(run_id, name) as path:
             return path.read_text(encoding="utf-8")
 
+    def _other_experiments(self) -> Iterator[str]:
+        """MLflow makes Default in every store, so that one counts only if it has a run."""
+        for other in self.client.search_experiments():
+            ids = [other.experiment_id]
+            if other.name != "Default" or self.client.search_runs(ids, max_results=1):
+                yield other.name
+
     def _open_experiment(self, create: bool) -> str:
         experiment = self.client.get_experiment_by_name(self.experiment)
         if experiment is not None and experiment.lifecycle_stage != "active":
@@ -251,9 +260,10 @@ class Store:
         if experiment is not None:
             return str(experiment.experiment_id)
         if not create:
-            names = ", ".join(other.name for other in self.client.search_experiments())
+            others = [shlex.quote(experiment_override(name)) for name in self._other_experiments()]
+            remedy = f"add {' or '.join(others)}" if others else "no run is logged there yet"
             raise ShotcallerError(
-                f"tracking.experiment={self.experiment} is not in {self.location}: try {names}"
+                f"tracking.experiment={self.experiment} is not in {self.location}: {remedy}"
             )
         database = self.location.database
         root = artifacts_beside(database).as_uri() if database else None

@@ -57,7 +57,8 @@ def _check_spellings(labels: Iterable[str], counts: Counter[str], rows: Sequence
         if (twin := seen.setdefault(folded, label)) != label:
             raise ShotcallerError(
                 f"{where[label]}: the label {label!r} is spelled {twin!r} elsewhere. Use one "
-                "spelling, or set `kind` to classification to keep both."
+                "spelling, or keep both with suite.files.kind=classification (for training data, "
+                "train_data.files.kind; with a path after `shotcaller tasks`, plain kind)."
             )
     if lone := [label for label in seen.values() if counts[label] == 1]:
         logger.warning(
