@@ -133,7 +133,8 @@ class SelectionRecord:
             better = direction(self.selector.maximize)
             return f"the mean Dev score on slices of {self.slice_rows} rows a task ({better})"
         step = "each run's best " if self.selector.reduce == "best" else ""
-        return f"{step}{self.metric} ({direction(self.selector.maximize)})"
+        words = "the fresh Dev score, " if self.metric == schema.FRESH_DEV and not step else ""
+        return f"{words}{step}{self.metric} ({direction(self.selector.maximize)})"
 
     @property
     def leaders_draws(self) -> list[int]:
