@@ -198,7 +198,7 @@ def test_what_cannot_be_exported_is_explained(shotcaller, store, make, is_named,
     run_id = make(store)
     done = shotcaller("export", *[f"run='{run_id}'"] * is_named)
     [line] = done.err.splitlines()
-    assert (done.code, message in line, list(Path("out").iterdir())) == (1, True, []), line
+    assert (done.code, message in line, Path("out").exists()) == (1, True, False), line
 
 
 def test_a_folder_must_be_named(shotcaller):
@@ -263,11 +263,7 @@ def test_a_damaged_artifact_stops_an_export_in_one_line(shotcaller, store, hashe
         path.write_text(whole[: len(whole) // 2].rpartition("\n")[0])
         done = shotcaller("export", f"run='{run_id}'")
         [line] = done.err.splitlines()
-        assert (done.code, f"the {name} of run" in line, list(Path("out").iterdir())) == (
-            1,
-            True,
-            [],
-        )
+        assert (done.code, f"the {name} of run" in line, Path("out").exists()) == (1, True, False)
         path.write_text(whole)
     assert shotcaller("export", f"run='{run_id}'").code == 0
 

@@ -1,10 +1,13 @@
 """Encoder-decoder models against transformers' own loss and generation."""
 
+import logging
+
 import pytest
 import torch
 import transformers as hf
 
 from shotcaller.models.language_model import LoadedModel
+from shotcaller.models.loading import read_config, read_weights
 from shotcaller.models.settings import ModelSettings
 from shotcaller.prompts import Request
 from shotcaller.training.data import Sample, collate
@@ -82,3 +85,14 @@ def test_training_loss_and_gradients_equal_unpadded_passes(name):
     assert loss.item() == pytest.approx(expected.item(), abs=1e-4)
     for mine, theirs in zip(ours.parameters(), plain.parameters(), strict=True):
         torch.testing.assert_close(mine.grad, theirs.grad, atol=1e-4, rtol=1e-3)
+
+
+def test_an_output_layer_of_its_own_loads_without_a_warning(tmp_path, caplog, monkeypatch):
+    saved = small("gated-t5").module
+    saved.lm_head.weight = torch.nn.Parameter(torch.randn(97, 32))
+    saved.save_pretrained(tmp_path)
+    monkeypatch.setattr(logging.getLogger("transformers"), "propagate", True)
+    caplog.set_level(logging.WARNING, "transformers")
+    loaded = read_weights(tmp_path, "t5", read_config(tmp_path, "t5", 8), torch.float32)
+    assert torch.equal(loaded.lm_head.weight, saved.lm_head.weight)
+    assert "tie_word_embeddings" not in caplog.text

@@ -12,6 +12,7 @@ from shotcaller import plugins
 from shotcaller.studies.held_out import read_held_out
 from shotcaller.tasks import catalogue
 from shotcaller.tracking.details import Details
+from tests.reporting.conftest import split_result
 
 TEST = {"emotion": 0.5, "qa": 0.7, "nli": 0.3}
 UNTUNED = {"emotion": 0.45, "qa": 0.6, "nli": 0.32}
@@ -259,7 +260,7 @@ def test_what_qualifies_the_test_result_stands_beside_it(lab, shotcaller):
 
     result = shotcaller("report").result
     top = html.parse("out/report.html").find("body/header").text_content()
-    assert "at most 7 rows a task, under 1 set of demonstrations" in top
+    assert "21 rows, at most 7 rows a task, under 1 set of demonstrations" in top
     for words in ("without sciq", "the next that has"):
         assert words in top
         assert words in " ".join(result["caveats"])
@@ -319,3 +320,17 @@ def test_a_test_result_that_is_not_above_the_majority_is_doubted(lab, shotcaller
     said = [c for c in shotcaller("report").result["caveats"] if "majority baseline" in c]
     expected = [f"The Test interval {words} the majority baseline"] if words else []
     assert [caveat.partition(",")[0] for caveat in said] == expected
+
+
+@pytest.mark.slow
+def test_a_races_report_speaks_only_of_what_the_race_has(lab, shotcaller):
+    lab.train("good", 1, 0.7, curve=(0.3,))
+    for name, score in {"good": 0.8, "fair": 0.5, "bad": 0.1}.items():
+        run = lab.store.reopen(lab.train(name, 0, score, curve=(0.3,), test=TEST))
+        run.json("scores/test.json", split_result(TEST, rows=10).summary())
+    shotcaller("report", "selector=race")
+    text = page_text()
+    assert "These scores use only 1 draw that all share" in text
+    assert "15 rows, under 2 sets of demonstrations" in text  # 10 predictions in each of 3 tasks
+    assert "too few to say" not in text
+    assert not Path("out/figures/course.svg").exists()

@@ -2,6 +2,10 @@
 
 import logging
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from os.path import lexists
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -63,8 +67,22 @@ def dispatch(command: str, arguments: Namespace) -> None:
         raise ShotcallerError(f"`shotcaller {command}` starts no runs: leave out hydra/launcher")
     else:
         settings = checked_settings(kind, points[0].config)
-        make_folders([settings.out])
-        write_result(settings.out, _module(command).run(settings))
+        with _output_folder(settings.out):
+            write_result(settings.out, _module(command).run(settings))
+
+
+@contextmanager
+def _output_folder(folder: Path | None) -> Iterator[None]:
+    """Makes the folder, and takes it away again if the command fails and leaves it empty."""
+    new = [path for path in (folder, *folder.parents) if not lexists(path)] if folder else []
+    make_folders([folder])
+    try:
+        yield
+    except BaseException:
+        with suppress(OSError):
+            for path in new:
+                path.rmdir()
+        raise
 
 
 def _shown(point: Point) -> dict[str, Any]:

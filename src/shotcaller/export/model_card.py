@@ -16,6 +16,7 @@ _USE = """\
 import shotcaller
 
 predictor = shotcaller.Predictor("path/to/this/folder")
+# These texts and labels are placeholders: put those of your task in their place.
 demonstrations = [("A joy to use.", "positive"), ("It broke in a week.", "negative")]
 print(predictor.predict(["Worth every penny."], demonstrations, ["negative", "positive"]))
 """

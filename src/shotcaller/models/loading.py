@@ -1,6 +1,7 @@
 """Reading a model from its folder onto a device."""
 
 import gc
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -82,7 +83,7 @@ def read_weights(
 ) -> PreTrainedModel:
     """The network, if the folder has all of it. Each weight goes from its file to the device."""
     kind = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
-    with _explained(name):
+    with _explained(name), _without_advice_on_tying():
         loaded: Any = kind.from_pretrained(
             folder,
             config=config,
@@ -110,6 +111,21 @@ def read_weights(
         # A saved model must not, or its reader may put the embeddings in that layer's place.
         model.config.tie_word_embeddings = False
     return model
+
+
+@contextmanager
+def _without_advice_on_tying() -> Iterator[None]:
+    """transformers asks for tie_word_embeddings=False even of a T5 whose config.json has it."""
+
+    def is_other(record: logging.LogRecord) -> bool:
+        return "`tie_word_embeddings=False` to silence" not in str(record.msg)
+
+    logger = logging.getLogger("transformers.modeling_utils")
+    logger.addFilter(is_other)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_other)
 
 
 @contextmanager

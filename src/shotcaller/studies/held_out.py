@@ -51,9 +51,12 @@ class _Tested:
     def scope(self) -> str:
         params = self.run.params
         most = params.get("eval.max_rows", "null")
-        rows = "all rows" if most == "null" else f"at most {most} rows a task"
+        # "rows" counts a row once for each set of demonstrations.
+        count = _size(self)[1] // self._draws if self._draws else 0
+        rows = f", {counted(count, 'row')}" if count else ""
+        limit = "" if most == "null" else f", at most {most} rows a task"
         draws = f", under {counted(self._draws, 'set')} of demonstrations" if self._draws else ""
-        return f"suite {params.get('suite.name')}, {rows}{draws}"
+        return f"suite {params.get('suite.name')}{rows}{limit}{draws}"
 
     def extends(self, other: "_Tested") -> bool:
         """Whether it has all of the other's tasks, with no fewer rows."""

@@ -26,16 +26,18 @@ def guarantee(study: Study) -> Section | None:
                 "candidates are close."
             )
         section.findings.append(describe_guarantee(verdict, study.selector, in_points))
+    screened = {
+        s.name: why for s in study.standings if (why := why_screened(s, study.selector, in_points))
+    }
     if rivals := verdict.not_ruled_out[1:]:
         section.findings.append(
             f"Besides the {study.role}, these are not ruled out as the best: "
             f"{listing(rivals, _MOST_NAMED)}."
         )
     elif verdict.not_ruled_out:
-        section.findings.append("Every rival that stayed in is ruled out as the best.")
-    screened = {
-        s.name: why for s in study.standings if (why := why_screened(s, study.selector, in_points))
-    }
+        some_left = screened or any(standing.retired for standing in study.standings)
+        which = " that stayed in" if some_left else ""
+        section.findings.append(f"Every rival{which} is ruled out as the best.")
     if screened:
         reasons = [f"{name} ({why})" for name, why in screened.items()]
         section.warnings.append(

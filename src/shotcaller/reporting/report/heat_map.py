@@ -46,8 +46,13 @@ def heat_map(study: Study) -> Section | None:
     rows: list[list[Cell]] = [
         [task, *(by_task.get(task) for _, by_task in shown)] for task in tasks
     ]
-    section.tables.append(Table("dev_tasks", "Dev score by task (points)", columns, rows, True))
+    section.tables.append(Table("dev_tasks", _title(study, dev), columns, rows, True))
 
+    if _omits_runs(study, dev):
+        section.findings.append(
+            f"These scores use only {_draws(dev)}, so they can differ from the means in the "
+            "ranking, which use every run."
+        )
     if best := dev.scores.get(study.best or ""):
         rivals = {"the majority baseline": dev.majority}
         if study.best != dev.untuned_name:
@@ -59,8 +64,7 @@ def heat_map(study: Study) -> Section | None:
         ]
         if beaten:
             section.findings.append(f"The {study.role} is above {' and '.join(beaten)} Dev tasks.")
-    draws = f"{counted(dev.draws, 'draw')} that all share" if dev.draws else "its own first draws"
-    sentences = [f"A cell is a candidate's score, averaged over {draws}."]
+    sentences = [f"A cell is a candidate's score, averaged over {_draws(dev)}."]
     if dev.flattered:
         sentences.append("These rows also chose the checkpoints, which flatters training.")
     elif study.measure == "Dev score":
@@ -70,6 +74,19 @@ def heat_map(study: Study) -> Section | None:
     sentences.append("One task has few rows, so a single cell is weak evidence.")
     section.method.append(" ".join(sentences))
     return section
+
+
+def _draws(dev: DevTasks) -> str:
+    return f"{counted(dev.draws, 'draw')} that all share" if dev.draws else "its own first draws"
+
+
+def _omits_runs(study: Study, dev: DevTasks) -> bool:
+    """Whether a candidate has more runs than the draws that all share."""
+    return 0 < dev.draws < max(standing.runs for standing in study.standings)
+
+
+def _title(study: Study, dev: DevTasks) -> str:
+    return "Dev score by task (points)" + (f", on {_draws(dev)}" if _omits_runs(study, dev) else "")
 
 
 def _figure(
@@ -103,7 +120,7 @@ def _figure(
         rows, gains = rows[:compared], gains[:compared]
     canvas = Canvas(
         "dev_tasks",
-        "Dev score by task (points)",
+        _title(study, dev),
         f"Blue is above {against} and orange below; the deepest shade is "
         f"{POINTS.number(reach)} points."
         + (
