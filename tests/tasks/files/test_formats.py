@@ -176,6 +176,7 @@ LINE = '{"input": "a", "output": "b"}\n'
         ("a.csv", "input,output\nété,déjà\nc,é".encode()[:-1], "line 3: not valid UTF-8"),
         ("a.csv", HEAD.encode("utf-16")[:-1], "line 2: not valid UTF-16"),
         ("a.csv", gzip.compress(HEAD.encode()), "a.csv is not a text file"),
+        ("a.csv", gzip.compress(HEAD.encode(), mtime=0x6B2ED83F), "a.csv is not a text file"),
         ("a.csv.gz", gzip.compress(HEAD.encode())[:-9], "Cannot read"),
         ("a.jsonl", LINE + LINE[:14] + "\n" + LINE, "line 2: cut off or not valid JSON"),
         ("a.jsonl", LINE + LINE[:-2] + "\n" + LINE, "line 2: cut off or not valid JSON"),

@@ -16,6 +16,7 @@ _UNICODE = (*_MARKED, "utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be
 _ALPHABETS = ("cp1251", "koi8-r", "iso8859-5", "cp1253", "cp1255", "cp1256", "cp874")
 _SUGGESTED = (*_ALPHABETS, "cp932", "euc-jp", "euc-kr", "gb18030", "big5")
 _SAMPLE_BYTES = 4096
+_ARCHIVES = (b"\x1f\x8b", b"PK\x03\x04")  # A small one can pass for UTF-16.
 # Windows keeps the five bytes that its code page leaves undefined; Python's codec refuses them.
 _WINDOWS_1252 = "".join(bytes([n]).decode("cp1252", "ignore") or chr(n) for n in range(256))
 _NOT_ASCII = re.compile(rb"[\x80-\xff]+")
@@ -31,6 +32,8 @@ def decode(data: bytes, name: str, encoding: str | None = None) -> str:
 
     `name` stands for the file in messages.
     """
+    if data.startswith(_ARCHIVES):
+        raise _not_text(name)
     found = _unicode_form(data)
     if found in _MARKED or not encoding:
         return _decode(data, name, found, or_windows=found == "utf-8")
@@ -86,7 +89,7 @@ def _decode(data: bytes, name: str, encoding: str, or_windows: bool, first_line:
     except UnicodeDecodeError as error:
         start = len(data) - len(error.object) + error.start
     if 0 in data[:_SAMPLE_BYTES] and _guess(data) is None:
-        raise ShotcallerError(f"{name} is not a text file: check its extension.")
+        raise _not_text(name)
     if or_windows and _is_western(data):
         return codecs.charmap_decode(data, "strict", _WINDOWS_1252)[0]
     line = first_line + data[:start].decode(encoding, "replace").count("\n")
@@ -102,6 +105,10 @@ def _is_western(data: bytes) -> bool:
     in_utf8 = sum(len(run.decode("utf-8", "ignore").encode()) for run in runs)
     in_words = sum(len(run) for run in runs if len(set(run)) > 3)
     return max(in_utf8, in_words) <= sum(map(len, runs)) / 2
+
+
+def _not_text(name: str) -> ShotcallerError:
+    return ShotcallerError(f"{name} is not a text file: check its extension.")
 
 
 def _refusal(place: str, encoding: str, guess: str | None = None) -> ShotcallerError:
