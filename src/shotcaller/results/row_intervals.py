@@ -71,10 +71,11 @@ def _variances(task: Resampled) -> list[tuple[float, int]]:
     """Of the score, from the demonstrations and from the rows, with their degrees of freedom."""
     draws, blocks = len(task.by_demos), len(task.without_block)
     jackknife = (deviation(task.without_block) * (blocks - 1)) ** 2 / blocks
-    return [
-        (deviation(task.by_demos) ** 2 / draws * (1 + _SKEW_ALLOWANCE / draws), draws - 1),
-        (jackknife + task.unseen_rows / task.rows**2, blocks - 1),
-    ]
+    of_demos = deviation(task.by_demos) ** 2 / draws
+    # Both allowances are for what a small sample misses, so only the larger one counts.
+    for_skew = of_demos * _SKEW_ALLOWANCE / draws
+    for_unseen = max(task.unseen_rows / task.rows**2 - for_skew, 0)
+    return [(of_demos + for_skew, draws - 1), (jackknife + for_unseen, blocks - 1)]
 
 
 def _wilson(share: float, rows: float, t: float) -> Estimate:
