@@ -13,6 +13,7 @@ CHECKOUT = Path(__file__).parents[2]
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("pythia")  # a first download rightly says more
 def test_a_wheel_trains_end_to_end_without_library_noise(tmp_path):
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
     subprocess.run(build, cwd=CHECKOUT, check=True, capture_output=True)
@@ -31,6 +32,7 @@ def test_a_wheel_trains_end_to_end_without_library_noise(tmp_path):
     )
     assert done.returncode == 0, done.stderr
     assert done.stdout.splitlines()[-1] == str(tmp_path / "site" / "shotcaller" / "conf")
-    assert [line.split()[0] for line in done.stderr.splitlines()] == ["pythia-14m", *["epoch"] * 3]
+    first_words = [line.split()[0] for line in done.stderr.splitlines()]
+    assert first_words == ["pythia-14m", "on", *["epoch"] * 3]
     assert json.loads((tmp_path / "out" / "result.json").read_text())["best_epoch"] in (1, 2)
     assert (tmp_path / "mlruns" / "mlflow.db").exists()

@@ -47,7 +47,8 @@ def snapshot(
                 return download(revision, offline=True)
         model_info(name, revision=revision, timeout=_SECONDS_TO_ANSWER)  # a download never gives up
         if not (cached and any(cached.glob(needed))):
-            log.info("Downloading %s from the Hub.", name)
+            part = "tokenizer" if needed == "config.json" else "weights"
+            log.info("Downloading the %s of %s from the Hub.", part, name)
         return download(revision)
     except Exception as error:  # the client raises its own, its transport's and OS errors
         if cached and any(cached.glob(needed)):
