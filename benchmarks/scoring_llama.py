@@ -81,8 +81,10 @@ def as_numbers(model, episodes):
     def episode_of(episode):
         demos = builder.demonstrations(episode.demos)
         rows = (episode.task.rows[index] for index in episode.rows)
-        queries = (builder.query(demos, row.input, row.options) for row in rows)
-        return f"{listed(demos.tokens)} {listed(row_of(query.requests) for query in queries)}"
+        asked = [builder.query(demos, row.input, row.options).requests for row in rows]
+        # All the demonstrations together may be longer than the model's context.
+        seen = demos.tokens[: max(shared for (shared, _, _), *_ in asked)]
+        return f"{listed(seen)} {listed(map(row_of, asked))}"
 
     builder = PromptBuilder(model.tokenizer, PromptSettings())
     return listed(map(episode_of, episodes))
