@@ -2,6 +2,7 @@
 
 import ctypes
 import logging
+import os
 import platform
 from collections.abc import Callable
 from functools import cache
@@ -12,6 +13,7 @@ log = logging.getLogger(__name__)
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 _KEPT_BYTES = 512 * 2**20
+_KEPT_KERNELS = 32
 
 
 @cache
@@ -32,6 +34,10 @@ def tune_process() -> None:
     """Sets the defaults that suit a process which runs models."""
     # A sharp softmax yields denormal numbers, which are slow and too small to matter.
     torch.set_flush_denormal(True)
+    # oneDNN and torch each keep 1,024 kernels, one for each shape. Few shapes recur, and the
+    # kernels lie between the large tensors, so that the heap would grow by gigabytes.
+    for capacity in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(capacity, str(_KEPT_KERNELS))
     # glibc gives each large tensor back to the system, and faults the next one in again.
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
