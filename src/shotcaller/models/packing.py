@@ -21,16 +21,19 @@ class Pack:
     _subtree_ends: dict[int, int] = field(default_factory=dict)
     _path: list[int] = field(default_factory=list)
 
-    def add(self, request: Request) -> None:
-        """Adds the tokens that the request does not share with the one before it."""
-        # Nothing is predicted after a target's last token, so the model need not read it.
-        tokens: Tokens = request.context + request.target[:-1]
+    def in_common(self, request: Request) -> int:
+        """How many tokens the request shares with the one that was added last."""
         common = 0
         if self._path and self.shared[-1] == request.shared:
-            for node, token in zip(self._path, tokens, strict=False):
+            for node, token in zip(self._path, _to_read(request), strict=False):
                 if self.tokens[node] != token:
                     break
                 common += 1
+        return common
+
+    def add(self, request: Request) -> None:
+        """Adds the tokens that the request does not share with the one before it."""
+        tokens, common = _to_read(request), self.in_common(request)
         size = len(self.tokens)
         if common < len(tokens):
             self._subtree_ends.update(dict.fromkeys(self._path[common:], size))
@@ -58,15 +61,19 @@ class Pack:
 def pack_requests(requests: Iterable[Request], budget: int) -> Iterator[Pack]:
     """Packs of about `budget` tokens, longest shared prefix first, whatever the order given.
 
-    A context is not counted against its own targets, so it runs once for all that fit.
+    What a request finds in the pack is not counted against it. So a context runs once for all its
+    targets that fit, and so do demonstrations that several prompts had cut at the same token.
     """
-    pack, previous = Pack(), None
+    pack = Pack()
     for request in sorted(set(requests), key=lambda request: (-request.shared, request)):
-        reused = len(request.context) if request[:2] == previous else 0
-        if len(pack.tokens) - reused >= budget:
+        if len(pack.tokens) - pack.in_common(request) >= budget:
             yield pack
             pack = Pack()
         pack.add(request)
-        previous = request[:2]
     if pack.tokens:
         yield pack
+
+
+def _to_read(request: Request) -> Tokens:
+    """Nothing is predicted after a target's last token, so the model need not read it."""
+    return request.context + request.target[:-1]
