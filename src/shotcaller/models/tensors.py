@@ -1,5 +1,6 @@
 """From tokens to a device and back, without making the host wait for it more than it must."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -65,11 +66,17 @@ class TargetLosses:
         rows: Sequence[int] | None = None,
         part: slice = slice(None),
     ) -> None:
-        """Takes `part` of each target. Its tokens, in turn, are predicted by `rows` of `logits`."""
+        """Takes `part` of each target. Its tokens, in turn, are predicted by `rows` of `logits`.
+
+        It overwrites the logits, because a second tensor of their size would double the time.
+        """
         tokens = [token for request in requests for token in request.target[part]]
         self._owners += [request for request in requests for _ in request.target[part]]
         places = to_device([range(len(tokens)) if rows is None else rows, tokens], logits.device)
-        self._log_probs.append(logits.log_softmax(dim=-1)[places[0], places[1]])
+        logits -= logits.amax(dim=-1, keepdim=True)
+        chosen = logits[places[0], places[1]]
+        totals = logits.mul_(1 / math.log(2)).exp2_().sum(dim=-1)  # exp2 is faster than exp
+        self._log_probs.append(chosen - totals.log()[places[0]])
 
     def means(self, requests: Sequence[Request]) -> list[float]:
         """The mean negative log-likelihood of each request's target."""
