@@ -63,7 +63,7 @@ def main():
             report(f"{short}, {method}", model, episodes, method=method)
         report(f"{short}, long inputs", model, long_inputs)
     report_arithmetic("distilgpt2, channel", model, episodes, method="channel")
-    few_long_inputs = episodes_of(LONG_TASKS, max_rows=8)
+    few_long_inputs = episodes_of(LONG_TASKS, max_rows=32)
     report_arithmetic("distilgpt2, cut_left", model, few_long_inputs, overflow="cut_left")
 
 
