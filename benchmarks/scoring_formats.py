@@ -56,7 +56,8 @@ def load_peer(name):
     # lm-eval calls tie_weights(), which would put Flan-T5's embeddings in its output layer.
     model = AutoModelForSeq2SeqLM.from_pretrained(name, dtype=torch.float32)
     model.config.tie_word_embeddings = False
-    return HFLM(model, backend="seq2seq", tokenizer=name, batch_size=1)
+    # By default it would cut our prompts to 512 tokens.
+    return HFLM(model, backend="seq2seq", tokenizer=name, batch_size=1, max_length=1024)
 
 
 def time_peer(peer, episodes):
