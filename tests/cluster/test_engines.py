@@ -107,7 +107,8 @@ def test_a_pre_empted_run_resumes_and_ends_as_an_undisturbed_one(shotcaller, pro
     assert said.read_text().count("Starting with JobEnvironment") == 2
     assert done.err.count("epoch 0") == 1
     undisturbed = shotcaller("train", *words, "tracking.experiment=undisturbed").result
-    assert done.result == undisturbed | {"run_id": done.result["run_id"]}
+    own_ids = {key: done.result[key] for key in ("run_id", "test_run_id")}
+    assert done.result == undisturbed | own_ids
 
 
 @needs("submitit_slurm")
