@@ -19,6 +19,7 @@ from shotcaller.prompts import PromptSettings
 from shotcaller.selection.screen import Screen
 from shotcaller.studies.slices import LiveSlices
 from shotcaller.tasks import starter
+from shotcaller.tracking.schema import SLICE_SCORE
 from tests.cluster.launching import two_workers
 from tests.survival.commands import TINY, Logged, is_alive, read_until, started, wait_until
 
@@ -28,6 +29,20 @@ RACE = (*TINY, "selector=race", "selector.slice_rows=3", "selector.tolerance=0.3
 UNTUNED = (*RACE, "trainer.max_epochs=0")
 THREE = "prompt.k=0,1,2"
 SCREEN = (*TINY, "trainer.max_epochs=3", "selector.screen=true", "eval.score_test=false")
+# However fast the machine is, the command halts in mid-race, with its first two rounds saved.
+HALT_IN_MID_RACE = """
+import signal
+from shotcaller.tracking.partial import SliceLog
+
+def add(self, outcome, usual=SliceLog.add):
+    usual(self, outcome)
+    if outcome.draw < 2:
+        self.save()
+    if outcome.draw == 4:
+        signal.raise_signal(signal.SIGSTOP)
+
+SliceLog.add = add
+"""
 
 
 def table(result, kind="slices"):
@@ -82,8 +97,11 @@ def test_a_race_scores_shared_slices_and_every_command_reads_them(shotcaller, pr
     assert replayed["best_run_id"] == winner.info.run_id
     assert "only selector=race reads" in shotcaller("select", "selector=paired").err
 
+    # On a busy machine the store has more slices than the race used, since it scored ahead.
+    [kept] = [run for run in store.runs("slices") if run.data.params["prompt.k"] == "2"]
+    stored = {(two_shot, number) for number, _ in store.curves(kept.info.run_id)[SLICE_SCORE]}
     others = shotcaller("select", *UNTUNED, "prompt.k=2,3", "prompt.balanced=true").result
-    known = table(raced).keys() & table(others).keys()
+    known = stored & table(others).keys()
     assert others["slices_reused"] == len(known) > 0
     assert len(store.runs("slices")) == 4
 
@@ -101,10 +119,9 @@ def test_an_untuned_run_scores_only_the_fresh_episode(shotcaller, project, pythi
 def test_a_killed_race_continues_to_the_same_verdict_on_workers(shotcaller, project):
     words = (*UNTUNED, THREE, "selector.tolerance=0", "selector.max_runs=45")
     undisturbed = shotcaller("select", *words, "tracking.experiment=other").result
-    store = Logged(project / "mlruns")
-    with started("select", *words) as command:
+    with started("select", *words, prelude=HALT_IN_MID_RACE) as command:
         read_until(command, "on slices of")
-        wait_until(lambda: any(run.data.metrics for run in store.runs("slices")))
+        wait_until(lambda: psutil.Process(command.pid).status() == psutil.STATUS_STOPPED)
         family = psutil.Process(command.pid).children(recursive=True)
         command.kill()
         assert command.wait() == -signal.SIGKILL
@@ -113,7 +130,7 @@ def test_a_killed_race_continues_to_the_same_verdict_on_workers(shotcaller, proj
 
     done = shotcaller("select", *words, *two_workers("joblib"))
     assert done.code == 0, done.err
-    assert 0 < done.result["slices_reused"] < len(done.result["slices"])
+    assert 6 <= done.result["slices_reused"] < len(done.result["slices"])
     assert (verdict(done.result), table(done.result)) == (verdict(undisturbed), table(undisturbed))
 
 

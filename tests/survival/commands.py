@@ -25,9 +25,10 @@ TINY = (
 
 
 @contextmanager
-def started(*words, cwd=None, prefix=()):
-    """A command in a process group of its own, as a shell would start it."""
-    command = [*prefix, sys.executable, "-m", "shotcaller", *words]
+def started(*words, cwd=None, prefix=(), prelude=None):
+    """A command in a process group of its own, as a shell would start it, after `prelude` ran."""
+    entry = ("-c", f"{prelude}\nimport shotcaller.__main__") if prelude else ("-m", "shotcaller")
+    command = [*prefix, sys.executable, *entry, *words]
     pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
     # Tests that run in the background would hand down an ignored SIGINT.
     listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)

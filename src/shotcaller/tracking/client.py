@@ -19,6 +19,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from shotcaller.errors import ShotcallerError, missing_extra
 from shotcaller.redaction import without_credentials
+from shotcaller.tracking.interrupts import uninterrupted
 from shotcaller.tracking.location import Location
 from shotcaller.tracking.scoped_settings import ANSWER_SECONDS, is_urgent, our_settings
 
@@ -40,11 +41,12 @@ class PatientClient:
 
     def __init__(self, location: Location, patience: float) -> None:
         self.location, self.patience = location, patience
-        with our_settings():
+        with our_settings(), uninterrupted():
             self._plain = MlflowClient(_with_connect_timeout(location.uri))
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
-        return partial(self.call, getattr(self._plain, name))
+        method = getattr(self._plain, name)
+        return partial(self.call, method if self.location.is_server else uninterrupted()(method))
 
     @our_settings()
     def call(self, function: Callable[..., T], *args: Any, **kwargs: Any) -> T:

@@ -9,6 +9,7 @@ from mlflow import MlflowClient
 from shotcaller.atomic import remove_drafts, written_whole
 from shotcaller.tracking import schema
 from shotcaller.tracking.client import garbage_left_for_later
+from shotcaller.tracking.interrupts import uninterrupted
 from shotcaller.tracking.location import sqlite_uri
 
 
@@ -20,7 +21,7 @@ def artifacts_beside(database: Path) -> Path:
 def create_database(database: Path) -> None:
     """Built under another name, because one that is killed half-built cannot be opened."""
     remove_drafts(database.parent, database.name)
-    with written_whole(database) as draft, garbage_left_for_later():
+    with written_whole(database) as draft, garbage_left_for_later(), uninterrupted():
         MlflowClient(sqlite_uri(draft)).search_experiments(max_results=1)
 
 
