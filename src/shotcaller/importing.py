@@ -5,6 +5,8 @@ import importlib
 import sys
 from types import ModuleType
 
+from shotcaller.interrupts import uninterrupted
+
 
 def import_for_good(name: str) -> ModuleType:
     """Modules live as long as their process, so looking for garbage among them only costs time.
@@ -15,7 +17,8 @@ def import_for_good(name: str) -> ModuleType:
         return sys.modules[name]
     gc.disable()
     try:
-        return importlib.import_module(name)
+        with uninterrupted():
+            return importlib.import_module(name)
     finally:
         gc.freeze()
         gc.enable()

@@ -1,4 +1,4 @@
-"""A signal that comes in the middle of a call to the database."""
+"""A signal that comes in the middle of a call to the database, or of an import."""
 
 import signal
 import sqlite3
@@ -9,6 +9,7 @@ from itertools import count
 
 import pytest
 
+from shotcaller.importing import import_for_good
 from shotcaller.tracking.settings import TrackingSettings
 from shotcaller.tracking.store import Store
 
@@ -80,6 +81,16 @@ def test_a_second_signal_does_not_wait_for_a_database_that_hangs(project, monkey
     with pytest.raises(KeyboardInterrupt):
         store.run("any")
     assert survived == [1]
+
+
+def test_a_library_cannot_turn_an_interrupt_into_its_own_error(tmp_path, monkeypatch, stop):
+    (tmp_path / f"{stop.name}.py").write_text(
+        f"import signal\ntry:\n    signal.raise_signal({stop.value})\n"
+        "except BaseException:\n    raise RuntimeError('as pydantic does')\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(KeyboardInterrupt):
+        import_for_good(stop.name)
 
 
 def test_a_thread_that_cannot_handle_signals_can_use_the_database(project):

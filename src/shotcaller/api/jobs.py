@@ -9,6 +9,7 @@ from shotcaller.config.jobs import checked_jobs, make_folders, one_launcher
 from shotcaller.errors import ShotcallerError
 from shotcaller.execution.launching import Launcher
 from shotcaller.execution.run_client import warm_up
+from shotcaller.interrupts import uninterrupted
 from shotcaller.planning.settings import Job
 from shotcaller.system import refuse_windows
 
@@ -25,7 +26,8 @@ def opened_jobs(
     make_folders(job.settings.out for job in jobs)
     if (choice := one_launcher(points)) and not jobs[0].settings.dry_run:
         # It imports MLflow, which a mistyped key should not wait for.
-        from shotcaller.execution.launchers.launcher import open_launcher  # noqa: PLC0415
+        with uninterrupted():
+            from shotcaller.execution.launchers.launcher import open_launcher  # noqa: PLC0415
 
         with open_launcher(choice, [job.settings for job in jobs]) as launcher:
             yield jobs, launcher

@@ -14,6 +14,7 @@ from subprocess import PIPE
 
 from shotcaller.execution.messages import Assignment, Ended, Instruction, Message
 from shotcaller.execution.run_server import describe_exit
+from shotcaller.interrupts import uninterrupted
 from shotcaller.planning.orders import Failed, SliceOrder
 from shotcaller.tracking import with_our_settings
 
@@ -39,7 +40,8 @@ class RunServer:
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         self._messages: queue.SimpleQueue[Message] = queue.SimpleQueue()
-        threading.Thread(target=self._listen, daemon=True).start()
+        with uninterrupted():
+            threading.Thread(target=self._listen, daemon=True).start()
 
     @property
     def is_usable(self) -> bool:

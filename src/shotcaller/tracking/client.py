@@ -18,8 +18,8 @@ from sqlalchemy import NullPool, create_engine, make_url
 from sqlalchemy.exc import SQLAlchemyError
 
 from shotcaller.errors import ShotcallerError, missing_extra
+from shotcaller.interrupts import uninterrupted
 from shotcaller.redaction import without_credentials
-from shotcaller.tracking.interrupts import uninterrupted
 from shotcaller.tracking.location import Location
 from shotcaller.tracking.scoped_settings import ANSWER_SECONDS, is_urgent, our_settings
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from mlflow import MlflowClient
 
 from shotcaller.atomic import remove_drafts, written_whole
+from shotcaller.interrupts import uninterrupted
 from shotcaller.tracking import schema
 from shotcaller.tracking.client import garbage_left_for_later
-from shotcaller.tracking.interrupts import uninterrupted
 from shotcaller.tracking.location import sqlite_uri
 
 

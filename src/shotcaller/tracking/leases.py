@@ -20,6 +20,7 @@ from pathlib import Path
 import psutil
 from mlflow.exceptions import MlflowException
 
+from shotcaller.interrupts import uninterrupted
 from shotcaller.tracking import schema
 from shotcaller.tracking.client import STORE_ERRORS, PatientClient
 
@@ -76,7 +77,8 @@ class Leases:
         beating = threading.Thread(target=self._beat, args=(key, lost, ended), daemon=True)
         try:
             self._acquire(work, key)
-            beating.start()
+            with uninterrupted():
+                beating.start()
             yield lost
         finally:
             ended.set()

@@ -1,4 +1,4 @@
-"""Letting a call to the database finish before Ctrl-C takes effect."""
+"""Letting a step that cannot be left half done finish before Ctrl-C takes effect."""
 
 import signal
 import threading
@@ -14,8 +14,9 @@ _STOPS = [s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGUSR1"
 def uninterrupted() -> Iterator[None]:
     """A signal to stop is handled at the end of this block, or at once if it comes again.
 
-    An interrupted query keeps its lock for as long as its traceback lives, so the command would
-    shut itself out just when it has to mark its runs as killed.
+    An interrupted query keeps its lock while its traceback lives, which shuts the command out just
+    when it has to mark its runs as killed. An interrupted import, or start of a thread, can turn
+    the interrupt into another error.
     """
     is_main = threading.current_thread() is threading.main_thread()
     handlers = {int(s): usual for s in _STOPS if is_main and callable(usual := signal.getsignal(s))}
