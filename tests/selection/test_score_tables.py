@@ -57,6 +57,30 @@ def test_a_run_is_the_mean_over_its_tasks_and_needs_them_all(tmp_path):
     assert by_task["correct_rate"] == pytest.approx(3 / 4, abs=0.15)
 
 
+WHOLE = [(name, draw, task, 0.5 + draw / 9) for name in "ab" for draw in range(4) for task in "xy"]
+
+
+@pytest.mark.parametrize("task", ["", "x"])
+def test_a_total_under_a_table_of_tasks_is_refused(tmp_path, task):
+    path = csv(tmp_path, "candidate,draw,task,score", [*WHOLE, ("Total", 24, task, 10.7)])
+    with pytest.raises(ShotcallerError, match="line 18 is a summary"):
+        on(path)
+
+
+@pytest.mark.parametrize(
+    ("added", "warning"),
+    [
+        ([], None),
+        ([("A", *row[1:]) for row in WHOLE[:8]], "'a' and 'A' count as two candidates"),
+        ([(n, d, "Average", s) for n, d, _, s in WHOLE[::2]], "'Average' counts as a task"),
+        ([("a", 4, "x", 0.5)], "1 of 9 lack 'y'"),
+    ],
+)
+def test_a_slip_in_a_table_of_tasks_is_named(tmp_path, caplog, added, warning):
+    on(csv(tmp_path, "candidate,draw,task,score", WHOLE + added))
+    assert warning in caplog.text if warning else not caplog.text
+
+
 @pytest.mark.parametrize(("reduce", "shortfall"), [("last", 0.4), ("best", 0.3)])
 def test_by_step_the_screen_misses_a_late_bloomer(tmp_path, reduce, shortfall):
     curves = {name: [0.6, 0.5] for name in "abc"} | {"late": [0.1, 0.9]}

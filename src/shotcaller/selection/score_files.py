@@ -162,9 +162,30 @@ def _counts_rows(rows: Sequence[ScoreRow], name: str) -> bool:
     return len(texts) > 2 and texts in counts and any("." in cell or "," in cell for cell in cells)
 
 
+def is_summary(label: str) -> bool:
+    """Whether a label is a word such as "Mean" or "Total"."""
+    return column_key(label).rstrip(":") in _SUMMARIES
+
+
 def _refuse_summary(label: str, place: Place) -> None:
-    if column_key(label).rstrip(":") in _SUMMARIES:
+    if is_summary(label):
         raise ShotcallerError(f"{place} is a summary ({label}), and not a run: remove it.")
+
+
+def check_candidates(counts: Counter[str], rows: Sequence[ScoreRow], column: str) -> None:
+    """Refuses a summary in the last row, and warns of names that are nearly the same.
+
+    `counts` has the number of rows of each name in `column`.
+    """
+    place, row = rows[-1]
+    last = str(row.get(column)).strip()
+    if counts[last] == 1:  # With other rows, "mean" may be a candidate.
+        _refuse_summary(last, place)
+    spellings: dict[str, str] = {}
+    for name in counts:
+        folded = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        if (twin := spellings.setdefault(folded, name)) != name:
+            logger.warning("%r and %r count as two candidates. Is one mistyped?", twin, name)
 
 
 def draw_columns(keys: Mapping[str, str]) -> list[str]:
@@ -192,8 +213,6 @@ def _by_row(
         runs[name] += 1
         if by and not any(row.get(column) not in ("", None) for column in by):
             raise ShotcallerError(f"{place} has no {by[0]}: fill it in, or remove a summary's row.")
-        if row is rows[-1][1] and runs[name] == 1:  # Elsewhere, "mean" may be a candidate.
-            _refuse_summary(name, place)
         outcome = scores.outcome(name, draw, row.get(keys["score"]), place)
         # A run that failed may have been tried again.
         if (name, draw) in seen and seen[name, draw].score is not None:
@@ -204,11 +223,7 @@ def _by_row(
                 f"{place}: {name!r} has a second score for the same {' and '.join(by)}: {remedy}."
             )
         seen[name, draw] = outcome
-    spellings: dict[str, str] = {}
-    for name in runs:
-        folded = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
-        if (twin := spellings.setdefault(folded, name)) != name:
-            logger.warning("%r and %r count as two candidates. Is one mistyped?", twin, name)
+    check_candidates(runs, rows, keys["candidate"])
     if others and not by:
         logger.warning(
             "A candidate's rows count as repeats, in their order, whatever their %s. Call the "

@@ -13,7 +13,13 @@ import numpy as np
 from shotcaller.errors import ShotcallerError
 from shotcaller.selection.history import Floats
 from shotcaller.selection.records import Outcome
-from shotcaller.selection.score_files import ScoreParser, ScoreRow, draw_columns
+from shotcaller.selection.score_files import (
+    ScoreParser,
+    ScoreRow,
+    check_candidates,
+    draw_columns,
+    is_summary,
+)
 from shotcaller.tasks.files.columns import column_key
 
 logger = logging.getLogger(__name__)
@@ -53,13 +59,22 @@ class DetailedScores:
 
     def curves(self) -> dict[tuple[str, int], dict[float, float]]:
         """Each run's scores by step, in order: the mean over the tasks, or NaN without all."""
-        tasks = len({cell.task for cell in self.cells})
+        scores = self._task_scores()
+        tasks = Counter(cell.task for cell in scores)
         steps: dict[tuple[str, int], dict[float, list[float]]] = defaultdict(dict)
-        for cell, score in self._task_scores().items():
+        for cell, score in scores.items():
             steps[cell.candidate, cell.draw].setdefault(cell.step, []).append(score)
+        rarest, count = tasks.most_common()[-1]
+        if count < (places := sum(map(len, steps.values()))):
+            logger.warning(
+                "A mean needs every task, and %d of %d lack %r: correct its name, fill it in, or "
+                "remove its rows.",
+                *(places - count, places, rarest),
+            )
         return {
             run: {
-                step: fmean(at[step]) if len(at[step]) == tasks else math.nan for step in sorted(at)
+                step: fmean(at[step]) if len(at[step]) == len(tasks) else math.nan
+                for step in sorted(at)
             }
             for run, at in steps.items()
         }
@@ -149,6 +164,9 @@ def detailed_scores(rows: Sequence[ScoreRow]) -> DetailedScores | None:
             )
         score = parser.outcome(name, cell.draw, row.get(keys["score"]), place).score
         cells[cell] = math.nan if score is None else score
+    check_candidates(Counter(cell.candidate for cell in cells), rows, keys["candidate"])
+    for task in filter(is_summary, dict.fromkeys(cell.task for cell in cells)):
+        logger.warning("%r counts as a task. If it sums up the others, remove its rows.", task)
     return DetailedScores(cells)
 
 
