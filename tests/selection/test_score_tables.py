@@ -67,6 +67,13 @@ def test_a_total_under_a_table_of_tasks_is_refused(tmp_path, task):
         on(path)
 
 
+@pytest.mark.parametrize("column", ["draw", "step"])
+def test_a_summary_is_named_even_if_its_score_is_no_number(tmp_path, column):
+    rows = [("a", 1, 0.5), ("b", 1, 0.4), ("Mean", 1, "0.45 +- 0.05")]
+    with pytest.raises(ShotcallerError, match="line 4 is a summary"):
+        on(csv(tmp_path, f"candidate,{column},score", rows))
+
+
 @pytest.mark.parametrize(
     ("added", "warning"),
     [

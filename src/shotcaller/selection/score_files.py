@@ -172,17 +172,13 @@ def _refuse_summary(label: str, place: Place) -> None:
         raise ShotcallerError(f"{place} is a summary ({label}), and not a run: remove it.")
 
 
-def check_candidates(counts: Counter[str], rows: Sequence[ScoreRow], column: str) -> None:
-    """Refuses a summary in the last row, and warns of names that are nearly the same.
-
-    `counts` has the number of rows of each name in `column`.
-    """
-    place, row = rows[-1]
-    last = str(row.get(column)).strip()
-    if counts[last] == 1:  # With other rows, "mean" may be a candidate.
-        _refuse_summary(last, place)
+def check_candidates(rows: Sequence[ScoreRow], column: str) -> None:
+    """Refuses a summary in the last row, and warns of names in `column` that nearly match."""
+    names = [str(row.get(column) or "").strip() for _, row in rows]
+    if names.count(names[-1]) == 1:  # With other rows, "mean" may be a candidate.
+        _refuse_summary(names[-1], rows[-1][0])
     spellings: dict[str, str] = {}
-    for name in counts:
+    for name in dict.fromkeys(names):
         folded = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
         if (twin := spellings.setdefault(folded, name)) != name:
             logger.warning("%r and %r count as two candidates. Is one mistyped?", twin, name)
@@ -196,6 +192,7 @@ def draw_columns(keys: Mapping[str, str]) -> list[str]:
 def _by_row(
     rows: Sequence[ScoreRow], keys: Mapping[str, str], scores: ScoreParser
 ) -> Iterator[Outcome]:
+    check_candidates(rows, keys["candidate"])
     by = draw_columns(keys)
     known = (*(column_key(field.name) for field in fields(Outcome)), *_DRAWS, *_COUNTERS)
     others = [name for key, name in keys.items() if key not in known]
@@ -223,7 +220,6 @@ def _by_row(
                 f"{place}: {name!r} has a second score for the same {' and '.join(by)}: {remedy}."
             )
         seen[name, draw] = outcome
-    check_candidates(runs, rows, keys["candidate"])
     if others and not by:
         logger.warning(
             "A candidate's rows count as repeats, in their order, whatever their %s. Call the "

@@ -135,6 +135,7 @@ def detailed_scores(rows: Sequence[ScoreRow]) -> DetailedScores | None:
     keys = {column_key(name): name for name in dict.fromkeys(n for _, row in rows for n in row)}
     if not {"candidate", "score"} <= keys.keys() or keys.keys().isdisjoint(_PARTS):
         return None
+    check_candidates(rows, keys["candidate"])
     parser, by = ScoreParser(rows), draw_columns(keys)
     draws: dict[tuple[str, ...], int] = {}
     cells: dict[Cell, float] = {}
@@ -164,7 +165,6 @@ def detailed_scores(rows: Sequence[ScoreRow]) -> DetailedScores | None:
             )
         score = parser.outcome(name, cell.draw, row.get(keys["score"]), place).score
         cells[cell] = math.nan if score is None else score
-    check_candidates(Counter(cell.candidate for cell in cells), rows, keys["candidate"])
     for task in filter(is_summary, dict.fromkeys(cell.task for cell in cells)):
         logger.warning("%r counts as a task. If it sums up the others, remove its rows.", task)
     return DetailedScores(cells)
