@@ -8,7 +8,7 @@ UV ?= uv
 VERSION_TESTS ?= tests/gpu/test_arithmetic.py \
 	$(addprefix tests/models/test_,scoring.py encoder_decoder.py hub.py) \
 	$(addprefix tests/training/test_,training.py lora.py) tests/released/test_format_1.py \
-	tests/tasks/test_hub.py tests/tasks/tables/test_reading.py \
+	tests/data/test_hub.py tests/data/tables/test_reading.py \
 	tests/cli/test_runs.py::test_select_launches_what_is_lacking_and_tests_only_the_winner
 SITE_PACKAGES := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 export TRANSFORMERS_VERBOSITY ?= error

@@ -14,13 +14,13 @@ from types import SimpleNamespace
 import numpy as np
 import torch
 
-from shotcaller.models.devices import device_name, find_device
-from shotcaller.models.loading import load_model
-from shotcaller.models.precision import computing_in, float32_products
-from shotcaller.models.settings import ModelSettings
-from shotcaller.models.synthetic import plain_losses, random_episode, write_random_model
-from shotcaller.training.data import Sample, collate
-from shotcaller.training.module import episode_loss
+from shotcaller.learners.lm.models.loading import load_model
+from shotcaller.learners.lm.models.synthetic import plain_losses, random_episode, write_random_model
+from shotcaller.learners.lm.module import episode_loss
+from shotcaller.learners.lm.training_data import Sample, collate
+from shotcaller.learners.neural.devices import device_name, find_device
+from shotcaller.learners.neural.precision import computing_in, float32_products
+from shotcaller.learners.settings import ModelSettings
 
 DEVICE = os.environ.get("SHOTCALLER_TEST_DEVICE", "cuda")
 KEYS = ("hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads")

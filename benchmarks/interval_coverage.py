@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.metrics import accuracy_score, f1_score
 
-from shotcaller.evaluation.episodes import Episode
-from shotcaller.evaluation.tally import tally
-from shotcaller.results.records import Prediction
-from shotcaller.results.row_intervals import over_rows_and_demos
-from shotcaller.tasks.records import EvalTask, Example
+from shotcaller.data.episodes import Episode
+from shotcaller.data.records import EvalTask, Example
+from shotcaller.scoring.records import Prediction
+from shotcaller.scoring.row_intervals import over_rows_and_demos
+from shotcaller.scoring.tally import tally
 
 DEMO_SEEDS = 5
 

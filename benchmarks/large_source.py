@@ -14,9 +14,9 @@ import resource
 import time
 from pathlib import Path
 
-from shotcaller.tasks.settings import SuiteSettings, TrainDataSettings
-from shotcaller.tasks.suites import load_suite
-from shotcaller.tasks.training_data import open_training_data
+from shotcaller.data.settings import SuiteSettings, TrainDataSettings
+from shotcaller.data.suites import load_suite
+from shotcaller.data.training_data import open_training_data
 
 
 def generate(path: Path, tasks: int) -> None:

@@ -6,8 +6,8 @@ python benchmarks/leakage.py [ROWS]
 import sys
 import time
 
-from shotcaller.tasks.leakage import LeakScreen
-from shotcaller.tasks.records import EvalTask, Example, TrainTask
+from shotcaller.data.leakage import LeakScreen
+from shotcaller.data.records import EvalTask, Example, TrainTask
 
 
 def one_large_task(side, count):

@@ -4,7 +4,7 @@ import sys
 from statistics import fmean
 
 from scoring_work import PYTHIA, episodes_of, load, score
-from shotcaller.tasks.catalogue import SUITES
+from shotcaller.data.catalogue import SUITES
 
 
 def main(name):

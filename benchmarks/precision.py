@@ -14,9 +14,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from scoring_work import DISTILGPT2, PYTHIA, episodes_of, score
-from shotcaller.models.files import locate_model
-from shotcaller.models.loading import load_model
-from shotcaller.models.settings import ModelSettings
+from shotcaller.learners.files import locate_model
+from shotcaller.learners.lm.models.loading import load_model
+from shotcaller.learners.settings import ModelSettings
 
 MODELS = (PYTHIA, DISTILGPT2, "HuggingFaceTB/SmolLM2-135M")
 TASKS = ("emo", "glue-sst2", "superglue-copa", "commonsense_qa", "financial_phrasebank", "sick")

@@ -15,19 +15,19 @@ from pathlib import Path
 
 import psutil
 
-from shotcaller.api.select import select_recipe
-from shotcaller.evaluation.evaluator import Evaluator
-from shotcaller.evaluation.settings import EvalSettings
-from shotcaller.models.files import locate_model
-from shotcaller.models.loading import load_model
-from shotcaller.models.settings import ModelSettings
-from shotcaller.planning.planner import Planner
-from shotcaller.planning.settings import Job, RunSettings
-from shotcaller.planning.slicing import slice_episodes, slice_seed
-from shotcaller.prompts import PromptSettings
-from shotcaller.tasks.settings import SuiteSettings
-from shotcaller.tracking.settings import LoggedSelectorSettings, TrackingSettings
-from shotcaller.training.settings import TrainerSettings
+from shotcaller.commands.select import select_recipe
+from shotcaller.data.eval_settings import EvalSettings
+from shotcaller.data.settings import SuiteSettings
+from shotcaller.learners.files import locate_model
+from shotcaller.learners.lm.evaluator import Evaluator
+from shotcaller.learners.lm.models.loading import load_model
+from shotcaller.learners.lm.prompts import PromptSettings
+from shotcaller.learners.settings import ModelSettings
+from shotcaller.learners.tuning.settings import TrainerSettings
+from shotcaller.runs.planner import Planner
+from shotcaller.runs.settings import Job, RunSettings
+from shotcaller.runs.slicing import slice_episodes, slice_seed
+from shotcaller.store.settings import LoggedSelectorSettings, TrackingSettings
 
 DISTILGPT2, PYTHIA = "distilbert/distilgpt2", "EleutherAI/pythia-14m"
 DEV, TEST = "glue-sst2", "glue-mrpc"

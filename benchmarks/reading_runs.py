@@ -9,8 +9,8 @@ import time
 
 import numpy as np
 
-from shotcaller.tracking.settings import TrackingSettings
-from shotcaller.tracking.store import Store
+from shotcaller.store.settings import TrackingSettings
+from shotcaller.store.store import Store
 
 RUNS, METRICS, CANDIDATES = 2000, 200, 20
 

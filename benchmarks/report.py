@@ -6,10 +6,10 @@ from pathlib import Path
 
 from reading_runs import fill
 from shotcaller.cli.main import main as shotcaller
-from shotcaller.studies.reports import write_report
-from shotcaller.studies.saved import latest_selection, load_selection
-from shotcaller.tracking.settings import TrackingSettings
-from shotcaller.tracking.store import Store
+from shotcaller.store.settings import TrackingSettings
+from shotcaller.store.store import Store
+from shotcaller.study.reports import write_report
+from shotcaller.study.saved import latest_selection, load_selection
 
 
 def main():

@@ -14,7 +14,7 @@ import gguf
 import torch
 
 from scoring_work import DISTILGPT2, SMOLLM2, TASKS, episodes_of, load, score
-from shotcaller.prompts import PromptBuilder, PromptSettings
+from shotcaller.learners.lm.prompts import PromptBuilder, PromptSettings
 
 ROWS_IN_A_BATCH = (1, 8)
 FLASH_ATTENTION = (0, 1)

@@ -8,16 +8,16 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from shotcaller.evaluation.episodes import fixed_episodes
-from shotcaller.evaluation.evaluator import Evaluator
-from shotcaller.evaluation.settings import EvalSettings
-from shotcaller.models.files import locate_model
-from shotcaller.models.loading import load_model
-from shotcaller.models.onednn import has_onednn
-from shotcaller.models.settings import ModelSettings
-from shotcaller.prompts import PromptBuilder, PromptSettings
-from shotcaller.tasks.settings import SuiteSettings
-from shotcaller.tasks.suites import load_suite
+from shotcaller.data.episodes import fixed_episodes
+from shotcaller.data.eval_settings import EvalSettings
+from shotcaller.data.settings import SuiteSettings
+from shotcaller.data.suites import load_suite
+from shotcaller.learners.files import locate_model
+from shotcaller.learners.lm.evaluator import Evaluator
+from shotcaller.learners.lm.models.loading import load_model
+from shotcaller.learners.lm.prompts import PromptBuilder, PromptSettings
+from shotcaller.learners.neural.onednn import has_onednn
+from shotcaller.learners.settings import ModelSettings
 
 DISTILGPT2 = "distilbert/distilgpt2"
 PYTHIA = "EleutherAI/pythia-14m"

@@ -10,8 +10,8 @@ import argparse
 from collections import Counter
 from pathlib import Path
 
-from shotcaller.tasks.tables import TableSettings
-from shotcaller.tasks.tables.conversion import Conversion
+from shotcaller.data.tables import TableSettings
+from shotcaller.data.tables.conversion import Conversion
 
 
 def decisions(path: Path, tagger: str) -> tuple[bool | None, set[str]]:

@@ -22,9 +22,9 @@ from pathlib import Path
 
 import openpyxl
 
-from shotcaller.tasks.files.writing import write_tasks
-from shotcaller.tasks.tables import TableSettings
-from shotcaller.tasks.tables.conversion import Conversion
+from shotcaller.data.files.writing import write_tasks
+from shotcaller.data.tables import TableSettings
+from shotcaller.data.tables.conversion import Conversion
 
 TEXT = """open close save print share move copy delete file folder page window list message picture
     the your new old next first last every quickly again before after with without from into"""

@@ -6,12 +6,12 @@ import time
 import torch
 
 from scoring_work import PYTHIA, data_folder, load
-from shotcaller.prompts import PromptBuilder, PromptSettings
-from shotcaller.tasks.settings import SuiteSettings, TrainDataSettings
-from shotcaller.tasks.suites import load_suite
-from shotcaller.tasks.training_data import open_training_data
-from shotcaller.training.data import EpochSamples, collate
-from shotcaller.training.module import episode_loss
+from shotcaller.data.settings import SuiteSettings, TrainDataSettings
+from shotcaller.data.suites import load_suite
+from shotcaller.data.training_data import open_training_data
+from shotcaller.learners.lm.module import episode_loss
+from shotcaller.learners.lm.prompts import PromptBuilder, PromptSettings
+from shotcaller.learners.lm.training_data import EpochSamples, collate
 
 STEPS = 30
 

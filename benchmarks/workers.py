@@ -14,8 +14,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from shotcaller.tracking.settings import TrackingSettings
-from shotcaller.tracking.store import Store
+from shotcaller.store.settings import TrackingSettings
+from shotcaller.store.store import Store
 
 RECIPE = ["experiment=starter_study", "trainer.max_epochs=3", "optim.lr=2e-4"]
 

@@ -15,10 +15,10 @@ from functools import partial
 
 import numpy as np
 
-from shotcaller.config.composing import Composer
-from shotcaller.config.validating import validate
-from shotcaller.execution.launchers.launcher import open_launcher
-from shotcaller.planning.settings import RunSettings
+from shotcaller.commands.config.composing import Composer
+from shotcaller.commands.config.validating import validate
+from shotcaller.runs.settings import RunSettings
+from shotcaller.workers.launchers.launcher import open_launcher
 
 
 def seconds_for(launcher, lengths, ask_again_when):

@@ -17,8 +17,8 @@ os.environ.pop("MLFLOW_TRACKING_URI", None)
 
 from shotcaller import plugins
 from shotcaller.cli.main import main
-from shotcaller.tracking.settings import TrackingSettings
-from shotcaller.tracking.store import Store
+from shotcaller.store.settings import TrackingSettings
+from shotcaller.store.store import Store
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -91,9 +91,9 @@ def shotcaller(project, capsys, monkeypatch):
 def load():
     """Loads a model by name, once."""
     # Imported here so that tests without a model do not wait for torch.
-    from shotcaller.models.files import locate_model  # noqa: PLC0415
-    from shotcaller.models.loading import load_model  # noqa: PLC0415
-    from shotcaller.models.settings import ModelSettings  # noqa: PLC0415
+    from shotcaller.learners.files import locate_model  # noqa: PLC0415
+    from shotcaller.learners.lm.models.loading import load_model  # noqa: PLC0415
+    from shotcaller.learners.settings import ModelSettings  # noqa: PLC0415
 
     return cache(
         lambda name: load_model(locate_model(name), ModelSettings(name, device="cpu"), 1024)

@@ -12,8 +12,8 @@ import pytest
 
 import shotcaller
 from shotcaller.errors import ShotcallerError
-from shotcaller.tracking.settings import TrackingSettings
-from shotcaller.tracking.store import Store
+from shotcaller.store.settings import TrackingSettings
+from shotcaller.store.store import Store
 
 ROOT = Path(__file__).parents[1]
 ON_WINDOWS = """

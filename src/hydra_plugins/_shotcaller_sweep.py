@@ -16,10 +16,10 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
 from shotcaller.atomic import write_whole
+from shotcaller.console import out
 from shotcaller.errors import ShotcallerError
 from shotcaller.hashing import digest
-from shotcaller.reporting.console import out
-from shotcaller.reporting.verdict import print_verdict
+from shotcaller.report.verdict import print_verdict
 from shotcaller.selection.callables import attempt
 from shotcaller.selection.driver import run_selection
 from shotcaller.selection.records import Draw, Outcome, Request, SelectionInterrupted, Verdict
@@ -76,7 +76,7 @@ class Sweep:
         try:
             if tracking:
                 # MLflow takes seconds to import, and most sweeps do without it.
-                from shotcaller.studies.logged_calls import run_logged_selection  # noqa: PLC0415
+                from shotcaller.study.logged_calls import run_logged_selection  # noqa: PLC0415
 
                 hashes = (_fingerprint(config, keys) for config in configs)
                 fingerprints = dict(zip(candidates, hashes, strict=True))

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from shotcaller.errors import ShotcallerError
 
 if TYPE_CHECKING:
-    from shotcaller.api.load_runs import load_runs
-    from shotcaller.api.predictor import Predictor
-    from shotcaller.api.scripting import dry_run, evaluate, select_recipe, train
-    from shotcaller.api.select_functions import select
+    from shotcaller.commands.load_runs import load_runs
+    from shotcaller.commands.predictor import Predictor
+    from shotcaller.commands.scripting import dry_run, evaluate, select_recipe, train
+    from shotcaller.commands.select_functions import select
     from shotcaller.plugins import register
     from shotcaller.selection.records import Draw, Verdict
     from shotcaller.selection.row_race import select_on_rows
@@ -34,16 +34,16 @@ __all__ = [
 
 # Loaded on first use, because `shotcaller --help` should not wait for SciPy or torch.
 _HOMES = {
-    "select": "api.select_functions",
+    "select": "commands.select_functions",
     "select_on_rows": "selection.row_race",
     "Draw": "selection.records",
     "Verdict": "selection.records",
-    "Predictor": "api.predictor",
-    "train": "api.scripting",
-    "evaluate": "api.scripting",
-    "select_recipe": "api.scripting",
-    "dry_run": "api.scripting",
-    "load_runs": "api.load_runs",
+    "Predictor": "commands.predictor",
+    "train": "commands.scripting",
+    "evaluate": "commands.scripting",
+    "select_recipe": "commands.scripting",
+    "dry_run": "commands.scripting",
+    "load_runs": "commands.load_runs",
     "register": "plugins",
 }
 

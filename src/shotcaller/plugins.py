@@ -30,8 +30,8 @@ T = TypeVar("T", bound=Callable[..., Any])
 ENTRY_POINT_GROUP = "shotcaller.plugins"
 # Importing one of these modules registers the built-in plug-ins of its kind.
 _BUILT_IN: dict[Kind, str] = {
-    "metric": "shotcaller.results.metrics",
-    "source": "shotcaller.tasks.sources",
+    "metric": "shotcaller.scoring.metrics",
+    "source": "shotcaller.data.sources",
     "policy": "shotcaller.selection.policies",
 }
 

@@ -8,13 +8,13 @@ import pytest
 from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
 from requests import HTTPError
 
-from shotcaller.api import select
-from shotcaller.tracking import schema
-from shotcaller.tracking.artifacts import RemoteArtifacts
-from shotcaller.tracking.store import Store
+from shotcaller.commands import select
+from shotcaller.store import schema
+from shotcaller.store.artifacts import RemoteArtifacts
+from shotcaller.store.store import Store
 from tests.cli.test_listing import contents, size_of
 from tests.released.surface import SWEEP, TINY
-from tests.reporting.conftest import DEFAULTS, Lab
+from tests.report.conftest import DEFAULTS, Lab
 
 
 @pytest.fixture

@@ -7,9 +7,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from shotcaller.cli.commands import COMMANDS
-from shotcaller.config.composing import CONFIG_DIR, Composer
-from shotcaller.config.validating import validate
-from shotcaller.planning.settings import RunSettings
+from shotcaller.commands.config.composing import CONFIG_DIR, Composer
+from shotcaller.commands.config.validating import validate
+from shotcaller.runs.settings import RunSettings
 
 NEEDS = {
     "selector=kn": ["selector.tolerance=0.01"],

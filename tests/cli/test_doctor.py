@@ -11,15 +11,15 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 from mlflow.protos.databricks_pb2 import PERMISSION_DENIED
 
-from shotcaller.api import trial_run
+from shotcaller.commands import trial_run
 from shotcaller.errors import ShotcallerError
-from shotcaller.models import examining, packing
-from shotcaller.models.checking import check_availability
-from shotcaller.models.settings import ModelSettings
-from shotcaller.planning.settings import RunSettings
-from shotcaller.tracking.checking import store_checks
-from shotcaller.tracking.settings import TrackingSettings
-from shotcaller.tracking.store import Store
+from shotcaller.learners.lm.models import examining, packing
+from shotcaller.learners.lm.models.checking import check_availability
+from shotcaller.learners.settings import ModelSettings
+from shotcaller.runs.settings import RunSettings
+from shotcaller.store.checking import store_checks
+from shotcaller.store.settings import TrackingSettings
+from shotcaller.store.store import Store
 from tests.survival.commands import free_port
 from tests.survival.test_outages import server  # noqa: F401 (a fixture)
 
@@ -75,7 +75,7 @@ def test_a_real_server_gives_its_version_and_keeps_no_trace(server, monkeypatch)
     assert (faults(checks), checks[1].detail) == ({}, f"MLflow {version('mlflow')}")
     assert "list its artifacts" in checks[2].detail
     assert store.client.get_experiment(store.experiment_id).tags == before
-    monkeypatch.setattr("shotcaller.tracking.checking._OLDEST_SERVER", (99, 0))
+    monkeypatch.setattr("shotcaller.store.checking._OLDEST_SERVER", (99, 0))
     assert "upgrade it to 99.0" in faults(store_checks(settings))["server version"]
 
 
@@ -95,7 +95,9 @@ def test_a_mask_that_goes_wrong_only_in_long_prompts_is_caught(tmp_path, monkeyp
         return mask
 
     monkeypatch.setattr(packing.Pack, "visible", faulty)
-    monkeypatch.setattr("shotcaller.models.packed.use_split_attention", lambda model: False)
+    monkeypatch.setattr(
+        "shotcaller.learners.lm.models.packed.use_split_attention", lambda model: False
+    )
     checks = examining.examine(tmp_path, ModelSettings(device="cpu"))
     [(name, detail)] = faults(checks).items()
     assert (name, "off plain passes" in detail) == ("fast scorer", True)

@@ -9,16 +9,16 @@ from unittest.mock import Mock
 import pytest
 
 from shotcaller import ShotcallerError
-from shotcaller.api import select
-from shotcaller.config.composing import Composer
-from shotcaller.config.inheriting import run_settings
-from shotcaller.config.repeating import repeating_command
-from shotcaller.tracking import schema
-from shotcaller.tracking.command_lines import command_line
-from shotcaller.tracking.ids import find_run
-from shotcaller.tracking.settings import TrackingSettings
-from shotcaller.tracking.store import Store
-from tests.reporting.conftest import Lab
+from shotcaller.commands import select
+from shotcaller.commands.config.composing import Composer
+from shotcaller.commands.config.inheriting import run_settings
+from shotcaller.commands.config.repeating import repeating_command
+from shotcaller.store import schema
+from shotcaller.store.command_lines import command_line
+from shotcaller.store.ids import find_run
+from shotcaller.store.settings import TrackingSettings
+from shotcaller.store.store import Store
+from tests.report.conftest import Lab
 
 
 def settings_of(*words, command="train"):

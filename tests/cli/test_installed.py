@@ -21,7 +21,8 @@ def test_a_wheel_trains_end_to_end_without_library_noise(tmp_path):
     zipfile.ZipFile(wheel).extractall(tmp_path / "site")
     program = (
         "import sys, shotcaller.cli.main as cli; code = cli.main();"
-        "from shotcaller.config.composing import CONFIG_DIR; print(CONFIG_DIR); sys.exit(code)"
+        "from shotcaller.commands.config.composing import CONFIG_DIR;"
+        "print(CONFIG_DIR); sys.exit(code)"
     )
     done = subprocess.run(
         [sys.executable, "-c", program, "train", "debug=quick", "out=out"],

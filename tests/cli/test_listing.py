@@ -3,13 +3,13 @@
 import json
 import shlex
 
-from shotcaller.reporting.standing import in_lines
+from shotcaller.report.standing import in_lines
 from shotcaller.selection.progress import Progress
-from shotcaller.studies.watching import watching
-from shotcaller.tracking import schema
-from shotcaller.tracking.settings import TrackingSettings
-from shotcaller.tracking.store import Store
-from tests.reporting.conftest import DEFAULTS, Lab
+from shotcaller.store import schema
+from shotcaller.store.settings import TrackingSettings
+from shotcaller.store.store import Store
+from shotcaller.study.watching import watching
+from tests.report.conftest import DEFAULTS, Lab
 
 
 def contents(folder):

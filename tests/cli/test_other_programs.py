@@ -10,15 +10,15 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
 
 from shotcaller import ShotcallerError
-from shotcaller.tracking.query import read_scores
-from shotcaller.tracking.settings import LoggedSelectorSettings, TrackingSettings
+from shotcaller.store.query import read_scores
+from shotcaller.store.settings import LoggedSelectorSettings, TrackingSettings
 
 BY_MODEL = ("selector.metric=acc", "selector.group_by=[model]")
 
 
 @pytest.fixture(autouse=True)
 def no_report(monkeypatch):
-    monkeypatch.setattr("shotcaller.api.select.attach_report", lambda *arguments: None)
+    monkeypatch.setattr("shotcaller.commands.select.attach_report", lambda *arguments: None)
 
 
 @pytest.fixture

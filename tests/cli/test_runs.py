@@ -10,7 +10,7 @@ import yaml
 from mlflow import MlflowClient
 from safetensors.torch import load_file, save_file
 
-from shotcaller.models.files import locate_model
+from shotcaller.learners.files import locate_model
 
 QUICK = (
     "debug=quick",

@@ -9,9 +9,9 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
 
 from shotcaller import ShotcallerError
-from shotcaller.studies.saved import latest_selection, load_selection
-from shotcaller.tracking.settings import TrackingSettings
-from shotcaller.tracking.store import Store
+from shotcaller.store.settings import TrackingSettings
+from shotcaller.store.store import Store
+from shotcaller.study.saved import latest_selection, load_selection
 
 FOREIGN = ("tracking.experiment=theirs", "selector.metric=cost", "selector.group_by=[net]")
 
@@ -168,7 +168,7 @@ def test_a_newer_format_is_refused(shotcaller, ours):
 
 
 def test_any_experiment_is_paged_paired_and_minimised(shotcaller, log, monkeypatch):
-    monkeypatch.setattr("shotcaller.tracking.store._PAGE_SIZE", 5)
+    monkeypatch.setattr("shotcaller.store.store._PAGE_SIZE", 5)
     rng = np.random.default_rng(0)
     luck = rng.normal(0, 5, 8)
     for net, mean, folds in [("cnn", 1.0, range(8)), ("rnn", 1.2, range(7, -1, -1))]:
@@ -218,7 +218,7 @@ def test_a_saved_selection_loads_as_it_was_made(shotcaller, ours):
 def test_the_verdict_outlives_a_fault_on_the_test_tasks(shotcaller, ours, monkeypatch, fault, code):
     for draw in range(4):
         ours("a", draw, 0.5 + draw / 100), ours("b", draw, 0.4 - draw / 100)
-    monkeypatch.setattr("shotcaller.api.select._with_winner", Mock(side_effect=fault))
+    monkeypatch.setattr("shotcaller.commands.select._with_winner", Mock(side_effect=fault))
     done = shotcaller("select")
     assert (done.code, done.result["best"], "a is the best" in done.out) == (code, "a", True)
     assert latest_selection(Store(TrackingSettings()))[1].tags["shotcaller.best"] == "a"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.tasks.test_single import ROWS, save
+from tests.data.test_single import ROWS, save
 
 SINGLE = ("suite=single", "suite.root=reviews.csv")
 SMALL = ("prompt.k=2", "eval.demo_seeds=[1,2]")

@@ -6,10 +6,10 @@ import signal
 import sys
 from contextlib import contextmanager
 
-from shotcaller.config.composing import Composer
-from shotcaller.config.validating import validate
-from shotcaller.execution.launchers.launcher import open_launcher
-from shotcaller.planning.settings import RunSettings
+from shotcaller.commands.config.composing import Composer
+from shotcaller.commands.config.validating import validate
+from shotcaller.runs.settings import RunSettings
+from shotcaller.workers.launchers.launcher import open_launcher
 from tests.cluster import jobs
 
 # `make test-slurm` and `make test-ray` start their engine and name it here.

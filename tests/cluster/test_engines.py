@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.execution.launching import JobLost
+from shotcaller.workers.launching import JobLost
 from tests.cluster import jobs
 from tests.cluster.launching import CLUSTER, opened, results, two_workers
 

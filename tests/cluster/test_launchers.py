@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from shotcaller.execution.launching import JobLost
+from shotcaller.workers.launching import JobLost
 from tests.cluster import jobs
 from tests.cluster.launching import CLUSTER, LAUNCHERS, opened, results, two_workers
 

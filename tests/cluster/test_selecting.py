@@ -3,11 +3,11 @@
 from concurrent.futures import Future
 from types import SimpleNamespace
 
-from shotcaller.execution.runner import Runner
-from shotcaller.planning.orders import Done
+from shotcaller.runs.orders import Done
 from shotcaller.selection.driver import run_selection
 from shotcaller.selection.records import Outcome
 from shotcaller.selection.settings import SelectorSettings
+from shotcaller.workers.runner import Runner
 
 
 class OneSlowRun:
@@ -41,7 +41,7 @@ def test_the_selector_goes_on_choosing_while_one_run_is_slow(monkeypatch):
         return SimpleNamespace(done={job for job in jobs if job.done()} or give_up())
 
     monkeypatch.setattr(Runner, "_reusable", lambda *_: None)
-    monkeypatch.setattr("shotcaller.execution.runner.wait", wait)
+    monkeypatch.setattr("shotcaller.workers.runner.wait", wait)
     runner, told = Runner(None, OneSlowRun()), []
     verdict = run_selection(["a", "b"], SelectorSettings(budget=14, batch_size=2), (), launch)
     assert verdict.runs == len(set(told)) == 14

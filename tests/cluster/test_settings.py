@@ -4,9 +4,9 @@ import re
 import pytest
 import yaml
 
-from shotcaller.config.composing import Composer
+from shotcaller.commands.config.composing import Composer
 from shotcaller.errors import ShotcallerError
-from shotcaller.execution.launchers.shares import divide
+from shotcaller.workers.launchers.shares import divide
 from tests.cluster import jobs
 from tests.cluster.launching import opened
 

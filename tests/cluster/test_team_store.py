@@ -6,9 +6,9 @@ import uuid
 import psycopg
 import pytest
 
-from shotcaller.tracking import schema
-from shotcaller.tracking.settings import TrackingSettings
-from shotcaller.tracking.store import Store
+from shotcaller.store import schema
+from shotcaller.store.settings import TrackingSettings
+from shotcaller.store.store import Store
 from tests.cluster.launching import QUICK, two_workers
 
 pytestmark = pytest.mark.slow

@@ -10,8 +10,8 @@ import yaml
 from shotcaller.cli.commands import COMMANDS
 from shotcaller.cli.dispatch import _module
 from shotcaller.cli.main import main
-from shotcaller.config.jobs import checked_settings
-from shotcaller.planning.settings import RunSettings
+from shotcaller.commands.config.jobs import checked_settings
+from shotcaller.runs.settings import RunSettings
 from tests.docs import manual
 
 PLACEHOLDERS = {"METHOD": "paired", "DRAWS": "shared", "N": "2", "B": "48"}

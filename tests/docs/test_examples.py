@@ -10,9 +10,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 from shotcaller.cli.main import main
-from shotcaller.tracking import schema
-from shotcaller.tracking.settings import TrackingSettings
-from shotcaller.tracking.store import Store
+from shotcaller.store import schema
+from shotcaller.store.settings import TrackingSettings
+from shotcaller.store.store import Store
 from tests.docs import manual
 
 TUTORIAL = "docs/tutorial.md"

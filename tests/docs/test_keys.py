@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from shotcaller.cli.commands import COMMANDS
-from shotcaller.config.composing import CONFIG_DIR, Composer
-from shotcaller.tracking.schema import leaves
+from shotcaller.commands.config.composing import CONFIG_DIR, Composer
+from shotcaller.store.schema import leaves
 from tests.docs.manual import ROOT, code_spans
 
 PAGE = "docs/configuration.md"

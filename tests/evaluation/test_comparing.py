@@ -9,10 +9,10 @@ from scipy import stats
 from sklearn.metrics import f1_score
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.evaluation.comparing import compare_runs
-from shotcaller.evaluation.shared_rows import StoredTask
-from shotcaller.results.metrics import score
-from shotcaller.results.records import Prediction
+from shotcaller.scoring.comparing import compare_runs
+from shotcaller.scoring.metrics import score
+from shotcaller.scoring.records import Prediction
+from shotcaller.scoring.shared_rows import StoredTask
 
 
 def task(gold, by_seed, metric="accuracy", first=0, k=4, text="row"):

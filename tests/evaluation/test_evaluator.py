@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import pytest
 
+from shotcaller.data.episodes import Episode, drawn_episodes, fixed_episodes
+from shotcaller.data.eval_settings import EvalSettings
+from shotcaller.data.records import EvalTask, Example
 from shotcaller.errors import ShotcallerError
-from shotcaller.evaluation.episodes import Episode, drawn_episodes, fixed_episodes
-from shotcaller.evaluation.evaluator import Evaluator
-from shotcaller.evaluation.settings import EvalSettings
-from shotcaller.prompts import PromptSettings
-from shotcaller.prompts.characters import Characters
-from shotcaller.tasks.records import EvalTask, Example
+from shotcaller.learners.lm.evaluator import Evaluator
+from shotcaller.learners.lm.prompts import PromptSettings
+from shotcaller.learners.lm.prompts.characters import Characters
 
 YES_NO = ("yes", "no")
 

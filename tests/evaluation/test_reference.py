@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from shotcaller.evaluation.episodes import fixed_episodes
-from shotcaller.evaluation.evaluator import Evaluator
-from shotcaller.evaluation.settings import EvalSettings
-from shotcaller.prompts import PromptBuilder, PromptSettings
-from shotcaller.tasks.settings import SuiteSettings
-from shotcaller.tasks.suites import load_suite
+from shotcaller.data.episodes import fixed_episodes
+from shotcaller.data.eval_settings import EvalSettings
+from shotcaller.data.settings import SuiteSettings
+from shotcaller.data.suites import load_suite
+from shotcaller.learners.lm.evaluator import Evaluator
+from shotcaller.learners.lm.prompts import PromptBuilder, PromptSettings
 
 CASES = 56
 # distilgpt2 on full windows, which cut_left cannot share.

@@ -10,18 +10,18 @@ from sklearn.metrics import matthews_corrcoef
 
 from benchmarks.interval_coverage import World
 from shotcaller import plugins
+from shotcaller.data.episodes import Episode
+from shotcaller.data.files import FileSettings, read_eval_tasks
+from shotcaller.data.records import EvalTask, Example
+from shotcaller.data.suites import task_digest
 from shotcaller.errors import ShotcallerError
-from shotcaller.evaluation.episodes import Episode
-from shotcaller.evaluation.evaluator import Evaluator
-from shotcaller.evaluation.rules import corrections
-from shotcaller.evaluation.tally import tally
-from shotcaller.prompts import PromptSettings
-from shotcaller.reporting.report.comparison import Comparison
-from shotcaller.reporting.report.study import HeldOutScores
-from shotcaller.results.records import Prediction, resampled_from
-from shotcaller.tasks.files import FileSettings, read_eval_tasks
-from shotcaller.tasks.records import EvalTask, Example
-from shotcaller.tasks.suites import task_digest
+from shotcaller.learners.lm.evaluator import Evaluator
+from shotcaller.learners.lm.prompts import PromptSettings
+from shotcaller.report.page.comparison import Comparison
+from shotcaller.report.page.study import HeldOutScores
+from shotcaller.scoring.records import Prediction, resampled_from
+from shotcaller.scoring.rules import corrections
+from shotcaller.scoring.tally import tally
 from tests.evaluation.test_evaluator import TASK, Scripted
 
 OPEN = EvalTask("t", "free-form", "exact_match", [Example("q", "5")], ())

@@ -1,7 +1,7 @@
 """What a model card says about the prompt."""
 
 from shotcaller.export.card_prompt import describe_prompt
-from shotcaller.prompts import PromptSettings
+from shotcaller.learners.lm.prompts import PromptSettings
 
 
 def test_a_line_break_is_shown_as_it_is_typed():

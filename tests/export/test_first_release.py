@@ -5,10 +5,10 @@ import zipfile
 
 import pytest
 
-from shotcaller.studies.saved import latest_selection, load_selection
-from shotcaller.studies.staleness import checked
+from shotcaller.study.saved import latest_selection, load_selection
+from shotcaller.study.staleness import checked
 from tests.released.surface import HERE, SWEEP
-from tests.reporting.conftest import Lab
+from tests.report.conftest import Lab
 
 
 @pytest.mark.slow

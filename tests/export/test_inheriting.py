@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from shotcaller.config.composing import Composer
-from shotcaller.config.inheriting import run_settings
+from shotcaller.commands.config.composing import Composer
+from shotcaller.commands.config.inheriting import run_settings
 from shotcaller.errors import ShotcallerError
-from shotcaller.models import files
-from shotcaller.planning.planner import Planner
-from shotcaller.prompts import PromptSettings
+from shotcaller.learners import files
+from shotcaller.learners.lm.prompts import PromptSettings
+from shotcaller.runs.planner import Planner
 
 # Written out, because folders of this format must keep working.
 FORMAT_1 = {

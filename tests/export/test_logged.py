@@ -12,11 +12,11 @@ import yaml
 from markdown_it import MarkdownIt
 from mlflow import MlflowClient
 
-from shotcaller.planning.settings import RunSettings
-from shotcaller.tracking import schema
-from shotcaller.tracking.settings import TrackingSettings
-from shotcaller.tracking.store import Store
-from tests.reporting.conftest import Lab
+from shotcaller.runs.settings import RunSettings
+from shotcaller.store import schema
+from shotcaller.store.settings import TrackingSettings
+from shotcaller.store.store import Store
+from tests.report.conftest import Lab
 
 AWKWARD = "<script>a</script> | *b* _c_ `d` ``` [e](f) &amp; \\ ~~g~~ #"
 SCORES = {"metric": "accuracy", "score": 0.625, "worst": 0.5, "chance": 0.25, "majority": 0.375}
@@ -213,7 +213,7 @@ def on_draw(store, name, draw, score):
 
 
 def test_a_selection_without_a_winner_is_out_of_date_too(shotcaller, store, monkeypatch):
-    monkeypatch.setattr("shotcaller.api.select.attach_report", lambda *arguments: None)
+    monkeypatch.setattr("shotcaller.commands.select.attach_report", lambda *arguments: None)
     on_draw(store, "a", 0, 0.3), on_draw(store, "b", 0, 0.4)
     assert "too few runs" in shotcaller("select").out
     on_draw(store, "a", 1, 0.9)

@@ -5,12 +5,12 @@ import json
 import pytest
 
 from shotcaller import load_runs
-from shotcaller.evaluation import rules
-from shotcaller.studies.outdated import outdated_scores
-from shotcaller.tracking import schema
-from shotcaller.tracking.details import Details
+from shotcaller.scoring import rules
+from shotcaller.store import schema
+from shotcaller.store.details import Details
+from shotcaller.study.outdated import outdated_scores
 from tests.released.conftest import expected  # noqa: F401 (the old store)
-from tests.reporting.conftest import Lab, split_result
+from tests.report.conftest import Lab, split_result
 
 pytestmark = pytest.mark.usefixtures("expected")
 

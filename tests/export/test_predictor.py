@@ -7,7 +7,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import shotcaller
-from shotcaller.models.files import locate_model
+from shotcaller.learners.files import locate_model
 
 MODEL = "EleutherAI/pythia-14m"
 DEMOS = [(land, "in Europe") for land in ("France", "Italy", "Norway", "Greece", "Malta", "Poland")]

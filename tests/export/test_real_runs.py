@@ -9,11 +9,11 @@ from mlflow import MlflowClient
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from shotcaller import Predictor
-from shotcaller.evaluation.episodes import fixed_episodes
-from shotcaller.evaluation.settings import EvalSettings
-from shotcaller.models.files import locate_model
-from shotcaller.tasks.settings import SuiteSettings
-from shotcaller.tasks.suites import load_suite
+from shotcaller.data.episodes import fixed_episodes
+from shotcaller.data.eval_settings import EvalSettings
+from shotcaller.data.settings import SuiteSettings
+from shotcaller.data.suites import load_suite
+from shotcaller.learners.files import locate_model
 
 pytestmark = pytest.mark.slow
 

@@ -5,9 +5,9 @@ from functools import cache
 
 import pytest
 
-from shotcaller.models.loading import load_model
-from shotcaller.models.settings import ModelSettings
-from shotcaller.models.synthetic import write_random_model
+from shotcaller.learners.lm.models.loading import load_model
+from shotcaller.learners.lm.models.synthetic import write_random_model
+from shotcaller.learners.settings import ModelSettings
 
 
 @pytest.fixture(scope="session")

@@ -9,11 +9,11 @@ import transformers as hf
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
-from shotcaller.models import language_model
-from shotcaller.models.grouped_attention import ungroup_attention
-from shotcaller.models.synthetic import plain_losses, random_episode
-from shotcaller.training.lora import add_adapters
-from shotcaller.training.state import save_model
+from shotcaller.learners.lm.lora import add_adapters
+from shotcaller.learners.lm.models import language_model
+from shotcaller.learners.lm.models.grouped_attention import ungroup_attention
+from shotcaller.learners.lm.models.synthetic import plain_losses, random_episode
+from shotcaller.learners.tuning.state import save_model
 
 EPISODE = random_episode(rows=4, shared=70)
 KINDS = {

@@ -4,9 +4,9 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from shotcaller.tracking import schema
-from shotcaller.tracking.settings import TrackingSettings
-from shotcaller.tracking.store import Store
+from shotcaller.store import schema
+from shotcaller.store.settings import TrackingSettings
+from shotcaller.store.store import Store
 
 CHECKS = ["store", "server version", "permissions", "model cache", "launcher"]
 CHECKS += ["device", "driver", "fast scorer", "fine-tune"]

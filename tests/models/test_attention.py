@@ -5,9 +5,9 @@ import torch
 import transformers as hf
 from torch.nn.functional import scaled_dot_product_attention
 
-from shotcaller.models import attention
-from shotcaller.models.onednn import attend_by_head, has_onednn
-from shotcaller.prompts import Request
+from shotcaller.learners.lm.models import attention
+from shotcaller.learners.lm.prompts import Request
+from shotcaller.learners.neural.onednn import attend_by_head, has_onednn
 
 pytestmark = pytest.mark.skipif(not has_onednn(), reason="oneDNN is used on x86 alone")
 

@@ -10,8 +10,8 @@ import transformers as hf
 from safetensors.torch import load_file, save_file
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.models.checking import check_model
-from shotcaller.models.files import locate_model
+from shotcaller.learners.files import locate_model
+from shotcaller.learners.lm.models.checking import check_model
 from tests.models.test_encoder_decoder import BART, T5
 from tests.models.test_scoring import GROUPED, SMALL
 
@@ -97,7 +97,7 @@ def test_an_unusual_model_that_works_is_accepted(folder, kind, config):
 def test_ordinary_models_are_checked_without_importing_torch():
     names = [PYTHIA, "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M", "google/flan-t5-small"]
     code = (
-        "import sys, pathlib; from shotcaller.models.checking import check_model\n"
+        "import sys, pathlib; from shotcaller.learners.lm.models.checking import check_model\n"
         "for name in sys.argv[1:]:\n"
         "    check_model(pathlib.Path(name), name, 1024)\n"
         "    assert not {'torch', 'transformers'} & set(sys.modules), name"

@@ -6,13 +6,13 @@ import sys
 
 import pytest
 
-from shotcaller.models.onednn import has_onednn
+from shotcaller.learners.neural.onednn import has_onednn
 
 CAPACITIES = ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY")
 GROWTH = """
 import psutil, torch
-from shotcaller.models.cpu import tune_process
-from shotcaller.models.onednn import attend_by_head
+from shotcaller.learners.neural.cpu import tune_process
+from shotcaller.learners.neural.onednn import attend_by_head
 
 def memory_after(lengths):
     for length in lengths:

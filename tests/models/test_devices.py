@@ -6,12 +6,13 @@ import pytest
 import torch
 import transformers as hf
 
+from shotcaller import gpus
 from shotcaller.errors import ShotcallerError
-from shotcaller.models import devices, gpus
-from shotcaller.models.budget import budget_within
-from shotcaller.models.devices import find_device
-from shotcaller.models.gpus import visible_gpus
-from shotcaller.models.precision import choose_precision
+from shotcaller.gpus import visible_gpus
+from shotcaller.learners.lm.models.budget import budget_within
+from shotcaller.learners.neural import devices
+from shotcaller.learners.neural.devices import find_device
+from shotcaller.learners.neural.precision import choose_precision
 
 OLD_DRIVER = (
     "The NVIDIA driver on your system is too old (found version 12080). Please update your GPU "

@@ -6,12 +6,12 @@ import pytest
 import torch
 import transformers as hf
 
-from shotcaller.models.language_model import LoadedModel
-from shotcaller.models.loading import read_config, read_weights
-from shotcaller.models.settings import ModelSettings
-from shotcaller.prompts import Request
-from shotcaller.training.data import Sample, collate
-from shotcaller.training.module import episode_loss
+from shotcaller.learners.lm.models.language_model import LoadedModel
+from shotcaller.learners.lm.models.loading import read_config, read_weights
+from shotcaller.learners.lm.module import episode_loss
+from shotcaller.learners.lm.prompts import Request
+from shotcaller.learners.lm.training_data import Sample, collate
+from shotcaller.learners.settings import ModelSettings
 from tests.models.test_scoring import WINDOW, Letters, episode
 
 COMMON = {"vocab_size": 97, "d_model": 32, "decoder_start_token_id": 0, "pad_token_id": 0}

@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.models import files, hub
-from shotcaller.models.settings import ModelSettings
-from shotcaller.planning.planner import Planner
-from shotcaller.planning.settings import RunSettings
-from shotcaller.tracking import schema
+from shotcaller.learners import files, hub
+from shotcaller.learners.settings import ModelSettings
+from shotcaller.runs.planner import Planner
+from shotcaller.runs.settings import RunSettings
+from shotcaller.store import schema
 
 NAME, OLD, NEW = "lab/model", "a" * 40, "b" * 40
 CONTENT = {"config.json": b"{}", "model.safetensors": b"weights"}
@@ -93,7 +93,7 @@ def test_weights_in_the_shared_blobs_of_xet_are_not_read_again(cache, tmp_path, 
 
 
 def test_a_run_loads_the_commit_that_its_command_found(cache, monkeypatch):
-    monkeypatch.setattr("shotcaller.planning.planner.check_model", lambda *_: None)
+    monkeypatch.setattr("shotcaller.runs.planner.check_model", lambda *_: None)
     settings, found = RunSettings(model=ModelSettings(NAME)), fill(cache, OLD)
     commit = Planner().evaluation(settings).tags[schema.MODEL_COMMIT]
     fill(cache, NEW)

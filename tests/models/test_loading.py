@@ -8,13 +8,13 @@ import transformers as hf
 from safetensors.torch import load_file, save_file
 from tokenizers.processors import TemplateProcessing
 
+from shotcaller.data.records import Example
 from shotcaller.errors import ShotcallerError
-from shotcaller.models.files import locate_model, model_digest
-from shotcaller.models.loading import load_model
-from shotcaller.models.settings import ModelSettings
-from shotcaller.models.tokenizer import HubTokenizer
-from shotcaller.prompts import PromptBuilder, PromptSettings
-from shotcaller.tasks.records import Example
+from shotcaller.learners.files import locate_model, model_digest
+from shotcaller.learners.lm.models.loading import load_model
+from shotcaller.learners.lm.models.tokenizer import HubTokenizer
+from shotcaller.learners.lm.prompts import PromptBuilder, PromptSettings
+from shotcaller.learners.settings import ModelSettings
 
 PYTHIA = "EleutherAI/pythia-14m"
 

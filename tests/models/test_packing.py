@@ -3,8 +3,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shotcaller.models.packing import pack_requests
-from shotcaller.prompts import Request
+from shotcaller.learners.lm.models.packing import pack_requests
+from shotcaller.learners.lm.prompts import Request
 
 TOKENS = st.lists(st.integers(0, 1), min_size=1, max_size=8).map(tuple)
 REQUESTS = st.lists(st.builds(Request, st.integers(0, 1), TOKENS, TOKENS), min_size=1)

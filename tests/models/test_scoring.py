@@ -9,12 +9,12 @@ import transformers as hf
 from torch.overrides import TorchFunctionMode
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.models.cpu import operator_works
-from shotcaller.models.language_model import LoadedModel
-from shotcaller.models.packed import PackedScorer
-from shotcaller.models.settings import ModelSettings
-from shotcaller.prompts import Request
-from shotcaller.prompts.characters import Characters
+from shotcaller.learners.lm.models.language_model import LoadedModel
+from shotcaller.learners.lm.models.packed import PackedScorer
+from shotcaller.learners.lm.prompts import Request
+from shotcaller.learners.lm.prompts.characters import Characters
+from shotcaller.learners.neural.cpu import operator_works
+from shotcaller.learners.settings import ModelSettings
 
 WINDOW = 256
 SMALL = {"vocab_size": 97, "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
@@ -135,7 +135,7 @@ def test_the_order_of_rows_changes_nothing():
 
 
 def test_new_weights_give_new_scores(monkeypatch):
-    monkeypatch.setattr("shotcaller.models.onednn._LEAST_WEIGHTS", 0)
+    monkeypatch.setattr("shotcaller.learners.neural.onednn._LEAST_WEIGHTS", 0)
     model = small(FAST["llama"])
     prefix, requests = episode()
     with model.fixed_weights():
@@ -228,7 +228,7 @@ def test_a_missing_private_operator_costs_only_its_own_gain(
 ):
     if library == "mkldnn" and platform.machine() not in ("x86_64", "AMD64"):
         pytest.skip("weights are laid out on x86 alone")
-    monkeypatch.setattr("shotcaller.models.onednn._LEAST_WEIGHTS", 0)
+    monkeypatch.setattr("shotcaller.learners.neural.onednn._LEAST_WEIGHTS", 0)
     monkeypatch.setattr(getattr(torch.ops, library), operator, None)
     operator_works.cache_clear()
     request.addfinalizer(operator_works.cache_clear)

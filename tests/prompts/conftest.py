@@ -8,7 +8,7 @@ import transformers as hf
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 from tokenizers.trainers import BpeTrainer
 
-from shotcaller.models.files import locate_tokenizer
+from shotcaller.learners.files import locate_tokenizer
 
 CORPUS = ["The lamp works.\ngood\n\n\nThe fan  leaks. It's a pen: bad a\na user assistant"] * 9
 SPECIAL = {"unk_token": "<unk>", "bos_token": "<s>", "eos_token": "</s>"}

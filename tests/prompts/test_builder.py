@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from shotcaller.data.records import Example
 from shotcaller.errors import ShotcallerError
-from shotcaller.prompts import PromptBuilder, PromptSettings
-from shotcaller.prompts.characters import Characters
-from shotcaller.tasks.records import Example
+from shotcaller.learners.lm.prompts import PromptBuilder, PromptSettings
+from shotcaller.learners.lm.prompts.characters import Characters
 
 DEMOS = [Example("in1", "A"), Example("in2", "B")]
 

@@ -12,14 +12,14 @@ from hypothesis import strategies as st
 from transformers import AddedToken, AutoModelForCausalLM, AutoTokenizer
 
 import shotcaller
+from shotcaller.data.episodes import Episode
+from shotcaller.data.records import EvalTask, Example, TrainTask
 from shotcaller.errors import ShotcallerError
-from shotcaller.evaluation.episodes import Episode
-from shotcaller.evaluation.evaluator import Evaluator
-from shotcaller.models.tokenizer import HubTokenizer, load_tokenizer
-from shotcaller.models.tokenizer_rules import template_in_use
-from shotcaller.prompts import PromptBuilder, PromptSettings
-from shotcaller.tasks.records import EvalTask, Example, TrainTask
-from shotcaller.training.data import EpochSamples
+from shotcaller.learners.lm.evaluator import Evaluator
+from shotcaller.learners.lm.models.tokenizer import HubTokenizer, load_tokenizer
+from shotcaller.learners.lm.models.tokenizer_rules import template_in_use
+from shotcaller.learners.lm.prompts import PromptBuilder, PromptSettings
+from shotcaller.learners.lm.training_data import EpochSamples
 
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CUE = "{% if add_generation_prompt %}<|assistant|>\n{% endif %}"

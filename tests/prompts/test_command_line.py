@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shotcaller.config.wordings import choices, overridden
+from shotcaller.commands.config.wordings import choices, overridden
 from shotcaller.errors import ShotcallerError
-from shotcaller.prompts.spelling import spelled
+from shotcaller.spelling import spelled
 
 
 def values(text, key="template"):

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
-from shotcaller.models.tokenizer import HubTokenizer
-from shotcaller.models.tokenizer_rules import tokenizer_corrections
-from shotcaller.prompts import PromptBuilder, PromptSettings
-from shotcaller.tasks.records import Example
+from shotcaller.data.records import Example
+from shotcaller.learners.lm.models.tokenizer import HubTokenizer
+from shotcaller.learners.lm.models.tokenizer_rules import tokenizer_corrections
+from shotcaller.learners.lm.prompts import PromptBuilder, PromptSettings
 
 MARKING = ["llama", "llama_legacy", "prepend", "metaspace", "prefix_space"]
 PLAIN = ["gpt2", "pythia", "smollm2", "gemma", "llama_unmarked"]

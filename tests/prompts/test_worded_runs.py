@@ -9,10 +9,10 @@ import torch
 import transformers as hf
 
 import shotcaller as package
-from shotcaller.config.composing import Composer
-from shotcaller.config.inheriting import run_settings
+from shotcaller.commands.config.composing import Composer
+from shotcaller.commands.config.inheriting import run_settings
 from shotcaller.errors import ShotcallerError
-from shotcaller.planning.planner import Planner
+from shotcaller.runs.planner import Planner
 from tests.prompts.test_chat import BRACKETS
 
 FILES = ("suite=files", "suite.dev=[dev.csv]", "suite.test=[test.csv]")

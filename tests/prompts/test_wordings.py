@@ -7,16 +7,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shotcaller.config.validating import validate
+from shotcaller.commands.config.validating import validate
+from shotcaller.data.episodes import Episode, drawn_episodes, fixed_episodes
+from shotcaller.data.eval_settings import EvalSettings
+from shotcaller.data.records import EvalTask, Example, TrainTask
 from shotcaller.errors import ShotcallerError
-from shotcaller.evaluation.episodes import Episode, drawn_episodes, fixed_episodes
-from shotcaller.evaluation.evaluator import Evaluator
-from shotcaller.evaluation.settings import EvalSettings
-from shotcaller.prompts import PromptBuilder, PromptSettings
-from shotcaller.prompts.characters import Characters
-from shotcaller.prompts.checking import check_names, check_rows
-from shotcaller.tasks.records import EvalTask, Example, TrainTask
-from shotcaller.training.data import EpochSamples
+from shotcaller.learners.lm.evaluator import Evaluator
+from shotcaller.learners.lm.prompts import PromptBuilder, PromptSettings
+from shotcaller.learners.lm.prompts.characters import Characters
+from shotcaller.learners.lm.prompts.checking import check_names, check_rows
+from shotcaller.learners.lm.training_data import EpochSamples
 from tests.evaluation.test_evaluator import Scripted
 
 LABELS = ("neg", "pos")

@@ -2,10 +2,10 @@
 
 import pytest
 
-from shotcaller.config.composing import Composer
-from shotcaller.config.inheriting import run_settings
-from shotcaller.planning.planner import Planner
-from shotcaller.tracking.schema import leaves
+from shotcaller.commands.config.composing import Composer
+from shotcaller.commands.config.inheriting import run_settings
+from shotcaller.runs.planner import Planner
+from shotcaller.store.schema import leaves
 from tests.released.surface import COMMANDS, CONFIGS, key_paths, pins, python_surface
 
 PINS = pins()

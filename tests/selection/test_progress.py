@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from shotcaller.reporting import standing
-from shotcaller.reporting.console import err
+from shotcaller.console import err
+from shotcaller.report import standing
 from shotcaller.selection.driver import run_selection
 from shotcaller.selection.progress import Progress
 from shotcaller.selection.records import Outcome, PartialWork

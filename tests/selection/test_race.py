@@ -8,7 +8,7 @@ from scipy import integrate, stats
 
 import shotcaller
 from shotcaller import Verdict
-from shotcaller.reporting.verdict import describe_verdict, rounded_up
+from shotcaller.report.verdict import describe_verdict, rounded_up
 from shotcaller.selection.driver import run_selection
 from shotcaller.selection.guarantee import _upper_bound
 from shotcaller.selection.race import DrawContest

@@ -7,9 +7,9 @@ import pytest
 from scipy import stats
 
 from shotcaller import ShotcallerError
-from shotcaller.api.simulate import Settings
 from shotcaller.cli.simulate import run
-from shotcaller.tracking.settings import LoggedSelectorSettings
+from shotcaller.commands.simulate import Settings
+from shotcaller.store.settings import LoggedSelectorSettings
 
 
 def on(path, selector=(), repeats=3, **arguments):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import shotcaller
-from shotcaller.reporting.verdict import describe_verdict
+from shotcaller.report.verdict import describe_verdict
 from shotcaller.selection.driver import run_selection
 from shotcaller.selection.records import Outcome, PartialWork, Request
 from shotcaller.selection.settings import SelectorSettings

@@ -9,14 +9,14 @@ import yaml
 from scipy import stats
 
 from shotcaller import ShotcallerError
-from shotcaller.api.simulate import Settings
 from shotcaller.cli.main import main
 from shotcaller.cli.simulate import run
+from shotcaller.commands.simulate import Settings
 from shotcaller.selection.score_files import read_score_file
 from shotcaller.selection.settings import SelectorSettings
 from shotcaller.selection.simulation import one_trial, simulate, summarise
 from shotcaller.selection.worlds import World, replayed
-from shotcaller.tracking.settings import LoggedSelectorSettings
+from shotcaller.store.settings import LoggedSelectorSettings
 
 
 def on(tmp_path, scores, selector=(), **arguments):

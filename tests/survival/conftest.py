@@ -15,8 +15,6 @@ def on_message(monkeypatch):
                 pending.pop()()
             return True
 
-        monkeypatch.setattr(
-            logging.getLogger("shotcaller.execution.supervisor"), "filters", [watch]
-        )
+        monkeypatch.setattr(logging.getLogger("shotcaller.workers.supervisor"), "filters", [watch])
 
     return arrange

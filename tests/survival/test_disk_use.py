@@ -2,11 +2,11 @@ import shutil
 
 import pytest
 
-from shotcaller.studies.pruning import Pruner
-from shotcaller.tracking import schema
-from shotcaller.tracking.query import read_scores
-from shotcaller.tracking.settings import LoggedSelectorSettings, TrackingSettings
-from tests.reporting.conftest import Lab
+from shotcaller.store import schema
+from shotcaller.store.query import read_scores
+from shotcaller.store.settings import LoggedSelectorSettings, TrackingSettings
+from shotcaller.study.pruning import Pruner
+from tests.report.conftest import Lab
 from tests.survival.commands import TINY, Logged
 
 ONE_EPOCH = (*TINY, "trainer.max_epochs=1")

@@ -12,7 +12,7 @@ from unittest.mock import patch
 import psutil
 import pytest
 
-from shotcaller.execution.supervisor import supervise
+from shotcaller.workers.supervisor import supervise
 from tests.survival.commands import TINY, Logged, is_alive, read_until, started, wait_until
 
 LONGER = (*TINY, "trainer.max_epochs=3", "optim.lr=1e-3", "trainer.save_every_seconds=0")
@@ -82,7 +82,7 @@ def test_data_that_is_away_for_a_while_costs_no_finished_epoch(shotcaller, proje
     assert shotcaller("train", *words).code == 1
 
     # The command has planned by now, and the run's own process has not.
-    with patch("shotcaller.execution.runner.supervise", lambda order: away(task, order)):
+    with patch("shotcaller.workers.runner.supervise", lambda order: away(task, order)):
         assert "task.csv" in shotcaller("train", *words).err
     again = shotcaller("train", *words)
     assert (again.code, "resuming after epoch" in again.err) == (0, True)

@@ -11,8 +11,8 @@ import pytest
 from mlflow import environment_variables as variables
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.tracking.settings import TrackingSettings
-from shotcaller.tracking.store import Store
+from shotcaller.store.settings import TrackingSettings
+from shotcaller.store.store import Store
 
 PROGRAM = """
 import logging, os, mlflow
@@ -23,8 +23,8 @@ def settings():
     return dict(os.environ), levels, mlflow.get_tracking_uri()
 
 before = settings()
-from shotcaller.tracking.settings import TrackingSettings
-from shotcaller.tracking.store import Store
+from shotcaller.store.settings import TrackingSettings
+from shotcaller.store.store import Store
 store = Store(TrackingSettings("mlruns", "mine"))
 with store.new_run("run", "train", {"tracking": {"uri": None}}, {}):
     pass

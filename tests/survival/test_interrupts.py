@@ -10,8 +10,8 @@ from itertools import count
 import pytest
 
 from shotcaller.importing import import_for_good
-from shotcaller.tracking.settings import TrackingSettings
-from shotcaller.tracking.store import Store
+from shotcaller.store.settings import TrackingSettings
+from shotcaller.store.store import Store
 
 CALLS = {
     "reading": lambda store: store.client.get_experiment(store.experiment_id),

@@ -9,9 +9,9 @@ from contextlib import suppress
 
 import pytest
 
-from shotcaller.tracking import leases
-from shotcaller.tracking.settings import TrackingSettings
-from shotcaller.tracking.store import Store
+from shotcaller.store import leases
+from shotcaller.store.settings import TrackingSettings
+from shotcaller.store.store import Store
 
 FORK = multiprocessing.get_context("fork")
 CONFIG = {"tracking": {"uri": None}}

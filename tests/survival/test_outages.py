@@ -10,8 +10,8 @@ from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import OperationalError
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.tracking.settings import TrackingSettings
-from shotcaller.tracking.store import Store
+from shotcaller.store.settings import TrackingSettings
+from shotcaller.store.store import Store
 from tests.survival.commands import TINY, Logged, free_port
 from tests.survival.server import Server
 

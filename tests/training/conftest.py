@@ -14,12 +14,12 @@ import transformers as hf
 from safetensors.torch import load_file
 from tokenizers.pre_tokenizers import ByteLevel
 
-from shotcaller.config.validating import validate
+from shotcaller.commands.config.validating import validate
 from shotcaller.errors import GoneError
-from shotcaller.planning.planner import Planner
-from shotcaller.planning.settings import RunSettings
-from shotcaller.tracking.run_log import RunLog
-from shotcaller.training import ranks
+from shotcaller.learners.tuning import ranks
+from shotcaller.runs.planner import Planner
+from shotcaller.runs.settings import RunSettings
+from shotcaller.store.run_log import RunLog
 
 
 @pytest.fixture(scope="session")

@@ -8,9 +8,9 @@ import pytest
 import torch
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.tracking import schema
-from shotcaller.training.settings import TrainerSettings
-from shotcaller.training.user_callbacks import check_callbacks
+from shotcaller.learners.tuning.settings import TrainerSettings
+from shotcaller.learners.tuning.user_callbacks import check_callbacks
+from shotcaller.store import schema
 from tests.training.test_command import QUICK
 from tests.training.test_resuming import kill_after, script_dev, train
 
@@ -134,7 +134,7 @@ def test_the_hash_follows_the_source_of_a_users_callback(mine):
 
 def test_no_callbacks_need_no_torch():
     code = (
-        "import sys; from shotcaller.training.user_callbacks import check_callbacks;"
+        "import sys; from shotcaller.learners.tuning.user_callbacks import check_callbacks;"
         "check_callbacks(()); assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

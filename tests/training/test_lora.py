@@ -2,12 +2,12 @@ import pytest
 import torch
 import transformers as hf
 
-from shotcaller.models.loading import load_model
-from shotcaller.models.settings import ModelSettings
-from shotcaller.models.tokenizer import load_tokenizer
-from shotcaller.prompts import Request
-from shotcaller.training.lora import add_adapters
-from shotcaller.training.state import save_model
+from shotcaller.learners.lm.lora import add_adapters
+from shotcaller.learners.lm.models.loading import load_model
+from shotcaller.learners.lm.models.tokenizer import load_tokenizer
+from shotcaller.learners.lm.prompts import Request
+from shotcaller.learners.settings import ModelSettings
+from shotcaller.learners.tuning.state import save_model
 
 # Wide enough for scoring on a CPU to lay out the layers' weights.
 SIZE = {"vocab_size": 257, "hidden_size": 256, "num_hidden_layers": 2, "num_attention_heads": 4}

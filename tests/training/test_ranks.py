@@ -6,12 +6,12 @@ import pytest
 import torch
 
 from shotcaller.errors import DivergedError
-from shotcaller.evaluation.evaluator import Evaluator
-from shotcaller.models.settings import ModelSettings
-from shotcaller.planning.planner import Planner
+from shotcaller.learners.lm.evaluator import Evaluator
+from shotcaller.learners.settings import ModelSettings
+from shotcaller.learners.tuning import ranks
 from shotcaller.runs import one_run
-from shotcaller.tracking import schema
-from shotcaller.training import ranks
+from shotcaller.runs.planner import Planner
+from shotcaller.store import schema
 
 pytestmark = pytest.mark.slow
 

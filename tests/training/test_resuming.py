@@ -11,13 +11,13 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from shotcaller.models.loading import load_model
-from shotcaller.models.settings import ModelSettings
-from shotcaller.planning.planner import Planner
+from shotcaller.learners.lm.models.loading import load_model
+from shotcaller.learners.settings import ModelSettings
+from shotcaller.learners.tuning import resuming, state
 from shotcaller.runs import one_run
+from shotcaller.runs.planner import Planner
 from shotcaller.runs.scoring import Scorer
-from shotcaller.tracking import schema
-from shotcaller.training import resuming, state
+from shotcaller.store import schema
 
 
 def train(plan, run):

@@ -7,17 +7,17 @@ import torch
 import transformers as hf
 from pytorch_lightning import Callback
 
+from shotcaller.data.records import Example, TrainTask
 from shotcaller.errors import ShotcallerError
 from shotcaller.hashing import seeded_rng
-from shotcaller.prompts import PromptBuilder, PromptSettings
-from shotcaller.prompts.characters import Characters
-from shotcaller.tasks.records import Example, TrainTask
-from shotcaller.training.callbacks import CommitCallback, DevCallback, StepCallback
-from shotcaller.training.data import EpisodeData, EpochSamples, collate
-from shotcaller.training.fitting import fit
-from shotcaller.training.lora import base_weights, merged_weights
-from shotcaller.training.module import FewShotLearner, episode_loss
-from shotcaller.training.settings import OptimSettings, TrainerSettings
+from shotcaller.learners.lm.lora import base_weights, merged_weights
+from shotcaller.learners.lm.module import FewShotLearner, episode_loss
+from shotcaller.learners.lm.prompts import PromptBuilder, PromptSettings
+from shotcaller.learners.lm.prompts.characters import Characters
+from shotcaller.learners.lm.training_data import EpisodeData, EpochSamples, collate
+from shotcaller.learners.tuning.callbacks import CommitCallback, DevCallback, StepCallback
+from shotcaller.learners.tuning.fitting import fit
+from shotcaller.learners.tuning.settings import OptimSettings, TrainerSettings
 
 TASKS = [
     TrainTask(name, [Example(f"{name}{row}" + "." * row, f"={name}{row}") for row in range(size)])

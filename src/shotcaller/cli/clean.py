@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from shotcaller.api.clean import Cleaning, Settings, clean
+from shotcaller.commands.clean import Cleaning, Settings, clean
+from shotcaller.console import out
 from shotcaller.errors import ShotcallerError
-from shotcaller.reporting.console import out
-from shotcaller.reporting.names import short_names
-from shotcaller.reporting.result_file import write_result
-from shotcaller.reporting.tables import print_table
-from shotcaller.tracking import schema
-from shotcaller.tracking.command_lines import command_line
+from shotcaller.report.names import short_names
+from shotcaller.report.result_file import write_result
+from shotcaller.report.tables import print_table
+from shotcaller.store import schema
+from shotcaller.store.command_lines import command_line
 from shotcaller.wording import counted, disk_size
 
 

@@ -3,12 +3,12 @@
 import logging
 from typing import Any
 
-from shotcaller.api.compare import Settings, compare
-from shotcaller.reporting import side_by_side
-from shotcaller.reporting.console import out
-from shotcaller.reporting.names import short_names
-from shotcaller.reporting.report.units import one_line
-from shotcaller.reporting.scores import print_entries, print_table
+from shotcaller.commands.compare import Settings, compare
+from shotcaller.console import out
+from shotcaller.report import side_by_side
+from shotcaller.report.names import short_names
+from shotcaller.report.page.units import one_line
+from shotcaller.report.scores import print_entries, print_table
 from shotcaller.wording import listing
 
 log = logging.getLogger(__name__)

@@ -10,18 +10,18 @@ from typing import Any
 
 import yaml
 
-from shotcaller.api.jobs import opened_jobs
+from shotcaller import progress
 from shotcaller.cli.commands import COMMANDS
-from shotcaller.config.composing import Composer, Point
-from shotcaller.config.jobs import checked_settings, make_folders
-from shotcaller.config.overrides import override_key
+from shotcaller.commands.config.composing import Composer, Point
+from shotcaller.commands.config.jobs import checked_settings, make_folders
+from shotcaller.commands.config.overrides import override_key
+from shotcaller.commands.jobs import opened_jobs
+from shotcaller.console import err
 from shotcaller.errors import ShotcallerError
 from shotcaller.importing import import_for_good
-from shotcaller.planning.settings import RunSettings
 from shotcaller.redaction import without_credentials
-from shotcaller.reporting import progress
-from shotcaller.reporting.console import err
-from shotcaller.reporting.result_file import write_result
+from shotcaller.report.result_file import write_result
+from shotcaller.runs.settings import RunSettings
 
 
 class _Messages(logging.Handler):

@@ -7,13 +7,13 @@ from pathlib import Path
 from rich.table import Table
 from rich.text import Text
 
-from shotcaller.api.doctor import diagnose
-from shotcaller.config.composing import Point
-from shotcaller.config.jobs import checked_jobs, make_folders, one_launcher
+from shotcaller.commands.config.composing import Point
+from shotcaller.commands.config.jobs import checked_jobs, make_folders, one_launcher
+from shotcaller.commands.doctor import diagnose
+from shotcaller.console import out
 from shotcaller.errors import ShotcallerError
-from shotcaller.reporting.console import out
-from shotcaller.reporting.result_file import write_result
-from shotcaller.results.checks import Check
+from shotcaller.report.result_file import write_result
+from shotcaller.scoring.checks import Check
 from shotcaller.wording import listing
 
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from shotcaller.api.dry_run import DryRun, foresee
-from shotcaller.planning.settings import Job
-from shotcaller.reporting.console import out
-from shotcaller.reporting.names import short_names
-from shotcaller.reporting.tables import print_table
-from shotcaller.studies.forecast import Forecast
+from shotcaller.commands.dry_run import DryRun, foresee
+from shotcaller.console import out
+from shotcaller.report.names import short_names
+from shotcaller.report.tables import print_table
+from shotcaller.runs.settings import Job
+from shotcaller.study.forecast import Forecast
 from shotcaller.wording import counted, disk_size, duration
 
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from shotcaller.api.eval import evaluate_jobs
-from shotcaller.execution.launching import Launcher
-from shotcaller.planning.settings import Job
-from shotcaller.reporting.scores import print_evaluations, print_split
-from shotcaller.studies.sweeps import RunsFailed
+from shotcaller.commands.eval import evaluate_jobs
+from shotcaller.report.scores import print_evaluations, print_split
+from shotcaller.runs.settings import Job
+from shotcaller.study.sweeps import RunsFailed
+from shotcaller.workers.launching import Launcher
 
 
 def run_jobs(jobs: Sequence[Job], launcher: Launcher | None = None) -> None:

@@ -4,11 +4,11 @@ import logging
 from dataclasses import replace
 from typing import Any
 
-from shotcaller.api.export import Settings, export
+from shotcaller.commands.export import Settings, export
+from shotcaller.console import out
 from shotcaller.export.model_card import reservation
-from shotcaller.reporting.console import out
-from shotcaller.reporting.scores import points
-from shotcaller.studies.held_out import eval_command
+from shotcaller.report.scores import points
+from shotcaller.study.held_out import eval_command
 
 log = logging.getLogger(__name__)
 

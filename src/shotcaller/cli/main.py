@@ -12,8 +12,8 @@ from shotcaller.cli.commands import COMMANDS
 from shotcaller.errors import ShotcallerError
 from shotcaller.importing import import_for_good
 from shotcaller.redaction import without_credentials
+from shotcaller.store import with_our_settings
 from shotcaller.system import refuse_windows
-from shotcaller.tracking import with_our_settings
 
 _QUIET_LIBRARIES = {
     "TRANSFORMERS_VERBOSITY": "error",
@@ -41,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         import_for_good("shotcaller.cli.dispatch").dispatch(command, arguments)
     except (ShotcallerError, OSError) as error:
         message = without_credentials(" ".join(str(error).splitlines()))
-        console = import_for_good("shotcaller.reporting.console")
+        console = import_for_good("shotcaller.console")
         console.err.print(f"error: {message}", soft_wrap=True)
         return 1
     except KeyboardInterrupt:

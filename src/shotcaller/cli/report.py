@@ -3,10 +3,10 @@
 import logging
 from typing import Any
 
-from shotcaller.api.report import Settings, report
-from shotcaller.reporting.console import out
-from shotcaller.reporting.report.units import one_line
-from shotcaller.studies.record import names_in
+from shotcaller.commands.report import Settings, report
+from shotcaller.console import out
+from shotcaller.report.page.units import one_line
+from shotcaller.study.record import names_in
 
 log = logging.getLogger(__name__)
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from shotcaller.api.runs import RunEntry, SelectionEntry, Settings, list_runs
-from shotcaller.reporting.console import out
-from shotcaller.reporting.names import ShortNames, short_names
-from shotcaller.reporting.scores import points
-from shotcaller.reporting.tables import print_table
+from shotcaller.commands.runs import RunEntry, SelectionEntry, Settings, list_runs
+from shotcaller.console import out
+from shotcaller.report.names import ShortNames, short_names
+from shotcaller.report.scores import points
+from shotcaller.report.tables import print_table
 from shotcaller.selection.records import CLAIMS
-from shotcaller.tracking.inventory import State
+from shotcaller.store.inventory import State
 from shotcaller.wording import counted, disk_size, duration
 
 

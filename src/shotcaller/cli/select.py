@@ -3,21 +3,21 @@
 import logging
 from collections.abc import Sequence
 
-from shotcaller.api.select import select_recipe
+from shotcaller.commands.select import select_recipe
+from shotcaller.console import err, out
 from shotcaller.errors import ShotcallerError
-from shotcaller.execution.launching import Launcher
-from shotcaller.planning.settings import Job
-from shotcaller.reporting import standing
-from shotcaller.reporting.console import err, out
-from shotcaller.reporting.report.cost import describe_saving
-from shotcaller.reporting.report.units import is_in_points
-from shotcaller.reporting.scores import points
-from shotcaller.reporting.verdict import print_verdict
-from shotcaller.results.baselines import majority_warning
+from shotcaller.report import standing
+from shotcaller.report.page.cost import describe_saving
+from shotcaller.report.page.units import is_in_points
+from shotcaller.report.scores import points
+from shotcaller.report.verdict import print_verdict
+from shotcaller.runs.settings import Job
+from shotcaller.scoring.baselines import majority_warning
 from shotcaller.selection.records import StopReason
-from shotcaller.studies.held_out import eval_command
-from shotcaller.studies.record import SelectionRecord, names_in
-from shotcaller.tracking.settings import TrackingSettings
+from shotcaller.store.settings import TrackingSettings
+from shotcaller.study.held_out import eval_command
+from shotcaller.study.record import SelectionRecord, names_in
+from shotcaller.workers.launching import Launcher
 
 log = logging.getLogger(__name__)
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from shotcaller.api.simulate import Settings, simulate
-from shotcaller.reporting.console import out
-from shotcaller.reporting.names import short_names
-from shotcaller.reporting.verdict import rounded_up
+from shotcaller.commands.simulate import Settings, simulate
+from shotcaller.console import out
+from shotcaller.report.names import short_names
+from shotcaller.report.verdict import rounded_up
 from shotcaller.wording import counted, listing
 
 

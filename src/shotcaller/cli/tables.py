@@ -6,9 +6,9 @@ from typing import Any
 
 from rich.table import Table
 
-from shotcaller.api.tables import Settings, convert_tables
-from shotcaller.reporting import console
-from shotcaller.tasks.tables.conversion import TABLE_FILTERS, TASK_FILTERS, Tally
+from shotcaller import console
+from shotcaller.commands.tables import Settings, convert_tables
+from shotcaller.data.tables.conversion import TABLE_FILTERS, TASK_FILTERS, Tally
 
 logger = logging.getLogger(__name__)
 

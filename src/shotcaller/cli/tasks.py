@@ -6,10 +6,10 @@ from typing import Any
 
 from rich.table import Column, Table
 
-from shotcaller.api.prompt_preview import MEASURED_ROWS, Preview, preview
-from shotcaller.api.tasks import Settings, survey
-from shotcaller.reporting import console
-from shotcaller.reporting.scores import print_findings
+from shotcaller import console
+from shotcaller.commands.prompt_preview import MEASURED_ROWS, Preview, preview
+from shotcaller.commands.tasks import Settings, survey
+from shotcaller.report.scores import print_findings
 from shotcaller.wording import counted, listing
 
 

@@ -6,11 +6,11 @@ from typing import Annotated, Any
 
 from annotated_types import Interval
 
-from shotcaller.reporting.console import out
-from shotcaller.tracking import ui
-from shotcaller.tracking.location import locate_store
-from shotcaller.tracking.settings import TrackingSettings
-from shotcaller.tracking.views import view_paths
+from shotcaller.console import out
+from shotcaller.store import ui
+from shotcaller.store.location import locate_store
+from shotcaller.store.settings import TrackingSettings
+from shotcaller.store.views import view_paths
 
 
 @dataclass(frozen=True)

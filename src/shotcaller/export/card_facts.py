@@ -8,16 +8,16 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from shotcaller.export.model_card import Card, Training
-from shotcaller.planning.lineage import Ancestor
-from shotcaller.planning.settings import RunSettings
 from shotcaller.redaction import without_credentials
-from shotcaller.studies.findings import leaders_runs, logged_findings
-from shotcaller.studies.held_out import run_with_test_scores
-from shotcaller.studies.outdated import outdated_scores, with_outdated_scores
-from shotcaller.studies.record import SelectionRecord, names_in
-from shotcaller.tracking import schema
-from shotcaller.tracking.details import Details
-from shotcaller.tracking.store import Store
+from shotcaller.runs.lineage import Ancestor
+from shotcaller.runs.settings import RunSettings
+from shotcaller.store import schema
+from shotcaller.store.details import Details
+from shotcaller.store.store import Store
+from shotcaller.study.findings import leaders_runs, logged_findings
+from shotcaller.study.held_out import run_with_test_scores
+from shotcaller.study.outdated import outdated_scores, with_outdated_scores
+from shotcaller.study.record import SelectionRecord, names_in
 
 _DEFAULTS = RunSettings().config()
 _PATH_KEYS = ("name", "path", "root", "dev", "test", "spacy_model")

@@ -5,9 +5,9 @@ from typing import Any
 
 import yaml
 
-from shotcaller.prompts import PromptSettings
-from shotcaller.prompts.settings import OTHER_TASKS, WORDING_KEYS
-from shotcaller.reporting.markdown import code, fenced
+from shotcaller.learners.lm.prompts import PromptSettings
+from shotcaller.learners.lm.prompts.settings import OTHER_TASKS, WORDING_KEYS
+from shotcaller.report.markdown import code, fenced
 from shotcaller.wording import listing
 
 _MEANINGS = {

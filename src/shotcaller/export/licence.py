@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.models.files import LICENCE_FILES, locate_tokenizer
+from shotcaller.learners.files import LICENCE_FILES, locate_tokenizer
 
 log = logging.getLogger(__name__)
 

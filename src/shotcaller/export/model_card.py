@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from shotcaller.export.card_prompt import as_yaml, describe_prompt
-from shotcaller.prompts import PromptSettings
-from shotcaller.reporting.markdown import code, escaped, fenced
-from shotcaller.reporting.scores import points
-from shotcaller.studies.record import SelectionRecord
+from shotcaller.learners.lm.prompts import PromptSettings
+from shotcaller.report.markdown import code, escaped, fenced
+from shotcaller.report.scores import points
+from shotcaller.study.record import SelectionRecord
 from shotcaller.wording import counted, listing
 
 _TASKS_NAMED = 10

@@ -2,8 +2,8 @@
 
 import time
 
-from shotcaller.tracking import schema
-from shotcaller.tracking.run_log import RunLog
+from shotcaller.store import schema
+from shotcaller.store.run_log import RunLog
 
 
 class Cost:

@@ -5,28 +5,28 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from shotcaller.data.records import TrainTask
 from shotcaller.errors import ShotcallerError
-from shotcaller.planning.plan import Plan
-from shotcaller.prompts import PromptBuilder
-from shotcaller.reporting.scores import points
-from shotcaller.results.records import SplitResult
-from shotcaller.runs.cost import Cost
-from shotcaller.runs.scoring import Scorer
-from shotcaller.tasks.records import TrainTask
-from shotcaller.tracking import schema
-from shotcaller.tracking.run_log import RunLog
-from shotcaller.training.callbacks import (
+from shotcaller.learners.lm.module import FewShotLearner
+from shotcaller.learners.lm.prompts import PromptBuilder
+from shotcaller.learners.lm.training_data import EpisodeData
+from shotcaller.learners.tuning.callbacks import (
     CommitCallback,
     DevCallback,
     PauseCallback,
     Standing,
     StepCallback,
 )
-from shotcaller.training.data import EpisodeData
-from shotcaller.training.fitting import fit
-from shotcaller.training.module import FewShotLearner
-from shotcaller.training.resuming import SavedEpochs
-from shotcaller.training.user_callbacks import TRAINING_LOSS, build_callbacks
+from shotcaller.learners.tuning.fitting import fit
+from shotcaller.learners.tuning.resuming import SavedEpochs
+from shotcaller.learners.tuning.user_callbacks import TRAINING_LOSS, build_callbacks
+from shotcaller.report.scores import points
+from shotcaller.runs.cost import Cost
+from shotcaller.runs.plan import Plan
+from shotcaller.runs.scoring import Scorer
+from shotcaller.scoring.records import SplitResult
+from shotcaller.store import schema
+from shotcaller.store.run_log import RunLog
 
 log = logging.getLogger(__name__)
 

@@ -6,16 +6,16 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from shotcaller.evaluation.episodes import shared_rows
-from shotcaller.planning.plan import Plan
-from shotcaller.planning.planner import Planner
-from shotcaller.planning.stored_episodes import stored_predictions
-from shotcaller.results.records import SplitResult
+from shotcaller.data.episodes import shared_rows
+from shotcaller.data.training_data import TrainingSample
 from shotcaller.runs.cost import Cost
+from shotcaller.runs.plan import Plan
+from shotcaller.runs.planner import Planner
 from shotcaller.runs.scoring import Scorer
-from shotcaller.tasks.training_data import TrainingSample
-from shotcaller.tracking import preloaded, schema  # noqa: F401 (runs are forked after this)
-from shotcaller.tracking.run_log import RunLog
+from shotcaller.runs.stored_episodes import stored_predictions
+from shotcaller.scoring.records import SplitResult
+from shotcaller.store import preloaded, schema  # noqa: F401 (runs are forked after this)
+from shotcaller.store.run_log import RunLog
 
 log = logging.getLogger(__name__)
 

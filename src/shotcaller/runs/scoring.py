@@ -6,18 +6,18 @@ from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
-from shotcaller.evaluation.episodes import Episode
-from shotcaller.evaluation.evaluator import Evaluator
-from shotcaller.models.devices import device_name
-from shotcaller.models.language_model import LoadedModel
-from shotcaller.models.loading import load_model
-from shotcaller.planning.plan import Plan
-from shotcaller.planning.stored_episodes import episode_keys
-from shotcaller.reporting.progress import progress
-from shotcaller.results.records import Prediction, SplitResult
-from shotcaller.tracking import schema
-from shotcaller.tracking.run_log import RunLog
-from shotcaller.training import ranks
+from shotcaller.data.episodes import Episode
+from shotcaller.learners.lm.evaluator import Evaluator
+from shotcaller.learners.lm.models.language_model import LoadedModel
+from shotcaller.learners.lm.models.loading import load_model
+from shotcaller.learners.neural.devices import device_name
+from shotcaller.learners.tuning import ranks
+from shotcaller.progress import progress
+from shotcaller.runs.plan import Plan
+from shotcaller.runs.stored_episodes import episode_keys
+from shotcaller.scoring.records import Prediction, SplitResult
+from shotcaller.store import schema
+from shotcaller.store.run_log import RunLog
 
 log = logging.getLogger(__name__)
 

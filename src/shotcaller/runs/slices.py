@@ -6,16 +6,16 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from shotcaller.evaluation.evaluator import Evaluator
-from shotcaller.evaluation.tally import mean_score
-from shotcaller.models.devices import has_room_for
-from shotcaller.models.language_model import LoadedModel
-from shotcaller.models.loading import load_model
-from shotcaller.planning.plan import Plan
-from shotcaller.planning.planner import Planner
-from shotcaller.planning.slicing import slice_episodes, slice_seed
+from shotcaller.data.records import EvalTask
+from shotcaller.learners.lm.evaluator import Evaluator
+from shotcaller.learners.lm.models.language_model import LoadedModel
+from shotcaller.learners.lm.models.loading import load_model
+from shotcaller.learners.neural.devices import has_room_for
+from shotcaller.runs.plan import Plan
+from shotcaller.runs.planner import Planner
 from shotcaller.runs.scoring import announce
-from shotcaller.tasks.records import EvalTask
+from shotcaller.runs.slicing import slice_episodes, slice_seed
+from shotcaller.scoring.tally import mean_score
 
 # Stored weights may double as float32, and double again when they are laid out for a CPU.
 _MEMORY_PER_STORED_BYTE = 4

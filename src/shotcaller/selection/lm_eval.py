@@ -7,11 +7,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from shotcaller.data.formats.folders import files_under
+from shotcaller.data.formats.json_values import stream_json
+from shotcaller.data.records import Place
 from shotcaller.errors import ShotcallerError
 from shotcaller.selection.score_tables import Cell, DetailedScores
-from shotcaller.tasks.formats.folders import files_under
-from shotcaller.tasks.formats.json_values import stream_json
-from shotcaller.tasks.records import Place
 from shotcaller.wording import listing
 
 logger = logging.getLogger(__name__)

@@ -9,13 +9,13 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from shotcaller.data.files.columns import column_key
+from shotcaller.data.formats.grids import GRID_SUFFIXES, read_grids
+from shotcaller.data.formats.json_values import JSON_SUFFIXES, read_json
+from shotcaller.data.formats.limits import Limits, format_of
+from shotcaller.data.records import Place
 from shotcaller.errors import ShotcallerError
 from shotcaller.selection.records import Outcome, Request
-from shotcaller.tasks.files.columns import column_key
-from shotcaller.tasks.formats.grids import GRID_SUFFIXES, read_grids
-from shotcaller.tasks.formats.json_values import JSON_SUFFIXES, read_json
-from shotcaller.tasks.formats.limits import Limits, format_of
-from shotcaller.tasks.records import Place
 from shotcaller.wording import listing
 
 logger = logging.getLogger(__name__)

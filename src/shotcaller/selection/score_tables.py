@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shotcaller.data.files.columns import column_key
 from shotcaller.errors import ShotcallerError
 from shotcaller.selection.history import Floats
 from shotcaller.selection.records import Outcome
@@ -20,7 +21,6 @@ from shotcaller.selection.score_files import (
     draw_columns,
     is_summary,
 )
-from shotcaller.tasks.files.columns import column_key
 
 logger = logging.getLogger(__name__)
 

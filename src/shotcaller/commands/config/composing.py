@@ -1,0 +1,247 @@
+"""Composing configs with Hydra, and expanding a sweep into its points."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any, Self, cast
+
+from hydra import compose, initialize_config_dir
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException, MissingConfigException
+from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
+
+from shotcaller.commands.config.keys import dict_keys, is_within, text_keys, unknown_key
+from shotcaller.commands.config.overrides import (
+    Override,
+    override_key,
+    python_override,
+    quoted,
+    typed_choices,
+)
+from shotcaller.commands.config.wordings import is_wording, overridden, with_named_wording
+from shotcaller.errors import ShotcallerError
+from shotcaller.redaction import without_credentials
+from shotcaller.runs.settings import RunSettings
+from shotcaller.store.schema import leaves
+from shotcaller.workers.launchers.choice import BY_CLASS, EXTRAS, LauncherChoice, why_unavailable
+
+_PACKAGE = Path(__file__).resolve().parents[2]
+# A wheel holds conf/ inside the package; a checkout holds it at the top.
+CONFIG_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
+# An option of these groups that has no file is a plug-in's name, and goes to this key.
+_PLUGIN_KEYS = {"selector": "selector.method", "train_data": "train_data.name"}
+
+
+@dataclass(frozen=True)
+class Point:
+    """One point of a sweep: its resolved config, its overrides, and those that are swept."""
+
+    config: dict[str, Any]
+    overrides: tuple[str, ...]
+    swept: tuple[str, ...]
+    launcher: LauncherChoice | None = None
+
+
+class Composer:
+    """Composes one of conf/'s configs, whose keys are those of the settings class `kind`.
+
+    Use it in a `with` block, after which a Hydra app that called it has its own state again.
+    """
+
+    def __init__(
+        self, config_name: str, user_dir: Path | None = None, kind: type = RunSettings
+    ) -> None:
+        self._name = config_name
+        self._text_keys, self._dict_keys = text_keys(kind), dict_keys(kind)
+        self._search_path = []
+        if user_dir is not None:
+            if not user_dir.is_dir():
+                raise ShotcallerError(f"--config-dir {user_dir} is not a folder")
+            self._search_path = [f"hydra.searchpath=[{quoted(f'file://{user_dir.resolve()}')}]"]
+
+    def __enter__(self) -> Self:
+        self._hydra = ExitStack()
+        if hosts := GlobalHydra.instance().hydra:
+            GlobalHydra.instance().clear()
+            self._hydra.callback(lambda: GlobalHydra.instance().initialize(hosts))
+        self._hydra.enter_context(initialize_config_dir(str(CONFIG_DIR), version_base="1.3"))
+        self._parser = OverridesParser.create(GlobalHydra.instance().config_loader())
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._hydra.close()
+
+    def sweep(self, overrides: Sequence[str]) -> list[Point]:
+        """Every combination of a command line's swept values, with those that a preset sweeps."""
+        return self._points(self._typed(overrides))
+
+    def sweep_values(
+        self, settings: Mapping[str, Any], sweep: Mapping[str, Iterable[Any]]
+    ) -> list[Point]:
+        """The same for Python values. Every key of `sweep` counts as swept, and wins."""
+        if not isinstance(settings, Mapping) or not isinstance(sweep, Mapping):
+            raise ShotcallerError('settings and sweep must be dicts, as in {"optim.lr": 1e-4}')
+        fixed = {key: value for key, value in self._flat(settings).items() if key not in sweep}
+        choices = [[python_override(key, value)] for key, value in fixed.items()]
+        for key, values in sweep.items():
+            is_a_list = isinstance(values, Iterable) and not isinstance(values, str | Mapping)
+            overrides = [python_override(key, value) for value in values] if is_a_list else []
+            if not overrides:
+                raise ShotcallerError(f"sweep[{key!r}] must be a list of one value or more")
+            choices.append(list({override.text: override for override in overrides}.values()))
+        return self._points(choices, always_swept=list(sweep))
+
+    def _flat(self, settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+        """{"optim": {"lr": 1}} is {"optim.lr": 1}."""
+        flat: dict[str, Any] = {}
+        for name, value in settings.items():
+            key = f"{prefix}{name}"
+            is_section = isinstance(value, Mapping) and key not in self._dict_keys
+            flat |= self._flat(value, f"{key}.") if is_section else {key: value}
+        return flat
+
+    def _typed(self, texts: Iterable[str]) -> list[list[Override]]:
+        return [typed_choices(text, self._parser, self._text_keys) for text in texts]
+
+    def _points(
+        self, choices: Sequence[Sequence[Override]], always_swept: Collection[str] = ()
+    ) -> list[Point]:
+        points = []
+        for chosen in product(*choices):
+            config = self._compose(chosen)
+            given = {override.key for override in chosen}
+            preset = config.hydra.sweeper.get("params") or {}
+            more = self._typed(
+                f"{k}={v}" for k, v in preset.items() if override_key(k) not in given
+            )
+            for also in product(*more):
+                overrides = chosen + also
+                swept = tuple(
+                    override.text
+                    for override, all_ in zip(overrides, (*choices, *more), strict=True)
+                    if len(all_) > 1 or override.key in always_swept
+                )
+                whole = self._compose(overrides) if also else config
+                launcher, texts = _launcher(whole), tuple(one.text for one in overrides)
+                points.append(Point(_worded(whole, texts), texts, swept, launcher))
+        return points
+
+    def _compose(self, overrides: Sequence[Override]) -> DictConfig:
+        def composed(*words: str) -> DictConfig:
+            return compose(self._name, [*words, *self._search_path], return_hydra_config=True)
+
+        if "prompt.template" in self._text_keys:  # then `_worded` sets the wordings
+            overrides = [override for override in overrides if not is_wording(override.text)]
+        texts = [self._for_hydra(override) for override in overrides]
+        try:
+            config = composed(*(text for text in texts if not _sets_launcher(text)))
+            # A defaults list cannot refer to the choice of launcher, so its preset is added here.
+            launcher = config.hydra.runtime.choices["hydra/launcher"]
+            if launcher in EXTRAS and "hydra/preset" in config.hydra.runtime.choices:
+                config = composed(f"hydra/preset={launcher}", *texts)
+            elif any(map(_sets_launcher, texts)):
+                config = composed(*texts)
+            for override, text in zip(overrides, texts, strict=True):
+                if override.literal and text != override.text:
+                    OmegaConf.update(config, override.key, *override.literal, force_add=True)
+        except (HydraException, OmegaConfBaseException, YAMLError, ValueError) as error:
+            if renamed := _with_plugin_named(error, overrides):
+                return self._compose(renamed)
+            raise ShotcallerError(self._explain(error, overrides)) from error
+        if config.hydra.runtime.choices["hydra/sweeper"] != "basic":
+            raise ShotcallerError("hydra/sweeper cannot be changed: use `shotcaller select`")
+        return config
+
+    def _for_hydra(self, override: Override) -> str:
+        """Hydra checks the key of a literal value, and that value is set afterwards."""
+        key, text = override.key, override.text
+        is_group = "/" in key or (CONFIG_DIR / key).is_dir()
+        if override.literal and not is_group and not key.startswith("hydra."):
+            text = f"{text.partition('=')[0]}=null"
+        is_new_name = key not in self._dict_keys and is_within(key, self._dict_keys)
+        return f"++{text}" if is_new_name and text.startswith(key) else text
+
+    def _explain(self, error: Exception, overrides: Sequence[Override]) -> str:
+        first_line = str(error).strip().splitlines()[0]
+        if isinstance(error, MissingConfigException) and error.options:
+            group, _, option = str(error.missing_cfg_file).rpartition("/")
+            if group == "hydra/launcher":
+                return why_unavailable(option)
+            if group.startswith("model/"):  # a Hub id
+                group, _, option = str(error.missing_cfg_file).partition("/")
+            other = ", or give a Hub id or folder as model.name" if group == "model" else ""
+            return f"{group}={option} is unknown: use one of {', '.join(error.options)}{other}"
+        if unknown := re.match(r"Could not override '([^']+)'", first_line):
+            if unknown[1].startswith("hydra.launcher."):
+                return self._unknown_launcher_key(unknown[1], overrides)
+            known = leaves(_resolved(self._compose([])))
+            return unknown_key(unknown[1], known)
+        if refused := re.match(r"Error merging override (.*)", first_line):
+            cause = str(error.__cause__).partition("\n")[0]
+            return without_credentials(f"{refused[1]} is not possible: {cause}")
+        return without_credentials(first_line)
+
+    def _unknown_launcher_key(self, key: str, overrides: Sequence[Override]) -> str:
+        others = [override for override in overrides if not _sets_launcher(override.text)]
+        if launcher := _launcher(self._compose(others)):
+            return unknown_key(key, leaves({"hydra": {"launcher": launcher.options}}))
+        return f"{key} needs a launcher: add hydra/launcher= with one of {', '.join(EXTRAS)}"
+
+
+def _with_plugin_named(error: Exception, overrides: Sequence[Override]) -> list[Override] | None:
+    """`selector=mine` stands for `selector.method=mine`. The name is checked with the settings."""
+    missing = str(error.missing_cfg_file) if isinstance(error, MissingConfigException) else ""
+    group, _, option = missing.partition("/")
+    if group not in _PLUGIN_KEYS or all(override.key != group for override in overrides):
+        return None
+    named = Override(f"{_PLUGIN_KEYS[group]}={quoted(option)}")
+    return [named if override.key == group else override for override in overrides]
+
+
+def _sets_launcher(override: str) -> bool:
+    return override_key(override).startswith("hydra.launcher.")
+
+
+def _launcher(config: DictConfig) -> LauncherChoice | None:
+    target = config.hydra.launcher._target_
+    if target.endswith(".BasicLauncher"):
+        return None
+    # By its class, so that a launcher config of the user's own may extend one of Hydra's.
+    name = BY_CLASS.get(target.rpartition(".")[2])
+    if name is None:
+        raise ShotcallerError(why_unavailable(config.hydra.runtime.choices["hydra/launcher"]))
+    logs, options = str(config.hydra.sweep.dir), _plain(config.hydra.launcher)
+    if options.pop("submitit_folder", None) not in (None, f"{logs}/.submitit/%j"):
+        raise ShotcallerError("hydra.launcher.submitit_folder is not used: set hydra.sweep.dir")
+    return LauncherChoice(name, logs, options)
+
+
+def _worded(config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
+    groups, values = dict(config.hydra.runtime.choices), _resolved(config)
+    if not isinstance(values.get("prompt"), dict):
+        return values
+    values = with_named_wording(values, groups, list(map(override_key, overrides)))
+    return values | {"prompt": overridden(values["prompt"], overrides)}
+
+
+def _resolved(config: DictConfig) -> dict[str, Any]:
+    with open_dict(config):
+        config.pop("hydra")
+    return _plain(config)
+
+
+def _plain(config: DictConfig) -> dict[str, Any]:
+    try:
+        plain = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+    except OmegaConfBaseException as error:
+        reason = (
+            "it needs a value" if "Missing" in type(error).__name__ else str(error).splitlines()[0]
+        )
+        raise ShotcallerError(f"{error.full_key}: {reason}") from error
+    return cast("dict[str, Any]", plain)

@@ -1,0 +1,64 @@
+"""From a command's composed points to checked settings, with its plug-ins loaded."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from shotcaller.commands.config.composing import Point
+from shotcaller.commands.config.inheriting import run_settings
+from shotcaller.commands.config.validating import validate
+from shotcaller.errors import ShotcallerError
+from shotcaller.plugins import find, load_plugins
+from shotcaller.runs.settings import Job
+from shotcaller.workers.launchers.choice import LauncherChoice
+
+T = TypeVar("T")
+
+
+def checked_jobs(command: str, points: Sequence[Point], config_dir: Path | None) -> list[Job]:
+    """A job for each point of `train`, `eval` or `select`."""
+    load_plugins(dict.fromkeys(name for point in points for name in _plugins(point.config)))
+    flags = [f"--config-dir={config_dir}"] if config_dir else []
+    jobs = [
+        Job(run_settings(command, point), (*flags, *point.overrides), point.swept)
+        for point in points
+    ]
+    if command == "select":
+        find("policy", jobs[0].settings.selector.method)
+    return jobs
+
+
+def checked_settings(kind: type[T], config: Mapping[str, Any]) -> T:
+    """The settings of a command that starts no runs."""
+    if "plugins" in config:
+        load_plugins(_plugins(config))
+    return validate(kind, {key: value for key, value in config.items() if key != "plugins"})
+
+
+def one_launcher(points: Sequence[Point]) -> LauncherChoice | None:
+    """The launcher that all the points share, if they have one."""
+    first = points[0].launcher
+    if any(point.launcher != first for point in points):
+        raise ShotcallerError(
+            "the hydra.launcher settings differ between the points of this sweep: "
+            "give them values that suit every point"
+        )
+    return first
+
+
+def make_folders(folders: Iterable[Path | None]) -> None:
+    """Up front, so that a long run does not end at a folder that cannot be written."""
+    for folder in filter(None, folders):
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise ShotcallerError(
+                f"out={folder} cannot be created ({error.strerror}): choose another folder"
+            ) from error
+
+
+def _plugins(config: Mapping[str, Any]) -> list[str]:
+    named = config["plugins"]
+    if not isinstance(named, list):
+        raise ShotcallerError(f"plugins={named} must be a list: write plugins=[{named}]")
+    return [str(name) for name in named]

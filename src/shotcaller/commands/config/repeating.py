@@ -1,0 +1,50 @@
+"""From a logged run back to a command that does the same."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from shotcaller.commands.config.keys import is_within, key_types
+from shotcaller.commands.config.overrides import python_override
+from shotcaller.runs.lineage import manifest_of
+from shotcaller.runs.settings import RunSettings
+from shotcaller.store import schema
+from shotcaller.store.command_lines import command_line
+from shotcaller.store.records import LoggedRun
+from shotcaller.store.store import Store
+
+_NOT_REPEATED = ("tracking", "selector", "out", "prompt.names")
+
+
+def repeating_command(store: Store, run: LoggedRun, changes: Sequence[str] = ()) -> str:
+    """The `train` or `eval` command of one of our runs, with the overrides `changes` at its end.
+
+    Raises GoneError if the run has lost its config.
+    """
+    config, defaults = store.logged_config(run.id), RunSettings().config()
+    if config["prompt"].get("names"):  # a wording that is spelled out would give another name
+        config["candidate"] = run.tags[schema.CANDIDATE]
+    skipped = [*_NOT_REPEATED, *(change.partition("=")[0] for change in changes)]
+    inherited, words = _inherited(store, run, config["model"]), []
+    for key in key_types(RunSettings):
+        default = _value(defaults, key, None)
+        value = _value(config, key, default)
+        if not is_within(key, skipped) and not value == default == _value(inherited, key, default):
+            words.append(python_override(key, value).text)
+    return command_line(
+        "eval" if run.kind == "eval" else "train", [*words, *changes], store.settings
+    )
+
+
+def _inherited(store: Store, run: LoggedRun, model: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The settings that the model brings, in the place of the defaults."""
+    if model["run"]:
+        return store.logged_config(model["run"])
+    manifest = manifest_of(model["name"], model["revision"]) if run.kind == "eval" else None
+    return manifest.config() if manifest else {}
+
+
+def _value(config: Mapping[str, Any], key: str, default: Any) -> Any:
+    section, _, rest = key.partition(".")
+    if section not in config:
+        return default
+    return _value(config[section], rest, default) if rest else config[section]

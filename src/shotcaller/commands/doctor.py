@@ -1,0 +1,53 @@
+"""`shotcaller doctor`."""
+
+import socket
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from shotcaller.commands.trial_run import TRIAL_CHECKS, trial_checks
+from shotcaller.learners.lm.models.checking import check_availability
+from shotcaller.runs.settings import RunSettings
+from shotcaller.scoring.checks import Check, attempt, not_tried
+from shotcaller.store.checking import store_checks
+from shotcaller.store.client import check_reachable
+from shotcaller.store.location import locate_store
+from shotcaller.workers.launchers.choice import LauncherChoice
+from shotcaller.workers.launchers.launcher import open_launcher
+from shotcaller.workers.run_client import warm_up
+
+
+def diagnose(runs: Sequence[RunSettings], launcher: LauncherChoice | None) -> Iterator[Check]:
+    """Each check as it ends. The first run's store and device stand for those of all."""
+    if launcher is None:
+        warm_up()
+    yield from store_checks(runs[0].tracking)
+    yield attempt("model cache", lambda: _models(runs))
+    where_runs_go: list[Check] = []
+
+    def launch() -> str:
+        assert launcher is not None
+        with open_launcher(launcher, runs) as workers:
+            if workers is None:
+                where_runs_go.extend(trial_checks(runs[0]))
+                return f"{launcher.name} has one worker, so runs take turns on this machine"
+            host, checks = workers.submit("doctor", partial(_as_a_job, runs[0])).result()
+        where_runs_go.extend(checks)
+        return f"{launcher.name} ran the checks below on {host}"
+
+    if launcher is None:
+        yield Check("launcher", True, "none is chosen, so runs take turns on this machine")
+        yield from trial_checks(runs[0])
+    else:
+        yield attempt("launcher", launch)
+        yield from where_runs_go or [not_tried(n, "the launcher failed") for n in TRIAL_CHECKS]
+
+
+def _as_a_job(settings: RunSettings) -> tuple[str, list[Check]]:
+    check_reachable(locate_store(settings.tracking))  # a worker may be behind a firewall
+    return socket.gethostname(), list(trial_checks(settings))
+
+
+def _models(runs: Sequence[RunSettings]) -> str:
+    named = {(run.model.name, run.model.revision): run for run in runs if not run.model.run}
+    found = [check_availability(*model, run.prompt.window) for model, run in named.items()]
+    return "; ".join(found) or "the model is a logged run's, which the store holds"

@@ -1,0 +1,220 @@
+"""`dry_run=true`: what `train`, `eval` or `select` would do. Nothing is logged or started."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cache
+from statistics import fmean
+from typing import Any, TypeVar
+
+from shotcaller.commands.select import read_unswept
+from shotcaller.commands.train import training_plans
+from shotcaller.report.result_file import write_result
+from shotcaller.runs.planner import Planner
+from shotcaller.runs.settings import Job
+from shotcaller.selection.records import Outcome, Request, StopReason, Verdict
+from shotcaller.selection.state import Selection
+from shotcaller.store.client import without_tracebacks
+from shotcaller.store.scores import LoggedScores
+from shotcaller.study.candidates import SweptCandidates
+from shotcaller.study.forecast import Forecast, Forecaster
+from shotcaller.study.partial_evidence import PartialEvidence
+from shotcaller.study.record import SelectionRecord
+from shotcaller.study.sweeps import steps_of
+from shotcaller.workers.runner import order_for
+
+N = TypeVar("N", int, float)
+
+
+@dataclass(frozen=True)
+class Limit:
+    """All the work that a selection's limits allow, if its scores never settle it.
+
+    It is counted in `unit`, "run" or "slice". The estimates take every candidate equally often.
+    """
+
+    count: int
+    unit: str
+    seconds: float | None
+    bytes: int | None
+
+
+@dataclass(frozen=True)
+class DryRun:
+    """What a command would do.
+
+    Attributes:
+        would_reuse: Of a selection that has more to do, all the logged work that it may use.
+        would_launch: Of a selection, the work that is certain before any new score is known.
+        at_most: The bound on a selection's work, unless `would_launch` is all of it.
+        tests_winner: Whether Test scores of a winner that is not yet known would follow.
+    """
+
+    would_reuse: Sequence[Forecast]
+    would_launch: Sequence[Forecast]
+    at_most: Limit | None = None
+    tests_winner: bool = False
+
+    @property
+    def seconds(self) -> float | None:
+        """Of `would_launch`, on one worker. None if any part of it has no estimate."""
+        return _total([s for one in self.would_launch for s in (one.seconds, one.test_seconds)])
+
+    @property
+    def bytes(self) -> int | None:
+        """Of `would_launch`. None if any part of it has no estimate."""
+        return _total([one.bytes for one in self.would_launch])
+
+    def to_json(self) -> dict[str, Any]:
+        """What result.json holds."""
+        return {**asdict(self), "seconds": self.seconds, "bytes": self.bytes}
+
+
+@without_tracebacks()
+def foresee(command: str, jobs: Sequence[Job]) -> DryRun:
+    """Plans the command's jobs, and so refuses whatever the command itself would."""
+    dry_run = _of_selection(jobs) if command == "select" else _of_sweep(command, jobs)
+    for folder in {job.settings.out for job in jobs}:
+        write_result(folder, dry_run.to_json())
+    return dry_run
+
+
+def _of_sweep(command: str, jobs: Sequence[Job]) -> DryRun:
+    planner, forecaster = Planner(), cache(Forecaster)
+    if command == "train":
+        plans = training_plans(planner, jobs)
+    else:
+        plans = [planner.evaluation(job.settings) for job in jobs]
+    return _sorted_out(
+        [
+            forecaster(planner.snapshot(plan.settings)).of(
+                plan, order_for(plan, steps_of(command, plan))
+            )
+            for plan in plans
+        ]
+    )
+
+
+def _of_selection(jobs: Sequence[Job]) -> DryRun:
+    if jobs[0].swept:
+        swept = SweptCandidates(jobs, None)
+        scores, parts, selector = swept.scores, swept.partial, swept.settings.selector
+    else:
+        swept, logged = None, read_unswept(jobs[0])
+        scores, parts, selector = logged.scores, logged.partial, logged.selector
+    outcomes = [*scores.outcomes, *parts.logged]
+    # Under a time limit, work is handed out one piece at a time.
+    selection = Selection(scores.names, replace(selector, max_hours=None), outcomes, parts.work)
+    requests: list[Request] = []
+    while isinstance(step := selection.ask(bool(swept and selector.launch)), list) and step:
+        requests += step
+    if isinstance(step, Verdict):
+        reused = list(_reused(step.outcomes, scores, parts, "logged"))
+        if not swept or not selector.launch:
+            return DryRun(reused, [])
+        last = _for_winner(swept, step)
+        return DryRun(reused, [one for one in last if one.action != "reuse"])
+
+    assert swept is not None
+    used = selection.verdict(StopReason.INTERRUPTED).outcomes
+    later = [outcome for outcome in set(outcomes) - set(used) if not outcome.failure]
+    forecaster = Forecaster(swept.snapshot())
+    forecasts = [
+        *_reused(used, scores, parts, "logged"),
+        *_reused(later, scores, parts, "logged, if the method gets that far"),
+        *_launched(swept, forecaster, requests),
+    ]
+    limit = _limit(swept, forecaster, selection, requests)
+    return replace(
+        _sorted_out(forecasts), at_most=limit, tests_winner=swept.settings.eval.score_test
+    )
+
+
+def _reused(
+    outcomes: Sequence[Outcome], scores: LoggedScores, parts: PartialEvidence, why: str
+) -> Iterator[Forecast]:
+    for name, draw in sorted({(o.candidate, o.draw) for o in outcomes if not o.is_slice}):
+        run = scores.runs.get((name, draw)) or parts.first_runs[name]
+        seeds = (run.params.get(key, "") for key in ("seed", "split_seed"))
+        seed, split_seed = (int(text) if text.isdecimal() else None for text in seeds)
+        reason = why if run.is_complete else f"{why} up to epoch {run.epochs_done}"
+        yield Forecast(
+            "reuse", name, "failed" if run.status == "FAILED" else reason, seed, split_seed, run.id
+        )
+    for name, count in sorted(Counter(o.candidate for o in outcomes if o.is_slice).items()):
+        yield Forecast("reuse", name, why, run_id=parts.slice_runs[name].id, slices=count)
+
+
+def _launched(
+    swept: SweptCandidates, forecaster: Forecaster, requests: Sequence[Request]
+) -> Iterator[Forecast]:
+    for request in sorted((r for r in requests if not r.is_slice), key=lambda r: r.candidate):
+        yield forecaster.of(swept.plan(request.candidate, request.draw), swept.order_of(request))
+    for name, count in sorted(Counter(r.candidate for r in requests if r.is_slice).items()):
+        each = _slice_seconds(swept, forecaster, name)
+        yield Forecast("score", name, "not logged", slices=count, seconds=each and count * each)
+
+
+def _for_winner(swept: SweptCandidates, verdict: Verdict) -> Iterator[Forecast]:
+    """The logged work settles the selection, but the winner may lack a run or its Test scores."""
+    if verdict.best is not None:
+        record = SelectionRecord.of(verdict, swept.scores, swept.settings.selector, swept.partial)
+        [draw, *_] = record.draws_to_test(swept.scores) or [0]
+        order = swept.order(verdict.best, draw, swept.settings.eval.score_test)
+        forecast = Forecaster(swept.snapshot()).of(swept.plan(verdict.best, draw), order)
+        yield replace(forecast, why=f"the winner: {forecast.why}")
+
+
+def _limit(
+    swept: SweptCandidates, forecaster: Forecaster, selection: Selection, asked: Sequence[Request]
+) -> Limit | None:
+    progress, selector, estimates = (
+        selection.progress(),
+        swept.settings.selector,
+        forecaster.estimates,
+    )
+    count = progress.most_left
+    if count == sum(r.is_slice == progress.on_slices and not r.until_epoch for r in asked):
+        return None
+    plans = [swept.plan(name, 0) for name in progress.still_in]
+    size: float | None
+    if progress.on_slices:
+        each, size = _mean([_slice_seconds(swept, forecaster, plan.name) for plan in plans]), 0.0
+    else:
+        each = _mean([estimates.training_seconds(p, p.settings.trainer.max_epochs) for p in plans])
+        size = _mean([estimates.bytes(plan) for plan in plans])
+    seconds = min(
+        math.inf if each is None else count * each, 3600 * (selector.max_hours or math.inf)
+    )
+    kept = min(count, len(plans)) if selector.keep_leaders else count
+    return Limit(
+        count,
+        "slice" if progress.on_slices else "run",
+        seconds if math.isfinite(seconds) else None,
+        None if size is None else round(kept * size),
+    )
+
+
+def _slice_seconds(swept: SweptCandidates, forecaster: Forecaster, name: str) -> float | None:
+    parts = swept.partial
+    logged = [o.seconds for o in parts.logged if o.is_slice and o.candidate == name and o.seconds]
+    if logged:
+        return fmean(logged)
+    whole = forecaster.estimates.training_seconds(swept.plan(name, 0), epochs=0)
+    return whole and whole / parts.work.slices_per_run
+
+
+def _sorted_out(forecasts: Sequence[Forecast]) -> DryRun:
+    reused = [one for one in forecasts if one.action == "reuse"]
+    return DryRun(reused, [one for one in forecasts if one.action != "reuse"])
+
+
+def _total(values: Sequence[N | None]) -> N | None:
+    known = [value for value in values if value is not None]
+    return sum(known) if len(known) == len(values) else None
+
+
+def _mean(values: Sequence[float | None]) -> float | None:
+    total = _total(values)
+    return None if total is None else total / len(values)

@@ -1,0 +1,186 @@
+"""`shotcaller export`: a run's model as a Hugging Face folder."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Annotated, Any
+
+from annotated_types import MinLen
+
+from shotcaller.commands.config.repeating import repeating_command
+from shotcaller.errors import ShotcallerError
+from shotcaller.export.card_facts import gather_card
+from shotcaller.export.licence import licence_files
+from shotcaller.export.model_card import Card, model_card
+from shotcaller.export.new_folder import Content, fill_folder
+from shotcaller.learners.lm.models.checking import is_encoder_decoder
+from shotcaller.learners.lm.prompts import PromptSettings
+from shotcaller.learners.manifest import MANIFEST_FILE, Manifest
+from shotcaller.learners.settings import ModelSettings
+from shotcaller.runs.lineage import ancestry, seen_tasks
+from shotcaller.runs.planner import Planner
+from shotcaller.runs.settings import RunSettings
+from shotcaller.store.client import without_tracebacks
+from shotcaller.store.ids import find_run
+from shotcaller.store.records import LoggedRun
+from shotcaller.store.settings import TrackingSettings
+from shotcaller.store.store import Store
+from shotcaller.study.record import SelectionRecord
+from shotcaller.study.saved import latest_selection, load_selection
+from shotcaller.study.staleness import checked
+
+# An untuned model's folder may be the user's own, with files that are not for publishing.
+_MODEL_FILES = (
+    "model*.safetensors",
+    "model.safetensors.index.json",
+    "generation_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "tekken.json",
+    "vocab.json",
+    "vocab.txt",
+    "merges.txt",
+    "*.model",
+    "*.tiktoken",
+    "chat_template.jinja",
+)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The keys of conf/export.yaml."""
+
+    run: Annotated[str, MinLen(1)] | None = None
+    tracking: TrackingSettings = field(default_factory=TrackingSettings)
+    out: Path | None = None
+
+
+@dataclass(frozen=True)
+class ExportedModel:
+    """A model's folder, the names of its files, and the facts on its card."""
+
+    folder: Path
+    files: Sequence[str]
+    card: Card
+    experiment: str  # that holds its run
+
+    def to_json(self) -> dict[str, Any]:
+        """What result.json holds. It is published with the folder, so it names no local path."""
+        card, selection = self.card, self.card.selection
+        return {
+            "run_id": card.run_id,
+            "candidate": card.name,
+            "base_model": card.base_model,
+            "trained": card.training is not None,
+            "test_mean": card.test["mean"] if card.test else None,
+            "selection": selection
+            and {
+                "run_id": selection.run_id,
+                "stop_reason": selection.stop_reason,
+                "confidence": selection.confidence,
+                "settled": selection.settled,
+                "candidates": len(selection.candidates),
+                "verdict": selection.summary,
+                "out_of_date": selection.out_of_date,
+                "caveats": list(selection.caveats),
+            },
+            "files": list(self.files),
+        }
+
+
+@without_tracebacks()
+def export(settings: Settings) -> ExportedModel:
+    """Write the model of the named run, or of the latest selection's winner, into `out`."""
+    if settings.out is None:
+        raise ShotcallerError("export needs a folder for the model: add out=my-model")
+    if settings.run:
+        store, named = find_run(settings.tracking, settings.run)
+    else:
+        store = Store(settings.tracking, create=False)
+        named = _latest_selection(store)
+    selection = _selection_with_winner(store, named) if named.kind == "selection" else None
+    run_id = selection.best_run_id if selection and selection.best_run_id else named.id
+    _require_model(store, store.run(run_id))
+
+    ancestors = ancestry(store, run_id)
+    config = ancestors[0].config
+    card = gather_card(store, ancestors, selection)
+    # A later command may have scored the checkpoint on Test tasks with wordings of their own.
+    prompt = store.config(card.test_run_id or run_id)["prompt"]
+    manifest = Manifest(
+        run_id,
+        PromptSettings(**prompt),
+        config["model"]["precision"],
+        config["eval"]["max_new_tokens"],
+        seen_tasks(store, ancestors),
+    )
+    source = RunSettings(model=ModelSettings(run=run_id), tracking=store.settings)
+    base = ancestors[-1].config["model"]
+    with Planner().weights(source) as weights:
+        card = replace(card, encoder_decoder=is_encoder_decoder(weights))
+        files = {**licence_files(base["name"], base["revision"]), **_files(weights, manifest, card)}
+        fill_folder(settings.out, files, beside=["result.json"])
+    return ExportedModel(settings.out, sorted(files), card, store.experiment)
+
+
+def _latest_selection(store: Store) -> LoggedRun:
+    finished, unfinished = latest_selection(store)
+    # The winner of an earlier selection must not be published in place of the one awaited.
+    if (latest := unfinished or finished) is None:
+        raise ShotcallerError(
+            f"tracking.experiment={store.experiment} has no selection: run `shotcaller select`, "
+            "name another experiment, or name a run with run=ID"
+        )
+    return latest
+
+
+def _selection_with_winner(store: Store, run: LoggedRun) -> SelectionRecord:
+    if not run.is_complete:
+        raise ShotcallerError(
+            f"selection {run.id} has not finished: run its command again, "
+            "or name a run or an earlier selection with run=ID"
+        )
+    record = checked(store, run, load_selection(store, run))
+    if not record.best_run_id:
+        raise ShotcallerError(
+            record.out_of_date
+            or f"selection {run.id} has no winner ({record.summary.rstrip('.')}): "
+            "do the runs that it asks for and select again, or name a run with run=ID"
+        )
+    if not store.not_deleted([record.best_run_id]):
+        raise ShotcallerError(
+            f"selection {run.id} is out of date, since its winner's run {record.best_run_id} was "
+            "deleted: run `shotcaller select` again, or restore that run"
+        )
+    return record
+
+
+def _require_model(store: Store, run: LoggedRun) -> None:
+    if not run.is_ours:
+        raise ShotcallerError(
+            f"run {run.id} was logged by another program, so its model is not known: "
+            "name a run of `shotcaller train`"
+        )
+    if not run.is_complete:
+        state = "failed" if run.status == "FAILED" else "has not finished"
+        raise ShotcallerError(f"run {run.id} {state}: run its command again, or name another")
+    if run.weights_removed:
+        raise ShotcallerError(
+            f"`clean` or selector.keep_leaders removed the weights of run {run.id}: train it "
+            "again, and export the new run. This trains it: "
+            + repeating_command(store, run, ["tracking.reuse=false"])
+        )
+
+
+def _files(weights: Path, manifest: Manifest, card: Card) -> dict[str, Content]:
+    model = {
+        path.name: path
+        for path in sorted(weights.iterdir())
+        if path.is_file() and any(fnmatch(path.name, pattern) for pattern in _MODEL_FILES)
+    }
+    ours = {MANIFEST_FILE: manifest.text(), "README.md": model_card(card)}
+    # Nothing takes the folder for a model until it has config.json, which therefore goes last.
+    return {**model, **ours, "config.json": weights / "config.json"}

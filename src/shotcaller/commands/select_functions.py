@@ -1,0 +1,88 @@
+"""`shotcaller.select`: the best of some plain Python functions."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.selection.callables import Candidates, calling, select_among
+from shotcaller.selection.records import Outcome, SelectionInterrupted, Verdict
+from shotcaller.selection.settings import SelectorSettings
+
+logger = logging.getLogger(__name__)
+
+
+def select(
+    candidates: Candidates,
+    method: str = "paired",
+    *,
+    p_value: float | None = None,
+    budget: int | None = None,
+    tolerance: float | None = None,
+    max_runs: int | None = None,
+    maximize: bool = True,
+    logit: bool = False,
+    fixed_split: bool = False,
+    seed: int = 0,
+    resume: Iterable[Outcome] = (),
+    screen: bool = False,
+    max_hours: float | None = None,
+    tracking: Mapping[str, Any] | None = None,
+) -> Verdict:
+    """Find the function with the best mean score, calling the functions as seldom as possible.
+
+    Args:
+        candidates: Functions by name. Each takes a `Draw` and returns one noisy score. A call
+            that raises, or returns no finite number, counts as a failed run.
+        method: paired, race, kn, ttts, non_adaptive_fc, sequential_halving, non_adaptive_fb, or
+            the name of a policy that you have registered.
+        p_value: Stop at a confidence of 1 - p. By default 0.05; but `paired`, given nothing but
+            a budget, spends it all.
+        budget: The runs to spend.
+        tolerance: Accept a candidate this close to the best.
+        max_runs: Give up after this many runs. By default 200 per candidate.
+        maximize: False if lower scores are better.
+        logit: Compare log(score / (1 - score)).
+        fixed_split: Keep `draw.split_seed` at 0, and vary only `draw.seed`.
+        seed: For the method's own choices and for ties. The draws do not depend on it.
+        resume: The `outcomes` of an earlier verdict, which are used instead of being run again.
+        screen: Drop clear losers after their first run. No guarantee covers them.
+        max_hours: Start no run after this much time.
+        tracking: Log every run, the verdict and a report to MLflow, as in `{"experiment": "mine"}`
+            or `{"tracking.uri": uri}`. Logged runs of the same names are then used again.
+
+    Returns:
+        The verdict. After Ctrl-C, its stop reason is "interrupted" and it has the runs so far.
+
+    Raises:
+        ShotcallerError: An argument is wrong; or every candidate keeps failing or a score has no
+            logit, and then the error's `outcomes` has the runs so far.
+    """
+    settings = SelectorSettings(
+        method=method,
+        p_value=p_value,
+        budget=budget,
+        tolerance=0.0 if tolerance is None else tolerance,
+        max_runs=max_runs,
+        maximize=maximize,
+        logit=logit,
+        fixed_split=fixed_split,
+        seed=seed,
+        screen=screen,
+        max_hours=max_hours,
+    )
+    resume = tuple(resume)
+    if tracking is not None and resume:
+        raise ShotcallerError("With tracking, a selection resumes from MLflow: leave out resume.")
+    try:
+        if tracking is None:
+            return select_among(candidates, settings, resume)
+        # MLflow takes seconds to import, and most calls do without it.
+        from shotcaller.study.logged_calls import run_logged_selection  # noqa: PLC0415
+
+        launch = calling(candidates, settings)
+        return run_logged_selection(dict.fromkeys(candidates), settings, launch, tracking).verdict
+    except SelectionInterrupted as interrupt:
+        how = " with resume=verdict.outcomes" if tracking is None else ""
+        logger.warning("Interrupted. To go on, call select again%s.", how)
+        return interrupt.verdict

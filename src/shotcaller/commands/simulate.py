@@ -1,0 +1,238 @@
+"""`shotcaller simulate`: what a selection method costs, and how often it errs."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from annotated_types import Ge, Le
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.progress import progress
+from shotcaller.selection import simulation
+from shotcaller.selection.history import Floats
+from shotcaller.selection.lm_eval import SAMPLES, read_samples
+from shotcaller.selection.records import Outcome
+from shotcaller.selection.row_simulation import lead_of, simulate_rows
+from shotcaller.selection.score_files import read_score_rows, runs_of
+from shotcaller.selection.score_tables import DetailedScores, detailed_scores
+from shotcaller.selection.settings import DEFAULT_RUNS_PER_CANDIDATE
+from shotcaller.selection.worlds import comparable_scores, forecast, replayed, scores_by_epoch
+from shotcaller.store.settings import LoggedSelectorSettings, TrackingSettings
+from shotcaller.wording import direction, listing
+
+logger = logging.getLogger(__name__)
+
+# With fewer scores than this to draw from, a replay mostly repeats the same few.
+ENOUGH_TO_REPLAY = 20
+
+Unit = Literal["run", "row", "task", "step"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The keys of conf/simulate.yaml."""
+
+    scores: Path | None = None
+    candidates: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    draws: Literal["shared", "independent"] = "shared"
+    pilot: bool | None = None
+    split_seed: Annotated[int, Ge(0)] = 0
+    by: Unit | None = None
+    weigh: Literal["tasks", "rows"] = "tasks"
+    epochs: Annotated[int, Ge(2), Le(100)] = 5
+    repeats: Annotated[int, Ge(1)] = 500
+    selector: LoggedSelectorSettings = field(default_factory=LoggedSelectorSettings)
+    tracking: TrackingSettings = field(default_factory=TrackingSettings)
+    out: Path | None = None
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """What was simulated, and `figures` such as `mean_runs` and `correct_rate`."""
+
+    method: str
+    candidates: Sequence[str]
+    draws: str
+    pilot: bool  # the scores were too few to replay, so these are forecasts
+    figures: Mapping[str, Any]
+    by: Unit = "run"
+
+    def to_json(self) -> dict[str, Any]:
+        """What result.json holds."""
+        data = asdict(self)
+        figures = data.pop("figures")
+        return {**data, **figures}
+
+
+def simulate(settings: Settings) -> Simulation:
+    """Repeat a selection many times, on the scores in a file or those of the logged runs."""
+    if settings.selector.max_hours:
+        raise ShotcallerError("simulate counts runs and not hours: use selector.budget instead.")
+    source = _read(settings)
+    if not isinstance(source, DetailedScores):
+        if settings.by not in (None, "run"):
+            raise ShotcallerError(
+                f"by={settings.by} needs a file with the columns candidate, score and "
+                f"{settings.by}: give one in scores=, or use by=run."
+            )
+        found, outcomes = source
+        return _by_run(_chosen(found, settings), outcomes, settings)
+
+    names = _chosen(source.names, settings)
+    table = source.of(names)
+    by = settings.by or _natural_unit(table, settings)
+    if by != "run" and not table.varies(by):
+        raise ShotcallerError(f"by={by} needs a `{by}` column with several values: use by=run.")
+    replay = {"run": _by_whole_curve, "row": _by_row, "task": _by_task, "step": _by_step}[by]
+    return replay(names, table, settings)
+
+
+def _natural_unit(table: DetailedScores, settings: Settings) -> Unit:
+    if table.varies("step"):
+        return "step" if settings.selector.screen else "run"
+    if table.varies("draw"):
+        return "run"
+    return "row" if table.varies("row") else "task" if table.varies("task") else "run"
+
+
+def _by_run(names: list[str], outcomes: Sequence[Outcome], settings: Settings) -> Simulation:
+    if missing := sum(run.score is None and run.candidate in names for run in outcomes):
+        logger.warning("Left out for having no score: %d of the runs.", missing)
+    scores = comparable_scores(names, outcomes, settings.selector)
+    pilot = _is_pilot(names, scores, settings)
+    worlds = (forecast if pilot else replayed)(scores, shared=settings.draws == "shared")
+    trials = _done(simulation.simulate(worlds, settings.selector, settings.repeats), settings)
+    figures = simulation.summarise(trials)
+    return Simulation(settings.selector.method, names, settings.draws, pilot, figures)
+
+
+def _by_whole_curve(names: list[str], table: DetailedScores, settings: Settings) -> Simulation:
+    selector, outcomes = settings.selector, []
+    for (name, draw), curve in table.curves().items():
+        scores = list(curve.values())
+        best = (np.fmax if selector.maximize else np.fmin).reduce(scores)
+        outcomes.append(Outcome(name, draw, best if selector.reduce == "best" else scores[-1]))
+    return _by_run(names, outcomes, settings)
+
+
+def _by_task(names: list[str], table: DetailedScores, settings: Settings) -> Simulation:
+    """Limits and costs stay in whole runs, unless the table has only one run of each candidate."""
+    selector = settings.selector
+    tasks = len({cell.task for cell in table.cells}) if table.varies("draw") else 1
+    budget = selector.budget and selector.budget * tasks
+    most = selector.max_runs or selector.budget or DEFAULT_RUNS_PER_CANDIDATE * len(names)
+    in_tasks = replace(selector, budget=budget, max_runs=most * tasks)
+    result = _by_run(names, table.by_task(), replace(settings, selector=in_tasks))
+    costs = {key: value / tasks for key, value in result.figures.items() if "_runs" in key}
+    return replace(result, figures={**result.figures, **costs}, by="task")
+
+
+def _by_step(names: list[str], table: DetailedScores, settings: Settings) -> Simulation:
+    selector = replace(settings.selector, screen=True)
+    best_so_far = selector.reduce == "best"
+    scores = scores_by_epoch(names, table.curves(), settings.epochs, selector, best_so_far)
+    counts = np.count_nonzero(~np.isnan(scores[..., -1]), axis=1)
+    if counts.max() == counts.min() == 1:
+        world = replayed(scores, shared=False)(np.random.default_rng(selector.seed))
+        figures = simulation.summarise([simulation.screen_trial(world, selector)])
+        return Simulation("screen", names, settings.draws, False, figures, "step")
+    _is_pilot(names, scores[..., -1], replace(settings, pilot=False))
+    worlds = replayed(scores, shared=settings.draws == "shared")
+    trials = _done(simulation.simulate(worlds, selector, settings.repeats), settings)
+    figures = simulation.summarise(trials)
+    return Simulation(selector.method, names, settings.draws, False, figures, "step")
+
+
+def _by_row(names: list[str], table: DetailedScores, settings: Settings) -> Simulation:
+    selector = settings.selector
+    if selector.method not in ("race", "paired") or selector.logit or selector.screen:
+        raise ShotcallerError(
+            "Only the plain race works by row: use selector=race, without logit or screen."
+        )
+    selector = replace(selector, method="race")
+    scores, row_tasks = table.by_row(names)
+    tasks = row_tasks if settings.weigh == "tasks" else None
+    trials = _done(simulate_rows(scores, tasks, selector, settings.repeats), settings)
+    figures = simulation.summarise(trials)
+    figures |= {"rows": len(row_tasks), "share_of_table": figures["mean_runs"] / len(names)}
+    figures |= asdict(lead_of(names, scores, tasks, selector))
+    return Simulation("race", names, "shared", False, figures, "row")
+
+
+def _done(trials: Iterator[simulation.Trial], settings: Settings) -> list[simulation.Trial]:
+    done = []
+    with progress("Simulating", settings.repeats) as advance:
+        for trial in trials:
+            done.append(trial)
+            advance(1)
+    return done
+
+
+def _chosen(found: list[str], settings: Settings) -> list[str]:
+    names = _matching(found, settings.candidates, "candidates") if settings.candidates else found
+    excluded = _matching(found, settings.exclude, "exclude")
+    names = [name for name in names if name not in excluded]
+    if len(names) < 2:
+        raise ShotcallerError(f"simulate needs two candidates or more, and has {len(names)}.")
+    return names
+
+
+def _read(settings: Settings) -> DetailedScores | tuple[list[str], Sequence[Outcome]]:
+    """A table with several scores of a run, or else the candidates and their runs."""
+    if (path := settings.scores) is not None:
+        if path.is_dir():
+            return read_samples(path, settings.selector.metric)
+        if (samples := SAMPLES.fullmatch(path.name)) and samples["date"]:
+            raise ShotcallerError(
+                f"{path} has lm-eval's samples of one model: give its --output_path, the folder "
+                "that has a folder for each model."
+            )
+        rows = read_score_rows(path)
+        if table := detailed_scores(rows):
+            return table
+        outcomes = runs_of(rows, path)
+        return list(dict.fromkeys(run.candidate for run in outcomes)), outcomes
+    # MLflow takes seconds to import, and a score file does not need it.
+    from shotcaller.store.query import read_scores  # noqa: PLC0415
+
+    split_seed = settings.split_seed if settings.selector.fixed_split else None
+    logged = read_scores(settings.tracking, settings.selector, split_seed)
+    logger.info("Simulating on %s (%s).", logged.metric, direction(settings.selector.maximize))
+    for caveat in logged.caveats:
+        logger.warning("%s", caveat)
+    return list(logged.names), logged.outcomes
+
+
+def _matching(names: list[str], patterns: Sequence[str], key: str) -> list[str]:
+    chosen: set[str] = set()
+    for pattern in patterns:
+        matches = [pattern] if pattern in names else [n for n in names if fnmatchcase(n, pattern)]
+        if not matches:
+            raise ShotcallerError(
+                f"{key}: {pattern!r} matches no candidate. They are: {listing(names, 20)}"
+            )
+        chosen.update(matches)
+    return [name for name in names if name in chosen]
+
+
+def _is_pilot(names: list[str], scores: Floats, settings: Settings) -> bool:
+    """Whether to forecast rather than replay. Refuses scores that are too few for either."""
+    seen = ~np.isnan(scores)
+    counts, common = seen.sum(axis=1), int(seen.all(axis=0).sum())
+    if counts.min() < 2:
+        raise ShotcallerError(
+            f"simulate needs 2 scores of each candidate, and {names[counts.argmin()]!r} has "
+            f"{counts.min()}: run it more, or name it in exclude=[...]."
+        )
+    pilot = bool(counts.min() < ENOUGH_TO_REPLAY) if settings.pilot is None else settings.pilot
+    if not pilot and settings.draws == "shared" and common < min(counts.min(), ENOUGH_TO_REPLAY):
+        raise ShotcallerError(
+            f"Only {common} draws have a score of every candidate, too few to replay as shared: "
+            "use draws=independent or pilot=true."
+        )
+    return pilot

@@ -1,0 +1,97 @@
+"""`shotcaller train`."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from shotcaller.runs.naming import told_apart
+from shotcaller.runs.orders import Done
+from shotcaller.runs.plan import Plan
+from shotcaller.runs.planner import Planner
+from shotcaller.runs.reuse import run_with_test
+from shotcaller.runs.review import review_logged_runs
+from shotcaller.runs.settings import Job
+from shotcaller.store import schema
+from shotcaller.store.client import without_tracebacks
+from shotcaller.study.sweeps import sweep
+from shotcaller.workers.launching import Launcher
+from shotcaller.workers.runner import check_store
+
+
+@dataclass(frozen=True)
+class Run:
+    """One candidate on one draw, trained and scored. Scores lie between 0 and 1.
+
+    Attributes:
+        id: Its MLflow run, which `model.run` and `export run=` take.
+        candidate: The name of its settings, less the seeds.
+        reused: Whether it was logged already, so that nothing was trained.
+        best_epoch: The epoch that was kept, or 0 for an untuned model.
+        dev_mean: That epoch's score on the Dev episode that chose it.
+        dev_fresh: Its score on another Dev episode, which is the one to compare.
+        test_mean: Its Test score, or None if the Test tasks were not scored.
+        test_worst: The same, with each task's worst demonstrations.
+        test_run_id: The run that holds the Test scores: this one, or an `eval` of it.
+        fingerprint: Equal for the runs of one candidate under the same Test settings.
+        missing_tasks: Tasks of the suite that were not there to score.
+    """
+
+    id: str
+    candidate: str
+    seed: int
+    split_seed: int
+    reused: bool
+    best_epoch: int
+    dev_mean: float
+    dev_fresh: float
+    test_mean: float | None
+    test_worst: float | None = field(repr=False)
+    test_run_id: str | None = field(repr=False)
+    fingerprint: str = field(repr=False)
+    missing_tasks: tuple[str, ...] = field(repr=False)
+
+    def to_json(self) -> dict[str, Any]:
+        """What result.json holds."""
+        values = asdict(self) | {"missing_tasks": list(self.missing_tasks)}
+        return {"run_id": values.pop("id"), **values}
+
+
+@without_tracebacks()
+def train_jobs(jobs: Sequence[Job], launcher: Launcher | None = None) -> list[Run]:
+    """Trains what is not logged yet. Raises `RunsFailed` at the end if any run failed."""
+    check_store(jobs[0].settings)
+    planner = Planner()
+    plans = training_plans(planner, jobs)
+
+    def record(plan: Plan, done: Done, out: Path | None) -> Run:
+        store = planner.store(plan.settings)
+        run = store.run(done.run_id)
+        tested = run_with_test(store, run, plan.measurement)
+        test = tested.metrics if tested else {}
+        return Run(
+            id=run.id,
+            candidate=plan.name,
+            seed=plan.settings.seed,
+            split_seed=plan.settings.split_seed,
+            reused=done.reused,
+            best_epoch=int(run.metrics[schema.BEST_EPOCH]),
+            dev_mean=run.metrics[schema.BEST_DEV],
+            dev_fresh=run.metrics[schema.FRESH_DEV],
+            test_mean=test.get(schema.TEST_MEAN),
+            test_worst=test.get(schema.TEST_WORST),
+            test_run_id=tested.id if tested else None,
+            fingerprint=plan.fingerprint,
+            missing_tasks=plan.suite.missing,
+        )
+
+    return sweep("train", planner, plans, jobs, launcher, record)
+
+
+def training_plans(planner: Planner, jobs: Sequence[Job]) -> list[Plan]:
+    """Each job's plan, under a name that tells it from the others, checked against the store."""
+    plans = [planner.training(job.settings) for job in jobs]
+    names = told_apart([(p.name, job.swept, p.recipe) for p, job in zip(plans, jobs, strict=True)])
+    plans = [replace(plan, name=name) for plan, name in zip(plans, names, strict=True)]
+    review_logged_runs(planner, plans)
+    return plans

@@ -1,0 +1,117 @@
+"""Drawing demonstrations and queries from a task."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import product
+from statistics import fmean
+from typing import TypeVar
+
+from shotcaller.data.balancing import label_balanced
+from shotcaller.data.eval_settings import EvalSettings
+from shotcaller.data.records import EvalTask, Example
+from shotcaller.errors import ShotcallerError
+from shotcaller.hashing import seeded_rng
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+PUBLISHED_SEEDS = (100, 13, 21, 42, 87)
+
+
+@dataclass(frozen=True)
+class Episode:
+    """One seeded draw of demonstrations and rows from a task."""
+
+    task: EvalTask
+    demo_seed: int
+    demos: tuple[Example, ...]
+    rows: tuple[int, ...]  # indices into task.rows
+
+
+def drawn_episodes(
+    tasks: Iterable[EvalTask],
+    k: int,
+    max_rows: int,
+    split_seed: int,
+    fresh: bool = False,
+    balanced: bool = False,
+) -> list[Episode]:
+    """One episode for each task, drawn by `split_seed`.
+
+    The `fresh` episode takes the demonstrations and rows that the other left, as far as they go.
+    `balanced` is `prompt.balanced`, and changes the demonstrations alone.
+    """
+    episodes = []
+    for task in tasks:
+        pool = _shuffled(task.pool, fresh, split_seed, task.name, "demonstrations")
+        rows = _shuffled(range(len(task.rows)), fresh, split_seed, task.name, "rows")[:max_rows]
+        demos = choose_demonstrations(pool, k, balanced)
+        episodes.append(Episode(task, split_seed, demos, tuple(sorted(rows))))
+    return episodes
+
+
+def fixed_episodes(
+    tasks: Sequence[EvalTask], k: int, settings: EvalSettings, balanced: bool = False
+) -> list[Episode]:
+    """An episode for each task and demonstration seed, on the task's first rows."""
+    check_demo_seeds(tasks, settings)
+    episodes = []
+    for task in tasks:
+        rows = tuple(range(len(task.rows))[: settings.max_rows])
+        _warn_if_one_label(task, len(rows))
+        seeds = settings.demo_seeds or _seeds_of(task)
+        # Without demonstrations every seed would give the same prompts.
+        for seed in seeds if k else seeds[:1]:
+            episodes.append(Episode(task, seed, _demos(task, seed, k, balanced), rows))
+    return episodes
+
+
+def choose_demonstrations(rows: Sequence[Example], k: int, balanced: bool) -> tuple[Example, ...]:
+    """The first `k` rows, or if `balanced` the first of each label in turn."""
+    return tuple((label_balanced(rows) if balanced else rows)[:k])
+
+
+def check_demo_seeds(tasks: Iterable[EvalTask], settings: EvalSettings) -> None:
+    """Refuses a seed for which a task with published demonstrations has none."""
+    for task, seed in product(tasks, settings.demo_seeds or ()):
+        if task.published and seed not in task.published:
+            raise ShotcallerError(
+                f"task {task.name} has no demonstration file for seed {seed}: "
+                f"choose eval.demo_seeds from {sorted(task.published)}"
+            )
+
+
+def shared_rows(first: Sequence[Episode], second: Sequence[Episode]) -> float:
+    """The share of a task's rows that both have, averaged over the tasks."""
+    pairs = zip(first, second, strict=True)
+    return fmean(len(set(one.rows) & set(two.rows)) / len(two.rows) for one, two in pairs)
+
+
+def _seeds_of(task: EvalTask) -> Sequence[int]:
+    usual = [seed for seed in PUBLISHED_SEEDS if seed in task.published]
+    return usual + sorted(set(task.published) - set(usual)) or PUBLISHED_SEEDS
+
+
+def _demos(task: EvalTask, seed: int, k: int, balanced: bool) -> tuple[Example, ...]:
+    """The seed's published demonstrations, topped up from the pool."""
+    published = task.published.get(seed, ())
+    rest = [example for example in task.pool if example not in published]
+    more = _shuffled(rest, False, seed, task.name, "demonstrations")
+    return choose_demonstrations([*published, *more], k, balanced)
+
+
+def _shuffled(items: Sequence[T], reverse: bool, seed: int, *names: str) -> list[T]:
+    order = seeded_rng(seed, *names).permutation(len(items)).tolist()
+    return [items[index] for index in (order[::-1] if reverse else order)]
+
+
+def _warn_if_one_label(task: EvalTask, count: int) -> None:
+    kept = {task.rows[row].output for row in range(count)}
+    if count > 1 and len(kept) == 1 and any(row.output not in kept for row in task.rows):
+        log.warning(
+            "The first %d rows of %s all have one answer, so its score says little: "
+            "raise eval.max_rows.",
+            count,
+            task.name,
+        )

@@ -1,0 +1,137 @@
+"""What a file's rows may mean other than what they were read as."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import combinations, islice
+from pathlib import Path
+from string import ascii_uppercase
+
+from shotcaller.data.files.settings import FileSettings
+from shotcaller.data.formats.grids import EXCEL_SUFFIXES
+from shotcaller.data.formats.limits import format_of, read_bytes
+from shotcaller.data.formats.text import is_taken_for_windows_1252
+from shotcaller.data.records import Doubt, Example
+
+_SPREADSHEET_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!"}
+_MOST_TAGS = 200
+_BEYOND_ASCII = re.compile(r"\w{0,20}[^\0-\x7f].{0,20}")
+_STYLES = ("zero_based", "one_based", "letter")
+
+
+def doubts_about(rows: Sequence[Example], settings: FileSettings) -> tuple[Doubt, ...]:
+    """The doubts about one task's rows."""
+    places = _places(rows) if settings.output_as == "text" and not settings.labels else ()
+    return (*places, *_unread_options(rows), *_tags(rows), *_spreadsheet_errors(rows))
+
+
+class GuessedEncodings:
+    """Almost any bytes decode as Windows-1252, so only the user can tell that it was right."""
+
+    def __init__(self) -> None:
+        self._is_guessed: dict[str, bool] = {}  # by file, since one can hold many tasks
+
+    def doubts_about(self, rows: Sequence[Example], settings: FileSettings) -> tuple[Doubt, ...]:
+        """The first text beyond ASCII that these rows have from a file of a guessed encoding."""
+        for row in () if settings.encoding else rows:
+            if not row.source or self._is_guessed.get(row.source.file) is False:
+                continue
+            text = "\n".join((row.input, *row.answers, *row.options))
+            if not text.isascii() and self._check(row.source.file, settings):
+                message = (
+                    f"{row.source.file} is not UTF-8, and is read as Windows-1252. If "
+                    f"{_BEYOND_ASCII.findall(text)[0]!r} is right, set `encoding` to cp1252; if "
+                    "not, to the file's own, such as cp1250 or cp1251."
+                )
+                return (Doubt("guessed_encoding", message),)
+        return ()
+
+    def _check(self, file: str, settings: FileSettings) -> bool:
+        if file not in self._is_guessed:
+            path = Path(file)
+            is_text = format_of(path) not in (*EXCEL_SUFFIXES, ".parquet")
+            self._is_guessed[file] = is_text and is_taken_for_windows_1252(
+                read_bytes(path, settings)
+            )
+        return self._is_guessed[file]
+
+
+def place_names(style: str, count: int) -> list[str]:
+    """How the first `count` options are named under a value of `output_as`."""
+    if style == "letter":
+        return list(ascii_uppercase[:count])
+    return [str(index + (style == "one_based")) for index in range(count)]
+
+
+def _places(rows: Sequence[Example]) -> Iterator[Doubt]:
+    """Where options are numbers or letters, an answer can be both an option and another's place."""
+    styles = [
+        style
+        for style in _STYLES
+        if all(row.output in place_names(style, len(row.options)) for row in rows)
+    ]
+    varied = bool(styles) and len({row.options for row in rows}) > 1
+    if varied and not any(all(_is_own_place(row, style) for row in rows) for style in styles):
+        yield Doubt(
+            "answers_may_be_places",
+            "the answers are read as the options' text, but each could also be a place among "
+            f"them. If they are places, set `output_as` to {' or '.join(styles)}.",
+        )
+
+
+def _is_own_place(row: Example, style: str) -> bool:
+    return place_names(style, len(row.options)).index(row.output) == row.options.index(row.output)
+
+
+def _unread_options(rows: Sequence[Example]) -> Iterator[Doubt]:
+    """The classes 0, 1, 2 beside an unused list of three texts are places in that list."""
+    labels = [] if rows[0].options else sorted({row.output for row in rows})
+    styles = [style for style in _STYLES if labels == place_names(style, len(labels))]
+    for column in (rows[0].columns or ()) if len(labels) > 1 and styles else ():
+        lists = ((row, (row.columns or {}).get(column)) for row in rows)
+        if all(_is_unread_list(texts, len(labels), row) for row, texts in lists):
+            yield Doubt(
+                "unread_options",
+                f"the answers are read as classes, but look like places in the list {column!r}, "
+                f"which the model never sees. If so, set options={column} output_as={styles[0]}.",
+            )
+
+
+def _is_unread_list(texts: object, length: int, row: Example) -> bool:
+    return (
+        isinstance(texts, list)
+        and len(texts) == length
+        and all(isinstance(text, str) for text in texts)
+        and not all(text in row.input or text == row.output for text in texts)
+    )
+
+
+def _tags(rows: Sequence[Example]) -> Iterator[Doubt]:
+    """Spellings of one answer keep the same company. Tags are few, and recur in other company."""
+    lists = [frozenset(row.answers) for row in rows if row.other_answers]
+    company = defaultdict[str, set[frozenset[str]]](set)
+    for answers in lists:
+        for answer in answers:
+            company[answer].add(answers)
+    if not 0 < len(company) <= _MOST_TAGS or len({row.options for row in rows}) > 1:
+        return
+    pairs = (pair for found in company.values() for pair in combinations(islice(found, 20), 2))
+    if sum(map(len, lists)) >= 1.5 * len(company) and any(a - b and b - a for a, b in pairs):
+        example = next(row.answers for row in rows if row.other_answers)
+        yield Doubt(
+            "tag_lists",
+            f"lists such as {list(example)!r:.60} look like tags, but are read as alternative "
+            "answers, of which any one counts as right. Give each row one label, or make a yes/no "
+            "task for each tag.",
+        )
+
+
+def _spreadsheet_errors(rows: Sequence[Example]) -> Iterator[Doubt]:
+    for row in rows:
+        if errors := _SPREADSHEET_ERRORS.intersection((row.input, row.output)):
+            yield Doubt(
+                "spreadsheet_errors",
+                f"{row.source} holds {min(errors)}, which is read as text but looks like a failed "
+                "formula. Mend or remove such rows.",
+            )
+            return

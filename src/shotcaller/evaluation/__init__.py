@@ -1,1 +1,0 @@
-"""From episodes to requests, predictions and scores."""

@@ -1,0 +1,1 @@
+"""Everything that learns a task: the only package that knows models."""

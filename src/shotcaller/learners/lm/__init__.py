@@ -1,0 +1,1 @@
+"""A prompted or fine-tuned language model."""

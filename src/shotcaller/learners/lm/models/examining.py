@@ -1,0 +1,87 @@
+"""The checks that need torch, as a program, so that a driver's crash cannot end its caller.
+
+It takes a folder, `model.device` and `model.precision`. It writes a tiny model into the folder, and
+prints each check as a line of JSON.
+"""
+
+import json
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import AutoModelForCausalLM
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.gpus import nvidia_gpus
+from shotcaller.learners.lm.models.loading import load_model
+from shotcaller.learners.lm.models.synthetic import plain_losses, random_episode, write_random_model
+from shotcaller.learners.neural.devices import (
+    device_name,
+    find_device,
+    gpu_memory,
+    gpu_obstacle,
+    toolkit,
+)
+from shotcaller.learners.neural.precision import choose_precision
+from shotcaller.learners.settings import ModelSettings
+from shotcaller.scoring.checks import Check, attempt
+
+# How far rounding may move a loss of the tiny model. Ignoring the mask moves one by about 1.
+TOLERANCES = {"float32": 2e-4, "tf32": 1e-2, "bf16": 0.1}
+
+
+def examine(folder: Path, settings: ModelSettings) -> Iterator[Check]:
+    """The checks `device`, `driver` and `fast scorer`."""
+    write_random_model(folder)
+    yield attempt("device", lambda: _device(settings))
+    yield attempt("driver", lambda: _driver(settings))
+    yield attempt("fast scorer", lambda: _scorer(folder, settings))
+
+
+def _device(settings: ModelSettings) -> str:
+    device = find_device(settings.device)
+    ones = torch.ones(64, 64, device=device)
+    if (ones @ ones).mean().item() != 64:
+        raise ShotcallerError(f"{device_name(device)} multiplies wrongly: use another")
+    memory = "" if device.type == "cpu" else f" with {gpu_memory(device) / 2**30:.0f} GiB"
+    return f"{device_name(device)}{memory}, in {choose_precision(settings.precision, device)}"
+
+
+def _driver(settings: ModelSettings) -> str:
+    build = f"torch {torch.__version__}"
+    if settings.device == "cpu":
+        return f"{build}; model.device=cpu needs no driver"
+    if obstacle := gpu_obstacle():
+        raise ShotcallerError(obstacle)
+    if find_device("auto").type == "cpu":
+        return f"{build}; no GPU is visible"
+    drivers = [f"driver {number}" for number in nvidia_gpus("driver_version")[:1]]
+    return ", ".join([build, toolkit() or "MPS", *drivers])
+
+
+def _scorer(folder: Path, settings: ModelSettings) -> str:
+    episode, gaps = random_episode(rows=8, shared=200), {}
+    plain: Any = AutoModelForCausalLM.from_pretrained(folder)
+    expected = np.array(plain_losses(plain.to(find_device(settings.device)), *episode))
+    for each in dict.fromkeys([replace(settings, precision="float32"), settings]):
+        model = load_model(folder, replace(each, token_budget=128), window=512)
+        with model.fixed_weights():
+            gaps[model.precision] = gap = np.abs(model.losses(*episode) - expected).max()
+        if not model.shares_prefix or not gap <= TOLERANCES[model.precision]:
+            fault = f"is {gap:.2g} off plain passes" if model.shares_prefix else "is refused"
+            raise ShotcallerError(
+                f"in {model.precision} it {fault} on this device: install the versions of torch "
+                "and transformers in constraints.txt, or set model.device=cpu"
+            )
+    within = " and ".join(f"{gap:.0e} in {precision}" for precision, gap in gaps.items())
+    return f"{len(expected)} losses are those of plain passes, within {within}"
+
+
+if __name__ == "__main__":
+    given: Any = sys.argv[1:]
+    for check in examine(Path(given[0]), ModelSettings(device=given[1], precision=given[2])):
+        print(json.dumps(asdict(check)), flush=True)

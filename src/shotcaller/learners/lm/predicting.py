@@ -1,0 +1,129 @@
+"""Asking a model for its answer to each row of an episode."""
+
+import logging
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from shotcaller.data.episodes import Episode
+from shotcaller.data.questions import question
+from shotcaller.data.records import EvalTask, Example
+from shotcaller.learners.lm.prompts import PromptBuilder, PromptSettings, Query, Tokens
+from shotcaller.learners.lm.protocols import LanguageModel
+from shotcaller.scoring.answers import answer_end
+from shotcaller.scoring.records import Prediction
+
+log = logging.getLogger(__name__)
+
+# A row's prediction, its options' losses, and the query that they came from.
+_Answer = tuple[str, Sequence[float], Query]
+
+
+class Predictor:
+    """Ranks the options of the rows that have some, and generates an answer to the others."""
+
+    def __init__(self, model: LanguageModel, prompt: PromptSettings, max_new_tokens: int) -> None:
+        self._model = model
+        self._max_new_tokens = max_new_tokens
+        self.builder = PromptBuilder(model.tokenizer, prompt)
+        chat = self.builder.chat
+        self._stops = {model.tokenizer.end, *(chat.stops if chat else ())}
+        self._tasks_with_twins: set[str] = set()
+
+    def predict(self, episode: Episode) -> list[Prediction]:
+        """A prediction for each row of the episode, under the task's own labels."""
+        task, predictions = episode.task, []
+        for demos, has_options, indices in _rows_by_prefix(episode):
+            rows = [task.rows[index] for index in indices]
+            answers = (self._rank if has_options else self._generate)(task, demos, rows)
+            for index, row, (text, losses, query) in zip(indices, rows, answers, strict=True):
+                predictions.append(
+                    Prediction(
+                        task=task.name,
+                        demo_seed=episode.demo_seed,
+                        row=index,
+                        prediction=text,
+                        losses=tuple(loss if math.isfinite(loss) else None for loss in losses),
+                        answers=row.answers,
+                        k=query.k,
+                        cut_input=query.cut_input,
+                        cut_left=query.cut_left,
+                    )
+                )
+        return sorted(predictions, key=lambda prediction: prediction.row)
+
+    def _rank(
+        self, task: EvalTask, examples: Sequence[Example], rows: Sequence[Example]
+    ) -> Iterator[_Answer]:
+        builder = self.builder.for_task(task.name)
+        demos = builder.demonstrations(examples)
+        queries = [builder.ask(demos, row, self._max_new_tokens) for row in rows]
+        is_pmi = builder.settings.method == "pmi"
+        blanks = [
+            builder.blank_query(demos, row.options, query.k).requests if is_pmi else ()
+            for row, query in zip(rows, queries, strict=True)
+        ]
+        requests = [request for query in queries for request in query.requests]
+        requests += [request for blank in blanks for request in blank]
+        loss_of = dict(zip(requests, self._model.losses(demos.tokens, requests), strict=True))
+        for row, query, blank in zip(rows, queries, blanks, strict=True):
+            self._warn_of_twins(task, row, query)
+            losses = [loss_of[request] for request in query.requests]
+            for option, request in enumerate(blank):
+                losses[option] -= loss_of[request]
+            yield row.options[_lowest(losses)], losses, query
+
+    def _warn_of_twins(self, task: EvalTask, row: Example, query: Query) -> None:
+        """A tokenizer that lacks some characters, as T5's does, can make two options one."""
+        has_twins = len(set(query.requests)) < len(set(row.options))
+        if has_twins and task.name not in self._tasks_with_twins:
+            self._tasks_with_twins.add(task.name)
+            log.warning(
+                "Some of the options %.100r have the same tokens for this model, so the first "
+                "of them always wins. Give them other words with prompt.labels.",
+                list(row.options),
+            )
+
+    def _generate(
+        self, task: EvalTask, examples: Sequence[Example], rows: Sequence[Example]
+    ) -> Iterator[_Answer]:
+        builder, end = self.builder.for_generation(task.name), answer_end(task)
+        demos = builder.demonstrations(examples)
+        queries = [builder.ask(demos, row, self._max_new_tokens) for row in rows]
+        requests = [query.requests[0] for query in queries]
+        generated = self._model.generate(
+            demos.tokens, requests, lambda new: self._read(new, end)[1]
+        )
+        for tokens, query in zip(generated, queries, strict=True):
+            yield self._read(tokens, end)[0], (), query
+
+    def _read(self, tokens: Tokens, end: str) -> tuple[str, bool]:
+        """The answer in some generated tokens, and whether it has ended."""
+        ended = tokens[-1] in self._stops
+        text = self._model.tokenizer.decode(tokens[:-1] if ended else tokens)
+        # A line break that opens the assistant's turn does not end it.
+        text, stop, _ = (text.lstrip() if self.builder.chat else text).partition(end)
+        if self.builder.ends_at_space:
+            text, space, _ = text.lstrip(" ").partition(" ")
+            stop += space
+        return text.strip(), ended or bool(stop) or len(tokens) >= self._max_new_tokens
+
+
+def _rows_by_prefix(episode: Episode) -> Iterator[tuple[Sequence[Example], bool, list[int]]]:
+    """Rows that can share a prefix. A row never sees itself among its demonstrations."""
+    shown = {question(demo) for demo in episode.demos}
+    groups = defaultdict(list)
+    for index in episode.rows:
+        row = episode.task.rows[index]
+        twin = question(row) if question(row) in shown else None
+        groups[twin, bool(row.options)].append(index)
+    for (twin, has_options), indices in groups.items():
+        yield [demo for demo in episode.demos if question(demo) != twin], has_options, indices
+
+
+def _lowest(losses: Sequence[float]) -> int:
+    """The first option with the lowest loss, of those that are finite."""
+    finite = [option for option, loss in enumerate(losses) if math.isfinite(loss)]
+    if not finite:
+        raise FloatingPointError("no option of a row has a finite loss")
+    return min(finite, key=losses.__getitem__)

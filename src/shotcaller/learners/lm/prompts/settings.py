@@ -1,0 +1,106 @@
+"""The `prompt` settings."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+from annotated_types import Ge
+from pydantic import BeforeValidator
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.learners.lm.prompts.wordings import Wording
+
+OTHER_TASKS = "*"
+WORDING_KEYS = ("instruction", "template", "labels")
+
+
+def _as_text(key: str, depth: int) -> BeforeValidator:
+    """Accepts text within up to `depth` mappings, and turns the numbers in them into text."""
+
+    def convert(value: Any, depth: int) -> Any:
+        if isinstance(value, Mapping) and depth:
+            return {_spelled(name): convert(part, depth - 1) for name, part in value.items()}
+        if isinstance(value, str | int | float) and not isinstance(value, bool):
+            return str(value)
+        raise ShotcallerError(
+            f"prompt.{key} has {value!r:.60} where text belongs: write it in quotes, "
+            "as YAML also needs for yes, no and a text that begins with a brace"
+        )
+
+    return BeforeValidator(lambda value: None if value is None else convert(value, depth))
+
+
+def _spelled(name: object) -> str:
+    return str(name).lower() if isinstance(name, bool) else str(name)
+
+
+def _label_words(value: Any) -> Any:
+    if isinstance(value, list | tuple):  # as a file's own `labels` takes them
+        value = dict(enumerate(value))
+    is_mapping = isinstance(value, Mapping)
+    by_task = {isinstance(part, Mapping) for part in value.values()} if is_mapping else set()
+    if value is not None and (not is_mapping or len(by_task) > 1):
+        raise ShotcallerError(
+            "prompt.labels needs each label with its word: write {label: word, ...}, "
+            "or {task: {label: word, ...}, ...}"
+        )
+    return value or None
+
+
+def names_for(task: str) -> tuple[str, str]:
+    """The names under which a task may be worded: its own, and `NAME` for `NAME_dev`."""
+    return task, re.sub(r"_(dev|train)$", "", task)
+
+
+@dataclass(frozen=True)
+class PromptSettings:
+    """How rows become prompts. Each of `WORDING_KEYS` holds one value, or one for each task."""
+
+    method: Literal["direct", "channel", "pmi"] = "direct"
+    k: Annotated[int, Ge(0)] = 16
+    separator: Literal["newline", "space"] = "newline"
+    overflow: Literal["drop_demos", "cut_left"] = "drop_demos"
+    window: Annotated[int, Ge(8)] = 1024
+    example_tokens: Annotated[int, Ge(4)] = 256
+    instruction: Annotated[str | dict[str, str] | None, _as_text("instruction", 1)] = None
+    template: Annotated[str | dict[str, str] | None, _as_text("template", 1)] = None
+    labels: Annotated[
+        dict[str, str] | dict[str, dict[str, str]] | None,
+        _as_text("labels", 2),
+        BeforeValidator(_label_words),
+    ] = None
+    balanced: bool = False
+    chat: bool | Literal["auto"] = False
+    # For those of `WORDING_KEYS` that a named file set, that name. Tables show it for the text.
+    names: dict[str, str] = field(default_factory=dict, compare=False)
+
+    def __post_init__(self) -> None:
+        for task in (OTHER_TASKS, *self.named_tasks):
+            self.wording(task)  # which refuses what is malformed
+
+    def by_task(self, key: str) -> Mapping[str, Any]:
+        """The values of one of `WORDING_KEYS`, by task name or under `OTHER_TASKS`."""
+        value = getattr(self, key)
+        if key == "labels" and value and not isinstance(next(iter(value.values())), dict):
+            return {OTHER_TASKS: value}
+        return value if isinstance(value, dict) else {OTHER_TASKS: value}
+
+    @property
+    def named_tasks(self) -> list[str]:
+        """The tasks that have a wording of their own."""
+        return sorted({task for key in WORDING_KEYS for task in self.by_task(key)} - {OTHER_TASKS})
+
+    def entry_for(self, key: str, task: str) -> str:
+        """Which entry of `by_task(key)` words a task. A split follows its whole task's entry."""
+        entries = self.by_task(key)
+        return next((name for name in names_for(task) if name in entries), OTHER_TASKS)
+
+    def wording_values(self, task: str) -> dict[str, Any]:
+        """The value of each of `WORDING_KEYS` for the task with that name."""
+        return {key: self.by_task(key).get(self.entry_for(key, task)) for key in WORDING_KEYS}
+
+    def wording(self, task: str) -> Wording:
+        """The wording of the task with that name."""
+        values = self.wording_values(task)
+        return Wording(values["instruction"] or "", values["template"], values["labels"] or {})

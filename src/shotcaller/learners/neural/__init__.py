@@ -1,0 +1,1 @@
+"""Devices and arithmetic, for every learner that uses torch."""

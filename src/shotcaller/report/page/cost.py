@@ -1,0 +1,110 @@
+"""The work that a selection took, against that of an even sweep."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Self
+
+from shotcaller.report.page.study import Study
+from shotcaller.selection.records import Verdict
+from shotcaller.wording import counted
+
+_WHY = {
+    "confident": "It stopped on reaching the confidence that was asked for.",
+    "within_tolerance": "It stopped once no rival was likely to lead by more than the tolerance.",
+}
+_WHY_IF_GUARANTEED = {
+    "confident": "It stopped once every rival was ruled out.",
+    "within_tolerance": "It stopped once no rival could lead by more than the tolerance.",
+}
+
+
+@dataclass(frozen=True)
+class Work:
+    """Whole runs, slices, and the seconds of all the work if each piece's are known."""
+
+    runs: int
+    slices: int
+    seconds: float | None
+
+    @classmethod
+    def done(cls, verdict: Verdict) -> Self:
+        """What the verdict rests on, reused work included."""
+        standings = verdict.candidates
+        seconds = sum(s.seconds or 0 for s in standings) if _costs_are_known(verdict) else None
+        return cls(verdict.runs, sum(s.slices for s in standings), seconds)
+
+    @classmethod
+    def of_even_sweep(cls, verdict: Verdict) -> Self:
+        """Every candidate's, had it gone as far as the one that went furthest.
+
+        A run that was stopped counts at what it cost until then, so the seconds are a low estimate.
+        """
+        standings = verdict.candidates
+        runs, slices = max(s.runs for s in standings), max(s.slices for s in standings)
+        spent: dict[tuple[str, bool], float] = defaultdict(float)
+        for outcome in verdict.outcomes:
+            spent[outcome.candidate, outcome.is_slice] += outcome.seconds or 0
+        seconds = sum(
+            spent[s.name, False] * max(runs / max(s.runs, 1), 1)
+            + spent[s.name, True] * slices / max(s.slices, 1)
+            for s in standings
+        )
+        sliced = sum(s.slices > 0 for s in standings)
+        return cls(
+            runs * len(standings), slices * sliced, seconds if _costs_are_known(verdict) else None
+        )
+
+    def __str__(self) -> str:
+        runs, slices = counted(self.runs, "run"), counted(self.slices, "slice")
+        if self.runs and self.slices:
+            return f"{runs} and {slices}"
+        return slices if self.slices else runs
+
+
+def describe_cost(study: Study, done: Work, even: Work) -> str:
+    """Why the selection stopped, what it used, and what that saved. Empty without a rival."""
+    if len(study.standings) < 2:
+        return ""
+    why = (_WHY_IF_GUARANTEED if study.verdict.guaranteed else _WHY).get(study.stop_reason, "")
+    if study.confidence is None:
+        why = "It stopped because the others were retired."
+    if done.slices:
+        sweep = f"takes {'the same' if str(even) == str(done) else even}"
+    else:
+        field = len(study.standings)
+        sweep = f"{even.runs // field} for each of {field} candidates, "
+        sweep += f"takes {'the same' if even.runs == done.runs else even.runs}"
+    sentences = [
+        why,
+        f"It used {done}; an even sweep of that depth{' ' if done.slices else ', '}{sweep}.",
+    ]
+    if stopped := sum(bool(s.screened) and not s.runs for s in study.standings):
+        sentences.append(f"The screen also began {counted(stopped, 'run')} and stopped early.")
+    if done.seconds and even.seconds:
+        saved = 1 - done.seconds / even.seconds
+        share = f", {saved:.0%} less than that sweep would" if saved >= 0.01 else ""
+        sentences.append(f"The work took {duration(done.seconds)}{share}.")
+    return " ".join(filter(None, sentences))
+
+
+def describe_saving(verdict: Verdict) -> str:
+    """The work done beside an even sweep's, in one sentence. Empty if none was saved."""
+    done, even = Work.done(verdict), Work.of_even_sweep(verdict)
+    if done.runs + done.slices >= even.runs + even.slices:
+        return ""
+    ratio = even.seconds / done.seconds if done.seconds and even.seconds else 1
+    longer = f", and {ratio:.1f} times as long" if ratio >= 1.05 else ""
+    return f"Without dropping losers early, it would have taken {even}{longer}."
+
+
+def duration(seconds: float) -> str:
+    """In seconds, minutes or hours, whichever reads best."""
+    if seconds < 120:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
+
+
+def _costs_are_known(verdict: Verdict) -> bool:
+    """Runs of other programs and of the first release have none."""
+    pieces = [o for o in verdict.outcomes if o.score is not None and not o.until_epoch]
+    return bool(pieces) and all(piece.seconds is not None for piece in pieces)

@@ -1,0 +1,88 @@
+"""Belief and runs per candidate as the selection went on."""
+
+from collections.abc import Sequence
+
+from matplotlib.ticker import MaxNLocator
+
+from shotcaller.report.page.canvas import FAINT, MARGIN, MUTED, PALETTE, Canvas
+from shotcaller.report.page.section import Section, short_labels
+from shotcaller.report.page.study import Study
+from shotcaller.report.page.tables import BELIEF, Cell, Column, Table
+from shotcaller.report.page.units import COUNT
+from shotcaller.scoring.progression import Moment, progression
+
+_MOST_TABULATED = 12
+
+
+def course(study: Study) -> Section | None:
+    """The section on how the beliefs moved as the runs came in, if there were rivals."""
+    if study.confidence is None or not study.outcomes:
+        return None
+    if study.selector.method == "race" and study.standings[0].belief is None:
+        return None  # its verdict needs no belief, and there is none to draw
+    section = Section("course", "How the selection went")
+    moments = progression(list(study.ranks), study.outcomes, study.selector)
+    section.figure = _figure(study, moments)
+    names = list(study.ranks)[:_MOST_TABULATED]
+    rows: list[list[Cell]] = [
+        [moment.total, name, moment.runs[name], moment.beliefs.get(name)]
+        for moment in moments
+        for name in names
+    ]
+    columns = [Column("Runs so far", COUNT), Column("Candidate"), Column("Its runs", COUNT)]
+    caption = "Belief and runs as the selection went on"
+    caption += f", for the first {len(names)} candidates" if len(names) < len(study.ranks) else ""
+    table = Table("course", caption, [*columns, Column("P(best)", BELIEF)], rows, folded=True)
+    section.tables.append(table.trimmed())
+    if not moments[-1].beliefs:
+        section.findings.append("The runs are too few to say how likely each is to be the best.")
+    section.method.append(
+        "P(best) is a posterior probability under Gaussian noise, replayed from the runs in the "
+        "order in which the method took them: logged runs need not come in the order they ran. "
+        "It is overstated when candidates differ by less than half the noise of a run."
+        + (
+            " The verdict's confidence can be higher, since it allows the tolerance."
+            if study.stop_reason == "within_tolerance"
+            else ""
+        )
+    )
+    return section
+
+
+def _figure(study: Study, moments: Sequence[Moment]) -> Canvas:
+    labels, shared = short_labels(study)
+    colours = dict(zip(study.ranks, PALETTE, strict=False))
+    canvas = Canvas(
+        "course",
+        "Belief and runs as the selection went on",
+        f"Belief starts once there are runs enough to estimate the noise.{shared}",
+    )
+    believed = [moment for moment in moments if moment.beliefs]
+    panels = [("Probability of being the best (%)", believed, 170)] if believed else []
+    for title, shown, height in [*panels, ("Runs of each candidate", moments, 120)]:
+        is_belief = shown is believed
+        canvas.text(MARGIN, canvas.y + 8, title, 11, weight="bold")
+        axes = canvas.axes(MARGIN + 32, canvas.y + 24, canvas.width - 2 * MARGIN - 40, height)
+        for name in reversed(study.ranks):
+            axes.plot(
+                [moment.total for moment in shown],
+                [100 * m.beliefs[name] if is_belief else m.runs[name] for m in shown],
+                color=colours.get(name, FAINT),
+                linewidth=2.6 if name == study.best else 1.6 if name in colours else 0.7,
+                drawstyle="default" if is_belief else "steps-post",
+                marker="o" if name in colours else "",
+                markersize=5,
+                markevery=[-1],
+                clip_on=False,
+            )
+        axes.set(xlim=(0, moments[-1].total), ylim=(0, 100 if is_belief else None))
+        axes.grid(axis="y")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+        axes.yaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+        canvas.y += height + 54
+    canvas.text(canvas.width / 2, canvas.y + 2, "Runs so far", 11, color=MUTED, ha="center")
+    canvas.y += 26
+    rest = len(study.ranks) - len(colours)
+    canvas.legend([(labels[name], colour) for name, colour in colours.items()])
+    canvas.legend([(f"{rest} more", FAINT)] if rest else [])
+    return canvas

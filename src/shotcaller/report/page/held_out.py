@@ -1,0 +1,213 @@
+"""The Test result: the only figure of a report that is fit to quote as final."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from statistics import fmean
+
+from shotcaller.report.page.canvas import ACCENT, OTHER, Canvas
+from shotcaller.report.page.comparison import Comparison, HeldOutResult
+from shotcaller.report.page.forest import Mark, Panel, Row, draw_forest
+from shotcaller.report.page.section import Section
+from shotcaller.report.page.study import Study
+from shotcaller.report.page.tables import Cell, Column, Table
+from shotcaller.report.page.units import COUNT, POINTS
+from shotcaller.report.scores import tasks_of
+from shotcaller.scoring.baselines import majority_warning
+from shotcaller.scoring.intervals import Estimate
+from shotcaller.wording import counted
+
+_ALL = "All tasks"
+_TIE = 1e-9
+_STEERED = "If those scores steered the choice of candidates, the Test result is flattered."
+
+
+def held_out(study: Study) -> Section:
+    """The section with the winner's Test scores, or with why there are none."""
+    test = study.evidence.held_out
+    section = Section("test", "Test result", headlines={"test": None})
+    section.headlines["earlier_test_looks"] = sum(study.evidence.earlier_looks.values())
+    looks = [_looks(study)] if study.evidence.earlier_looks else []
+    # Other runs of the winner offered nothing to choose between.
+    if study.evidence.earlier_looks.keys() - {study.best}:
+        section.warnings, looks = [f"{looks[0]} {_STEERED}"], []
+    winner, untuned = test.winner, test.untuned
+    if winner is None:
+        section.findings = [
+            "There is no Test result, so this report has no final figure: the scores that chose "
+            f"the {study.role} flatter it.",
+            *test.notes,
+            *looks,
+        ]
+        return section
+
+    compared = Comparison(winner, untuned)
+    groups = {_ALL: list(winner.scores), **test.settings}
+    results = {name: compared.result(tasks) for name, tasks in groups.items()}
+    section.findings = [*_findings(study, results[_ALL], compared), *test.notes, *looks]
+    if not study.evidence.earlier_looks:
+        section.findings.append("This experiment holds no earlier look at Test.")
+    section.findings += _partial_settings(test.settings)
+    section.warnings += test.warnings
+    mean, majority = results[_ALL].mean, results[_ALL].majority
+    if mean and (warning := majority_warning(mean.low, mean.high, majority)):
+        section.warnings.append(warning)
+    if study.role != "winner":
+        section.warnings.append(
+            "The selection did not settle on a winner, so the Test result is the leader's. If it "
+            "steers what you run next, it is no longer a Test result."
+        )
+    if study.metric.startswith("test/"):
+        section.warnings.append(f"The Test tasks chose the {study.role}, so they flatter it.")
+    section.figure = _figure(study, compared, groups, results)
+    section.tables = [_by_setting(study, results, compared), _by_task(study, compared)]
+    section.method = [_method(compared), _whose(study, compared)]
+    section.headlines["test"] = {
+        "run_id": winner.run_id,
+        "scope": test.scope,
+        "untuned_run_id": untuned and untuned.run_id,
+        "interval_over": compared.spread,
+        **asdict(results[_ALL]),
+        "settings": {name: asdict(results[name]) for name in test.settings},
+    }
+    return section
+
+
+def _looks(study: Study) -> str:
+    looks = study.evidence.earlier_looks
+    whose = f"the {study.role}" if set(looks) == {study.best} else counted(len(looks), "candidate")
+    return (
+        f"This experiment holds {counted(sum(looks.values()), 'earlier look')} at Test, in other "
+        f"runs of {whose}."
+    )
+
+
+def _partial_settings(settings: Mapping[str, Sequence[str]]) -> list[str]:
+    used = {name: tasks_of(name, len(tasks)) for name, tasks in settings.items()}
+    partial = [f"{name} ({tasks})" for name, tasks in used.items() if " of " in tasks]
+    sentence = f"Only a part was scored of {', '.join(partial)}, unlike in published figures."
+    return [sentence] if partial else []
+
+
+def _method(compared: Comparison) -> str:
+    if compared.over_rows:
+        how = f"intervals over {compared.spread} (by a jackknife over blocks of rows)"
+        covered, unit = f"the choice of {compared.spread} on these very tasks", "row"
+    else:
+        how = (
+            "bootstrap intervals over tasks (expanded percentiles, and never narrower than "
+            "Student's)"
+        )
+        covered, unit = "the choice of tasks", "task"
+    paired = f", paired by {unit} for the difference" if compared.untuned else ""
+    worst = " The worst case takes each task's worst demonstrations."
+    return (
+        f"Intervals are 95% {how}{paired}. They cover {covered}, and not the luck of training "
+        f"this one checkpoint.{worst if compared.winner.worst else ''}"
+    )
+
+
+def _whose(study: Study, compared: Comparison) -> str:
+    start = f"The {study.role}'s scores are those of run {compared.winner.run_id}"
+    if compared.untuned is None:
+        return f"{start}."
+    return (
+        f"{start}, and the untuned model's those of run {compared.untuned.run_id}. "
+        "Untuned means the weights that this training began with."
+    )
+
+
+def _findings(study: Study, whole: HeldOutResult, compared: Comparison) -> list[str]:
+    assert whole.mean is not None
+    worst, scope = whole.worst, study.evidence.held_out.scope
+    findings = [
+        f"On {counted(whole.tasks, 'Test task')} ({scope}), the {study.role} scores "
+        f"{POINTS.estimate(whole.mean)} points"
+        + (f", and {POINTS.estimate(worst)} in the worst case." if worst else ".")
+    ]
+    if compared.over_rows:
+        findings[0] += f" The interval is over {compared.spread}."
+    if whole.majority is not None:
+        findings[0] += f" The majority baseline scores {POINTS.number(whole.majority)}."
+    if whole.difference and whole.untuned_mean:
+        gains = compared.gains.values()
+        better, worse = (sum(sign * gain > _TIE for gain in gains) for sign in (1, -1))
+        findings.append(
+            f"The untuned model scores {POINTS.estimate(whole.untuned_mean)}. The {study.role} "
+            f"differs from it by {POINTS.estimate(whole.difference, signed=True)} points: ahead "
+            f"on {counted(better, 'task')} and behind on {worse}."
+        )
+        if whole.difference.low is not None and not whole.difference.excludes_zero:
+            units = "rows" if compared.over_rows else "tasks"
+            findings[-1] += (
+                f" That interval includes zero, so these {units} do not show a difference."
+            )
+    if len(means := study.evidence.held_out.other_runs) > 1:
+        findings.append(
+            f"The Test means of {len(means)} runs of the {study.role} average "
+            f"{POINTS.number(fmean(means))}, and run from {POINTS.number(min(means))} to "
+            f"{POINTS.number(max(means))}."
+        )
+    return findings
+
+
+def _by_setting(study: Study, results: dict[str, HeldOutResult], compared: Comparison) -> Table:
+    columns = [Column("Setting"), Column("Tasks", COUNT)]
+    headers = (study.role.title(), "Worst case", "Untuned", "Untuned worst case")
+    columns += [Column(header, POINTS) for header in headers]
+    columns += [Column("Difference", POINTS, signed=True), Column("Majority", POINTS)]
+    rows: list[list[Cell]] = []
+    for name, result in results.items():
+        count, *scores = vars(result).values()
+        used = tasks_of(name, count).removesuffix(" tasks")
+        rows.append([name, used if " of " in used else count, *scores])
+    caption = f"Test score (points), with 95% intervals over {compared.spread}"
+    return Table("test", caption, columns, rows).trimmed()
+
+
+def _by_task(study: Study, compared: Comparison) -> Table:
+    headers = (study.role.title(), "Worst case", "Untuned", "Untuned worst case", "Difference")
+    columns = [Column("Task"), *(Column(h, POINTS, h == "Difference") for h in headers)]
+    rows: list[list[Cell]] = []
+    for task in compared.winner.scores:
+        _, *cells = vars(compared.result([task])).values()
+        rows.append([task, *map(_bare_unless_interval, cells)])
+    columns.append(Column("Majority", POINTS))
+    return Table("test_tasks", "Test score by task (points)", columns, rows, True).trimmed()
+
+
+def _bare_unless_interval(cell: Cell) -> Cell:
+    return cell.value if isinstance(cell, Estimate) and cell.low is None else cell
+
+
+def _figure(
+    study: Study,
+    compared: Comparison,
+    groups: dict[str, Sequence[str]],
+    results: dict[str, HeldOutResult],
+) -> Canvas:
+    winner, untuned, rows = compared.winner, compared.untuned, []
+    for name, tasks in groups.items():
+        result = results[name]
+        marks = [
+            [Mark(estimate, colour, [scores[task] for task in tasks])] if estimate else []
+            for estimate, colour, scores in (
+                (result.mean, ACCENT, winner.scores),
+                (result.untuned_mean, OTHER, untuned.scores if untuned else {}),
+                (result.difference, ACCENT, compared.gains),
+            )
+        ]
+        aside = tasks_of(name, len(tasks))
+        rows.append(Row(name, aside, [marks[0] + marks[1], marks[2]], bold=name == _ALL))
+    canvas = Canvas(
+        "test",
+        "Test result",
+        "A dot is one task. A diamond is their mean, and its bar a 95% interval over "
+        f"{compared.spread}.",
+    )
+    legend, panels = [(winner.name, ACCENT)], [Panel("Test score", 3)]
+    if untuned:
+        legend.append((untuned.name, OTHER))
+        panels.append(Panel("Minus untuned", 2, signed=True))
+    canvas.legend([(study.names.shorten(name), colour) for name, colour in legend])
+    draw_forest(canvas, rows, panels, POINTS)
+    return canvas

@@ -1,0 +1,188 @@
+"""The candidates in order, with every run's score and their differences from the winner."""
+
+from dataclasses import asdict
+
+from shotcaller.report.page.canvas import ACCENT, OTHER, Canvas
+from shotcaller.report.page.cost import duration
+from shotcaller.report.page.forest import Mark, Panel, Row, draw_forest
+from shotcaller.report.page.section import Section, first_of, short_labels
+from shotcaller.report.page.study import Study
+from shotcaller.report.page.tables import BELIEF, Cell, Column, Table
+from shotcaller.report.page.units import COUNT, Unit
+from shotcaller.report.verdict import percent, why_screened
+from shotcaller.scoring.intervals import Difference, Estimate, mean_over_draws
+from shotcaller.wording import counted
+
+_MOST_DRAWN = 60
+
+
+def ranking(study: Study) -> Section:
+    """The section that ranks the candidates, with intervals."""
+    section = Section("ranking", "Candidates")
+    scores, unit = study.scores, study.unit
+    means = {name: mean_over_draws(by_draw, study.splits) for name, by_draw in scores.items()}
+    # A user's metric, such as a correlation, can go below 0.
+    if all(0 <= score <= 1 for by_draw in scores.values() for score in by_draw.values()):
+        means = {name: unit.bounded(mean) for name, mean in means.items()}
+    gaps = {
+        name: study.difference((name, study.best))
+        for name in scores
+        if study.best is not None and name != study.best
+    }
+    section.tables = [_candidates(study, means, gaps), _runs(study)]
+    section.warnings = [f"Retired {s.name}: {s.retired}" for s in study.standings if s.retired]
+    if gaps:
+        name, gap = next(iter(gaps.items()))
+        how = f"on the {counted(gap.draws, _shared(study))} they share" if gap.draws else "unpaired"
+        section.findings.append(
+            f"Next comes {name}, at {f'{unit.estimate(gap.estimate, True)} {unit.name}'.strip()} "
+            f"from the {study.role}, {how}."
+            + (
+                " That interval includes zero."
+                if gap.estimate.low is not None and not gap.estimate.excludes_zero
+                else ""
+            )
+        )
+    if means:
+        section.figure = _figure(study, means, gaps)
+    section.method.append(
+        f"Brackets and bars are 95% Student intervals over {study.piece}s; one {study.piece}, or "
+        "scores that never vary, give none."
+        + (" Runs on one split count as one measurement." if study.splits else "")
+    )
+    if gaps:
+        section.method.append(
+            f"A difference is paired on the {_shared(study)}s that both candidates ran, so it need "
+            "not equal the gap between their means; without any, its interval is Welch's. "
+            "The scores decided who ran again, who leads and when to stop, so these intervals "
+            "are descriptive: they are not significance tests, they are not corrected for the "
+            f"number of comparisons, and they flatter the {study.role}."
+        )
+    if any(column.header == "Adjusted" for column in section.tables[0].columns):
+        section.method.append(
+            "Adjusted is what the method ranks by. For paired, it is the mean with the luck of "
+            "the candidate's draws taken out. For race, it is the leader's mean, less the lead on "
+            "the work that the two share."
+        )
+    if any(standing.seconds for standing in study.standings):
+        section.method.append(
+            "Seconds are the time in which a candidate was trained and scored on Dev tasks, "
+            "whenever that was. Those of slices leave out loading the model."
+        )
+    section.headlines["candidates"] = [
+        {
+            "name": s.name,
+            "runs": s.runs,
+            "slices": s.slices,
+            "seconds": s.seconds,
+            "mean": s.mean,
+            "low": means[s.name].low if s.name in means else None,
+            "high": means[s.name].high if s.name in means else None,
+            "belief": None if study.confidence is None else s.belief,
+            "difference": {**asdict(gaps[s.name].estimate), "draws": gaps[s.name].draws}
+            if s.name in gaps
+            else None,
+        }
+        for s in study.standings
+    ]
+    return section
+
+
+def _shared(study: Study) -> str:
+    """What the candidates have in common, and are paired on."""
+    return "slice" if study.on_slices else "draw"
+
+
+def _candidates(study: Study, means: dict[str, Estimate], gaps: dict[str, Difference]) -> Table:
+    unit, standings = study.unit, study.standings
+    adjusted = any(
+        unit.number(s.mean) != unit.number(s.estimate)
+        for s in standings
+        if s.mean is not None and s.estimate is not None
+    )
+    rows: list[list[Cell]] = [
+        [
+            study.ranks[s.name],
+            s.name,
+            None if study.on_slices else s.runs,
+            s.slices or None,
+            s.failures if any(other.failures for other in standings) else None,
+            means.get(s.name),
+            s.seconds,
+            s.estimate if adjusted else None,
+            None if study.confidence is None else s.belief,
+            gaps[s.name].estimate if s.name in gaps else None,
+            gaps[s.name].draws if s.name in gaps and study.paired else None,
+            why_screened(s, study.selector, unit.points),
+        ]
+        for s in standings
+    ]
+    columns = [
+        Column("Rank", COUNT),
+        Column("Candidate"),
+        Column("Runs", COUNT),
+        Column("Slices", COUNT),
+        Column("Failed", COUNT),
+        Column("Mean", unit),
+        Column("Seconds", Unit(",.1f")),
+        Column("Adjusted", unit),
+        Column("P(best)", BELIEF),
+        Column(f"Minus the {study.role}", unit, signed=True),
+        Column(f"Paired {_shared(study)}s", COUNT),
+        Column("Screened out"),
+    ]
+    caption = f"Candidates by {unit.label(study.measure)}, with descriptive 95% intervals"
+    return Table("candidates", caption, columns, rows, folded=len(rows) > 12).trimmed()
+
+
+def _runs(study: Study) -> Table:
+    evidence = study.evidence
+    columns = [Column("Order", COUNT), Column("Candidate"), Column(_shared(study).title(), COUNT)]
+    columns += [Column(key) for key in evidence.pair_by]
+    columns += [Column(study.measure, study.unit), Column("Failure"), Column("Run")]
+    rows: list[list[Cell]] = [
+        [
+            order,
+            run.candidate,
+            run.draw,
+            *(evidence.draws.get(run.draw, {}).get(key) for key in evidence.pair_by),
+            run.score,
+            run.failure,
+            evidence.run_ids.get((run.candidate, run.draw)),
+        ]
+        for order, run in enumerate(study.outcomes, start=1)
+    ]
+    caption = f"Every {study.piece}'s {study.unit.label(study.measure)}"
+    return Table(f"{study.piece}s", caption, columns, rows, folded=True).trimmed()
+
+
+def _figure(study: Study, means: dict[str, Estimate], gaps: dict[str, Difference]) -> Canvas:
+    labels, shared = short_labels(study)
+    rows = []
+    for standing in [s for s in study.standings if s.name in means][:_MOST_DRAWN]:
+        name, wins = standing.name, standing.name == study.best
+        colour, dots = ACCENT if wins else OTHER, list(study.scores[name].values())
+        aside = counted(len(dots), study.piece) + (
+            f", {standing.failures} failed" if standing.failures else ""
+        )
+        if study.confidence is not None and standing.belief is not None:
+            aside += " · retired" if standing.retired else f" · P(best) {percent(standing.belief)}"
+        if standing.seconds:
+            aside += f" · {duration(standing.seconds)}"
+        gap = [Mark(gaps[name].estimate, colour)] if name in gaps else []
+        rows.append(Row(labels[name], aside, [[Mark(means[name], colour, dots)], gap], bold=wins))
+    panels = [Panel(study.measure, 3)]
+    if gaps:
+        paired = all(gap.draws for gap in gaps.values())
+        panels.append(
+            Panel(f"Minus the {study.role}{', paired' if paired else ''}", 2, signed=True)
+        )
+    canvas = Canvas(
+        "ranking",
+        f"Candidates ranked by {study.measure}",
+        f"A dot is one {study.piece}. A diamond is a mean, and its bar a descriptive 95% interval. "
+        f"{'Higher' if study.selector.maximize else 'Lower'} is better."
+        f"{first_of(rows, study)}{shared}",
+    )
+    draw_forest(canvas, rows, panels, study.unit)
+    return canvas

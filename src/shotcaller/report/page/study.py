@@ -1,0 +1,180 @@
+"""All that a report is made from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from shotcaller.report.names import ShortNames, short_names
+from shotcaller.report.page.units import Unit, is_in_points
+from shotcaller.scoring.intervals import Difference, difference
+from shotcaller.scoring.row_intervals import Resampled
+from shotcaller.scoring.side_by_side import Comparison
+from shotcaller.selection.records import CLAIMS, Outcome, Standing, Verdict
+from shotcaller.selection.settings import SelectorSettings
+
+ByTask = Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Curve:
+    """One run's Dev score by epoch or, for another program's run, its metric by step."""
+
+    candidate: str
+    draw: int
+    scores: Mapping[int, float]
+    chosen: int
+
+
+@dataclass(frozen=True)
+class DevTasks:
+    """Each Dev task's score, for the heat map."""
+
+    scores: Mapping[str, ByTask]  # by candidate
+    untuned: ByTask
+    untuned_name: str | None  # if it is one of the candidates
+    majority: ByTask
+    flattered: bool  # these rows also chose the checkpoints
+    draws: int  # that all have in common; 0 if each is averaged over its own
+
+
+@dataclass(frozen=True)
+class HeldOutScores:
+    """One model on the Test tasks. `worst` and `majority` are empty where they are not known."""
+
+    name: str
+    run_id: str
+    scores: ByTask
+    worst: ByTask = field(default_factory=dict)
+    majority: ByTask = field(default_factory=dict)
+    resampled: Mapping[str, Resampled] = field(default_factory=dict)  # if the tasks are few
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The winner's Test scores beside the untuned model's, as far as they are known."""
+
+    winner: HeldOutScores | None = None
+    untuned: HeldOutScores | None = None
+    settings: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the tasks of each
+    other_runs: Sequence[float] = ()  # the Test means of all the winner's runs that have one
+    scope: str = ""  # the suite, rows and demonstrations
+    notes: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What MLflow holds beyond the verdict. Any of it may be missing."""
+
+    ours: bool = False
+    run_ids: Mapping[tuple[str, int], str] = field(default_factory=dict)
+    pair_by: Sequence[str] = ()  # empty if runs with the same draw index have nothing in common
+    draws: Mapping[int, Mapping[str, str]] = field(default_factory=dict)  # their `pair_by` values
+    settings: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # by candidate
+    untuned: Mapping[str, str] = field(default_factory=dict)  # each candidate's untuned twin
+    curves: Sequence[Curve] = ()
+    tasks: DevTasks | None = None
+    held_out: HeldOut = field(default_factory=HeldOut)
+    absent: Sequence[str] = ()
+    findings: Sequence[str] = ()  # about the Dev tasks, and the leader's predictions for them
+    runner_up: Comparison | None = None  # the leader beside it
+    earlier_looks: Mapping[str, int] = field(default_factory=dict)  # at Test, by candidate
+
+
+@dataclass(frozen=True)
+class Study:
+    """A verdict with its evidence, and the figures that several sections need."""
+
+    experiment: str
+    selection_id: str | None  # None if the report did the selecting
+    selector: SelectorSettings
+    metric: str
+    reading: str  # the metric with its direction, in words
+    confidence: float | None  # None if nothing was compared
+    summary: str
+    verdict: Verdict
+    left_out: Mapping[str, int]
+    notes: Sequence[str]
+    caveats: Sequence[str]
+    evidence: Evidence
+
+    @property
+    def best(self) -> str | None:
+        return self.verdict.best
+
+    @property
+    def stop_reason(self) -> str:
+        return self.verdict.stop_reason
+
+    @property
+    def standings(self) -> Sequence[Standing]:
+        """The leader first."""
+        return self.verdict.candidates
+
+    @cached_property
+    def on_slices(self) -> bool:
+        """Whether slices are all the evidence. They then take the place of runs in the report."""
+        return not self.verdict.runs and any(standing.slices for standing in self.standings)
+
+    @property
+    def piece(self) -> str:
+        """What one score is of."""
+        return "slice" if self.on_slices else "run"
+
+    @cached_property
+    def outcomes(self) -> Sequence[Outcome]:
+        """Whole runs, or else slices, in the order in which the method took them."""
+        return [o for o in self.verdict.outcomes if (o.is_slice if self.on_slices else o.is_run)]
+
+    @cached_property
+    def ranks(self) -> dict[str, int]:
+        return {standing.name: rank for rank, standing in enumerate(self.standings, start=1)}
+
+    @cached_property
+    def names(self) -> ShortNames:
+        return short_names(self.ranks)
+
+    @cached_property
+    def scores(self) -> dict[str, dict[int, float]]:
+        """By candidate, in order of rank, and by draw. Only for candidates that have any."""
+        scores: dict[str, dict[int, float]] = {name: {} for name in self.ranks}
+        for outcome in self.outcomes:
+            if outcome.score is not None:
+                scores[outcome.candidate][outcome.draw] = outcome.score
+        return {name: by_draw for name, by_draw in scores.items() if by_draw}
+
+    @cached_property
+    def unit(self) -> Unit:
+        leading = [
+            score for by_draw in list(self.scores.values())[:2] for score in by_draw.values()
+        ]
+        return Unit.fitting(leading, points=is_in_points(self.metric))
+
+    @property
+    def measure(self) -> str:
+        """What to call the score that was selected on."""
+        is_dev = self.unit.points and self.metric in ("best/dev_fresh", "best/dev_mean", "dev/mean")
+        return "Dev score" if is_dev else self.metric
+
+    @property
+    def paired(self) -> bool:
+        return bool(self.evidence.pair_by)
+
+    @cached_property
+    def splits(self) -> dict[int, str]:
+        """Each draw's split, if there are several and some recur."""
+        draws = self.evidence.draws
+        splits = {
+            draw: seeds["split_seed"] for draw, seeds in draws.items() if "split_seed" in seeds
+        }
+        return splits if 1 < len(set(splits.values())) < len(splits) else {}
+
+    def difference(self, *pairs: tuple[str, str]) -> Difference:
+        """The first candidate of a pair minus the second, averaged over the pairs."""
+        scores = [(self.scores[first], self.scores[second]) for first, second in pairs]
+        return difference(scores, self.paired, self.splits)
+
+    @property
+    def role(self) -> str:
+        """A candidate has won only if the method says so."""
+        return "winner" if self.stop_reason in CLAIMS and self.confidence is not None else "leader"

@@ -1,0 +1,146 @@
+"""A table, and its CSV, Markdown and LaTeX. In each of them, text stays text."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from shotcaller.report.markdown import escaped
+from shotcaller.report.names import ShortNames
+from shotcaller.report.page.units import MINUS, Unit, one_line
+from shotcaller.report.verdict import percent
+from shotcaller.scoring.intervals import Estimate
+
+Cell = str | float | Estimate | None
+
+BELIEF = Unit(".1f", 100, "%")
+
+_FORMULA = re.compile(r"\s*[-=+@＝＋－＠]")
+_NUMBER = re.compile(r"-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_LATEX = str.maketrans(
+    {character: "\\" + character for character in "&%$#_{}"}
+    # After the \\ that ends a row, [ and * would be taken for its arguments.
+    | {character: f"{{{character}}}" for character in "[]*"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "`": r"\textasciigrave{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        MINUS: "$-$",
+    }
+)
+
+
+@dataclass(frozen=True)
+class Column:
+    """A header, and how the cells below it are written."""
+
+    header: str
+    unit: Unit | None = None  # None for text
+    signed: bool = False
+
+    def parts(self, cell: Cell) -> tuple[str, str]:
+        """The value and the interval, as they are shown."""
+        if cell is None:
+            return "", ""
+        if isinstance(cell, str) or self.unit is None:
+            return one_line(str(cell)), ""
+        if isinstance(cell, Estimate):
+            return self.unit.number(cell.value, self.signed), self.unit.interval(cell, self.signed)
+        return percent(cell) if self.unit is BELIEF else self.unit.number(cell, self.signed), ""
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of cells, for the page and for a file in each format."""
+
+    name: str
+    caption: str
+    columns: Sequence[Column]
+    rows: Sequence[Sequence[Cell]]
+    folded: bool = False  # on the page, until it is asked for
+    verbatim: bool = False  # it holds users' rows, in which nothing is a candidate's name
+    note: str = ""  # for a file, which is read without the page
+
+    def trimmed(self) -> Self:
+        """Without the columns that have nothing in them."""
+        kept = [n for n in range(len(self.columns)) if any(r[n] is not None for r in self.rows)]
+        rows = [[row[n] for n in kept] for row in self.rows]
+        return replace(self, columns=[self.columns[n] for n in kept], rows=rows)
+
+    def with_names(self, names: ShortNames) -> Self:
+        """With the candidates' short names, and a note of what those leave out."""
+        if self.verbatim:
+            return self
+        columns = [replace(column, header=names.shorten(column.header)) for column in self.columns]
+        rows = [[names.shorten(c) if isinstance(c, str) else c for c in row] for row in self.rows]
+        if (columns, rows) == (self.columns, self.rows):
+            return self
+        return replace(self, columns=columns, rows=rows, note=names.shared)
+
+    def csv(self) -> str:
+        """Unrounded, with an interval's ends in columns of their own."""
+        columns: list[list[str | float | None]] = []
+        for position, column in enumerate(self.columns):
+            cells, unit = [row[position] for row in self.rows], column.unit or Unit()
+            ends = ("low", "high") if any(isinstance(cell, Estimate) for cell in cells) else ()
+            for part in ("value", *ends):
+                header = unit.label(column.header + (f" {part}" if part != "value" else ""))
+                columns.append([_inert(header), *(_field(cell, part, unit) for cell in cells)])
+        text = io.StringIO()
+        writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+        writer.writerows(zip(*columns, strict=True))
+        return text.getvalue()
+
+    def markdown(self) -> str:
+        header, *rows = self._written(escaped)
+        rule = ["---:" if column.unit else "---" for column in self.columns]
+        lines = (f"| {' | '.join(row)} |\n" for row in (header, rule, *rows))
+        note = f"\n{escaped(self.note)}\n" if self.note else ""
+        return f"{escaped(self.caption)}\n\n{''.join(lines)}{note}"
+
+    def latex(self) -> str:
+        """A tabular to \\input, which needs the booktabs package."""
+        header, *rows = (" & ".join(row) + r" \\" for row in self._written(_latex))
+        alignment = "".join("r" if column.unit else "l" for column in self.columns)
+        lines = [f"% {_latex(one_line(text))}" for text in (self.caption, self.note) if text]
+        lines.append(rf"\begin{{tabular}}{{{alignment}}}")
+        lines += [r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", ""]
+        return "\n".join(lines)
+
+    def _written(self, escape: Callable[[str], str]) -> list[list[str]]:
+        return [[escape(one_line(column.header)) for column in self.columns]] + [
+            [
+                escape(" ".join(filter(None, column.parts(cell))))
+                for column, cell in zip(self.columns, row, strict=True)
+            ]
+            for row in self.rows
+        ]
+
+
+def _field(cell: Cell, part: str, unit: Unit) -> str | float | None:
+    value = getattr(cell, part) if isinstance(cell, Estimate) else cell if part == "value" else None
+    if value is None:
+        return None
+    if isinstance(value, str):
+        return _inert(value)
+    return value if isinstance(value, int) and unit.scale == 1 else _unrounded(value * unit.scale)
+
+
+def _unrounded(value: float) -> float:
+    return float(f"{value:.12g}")
+
+
+def _inert(text: str) -> str:
+    """A spreadsheet takes what follows an apostrophe for text."""
+    text = one_line(text)
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def _latex(text: str) -> str:
+    return re.sub("-(?=-)", "-{}", text.translate(_LATEX))

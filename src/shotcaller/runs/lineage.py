@@ -1,0 +1,62 @@
+"""Where a model came from, and which tasks it has seen on the way."""
+
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.learners.files import locate_tokenizer
+from shotcaller.learners.manifest import Manifest, read_manifest
+from shotcaller.store import schema
+from shotcaller.store.records import LoggedRun
+
+if TYPE_CHECKING:
+    from shotcaller.store.store import Store
+
+# A sweep asks once for each of its points.
+_small_files_from_hub = cache(locate_tokenizer)
+
+
+class Ancestor(NamedTuple):
+    """A run that a model descends from, and its config."""
+
+    run: LoggedRun
+    config: dict[str, Any]
+
+
+def ancestry(store: "Store", run_id: str) -> list[Ancestor]:
+    """The run, the one that was its `model.run`, and so on back to one that named a model."""
+    config = store.config(run_id)
+    parent = config["model"]["run"]
+    return [Ancestor(store.run(run_id), config), *(ancestry(store, parent) if parent else ())]
+
+
+def seen_tasks(store: "Store", ancestors: Sequence[Ancestor]) -> tuple[str, ...]:
+    """The tasks that trained these runs' weights or chose among them, an exported base's too."""
+    trained = [run for run, _ in ancestors if run.has_checkpoint]
+    names = {task for run in trained for task in store.tasks_used(run.id)}
+    names |= {run.tags[schema.HELD_OUT] for run in trained if schema.HELD_OUT in run.tags}
+    base = ancestors[-1].config["model"]
+    manifest = manifest_of(base["name"], base["revision"])
+    return tuple(sorted(names.union(manifest.seen_tasks if manifest else ())))
+
+
+def split_trained_on(store: "Store", run_id: str) -> int | None:
+    """The `split_seed` that divided one data set to train this run's weights, if just one did."""
+    seeds = {
+        int(config["split_seed"])
+        for run, config in ancestry(store, run_id)
+        if run.has_checkpoint and schema.HELD_OUT in run.tags
+    }
+    return seeds.pop() if len(seeds) == 1 else None
+
+
+def manifest_of(name: str, revision: str | None) -> Manifest | None:
+    """The manifest of a folder or Hub model, if it was exported."""
+    local = Path(name).expanduser()
+    try:
+        folder = local if local.is_dir() else _small_files_from_hub(name, revision)
+    except ShotcallerError:
+        return None  # whoever needs the weights says why there are none
+    return read_manifest(folder)

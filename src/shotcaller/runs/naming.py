@@ -1,0 +1,79 @@
+"""What a candidate is called."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import PurePath
+
+from shotcaller.hashing import digest
+from shotcaller.redaction import without_credentials
+from shotcaller.roles import CANDIDATE_ROLES, WORDING_SETTINGS, Role, role_of, with_role
+from shotcaller.runs.identity import departures
+from shotcaller.runs.settings import RunSettings
+from shotcaller.spelling import spelled, wording_name
+from shotcaller.store.schema import leaves, spell
+
+_DEFAULTS = leaves(RunSettings().config())
+_LONGEST_VALUE = 40
+_LONGEST_WORDING = 72
+
+
+def candidate_name(settings: RunSettings, trained: bool, tuned_before: bool = False) -> str:
+    """The model, the training data, the learning rate and whatever else is not a default."""
+    if settings.candidate:
+        return settings.candidate
+    model, data = settings.model, settings.train_data
+    words = [PurePath(model.name).name + (f"@{model.run[:8]}" if model.run else "")]
+    values = leaves(settings.config())
+    changed = departures(settings, trained)
+    if model.revision:
+        changed["model.revision"] = model.revision
+    if trained:
+        has_path = data.path and data.path != settings.suite.root
+        words.append(f"{data.name}:{data.path.name}" if data.path and has_path else data.name)
+        words.append(f"optim.lr={settings.optim.lr:g}")
+        sources = with_role(values, Role.TRAINING_DATA)
+        changed |= {key: value for key, value in sources.items() if value != _DEFAULTS.get(key)}
+    elif not model.run and not tuned_before:
+        words.append("untuned")
+    wording, named = wording_name(values)
+    if wording:
+        words.append(f"wording={wording}")
+    said = ("train_data.name", "train_data.path", "optim.lr", *named)
+    for key in values:
+        if key in changed and key not in said:
+            text = (_short_wording if key in WORDING_SETTINGS else _short_value)(changed[key])
+            words.append(f"{key.removeprefix('train_data.')}={text}")
+    return " ".join(words)
+
+
+def told_apart(points: Sequence[tuple[str, Sequence[str], str]]) -> list[str]:
+    """Takes each point's name, swept overrides and recipe. Namesakes gain what tells them apart."""
+    namesakes: dict[str, dict[str, list[str]]] = defaultdict(dict)
+    for name, swept, recipe in points:
+        namesakes[name].setdefault(recipe, [text for text in swept if _names_a_candidate(text)])
+    names = []
+    for name, _, recipe in points:
+        rivals = namesakes[name]
+        telling = [text for text in rivals[recipe] if not all(text in r for r in rivals.values())]
+        names.append(" ".join([name, *map(without_credentials, telling)]))
+    return names
+
+
+def _names_a_candidate(override: str) -> bool:
+    """A key without a role is a config group of the user's own."""
+    return role_of(override.partition("=")[0].lstrip("+")) in (*CANDIDATE_ROLES, None)
+
+
+def _short_value(value: object) -> str:
+    text = spell(value)
+    if len(text) <= _LONGEST_VALUE:
+        return text
+    return f"{text[: _LONGEST_VALUE // 2]}..{digest(text)[:6]}"
+
+
+def _short_wording(wording: object) -> str:
+    """Rival wordings often begin alike, so a long one keeps both of its ends."""
+    text, kept = spelled(wording), _LONGEST_WORDING // 3
+    if len(text) <= _LONGEST_WORDING:
+        return text
+    return f"{text[:kept]}..{digest(text)[:6]}..{text[-kept:]}"

@@ -1,0 +1,154 @@
+"""What scoring a split produced, from single rows up to its mean."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from statistics import fmean
+from typing import Any
+
+from shotcaller.data.findings import Finding
+from shotcaller.data.records import Metric
+from shotcaller.scoring.intervals import Estimate
+from shotcaller.scoring.metrics import is_built_in
+from shotcaller.scoring.row_intervals import Resampled, over_rows_and_demos
+
+
+@dataclass(frozen=True)
+class RowSource:
+    """A row's file, and its line there, counted from 1. Where there are no lines, its row."""
+
+    file: str
+    line: int
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """One row in one episode. With `answers`, a file of these can be scored again."""
+
+    task: str
+    demo_seed: int
+    row: int
+    prediction: str
+    losses: tuple[float | None, ...]  # one for each option; None where it was not finite
+    answers: tuple[str, ...]
+    k: int
+    cut_input: int
+    cut_left: int
+    # Tallying fills in the rest from the task.
+    input: str | None = None  # before any template
+    options: tuple[str, ...] = ()
+    correct: bool | None = None
+    source: RowSource | None = None
+
+
+@dataclass(frozen=True)
+class TaskResult:
+    """One task's scores. A baseline is None where the metric is undefined for it."""
+
+    metric: Metric
+    scores: Mapping[int, float]  # by demonstration seed
+    chance: float | None
+    majority: float | None
+    predictions: Sequence[Prediction]
+    findings: Sequence[Finding] = ()
+    without_block: Sequence[float] = ()  # see `Resampled`; only in a split of a few tasks
+    answer_pattern: str | None = None  # without it, the predictions cannot be scored again
+
+    @property
+    def score(self) -> float:
+        return fmean(self.scores.values())
+
+    @property
+    def worst(self) -> float:
+        return min(self.scores.values())
+
+    @property
+    def resampled(self) -> Resampled:
+        scores, rows = list(self.scores.values()), len(self.predictions) // len(self.scores)
+        return Resampled(scores, self.without_block, rows, is_built_in(self.metric))
+
+    def summary(self) -> dict[str, Any]:
+        """What result.json and scores/<episode>.json hold for the task."""
+        return {
+            "metric": self.metric,
+            "score": self.score,
+            "worst": self.worst,
+            "by_demo_seed": {str(seed): score for seed, score in self.scores.items()},
+            "chance": self.chance,
+            "majority": self.majority,
+            "rows": len(self.predictions),
+            "mean_k": fmean(prediction.k for prediction in self.predictions),
+            "rows_cut": sum(bool(row.cut_input or row.cut_left) for row in self.predictions),
+            "interval": _ends(over_rows_and_demos([self.resampled])),
+            "without_block": list(self.without_block),
+            **({"answer_pattern": self.answer_pattern} if self.answer_pattern else {}),
+        }
+
+
+def resampled_from(summary: Mapping[str, Any]) -> Resampled | None:
+    """From a task's stored summary, if that has what an interval over rows takes."""
+    if not summary.get("without_block"):
+        return None
+    scores = [score for _, score in sorted(summary["by_demo_seed"].items())]
+    rows = summary["rows"] // len(scores)
+    return Resampled(scores, summary["without_block"], rows, is_built_in(summary["metric"]))
+
+
+@dataclass(frozen=True)
+class SplitResult:
+    """The scores of the Dev or the Test tasks, by name."""
+
+    tasks: Mapping[str, TaskResult]
+    seconds: float
+    groups: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the tasks of each setting
+
+    @property
+    def mean(self) -> float:
+        return fmean(task.score for task in self.tasks.values())
+
+    @property
+    def worst(self) -> float:
+        """The mean over tasks of each task's worst demonstration seed."""
+        return fmean(task.worst for task in self.tasks.values())
+
+    @property
+    def estimate(self) -> Estimate:
+        """The mean, with an interval over rows and demonstrations if the tasks are few."""
+        return over_rows_and_demos([task.resampled for task in self.tasks.values()])
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for task in self.tasks.values() for finding in task.findings]
+
+    @property
+    def group_means(self) -> dict[str, float]:
+        return {
+            group: fmean(self.tasks[name].score for name in names)
+            for group, names in self.groups.items()
+            if names
+        }
+
+    def summary(self) -> dict[str, Any]:
+        """What result.json and scores/<episode>.json hold."""
+        return {
+            "mean": self.mean,
+            "interval": _ends(self.estimate),
+            "worst": self.worst,
+            "settings": {
+                group: {"mean": mean, "tasks": len(self.groups[group])}
+                for group, mean in self.group_means.items()
+            },
+            "rows": sum(len(task.predictions) for task in self.tasks.values()),
+            "scoring_seconds": self.seconds,
+            "findings": list(map(asdict, self.findings)),
+            "tasks": {name: task.summary() for name, task in self.tasks.items()},
+        }
+
+    def prediction_lines(self) -> Iterator[str]:
+        for task in self.tasks.values():
+            for prediction in task.predictions:
+                yield json.dumps(asdict(prediction), allow_nan=False) + "\n"
+
+
+def _ends(estimate: Estimate) -> list[float] | None:
+    return None if estimate.low is None or estimate.high is None else [estimate.low, estimate.high]

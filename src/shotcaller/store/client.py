@@ -1,0 +1,180 @@
+"""MLflow's client, made to fail fast at the start and to wait out an outage later."""
+
+import errno
+import gc
+import logging
+import socket
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+from urllib.request import getproxies
+
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
+from sqlalchemy import NullPool, create_engine, make_url
+from sqlalchemy.exc import SQLAlchemyError
+
+from shotcaller.errors import ShotcallerError, missing_extra
+from shotcaller.interrupts import uninterrupted
+from shotcaller.redaction import without_credentials
+from shotcaller.store.location import Location
+from shotcaller.store.scoped_settings import ANSWER_SECONDS, is_urgent, our_settings
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+STORE_ERRORS = (MlflowException, SQLAlchemyError, OSError)
+_RETRY_SECONDS = 2
+_LOCKED = "database is locked"
+_PORTS = {"http": 80, "https": 443, "postgresql": 5432, "mysql": 3306, "mssql": 1433}
+
+# By URI, so that all of a process's clients spend one patience on an outage, and not one each.
+_away_since: dict[str, float] = {}
+
+
+class PatientClient:
+    """Has MlflowClient's methods. A call is repeated until the store is back, within `patience`."""
+
+    def __init__(self, location: Location, patience: float) -> None:
+        self.location, self.patience = location, patience
+        with our_settings(), uninterrupted():
+            self._plain = MlflowClient(_with_connect_timeout(location.uri))
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        method = getattr(self._plain, name)
+        return partial(self.call, method if self.location.is_server else uninterrupted()(method))
+
+    @our_settings()
+    def call(self, function: Callable[..., T], *args: Any, **kwargs: Any) -> T:
+        """Calls any function that talks to this store, with the same patience."""
+        may_be_a_blip = self.location.database is None
+        while True:
+            try:
+                result = function(*args, **kwargs)
+            except STORE_ERRORS as error:
+                if "disk is full" in str(error):
+                    raise OSError(errno.ENOSPC, "No space left", str(self.location)) from error
+                if is_urgent() or not self.patience:
+                    raise
+                if _LOCKED in str(error):
+                    self._pause("is locked by another process", "end that process")
+                # MLflow reports an outage in a dozen ways, so the store itself is asked.
+                elif not self._waited_for_server():
+                    if not may_be_a_blip:
+                        raise
+                    may_be_a_blip = False
+            else:
+                _away_since.pop(self.location.uri, None)
+                return result
+
+    def experiment_ids(self) -> list[str]:
+        """Of all the experiments that are not deleted."""
+        pages = [self.search_experiments()]
+        while pages[-1].token:
+            pages.append(self.search_experiments(page_token=pages[-1].token))
+        return [experiment.experiment_id for page in pages for experiment in page]
+
+    def without_waiting(self) -> AbstractContextManager[None]:
+        """Calls fail within seconds: for the start and the end of a command, where users wait."""
+        return our_settings(urgent=True)
+
+    def _waited_for_server(self) -> bool:
+        waited = False
+        while not self.location.database and not self._answers():
+            self._pause("does not answer", "start it")
+            waited = True
+        if waited:
+            log.info("MLflow is back.")
+        return waited
+
+    def _pause(self, trouble: str, remedy: str) -> None:
+        now, uri = time.monotonic(), self.location.uri
+        if uri not in _away_since:
+            log.warning("MLflow at %s %s: waiting for it.", self.location, trouble)
+        if now - _away_since.setdefault(uri, now) > self.patience:
+            raise TimeoutError(
+                f"MLflow at {self.location} {trouble}, and tracking.patience_seconds have passed: "
+                f"{remedy}, and run the same command to continue"
+            )
+        time.sleep(min(_RETRY_SECONDS, self.patience))
+
+    def _answers(self) -> bool:
+        try:
+            self._plain.search_experiments(max_results=1)
+        except STORE_ERRORS as error:
+            # A refusal is an answer.
+            return isinstance(error, MlflowException) and error.get_http_status_code() < 500
+        return True
+
+
+@contextmanager
+def explained(location: Location, remedy: str | None = None) -> Iterator[None]:
+    """Around direct calls of MLflow: a refusal becomes one line, which ends with `remedy`."""
+    try:
+        with our_settings():
+            yield
+    except (MlflowException, SQLAlchemyError, ImportError) as error:
+        if isinstance(error, ImportError) and error.name == "psycopg":
+            raise ShotcallerError(missing_extra(f"tracking.uri={location}", "postgres")) from error
+        raise ShotcallerError(
+            f"MLflow at {location} answered: {_first_line(error)}; {remedy or 'check tracking.uri'}"
+        ) from error
+
+
+@contextmanager
+def without_tracebacks() -> Iterator[None]:
+    """Around a whole command, since a store can refuse any call, as when a token expires."""
+    try:
+        yield
+    except (MlflowException, SQLAlchemyError) as error:
+        raise ShotcallerError(
+            f"MLflow answered: {_first_line(error)}; mend that, and run the same command again"
+        ) from error
+
+
+@contextmanager
+def garbage_left_for_later() -> Iterator[None]:
+    """A page of runs is so many objects that Python would search its whole heap again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _first_line(error: Exception) -> str:
+    return without_credentials(str(error).partition("\n")[0])
+
+
+def check_reachable(location: Location) -> None:
+    """MLflow itself would retry for minutes."""
+    # A database's password may hold a bare / or #, which would be taken for the host's end.
+    address = urlsplit(without_credentials(location.uri))
+    scheme = address.scheme.partition("+")[0]
+    if scheme not in _PORTS or scheme in getproxies():
+        return
+    try:
+        if address.hostname:
+            port = address.port or _PORTS[scheme]
+            socket.create_connection((address.hostname, port), ANSWER_SECONDS).close()
+    except (OSError, ValueError) as error:
+        raise ShotcallerError(
+            f"the server at {location} does not answer: start it, or change tracking.uri"
+        ) from error
+    if not location.is_server:
+        with explained(location):
+            create_engine(_with_connect_timeout(location.uri), poolclass=NullPool).connect().close()
+
+
+def _with_connect_timeout(uri: str) -> str:
+    """PostgreSQL's driver would wait for minutes for a server that has hung."""
+    if not uri.startswith("postgresql") or "connect_timeout" in uri:
+        return uri
+    url = make_url(uri).update_query_dict({"connect_timeout": str(ANSWER_SECONDS)})
+    return url.render_as_string(hide_password=False)

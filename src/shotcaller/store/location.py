@@ -1,0 +1,88 @@
+"""Where the store is, and setting up a local one safely."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote, unquote, urlsplit
+
+from filelock import FileLock
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.redaction import public_uri
+from shotcaller.store.settings import TrackingSettings
+
+_SQLITE = "sqlite:///"
+_LOGIN = re.compile(r"(https?:?/+)?[^/:]{2,}:[^/]*@")
+
+
+@dataclass(frozen=True)
+class Location:
+    """A store's address. As text it has no credentials."""
+
+    uri: str
+    database: Path | None  # the SQLite file, if that is what the store is
+
+    @property
+    def is_server(self) -> bool:
+        return self.uri.startswith(("http://", "https://"))
+
+    @property
+    def is_read_only(self) -> bool:
+        """SQLite writes its journal beside the database, so it needs the folder too."""
+        if not self.database or not self.database.exists():
+            return False
+        return not all(os.access(path, os.W_OK) for path in (self.database, self.database.parent))
+
+    def require_writable(self) -> None:
+        if self.is_read_only:
+            raise ShotcallerError(
+                f"{self} is read-only, which is enough for `report` and `export` alone: "
+                "copy its folder, and give the copy as tracking.uri"
+            )
+
+    def require(self) -> None:
+        if self.database and not self.database.exists():
+            raise ShotcallerError(
+                f"there are no runs at {self}: run `shotcaller train` here, or set tracking.uri"
+            )
+
+    def __str__(self) -> str:
+        return str(self.database or public_uri(self.uri))
+
+
+def locate_store(settings: TrackingSettings) -> Location:
+    """The store at `tracking.uri`, else at MLFLOW_TRACKING_URI, else in ./mlruns."""
+    uri = settings.uri or os.environ.get("MLFLOW_TRACKING_URI") or "mlruns"
+    if uri.startswith(_SQLITE):
+        database = Path(unquote(uri.removeprefix(_SQLITE)))
+    elif uri.startswith("file:"):
+        database = Path(unquote(urlsplit(uri).path)) / "mlflow.db"
+    elif "://" in uri or uri == "databricks":
+        return Location(uri, None)
+    elif _LOGIN.match(uri):
+        raise ShotcallerError(
+            "tracking.uri looks like a login and a host, and would name a folder: start it with "
+            "http:// or https://, or with ./ if it is a folder"
+        )
+    else:
+        database = Path(uri) if uri.endswith(".db") else Path(uri) / "mlflow.db"
+    database = database.expanduser().resolve()
+    return Location(sqlite_uri(database), database)
+
+
+def sqlite_uri(database: Path) -> str:
+    """The URI by which MLflow opens that file."""
+    # An unquoted ? or % would put the database somewhere else, silently.
+    return _SQLITE + quote(database.as_posix(), safe="/: ")
+
+
+def setup_lock(database: Path) -> FileLock:
+    """Held while the database or an experiment is created: MLflow lets those race."""
+    try:
+        database.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise ShotcallerError(
+            f"cannot create {database.parent} ({error.strerror}): change tracking.uri"
+        ) from error
+    return FileLock(database.with_name(f"{database.name}.lock"))

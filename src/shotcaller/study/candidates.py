@@ -1,0 +1,255 @@
+"""The candidates of a sweep, the runs that MLflow has of them, and launching more."""
+
+import logging
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.runs.naming import told_apart
+from shotcaller.runs.orders import Done, Failed, Order
+from shotcaller.runs.plan import Plan
+from shotcaller.runs.planner import Planner
+from shotcaller.runs.reuse import run_with_test
+from shotcaller.runs.review import is_current, review_logged_runs
+from shotcaller.runs.settings import Job
+from shotcaller.runs.slicing import slice_tags
+from shotcaller.selection.records import Outcome, Request
+from shotcaller.store import schema
+from shotcaller.store.partial import read_epochs, slice_runs
+from shotcaller.store.query import require_one_dev_suite
+from shotcaller.store.records import LoggedRun
+from shotcaller.store.scores import OUR_DRAW, LoggedScores, outcome_of, tabulate
+from shotcaller.store.snapshot import Snapshot
+from shotcaller.study.draws import in_order_for, seeds_of
+from shotcaller.study.partial_evidence import (
+    PartialEvidence,
+    can_meet,
+    screens_epochs,
+    takes_slices,
+)
+from shotcaller.study.pruning import Pruner
+from shotcaller.study.slices import LiveSlices
+from shotcaller.wording import suggestion
+from shotcaller.workers.launching import Launcher
+from shotcaller.workers.runner import Runner, check_store, order_for
+
+log = logging.getLogger(__name__)
+
+_SHARED_KEYS = ("seed", "split_seed", "selector", "tracking", "out")
+
+
+class SweptCandidates:
+    """The candidates of a sweep's jobs, with what is logged of them and the means to add more."""
+
+    def __init__(self, jobs: Sequence[Job], launcher: Launcher | None) -> None:
+        self.settings = settings = jobs[0].settings
+        _check_sweep(jobs)
+        if settings.selector.launch and not settings.dry_run:
+            check_store(settings)
+        self._planner = Planner()
+        self._runner = Runner(self._planner, launcher)
+        self._requests: dict[str, Request] = {}  # those under way, by their order's id
+        self._order_ids: dict[tuple[str, int], str] = {}
+        self.jobs: dict[str, Job] = {}
+        self._plans: dict[str, Plan] = {}
+        self._add(jobs, [self._planner.training(job.settings) for job in jobs])
+        _check_metric(settings.selector.metric, next(iter(self._plans.values())))
+        self.store = self._planner.store(settings)
+        self.store.reconcile()
+        plans = list(self._plans.values())
+        review_logged_runs(self._planner, plans, any_draw=True)
+        self.scores = self._logged_scores()
+        self.partial = self._partial_evidence()
+        self.slices = LiveSlices(self.store, self._plans, self.partial, launcher)
+        self.launched: set[tuple[str, int]] = set()
+        self.failed: set[tuple[str, int]] = set()
+        self._pruner = Pruner(self.store, self.scores, bool(settings.selector.maximize))
+
+    @property
+    def fingerprints(self) -> list[str]:
+        return sorted(plan.fingerprint for plan in self._plans.values())
+
+    def launch(self, requests: Sequence[Request], parent: str) -> Iterator[Outcome]:
+        """Starts this work, and yields the outcomes of any under way until a worker is free."""
+        slices = [request for request in requests if request.is_slice]
+        if len(slices) < len(requests) or not slices:
+            yield from self._launch_runs([r for r in requests if not r.is_slice], parent)
+        yield from self.slices.launch(slices, parent)
+
+    def _launch_runs(self, requests: Sequence[Request], parent: str) -> Iterator[Outcome]:
+        orders = []
+        for request in requests:
+            orders.append(order := self.order_of(request, parent))
+            self._requests[order.id] = request
+        for order, ending in self._runner.until_a_worker_is_free(orders):
+            outcome = self._outcome(self._requests.pop(order.id), ending)
+            self.prune(parent, self.jobs)
+            yield outcome
+
+    def _outcome(self, request: Request, ending: Done | Failed) -> Outcome:
+        name, draw = place = request.candidate, request.draw
+        if isinstance(ending, Failed) or not ending.reused:
+            self.launched.add(place)
+        if isinstance(ending, Failed):
+            self.failed.add(place)
+            self.scores.left_out["failed"] += 1
+            return Outcome.failed(request, ending.cause, ending.seconds)
+        run = self._scored(self.store.run(ending.run_id, self.scores.metric), name)
+        earlier = self.partial.first_runs.get(name) if draw == 0 else None
+        if request.until_epoch:
+            self.partial.first_runs[name] = run
+            return read_epochs(self.store, run, name, draw)[request.until_epoch - 1]
+        self.scores.runs[place] = run
+        outcome = outcome_of(run, name, draw, self.scores.metric)
+        if earlier and not earlier.is_complete and outcome.seconds:
+            # Its first epochs have outcomes of their own, which carry their cost.
+            paid = earlier.seconds_until(earlier.epochs_done)
+            return replace(outcome, seconds=max(outcome.seconds - paid, 0.0))
+        return outcome
+
+    def run_once(self, name: str, parent: str) -> None:
+        """Gives a candidate that has only slices a whole run, on the first draw."""
+        order = self.order(name, 0, self.settings.eval.score_test, parent)
+        [(_, ending)] = self._runner.do([order])
+        if isinstance(ending, Failed):
+            raise ShotcallerError("the verdict stands, but the winner's run failed: see above")
+        self._outcome(Request(name, 0), ending)
+
+    def with_test_scores(self, name: str, draw: int, parent: str) -> LoggedRun:
+        """The run that holds a run's Test scores, which are measured only when someone asks."""
+        run_id = self.scores.runs[name, draw].id
+        order = replace(self.order(name, draw, True, parent), run_id=run_id)
+        [(_, ending)] = self._runner.do([order])
+        if isinstance(ending, Failed):
+            raise ShotcallerError("the verdict stands, but the winner has no Test score: see above")
+        run = self.store.run(ending.run_id, self.scores.metric)
+        self.scores.runs[name, draw] = self._scored(run, name)
+        return self.logged_test(name, draw) or run
+
+    def logged_test(self, name: str, draw: int) -> LoggedRun | None:
+        """The run that holds a run's scores under these Test settings, if there is one."""
+        run = self.store.run(self.scores.runs[name, draw].id)
+        return run_with_test(self.store, run, self._plans[name].measurement)
+
+    def _scored(self, run: LoggedRun, name: str) -> LoggedRun:
+        """A Test metric that is selected on must be of this command's Test settings."""
+        metric = self.settings.selector.metric or ""
+        if not metric.startswith("test/"):
+            return run
+        tested = run_with_test(self.store, run, self._plans[name].measurement, metric)
+        metrics = {key: value for key, value in run.metrics.items() if key != metric}
+        if tested and metric in tested.metrics:
+            metrics[metric] = tested.metrics[metric]
+        return replace(run, metrics=metrics)
+
+    def prune(self, parent: str, leaders: Collection[str]) -> None:
+        """Under `selector.keep_leaders`, deletes the weights that these leaders do not need."""
+        if self.settings.selector.keep_leaders:
+            self._pruner.prune(parent, leaders)
+
+    def snapshot(self) -> Snapshot:
+        """The store of a dry run."""
+        return self._planner.snapshot(self.settings)
+
+    def plan(self, name: str, draw: int) -> Plan:
+        return self._plans[name].on_draw(*seeds_of(self.scores, draw, self.settings))
+
+    def order_of(self, request: Request, parent: str | None = None) -> Order:
+        on_test = self.scores.metric.startswith("test/")
+        order = self.order(request.candidate, request.draw, on_test, parent)
+        return replace(order, until_epoch=request.until_epoch)
+
+    def order(self, name: str, draw: int, score_test: bool, parent: str | None = None) -> Order:
+        plan = self.plan(name, draw)
+        seed, split_seed = plan.settings.seed, plan.settings.split_seed
+        swept = (*self.jobs[name].swept, f"seed={seed}", f"split_seed={split_seed}")
+        order = order_for(plan, ("train", "test") if score_test else ("train",), swept, parent)
+        # Under the same id, a stopped run is continued even where logged runs are not reused.
+        return replace(order, id=self._order_ids.setdefault((name, draw), order.id))
+
+    def _add(self, jobs: Sequence[Job], plans: Sequence[Plan]) -> None:
+        require_one_dev_suite([(p.dev_suite, schema.flatten(p.settings.config())) for p in plans])
+        distinct: dict[str, tuple[Job, Plan]] = {}
+        for job, plan in zip(jobs, plans, strict=True):
+            first, _ = distinct.setdefault(plan.recipe, (job, plan))
+            if first is not job:
+                log.info(
+                    "%s is the same candidate as %s.", *(" ".join(j.swept) for j in (job, first))
+                )
+        names = told_apart([(plan.name, job.swept, plan.recipe) for job, plan in distinct.values()])
+        for name, (job, plan) in zip(names, distinct.values(), strict=True):
+            self.jobs[name], self._plans[name] = job, replace(plan, name=name)
+
+    def _logged_scores(self) -> LoggedScores:
+        settings, selector = self.settings, self.settings.selector
+        metric = selector.metric or schema.FRESH_DEV
+        names = {plan.recipe: name for name, plan in self._plans.items()}
+        runs = [
+            self._scored(run, name)
+            for recipe, name in (names.items() if settings.tracking.reuse else ())
+            for run in self.store.runs_of(recipe, metric, also=selector.filter)
+            if is_current(run, self._plans[name])
+            if not selector.fixed_split or run.params.get("split_seed") == str(settings.split_seed)
+        ]
+        # What failed before is tried again, if anything may be launched: the cause may be gone.
+        scores = tabulate(
+            runs,
+            lambda run: names[run.tags[schema.RECIPE]],
+            metric,
+            OUR_DRAW,
+            keep_failures=not selector.launch,
+        )
+        return in_order_for(settings, replace(scores, names=list(self._plans)), selector.launch)
+
+    def _partial_evidence(self) -> PartialEvidence:
+        selector, partial, plans = self.settings.selector, PartialEvidence(), self._plans
+        untuned = {plan.recipe: name for name, plan in plans.items() if not plan.training_data}
+        if untuned and takes_slices(selector):
+            tags = slice_tags(plans[next(iter(untuned.values()))])
+            runs = [
+                (untuned[run.tags[schema.RECIPE]], run)
+                for run in slice_runs(self.store, selector.filter)
+                if self.settings.tracking.reuse and run.tags[schema.RECIPE] in untuned
+                if run.tags[schema.SLICING] == tags[schema.SLICING]
+            ]
+            sliceable = untuned.values() if selector.launch else {name for name, _ in runs}
+            if can_meet(sliceable, plans, tags):
+                partial.add_slices(self.store, sliceable, tags, runs, not selector.launch)
+            elif len(sliceable) > 1:
+                log.info(
+                    "All candidates get whole runs, since %s on a slice is no match for a run's.",
+                    tags[schema.BIASED_METRICS],
+                )
+        if screens_epochs(selector):
+            seeds_of(self.scores, 0, self.settings)  # so that there is a first draw
+            epochs = {name: plan.settings.trainer.max_epochs for name, plan in plans.items()}
+            partial.add_epochs(self.store, self.scores, {k: n for k, n in epochs.items() if n})
+        return partial
+
+
+def _check_metric(metric: str | None, plan: Plan) -> None:
+    tasks = {"dev": plan.suite.all_dev, "test": plan.suite.test}
+    known = [schema.metric_name(f"{split}/task", t.name) for split in tasks for t in tasks[split]]
+    known += schema.SUMMARY_METRICS
+    if metric and metric not in known:
+        raise ShotcallerError(
+            f"runs do not log selector.metric={metric}; {suggestion(metric, known)}"
+        )
+
+
+def _check_sweep(jobs: Sequence[Job]) -> None:
+    for key in _SHARED_KEYS:
+        if any(getattr(job.settings, key) != getattr(jobs[0].settings, key) for job in jobs):
+            why = ": it chooses the draws itself" if key in OUR_DRAW else ""
+            raise ShotcallerError(f"`select` cannot sweep {key}{why}; give it one value")
+    selector = jobs[0].settings.selector
+    if selector.group_by or selector.pair_by or selector.ignore or selector.reduce != "last":
+        raise ShotcallerError(
+            "selector.group_by, pair_by, ignore and reduce are for logged runs: leave them out, "
+            "or sweep nothing"
+        )
+    if selector.filter and selector.launch:
+        raise ShotcallerError(
+            "selector.filter is for logged runs, and new ones might not pass it: add "
+            "selector.launch=false, or start afresh in another tracking.experiment"
+        )

@@ -1,0 +1,150 @@
+"""Saying which logged scores were measured under a rule that has since been corrected.
+
+A command with tasks and a model measures those again. One that only reads the store has neither,
+and goes by what the runs themselves hold.
+"""
+
+import shutil
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from shotcaller.errors import ShotcallerError
+from shotcaller.learners.hub import cached_folder
+from shotcaller.learners.lm.models.tokenizer_rules import TOKENIZER_FILES, tokenizer_corrections
+from shotcaller.scoring.rules import missed_corrections
+from shotcaller.store import schema
+from shotcaller.store.client import STORE_ERRORS
+from shotcaller.store.details import DetailedRun, Details
+from shotcaller.store.records import LoggedRun
+from shotcaller.store.store import Store
+from shotcaller.study.held_out import run_with_test_scores
+from shotcaller.study.record import SelectionRecord
+from shotcaller.wording import listing
+
+_OPENING = "Outdated scores: "
+_RULES = {"dev": schema.DEV_RULES, "test": schema.TEST_RULES}
+_MOST_CANDIDATES = 200
+_JOINING_RULE = f"{schema.INFLUENCE}the tokenizer rule joining"
+
+
+def with_outdated_scores(
+    details: Details, record: SelectionRecord, tested: str | None
+) -> SelectionRecord:
+    """The record, with caveats on its runs' scores and on the Test scores of the run `tested`.
+
+    They replace those that it was saved with, since the remedy may have been followed.
+    """
+    # The runs of one candidate are never pooled across rules, so one stands for all.
+    one_each = {name: run_id for (name, _), run_id in record.run_ids.items()}
+    ranked = [one_each[one.name] for one in record.candidates if one.name in one_each]
+    split = "test" if record.metric.startswith("test/") else "dev"
+    found = outdated_scores(details, ranked[:_MOST_CANDIDATES], tested, split)
+    others = [caveat for caveat in record.caveats if not caveat.startswith(_OPENING)]
+    return replace(record, caveats=[*found, *others])
+
+
+def with_outdated_logged_scores(store: Store, record: SelectionRecord) -> SelectionRecord:
+    """The same, for a verdict whose leader's Test scores have not been looked up yet."""
+    details, tested = Details(store), None
+    best = [record.run_ids[str(record.best), draw] for draw in record.leaders_draws[:1]]
+    for run in details.runs(best).values():
+        tested = _holder_of_test(details, run)
+    return with_outdated_scores(details, record, tested)
+
+
+def outdated_scores(
+    details: Details, compared: Iterable[str], tested: str | None, split: str = "dev"
+) -> list[str]:
+    """Caveats on the `split` scores of the runs `compared`, and the Test scores of `tested`."""
+    runs = [run for run in details.runs(compared).values() if run.is_ours]
+    holders = [run for run in details.runs([tested] if tested else []).values() if run.is_ours]
+    scored = {"dev": [], "test": holders}
+    scored[split] = [*scored[split], *runs]
+    caveats = [
+        f"{_OPENING}the {name.title()} scores were measured before a correction to the scoring of "
+        f"{listing(rules)}. Run the `train`, `select` or `eval` command that made them again, "
+        "which trains nothing, and then `select`."
+        for name, some in scored.items()
+        if (rules := _missed_rules(details, some, name))
+    ]
+    if models := sorted(set(_misjoined_models(details, [*runs, *holders]))):
+        caveats.append(
+            f"{_OPENING}Shotcaller 0.1.0 put a stray space before each piece of the prompts of "
+            f"{listing(models)}, in training and in scoring. Run the command that made those runs "
+            "again in a new tracking.experiment, which trains them anew."
+        )
+    return caveats
+
+
+def outdated_runs(details: Details, runs: Iterable[DetailedRun]) -> set[str]:
+    """The ids of those of these runs that have an outdated score."""
+    alike = defaultdict(list)
+    for run in runs:
+        if run.is_ours and run.is_complete:
+            scored_as = map(run.tags.get, (schema.FINGERPRINT, *_RULES.values()))
+            alike[(*scored_as, run.measurement, *run.tasks("dev"))].append(run.id)
+    details.runs(ids[0] for ids in alike.values())  # in one request
+    found = (ids for ids in alike.values() if outdated_scores(details, ids[:1], ids[0]))
+    return {run_id for ids in found for run_id in ids}
+
+
+def holder_of_test(store: Store, run: LoggedRun) -> LoggedRun:
+    """The run, or the `eval` of it in which its outdated Test scores were measured again."""
+    details = Details(store)
+    holder = _holder_of_test(details, details.runs([run.id])[run.id])
+    return run if holder == run.id else store.run(holder)
+
+
+def _holder_of_test(details: Details, run: DetailedRun) -> str:
+    if run.is_ours and _missed_rules(details, [run], "test"):
+        return run_with_test_scores(details, run, None) or run.id
+    return run.id
+
+
+def _missed_rules(details: Details, runs: Iterable[DetailedRun], split: str) -> list[str]:
+    same_tasks = schema.DEV_SUITE if split == "dev" else schema.FINGERPRINT
+    alike = {
+        (run.tags.get(same_tasks), run.tags.get(_RULES[split]), *tasks): run
+        for run in runs
+        if (tasks := run.tasks(split))
+    }
+    return sorted(
+        {
+            rule
+            for run in alike.values()
+            for task in (details.task_scores(run.id, split) or {}).values()
+            for rule in missed_corrections(task, run.tags.get(_RULES[split], ""))
+        }
+    )
+
+
+def _misjoined_models(details: Details, runs: Iterable[DetailedRun]) -> Iterator[str]:
+    """Later releases have the tokenizer's rules in a run's identity."""
+    # An editable install keeps its old version number until it is installed again.
+    unruled = (run for run in runs if _JOINING_RULE not in run.tags)
+    old = [run for run in unruled if run.tags.get("version.shotcaller") == "0.1.0"]
+    # Of the runs with the same start weights, one with a checkpoint has the tokenizer at hand.
+    by_start = {run.start: run for run in sorted(old, key=lambda run: run.has_checkpoint)}
+    for run in by_start.values():
+        with suppress(ShotcallerError, *STORE_ERRORS):  # its model is gone, so nothing is known
+            if _has_corrected_tokenizer(details.store, run):
+                yield run.params["model.name"]
+
+
+def _has_corrected_tokenizer(store: Store, run: LoggedRun) -> bool:
+    while not run.has_checkpoint and run.params.get("model.run", "null") != "null":
+        run = store.run(run.params["model.run"])
+    if run.has_checkpoint and not run.weights_removed:
+        with tempfile.TemporaryDirectory(prefix="shotcaller-") as copy:
+            for name in TOKENIZER_FILES:  # and not the weights, which may be on a server
+                with store.artifact(run.id, f"{schema.CHECKPOINT_FOLDER}/{name}") as path:
+                    shutil.copyfile(path, Path(copy, name))
+            return bool(tokenizer_corrections(Path(copy)))
+    model = store.config(run.id)["model"]
+    local = Path(model["name"]).expanduser()
+    folder = local if local.is_dir() else cached_folder(model["name"], model["revision"])
+    return bool(folder and tokenizer_corrections(folder))

@@ -1,0 +1,103 @@
+"""The slices of a live selection: having them scored, and keeping them in MLflow."""
+
+import logging
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+
+from shotcaller.runs.orders import Failed, SliceOrder
+from shotcaller.runs.plan import Plan
+from shotcaller.runs.slicing import slice_tags
+from shotcaller.selection.records import Outcome, Request
+from shotcaller.store import schema
+from shotcaller.store.client import STORE_ERRORS
+from shotcaller.store.partial import SliceLog, new_slice_run
+from shotcaller.store.store import Store
+from shotcaller.study.partial_evidence import PartialEvidence
+from shotcaller.wording import counted
+from shotcaller.workers.launching import Launcher
+from shotcaller.workers.run_client import unload_models
+from shotcaller.workers.runner import order_for
+from shotcaller.workers.slice_runner import SliceEnding, SliceRunner
+
+log = logging.getLogger(__name__)
+
+
+class LiveSlices:
+    """Answers requests for slices of the candidates in `plans`, and scores none twice."""
+
+    def __init__(
+        self,
+        store: Store,
+        plans: Mapping[str, Plan],
+        evidence: PartialEvidence,
+        launcher: Launcher | None,
+    ) -> None:
+        self._store, self._plans, self._evidence = store, plans, evidence
+        self._runner, self._session = SliceRunner(launcher), uuid.uuid4().hex
+        self._orders = {name: order_for(plans[name], ()) for name in evidence.work.sliceable}
+        self._names = {order.id: name for name, order in self._orders.items()}
+        self._logs: dict[str, SliceLog] = {}
+        self._said: set[str] = set()
+        self.scored: dict[Request, Outcome] = {}  # by this selection, asked for or ahead of that
+
+    def launch(self, requests: Sequence[Request], parent: str) -> Iterator[Outcome]:
+        """The outcome of each request, as they come."""
+        yield from [self.scored[request] for request in requests if request in self.scored]
+        if not (wanted := [request for request in requests if request not in self.scored]):
+            return
+        self._prepare(wanted, parent)
+        orders = [SliceOrder(self._orders[r.candidate], r.draw, self._session) for r in wanted]
+        for order, ending in self._runner.do(orders):
+            request = Request(self._names[order.candidate.id], order.number, is_slice=True)
+            if request not in self.scored:
+                self.scored[request] = outcome = self._outcome(request, ending)
+                self._logs[request.candidate].add(outcome)
+                if request in wanted:
+                    yield outcome
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """At the end of this block the models' memory is freed, and the last slices are written."""
+        try:
+            yield
+        except BaseException:
+            # The store may be the very thing that failed, and the user is waiting.
+            with self._store.client.without_waiting(), suppress(*STORE_ERRORS):
+                self._save()
+            raise
+        finally:
+            unload_models()
+        self._save()
+
+    def _save(self) -> None:
+        for slice_log in self._logs.values():
+            slice_log.save()
+
+    def _prepare(self, requests: Sequence[Request], parent: str) -> None:
+        runs = self._evidence.slice_runs
+        if not self._logs:
+            log.info(
+                "Scoring %s on slices of %s rows a task.",
+                counted(len(self._orders), "untuned candidate"),
+                self._evidence.slice_tags[schema.SLICE_ROWS],
+            )
+        for name in dict.fromkeys(r.candidate for r in requests if r.candidate not in self._logs):
+            if name not in runs:
+                plan = self._plans[name]
+                config = plan.settings.config("selector", "out")
+                runs[name] = new_slice_run(self._store, name, config, slice_tags(plan), parent)
+            self._logs[name] = SliceLog(self._store, runs[name].id)
+
+    def _outcome(self, request: Request, ending: SliceEnding) -> Outcome:
+        if isinstance(ending, Failed):
+            self._say_once(logging.ERROR, f"A slice of {request.candidate} failed: {ending.cause}")
+            return Outcome.failed(request, ending.cause)
+        for level, text in ending.lines:
+            self._say_once(level, text)
+        return Outcome.of(request, ending.score, ending.seconds)
+
+    def _say_once(self, level: int, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            log.log(level, "%s", text)

@@ -1,0 +1,157 @@
+"""Getting runs done, here or through a launcher, and saying how each one went."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from functools import partial
+
+from shotcaller.redaction import without_credentials
+from shotcaller.report.scores import points
+from shotcaller.runs import reuse
+from shotcaller.runs.orders import Busy, Done, Failed, Order, Step
+from shotcaller.runs.plan import Plan
+from shotcaller.runs.planner import Planner
+from shotcaller.runs.settings import RunSettings
+from shotcaller.store import schema
+from shotcaller.store.client import check_reachable
+from shotcaller.store.location import locate_store
+from shotcaller.store.store import Store
+from shotcaller.workers.launching import JobLost, Launcher
+from shotcaller.workers.supervisor import supervise
+
+log = logging.getLogger(__name__)
+
+Ending = Done | Failed
+
+_POLL_SECONDS = 2
+
+
+def check_store(settings: RunSettings) -> None:
+    """Refuses a server that does not answer, before planning, which can take minutes."""
+    check_reachable(locate_store(settings.tracking))
+
+
+def order_for(
+    plan: Plan, steps: Sequence[Step], swept: Sequence[str] = (), parent: str | None = None
+) -> Order:
+    """In a sweep a run is named by what is `swept`, since MLflow's UI cuts long names short."""
+    tags = plan.tags | ({schema.PARENT: parent} if parent else {})
+    if swept:
+        tags[schema.SWEPT] = " ".join(map(without_credentials, swept))
+    steps = tuple(step for step in steps if step != "test" or plan.suite.test)
+    return Order(
+        plan.settings, steps, tags.get(schema.SWEPT, plan.run_name), tags, plan.measurement
+    )
+
+
+class Runner:
+    """Does orders in this process, one by one, or on a launcher's workers.
+
+    An order that another command is doing comes last, when its run can be reused. `total` is the
+    number of orders, if that is known, for the messages.
+    """
+
+    def __init__(
+        self, planner: Planner, launcher: Launcher | None, total: int | None = None
+    ) -> None:
+        self._planner, self._launcher, self._total = planner, launcher, total
+        self._numbers: dict[str, int] = {}
+        self._queued: deque[Order] = deque()
+        self._launched: dict[Future[Ending | Busy], Order] = {}
+        self._elsewhere: list[Order] = []
+
+    def do(self, orders: Sequence[Order]) -> Iterator[tuple[int, Ending]]:
+        """Each order's index and ending, as they come. No earlier order may be under way."""
+        indices = {order.id: index for index, order in enumerate(orders)}
+        self._queued += orders
+        while self._unfinished:
+            order, ending = self._next_ending()
+            yield indices[order.id], ending
+
+    def until_a_worker_is_free(self, orders: Sequence[Order]) -> Iterator[tuple[Order, Ending]]:
+        """Adds orders to those under way, and yields one or more endings, until more would fit."""
+        self._queued += orders
+        workers = self._launcher.workers if self._launcher else 1
+        yield self._next_ending()
+        while self._unfinished >= workers or any(job.done() for job in self._launched):
+            yield self._next_ending()
+
+    @property
+    def _unfinished(self) -> int:
+        return len(self._queued) + len(self._launched) + len(self._elsewhere)
+
+    def _next_ending(self) -> tuple[Order, Ending]:
+        while True:
+            order, ending = self._next_attempt()
+            if not isinstance(ending, Busy):
+                self._show(order, ending)
+                return order, ending
+            self._elsewhere.append(order)
+            self._say(order, f"is under way in {ending.holder}")
+
+    def _next_attempt(self) -> tuple[Order, Ending | Busy]:
+        while True:
+            while self._queued:
+                order = self._queued.popleft()
+                if reused := self._reusable(order):
+                    return order, reused
+                if not self._launcher:
+                    self._say(order, "is scored on the Test tasks" if order.run_id else "")
+                    return order, supervise(order)
+                self._launched[self._launcher.submit(order.name, partial(supervise, order))] = order
+            if not self._launched:
+                time.sleep(_POLL_SECONDS)
+            elif ended := wait(self._launched, _POLL_SECONDS, FIRST_COMPLETED).done:
+                return self._collect(ended.pop())
+            free = [o for o in self._elsewhere if not self._store(o).leases.holder(o.work)]
+            self._elsewhere = [order for order in self._elsewhere if order not in free]
+            self._queued += free
+
+    def _collect(self, job: Future[Ending | Busy]) -> tuple[Order, Ending | Busy]:
+        order = self._launched.pop(job)
+        try:
+            return order, job.result()
+        except JobLost as lost:
+            self._store(order).reconcile()
+            finished = self._reusable(order)
+            return order, Done(finished.run_id) if finished else Failed(str(lost))
+
+    def _reusable(self, order: Order) -> Done | None:
+        store = self._store(order)
+        run = reuse.finished_run(store, order)
+        return (
+            Done(run.id, reused=True) if run and not reuse.lacks_test(store, order, run) else None
+        )
+
+    def _show(self, order: Order, ending: Ending) -> None:
+        if isinstance(ending, Failed):
+            # The command's last line gives the cause of a lone run's failure.
+            if self._total != 1:
+                log.error("%s failed: %s", order.name, self.explain(order, ending))
+        elif order.run_id:
+            return
+        elif ending.reused:
+            self._say(order, f"is already logged, as run {ending.run_id}")
+        elif self._launcher:
+            fresh = self._store(order).run(ending.run_id).metrics.get(schema.FRESH_DEV)
+            self._say(order, "is done" if fresh is None else f"is done: fresh Dev {points(fresh)}")
+
+    def explain(self, order: Order, failed: Failed) -> str:
+        """The cause of a failure, and where the run's log is."""
+        if failed.run_id is None:
+            return failed.cause
+        artifacts = self._store(order).artifacts(failed.run_id)
+        return f"{failed.cause} (log: {artifacts.whereabouts(schema.LOG_FILE)})"
+
+    def _say(self, order: Order, news: str = "") -> None:
+        label = ""
+        if self._total != 1 and not order.run_id:
+            number = self._numbers.setdefault(order.id, len(self._numbers) + 1)
+            label = f"[{number}/{self._total}]" if self._total else f"[run {number}]"
+        extent = f"up to epoch {order.until_epoch}" if order.until_epoch else ""
+        log.info("%s", " ".join(filter(None, (label, order.name, extent, news))))
+
+    def _store(self, order: Order) -> Store:
+        return self._planner.store(order.settings)

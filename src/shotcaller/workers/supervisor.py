@@ -1,0 +1,196 @@
+"""Supervising one run: its lease, its MLflow run, and the processes that do the work."""
+
+import logging
+import os
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from shotcaller.errors import GoneError, ShotcallerError
+from shotcaller.progress import progress
+from shotcaller.redaction import without_credentials
+from shotcaller.runs import reuse
+from shotcaller.runs.orders import Busy, Done, Failed, Order, Step, cause_of
+from shotcaller.store import schema, with_our_settings
+from shotcaller.store.artifacts import LocalArtifacts
+from shotcaller.store.client import STORE_ERRORS
+from shotcaller.store.leases import Taken
+from shotcaller.store.records import LoggedRun
+from shotcaller.store.run_log import RunLog
+from shotcaller.store.store import Store
+from shotcaller.workers.messages import Advance, Assignment, Bar, Ended, Line, StepDone
+from shotcaller.workers.run_client import execute
+
+log = logging.getLogger(__name__)
+
+_NOT_LOGGED = {
+    "train": ("selector", "out"),
+    "eval": ("train_data", "optim", "trainer", "selector", "out"),
+}
+_OF_TRAINING = (schema.RECIPE, schema.CHECKPOINT, schema.WEIGHTS, schema.TRAINING_DATA)
+
+
+def supervise(order: Order) -> Done | Failed | Busy:
+    """Reuses, continues or starts the run. This is the job that a launcher's worker does."""
+    try:
+        store = Store(order.settings.tracking, wait=True)
+        with store.leases.holding(order.work) as lease_lost:
+            return _Supervisor(store, order, lease_lost).carry_out()
+    except Taken as taken:
+        return Busy(str(taken))
+    except (ShotcallerError, *STORE_ERRORS) as error:
+        return Failed(cause_of(error))
+
+
+class _Supervisor:
+    def __init__(self, store: Store, order: Order, lease_lost: threading.Event) -> None:
+        self._store, self._order, self._lease_lost = store, order, lease_lost
+        self._done: dict[Step, StepDone] = {}
+
+    def carry_out(self) -> Done | Failed:
+        store, order = self._store, self._order
+        finished = reuse.finished_run(store, order)
+        ending = Done(finished.id, reused=True) if finished else self._make_run()
+        if isinstance(ending, Failed):
+            return ending
+        if reuse.lacks_test(store, order, run := store.run(ending.run_id)):
+            return self._add_test(run) or ending
+        return ending
+
+    def _make_run(self) -> Done | Failed:
+        """Continues a run, takes over the checkpoint of one with outdated scores, or starts one."""
+        order = self._order
+        runs = reuse.runs_with_checkpoint(self._store, order)
+        earlier, source = reuse.run_to_continue(runs, order), reuse.run_with_weights(runs)
+        tags, steps = dict(order.tags), order.steps
+        if earlier and earlier.params and earlier.tags[schema.FINGERPRINT] != order.fingerprint:
+            # Its config names other Test tasks, so the scores on ours will go into another run.
+            tags = {key: value for key, value in tags.items() if key == schema.PARENT}
+            steps = ("train",)
+        config = order.settings.config(*_NOT_LOGGED[order.kind])
+        run = self._start(order.kind, config, tags, earlier)
+        started = time.perf_counter()
+        with _marked_if_stopped(run):
+            fault = self._execute(run, steps, source.id if source else None)
+        if fault and "train" not in self._done:
+            return replace(self._failed(run, fault), seconds=time.perf_counter() - started)
+        if not self._done:
+            run.end("KILLED", f"it was stopped after epoch {order.until_epoch}, and can continue")
+            return Done(run.id)
+        run.complete()
+        self._tidy()
+        if fault:
+            return _lacking_test(run.id, fault)
+        return Done(run.id, scores=self._done[steps[-1]].scores)
+
+    def _add_test(self, finished: LoggedRun) -> Failed | None:
+        """A run holds the Test scores that its own config names. Others go into an `eval` of it."""
+        order = self._order
+        if finished.measurement is None and finished.tags[schema.FINGERPRINT] == order.fingerprint:
+            fault = self._execute(self._store.reopen(finished.id), ("test",))
+            return _lacking_test(finished.id, fault) if fault else None
+        config = order.settings.config(*_NOT_LOGGED["eval"])
+        config["model"]["run"], config["eval"]["split"] = finished.id, "test"
+        tags = {key: value for key, value in order.tags.items() if key not in _OF_TRAINING}
+        run = self._start("eval", config, tags | {schema.TEST_OF: finished.id})
+        with _marked_if_stopped(run):
+            fault = self._execute(run, ("test",), source=finished.id)
+        if fault:
+            self._failed(run, fault)
+            return replace(_lacking_test(finished.id, fault), run_id=run.id)
+        run.complete()
+        return None
+
+    def _start(
+        self,
+        kind: str,
+        config: Mapping[str, Any],
+        tags: Mapping[str, str],
+        earlier: LoggedRun | None = None,
+    ) -> RunLog:
+        order = self._order
+        tags = {**tags, schema.WORK: order.work, schema.LAUNCH: order.id}
+        name = order.name if kind == order.kind else f"Test of {order.name}"
+        return self._store.start(name, kind, config, tags, earlier)
+
+    def _failed(self, run: RunLog, fault: Failed) -> Failed:
+        if fault.diverged:
+            run.drop_resume_state()
+            run.remove(schema.CHECKPOINT_FOLDER)
+        with suppress(*STORE_ERRORS):  # on a full disk, the next command reconciles it
+            run.end("FAILED", fault.cause)
+        return Failed(fault.cause, run.id)
+
+    def _tidy(self) -> None:
+        """Once a draw is complete, none of its runs will be continued."""
+        for logged in self._store.runs_tagged(schema.CHECKPOINT, self._order.work):
+            run = self._store.reopen(logged.id)
+            run.drop_resume_state()
+            if not logged.is_complete:
+                run.remove(schema.CHECKPOINT_FOLDER)
+
+    def _execute(
+        self, run: RunLog, steps: Sequence[Step], source: str | None = None
+    ) -> Failed | None:
+        bars: list[tuple[ExitStack, Callable[[int], None]]] = []
+        with ExitStack() as stack:
+            log_file = stack.enter_context(self._log_file(run))
+            variables = with_our_settings(os.environ)
+            assignment = Assignment(self._order, run.id, tuple(steps), log_file, variables, source)
+            for message in stack.enter_context(closing(execute(assignment, self._lease_lost))):
+                match message:
+                    case Line(level, text):
+                        log.log(level, "%s", text)
+                    case Bar(label, total):
+                        bar = stack.enter_context(ExitStack())
+                        bars.append((bar, bar.enter_context(progress(label, total))))
+                    case Advance(None):
+                        bars.pop()[0].close()
+                    case Advance(int(count)):
+                        bars[-1][1](count)
+                    case StepDone(step):
+                        self._done[step] = message
+                    case Ended(Failed(cause) as fault):
+                        cause = without_credentials(" ".join(cause.splitlines()))
+                        with suppress(OSError), log_file.open("a", encoding="utf-8") as file:
+                            print(f"error: {cause}", file=file)
+                        return replace(fault, cause=cause)
+        return None
+
+    @contextmanager
+    def _log_file(self, run: RunLog) -> Iterator[Path]:
+        """In the run's own folder if that is on this machine, and else uploaded at the end."""
+        artifacts = self._store.artifacts(run.id)
+        if isinstance(artifacts, LocalArtifacts):
+            yield artifacts.root / schema.LOG_FILE
+            return
+        with tempfile.TemporaryDirectory(prefix="shotcaller-") as folder:
+            path = Path(folder) / schema.LOG_FILE
+            path.touch()
+            with suppress(GoneError), run.reading(schema.LOG_FILE) as earlier:
+                path.write_bytes(earlier.read_bytes())
+            try:
+                yield path
+            finally:
+                with self._store.client.without_waiting(), suppress(*STORE_ERRORS):
+                    run.text(schema.LOG_FILE, path.read_text(encoding="utf-8", errors="replace"))
+
+
+@contextmanager
+def _marked_if_stopped(run: RunLog) -> Iterator[None]:
+    try:
+        yield
+    except Taken:
+        raise  # the run is another's now
+    except BaseException as error:
+        run.fail(error)
+        raise
+
+
+def _lacking_test(run_id: str, fault: Failed) -> Failed:
+    return Failed(f"run {run_id} is kept, but has no Test score: {fault.cause}", run_id)

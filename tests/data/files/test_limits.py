@@ -1,0 +1,47 @@
+"""Small files that stand for huge ones are refused before the memory is spent."""
+
+import gzip
+import json
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+UNDER_A_CAP = """
+import json, resource, sys, psutil, openpyxl, lxml.etree, pydantic, yaml
+from pathlib import Path
+from shotcaller.data.files import FileSettings, read_train_tasks
+from shotcaller.data.tables import TableSettings, read_table_tasks
+cap = psutil.Process().memory_info().vms + 300_000_000
+resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+for path in map(Path, sys.argv[1:]):
+    try:
+        if path.suffix == ".html":
+            list(read_table_tasks(path, TableSettings()))
+        else:
+            read_train_tasks(path, FileSettings())
+    except ValueError as error:
+        print(json.dumps(str(error)))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on memory")
+def test_limits_hold_under_a_memory_cap(save):
+    aliases = "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12))
+    small = zipfile.ZipFile(save("small.xlsx", {"S": [["input", "output"], ["a", "b"]]}))
+    with small, zipfile.ZipFile(far := save("far.xlsx", b""), "w") as book:
+        for name in small.namelist():
+            book.writestr(name, small.read(name).replace(b'<row r="2"', b'<row r="2000000000"'))
+    spanned = f"<table><tr><td rowspan=0>{'word ' * 100_000}<td>a" + "<tr><td>b" * 2000
+    expected = {
+        save("rows.csv.gz", gzip.compress(b"a,b\n" * 2_000_000, 1)): "MB of memory that are free",
+        save("rows.jsonl.gz", gzip.compress(b"{}\n" * 2_000_000, 1)): "MB of memory that are free",
+        save("long.csv.gz", gzip.compress(b"a" * 10**7, 1) * 300): "MB of memory that are free",
+        save("key.yaml", f"a0: &a0 x\n{aliases}? [*a12]\n: x\n"): "more than 1,000,000",
+        far: "more than 1,048,576 rows",
+        save("span.html", spanned): "with its spans filled in, holds more than 100 MB",
+    }
+    printed = subprocess.check_output([sys.executable, "-c", UNDER_A_CAP, *expected], text=True)
+    for line, message in zip(printed.splitlines(), expected.values(), strict=True):
+        assert message in json.loads(line)

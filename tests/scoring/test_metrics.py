@@ -1,0 +1,121 @@
+import unicodedata
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import accuracy_score, f1_score
+
+from shotcaller.data.records import Example
+from shotcaller.scoring.baselines import chance, majority
+from shotcaller.scoring.metrics import score
+
+
+@given(st.lists(st.tuples(st.sampled_from("abcd"), st.sampled_from("abc")), min_size=1))
+def test_macro_f1_and_accuracy_equal_scikit_learn(pairs):
+    guesses, gold = zip(*pairs, strict=True)
+    padded, answers = [f" {guess}" for guess in guesses], [[f"{label} "] for label in gold]
+    expected = f1_score(gold, guesses, labels=sorted(set(gold)), average="macro")
+    assert score("macro_f1", padded, answers) == pytest.approx(expected)
+    assert score("accuracy", padded, answers) == pytest.approx(accuracy_score(gold, guesses))
+
+
+@pytest.mark.parametrize(
+    ("prediction", "answers", "expected"),
+    [
+        ("The  Eiffel Tower!", ["eiffel tower"], 1),
+        ("NYC", ["New York", "nyc"], 1),
+        ("York", ["New York"], 0),
+        ("3.50", ["3.5"], 1),
+        ("1,000.", ["1e3"], 1),
+        ("$5 each", ["5.0 each"], 1),
+        ("35", ["3.5"], 0),
+        ("5", ["-5"], 0),
+        (".5", ["5"], 0),
+        ("12", ["1/2"], 0),
+        ("1,2", ["12"], 0),
+        ("12345678901234567891", ["12345678901234567890"], 0),
+        ("", ["A"], 0),
+        ("*", ["+"], 0),
+        ("a", ["A"], 1),
+    ],
+)
+def test_exact_match(prediction, answers, expected):
+    assert score("exact_match", [prediction], [answers]) == expected
+
+
+SAME = """
+3.5kg|3.50 kg ; 1,000km|1000 km ; 1\u202f000|1000 ; -$5|$\u22125 ; 1990-95|1990\u201395
+５|5 ; ٣٫٥|3.5 ; “Paris”|Paris ; ¿Qué?|qué ; 北京。|北京 ; caf\u00e9|cafe\u0301 ; don’t|don't
+STRASSE|Straße ; U.S.|US ; red,blue|red, blue ; COVID-19|covid 19 ; «l’été»|l'été
+हिन्दी।|हिन्दी ; (A)|A ; soft\u00adware|software ; ١/٢|1/2 ; 1 / 2|1/2 ; 1,00,000|100000
+-item|item ; *x*|x ; a T-shirt|T-shirt ; a 5 km run|5km run ; an oak|oak ; a U.S. ship|US ship
+"""
+DIFFERENT = """
+35kg|3.5kg ; 35kg|-35kg ; 35kg|\u221235kg ; 35kg|35g ; 1:30|130 ; 1:30pm|13:0pm
+2015-01-02|20150102 ; 1/2/2015|12/2015 ; 1-2|12 ; 1-2|1/2 ; 2²|22 ; 1½|11/2
+v1.10.2|v11.0.2 ; €5|£5 ; -5°C|5°C ; 5 - 3|5 + 3 ; x<5|x>5 ; x=-5|x=5 ; A+|A- ; B-|B
+C++|C ; C#|C ; vitamin A|vitamin ; résumé|resume ; 👍|👎 ; 3,5|35 ; ça|ç ; कि|का ; 3.5公斤|35公斤
+温度-5|温度5 ; 1e3m|13m ; .5kg|5kg ; A1|1 ; A, C|C ; A B|B ; plan A or B|plan or B ; -x|x ; -π|π
+-√2|√2 ; -(5)|5 ; -\\frac{1}{2}|\\frac{1}{2} ; x/2|x*2 ; x^2|x2 ; x*y|x/y ; x != 5|x = 5
+"""
+
+
+@pytest.mark.parametrize(("table", "expected"), [(SAME, 1), (DIFFERENT, 0)], ids=["same", "not"])
+def test_numbers_and_unicode_keep_their_meaning(table, expected):
+    pairs = [pair.split("|") for line in table.strip().splitlines() for pair in line.split(" ; ")]
+    assert [pair for pair in pairs if score("exact_match", pair[:1], [pair[1:]]) != expected] == []
+
+
+@given(st.text())
+def test_any_answer_matches_itself_however_its_accents_are_stored(text):
+    assert score("token_f1", [unicodedata.normalize("NFD", text)], [[text]]) == 1
+
+
+@pytest.mark.parametrize(
+    ("prediction", "answer", "expected"),
+    [("東京タワー", "東京", 4 / 7), ("ภาษา", "ภาษาไทย", 8 / 11), ("iPhone 15手机", "手机", 2 / 3)],
+)
+def test_scripts_without_spaces_count_by_characters(prediction, answer, expected):
+    assert score("token_f1", [prediction], [[answer]]) == pytest.approx(expected)
+
+
+def test_token_f1_takes_the_best_answer():
+    # Two of three guessed words, and two of four wanted: 2 * (2/3 * 1/2) / (2/3 + 1/2).
+    answers = [["blue", "big red fire engine"]]
+    assert score("token_f1", ["the red fire truck"], answers) == pytest.approx(4 / 7)
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "macro_f1"])
+def test_chance_is_what_guessing_scores(metric):
+    rows = [Example("", label, ("a", "b", "c")) for label in "a" * 140 + "b" * 60]
+    rng, answers = np.random.default_rng(0), [row.answers for row in rows]
+    guessed = [score(metric, rng.choice(["a", "b", "c"], 200), answers) for _ in range(200)]
+    assert chance(metric, rows) == pytest.approx(np.mean(guessed), abs=0.008)
+
+
+def test_majority_is_a_label_or_in_multiple_choice_a_position():
+    labelled = [Example("", label, ("a", "b")) for label in "bbba"]
+    assert majority("classification", "macro_f1", labelled) == pytest.approx((6 / 7 + 0) / 2)
+    chosen = [
+        Example("", "y", ("x", "y")),
+        Example("", "q", ("p", "q")),
+        Example("", "s", ("s", "t")),
+    ]
+    assert majority("multi-choice", "accuracy", chosen) == pytest.approx(2 / 3)
+
+
+@pytest.mark.parametrize(
+    ("prediction", "answer", "right"),
+    [
+        ("5'", '5"', 0),
+        ("5\u2032", "5\u2033", 0),
+        ("5'", "5 ft", 1),
+        ('"5"', "5", 1),
+        ("'route 5'", "route 5", 1),
+        ("5 mW", "5 MW", 0),
+        ("5MW", "5 MW", 1),
+    ],
+)
+def test_units_that_differ_in_case_or_by_a_mark(prediction, answer, right):
+    assert score("exact_match", [prediction], [[answer]]) == right
