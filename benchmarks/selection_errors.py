@@ -19,9 +19,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shotcaller.selection.row_simulation import simulate_rows
 from shotcaller.selection.settings import SelectorSettings
-from shotcaller.selection.simulation import simulate, summarise
+from shotcaller.selection.simulation import simulate, simulate_rows, summarise
 from shotcaller.selection.worlds import World
 
 SIZES = (2, 3, 8, 20)

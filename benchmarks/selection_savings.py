@@ -33,11 +33,10 @@ import numpy as np
 
 import selection_baselines as baselines
 from shotcaller.selection.records import Outcome
-from shotcaller.selection.row_simulation import simulate_rows
 from shotcaller.selection.score_files import read_score_file, read_score_rows
 from shotcaller.selection.score_tables import detailed_scores
 from shotcaller.selection.settings import SelectorSettings
-from shotcaller.selection.simulation import screen_trial, simulate, summarise
+from shotcaller.selection.simulation import screen_trial, simulate, simulate_rows, summarise
 from shotcaller.selection.worlds import comparable_scores, replayed, scores_by_epoch
 
 DATA = Path(os.environ.get("SHOTCALLER_TEST_DATA", ""))

@@ -20,8 +20,7 @@ from shotcaller.console import out
 from shotcaller.errors import ShotcallerError
 from shotcaller.hashing import digest
 from shotcaller.report.verdict import print_verdict
-from shotcaller.selection.callables import attempt
-from shotcaller.selection.driver import run_selection
+from shotcaller.selection.driver import attempt, run_selection
 from shotcaller.selection.records import Draw, Outcome, Request, SelectionInterrupted, Verdict
 from shotcaller.selection.settings import SelectorSettings
 

@@ -4,7 +4,7 @@ import json
 import shlex
 
 from shotcaller.report.standing import in_lines
-from shotcaller.selection.progress import Progress
+from shotcaller.selection.records import Progress
 from shotcaller.store import schema
 from shotcaller.store.settings import TrackingSettings
 from shotcaller.store.store import Store

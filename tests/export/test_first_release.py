@@ -5,8 +5,7 @@ import zipfile
 
 import pytest
 
-from shotcaller.study.saved import latest_selection, load_selection
-from shotcaller.study.staleness import checked
+from shotcaller.study.saved import latest_selection, load_selection, mark_if_stale
 from tests.released.surface import HERE, SWEEP
 from tests.report.conftest import Lab
 
@@ -31,7 +30,7 @@ def test_a_selection_of_the_first_release_tells_later_runs_by_their_time(project
     lab = Lab(project / "old")
     selection, _ = latest_selection(lab.store)
     record = load_selection(lab.store, selection)
-    assert checked(lab.store, selection, record).out_of_date is None
+    assert mark_if_stale(lab.store, selection, record).out_of_date is None
     run_id = lab.train("later", 0, 0.5)
     lab.store.client.set_terminated(run_id, end_time=selection.ended + 1)
-    assert "1 run added" in checked(lab.store, selection, record).out_of_date
+    assert "1 run added" in mark_if_stale(lab.store, selection, record).out_of_date

@@ -9,8 +9,7 @@ import pytest
 from shotcaller.console import err
 from shotcaller.report import standing
 from shotcaller.selection.driver import run_selection
-from shotcaller.selection.progress import Progress
-from shotcaller.selection.records import Outcome, PartialWork
+from shotcaller.selection.records import Outcome, PartialWork, Progress
 from shotcaller.selection.settings import SelectorSettings
 from shotcaller.wording import listing
 

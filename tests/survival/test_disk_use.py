@@ -5,7 +5,7 @@ import pytest
 from shotcaller.store import schema
 from shotcaller.store.query import read_scores
 from shotcaller.store.settings import LoggedSelectorSettings, TrackingSettings
-from shotcaller.study.pruning import Pruner
+from shotcaller.study.candidates import Pruner
 from tests.report.conftest import Lab
 from tests.survival.commands import TINY, Logged
 

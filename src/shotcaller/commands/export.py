@@ -27,8 +27,7 @@ from shotcaller.store.records import LoggedRun
 from shotcaller.store.settings import TrackingSettings
 from shotcaller.store.store import Store
 from shotcaller.study.record import SelectionRecord
-from shotcaller.study.saved import latest_selection, load_selection
-from shotcaller.study.staleness import checked
+from shotcaller.study.saved import latest_selection, load_selection, mark_if_stale
 
 # An untuned model's folder may be the user's own, with files that are not for publishing.
 _MODEL_FILES = (
@@ -143,7 +142,7 @@ def _selection_with_winner(store: Store, run: LoggedRun) -> SelectionRecord:
             f"selection {run.id} has not finished: run its command again, "
             "or name a run or an earlier selection with run=ID"
         )
-    record = checked(store, run, load_selection(store, run))
+    record = mark_if_stale(store, run, load_selection(store, run))
     if not record.best_run_id:
         raise ShotcallerError(
             record.out_of_date

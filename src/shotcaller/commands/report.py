@@ -17,8 +17,13 @@ from shotcaller.store.store import Store
 from shotcaller.study.logged import read_logged
 from shotcaller.study.record import SelectionRecord
 from shotcaller.study.reports import write_report
-from shotcaller.study.saved import latest_selection, load_selection, selector_of
-from shotcaller.study.staleness import checked, fixed_split_of
+from shotcaller.study.saved import (
+    fixed_split_of,
+    latest_selection,
+    load_selection,
+    mark_if_stale,
+    selector_of,
+)
 
 _OPEN_ENDED = ("paired", "race", "kn", "ttts", "non_adaptive_fc")
 _WORKED_OUT = "This verdict was worked out from the logged runs for the report, and is not logged"
@@ -68,7 +73,7 @@ def _named(settings: Settings) -> _Subject:
             "run= reports a selection as it was made: leave out selector settings"
         )
     store, logged = find_run(settings.tracking, settings.run)
-    return store, checked(store, logged, load_selection(store, logged)), []
+    return store, mark_if_stale(store, logged, load_selection(store, logged)), []
 
 
 def _current(settings: Settings) -> _Subject:
@@ -87,7 +92,7 @@ def _current(settings: Settings) -> _Subject:
     elif saved is None:
         why = f"the selection.json of run {logged.id} is gone"
         record = _worked_out(tracking, _without_limits(selector_of(logged)))
-    elif (saved := checked(store, logged, saved)).out_of_date:
+    elif (saved := mark_if_stale(store, logged, saved)).out_of_date:
         why = f"the last selection, which run={logged.id} reports, is out of date"
         try:
             split_seed = fixed_split_of(store, saved) or 0

@@ -26,8 +26,7 @@ from shotcaller.study.parents import parent_run
 from shotcaller.study.partial_evidence import PartialEvidence
 from shotcaller.study.record import SelectionRecord
 from shotcaller.study.reports import attach_report
-from shotcaller.study.saved import save_selection
-from shotcaller.study.staleness import finished_runs, note_runs_seen
+from shotcaller.study.saved import finished_runs, note_runs_seen, save_selection
 from shotcaller.study.watching import watching
 from shotcaller.wording import listing
 from shotcaller.workers.launching import Launcher

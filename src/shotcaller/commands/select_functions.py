@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.selection.callables import Candidates, calling, select_among
+from shotcaller.selection.driver import Candidates, calling, run_selection
 from shotcaller.selection.records import Outcome, SelectionInterrupted, Verdict
 from shotcaller.selection.settings import SelectorSettings
 
@@ -74,13 +74,13 @@ def select(
     resume = tuple(resume)
     if tracking is not None and resume:
         raise ShotcallerError("With tracking, a selection resumes from MLflow: leave out resume.")
+    launch = calling(candidates, settings)
     try:
         if tracking is None:
-            return select_among(candidates, settings, resume)
+            return run_selection(list(candidates), settings, resume, launch)
         # MLflow takes seconds to import, and most calls do without it.
         from shotcaller.study.logged_calls import run_logged_selection  # noqa: PLC0415
 
-        launch = calling(candidates, settings)
         return run_logged_selection(dict.fromkeys(candidates), settings, launch, tracking).verdict
     except SelectionInterrupted as interrupt:
         how = " with resume=verdict.outcomes" if tracking is None else ""

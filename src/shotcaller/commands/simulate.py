@@ -16,10 +16,10 @@ from shotcaller.selection import simulation
 from shotcaller.selection.history import Floats
 from shotcaller.selection.lm_eval import SAMPLES, read_samples
 from shotcaller.selection.records import Outcome
-from shotcaller.selection.row_simulation import lead_of, simulate_rows
 from shotcaller.selection.score_files import read_score_rows, runs_of
 from shotcaller.selection.score_tables import DetailedScores, detailed_scores
 from shotcaller.selection.settings import DEFAULT_RUNS_PER_CANDIDATE
+from shotcaller.selection.simulation import lead_of, simulate_rows
 from shotcaller.selection.worlds import comparable_scores, forecast, replayed, scores_by_epoch
 from shotcaller.store.settings import LoggedSelectorSettings, TrackingSettings
 from shotcaller.wording import direction, listing

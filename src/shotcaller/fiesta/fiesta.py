@@ -21,7 +21,7 @@ import numpy as np
 from scipy.special import logit
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.selection.callables import select_among
+from shotcaller.selection.driver import calling, run_selection
 from shotcaller.selection.records import Draw, StopReason
 from shotcaller.selection.settings import SelectorSettings
 
@@ -109,7 +109,8 @@ def _run(
 
     candidates = {f"model {index}": on_a_new_split(model) for index, model in enumerate(models)}
     seed = np.random.randint(2**31 - 1)  # noqa: NPY002 (the package's users seed this generator)
-    verdict = select_among(candidates, SelectorSettings(method, logit=transform, seed=seed, **goal))
+    settings = SelectorSettings(method, logit=transform, seed=seed, **goal)
+    verdict = run_selection(list(candidates), settings, launch=calling(candidates, settings))
     if verdict.best is None:
         raise ShotcallerError("The budget is spent and no model has given a score.")
     if verdict.stop_reason is StopReason.RUN_LIMIT:

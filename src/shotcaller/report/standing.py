@@ -11,7 +11,7 @@ from rich.table import Column, Table
 
 from shotcaller.console import err
 from shotcaller.report.names import short_names
-from shotcaller.selection.progress import Progress
+from shotcaller.selection.records import Progress
 from shotcaller.wording import counted, duration, listing
 
 log = logging.getLogger(__name__)

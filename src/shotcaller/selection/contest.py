@@ -39,7 +39,7 @@ _POOLED_WEIGHT = 4.0  # of the pooled variance, in degrees of freedom
 _ERRORS_BEHIND, _TOLERANCES_BEHIND = 1.0, 2.0
 _RESERVE = 0.1
 
-RICH = 1e100  # accounts are capped, which can only understate them
+MAX_BALANCE = 1e100  # accounts are capped, which can only understate them
 Scores = TypeVar("Scores")
 
 
@@ -107,10 +107,12 @@ class Contest(ABC, Generic[Scores]):
         variances = self._variances()
         kept, received = self._transfers(variances)
         bets = self._bet(scores, variances)
-        self._accounts = np.minimum((self._accounts * kept + received) * bets.payoff(0.0), RICH)
+        self._accounts = np.minimum(
+            (self._accounts * kept + received) * bets.payoff(0.0), MAX_BALANCE
+        )
         if self.tolerance:
             lenient = (self._lenient * kept + received) * bets.payoff(self.tolerance)
-            self._lenient = np.minimum(lenient, RICH)
+            self._lenient = np.minimum(lenient, MAX_BALANCE)
         else:
             self._lenient = self._accounts
         fund = self._accounts.sum(axis=-2, keepdims=True)
@@ -137,7 +139,7 @@ class Contest(ABC, Generic[Scores]):
             accounts, beaten = first, np.arange(len(first)) == winner
             for kept, received, bets, others in books:
                 payoff = bets.payoff(head_starts[:, None])
-                accounts = np.minimum((accounts * kept + received) * payoff, RICH)
+                accounts = np.minimum((accounts * kept + received) * payoff, MAX_BALANCE)
                 beaten = beaten | (accounts + others >= 1 / self.risk)
             return np.asarray(beaten.all(axis=-1))
 
@@ -196,7 +198,7 @@ class Contest(ABC, Generic[Scores]):
         """How much of each account stays, and what the strongest opponent's receives."""
         leads = self._leads()
         opponents = self.playing[..., None] & ~np.eye(leads.shape[-1], dtype=bool)
-        strength = np.where(opponents, np.where(self._count > 0, leads, -RICH), -np.inf)
+        strength = np.where(opponents, np.where(self._count > 0, leads, -MAX_BALANCE), -np.inf)
         strongest = strength.argmax(axis=-2)[..., None, :]
         behind = (-leads - _TOLERANCES_BEHIND * self.tolerance) * np.sqrt(self._count / variances)
         weak = ~opponents | (np.take_along_axis(behind, strongest, axis=-1) > _ERRORS_BEHIND)

@@ -2,14 +2,12 @@
 
 from shotcaller import plugins
 from shotcaller.errors import ShotcallerError
-from shotcaller.selection.fixed_budget import NonAdaptiveBudget, SequentialHalving
-from shotcaller.selection.fixed_confidence import NonAdaptiveConfidence, TopTwoThompson
 from shotcaller.selection.history import History
-from shotcaller.selection.kn import KimNelson
-from shotcaller.selection.paired import Paired
 from shotcaller.selection.policy import Policy
 from shotcaller.selection.posterior import Posterior
+from shotcaller.selection.posterior_policies import NonAdaptiveConfidence, Paired, TopTwoThompson
 from shotcaller.selection.race import Race
+from shotcaller.selection.round_policies import KimNelson, NonAdaptiveBudget, SequentialHalving
 from shotcaller.selection.settings import SelectorSettings
 from shotcaller.selection.user_policy import UserPolicy
 

@@ -20,7 +20,7 @@ from shotcaller.selection.settings import (
 from shotcaller.selection.shared_draws import fit_shared_draws
 
 
-class Work(NamedTuple):
+class Piece(NamedTuple):
     """A `Request` in a policy's terms. Without a column, it is the candidate's next."""
 
     row: int
@@ -31,7 +31,7 @@ class Work(NamedTuple):
 
 # A stop, or the work to do next, where a bare row stands for that candidate's next run. The list
 # is empty if work under way must end first.
-Decision = StopReason | Sequence[int | Work]
+Decision = StopReason | Sequence[int | Piece]
 
 
 class Policy(ABC):
@@ -108,62 +108,3 @@ class Policy(ABC):
     def guarantee(self, history: History, leader: int) -> Guarantee:
         """What is proven about the leader, however the selection stopped."""
         return after_any_method(history, leader, self.risk)
-
-
-class EliminationPolicy(Policy):
-    """A method that drops candidates for good."""
-
-    @abstractmethod
-    def replay(self, history: History) -> tuple[Ints, Ints, int]:
-        """The survivors, the others from last dropped to first, and the runs each now needs."""
-
-    def contenders(self, history: History) -> Ints:
-        return self.replay(history)[0]
-
-    def ranking(self, history: History) -> Ints:
-        survivors, dropped, _ = self.replay(history)
-        order = np.argsort(-history.means()[survivors], kind="stable")
-        return np.concatenate([survivors[order], dropped])
-
-
-class PosteriorPolicy(Policy):
-    """A method that stops once its posterior is sure enough of the leader."""
-
-    def decide(self, history: History, last: bool = False) -> Decision:
-        active = history.active
-        if history.counts[active].min() < self.first_runs:
-            return history.top_up(active, self.first_runs)
-        posterior = self.posterior(history)
-        assert posterior is not None
-        lenient = posterior.favouring_leader(self.settings.tolerance)
-        risk = self.settings.risk
-        if risk and (last or self.may_stop(history)) and lenient.is_sure(risk):
-            return self.claim(posterior, risk)
-        return self.propose(history, lenient)
-
-    def claim(self, posterior: Posterior, risk: float) -> StopReason:
-        """The stop reason, once the leader is surely within the tolerance."""
-        outright = not self.settings.tolerance or posterior.is_sure(risk)
-        return StopReason.CONFIDENT if outright else StopReason.WITHIN_TOLERANCE
-
-    def may_stop(self, history: History) -> bool:
-        return True
-
-    @abstractmethod
-    def propose(self, history: History, posterior: Posterior) -> list[int]:
-        """The next runs, given beliefs about the active candidates."""
-
-    def free_slots(self, history: History) -> int:
-        return max(self.settings.batch_size - int(history.pending.sum()), 0)
-
-    def estimates(self, history: History) -> Floats:
-        estimates = history.means()
-        if (posterior := self.posterior(history)) is not None:
-            estimates[history.active] = posterior.mean
-        return estimates
-
-    def claimed_confidence(self, history: History, reason: StopReason) -> float | None:
-        posterior = self.posterior(history) if reason is StopReason.WITHIN_TOLERANCE else None
-        if posterior is None:
-            return None
-        return posterior.favouring_leader(self.settings.tolerance).confidence()

@@ -15,10 +15,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from shotcaller.selection.contest import RICH, Contest
+from shotcaller.selection.contest import MAX_BALANCE, Contest
 from shotcaller.selection.guarantee import Guarantee
 from shotcaller.selection.history import Floats, History, Ints, Mask, ScoreTable
-from shotcaller.selection.policy import Decision, Policy, Work
+from shotcaller.selection.policy import Decision, Piece, Policy
 from shotcaller.selection.posterior import Posterior
 from shotcaller.selection.records import StopReason
 from shotcaller.selection.screen import SCREENED_DRAWS
@@ -124,19 +124,21 @@ class _Course:
                 self.unit = float(largest) or 1.0
                 self.contest = self._new_contest()
             with np.errstate(over="ignore"):
-                self._rounds.append(np.clip(scores / self.unit, -RICH, RICH))
+                self._rounds.append(np.clip(scores / self.unit, -MAX_BALANCE, MAX_BALANCE))
             self.contest.play(self._rounds[-1])
             self._turn = following
 
-    def work(self, slots: int) -> list[Work]:
+    def work(self, slots: int) -> list[Piece]:
         """The rest of this round, and as much of the next ones as it takes to fill the slots."""
-        work: list[Work] = []
+        work: list[Piece] = []
         rounds = islice(self._coming_rounds(), self._settings.batch_size)
         for ahead, (table, column, players, _) in enumerate(rounds):
             if ahead and len(work) >= slots:
                 break
             rows, is_slice = self.field[players].tolist(), table is self._history.slices
-            new = [Work(row, column, is_slice) for row in rows if not table.is_started(row, column)]
+            new = [
+                Piece(row, column, is_slice) for row in rows if not table.is_started(row, column)
+            ]
             work += new[: slots - len(work)] if ahead else new
         return work
 

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from shotcaller.selection.contest import RICH, Contest
+from shotcaller.selection.contest import MAX_BALANCE, Contest
 from shotcaller.selection.history import Floats, Ints
 
 _MOST_STAKED = 0.9  # so that no one row can empty an account
@@ -40,7 +40,7 @@ class _RowBets:
 
     def payoff(self, head_start: Floats | float) -> Floats:
         gains = self.stake * (self.excess + np.asarray(head_start)[..., None] / self.remaining)
-        growth = np.exp(np.minimum(np.log1p(gains).sum(axis=-1), np.log(RICH)))
+        growth = np.exp(np.minimum(np.log1p(gains).sum(axis=-1), np.log(MAX_BALANCE)))
         payoff = np.ones(np.shape(head_start)[:-1] + self.shape)
         accounts: Any = (..., *self.places)
         payoff[accounts] = growth

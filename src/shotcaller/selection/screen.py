@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from shotcaller.selection.history import Floats, History, Ints, ScoreTable
-from shotcaller.selection.policy import Work
+from shotcaller.selection.policy import Piece
 
 # The screen looks at no later draw, so those are fresh evidence about the candidates that it keeps.
 SCREENED_DRAWS = 2
@@ -29,7 +29,7 @@ class Screen:
         self.dropped: dict[int, str] = {}
         self._done = False
 
-    def next_work(self) -> list[Work] | None:
+    def next_work(self) -> list[Piece] | None:
         """What the screen needs, which may be only to wait; or None once it has finished."""
         history = self._history
         while not self._done:
@@ -45,10 +45,10 @@ class Screen:
             self._done = not by_epoch
         return None
 
-    def _stage(self, field: Ints, by_epoch: bool) -> list[Work] | None:
+    def _stage(self, field: Ints, by_epoch: bool) -> list[Piece] | None:
         """Judges the field, or returns the work that must be done first."""
         epoch = self._epoch
-        judged = [self._up_to(row, epoch) if by_epoch else Work(row, 0) for row in field.tolist()]
+        judged = [self._up_to(row, epoch) if by_epoch else Piece(row, 0) for row in field.tolist()]
         if (scores := self._scores(judged)) is None:
             return self._not_started(judged)
         # A candidate whose run failed has shown nothing, and stays.
@@ -58,7 +58,7 @@ class Screen:
         if len(scouts) == len(field):
             return None
 
-        further = [self._up_to(row, epoch + 1) if by_epoch else Work(row, 1) for row in scouts]
+        further = [self._up_to(row, epoch + 1) if by_epoch else Piece(row, 1) for row in scouts]
         if (later := self._scores(further)) is None:
             return self._not_started(further)
         changes = (later - scores[: len(scouts)])[~np.isnan(later)]
@@ -73,10 +73,10 @@ class Screen:
                 self.dropped[int(field[place])] = f"{deficit:.3g} behind after {when}"
         return None
 
-    def _up_to(self, row: int, epoch: int) -> Work:
-        return Work(row, 0, until_epoch=epoch if epoch < self._history.epochs[row] else None)
+    def _up_to(self, row: int, epoch: int) -> Piece:
+        return Piece(row, 0, until_epoch=epoch if epoch < self._history.epochs[row] else None)
 
-    def _scores(self, work: Sequence[Work]) -> Floats | None:
+    def _scores(self, work: Sequence[Piece]) -> Floats | None:
         """NaN for work that failed, and None unless all of it has ended."""
         if self._not_started(work):
             return None
@@ -85,13 +85,13 @@ class Screen:
         failed = np.array([table.failed[row, column] for table, column, row in cells])
         return scores if (failed | ~np.isnan(scores)).all() else None
 
-    def _not_started(self, work: Sequence[Work]) -> list[Work]:
+    def _not_started(self, work: Sequence[Piece]) -> list[Piece]:
         places = zip(work, map(self._place, work), strict=True)
         return [
             piece for piece, (table, column) in places if not table.is_started(piece.row, column)
         ]
 
-    def _place(self, piece: Work) -> tuple[ScoreTable, int]:
+    def _place(self, piece: Piece) -> tuple[ScoreTable, int]:
         if piece.until_epoch is not None:
             return self._history.early, piece.until_epoch
         return self._history, piece.column or 0

@@ -3,21 +3,21 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import chain, zip_longest
 
 import numpy as np
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.selection.history import FAILURES_TO_RETIRE, History, ScoreTable
-from shotcaller.selection.logged import LoggedRuns
 from shotcaller.selection.policies import policy_for
-from shotcaller.selection.policy import Decision, Work
-from shotcaller.selection.progress import Progress
+from shotcaller.selection.policy import Decision, Piece
 from shotcaller.selection.records import (
     WHOLE_RUNS_ONLY,
     Outcome,
     PartialWork,
+    Progress,
     Request,
     SelectionError,
     StopReason,
@@ -53,7 +53,7 @@ class Selection:
         self._outcomes: list[Outcome] = []
 
         runs = [outcome for outcome in logged if outcome.is_run]
-        self._logged = LoggedRuns(history.names, runs, settings.takes_draws_in_order)
+        self._logged = _UnusedRuns(history.names, runs, settings.takes_draws_in_order)
         # Of repeated work, a score counts before a failure.
         parts = sorted((o for o in logged if not o.is_run), key=lambda o: o.score is not None)
         self._logged_parts = {outcome.request: outcome for outcome in parts}
@@ -152,7 +152,7 @@ class Selection:
             tuple(self._outcomes),
         )
 
-    def _affordable(self, decision: Sequence[int | Work], can_launch: bool) -> list[Work]:
+    def _affordable(self, decision: Sequence[int | Piece], can_launch: bool) -> list[Piece]:
         """As much of the work as the limits allow, and as is wise to start at once."""
         most, batch_size = len(decision), self._settings.batch_size
         if can_launch and self._settings.max_hours:
@@ -162,13 +162,13 @@ class Selection:
             most = max(FAILURES_TO_RETIRE * len(self._history.active), batch_size)
         work, left = [], self._slices_left
         for wanted in decision[:most]:
-            piece = wanted if isinstance(wanted, Work) else Work(wanted)
+            piece = wanted if isinstance(wanted, Piece) else Piece(wanted)
             if (left := left - self._price(piece)) < 0:
                 break
             work.append(piece)
         return work
 
-    def _price(self, piece: Work | Request) -> int:
+    def _price(self, piece: Piece | Request) -> int:
         """In slices. A run that is stopped is paid for when it is finished."""
         if piece.is_slice:
             return 1
@@ -180,7 +180,7 @@ class Selection:
         spent = self._slices_left < self._history.slices_per_run
         return self._limit_reason if spent else StopReason.OUT_OF_LOGGED_RUNS
 
-    def _reuse_or_start(self, piece: Work) -> Request | None:
+    def _reuse_or_start(self, piece: Piece) -> Request | None:
         name = self._history.names[piece.row]
         table = self._history.slices if piece.is_slice else self._history
         column = table.first_free(piece.row) if piece.column is None else piece.column
@@ -240,3 +240,59 @@ def check_names(names: Sequence[str]) -> None:
     name, count = Counter(names).most_common(1)[0]
     if count > 1:
         raise ShotcallerError(f"{count} candidates are named {name!r}: give each its own name.")
+
+
+class _UnusedRuns:
+    """The logged runs that a selection has not used yet, and the order in which it takes draws.
+
+    With `by_index`, that is the order of their indices, whatever was logged.
+    """
+
+    def __init__(self, names: Sequence[str], outcomes: Iterable[Outcome], by_index: bool) -> None:
+        found: dict[str, dict[int, Outcome]] = {name: {} for name in names}
+        for outcome in outcomes:
+            runs = found.get(outcome.candidate)
+            # A repeated draw counts once: its first score, or its last failure.
+            if runs is not None and (outcome.draw not in runs or runs[outcome.draw].score is None):
+                runs[outcome.draw] = outcome
+        # Draws that many candidates share come first, since pairing makes them worth the most.
+        sharing = Counter(draw for runs in found.values() for draw in runs)
+        most_shared_first = sorted(sharing, key=lambda draw: (-sharing[draw], draw))
+        self._draws = [] if by_index else most_shared_first
+        self._columns = {draw: column for column, draw in enumerate(self._draws)}
+        self._next_new = 0
+        self._unused = {
+            name: {draw: runs[draw] for draw in most_shared_first if draw in runs}
+            for name, runs in found.items()
+        }
+
+    def __len__(self) -> int:
+        return sum(map(len, self._unused.values()))
+
+    def column(self, draw: int) -> int:
+        return self._columns[draw]
+
+    def draw(self, column: int) -> int:
+        """The draw in a column. After the logged draws come the lowest that nobody has used."""
+        while column >= len(self._draws):
+            if self._next_new not in self._columns:
+                self._columns[self._next_new] = len(self._draws)
+                self._draws.append(self._next_new)
+            self._next_new += 1
+        return self._draws[column]
+
+    def take(self, name: str, draw: int | None = None) -> Outcome | None:
+        """Hand over the candidate's run on that draw or, without one, its next."""
+        runs = self._unused[name]
+        return runs.pop(next(iter(runs), -1) if draw is None else draw, None)
+
+    def take_evenly(self, limit: int, first_runs: int) -> list[Outcome]:
+        """Hand over all that fit in `limit`, leaving room for first runs that are missing."""
+        queues = [list(runs.values()) for runs in self._unused.values()]
+        missing = sum(max(first_runs - len(queue), 0) for queue in queues)
+        in_turn = list(filter(None, chain.from_iterable(zip_longest(*queues))))
+        firsts = len(queues) * first_runs - missing
+        taken = in_turn[: min(limit, max(limit - missing, firsts))]
+        for outcome in taken:
+            self.take(outcome.candidate, outcome.draw)
+        return taken

@@ -10,7 +10,7 @@ import numpy as np
 
 from shotcaller.plugins import describe_fault
 from shotcaller.selection.history import History, Ints
-from shotcaller.selection.policy import Decision, Policy, Work
+from shotcaller.selection.policy import Decision, Piece, Policy
 from shotcaller.selection.records import Outcome, Request, SelectionError, StopReason
 from shotcaller.selection.settings import SelectorSettings
 
@@ -105,7 +105,7 @@ class UserPolicy(Policy):
         self._chosen = None
         steps = self._checked(self._guarded(self._function, evidence), evidence)
         if not steps or steps[0].action != "choose":
-            return [Work(rows[step.candidate], is_slice=step.action == "slice") for step in steps]
+            return [Piece(rows[step.candidate], is_slice=step.action == "slice") for step in steps]
         name = steps[0].candidate
         if not history.has_score(rows[name]):
             raise self._fault(f"chose {name!r}, which has no score: run it first")

@@ -20,14 +20,14 @@ from shotcaller.store.query import require_one_dev_suite
 from shotcaller.store.records import LoggedRun
 from shotcaller.store.scores import OUR_DRAW, LoggedScores, outcome_of, tabulate
 from shotcaller.store.snapshot import Snapshot
+from shotcaller.store.store import Store
 from shotcaller.study.draws import in_order_for, seeds_of
 from shotcaller.study.partial_evidence import (
     PartialEvidence,
-    can_meet,
     screens_epochs,
+    slices_comparable_with_runs,
     takes_slices,
 )
-from shotcaller.study.pruning import Pruner
 from shotcaller.study.slices import LiveSlices
 from shotcaller.wording import suggestion
 from shotcaller.workers.launching import Launcher
@@ -213,7 +213,7 @@ class SweptCandidates:
                 if run.tags[schema.SLICING] == tags[schema.SLICING]
             ]
             sliceable = untuned.values() if selector.launch else {name for name, _ in runs}
-            if can_meet(sliceable, plans, tags):
+            if slices_comparable_with_runs(sliceable, plans, tags):
                 partial.add_slices(self.store, sliceable, tags, runs, not selector.launch)
             elif len(sliceable) > 1:
                 log.info(
@@ -253,3 +253,29 @@ def _check_sweep(jobs: Sequence[Job]) -> None:
             "selector.filter is for logged runs, and new ones might not pass it: add "
             "selector.launch=false, or start afresh in another tracking.experiment"
         )
+
+
+class Pruner:
+    """Removes the weights of a selection's runs that cannot be the one that is exported."""
+
+    def __init__(self, store: Store, scores: LoggedScores, maximize: bool) -> None:
+        self._store, self._scores, self._sign = store, scores, 1 if maximize else -1
+        # A run's tag is not enough: a kill may have come between the tag and the deleting.
+        self._removed: set[str] = set()
+
+    def prune(self, parent: str, leaders: Collection[str]) -> None:
+        """Of the runs that this selection launched, only each leader's best keeps its weights."""
+        runs, metric = self._scores.runs, self._scores.metric
+        launched: dict[str, dict[int, LoggedRun]] = {}
+        for name, draw in sorted(runs):
+            run = runs[name, draw]
+            if run.tags.get(schema.PARENT) == parent and run.score(metric) is not None:
+                launched.setdefault(name, {})[draw] = run
+        for name, by_draw in launched.items():
+            best = max(by_draw.values(), key=lambda run: self._sign * run.metrics[metric])
+            for draw, run in by_draw.items():
+                is_kept = run is best and name in leaders and not run.weights_removed
+                if run.has_checkpoint and not is_kept and run.id not in self._removed:
+                    self._store.reopen(run.id).remove_weights()
+                    self._removed.add(run.id)
+                    runs[name, draw] = self._store.run(run.id, metric)

@@ -15,8 +15,8 @@ from shotcaller.store.store import Store
 from shotcaller.study.draws import in_order_for
 from shotcaller.study.partial_evidence import (
     PartialEvidence,
-    can_meet,
     screens_epochs,
+    slices_comparable_with_runs,
     takes_slices,
 )
 from shotcaller.wording import listing
@@ -46,7 +46,9 @@ def read_logged(settings: RunSettings, method_is_given: bool) -> LoggedWork:
 
     only_raced = sorted(sliceable - {name for name, _ in scores.runs})
     tags = raced[-1].tags if raced else {}
-    can_race = can_meet(sliceable, names, tags) and takes_slices(replace(selector, method="race"))
+    can_race = slices_comparable_with_runs(sliceable, names, tags) and takes_slices(
+        replace(selector, method="race")
+    )
     if only_raced and can_race and not method_is_given:
         selector = replace(selector, method="race")
         caveats.append("The method is race, since some candidates were scored on slices alone.")

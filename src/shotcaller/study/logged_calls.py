@@ -20,8 +20,7 @@ from shotcaller.store.store import Store
 from shotcaller.study.parents import parent_run
 from shotcaller.study.record import SelectionRecord
 from shotcaller.study.reports import attach_report
-from shotcaller.study.saved import save_selection
-from shotcaller.study.staleness import note_runs_seen
+from shotcaller.study.saved import note_runs_seen, save_selection
 
 _METRIC = "score"
 

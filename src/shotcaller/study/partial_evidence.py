@@ -69,7 +69,9 @@ def takes_slices(selector: LoggedSelectorSettings) -> bool:
     return may_ask and fits and selector.metric in (None, schema.FRESH_DEV)
 
 
-def can_meet(sliceable: Collection[str], names: Collection[str], tags: Mapping[str, str]) -> bool:
+def slices_comparable_with_runs(
+    sliceable: Collection[str], names: Collection[str], tags: Mapping[str, str]
+) -> bool:
     """Whether slices with these tags can be used in this field.
 
     A metric such as macro-F1 is biased on few rows, so it cannot mix slices with whole runs.

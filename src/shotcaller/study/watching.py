@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from shotcaller.report.standing import Display, Show, describe_standing
-from shotcaller.selection.progress import Progress
+from shotcaller.selection.records import Progress
 from shotcaller.store import schema
 from shotcaller.store.run_log import RunLog
 
