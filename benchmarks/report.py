@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from reading_runs import fill
-from shotcaller.cli.main import main as shotcaller
+from shotcaller.commands.main import main as shotcaller
 from shotcaller.store.settings import TrackingSettings
 from shotcaller.store.store import Store
 from shotcaller.study.reports import write_report

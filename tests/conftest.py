@@ -16,7 +16,7 @@ os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 
 from shotcaller import plugins
-from shotcaller.cli.main import main
+from shotcaller.commands.main import main
 from shotcaller.store.settings import TrackingSettings
 from shotcaller.store.store import Store
 

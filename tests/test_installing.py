@@ -17,7 +17,7 @@ from shotcaller.store.store import Store
 
 ROOT = Path(__file__).parents[1]
 ON_WINDOWS = """
-import sys, types, shotcaller.cli.main as cli, shotcaller.system
+import sys, types, shotcaller.commands.main as cli, shotcaller.system
 shotcaller.system.sys = types.SimpleNamespace(platform="win32")
 print(cli.main(["train"]), {"torch", "mlflow", "hydra", "numpy"} & set(sys.modules))
 """

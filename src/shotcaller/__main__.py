@@ -1,5 +1,5 @@
 import sys
 
-from shotcaller.cli.main import main
+from shotcaller.commands.main import main
 
 sys.exit(main())

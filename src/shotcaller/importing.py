@@ -8,7 +8,7 @@ from types import ModuleType
 from shotcaller.interrupts import uninterrupted
 
 
-def import_for_good(name: str) -> ModuleType:
+def import_with_gc_frozen(name: str) -> ModuleType:
     """Modules live as long as their process, so looking for garbage among them only costs time.
 
     This turns the collector on, and so is only for processes of Shotcaller's own.

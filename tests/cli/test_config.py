@@ -6,7 +6,7 @@ import yaml
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from shotcaller.cli.commands import COMMANDS
+from shotcaller.commands import COMMANDS
 from shotcaller.commands.config.composing import CONFIG_DIR, Composer
 from shotcaller.commands.config.validating import validate
 from shotcaller.runs.settings import RunSettings
@@ -182,12 +182,12 @@ def test_users_can_keep_presets_of_their_own(shotcaller, project):
 def test_help_and_selecting_load_nothing_heavy():
     program = f"""
 import contextlib, sys
-from shotcaller.cli.main import main
+from shotcaller.commands.main import main
 for command in {list(COMMANDS)}:
     with contextlib.suppress(SystemExit):
         main([command, "--help"])
 assert not {{"torch", "mlflow", "hydra"}} & set(sys.modules)
-import shotcaller.cli.dispatch, shotcaller.cli.select, shotcaller.cli.train
+import shotcaller.commands.dispatch, shotcaller.commands.select_shown, shotcaller.commands.train
 assert "torch" not in sys.modules
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)

@@ -20,7 +20,7 @@ def test_a_wheel_trains_end_to_end_without_library_noise(tmp_path):
     [wheel] = tmp_path.glob("*.whl")
     zipfile.ZipFile(wheel).extractall(tmp_path / "site")
     program = (
-        "import sys, shotcaller.cli.main as cli; code = cli.main();"
+        "import sys, shotcaller.commands.main as cli; code = cli.main();"
         "from shotcaller.commands.config.composing import CONFIG_DIR;"
         "print(CONFIG_DIR); sys.exit(code)"
     )

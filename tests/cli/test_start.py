@@ -4,7 +4,7 @@ import sys
 
 def test_the_run_server_starts_before_the_command_imports_mlflow(tmp_path):
     program = (
-        "import sys, shotcaller.cli.main as cli, shotcaller.commands.jobs as jobs;"
+        "import sys, shotcaller.commands.main as cli, shotcaller.commands.jobs as jobs;"
         "jobs.warm_up = lambda: sys.exit(f'MLflow is there: {\"mlflow\" in sys.modules}');"
         "cli.main(['train'])"
     )

@@ -7,10 +7,10 @@ import sys
 import pytest
 import yaml
 
-from shotcaller.cli.commands import COMMANDS
-from shotcaller.cli.dispatch import _module
-from shotcaller.cli.main import main
+from shotcaller.commands import COMMANDS
 from shotcaller.commands.config.jobs import checked_settings
+from shotcaller.commands.dispatch import _module
+from shotcaller.commands.main import main
 from shotcaller.runs.settings import RunSettings
 from tests.docs import manual
 
@@ -44,7 +44,7 @@ def test_help_has_examples_and_imports_only_the_standard_library():
     program = f"""
 import contextlib, sys
 before = set(sys.modules)
-from shotcaller.cli.main import main
+from shotcaller.commands.main import main
 for words in [[], *([name] for name in {list(COMMANDS)})]:
     with contextlib.suppress(SystemExit):
         main([*words, "--help"])

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
-from shotcaller.cli.main import main
+from shotcaller.commands.main import main
 from shotcaller.store import schema
 from shotcaller.store.settings import TrackingSettings
 from shotcaller.store.store import Store

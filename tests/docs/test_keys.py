@@ -5,7 +5,7 @@ import re
 import pytest
 import yaml
 
-from shotcaller.cli.commands import COMMANDS
+from shotcaller.commands import COMMANDS
 from shotcaller.commands.config.composing import CONFIG_DIR, Composer
 from shotcaller.store.schema import leaves
 from tests.docs.manual import ROOT, code_spans

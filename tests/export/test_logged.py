@@ -277,7 +277,7 @@ def test_a_store_that_cannot_be_written_is_reported_and_exported(shotcaller, sto
     # Root may write anywhere, unless it gives that up.
     as_user = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
     script = f"""
-from shotcaller.cli.main import main
+from shotcaller.commands.main import main
 assert main(["report"]) == main(["export", "out=model"]) == 0
 assert main(["export", "run='{run_id}'", "tracking.experiment=other", "out=named"]) == 0
 assert main(["select"]) == 1

@@ -7,8 +7,8 @@ import pytest
 from scipy import stats
 
 from shotcaller import ShotcallerError
-from shotcaller.cli.simulate import run
 from shotcaller.commands.simulate import Settings
+from shotcaller.commands.simulate_shown import run
 from shotcaller.store.settings import LoggedSelectorSettings
 
 

@@ -9,7 +9,7 @@ from itertools import count
 
 import pytest
 
-from shotcaller.importing import import_for_good
+from shotcaller.importing import import_with_gc_frozen
 from shotcaller.store.settings import TrackingSettings
 from shotcaller.store.store import Store
 
@@ -90,7 +90,7 @@ def test_a_library_cannot_turn_an_interrupt_into_its_own_error(tmp_path, monkeyp
     )
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(KeyboardInterrupt):
-        import_for_good(stop.name)
+        import_with_gc_frozen(stop.name)
 
 
 def test_a_thread_that_cannot_handle_signals_can_use_the_database(project):

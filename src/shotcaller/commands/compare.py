@@ -1,19 +1,28 @@
 """`shotcaller compare`: two runs or candidates on the same rows, or the errors of one."""
 
+import logging
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from annotated_types import Ge
 
 from shotcaller.commands.next_runs import whole_run_commands
+from shotcaller.console import out
 from shotcaller.data.records import Split
 from shotcaller.errors import ShotcallerError
+from shotcaller.report import side_by_side
+from shotcaller.report.names import short_names
+from shotcaller.report.page.units import one_line
+from shotcaller.report.scores import print_entries, print_table
 from shotcaller.scoring.side_by_side import Comparison
 from shotcaller.store.client import without_tracebacks
 from shotcaller.store.settings import TrackingSettings
 from shotcaller.study.comparisons import compare_sides
 from shotcaller.study.sides import Sides
+from shotcaller.wording import listing
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -41,3 +50,29 @@ def compare(settings: Settings) -> Comparison:
     if comparison.episode == "slices":
         return replace(comparison, next_commands=whole_run_commands(sides))
     return comparison
+
+
+def run(settings: Settings) -> dict[str, Any]:
+    """Print who is compared, the tables, and last the findings. Returns what result.json holds."""
+    comparison = compare(settings)
+    names = short_names(comparison.names)
+    labels = ["A", "B"] if len(comparison.names) > 1 else ["it"]
+    for label, name, ids in zip(labels, comparison.names, comparison.run_ids, strict=True):
+        kind = "slices" if comparison.episode == "slices" else "runs" if ids[1:] else "run"
+        runs = f"{kind} {listing([run_id[:8] for run_id in ids], 3)}"
+        start = f"{label}: " if labels[1:] else ""
+        out.print(one_line(f"{start}{names.of[name]} ({runs})"), soft_wrap=True)
+    if names.shared:
+        out.print(names.shared, soft_wrap=True)
+    for table in side_by_side.summary_tables(comparison, labels, settings.show):
+        print_table(table)
+    print_entries(side_by_side.rows_table(comparison, labels, settings.show))
+    out.print()
+    for finding in side_by_side.findings(comparison, labels):
+        out.print(finding, style="bold", soft_wrap=True)
+    for command in comparison.next_commands:
+        out.print(f"  {command}", soft_wrap=True)
+    out.print(side_by_side.method(comparison), soft_wrap=True)
+    for caveat in comparison.result.caveats:
+        log.warning("%s", caveat)
+    return comparison.to_json()

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from shotcaller.atomic import write_whole
+from shotcaller.report.scores import print_evaluations, print_split
 from shotcaller.runs.orders import Done
 from shotcaller.runs.plan import Plan
 from shotcaller.runs.planner import Planner
 from shotcaller.runs.settings import Job
 from shotcaller.scoring.records import Prediction, SplitResult
 from shotcaller.store.client import without_tracebacks
-from shotcaller.study.sweeps import sweep
+from shotcaller.study.sweeps import RunsFailed, sweep
 from shotcaller.workers.launching import Launcher
 from shotcaller.workers.runner import check_store
 
@@ -90,3 +91,16 @@ def evaluate_jobs(
         return evaluation
 
     return sweep("eval", planner, plans, jobs, launcher, record)
+
+
+def run_jobs(jobs: Sequence[Job], launcher: Launcher | None = None) -> None:
+    """Print each run's tasks as it ends, and then a table of the runs that ended well."""
+    runs = []
+    try:
+        runs = evaluate_jobs(jobs, launcher, lambda run: print_split(run.split, run.result))
+    except RunsFailed as error:
+        runs = error.runs
+        raise
+    finally:
+        if runs:
+            print_evaluations([run.to_json() for run in runs])

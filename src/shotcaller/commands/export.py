@@ -1,5 +1,6 @@
 """`shotcaller export`: a run's model as a Hugging Face folder."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
@@ -9,15 +10,17 @@ from typing import Annotated, Any
 from annotated_types import MinLen
 
 from shotcaller.commands.config.repeating import repeating_command
+from shotcaller.console import out
 from shotcaller.errors import ShotcallerError
 from shotcaller.export.card_facts import gather_card
 from shotcaller.export.licence import licence_files
-from shotcaller.export.model_card import Card, model_card
+from shotcaller.export.model_card import Card, model_card, reservation
 from shotcaller.export.new_folder import Content, fill_folder
 from shotcaller.learners.lm.models.checking import is_encoder_decoder
 from shotcaller.learners.lm.prompts import PromptSettings
 from shotcaller.learners.manifest import MANIFEST_FILE, Manifest
 from shotcaller.learners.settings import ModelSettings
+from shotcaller.report.scores import points
 from shotcaller.runs.lineage import ancestry, seen_tasks
 from shotcaller.runs.planner import Planner
 from shotcaller.runs.settings import RunSettings
@@ -26,8 +29,11 @@ from shotcaller.store.ids import find_run
 from shotcaller.store.records import LoggedRun
 from shotcaller.store.settings import TrackingSettings
 from shotcaller.store.store import Store
+from shotcaller.study.held_out import eval_command
 from shotcaller.study.record import SelectionRecord
 from shotcaller.study.saved import latest_selection, load_selection, mark_if_stale
+
+log = logging.getLogger(__name__)
 
 # An untuned model's folder may be the user's own, with files that are not for publishing.
 _MODEL_FILES = (
@@ -183,3 +189,27 @@ def _files(weights: Path, manifest: Manifest, card: Card) -> dict[str, Content]:
     ours = {MANIFEST_FILE: manifest.text(), "README.md": model_card(card)}
     # Nothing takes the folder for a model until it has config.json, which therefore goes last.
     return {**model, **ours, "config.json": weights / "config.json"}
+
+
+def run(settings: Settings) -> dict[str, Any]:
+    """Export the model and say what it is. Returns what result.json holds."""
+    exported = export(settings)
+    card = exported.card
+    if selection := card.selection:
+        if doubt := reservation(selection):
+            log.warning("%s %s", doubt, selection.summary)
+        else:
+            log.info("%s", selection.summary)
+    for caveat in (*(selection.caveats if selection else card.caveats), *card.findings):
+        log.warning("%s", caveat)
+    what = card.name if card.training else f"{card.name} (the weights of {card.base_model})"
+    out.print(f"Saved {what}, run {card.run_id}, in {exported.folder}.", soft_wrap=True)
+    if card.test:
+        out.print(f"Its Test score is {points(card.test['mean'])} points.")
+    else:
+        out.print(
+            "The card has no Test score. For one, export into a new folder after: "
+            + eval_command(card.run_id, replace(settings.tracking, experiment=exported.experiment)),
+            soft_wrap=True,
+        )
+    return exported.to_json()

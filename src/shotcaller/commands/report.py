@@ -1,13 +1,16 @@
 """`shotcaller report`: a selection as a page, with tables and figures."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from shotcaller.console import out
 from shotcaller.errors import GoneError, ShotcallerError
 from shotcaller.report.page.page import PAGE
+from shotcaller.report.page.units import one_line
 from shotcaller.runs.settings import RunSettings
 from shotcaller.selection.driver import run_selection
 from shotcaller.store.client import without_tracebacks
@@ -15,7 +18,7 @@ from shotcaller.store.ids import find_run
 from shotcaller.store.settings import LoggedSelectorSettings, TrackingSettings
 from shotcaller.store.store import Store
 from shotcaller.study.logged import read_logged
-from shotcaller.study.record import SelectionRecord
+from shotcaller.study.record import SelectionRecord, names_in
 from shotcaller.study.reports import write_report
 from shotcaller.study.saved import (
     fixed_split_of,
@@ -24,6 +27,8 @@ from shotcaller.study.saved import (
     mark_if_stale,
     selector_of,
 )
+
+log = logging.getLogger(__name__)
 
 _OPEN_ENDED = ("paired", "race", "kn", "ttts", "non_adaptive_fc")
 _WORKED_OUT = "This verdict was worked out from the logged runs for the report, and is not logged"
@@ -123,3 +128,16 @@ def _worked_out(
     outcomes = [*scores.outcomes, *parts.logged]
     verdict = run_selection(scores.names, selector, outcomes, partial=parts.work)
     return SelectionRecord.of(verdict, scores, selector, parts)
+
+
+def run(settings: Settings) -> dict[str, Any]:
+    """Write the report and print its findings. Returns what result.json holds."""
+    written = report(settings)
+    for line in written.summary:
+        out.print(one_line(line), soft_wrap=True)
+    for note in written.headlines["notes"]:
+        log.info("%s", one_line(note))
+    for caveat in map(names_in(written.selection).shorten, written.headlines["caveats"]):
+        log.warning("%s", one_line(caveat))
+    out.print(f"Wrote {written.page}, with tables/ and figures/ beside it.", soft_wrap=True)
+    return written.to_json()

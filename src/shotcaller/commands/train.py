@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from shotcaller.report.scores import print_runs
 from shotcaller.runs.naming import told_apart
 from shotcaller.runs.orders import Done
 from shotcaller.runs.plan import Plan
@@ -14,7 +15,7 @@ from shotcaller.runs.review import review_logged_runs
 from shotcaller.runs.settings import Job
 from shotcaller.store import schema
 from shotcaller.store.client import without_tracebacks
-from shotcaller.study.sweeps import sweep
+from shotcaller.study.sweeps import RunsFailed, sweep
 from shotcaller.workers.launching import Launcher
 from shotcaller.workers.runner import check_store
 
@@ -95,3 +96,16 @@ def training_plans(planner: Planner, jobs: Sequence[Job]) -> list[Plan]:
     plans = [replace(plan, name=name) for plan, name in zip(plans, names, strict=True)]
     review_logged_runs(planner, plans)
     return plans
+
+
+def run_jobs(jobs: Sequence[Job], launcher: Launcher | None = None) -> None:
+    """Print a table of the runs that ended well, even if others failed."""
+    runs = []
+    try:
+        runs = train_jobs(jobs, launcher)
+    except RunsFailed as error:
+        runs = error.runs
+        raise
+    finally:
+        if runs:
+            print_runs([run.to_json() for run in runs])

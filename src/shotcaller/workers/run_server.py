@@ -22,7 +22,7 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import IO, Any, cast
 
-from shotcaller.importing import import_for_good
+from shotcaller.importing import import_with_gc_frozen
 from shotcaller.runs.orders import Failed, SliceOrder
 from shotcaller.workers.messages import Assignment, Ended, Instruction, Message
 
@@ -51,7 +51,7 @@ def serve() -> None:
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
     threading.Thread(target=_listen, args=(incoming, assignments, scratch), daemon=True).start()
-    run_process = import_for_good("shotcaller.workers.run_process")
+    run_process = import_with_gc_frozen("shotcaller.workers.run_process")
     slices = _SliceProcess(scratch)
     while True:
         assignment = assignments.get()
@@ -61,7 +61,7 @@ def serve() -> None:
         slices.end()
         if assignment:
             if "train" in assignment.steps and assignment.order.settings.trainer.max_epochs:
-                import_for_good("shotcaller.runs.fine_tuning")
+                import_with_gc_frozen("shotcaller.runs.fine_tuning")
             scratch.append(Path(tempfile.mkdtemp(prefix="shotcaller-")))
             fault = _watch(_start(run_process.main, assignment, scratch[0]), send)
             shutil.rmtree(scratch.pop(), ignore_errors=True)
@@ -100,7 +100,7 @@ class _SliceProcess:
             shutil.rmtree(self._scratch.pop(), ignore_errors=True)
 
     def _start(self, order: SliceOrder) -> None:
-        main = import_for_good("shotcaller.workers.slice_process").main
+        main = import_with_gc_frozen("shotcaller.workers.slice_process").main
         self._scratch.append(folder := Path(tempfile.mkdtemp(prefix="shotcaller-")))
         self._pipe, theirs = _CONTEXT.Pipe()
         self._process = _CONTEXT.Process(target=main, args=(order.variables, theirs, folder))

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import entropy
 
-from shotcaller.cli import tables as command
+from shotcaller.commands import tables as command
 from shotcaller.data.records import Example
 from shotcaller.data.tables import TableSettings, read_table_tasks
 from shotcaller.data.tables.conversion import Conversion

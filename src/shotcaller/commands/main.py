@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from shotcaller.cli.commands import COMMANDS
+from shotcaller.commands import COMMANDS
 from shotcaller.errors import ShotcallerError
-from shotcaller.importing import import_for_good
+from shotcaller.importing import import_with_gc_frozen
 from shotcaller.redaction import without_credentials
 from shotcaller.store import with_our_settings
 from shotcaller.system import refuse_windows
@@ -38,10 +38,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         refuse_windows()
         # Imported late: after `--help` has answered, and after the variables above are set.
-        import_for_good("shotcaller.cli.dispatch").dispatch(command, arguments)
+        import_with_gc_frozen("shotcaller.commands.dispatch").dispatch(command, arguments)
     except (ShotcallerError, OSError) as error:
         message = without_credentials(" ".join(str(error).splitlines()))
-        console = import_for_good("shotcaller.console")
+        console = import_with_gc_frozen("shotcaller.console")
         console.err.print(f"error: {message}", soft_wrap=True)
         return 1
     except KeyboardInterrupt:

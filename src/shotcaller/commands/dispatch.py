@@ -4,6 +4,7 @@ import logging
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib.util import find_spec
 from os.path import lexists
 from pathlib import Path
 from typing import Any
@@ -11,14 +12,14 @@ from typing import Any
 import yaml
 
 from shotcaller import progress
-from shotcaller.cli.commands import COMMANDS
+from shotcaller.commands import COMMANDS
 from shotcaller.commands.config.composing import Composer, Point
 from shotcaller.commands.config.jobs import checked_settings, make_folders
 from shotcaller.commands.config.overrides import override_key
 from shotcaller.commands.jobs import opened_jobs
 from shotcaller.console import err
 from shotcaller.errors import ShotcallerError
-from shotcaller.importing import import_for_good
+from shotcaller.importing import import_with_gc_frozen
 from shotcaller.redaction import without_credentials
 from shotcaller.report.result_file import write_result
 from shotcaller.runs.settings import RunSettings
@@ -93,4 +94,5 @@ def _shown(point: Point) -> dict[str, Any]:
 
 
 def _module(command: str) -> Any:
-    return import_for_good(f"shotcaller.cli.{command}")
+    name = f"shotcaller.commands.{command}"
+    return import_with_gc_frozen(f"{name}_shown" if find_spec(f"{name}_shown") else name)
