@@ -13,13 +13,13 @@ import numpy as np
 
 from shotcaller.selection.policies import BUILT_IN
 from shotcaller.selection.records import Outcome
-from shotcaller.selection.settings import FIXED_BUDGET_METHODS, SelectorSettings
+from shotcaller.selection.settings import SelectorSettings
 from shotcaller.selection.state import Selection
 
 
 def milliseconds(method, count, lead):
     goal = {"tolerance": 0.5} if method == "kn" else {}
-    if method in FIXED_BUDGET_METHODS:
+    if not BUILT_IN[method].is_open_ended:
         goal = {"budget": (10 if lead else 200) * count}
     times = []
     for seed in range(3 if count > 12 else 9):

@@ -9,7 +9,7 @@ from lxml import html
 from shotcaller.report.names import short_names
 from shotcaller.report.verdict import print_verdict
 from shotcaller.selection.driver import run_selection
-from shotcaller.selection.records import Outcome
+from shotcaller.selection.records import Outcome, Screening
 from shotcaller.selection.settings import SelectorSettings
 from shotcaller.store.settings import LoggedSelectorSettings
 from shotcaller.study.record import SelectionRecord
@@ -90,7 +90,8 @@ def test_scores_tolerance_and_gaps_share_a_scale(capsys, in_points, shown):
     logged = [Outcome(name, n, mean) for name, mean in means.items() for n in range(3)]
     verdict = run_selection(list(means), settings, logged)
     *kept, last = verdict.candidates
-    candidates = (*kept, replace(last, screened="0.123 behind after epoch 1"))
+    screening = Screening(0.123, epoch=1)
+    candidates = (*kept, replace(last, screened=screening.describe(), screening=screening))
     verdict = replace(
         verdict, candidates=candidates, gap_bound=0.025, stop_reason="within_tolerance"
     )

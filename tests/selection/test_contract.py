@@ -16,9 +16,10 @@ from shotcaller.selection import state
 from shotcaller.selection.driver import run_selection
 from shotcaller.selection.policies import BUILT_IN
 from shotcaller.selection.records import Outcome, SelectionInterrupted
-from shotcaller.selection.settings import FIXED_BUDGET_METHODS, SelectorSettings
+from shotcaller.selection.settings import SelectorSettings
 from shotcaller.selection.state import Selection
 
+FIXED_BUDGET_METHODS = ("sequential_halving", "non_adaptive_fb")
 GOALS = {"kn": {"tolerance": 0.5}, **{method: {"budget": 36} for method in FIXED_BUDGET_METHODS}}
 CLAIMS = ("confident", "within_tolerance")
 few_examples = hypothesis_settings(max_examples=8)

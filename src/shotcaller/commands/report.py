@@ -30,7 +30,6 @@ from shotcaller.study.saved import (
 
 log = logging.getLogger(__name__)
 
-_OPEN_ENDED = ("paired", "race", "kn", "ttts", "non_adaptive_fc")
 _WORKED_OUT = "This verdict was worked out from the logged runs for the report, and is not logged"
 
 _Subject = tuple[Store, SelectionRecord, list[str]]  # with notes on where the record came from
@@ -115,7 +114,7 @@ def _current(settings: Settings) -> _Subject:
 
 def _without_limits(selector: LoggedSelectorSettings) -> LoggedSelectorSettings:
     """An old limit would keep new runs out, and a stored run never has a plug-in imported."""
-    method = selector.method if selector.method in _OPEN_ENDED else "paired"
+    method = selector.method if selector.policy.is_open_ended else LoggedSelectorSettings.method
     return replace(selector, method=method, budget=None, max_runs=None, max_hours=None)
 
 

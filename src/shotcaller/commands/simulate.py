@@ -150,7 +150,12 @@ def _by_step(names: list[str], table: DetailedScores, settings: Settings) -> Sim
 
 def _by_row(names: list[str], table: DetailedScores, settings: Settings) -> Simulation:
     selector = settings.selector
-    if selector.method not in ("race", "paired") or selector.logit or selector.screen:
+    is_default = selector.method == LoggedSelectorSettings.method
+    if (
+        not (is_default or selector.policy.claims_by == "betting")
+        or selector.logit
+        or selector.screen
+    ):
         raise ShotcallerError(
             "Only the plain race works by row: use selector=race, without logit or screen."
         )

@@ -1,7 +1,6 @@
-"""A selection's verdict as a sentence and a ranked table, and a simulation's summary."""
+"""A selection's verdict as a sentence and a ranked table."""
 
 import math
-import re
 from decimal import ROUND_CEILING, Context
 
 from rich import box
@@ -14,12 +13,6 @@ from shotcaller.selection.records import CLAIMS, Standing, StopReason, Verdict
 from shotcaller.selection.settings import DEFAULT_P_VALUE, SelectorSettings
 from shotcaller.wording import counted, listing
 
-_ADJUSTED = {
-    "paired": "the mean with the luck of its draws taken out",
-    "race": "the leader's mean, less its lead on the work they share",
-}
-_ESTIMATE = "the method's own estimate of the mean"
-
 
 def print_verdict(verdict: Verdict, settings: SelectorSettings, in_points: bool = False) -> None:
     """Print the ranked table, then who leads, how sure that is and why the selection stopped."""
@@ -28,7 +21,7 @@ def print_verdict(verdict: Verdict, settings: SelectorSettings, in_points: bool 
     out.print(table)
     lines = [names.shared, f"Scores are {IN_POINTS}." if in_points else ""]
     if any(column.header == "Adjusted" for column in table.columns):
-        lines.append(f"Adjusted sets the rank: it is {_ADJUSTED.get(settings.method, _ESTIMATE)}.")
+        lines.append(f"Adjusted sets the rank: it is {settings.policy.ranks_by}.")
     for standing in verdict.candidates:
         name = names.of[standing.name]
         if standing.retired:
@@ -68,11 +61,10 @@ def describe_gap(gap: float, settings: SelectorSettings, in_points: bool) -> str
 
 
 def why_screened(standing: Standing, settings: SelectorSettings, in_points: bool) -> str | None:
-    """The screen's reason, which is stored with the gap in logged units."""
-    return standing.screened and re.sub(
-        r"^\d\S*(?= behind)",
-        lambda gap: describe_gap(float(gap[0]), settings, in_points),
-        standing.screened,
+    """The screen's reason, with the gap on the scale of the scores beside it."""
+    screening = standing.screening
+    return (
+        screening.describe(describe_gap(screening.gap, settings, in_points)) if screening else None
     )
 
 
@@ -90,15 +82,15 @@ def _finding(verdict: Verdict, settings: SelectorSettings, in_points: bool) -> s
         return f"{best} is the only candidate{field and ' left'}, so nothing was compared."
 
     margin = describe_gap(settings.tolerance, settings, in_points)
-    if settings.method == "kn":
+    if settings.policy.claims_by == "indifference_zone":
         return (
             f"{best} is chosen after {work}. If the best{field} leads by {margin} or more, "
-            f"kn finds it at least {sure} of the time."
+            f"{settings.method} finds it at least {sure} of the time."
         )
     claim = "the best" if reason is StopReason.CONFIDENT else f"within {margin} of the best"
     if verdict.guaranteed:
         return f"{best} is {claim}{field} after {work}, guaranteed {_terms(verdict, settings)}."
-    if settings.method == "race":
+    if settings.policy.claims_by == "betting":
         return (
             f"The race found {best} to be {claim}{field} after {work}, but it started over when a "
             "candidate was retired, so that is not guaranteed."
@@ -121,7 +113,7 @@ def _lead(verdict: Verdict, settings: SelectorSettings, field: str) -> str:
     best, rivals = verdict.best, verdict.not_ruled_out[1:]
     if best is None:
         return ", and no candidate has a score."
-    if settings.method == "race" and rivals:
+    if settings.policy.claims_by == "betting" and rivals:
         return f". {best} leads, but cannot be told apart from {listing(rivals)}."
     if verdict.candidates[0].belief is None or len(_still_in(verdict)) == 1:
         return f". {best} leads, but there are too few runs to say how surely."
@@ -152,7 +144,8 @@ def assumed_shape(verdict: Verdict, settings: SelectorSettings) -> str:
     """What the guarantee of a selection by run or slice takes score differences to be."""
     # A race that starts over has only the bound that follows any method.
     started_over = any(s.retired and s.mean is not None for s in verdict.candidates)
-    return "symmetric" if settings.method == "race" and not started_over else "Gaussian"
+    is_betting = settings.policy.claims_by == "betting" and not started_over
+    return "symmetric" if is_betting else "Gaussian"
 
 
 def _terms(verdict: Verdict, settings: SelectorSettings) -> str:

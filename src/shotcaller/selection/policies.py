@@ -24,18 +24,24 @@ for _name, _policy in BUILT_IN.items():
     plugins.register("policy", _name)(_policy)
 
 
+def policy_class(method: str) -> type[Policy]:
+    """The class behind a name. All users' policies have the same, whether registered or not."""
+    plugin = plugins.find("policy", method) if method in plugins.names("policy") else None
+    return plugin.code if plugin and plugin.version is None else UserPolicy
+
+
 def policy_for(settings: SelectorSettings, candidates: int) -> Policy:
     """The policy that `settings.method` names, ready for one selection."""
     try:
         plugin = plugins.find("policy", settings.method)
     except ShotcallerError as error:
         raise ShotcallerError(f"selector.method: {error}") from None
-    if plugin.version is not None:
+    if settings.policy is UserPolicy:
         return UserPolicy(settings, candidates, plugin.code)
-    policy: Policy = plugin.code(settings, candidates)
-    return policy
+    return settings.policy(settings, candidates)
 
 
 def posterior_of(settings: SelectorSettings, history: History) -> Posterior | None:
     """The beliefs that a verdict shows. A user's policy need not be loaded: it has `paired`'s."""
-    return BUILT_IN.get(settings.method, Paired)(settings, len(history.names)).posterior(history)
+    kind = Paired if settings.policy is UserPolicy else settings.policy
+    return kind(settings, len(history.names)).posterior(history)

@@ -34,15 +34,50 @@ class Piece(NamedTuple):
 Decision = StopReason | Sequence[int | Piece]
 
 
+def refuse_screen(settings: SelectorSettings) -> None:
+    """The check of a method whose point is that all candidates get the same runs."""
+    if settings.screen:
+        raise ShotcallerError(
+            f"{settings.method} gives every candidate the same runs and cannot honour "
+            "selector.screen: leave that out, or use the method paired."
+        )
+
+
 class Policy(ABC):
     """A selection method. It is asked only while two candidates are left.
 
     Its decisions depend on the history alone, which is what lets a selection be resumed.
+
+    Other code never asks which method it has. It reads these traits and the class methods, as
+    `settings.policy`. They are the class's, since a stored selection is reported without running.
+
+    Attributes:
+        reuses: Whether it starts from all logged runs, takes any that a candidate has when it is
+            to run, or takes only the draw whose turn it is.
+        takes_draws_in_order: Whether the draws' numbers must owe nothing to which were run.
+        takes_slices: Whether it may ask for slices in place of whole runs.
+        is_open_ended: Whether it is known to judge any number of logged runs, with no limit set.
+        claims_by: What its claim rests on. A "posterior" gives a probability, and no guarantee. An
+            "indifference_zone" finds the best at the stated rate if that leads by the tolerance.
+            "betting" is guaranteed at any gap, if score differences are symmetric.
+        ranks_by: What its `estimates` are, in words for the reader of a verdict.
     """
 
-    # Whether to start from all logged runs, to take any that a candidate has when it is to run,
-    # or to take only the draw whose turn it is.
     reuses: ClassVar[Literal["all", "any", "in_turn"]] = "all"
+    takes_draws_in_order: ClassVar[bool] = False
+    takes_slices: ClassVar[bool] = False
+    is_open_ended: ClassVar[bool] = True
+    claims_by: ClassVar[Literal["posterior", "indifference_zone", "betting"]] = "posterior"
+    ranks_by: ClassVar[str] = "the method's own estimate of the mean"
+
+    @classmethod  # noqa: B027 (most methods honour any settings)
+    def check(cls, settings: SelectorSettings) -> None:
+        """Raises a ShotcallerError for settings that the method needs, or cannot honour."""
+
+    @classmethod
+    def spends_whole_budget(cls, settings: SelectorSettings) -> bool:
+        """Whether, without a `p_value`, only the budget ends the selection."""
+        return False
 
     def __init__(self, settings: SelectorSettings, candidates: int) -> None:
         self.settings = settings

@@ -8,9 +8,10 @@ from abc import abstractmethod
 import numpy as np
 
 from shotcaller.selection.history import Floats, History, Ints, Mask
-from shotcaller.selection.policy import Decision, Policy
+from shotcaller.selection.policy import Decision, Policy, refuse_screen
 from shotcaller.selection.posterior import Posterior, highest, independent_posterior
 from shotcaller.selection.records import StopReason
+from shotcaller.selection.settings import SelectorSettings
 
 
 class PosteriorPolicy(Policy):
@@ -62,6 +63,12 @@ class Paired(PosteriorPolicy):
     All candidates share their draws, so that the luck of a draw cancels.
     """
 
+    ranks_by = "the mean with the luck of its draws taken out"
+
+    @classmethod
+    def spends_whole_budget(cls, settings: SelectorSettings) -> bool:
+        return settings.budget is not None and not settings.tolerance
+
     @property
     def first_runs(self) -> int:
         # Nothing is promised at a fixed budget, where a third run of the hopeless is a waste.
@@ -109,6 +116,10 @@ class _Independent(PosteriorPolicy):
 
 class NonAdaptiveConfidence(_Independent):
     """One more run of every candidate, round after round."""
+
+    @classmethod
+    def check(cls, settings: SelectorSettings) -> None:
+        refuse_screen(settings)
 
     def may_stop(self, history: History) -> bool:
         # A round that was cut short is finished first, as it would have been.

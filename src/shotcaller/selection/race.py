@@ -172,6 +172,11 @@ class Race(Policy):
     """Score the leader and every rival that it has not beaten, round after round."""
 
     reuses = "in_turn"
+    takes_draws_in_order = True
+    takes_slices = True
+    claims_by = "betting"
+    ranks_by = "the leader's mean, less its lead on the work they share"
+
     _course: _Course | None = None  # only saves reading the history again from its start
 
     def decide(self, history: History, last: bool = False) -> Decision:

@@ -137,6 +137,19 @@ WHOLE_RUNS_ONLY = PartialWork()
 
 
 @dataclass(frozen=True, slots=True)
+class Screening:
+    """When the screen dropped a candidate, and how far behind the leader that was."""
+
+    gap: float  # as the method measures scores, to three digits
+    epoch: int | None  # None if it was after a whole run
+
+    def describe(self, gap: str | None = None) -> str:
+        """The reason in words. `gap` is the gap's text, if it is to be shown on another scale."""
+        when = "its first run" if self.epoch is None else f"epoch {self.epoch}"
+        return f"{gap or format(self.gap, '.3g')} behind after {when}"
+
+
+@dataclass(frozen=True, slots=True)
 class Standing:
     """One candidate's line in a verdict."""
 
@@ -151,6 +164,7 @@ class Standing:
     slices: int = 0
     rows: int = 0  # those that `select_on_rows` had it score
     seconds: float | None = field(default=None, compare=False)  # of the work whose cost is known
+    screening: Screening | None = None  # the facts that `screened` states
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,11 @@ from abc import abstractmethod
 
 import numpy as np
 
+from shotcaller.errors import ShotcallerError
 from shotcaller.selection.history import Floats, History, Ints
-from shotcaller.selection.policy import Decision, Policy
+from shotcaller.selection.policy import Decision, Policy, refuse_screen
 from shotcaller.selection.records import StopReason
+from shotcaller.selection.settings import SelectorSettings
 
 
 class EliminationPolicy(Policy):
@@ -28,10 +30,37 @@ class EliminationPolicy(Policy):
         return np.concatenate([survivors[order], dropped])
 
 
-class NonAdaptiveBudget(Policy):
-    """An equal share of the budget each; the highest mean wins."""
+class _FixedBudget(Policy):
+    """A method that shares out a budget, and makes no claim."""
 
     reuses = "any"
+    is_open_ended = False
+
+    @classmethod
+    def check(cls, settings: SelectorSettings) -> None:
+        if settings.budget is None:
+            raise ShotcallerError(
+                f"{settings.method} needs selector.budget: set it to the number of runs to spend."
+            )
+        if settings.p_value is not None or settings.tolerance:
+            key = "tolerance" if settings.tolerance else "p_value"
+            raise ShotcallerError(
+                f"{settings.method} spends its whole budget and cannot honour selector.{key}: "
+                "leave that out, or use the method paired."
+            )
+
+    @classmethod
+    def spends_whole_budget(cls, settings: SelectorSettings) -> bool:
+        return True
+
+
+class NonAdaptiveBudget(_FixedBudget):
+    """An equal share of the budget each; the highest mean wins."""
+
+    @classmethod
+    def check(cls, settings: SelectorSettings) -> None:
+        super().check(settings)
+        refuse_screen(settings)
 
     def decide(self, history: History, last: bool = False) -> Decision:
         assert self.settings.budget is not None
@@ -41,10 +70,8 @@ class NonAdaptiveBudget(Policy):
         return history.top_up(active, share)
 
 
-class SequentialHalving(EliminationPolicy):
+class SequentialHalving(_FixedBudget, EliminationPolicy):
     """Rounds of equal cost, after each of which the worse half drops out."""
-
-    reuses = "any"
 
     @property
     def rounds(self) -> int:
@@ -86,6 +113,17 @@ class KimNelson(EliminationPolicy):
     """
 
     reuses = "in_turn"
+    claims_by = "indifference_zone"
+
+    @classmethod
+    def check(cls, settings: SelectorSettings) -> None:
+        if not settings.tolerance:
+            raise ShotcallerError(
+                f"{settings.method} needs selector.tolerance: set it to the smallest difference "
+                "that matters."
+            )
+        if settings.p_value is not None and settings.p_value >= 0.5:
+            raise settings.refusal("p_value", f"below 0.5 for {settings.method}")
 
     @property
     def first_runs(self) -> int:

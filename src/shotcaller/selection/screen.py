@@ -12,6 +12,7 @@ import numpy as np
 
 from shotcaller.selection.history import Floats, History, Ints, ScoreTable
 from shotcaller.selection.policy import Piece
+from shotcaller.selection.records import Screening
 
 # The screen looks at no later draw, so those are fresh evidence about the candidates that it keeps.
 SCREENED_DRAWS = 2
@@ -26,7 +27,7 @@ class Screen:
     def __init__(self, history: History, tolerance: float) -> None:
         self._history, self._tolerance = history, tolerance
         self._epoch = 1  # the one that is judged next; beyond the last comes the first run
-        self.dropped: dict[int, str] = {}
+        self.dropped: dict[int, Screening] = {}
         self._done = False
 
     def next_work(self) -> list[Piece] | None:
@@ -66,11 +67,11 @@ class Screen:
             return None
         spread = np.hypot.reduce(changes - changes.mean()) / math.sqrt(len(changes) - 1)
         margin = _DEVIATIONS * spread + self._tolerance
-        when = f"epoch {epoch}" if by_epoch else "its first run"
+        when = epoch if by_epoch else None
         for place in reversed(range(len(scouts), len(field))):
             if (deficit := scores[0] - scores[place]) > margin:
                 self._history.screened[field[place]] = True
-                self.dropped[int(field[place])] = f"{deficit:.3g} behind after {when}"
+                self.dropped[int(field[place])] = Screening(float(f"{deficit:.3g}"), when)
         return None
 
     def _up_to(self, row: int, epoch: int) -> Piece:

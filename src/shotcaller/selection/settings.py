@@ -3,10 +3,13 @@
 import math
 from dataclasses import dataclass
 from numbers import Integral, Real
+from typing import TYPE_CHECKING
 
 from shotcaller.errors import ShotcallerError
 
-FIXED_BUDGET_METHODS = ("sequential_halving", "non_adaptive_fb")
+if TYPE_CHECKING:
+    from shotcaller.selection.policy import Policy
+
 DEFAULT_P_VALUE = 0.05
 DEFAULT_RUNS_PER_CANDIDATE = 200
 
@@ -15,7 +18,7 @@ DEFAULT_RUNS_PER_CANDIDATE = 200
 class SelectorSettings:
     """The method, and when it may stop. conf/selector/base.yaml describes each key.
 
-    The method's name is looked up only when a selection starts, so that a stored selection opens
+    An unknown method is refused only when a selection starts, so that a stored selection opens
     without the plug-in that made it.
     """
 
@@ -34,22 +37,21 @@ class SelectorSettings:
 
     def __post_init__(self) -> None:
         self._check_values()
-        self._check_method()
+        self.policy.check(self)
+
+    @property
+    def policy(self) -> "type[Policy]":
+        """The method's class, which states its traits."""
+        from shotcaller.selection.policies import policy_class  # noqa: PLC0415 (it imports this)
+
+        return policy_class(self.method)
 
     @property
     def risk(self) -> float | None:
         """The p at which to stop, or None where only the budget ends the selection."""
         if self.p_value is not None:
             return self.p_value
-        spends_all = self.method in FIXED_BUDGET_METHODS or (
-            self.method == "paired" and self.budget is not None and not self.tolerance
-        )
-        return None if spends_all else DEFAULT_P_VALUE
-
-    @property
-    def takes_draws_in_order(self) -> bool:
-        """Whether the numbering of the draws must owe nothing to which of them were run."""
-        return self.method == "race"
+        return None if self.policy.spends_whole_budget(self) else DEFAULT_P_VALUE
 
     def comparable(self, score: float) -> float:
         """A score as the methods see it: transformed, and the higher the better."""
@@ -58,49 +60,25 @@ class SelectorSettings:
 
     def _check_values(self) -> None:
         if not isinstance(self.method, str):
-            raise self._refusal("method", "the name of a policy, such as paired")
+            raise self.refusal("method", "the name of a policy, such as paired")
         if self.p_value is not None and not (_is_real(self.p_value) and 0 < self.p_value < 1):
-            raise self._refusal("p_value", "above 0 and below 1, such as 0.05")
+            raise self.refusal("p_value", "above 0 and below 1, such as 0.05")
         if not (_is_real(self.tolerance) and 0 <= self.tolerance < math.inf):
-            raise self._refusal("tolerance", "a difference in score, 0 or more")
+            raise self.refusal("tolerance", "a difference in score, 0 or more")
         if self.max_hours is not None and not (_is_real(self.max_hours) and self.max_hours > 0):
-            raise self._refusal("max_hours", "a number of hours above 0, such as 0.5")
+            raise self.refusal("max_hours", "a number of hours above 0, such as 0.5")
         for key, least in (("budget", 1), ("max_runs", 1), ("batch_size", 1), ("seed", 0)):
             value = getattr(self, key)
             if value is None and key in ("budget", "max_runs"):
                 continue
             if not (_is_real(value) and isinstance(value, Integral) and int(value) >= least):
-                raise self._refusal(key, f"a whole number, {least} or more")
+                raise self.refusal(key, f"a whole number, {least} or more")
         for key in ("maximize", "logit", "fixed_split", "screen"):
             if getattr(self, key) not in (True, False):
-                raise self._refusal(key, "true or false")
+                raise self.refusal(key, "true or false")
 
-    def _check_method(self) -> None:
-        if self.method in FIXED_BUDGET_METHODS:
-            if self.budget is None:
-                raise ShotcallerError(
-                    f"{self.method} needs selector.budget: set it to the number of runs to spend."
-                )
-            if self.p_value is not None or self.tolerance:
-                key = "tolerance" if self.tolerance else "p_value"
-                raise ShotcallerError(
-                    f"{self.method} spends its whole budget and cannot honour selector.{key}: "
-                    "leave that out, or use the method paired."
-                )
-        if self.screen and self.method.startswith("non_adaptive"):
-            raise ShotcallerError(
-                f"{self.method} gives every candidate the same runs and cannot honour "
-                "selector.screen: leave that out, or use the method paired."
-            )
-        if self.method == "kn":
-            if not self.tolerance:
-                raise ShotcallerError(
-                    "kn needs selector.tolerance: set it to the smallest difference that matters."
-                )
-            if self.p_value is not None and self.p_value >= 0.5:
-                raise self._refusal("p_value", "below 0.5 for kn")
-
-    def _refusal(self, key: str, wanted: str) -> ShotcallerError:
+    def refusal(self, key: str, wanted: str) -> ShotcallerError:
+        """The error for a key whose value is not what is `wanted`."""
         return ShotcallerError(f"selector.{key} must be {wanted}, not {getattr(self, key)!r}.")
 
 

@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from shotcaller.selection.history import History
 from shotcaller.selection.policy import Policy
-from shotcaller.selection.records import CLAIMS, Outcome, Standing, StopReason, Verdict
+from shotcaller.selection.records import CLAIMS, Outcome, Screening, Standing, StopReason, Verdict
 from shotcaller.selection.settings import SelectorSettings
 
 
@@ -16,7 +16,7 @@ def verdict_of(
     policy: Policy,
     history: History,
     outcomes: Sequence[Outcome],
-    screened: Mapping[int, str],
+    screened: Mapping[int, Screening],
     reason: StopReason,
 ) -> Verdict:
     """`outcomes` have their scores as they came, and `screened` has the reasons by row."""
@@ -77,7 +77,7 @@ def _standing(
     work: Sequence[Outcome],
     estimate: float | None,
     belief: float | None,
-    screened: str | None,
+    screening: Screening | None,
     is_retired: bool,
 ) -> Standing:
     runs = [piece for piece in work if piece.is_run]
@@ -97,7 +97,8 @@ def _standing(
         estimate=estimate,
         belief=0.0 if is_retired else belief,
         retired=retired,
-        screened=screened,
+        screened=screening.describe() if screening else None,
+        screening=screening,
         slices=len(slices),
         seconds=math.fsum(seconds) if seconds else None,
     )

@@ -53,7 +53,7 @@ class Selection:
         self._outcomes: list[Outcome] = []
 
         runs = [outcome for outcome in logged if outcome.is_run]
-        self._logged = _UnusedRuns(history.names, runs, settings.takes_draws_in_order)
+        self._logged = _UnusedRuns(history.names, runs, policy.takes_draws_in_order)
         # Of repeated work, a score counts before a failure.
         parts = sorted((o for o in logged if not o.is_run), key=lambda o: o.score is not None)
         self._logged_parts = {outcome.request: outcome for outcome in parts}

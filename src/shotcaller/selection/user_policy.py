@@ -84,6 +84,9 @@ class Evidence:
 class UserPolicy(Policy):
     """Puts a registered function or class to work, and checks each of its answers."""
 
+    takes_slices = True
+    is_open_ended = False
+
     def __init__(
         self, settings: SelectorSettings, candidates: int, code: Callable[..., Any]
     ) -> None:

@@ -27,7 +27,7 @@ def caveats(
     runs = [scores.runs[outcome.candidate, outcome.draw] for outcome in scored]
     found = [*scores.caveats, *_of_the_metric(runs, scores.metric, selector)]
     found += _of_the_slices(verdict, slice_tags)
-    if selector.method == "race":
+    if selector.policy.claims_by == "betting":
         found += _of_rare_differences(verdict)
     if retired := [standing.name for standing in verdict.candidates if standing.retired]:
         found.append(f"Nothing is known of {listing(retired)}, whose runs kept failing.")

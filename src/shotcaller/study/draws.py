@@ -32,7 +32,7 @@ def in_order_for(settings: RunSettings, scores: LoggedScores, launches: bool) ->
     the same draws however much is logged. Any other takes the logged draws by their values.
     """
     selector = settings.selector
-    if not selector.takes_draws_in_order:
+    if not selector.policy.takes_draws_in_order:
         return scores
     if not (launches or selector.screen) or scores.pair_by != OUR_DRAW:
         by_value = in_order_of_use(Counter(scores.draws), by_split=scores.pair_by == OUR_DRAW)

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from shotcaller.selection.policies import BUILT_IN
 from shotcaller.selection.records import WHOLE_RUNS_ONLY, Outcome, PartialWork
 from shotcaller.store import schema
 from shotcaller.store.partial import read_epochs, read_slices
@@ -63,10 +62,9 @@ class PartialEvidence:
 
 def takes_slices(selector: LoggedSelectorSettings) -> bool:
     """Whether the method may ask for slices, and their Dev scores can stand for its metric."""
-    may_ask = selector.method == "race" or selector.method not in BUILT_IN
     # A slice may score 0 or 1, which has no logit, and it has a split of its own.
     fits = not selector.logit and not selector.fixed_split
-    return may_ask and fits and selector.metric in (None, schema.FRESH_DEV)
+    return selector.policy.takes_slices and fits and selector.metric in (None, schema.FRESH_DEV)
 
 
 def slices_comparable_with_runs(

@@ -1,5 +1,6 @@
 """The record of a selection, which `select` returns and `report` and `export` read."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
@@ -237,6 +238,7 @@ class SelectionRecord:
         epochs, slices = data.get("epochs", []), data.get("slices", [])
         outcomes = [*epochs, *runs, *slices]
         verdict = {**data, "runs": len(runs), "outcomes": outcomes, "next_requests": wanted}
+        verdict["candidates"] = [_with_screening(standing) for standing in data["candidates"]]
         if verdict["confidence"] is None:
             verdict["confidence"] = 1.0  # an unopposed candidate's
         return TypeAdapter(cls).validate_python(
@@ -259,6 +261,13 @@ class SelectionRecord:
 def names_in(record: SelectionRecord) -> ShortNames:
     """What its candidates are called in tables and verdicts."""
     return short_names(standing.name for standing in record.candidates)
+
+
+def _with_screening(standing: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Earlier releases stored the screen's reason only as a sentence."""
+    sentence = standing.get("screened") or ""
+    said = re.fullmatch(r"(\S+) behind after (?:epoch (\d+)|its first run)", sentence)
+    return {"screening": {"gap": said[1], "epoch": said[2]}, **standing} if said else standing
 
 
 def _on_one_scale(summary: str, selector: LoggedSelectorSettings, metric: str) -> str:

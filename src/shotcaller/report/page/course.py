@@ -18,7 +18,7 @@ def course(study: Study) -> Section | None:
     """The section on how the beliefs moved as the runs came in, if there were rivals."""
     if study.confidence is None or not study.outcomes:
         return None
-    if study.selector.method == "race" and study.standings[0].belief is None:
+    if study.selector.policy.claims_by == "betting" and study.standings[0].belief is None:
         return None  # its verdict needs no belief, and there is none to draw
     section = Section("course", "How the selection went")
     moments = progression(list(study.ranks), study.outcomes, study.selector)

@@ -116,8 +116,8 @@ def _tiles(study: Study, done: Work, even: Work) -> list[tuple[str, str]]:
         claim = "within tolerance" if study.stop_reason == "within_tolerance" else "the best"
         kind = "guaranteed" if study.verdict.guaranteed else "posterior probability"
         label = f"{kind} that the {study.role} is {claim}"
-        if study.selector.method == "kn" and study.role == "winner":
-            label = "kn's guarantee"
+        if study.selector.policy.claims_by == "indifference_zone" and study.role == "winner":
+            label = f"{study.selector.method}'s guarantee"
         tiles.append((percent(study.confidence), label))
     counts = [] if study.on_slices else [("run", done.runs, even.runs)]
     if done.slices:
