@@ -121,7 +121,7 @@ def test_draws_give_students_paired_interval_and_many_tasks_no_less():
     draws = [[{"t": one} for one in pair] for pair in pairs]
     for splits, over in ("012345", "draws"), ("000000", "seeds"):
         result = compare_runs(draws, splits)
-        for found in (result.overall, result.tasks[0].contrast):
+        for found in (result.overall, result.tasks[0].means):
             assert (found.over, ends(found.estimate)) == (over, pytest.approx(expected))
     by_split = np.reshape([a.score - b.score for a, b in pairs], (3, 2)).mean(axis=1)
     clustered = tuple(stats.ttest_1samp(by_split, 0).confidence_interval())

@@ -17,7 +17,7 @@ from shotcaller.data.suites import task_digest
 from shotcaller.errors import ShotcallerError
 from shotcaller.learners.lm.evaluator import Evaluator
 from shotcaller.learners.lm.prompts import PromptSettings
-from shotcaller.report.page.comparison import Comparison
+from shotcaller.report.page.final_result import HeldOutPair
 from shotcaller.report.page.study import HeldOutScores
 from shotcaller.scoring.records import Prediction, resampled_from
 from shotcaller.scoring.rules import corrections
@@ -182,7 +182,7 @@ def test_the_report_pairs_two_models_by_row():
         resampled = {"t": resampled_from(json.loads(json.dumps(summary)))}
         return HeldOutScores("model", "id", {"t": summary["score"]}, resampled=resampled)
 
-    found = Comparison(*map(stored, right)).result(["t"]).difference
+    found = HeldOutPair(*map(stored, right)).result(["t"]).difference
     # The paired t interval, with the variance of one more row won by each.
     error = np.hypot(stats.sem(right[0] * 1.0 - right[1]), 2**0.5 / 30)
     expected = stats.t.interval(0.95, 29, 0.2, error)

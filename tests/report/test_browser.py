@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
-from shotcaller.report.page.folder import write_files
+from shotcaller.report.files import write_files
 from shotcaller.report.page.page import build_report
 from shotcaller.report.page.study import (
     Curve,
@@ -18,10 +18,9 @@ from shotcaller.report.page.study import (
     Study,
 )
 from shotcaller.report.verdict import describe_verdict
-from shotcaller.scoring.comparing import compare_runs
+from shotcaller.scoring.comparing import Comparison, compare_runs
 from shotcaller.scoring.records import Prediction
 from shotcaller.scoring.shared_rows import StoredTask
-from shotcaller.scoring.side_by_side import Comparison
 from shotcaller.selection.driver import run_selection
 from shotcaller.selection.records import Outcome
 from shotcaller.selection.settings import SelectorSettings

@@ -14,9 +14,8 @@ from shotcaller.scoring.intervals import (
     mean_over_draws,
     t_interval,
 )
-from shotcaller.scoring.pairing import pairing
 from shotcaller.scoring.progression import progression
-from shotcaller.scoring.variance import far_from_gaussian, noise_parts
+from shotcaller.scoring.variance import far_from_gaussian, noise_parts, pairing
 from shotcaller.selection.driver import run_selection
 from shotcaller.selection.records import Outcome
 from shotcaller.selection.settings import SelectorSettings

@@ -9,9 +9,9 @@ from annotated_types import Ge
 
 from shotcaller.console import out
 from shotcaller.errors import ShotcallerError
+from shotcaller.report.files import write_result
 from shotcaller.report.names import short_names
-from shotcaller.report.result_file import write_result
-from shotcaller.report.tables import print_table
+from shotcaller.report.terminal import print_rows
 from shotcaller.runs.orders import cause_of
 from shotcaller.store import schema
 from shotcaller.store.client import STORE_ERRORS, without_tracebacks
@@ -139,5 +139,5 @@ def _print_holdings(cleaning: Cleaning) -> None:
         for action, holding, name in found
     ]
     if rows:
-        print_table(rows, numbers=("Size",))
+        print_rows(rows, numbers=("Size",))
         out.print(f"{names.shared}\n" if names.shared else "", soft_wrap=True)

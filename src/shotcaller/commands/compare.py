@@ -14,8 +14,8 @@ from shotcaller.errors import ShotcallerError
 from shotcaller.report import side_by_side
 from shotcaller.report.names import short_names
 from shotcaller.report.page.units import one_line
-from shotcaller.report.scores import print_entries, print_table
-from shotcaller.scoring.side_by_side import Comparison
+from shotcaller.report.terminal import print_entries, print_table
+from shotcaller.scoring.comparing import Comparison
 from shotcaller.store.client import without_tracebacks
 from shotcaller.store.settings import TrackingSettings
 from shotcaller.study.comparisons import compare_sides

@@ -21,7 +21,7 @@ from shotcaller.console import err
 from shotcaller.errors import ShotcallerError
 from shotcaller.importing import import_with_gc_frozen
 from shotcaller.redaction import without_credentials
-from shotcaller.report.result_file import write_result
+from shotcaller.report.files import write_result
 from shotcaller.runs.settings import RunSettings
 
 

@@ -15,7 +15,7 @@ from shotcaller.commands.trial_run import TRIAL_CHECKS, trial_checks
 from shotcaller.console import out
 from shotcaller.errors import ShotcallerError
 from shotcaller.learners.lm.models.checking import check_availability
-from shotcaller.report.result_file import write_result
+from shotcaller.report.files import write_result
 from shotcaller.runs.settings import RunSettings
 from shotcaller.scoring.checks import Check, attempt, not_tried
 from shotcaller.store.checking import store_checks

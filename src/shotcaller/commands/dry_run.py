@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from shotcaller.commands.select import read_unswept
 from shotcaller.commands.train import training_plans
-from shotcaller.report.result_file import write_result
+from shotcaller.report.files import write_result
 from shotcaller.runs.planner import Planner
 from shotcaller.runs.settings import Job
 from shotcaller.selection.records import Outcome, Request, StopReason, Verdict

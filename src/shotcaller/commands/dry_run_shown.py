@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from shotcaller.commands.dry_run import DryRun, foresee
 from shotcaller.console import out
 from shotcaller.report.names import short_names
-from shotcaller.report.tables import print_table
+from shotcaller.report.terminal import print_rows
 from shotcaller.runs.settings import Job
 from shotcaller.study.forecast import Forecast
 from shotcaller.wording import counted, disk_size, duration
@@ -23,7 +23,7 @@ def show(command: str, jobs: Sequence[Job]) -> None:
         for (action, name, why), alike in groups.items()
     ]
     if rows:
-        print_table(rows, numbers=("Work", "Time", "Disk"))
+        print_rows(rows, numbers=("Work", "Time", "Disk"))
         out.print(f"{names.shared}\n" if names.shared else "", soft_wrap=True)
     for sentence in _summary(dry_run):
         out.print(sentence, soft_wrap=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from shotcaller.atomic import write_whole
-from shotcaller.report.scores import print_evaluations, print_split
+from shotcaller.report.terminal import print_evaluations, print_split
 from shotcaller.runs.orders import Done
 from shotcaller.runs.plan import Plan
 from shotcaller.runs.planner import Planner

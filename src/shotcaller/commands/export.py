@@ -20,7 +20,7 @@ from shotcaller.learners.lm.models.checking import is_encoder_decoder
 from shotcaller.learners.lm.prompts import PromptSettings
 from shotcaller.learners.manifest import MANIFEST_FILE, Manifest
 from shotcaller.learners.settings import ModelSettings
-from shotcaller.report.scores import points
+from shotcaller.report.terminal import points
 from shotcaller.runs.lineage import ancestry, seen_tasks
 from shotcaller.runs.planner import Planner
 from shotcaller.runs.settings import RunSettings

@@ -11,8 +11,7 @@ from annotated_types import Ge
 
 from shotcaller.console import out
 from shotcaller.report.names import ShortNames, short_names
-from shotcaller.report.scores import points
-from shotcaller.report.tables import print_table
+from shotcaller.report.terminal import points, print_rows
 from shotcaller.selection.records import CLAIMS
 from shotcaller.store import schema
 from shotcaller.store.client import without_tracebacks
@@ -196,7 +195,7 @@ def _print_runs(
 ) -> None:
     if entries:
         rows = [{title: e.run_id[:8], **_cells(e, names, settings.show_test)} for e in entries]
-        print_table(rows, numbers=("Seed", "Split", "Dev", "Fresh", "Test", "Size"))
+        print_rows(rows, numbers=("Seed", "Split", "Dev", "Fresh", "Test", "Size"))
         out.print(f"{names.shared}\n" if names.shared else "", soft_wrap=True)
 
 

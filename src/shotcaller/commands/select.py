@@ -7,7 +7,7 @@ from functools import partial
 from statistics import fmean
 
 from shotcaller.commands.next_runs import next_run
-from shotcaller.report.result_file import write_result
+from shotcaller.report.files import write_result
 from shotcaller.report.standing import Display, in_lines
 from shotcaller.runs.settings import Job, RunSettings
 from shotcaller.selection.driver import run_selection
@@ -19,7 +19,7 @@ from shotcaller.store.records import LoggedRun
 from shotcaller.store.scores import LoggedScores
 from shotcaller.store.store import Store
 from shotcaller.study.candidates import SweptCandidates
-from shotcaller.study.findings import leaders_runs, logged_findings
+from shotcaller.study.evidence import leaders_runs, logged_findings
 from shotcaller.study.logged import LoggedWork, read_logged
 from shotcaller.study.outdated import holder_of_test, with_outdated_logged_scores
 from shotcaller.study.parents import parent_run

@@ -9,7 +9,7 @@ from shotcaller.errors import ShotcallerError
 from shotcaller.report import standing
 from shotcaller.report.page.cost import describe_saving
 from shotcaller.report.page.units import is_in_points
-from shotcaller.report.scores import points
+from shotcaller.report.terminal import points
 from shotcaller.report.verdict import print_verdict
 from shotcaller.runs.settings import Job
 from shotcaller.scoring.baselines import majority_warning

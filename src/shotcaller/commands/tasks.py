@@ -24,7 +24,7 @@ from shotcaller.errors import ShotcallerError
 from shotcaller.learners.lm.prompts import PromptSettings
 from shotcaller.learners.lm.prompts.checking import check_names, check_rows, rows_by_task
 from shotcaller.learners.settings import ModelSettings
-from shotcaller.report.scores import print_findings
+from shotcaller.report.terminal import print_findings
 from shotcaller.wording import counted, listing, suggestion
 
 _LISTED_TASKS = 30

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from shotcaller.report.scores import print_runs
+from shotcaller.report.terminal import print_runs
 from shotcaller.runs.naming import told_apart
 from shotcaller.runs.orders import Done
 from shotcaller.runs.plan import Plan

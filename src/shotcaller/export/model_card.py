@@ -7,7 +7,7 @@ from typing import Any
 from shotcaller.export.card_prompt import as_yaml, describe_prompt
 from shotcaller.learners.lm.prompts import PromptSettings
 from shotcaller.report.markdown import code, escaped, fenced
-from shotcaller.report.scores import points
+from shotcaller.report.terminal import points
 from shotcaller.study.record import SelectionRecord
 from shotcaller.wording import counted, listing
 

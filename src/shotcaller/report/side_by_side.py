@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from shotcaller.report.page.tables import Cell, Column, Table
 from shotcaller.report.page.units import COUNT, POINTS, one_line
-from shotcaller.scoring.side_by_side import Comparison, Contrast, NotedRow, SideBySide
+from shotcaller.scoring.comparing import Comparison, Means, NotedRow, SideBySide
 from shotcaller.wording import counted
 
 _LONGEST_TEXT = 200
@@ -47,7 +47,7 @@ def method(comparison: Comparison) -> str:
         sentences.append(f"The interval is 95%, over {over}. {_COVERS[over]}")
         if over == "draws" and result.pieces <= _FEW_DRAWS:
             sentences.append("So few draws make it wide.")
-    if spreads := {t.contrast.over for t in result.tasks if t.contrast.estimate.low is not None}:
+    if spreads := {t.means.over for t in result.tasks if t.means.estimate.low is not None}:
         sentences.append(
             f"A task's interval is over {max(spreads, key=len)}, and is not corrected for the "
             "number of tasks."
@@ -88,17 +88,17 @@ def rows_table(comparison: Comparison, labels: Labels, most: int) -> Table:
     return Table(name, caption, columns, rows, folded=True, verbatim=True).trimmed()
 
 
-def _scores(where: str, contrast: Contrast, labels: Labels) -> str:
-    estimate = contrast.estimate
+def _scores(where: str, means: Means, labels: Labels) -> str:
+    estimate = means.estimate
     if len(labels) == 1:
         return f"{where}, {labels[0]} scores {POINTS.estimate(estimate)} points."
-    first, second = map(POINTS.number, contrast.scores)
+    first, second = map(POINTS.number, means.scores)
     sentence = (
         f"{where}, {labels[0]} scores {first} and {labels[1]} {second}: a paired difference of "
         f"{POINTS.estimate(estimate, signed=True)} points."
     )
     if estimate.low is None:
-        return f"{sentence} It does not vary over {contrast.over}, which gives no interval."
+        return f"{sentence} It does not vary over {means.over}, which gives no interval."
     return sentence if estimate.excludes_zero else f"{sentence} That interval includes zero."
 
 
@@ -122,14 +122,12 @@ def _by_task(result: SideBySide, headers: Labels) -> Table:
     rows: list[list[Cell]]
     if len(headers) == 1:
         columns += [Column("Score", POINTS), Column("Wrong", COUNT)]
-        rows = [
-            [t.name, t.metric, t.contrast.estimate, *t.wrong, t.predictions] for t in result.tasks
-        ]
+        rows = [[t.name, t.metric, t.means.estimate, *t.wrong, t.predictions] for t in result.tasks]
     else:
         columns = [Column("Task"), *(Column(header, POINTS) for header in headers)]
         columns += [Column("Difference", POINTS, signed=True), Column("Disagree", COUNT)]
         rows = [
-            [t.name, *t.contrast.scores, t.contrast.estimate, t.disagreements, t.predictions]
+            [t.name, *t.means.scores, t.means.estimate, t.disagreements, t.predictions]
             for t in result.tasks
         ]
     columns.append(Column("Of", COUNT))

@@ -20,7 +20,7 @@ from shotcaller.learners.tuning.callbacks import (
 from shotcaller.learners.tuning.fitting import fit
 from shotcaller.learners.tuning.resuming import SavedEpochs
 from shotcaller.learners.tuning.user_callbacks import TRAINING_LOSS, build_callbacks
-from shotcaller.report.scores import points
+from shotcaller.report.terminal import points
 from shotcaller.runs.cost import Cost
 from shotcaller.runs.plan import Plan
 from shotcaller.runs.scoring import Scorer

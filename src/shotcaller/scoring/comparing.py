@@ -1,31 +1,132 @@
-"""Two models on the same rows: their paired difference, and where it comes from. Or one alone."""
+"""Two models on the same rows: their paired difference, and where it comes from. Or one alone.
+
+Every tuple of scores, predictions or counts has one entry for each model, in their order.
+"""
 
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.scoring.intervals import Estimate, Splits, bootstrap_interval, mean_over_draws
 from shotcaller.scoring.records import RowSource
 from shotcaller.scoring.row_intervals import MOST_TASKS, over_rows_and_demos
-from shotcaller.scoring.shared_rows import SharedTask, StoredRun, shared_tasks
-from shotcaller.scoring.side_by_side import (
-    Confusion,
-    Contrast,
-    NotedRow,
-    SideBySide,
-    Spread,
-    TaskContrast,
-)
+from shotcaller.scoring.shared_rows import SharedTask, StoredTasks, shared_tasks
 from shotcaller.scoring.tally import is_correct
 from shotcaller.wording import listing
 
+# Whose luck an interval covers.
+Spread = Literal["rows", "rows and demonstrations", "tasks", "draws", "seeds", "slices"]
 Draws = Mapping[int, Sequence[SharedTask]]
 
 
-class _Row(NamedTuple):
+@dataclass(frozen=True)
+class Means:
+    """Mean scores. `estimate` is the first minus the second or, of one model, its own score."""
+
+    scores: tuple[float, ...]
+    estimate: Estimate
+    over: Spread
+
+
+@dataclass(frozen=True)
+class ComparedTask:
+    """One task. Counts are of predictions: a row has one for each draw or set of demonstrations."""
+
+    name: str
+    metric: str
+    means: Means
+    predictions: int
+    wrong: tuple[int, ...]
+    only_right: tuple[int, ...]  # where the other model is wrong
+    disagreements: int
+
+
+@dataclass(frozen=True)
+class NotedRow:
+    """A row on which two models disagree, or that one gets wrong, `times` out of `of`."""
+
+    task: str
+    row: int
+    input: str | None  # the first release kept none
+    source: RowSource | None
+    answers: tuple[str, ...]
+    predictions: tuple[str, ...]
+    correct: tuple[bool, ...]
+    times: int
+    of: int
+
+
+@dataclass(frozen=True)
+class Confusion:
+    """How many times an answer was taken for another, out of the `of` in which it was right."""
+
+    task: str
+    answer: str
+    prediction: str
+    times: tuple[int, ...]
+    of: int
+
+
+@dataclass(frozen=True)
+class SideBySide:
+    """The whole comparison. Slices keep no predictions, so on those it has only `overall`."""
+
+    overall: Means
+    pieces: int  # the draws or the slices that it rests on
+    tasks: Sequence[ComparedTask] = ()
+    rows: Sequence[NotedRow] = ()  # the most frequent first, with tasks and models taking turns
+    confusions: Sequence[Confusion] = ()  # the most frequent first
+    caveats: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Who was compared, on what, and with what result."""
+
+    names: Sequence[str]
+    run_ids: Sequence[Sequence[str]]  # for each model, by draw
+    episode: str  # dev_fresh, dev, test or slices
+    result: SideBySide
+    on_slices: SideBySide | None = None  # if they have slices in common as well as runs
+    next_commands: Sequence[str] = ()  # for the whole runs that a comparison on slices lacks
+
+    def to_json(self) -> dict[str, Any]:
+        """What result.json holds. Of two models `difference` is set, and of one `score`."""
+        result, slices = self.result, self.on_slices
+        return {
+            "candidates": list(self.names),
+            "run_ids": [list(ids) for ids in self.run_ids],
+            "episode": self.episode,
+            "slices" if self.episode == "slices" else "draws": result.pieces,
+            **_as_json(result.overall),
+            "on_slices": slices and {"slices": slices.pieces, **_as_json(slices.overall)},
+            "tasks": {task.name: _task_as_json(task) for task in result.tasks},
+            "disagreements" if self.names[1:] else "errors": list(map(asdict, result.rows)),
+            "confusions": list(map(asdict, result.confusions)),
+            "caveats": list(result.caveats),
+        }
+
+
+def _as_json(means: Means) -> dict[str, Any]:
+    estimate, of_two = asdict(means.estimate), len(means.scores) > 1
+    return {
+        "scores": list(means.scores),
+        "difference": estimate if of_two else None,
+        "score": None if of_two else estimate,
+        "interval_over": means.over,
+    }
+
+
+def _task_as_json(task: ComparedTask) -> dict[str, Any]:
+    counts = {key: value for key, value in vars(task).items() if key not in ("name", "means")}
+    return counts | _as_json(task.means)
+
+
+class _RowText(NamedTuple):
     number: int
     input: str | None
     source: RowSource | None
@@ -35,7 +136,7 @@ class _Row(NamedTuple):
 class _Asked(NamedTuple):
     """One row under one set of demonstrations."""
 
-    row: _Row
+    row: _RowText
     guesses: tuple[str, ...]
     correct: tuple[bool, ...]
 
@@ -45,7 +146,7 @@ class _Asked(NamedTuple):
         return len(set(self.guesses)) > 1 and not all(self.correct)
 
 
-def compare_runs(runs: Sequence[Sequence[StoredRun]], split_seeds: Sequence[str]) -> SideBySide:
+def compare_runs(runs: Sequence[Sequence[StoredTasks]], split_seeds: Sequence[str]) -> SideBySide:
     """Takes, for each draw, the runs of one model or of two, and the draw's `split_seed`."""
     draws = {n: tasks for n, draw in enumerate(runs) if (tasks := list(shared_tasks(draw)))}
     if not draws:
@@ -60,7 +161,7 @@ def compare_runs(runs: Sequence[Sequence[StoredRun]], split_seeds: Sequence[str]
         for task in tasks:
             by_task[task.name][draw] = [task]
             asked[task.name] += _asked(task)
-    overall = _contrast(draws, splits)
+    overall = _means(draws, splits)
     confusions = [found for name in asked for found in _confusions(name, asked[name])]
     return SideBySide(
         overall,
@@ -72,15 +173,15 @@ def compare_runs(runs: Sequence[Sequence[StoredRun]], split_seeds: Sequence[str]
     )
 
 
-def over_pieces(scores: Mapping[int, Sequence[float]], splits: Splits, over: Spread) -> Contrast:
+def over_pieces(scores: Mapping[int, Sequence[float]], splits: Splits, over: Spread) -> Means:
     """Takes the models' scores on each draw or slice."""
     means = tuple(map(fmean, zip(*scores.values(), strict=True)))
     values = {piece: _first_minus_second(pair) for piece, pair in scores.items()}
     estimate = mean_over_draws(values, splits)
-    return Contrast(means, _bounded(estimate, means), over)
+    return Means(means, _bounded(estimate, means), over)
 
 
-def _contrast(draws: Draws, splits: Splits, of_several: bool = False) -> Contrast:
+def _means(draws: Draws, splits: Splits, of_several: bool = False) -> Means:
     """Over draws if there are several, and else as the interval of one run's score would be."""
     scores = {
         draw: list(map(fmean, zip(*(task.scores for task in tasks), strict=True)))
@@ -93,12 +194,12 @@ def _contrast(draws: Draws, splits: Splits, of_several: bool = False) -> Contras
     [tasks], [means] = draws.values(), scores.values()
     if len(tasks) > MOST_TASKS:
         estimate = bootstrap_interval([_first_minus_second(task.scores) for task in tasks])
-        return Contrast(tuple(means), _bounded(estimate, means), "tasks")
+        return Means(tuple(means), _bounded(estimate, means), "tasks")
     pairs = [task.resampled for task in tasks]
     resampled = [first.minus(*second) if second else first for first, *second in pairs]
     several = any(len(one.by_demos) > 1 for one in resampled)
     over: Spread = "rows and demonstrations" if several else "rows"
-    return Contrast(tuple(means), over_rows_and_demos(resampled), over)
+    return Means(tuple(means), over_rows_and_demos(resampled), over)
 
 
 def _first_minus_second(scores: Sequence[float]) -> float:
@@ -116,7 +217,7 @@ def _bounded(estimate: Estimate, means: Sequence[float]) -> Estimate:
 def _asked(task: SharedTask) -> Iterator[_Asked]:
     pairs = zip(task.described, task.rows, strict=True)
     for place, (one, row) in enumerate(pairs):
-        known = _Row(one.row, one.input, one.source, row.answers)
+        known = _RowText(one.row, one.input, one.source, row.answers)
         for episode in zip(*task.guesses, strict=True):
             guesses = tuple(texts[place].strip() for texts in episode)
             yield _Asked(known, guesses, tuple(is_correct(g, row, task.metric) for g in guesses))
@@ -124,12 +225,12 @@ def _asked(task: SharedTask) -> Iterator[_Asked]:
 
 def _of_task(
     draws: Draws, splits: Splits, asked: Sequence[_Asked], of_several: bool
-) -> TaskContrast:
+) -> ComparedTask:
     [task], sides = next(iter(draws.values())), range(len(asked[0].correct))
-    return TaskContrast(
+    return ComparedTask(
         task.name,
         task.metric,
-        _contrast(draws, splits, of_several),
+        _means(draws, splits, of_several),
         predictions=len(asked),
         wrong=tuple(sum(not one.correct[side] for one in asked) for side in sides),
         only_right=tuple(sum(one.correct[s] and one.disagree for one in asked) for s in sides),
@@ -164,7 +265,7 @@ def _confusions(task: str, asked: Sequence[_Asked]) -> Iterator[Confusion]:
         yield Confusion(task, answer, guess, tuple(counts), of[answer])
 
 
-def _caveats(runs: Sequence[Sequence[StoredRun]], tasks: Sequence[SharedTask]) -> Iterator[str]:
+def _caveats(runs: Sequence[Sequence[StoredTasks]], tasks: Sequence[SharedTask]) -> Iterator[str]:
     stored = {name for draw in runs for run in draw for name in run}
     if alone := sorted(stored - {task.name for task in tasks}):
         yield f"The two have no rows of {listing(alone)} in common, so the means leave that out."

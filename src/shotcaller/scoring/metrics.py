@@ -7,7 +7,7 @@ from statistics import fmean
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.plugins import describe_fault, find, register
-from shotcaller.scoring.words import words
+from shotcaller.scoring.answers import words
 
 
 class MetricError(ShotcallerError):

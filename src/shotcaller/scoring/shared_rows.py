@@ -34,7 +34,7 @@ class StoredTask:
         return not any(one.k for episode in self.episodes.values() for one in episode)
 
 
-StoredRun = Mapping[str, StoredTask]
+StoredTasks = Mapping[str, StoredTask]
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ class SharedTask:
         )
 
 
-def shared_tasks(runs: Sequence[StoredRun]) -> Iterator[SharedTask]:
+def shared_tasks(runs: Sequence[StoredTasks]) -> Iterator[SharedTask]:
     """Each task of which all the runs have some of the same rows."""
     for name in runs[0]:
         stored = [run[name] for run in runs if name in run]

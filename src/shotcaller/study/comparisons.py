@@ -8,11 +8,10 @@ from pydantic import TypeAdapter
 
 from shotcaller.data.records import Split
 from shotcaller.errors import ShotcallerError
-from shotcaller.scoring.comparing import compare_runs, over_pieces
+from shotcaller.scoring.comparing import Comparison, SideBySide, compare_runs, over_pieces
 from shotcaller.scoring.records import Prediction
 from shotcaller.scoring.rules import missed_corrections
-from shotcaller.scoring.shared_rows import StoredRun, StoredTask
-from shotcaller.scoring.side_by_side import Comparison, SideBySide
+from shotcaller.scoring.shared_rows import StoredTask, StoredTasks
 from shotcaller.store import schema
 from shotcaller.store.artifacts import gone
 from shotcaller.store.command_lines import command_line
@@ -131,7 +130,7 @@ def _on_slices(sides: Sequence[Side]) -> SideBySide | None:
 
 @dataclass(frozen=True)
 class _Read:
-    tasks: StoredRun
+    tasks: StoredTasks
     summaries: dict[str, dict[str, object]]
 
 

@@ -8,13 +8,12 @@ from shotcaller.errors import ShotcallerError
 from shotcaller.report.page.study import ByTask, Curve, DevTasks, Evidence
 from shotcaller.roles import BASELINE, CANDIDATE_ROLES, WORDING_SETTINGS, with_role
 from shotcaller.runs.settings import RunSettings
-from shotcaller.scoring.side_by_side import Comparison
+from shotcaller.scoring.comparing import Comparison
 from shotcaller.spelling import wording_name
 from shotcaller.store import schema
 from shotcaller.store.details import DetailedRun, Details
 from shotcaller.store.settings import LoggedSelectorSettings
 from shotcaller.study.comparisons import compare_sides
-from shotcaller.study.findings import leaders_runs, logged_findings
 from shotcaller.study.held_out import read_held_out
 from shotcaller.study.looks import earlier_looks
 from shotcaller.study.record import SelectionRecord
@@ -243,3 +242,21 @@ def _mean(runs: Iterable[Mapping[str, float | None]]) -> dict[str, float]:
             if score is not None:  # A user's metric may have no majority baseline.
                 scores.setdefault(task, []).append(score)
     return {task: fmean(values) for task, values in scores.items()}
+
+
+def leaders_runs(record: SelectionRecord) -> list[str]:
+    """The leader's first run, and its best, which is the one to be tested and exported."""
+    draws = record.leaders_draws
+    ids = [record.run_ids.get((record.best or "", d)) for d in (*sorted(draws)[:1], *draws[:1])]
+    return [id for id in (*ids, record.best_run_id) if id]
+
+
+def logged_findings(
+    details: Details, dev_run_ids: Iterable[str], test_run_id: str | None = None
+) -> list[str]:
+    """A sentence for each, from the Dev episodes of some runs and the Test episode of one."""
+    dev = details.runs(dev_run_ids).values()
+    episodes = [(run, name) for run in dev for name in ("dev", "dev_fresh")]
+    episodes += [(run, "test") for run in details.runs(filter(None, [test_run_id])).values()]
+    texts = (run.tags.get(f"{schema.FINDINGS}{name}", "") for run, name in episodes)
+    return list(dict.fromkeys(line for text in texts for line in text.splitlines()))

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from shotcaller.report.page.folder import write_files
+from shotcaller.report.files import write_files
 from shotcaller.report.page.page import PAGE, Report, build_report
 from shotcaller.report.page.study import Study
 from shotcaller.runs.orders import cause_of

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.report.result_file import write_result
+from shotcaller.report.files import write_result
 from shotcaller.runs.orders import Done, Failed, Step
 from shotcaller.runs.plan import Plan
 from shotcaller.runs.planner import Planner

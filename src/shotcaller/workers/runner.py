@@ -8,7 +8,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
 
 from shotcaller.redaction import without_credentials
-from shotcaller.report.scores import points
+from shotcaller.report.terminal import points
 from shotcaller.runs import reuse
 from shotcaller.runs.orders import Busy, Done, Failed, Order, Step
 from shotcaller.runs.plan import Plan

@@ -19,7 +19,7 @@ _WHY_IF_GUARANTEED = {
 
 
 @dataclass(frozen=True)
-class Work:
+class Cost:
     """Whole runs, slices, and the seconds of all the work if each piece's are known."""
 
     runs: int
@@ -61,7 +61,7 @@ class Work:
         return slices if self.slices else runs
 
 
-def describe_cost(study: Study, done: Work, even: Work) -> str:
+def describe_cost(study: Study, done: Cost, even: Cost) -> str:
     """Why the selection stopped, what it used, and what that saved. Empty without a rival."""
     if len(study.standings) < 2:
         return ""
@@ -89,7 +89,7 @@ def describe_cost(study: Study, done: Work, even: Work) -> str:
 
 def describe_saving(verdict: Verdict) -> str:
     """The work done beside an even sweep's, in one sentence. Empty if none was saved."""
-    done, even = Work.done(verdict), Work.of_even_sweep(verdict)
+    done, even = Cost.done(verdict), Cost.of_even_sweep(verdict)
     if done.runs + done.slices >= even.runs + even.slices:
         return ""
     ratio = even.seconds / done.seconds if done.seconds and even.seconds else 1

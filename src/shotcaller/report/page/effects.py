@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 
 from shotcaller.report.page.canvas import ACCENT, OTHER, WARM, Canvas
-from shotcaller.report.page.forest import Mark, Panel, Row, draw_forest
+from shotcaller.report.page.forest import ForestRow, Mark, Panel, draw_forest
 from shotcaller.report.page.section import Section, short_labels
 from shotcaller.report.page.study import Study
 from shotcaller.report.page.tables import Cell, Column, Table
@@ -132,7 +132,7 @@ def _figure(study: Study, found: Sequence[_Effect]) -> Canvas:
         baseline = "its untuned model" if effect.setting == _FINE_TUNING else effect.baseline
         label = study.names.shorten(f"{effect.setting}: {effect.level} against {baseline}")
         aside = counted(gap.draws, "paired draw") if gap.draws else "unpaired"
-        rows.append(Row(label, aside, [[Mark(gap.estimate, colour)]]))
+        rows.append(ForestRow(label, aside, [[Mark(gap.estimate, colour)]]))
     canvas = Canvas(
         "effects",
         f"Effect of each setting on {study.measure}",

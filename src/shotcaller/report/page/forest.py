@@ -45,7 +45,7 @@ class Mark:
 
 
 @dataclass(frozen=True)
-class Row:
+class ForestRow:
     """One line of a forest plot, with the marks of each panel."""
 
     label: str
@@ -63,7 +63,9 @@ class Panel:
     signed: bool = False
 
 
-def draw_forest(canvas: Canvas, rows: Sequence[Row], panels: Sequence[Panel], unit: Unit) -> None:
+def draw_forest(
+    canvas: Canvas, rows: Sequence[ForestRow], panels: Sequence[Panel], unit: Unit
+) -> None:
     """Draws a line of marks for each row, in one column for each panel."""
     right, many = canvas.width - MARGIN, len(rows) > _MANY_ROWS
     top = y = canvas.y + 42 * many

@@ -8,8 +8,13 @@ from shotcaller.report.page.section import Section
 from shotcaller.report.page.study import Study
 from shotcaller.report.page.tables import Cell, Column, Table
 from shotcaller.report.page.units import COUNT, PERCENT, RATIO
-from shotcaller.scoring.pairing import LEAST_SHARED, pairing
-from shotcaller.scoring.variance import LEAST_TO_TEST, far_from_gaussian, noise_parts
+from shotcaller.scoring.variance import (
+    LEAST_SHARED,
+    LEAST_TO_TEST,
+    far_from_gaussian,
+    noise_parts,
+    pairing,
+)
 from shotcaller.wording import counted, listing
 
 _MOST_FOR_ALL_PAIRS = 6

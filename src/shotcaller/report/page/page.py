@@ -9,16 +9,14 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 
 from shotcaller.report.page.canvas import styled
-from shotcaller.report.page.cost import Work, describe_cost, duration
+from shotcaller.report.page.cost import Cost, describe_cost, duration
 from shotcaller.report.page.course import course
 from shotcaller.report.page.effects import effects
 from shotcaller.report.page.epochs import epochs
-from shotcaller.report.page.guarantee import guarantee
+from shotcaller.report.page.final_result import final_result
 from shotcaller.report.page.heat_map import heat_map
-from shotcaller.report.page.held_out import held_out
 from shotcaller.report.page.noise import noise, pairing_gain
-from shotcaller.report.page.ranking import ranking
-from shotcaller.report.page.runner_up import runner_up
+from shotcaller.report.page.ranking import guarantee, ranking, runner_up
 from shotcaller.report.page.study import Study
 from shotcaller.report.page.units import one_line
 from shotcaller.report.verdict import percent
@@ -45,7 +43,7 @@ def build_report(study: Study, formats: Sequence[str] = ("svg",)) -> Report:
     with styled():
         makers = _SECTIONS_ON_SLICES if study.on_slices else _SECTIONS
         dev = [section for make in makers if (section := make(study))]
-        sections = [*dev, test := held_out(study)]
+        sections = [*dev, test := final_result(study)]
         figures = [section.figure for section in sections if section.figure]
         drawn = {figure.name: figure.files(formats) for figure in figures}
     written = {
@@ -59,7 +57,7 @@ def build_report(study: Study, formats: Sequence[str] = ("svg",)) -> Report:
         texts = {"csv": table.csv(), "md": shown.markdown(), "tex": shown.latex()}
         written |= {f"tables/{table.name}.{kind}": text.encode() for kind, text in texts.items()}
 
-    done, even = Work.done(study.verdict), Work.of_even_sweep(study.verdict)
+    done, even = Cost.done(study.verdict), Cost.of_even_sweep(study.verdict)
     cost = describe_cost(study, done, even)
     warnings = [
         *study.caveats,
@@ -108,7 +106,7 @@ def build_report(study: Study, formats: Sequence[str] = ("svg",)) -> Report:
     return Report({PAGE: page.encode(), **written}, list(filter(None, summary)), headlines)
 
 
-def _tiles(study: Study, done: Work, even: Work) -> list[tuple[str, str]]:
+def _tiles(study: Study, done: Cost, even: Cost) -> list[tuple[str, str]]:
     """Figures and their labels."""
     tiles = []
     has_figure = study.verdict.guaranteed or study.standings[0].belief is not None

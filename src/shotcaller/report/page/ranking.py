@@ -1,19 +1,22 @@
-"""The candidates in order, with every run's score and their differences from the winner."""
+"""The sections on the verdict: the ranking, what it guarantees, and the runner-up."""
 
 from dataclasses import asdict
 
+from shotcaller.report import side_by_side
 from shotcaller.report.page.canvas import ACCENT, OTHER, Canvas
 from shotcaller.report.page.cost import duration
-from shotcaller.report.page.forest import Mark, Panel, Row, draw_forest
+from shotcaller.report.page.forest import ForestRow, Mark, Panel, draw_forest
 from shotcaller.report.page.section import Section, first_of, short_labels
 from shotcaller.report.page.study import Study
 from shotcaller.report.page.tables import BELIEF, Cell, Column, Table
 from shotcaller.report.page.units import COUNT, Unit
-from shotcaller.report.verdict import percent, why_screened
+from shotcaller.report.verdict import assumed_shape, describe_guarantee, percent, why_screened
 from shotcaller.scoring.intervals import Difference, Estimate, mean_over_draws
-from shotcaller.wording import counted
+from shotcaller.wording import counted, listing
 
 _MOST_DRAWN = 60
+_MOST_NAMED = 12
+_MOST_LISTED = 100
 
 
 def ranking(study: Study) -> Section:
@@ -170,7 +173,9 @@ def _figure(study: Study, means: dict[str, Estimate], gaps: dict[str, Difference
         if standing.seconds:
             aside += f" · {duration(standing.seconds)}"
         gap = [Mark(gaps[name].estimate, colour)] if name in gaps else []
-        rows.append(Row(labels[name], aside, [[Mark(means[name], colour, dots)], gap], bold=wins))
+        rows.append(
+            ForestRow(labels[name], aside, [[Mark(means[name], colour, dots)], gap], bold=wins)
+        )
     panels = [Panel(study.measure, 3)]
     if gaps:
         paired = all(gap.draws for gap in gaps.values())
@@ -186,3 +191,77 @@ def _figure(study: Study, means: dict[str, Estimate], gaps: dict[str, Difference
     )
     draw_forest(canvas, rows, panels, study.unit)
     return canvas
+
+
+def guarantee(study: Study) -> Section | None:
+    """None if nothing was compared."""
+    verdict, in_points = study.verdict, study.unit.points
+    if study.confidence is None or study.best is None:
+        return None
+    section = Section("guarantee", "What is guaranteed")
+    if verdict.guaranteed:
+        section.findings.append(
+            "Under the assumptions below, the verdict is wrong with a probability of at most "
+            f"{study.selector.risk:g}, however small the gaps are and whenever the selection stops."
+        )
+    else:
+        if study.standings[0].belief is not None:
+            section.findings.append(
+                "P(best) is a posterior probability, and no guarantee: it overstates where "
+                "candidates are close."
+            )
+        section.findings.append(describe_guarantee(verdict, study.selector, in_points))
+    screened = {
+        s.name: why for s in study.standings if (why := why_screened(s, study.selector, in_points))
+    }
+    if rivals := verdict.not_ruled_out[1:]:
+        section.findings.append(
+            f"Besides the {study.role}, these are not ruled out as the best: "
+            f"{listing(rivals, _MOST_NAMED)}."
+        )
+    elif verdict.not_ruled_out:
+        some_left = screened or any(standing.retired for standing in study.standings)
+        which = " that stayed in" if some_left else ""
+        section.findings.append(f"Every rival{which} is ruled out as the best.")
+    if screened:
+        reasons = [f"{name} ({why})" for name, why in screened.items()]
+        section.warnings.append(
+            f"Screened out: {listing(reasons, _MOST_NAMED)}. No guarantee covers them, since a "
+            "candidate that starts badly can still end best."
+        )
+    section.method.append(
+        f"This assumes that the draws are independent, and that the difference between two "
+        f"candidates on one {study.piece} is {assumed_shape(verdict, study.selector)} about its "
+        "mean. That fails if only some candidates sometimes collapse, or if two differ on so few "
+        "rows that their scores are mostly equal. A lead that rarely shows can then be missed."
+    )
+    section.headlines |= {
+        "guaranteed": verdict.guaranteed,
+        "gap_bound": verdict.gap_bound,
+        "not_ruled_out": list(verdict.not_ruled_out),
+        "screened_out": list(screened),
+    }
+    return section
+
+
+def runner_up(study: Study) -> Section | None:
+    """None unless the two have predictions or slices in common."""
+    if (comparison := study.evidence.runner_up) is None:
+        return None
+    labels = [f"the {study.role}", "the runner-up"]
+    headline = comparison.to_json()
+    return Section(
+        "runner-up",
+        f"The {study.role} and the runner-up",
+        findings=[
+            f"The runner-up is {comparison.names[1]}.",
+            *side_by_side.findings(comparison, labels),
+        ],
+        warnings=list(comparison.result.caveats),
+        tables=[
+            *side_by_side.summary_tables(comparison, labels, _MOST_LISTED),
+            side_by_side.rows_table(comparison, labels, _MOST_LISTED),
+        ],
+        method=[side_by_side.method(comparison)],
+        headlines={"runner_up": {k: v for k, v in headline.items() if k != "disagreements"}},
+    )

@@ -6,9 +6,9 @@ from functools import cached_property
 
 from shotcaller.report.names import ShortNames, short_names
 from shotcaller.report.page.units import Unit, is_in_points
+from shotcaller.scoring.comparing import Comparison
 from shotcaller.scoring.intervals import Difference, difference
 from shotcaller.scoring.row_intervals import Resampled
-from shotcaller.scoring.side_by_side import Comparison
 from shotcaller.selection.records import CLAIMS, Outcome, Standing, Verdict
 from shotcaller.selection.settings import SelectorSettings
 

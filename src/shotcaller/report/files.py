@@ -1,16 +1,24 @@
-"""Writing a report's files into a folder that may hold an earlier report, and other things."""
+"""Writing result.json, and a report's files into a folder that may hold other things too."""
 
 import hashlib
 import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from shotcaller.atomic import write_whole
 from shotcaller.errors import ShotcallerError
 
 _MANIFEST = ".report-files.json"
 _OWN_NAME = re.compile(r"report\.html|(tables|figures)/\w+\.\w+")
+
+
+def write_result(folder: Path | None, result: Mapping[str, Any]) -> None:
+    """Writes result.json into the folder, if there is one."""
+    if folder is not None:
+        text = json.dumps(result, indent=2, allow_nan=False)
+        write_whole(folder / "result.json", text + "\n")
 
 
 def write_files(folder: Path, files: Mapping[str, bytes]) -> None:

@@ -1,19 +1,19 @@
 """The Test result: the only figure of a report that is fit to quote as final."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from statistics import fmean
 
 from shotcaller.report.page.canvas import ACCENT, OTHER, Canvas
-from shotcaller.report.page.comparison import Comparison, HeldOutResult
-from shotcaller.report.page.forest import Mark, Panel, Row, draw_forest
+from shotcaller.report.page.forest import ForestRow, Mark, Panel, draw_forest
 from shotcaller.report.page.section import Section
-from shotcaller.report.page.study import Study
+from shotcaller.report.page.study import ByTask, HeldOutScores, Study
 from shotcaller.report.page.tables import Cell, Column, Table
 from shotcaller.report.page.units import COUNT, POINTS
-from shotcaller.report.scores import tasks_of
+from shotcaller.report.terminal import tasks_of
 from shotcaller.scoring.baselines import majority_warning
-from shotcaller.scoring.intervals import Estimate
+from shotcaller.scoring.intervals import Estimate, bootstrap_interval
+from shotcaller.scoring.row_intervals import MOST_TASKS, over_rows_and_demos
 from shotcaller.wording import counted
 
 _ALL = "All tasks"
@@ -21,7 +21,82 @@ _TIE = 1e-9
 _STEERED = "If those scores steered the choice of candidates, the Test result is flattered."
 
 
-def held_out(study: Study) -> Section:
+@dataclass(frozen=True)
+class HeldOutResult:
+    """The means over some Test tasks. None stands for what was not scored."""
+
+    tasks: int
+    mean: Estimate | None
+    worst: Estimate | None
+    untuned_mean: Estimate | None
+    untuned_worst: Estimate | None
+    difference: Estimate | None
+    majority: float | None
+
+
+@dataclass(frozen=True)
+class HeldOutPair:
+    """The winner on Test, and the untuned model if it was scored on the same rows."""
+
+    winner: HeldOutScores
+    untuned: HeldOutScores | None
+
+    @property
+    def gains(self) -> ByTask:
+        if self.untuned is None:
+            return {}
+        return {task: s - self.untuned.scores[task] for task, s in self.winner.scores.items()}
+
+    @property
+    def over_rows(self) -> bool:
+        """Whether the intervals are over rows and demonstrations, rather than over tasks."""
+        return len(self.winner.resampled) == len(self.winner.scores) <= MOST_TASKS
+
+    @property
+    def spread(self) -> str:
+        """What the intervals are over."""
+        if not self.over_rows:
+            return "tasks"
+        return "rows and demonstrations" if self.winner.worst else "rows"
+
+    def result(self, tasks: Sequence[str]) -> HeldOutResult:
+        winner, untuned = self.winner, self.untuned
+        majority = [winner.majority[task] for task in tasks if task in winner.majority]
+        return HeldOutResult(
+            len(tasks),
+            self._mean(winner, tasks),
+            self._plain(winner.worst, tasks),
+            self._mean(untuned, tasks) if untuned else None,
+            self._plain(untuned.worst, tasks) if untuned else None,
+            self._difference(untuned, tasks) if untuned else None,
+            fmean(majority) if len(majority) == len(tasks) else None,
+        )
+
+    def _mean(self, model: HeldOutScores, tasks: Sequence[str]) -> Estimate | None:
+        if self.over_rows and model.resampled.keys() >= set(tasks):
+            return over_rows_and_demos([model.resampled[task] for task in tasks])
+        return self._plain(model.scores, tasks)
+
+    def _difference(self, untuned: HeldOutScores, tasks: Sequence[str]) -> Estimate | None:
+        ours, theirs = self.winner.resampled, untuned.resampled
+        if self.over_rows and all(t in theirs and ours[t].pairs_with(theirs[t]) for t in tasks):
+            return over_rows_and_demos([ours[task].minus(theirs[task]) for task in tasks])
+        return self._plain(self.gains, tasks, is_share=False)
+
+    def _plain(
+        self, scores: ByTask, tasks: Sequence[str], is_share: bool = True
+    ) -> Estimate | None:
+        """The mean of scores that are known by task alone."""
+        if not scores:
+            return None
+        values = [scores[task] for task in tasks]
+        if self.over_rows:
+            return Estimate(fmean(values))
+        interval = bootstrap_interval(values)
+        return POINTS.bounded(interval) if is_share and min(values) >= 0 else interval
+
+
+def final_result(study: Study) -> Section:
     """The section with the winner's Test scores, or with why there are none."""
     test = study.evidence.held_out
     section = Section("test", "Test result", headlines={"test": None})
@@ -40,7 +115,7 @@ def held_out(study: Study) -> Section:
         ]
         return section
 
-    compared = Comparison(winner, untuned)
+    compared = HeldOutPair(winner, untuned)
     groups = {_ALL: list(winner.scores), **test.settings}
     results = {name: compared.result(tasks) for name, tasks in groups.items()}
     section.findings = [*_findings(study, results[_ALL], compared), *test.notes, *looks]
@@ -88,7 +163,7 @@ def _partial_settings(settings: Mapping[str, Sequence[str]]) -> list[str]:
     return [sentence] if partial else []
 
 
-def _method(compared: Comparison) -> str:
+def _method(compared: HeldOutPair) -> str:
     if compared.over_rows:
         how = f"intervals over {compared.spread} (by a jackknife over blocks of rows)"
         covered, unit = f"the choice of {compared.spread} on these very tasks", "row"
@@ -106,7 +181,7 @@ def _method(compared: Comparison) -> str:
     )
 
 
-def _whose(study: Study, compared: Comparison) -> str:
+def _whose(study: Study, compared: HeldOutPair) -> str:
     start = f"The {study.role}'s scores are those of run {compared.winner.run_id}"
     if compared.untuned is None:
         return f"{start}."
@@ -116,7 +191,7 @@ def _whose(study: Study, compared: Comparison) -> str:
     )
 
 
-def _findings(study: Study, whole: HeldOutResult, compared: Comparison) -> list[str]:
+def _findings(study: Study, whole: HeldOutResult, compared: HeldOutPair) -> list[str]:
     assert whole.mean is not None
     worst, scope = whole.worst, study.evidence.held_out.scope
     findings = [
@@ -150,7 +225,7 @@ def _findings(study: Study, whole: HeldOutResult, compared: Comparison) -> list[
     return findings
 
 
-def _by_setting(study: Study, results: dict[str, HeldOutResult], compared: Comparison) -> Table:
+def _by_setting(study: Study, results: dict[str, HeldOutResult], compared: HeldOutPair) -> Table:
     columns = [Column("Setting"), Column("Tasks", COUNT)]
     headers = (study.role.title(), "Worst case", "Untuned", "Untuned worst case")
     columns += [Column(header, POINTS) for header in headers]
@@ -164,7 +239,7 @@ def _by_setting(study: Study, results: dict[str, HeldOutResult], compared: Compa
     return Table("test", caption, columns, rows).trimmed()
 
 
-def _by_task(study: Study, compared: Comparison) -> Table:
+def _by_task(study: Study, compared: HeldOutPair) -> Table:
     headers = (study.role.title(), "Worst case", "Untuned", "Untuned worst case", "Difference")
     columns = [Column("Task"), *(Column(h, POINTS, h == "Difference") for h in headers)]
     rows: list[list[Cell]] = []
@@ -181,7 +256,7 @@ def _bare_unless_interval(cell: Cell) -> Cell:
 
 def _figure(
     study: Study,
-    compared: Comparison,
+    compared: HeldOutPair,
     groups: dict[str, Sequence[str]],
     results: dict[str, HeldOutResult],
 ) -> Canvas:
@@ -197,7 +272,7 @@ def _figure(
             )
         ]
         aside = tasks_of(name, len(tasks))
-        rows.append(Row(name, aside, [marks[0] + marks[1], marks[2]], bold=name == _ALL))
+        rows.append(ForestRow(name, aside, [marks[0] + marks[1], marks[2]], bold=name == _ALL))
     canvas = Canvas(
         "test",
         "Test result",

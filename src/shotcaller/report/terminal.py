@@ -1,7 +1,7 @@
-"""Tables of scores for the terminal. Scores are shown in points: 100 times the logged value."""
+"""Tables for the terminal. Scores are shown in points: 100 times the logged value."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from rich import box
@@ -16,6 +16,7 @@ from shotcaller.scoring.records import SplitResult
 from shotcaller.wording import counted
 
 log = logging.getLogger(__name__)
+_MAY_WRAP = ("Candidate", "Why")
 
 
 def points(score: float | None) -> str:
@@ -154,3 +155,22 @@ def _table(texts: Sequence[str], numbers: Sequence[str]) -> Table:
         pad_edge=False,
         collapse_padding=True,
     )
+
+
+def print_rows(rows: Sequence[Mapping[str, str]], numbers: Collection[str] = ()) -> None:
+    """Each row has its cells by heading. The columns of `numbers` are aligned to the right."""
+    columns = (
+        Column(
+            heading,
+            justify="right" if heading in numbers else "left",
+            no_wrap=heading not in _MAY_WRAP,
+            overflow="fold",
+        )
+        for heading in rows[0]
+    )
+    table = Table(
+        *columns, box=box.HORIZONTALS, show_edge=False, pad_edge=False, collapse_padding=True
+    )
+    for row in rows:
+        table.add_row(*row.values())
+    out.print(table)
