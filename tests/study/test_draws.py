@@ -3,16 +3,16 @@
 import time
 from collections import Counter
 from concurrent.futures import Future
-from types import SimpleNamespace
+from dataclasses import replace
 
-from shotcaller.runs.orders import SliceOrder, SliceScore
+from shotcaller.runs.orders import Done, Order
 from shotcaller.runs.settings import RunSettings
 from shotcaller.store import schema
 from shotcaller.store.records import LoggedRun
 from shotcaller.store.scores import OUR_DRAW, tabulate
 from shotcaller.store.settings import LoggedSelectorSettings
 from shotcaller.study.draws import in_order_for, seeds_of
-from shotcaller.workers.slice_runner import SliceRunner
+from shotcaller.workers.runner import Runner
 
 RACE = RunSettings(selector=LoggedSelectorSettings(method="race"))
 
@@ -52,20 +52,20 @@ class SlowQueue:
         self.jobs.append(orders)
         time.sleep(0.01)
         future = Future()
-        future.set_result([SliceScore(0.5, 1e-5)] * len(orders))
+        future.set_result([Done("run", slice_score=0.5, seconds=1e-5)] * len(orders))
         return future
 
 
 def test_slow_jobs_score_ahead_and_each_worker_keeps_to_one_model():
     candidates = [
-        SimpleNamespace(id=name, name=name, tags={schema.WEIGHTS: name[1]})
+        Order(RACE, ("slice",), name, {schema.WEIGHTS: name[1]}, "", id=name)
         for name in ("a1", "b2", "c1", "d2")
     ]
-    runner, scored, number = SliceRunner(queue := SlowQueue()), Counter(), 0
+    runner, scored, number = Runner(None, queue := SlowQueue()), Counter(), 0
     while number < 40:
-        for order, _ in runner.do([SliceOrder(one, number, "session") for one in candidates]):
-            scored[order.candidate.id, order.number] += 1
+        for order, _ in runner.do([replace(one, slice_number=number) for one in candidates]):
+            scored[order.id, order.slice_number] += 1
         number = 1 + max(number for _, number in scored)
     assert scored == Counter((one.id, n) for one in candidates for n in range(number))
     assert len(queue.jobs) <= 2 * 7
-    assert all(len({order.weights for order in job}) == 1 for job in queue.jobs)
+    assert all(len({order.tags[schema.WEIGHTS] for order in job}) == 1 for job in queue.jobs)

@@ -16,6 +16,7 @@ from shotcaller.console import out
 from shotcaller.errors import ShotcallerError
 from shotcaller.learners.lm.models.checking import check_availability
 from shotcaller.report.files import write_result
+from shotcaller.runs.orders import SCORING_IMPORTS
 from shotcaller.runs.settings import RunSettings
 from shotcaller.scoring.checks import Check, attempt, not_tried
 from shotcaller.store.checking import store_checks
@@ -30,7 +31,7 @@ from shotcaller.workers.run_client import warm_up
 def diagnose(runs: Sequence[RunSettings], launcher: LauncherChoice | None) -> Iterator[Check]:
     """Each check as it ends. The first run's store and device stand for those of all."""
     if launcher is None:
-        warm_up()
+        warm_up(SCORING_IMPORTS)
     yield from store_checks(runs[0].tracking)
     yield attempt("model cache", lambda: _models(runs))
     where_runs_go: list[Check] = []

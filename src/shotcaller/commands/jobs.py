@@ -8,6 +8,7 @@ from shotcaller.commands.config.composing import Point
 from shotcaller.commands.config.jobs import checked_jobs, make_folders, one_launcher
 from shotcaller.errors import ShotcallerError
 from shotcaller.interrupts import uninterrupted
+from shotcaller.runs.orders import SCORING_IMPORTS
 from shotcaller.runs.settings import Job
 from shotcaller.system import refuse_windows
 from shotcaller.workers.launching import Launcher
@@ -33,7 +34,8 @@ def opened_jobs(
             yield jobs, launcher
     else:
         if _may_start_runs(command, jobs[0]):
-            warm_up()  # before MLflow is imported: a first run waits longest for the server
+            # Before MLflow is imported, since a first run waits longest for the server.
+            warm_up(SCORING_IMPORTS)
         yield jobs, None
 
 

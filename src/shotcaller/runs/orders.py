@@ -1,6 +1,7 @@
-"""What a command asks of a run's supervisor, and the ways in which that can end."""
+"""What a command asks of a worker, and the ways in which that can end."""
 
 import errno
+import math
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,23 +14,37 @@ from shotcaller.runs.settings import RunSettings
 from shotcaller.scoring.records import SplitResult
 from shotcaller.store import schema
 
-Step = Literal["train", "test", "eval"]
+Step = Literal["train", "test", "eval", "slice"]
+
+SCORING_IMPORTS = ("shotcaller.runs.scoring",)
+TRAINING_IMPORTS = (*SCORING_IMPORTS, "shotcaller.runs.fine_tuning")
 
 
 @dataclass(frozen=True)
 class Order:
-    """Small enough to send to another machine, which plans the run again from the settings."""
+    """The steps of one run, or one slice of an untuned candidate.
+
+    It is small enough to send to another machine, which plans it again from the settings.
+    """
 
     settings: RunSettings
-    steps: tuple[Step, ...]
+    steps: tuple[Step, ...]  # a slice is an order's only step
     name: str
     tags: Mapping[str, str]
     measurement: str  # what its Test scores are to measure
-    run_id: str | None = None  # the complete run to score, if not the latest of this draw
+    imports: tuple[str, ...] = ()  # slow modules, which the run server imports before it forks
+    # The run to add scores to: a complete one, if not the latest of this draw, or one of slices.
+    run_id: str | None = None
     until_epoch: int | None = None  # stop there, if the run is not past it, and stay resumable
+    slice_number: int = 0
+    session: str | None = None  # slices of one session share a process, and its loaded models
     plugins: Shipment = field(default_factory=Shipment.of_this_process)
-    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)  # a candidate's slices share one
     folder: Path = field(default_factory=Path.cwd)  # where the settings' paths start
+
+    @property
+    def is_slice(self) -> bool:
+        return "slice" in self.steps
 
     @property
     def kind(self) -> str:
@@ -46,35 +61,16 @@ class Order:
 
 
 @dataclass(frozen=True)
-class SliceOrder:
-    """One slice of the untuned candidate that an order describes."""
-
-    candidate: Order
-    number: int
-    session: str  # models and data stay loaded from one slice to the next of the same session
-    variables: Mapping[str, str] = field(default_factory=dict)  # the environment where it is scored
-
-    @property
-    def weights(self) -> str:
-        return self.candidate.tags[schema.WEIGHTS]
-
-
-@dataclass(frozen=True)
-class SliceScore:
-    """A slice's Dev score, and the time that it took once its model was loaded."""
-
-    score: float
-    seconds: float
-    lines: tuple[tuple[int, str], ...] = ()  # what was logged meanwhile, with its level
-
-
-@dataclass(frozen=True)
 class Done:
-    """The run has come as far as the order asked."""
+    """The work has come as far as the order asked."""
 
     run_id: str
     reused: bool = False
     scores: SplitResult | None = None  # of an evaluation
+    # Of a slice: its Dev score, its time once the model was loaded, and its log, with levels.
+    slice_score: float = math.nan
+    seconds: float = 0.0
+    lines: tuple[tuple[int, str], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -85,6 +81,9 @@ class Failed:
     run_id: str | None = None
     seconds: float | None = field(default=None, compare=False)
     diverged: bool = False  # so there is nothing to continue from
+
+
+Ending = Done | Failed
 
 
 @dataclass(frozen=True)

@@ -60,7 +60,7 @@ class SweptCandidates:
         review_logged_runs(self._planner, plans, any_draw=True)
         self.scores = self._logged_scores()
         self.partial = self._partial_evidence()
-        self.slices = LiveSlices(self.store, self._plans, self.partial, launcher)
+        self.slices = LiveSlices(self.store, self._plans, self.partial, self._runner)
         self.launched: set[tuple[str, int]] = set()
         self.failed: set[tuple[str, int]] = set()
         self._pruner = Pruner(self.store, self.scores, bool(settings.selector.maximize))

@@ -4,8 +4,9 @@ import logging
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
-from shotcaller.runs.orders import Failed, SliceOrder
+from shotcaller.runs.orders import Ending, Failed, Order
 from shotcaller.runs.plan import Plan
 from shotcaller.runs.slicing import slice_tags
 from shotcaller.selection.records import Outcome, Request
@@ -15,10 +16,8 @@ from shotcaller.store.partial import SliceLog, new_slice_run
 from shotcaller.store.store import Store
 from shotcaller.study.partial_evidence import PartialEvidence
 from shotcaller.wording import counted
-from shotcaller.workers.launching import Launcher
 from shotcaller.workers.run_client import unload_models
-from shotcaller.workers.runner import order_for
-from shotcaller.workers.slice_runner import SliceEnding, SliceRunner
+from shotcaller.workers.runner import Runner, order_for
 
 log = logging.getLogger(__name__)
 
@@ -31,11 +30,11 @@ class LiveSlices:
         store: Store,
         plans: Mapping[str, Plan],
         evidence: PartialEvidence,
-        launcher: Launcher | None,
+        runner: Runner,
     ) -> None:
         self._store, self._plans, self._evidence = store, plans, evidence
-        self._runner, self._session = SliceRunner(launcher), uuid.uuid4().hex
-        self._orders = {name: order_for(plans[name], ()) for name in evidence.work.sliceable}
+        self._runner, self._session = runner, uuid.uuid4().hex
+        self._orders = {name: order_for(plans[name], ["slice"]) for name in evidence.work.sliceable}
         self._names = {order.id: name for name, order in self._orders.items()}
         self._logs: dict[str, SliceLog] = {}
         self._said: set[str] = set()
@@ -47,9 +46,8 @@ class LiveSlices:
         if not (wanted := [request for request in requests if request not in self.scored]):
             return
         self._prepare(wanted, parent)
-        orders = [SliceOrder(self._orders[r.candidate], r.draw, self._session) for r in wanted]
-        for order, ending in self._runner.do(orders):
-            request = Request(self._names[order.candidate.id], order.number, is_slice=True)
+        for order, ending in self._runner.do([self._order_of(request) for request in wanted]):
+            request = Request(self._names[order.id], order.slice_number, is_slice=True)
             if request not in self.scored:
                 self.scored[request] = outcome = self._outcome(request, ending)
                 self._logs[request.candidate].add(outcome)
@@ -89,13 +87,17 @@ class LiveSlices:
                 runs[name] = new_slice_run(self._store, name, config, slice_tags(plan), parent)
             self._logs[name] = SliceLog(self._store, runs[name].id)
 
-    def _outcome(self, request: Request, ending: SliceEnding) -> Outcome:
+    def _order_of(self, request: Request) -> Order:
+        order, run = self._orders[request.candidate], self._evidence.slice_runs[request.candidate]
+        return replace(order, run_id=run.id, slice_number=request.draw, session=self._session)
+
+    def _outcome(self, request: Request, ending: Ending) -> Outcome:
         if isinstance(ending, Failed):
             self._say_once(logging.ERROR, f"A slice of {request.candidate} failed: {ending.cause}")
             return Outcome.failed(request, ending.cause)
         for level, text in ending.lines:
             self._say_once(level, text)
-        return Outcome.of(request, ending.score, ending.seconds)
+        return Outcome.of(request, ending.slice_score, ending.seconds)
 
     def _say_once(self, level: int, text: str) -> None:
         if text not in self._said:

@@ -60,14 +60,15 @@ def sweep(
             for plan, job, parent in zip(plans, jobs, parents, strict=True)
         ]
         runner = Runner(planner, launcher, len(orders))
-        for number, ending in runner.do(orders):
-            plan = plans[number]
+        numbers = {order.id: number for number, order in enumerate(orders)}
+        for order, ending in runner.do(orders):
+            plan = plans[number := numbers[order.id]]
             if isinstance(ending, Done):
                 out = shared / str(number) if shared else plan.settings.out
                 records[number] = record_of(plan, ending, out)
                 write_result(out, records[number].to_json())
             elif len(plans) == 1:
-                raise RunsFailed(runner.explain(orders[number], ending))
+                raise RunsFailed(runner.explain(order, ending))
             else:
                 failures.append(_failure(plan, ending))
         for parent in filter(None, set(parents)):

@@ -1,27 +1,34 @@
 """What a supervisor and the processes of its run say to each other."""
 
+import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from shotcaller.runs.orders import Failed, Order, SliceOrder, SliceScore, Step
-from shotcaller.scoring.records import SplitResult
+from shotcaller.runs.orders import Done, Failed, Order, Step
+from shotcaller.store import with_our_settings
 
 
 @dataclass(frozen=True)
 class Assignment:
-    """Steps of one run, for processes that end with them."""
+    """An order as its supervisor hands it to the run server."""
 
     order: Order
     run_id: str
     steps: tuple[Step, ...]  # those of the order that are still to do
     log_file: Path
-    variables: Mapping[str, str]
     source: str | None = None  # the run whose checkpoint to score, if it is not this one
+    variables: Mapping[str, str] = field(default_factory=lambda: with_our_settings(os.environ))
 
 
-# What the run server is asked for. None ends the process that keeps models loaded for slices.
-Instruction = Assignment | SliceOrder | None
+@dataclass(frozen=True)
+class Standby:
+    """Has the run server end the process that it kept for slices, and import these modules."""
+
+    imports: tuple[str, ...] = ()
+
+
+Instruction = Assignment | Standby
 
 
 @dataclass(frozen=True)
@@ -52,7 +59,7 @@ class StepDone:
     """A step is over, and all that it found is logged."""
 
     step: Step
-    scores: SplitResult | None
+    result: Done
 
 
 @dataclass(frozen=True)
@@ -62,4 +69,4 @@ class Ended:
     fault: Failed | None
 
 
-Message = Line | Bar | Advance | StepDone | SliceScore | Failed | Ended
+Message = Line | Bar | Advance | StepDone | Failed | Ended

@@ -8,14 +8,14 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from contextlib import suppress
 from subprocess import PIPE
 
 from shotcaller.interrupts import uninterrupted
-from shotcaller.runs.orders import Failed, SliceOrder
+from shotcaller.runs.orders import Failed
 from shotcaller.store import with_our_settings
-from shotcaller.workers.messages import Assignment, Ended, Instruction, Message
+from shotcaller.workers.messages import Assignment, Ended, Instruction, Message, Standby
 from shotcaller.workers.run_server import describe_exit
 
 # Libraries read these when they are imported, so a change needs a new server.
@@ -79,18 +79,19 @@ class RunServer:
         self._messages.put(Ended(Failed(describe_exit(self._process.wait()))))
 
 
-def warm_up() -> None:
-    """Has a server import its libraries while this process does other things."""
-    _idle.append(_take())
+def warm_up(imports: Sequence[str]) -> None:
+    """Has a server start, and import these modules, while this process does other things."""
+    _idle.append(server := _take())
+    server.send(Standby(tuple(imports)))
 
 
 def unload_models() -> None:
     """Frees the memory of the models that were kept loaded for slices."""
     for server in _idle:
-        server.send(None)
+        server.send(Standby())
 
 
-def execute(assignment: Assignment | SliceOrder, lease_lost: threading.Event) -> Generator[Message]:
+def execute(assignment: Assignment, lease_lost: threading.Event) -> Generator[Message]:
     """The run's messages, up to `Ended`. Closing this early kills the run's processes."""
     server, message = _take(), None
     try:

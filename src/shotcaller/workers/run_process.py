@@ -1,4 +1,4 @@
-"""The process of one run, or of one of its ranks, from its start to its last message."""
+"""A fork of the run server: the process of a run, of one of its ranks, or of a session's slices."""
 
 import faulthandler
 import logging
@@ -8,55 +8,50 @@ import sys
 import tempfile
 import threading
 import traceback
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
 from shotcaller import progress
 from shotcaller.errors import DivergedError, ShotcallerError
-from shotcaller.learners.tuning.ranks import process_group
 from shotcaller.redaction import without_credentials
 from shotcaller.runs import one_run
-from shotcaller.runs.orders import Failed, Order, cause_of
+from shotcaller.runs.orders import Done, Failed, Order, cause_of
 from shotcaller.runs.plan import Plan
 from shotcaller.runs.planner import Planner
-from shotcaller.runs.scoring import Scorer
+from shotcaller.runs.slices import SliceScorer
 from shotcaller.store import schema
-from shotcaller.workers.messages import Advance, Assignment, Bar, Line, Message, StepDone
+from shotcaller.workers.messages import Advance, Assignment, Bar, Ended, Line, Message, StepDone
 
 log = logging.getLogger("shotcaller")
 
 Send = Callable[[Message], None]
 
 
-def main(
-    assignment: Assignment, rank: int, variables: Mapping[str, str], pipe: Connection, scratch: Path
-) -> None:
-    """Does one rank's part of an assignment. Only rank 0 reports anything but a failure."""
-    level = logging.INFO if rank == 0 else None
-    with child_process(variables, pipe, scratch, assignment.log_file, level):
-        os.chdir(assignment.order.folder)
-        if rank == 0:
-            progress.show_with(lambda label, total: _relayed_bar(pipe.send, label, total))
-        _do(assignment, rank, pipe.send)
+def main(assignment: Assignment, rank: int, pipe: Connection, scratch: Path) -> None:
+    """Does one rank's part of an assignment. Only rank 0 reports anything but a failure.
 
-
-@contextmanager
-def child_process(
-    variables: Mapping[str, str], pipe: Connection, scratch: Path, log_file: Path, level: int | None
-) -> Iterator[None]:
-    """The life of a fork of the run server. The pipe gets its log from `level` up, and errors."""
+    After a slice it sends `Ended`, and takes the next from the pipe.
+    """
     threading.Thread(target=_die_with_parent, daemon=True).start()
     os.environ.clear()
-    os.environ.update(variables)
+    os.environ.update(assignment.variables)
     tempfile.tempdir = str(scratch)
     try:
-        _write_output_to(log_file)
-        if level is not None:
+        _write_output_to(assignment.log_file)
+        if rank == 0:
             log.addHandler(_Relay(pipe.send))
-            log.setLevel(level)
-        yield
+            log.setLevel(logging.INFO)
+        if rank == 0 and not assignment.order.is_slice:
+            progress.show_with(lambda label, total: _relayed_bar(pipe.send, label, total))
+        worker = _Worker(assignment.order, rank, pipe.send)
+        worker.do(assignment)
+        while assignment.order.is_slice:
+            pipe.send(Ended(None))
+            worker.do(assignment := pipe.recv())
     except BaseException as error:
         pipe.send(_fault(error))
         if not isinstance(error, ShotcallerError):
@@ -64,35 +59,69 @@ def child_process(
         sys.exit(1)
 
 
-def _do(assignment: Assignment, rank: int, send: Send) -> None:
-    settings, commit = assignment.order.settings, assignment.order.tags.get(schema.MODEL_COMMIT)
-    planner = Planner(in_run=True, commit=commit)
-    assignment.order.plugins.unpack(settings.plugins)
-    with process_group(settings.model):
-        plan = plan_again(planner, assignment.order)
-        run = planner.store(settings).reopen(assignment.run_id, muted=rank > 0)
-        loaded: list[Scorer] = []
+class _Worker:
+    """Does assignments, and keeps the plans and the models that later slices need."""
+
+    def __init__(self, first: Order, rank: int, send: Send) -> None:
+        commit = None if first.is_slice else first.tags.get(schema.MODEL_COMMIT)
+        self._planner = Planner(in_run=True, commit=commit)
+        self._slices = SliceScorer(self._planner)
+        self._plans: dict[str, Plan] = {}  # by order
+        self._rank, self._send = rank, send
+
+    def do(self, assignment: Assignment) -> None:
+        order = assignment.order
+        if is_new := order.id not in self._plans:
+            os.chdir(order.folder)
+            order.plugins.unpack(order.settings.plugins)
+        with _with_other_ranks(order):
+            if is_new:
+                self._plans[order.id] = _plan_again(self._planner, order)
+            for step_done in self._steps(assignment, self._plans[order.id]):
+                if self._rank == 0:
+                    self._send(step_done)
+
+    def _steps(self, assignment: Assignment, plan: Plan) -> Iterator[StepDone]:
+        planner, order, source = self._planner, assignment.order, assignment.source
+        if order.is_slice:
+            score, seconds = self._slices.score(plan, order.slice_number)
+            yield StepDone("slice", Done(assignment.run_id, slice_score=score, seconds=seconds))
+            return
+        run = planner.store(plan.settings).reopen(assignment.run_id, muted=self._rank > 0)
+        loaded: list[Any] = []  # the model that training leaves for the Test tasks
         for step in assignment.steps:
             scores = None
-            if step == "train" and assignment.source:
-                one_run.score_dev_again(planner, plan, run, assignment.source)
+            if step == "train" and source:
+                one_run.score_dev_again(planner, plan, run, source)
             elif step == "train":
-                if one_run.train(planner, plan, run, assignment.order.until_epoch, loaded.append):
+                if one_run.train(planner, plan, run, order.until_epoch, loaded.append):
                     return  # paused, so the step is not done
             elif step == "test":
-                one_run.score_test(planner, plan, run, assignment.source or run.id, *loaded)
+                one_run.score_test(planner, plan, run, source or run.id, *loaded)
             else:
                 scores = one_run.evaluate(planner, plan, run)
-            if rank == 0:
-                send(StepDone(step, scores))
+            yield StepDone(step, Done(run.id, scores=scores))
 
 
-def plan_again(planner: Planner, order: Order) -> Plan:
+def _with_other_ranks(order: Order) -> AbstractContextManager[None]:
+    if os.environ["WORLD_SIZE"] == "1":
+        return nullcontext()
+    # It imports torch, which a run on one device may not need.
+    from shotcaller.learners.tuning.ranks import process_group  # noqa: PLC0415
+
+    return process_group(order.settings.model)
+
+
+def _plan_again(planner: Planner, order: Order) -> Plan:
     """The order's plan on this machine. Refuses one that differs from the command's."""
-    planner.store(order.settings)
+    settings = order.settings
+    if order.is_slice and (commit := order.tags.get(schema.MODEL_COMMIT)):
+        # This planner serves several models, and so cannot hold the commit that the command found.
+        settings = replace(settings, model=replace(settings.model, revision=commit))
+    planner.store(settings)
     logging.disable(logging.WARNING)  # the command has given the plan's warnings
     try:
-        plan = (planner.evaluation if order.kind == "eval" else planner.training)(order.settings)
+        plan = (planner.evaluation if order.kind == "eval" else planner.training)(settings)
     finally:
         logging.disable(logging.NOTSET)
     if plan.measurement != order.measurement:

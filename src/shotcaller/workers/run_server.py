@@ -1,4 +1,4 @@
-"""A process that imports torch once, and forks itself for each run.
+"""A process that imports slow libraries once, and forks itself for each run.
 
 That makes a run's start take a second and not twenty. Slices share one fork, which keeps their
 models loaded until a run needs the memory. Assignments come on stdin and messages go out on
@@ -15,16 +15,17 @@ import socket
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import IO, Any, cast
 
 from shotcaller.importing import import_with_gc_frozen
-from shotcaller.runs.orders import Failed, SliceOrder
-from shotcaller.workers.messages import Assignment, Ended, Instruction, Message
+from shotcaller.runs.orders import Failed
+from shotcaller.workers.messages import Assignment, Ended, Instruction, Message, Standby
 
 # Elsewhere a fork is missing or unsafe, and each run pays for its own imports.
 _CONTEXT: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
@@ -45,136 +46,125 @@ def serve() -> None:
             pickle.dump(message, outgoing)
             outgoing.flush()
 
-    assignments: queue.SimpleQueue[Instruction] = queue.SimpleQueue()
-    scratch: list[Path] = []
-    signal.signal(signal.SIGTERM, lambda *_: _end(scratch, 128 + signal.SIGTERM))
+    instructions: queue.SimpleQueue[Instruction] = queue.SimpleQueue()
+    forks = _Forks()
+    signal.signal(signal.SIGTERM, lambda *_: _exit(forks, 128 + signal.SIGTERM))
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
-    threading.Thread(target=_listen, args=(incoming, assignments, scratch), daemon=True).start()
-    run_process = import_with_gc_frozen("shotcaller.workers.run_process")
-    slices = _SliceProcess(scratch)
+    threading.Thread(target=_listen, args=(incoming, instructions, forks), daemon=True).start()
+    main = import_with_gc_frozen("shotcaller.workers.run_process").main
     while True:
-        assignment = assignments.get()
-        if isinstance(assignment, SliceOrder):
-            send(Ended(slices.score(assignment, send)))
-            continue
-        slices.end()
-        if assignment:
-            if "train" in assignment.steps and assignment.order.settings.trainer.max_epochs:
-                import_with_gc_frozen("shotcaller.runs.fine_tuning")
-            scratch.append(Path(tempfile.mkdtemp(prefix="shotcaller-")))
-            fault = _watch(_start(run_process.main, assignment, scratch[0]), send)
-            shutil.rmtree(scratch.pop(), ignore_errors=True)
-            send(Ended(fault))
+        instruction = instructions.get()
+        if isinstance(instruction, Standby):
+            forks.end()
+            _preload(instruction.imports)
+        else:
+            forks.assign(main, instruction)
+            send(Ended(forks.watch(send)))
 
 
-class _SliceProcess:
-    """The fork that scores slices. It starts when one is wanted, and anew after a failure."""
+class _Forks:
+    """The processes at work: one for each rank of a run, or the one that a session's slices share.
 
-    def __init__(self, scratch: list[Path]) -> None:
-        self._scratch = scratch
+    A failure ends them, so the next slice starts anew.
+    """
+
+    def __init__(self) -> None:
+        self._scratch: Path | None = None
+        self._ranks: dict[Connection, BaseProcess] = {}
         self._session: str | None = None
 
-    def score(self, order: SliceOrder, send: Callable[[Message], None]) -> Failed | None:
-        """Passes on the messages about one slice."""
-        if self._session != order.session:
-            self.end()
-            self._start(order)
-        try:
-            self._pipe.send(order)
-            while not isinstance(message := self._pipe.recv(), Ended | Failed):
-                send(message)
-        except (EOFError, OSError):
-            self._process.join()
-            message = Failed(describe_exit(self._process.exitcode))
-        if not isinstance(message, Failed):
-            return None
+    def assign(self, main: Callable[..., None], assignment: Assignment) -> None:
+        """Hands it to the process of its session, or else to new ones that run `main`."""
+        order = assignment.order
+        if order.session and order.session == self._session:
+            [pipe] = self._ranks
+            with suppress(OSError):  # `watch` says how it ended
+                pipe.send(assignment)
+            return
         self.end()
-        return message
+        _preload(order.imports)
+        self._session, self._scratch = order.session, Path(tempfile.mkdtemp(prefix="shotcaller-"))
+        for rank, variables in enumerate(_environments(assignment)):
+            ours, theirs = _CONTEXT.Pipe()
+            arguments = replace(assignment, variables=variables), rank, theirs, self._scratch
+            process = _CONTEXT.Process(target=main, args=arguments)
+            process.start()
+            theirs.close()
+            self._ranks[ours] = process
+
+    def watch(self, send: Callable[[Message], None]) -> Failed | None:
+        """Passes messages on until a slice is scored, every rank has ended, or one has failed."""
+        running, faults = dict(self._ranks), dict[Connection, Failed]()
+        fault = None
+        while running and not fault:
+            pipe = cast("Connection", wait(list(running))[0])
+            try:
+                message = pipe.recv()
+            except (EOFError, OSError):
+                process = running.pop(pipe)
+                process.join()
+                if process.exitcode and pipe in faults:
+                    fault = next(iter(faults.values()))  # the others follow from the first
+                elif process.exitcode:
+                    fault = Failed(describe_exit(process.exitcode))
+                continue
+            if isinstance(message, Ended):
+                return None  # its process waits for the next slice
+            if isinstance(message, Failed):
+                faults[pipe] = message
+            else:
+                send(message)
+        self.end()
+        return fault
 
     def end(self) -> None:
-        if self._session:
-            self._session = None
-            _kill([self._process])
-            self._pipe.close()
-            shutil.rmtree(self._scratch.pop(), ignore_errors=True)
+        """Kills the processes, and deletes their temporary files."""
+        _kill(list(self._ranks.values()))
+        for pipe in self._ranks:
+            pipe.close()
+        self.remove_scratch()
+        self._ranks, self._session, self._scratch = {}, None, None
 
-    def _start(self, order: SliceOrder) -> None:
-        main = import_with_gc_frozen("shotcaller.workers.slice_process").main
-        self._scratch.append(folder := Path(tempfile.mkdtemp(prefix="shotcaller-")))
-        self._pipe, theirs = _CONTEXT.Pipe()
-        self._process = _CONTEXT.Process(target=main, args=(order.variables, theirs, folder))
-        self._process.start()
-        theirs.close()
-        self._session = order.session
+    def remove_scratch(self) -> None:
+        if scratch := self._scratch:
+            shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _listen(
-    incoming: IO[bytes], assignments: queue.SimpleQueue[Instruction], scratch: list[Path]
-) -> None:
-    try:
-        while True:
-            assignments.put(pickle.load(incoming))
-    finally:
-        _end(scratch, 0)
+def _preload(modules: Iterable[str]) -> None:
+    for name in modules:
+        with suppress(ImportError):  # the run meets it too, and can say so
+            import_with_gc_frozen(name)
 
 
-def _end(scratch: list[Path], code: int) -> None:
-    try:
-        _kill(multiprocessing.active_children())
-        for folder in scratch:
-            shutil.rmtree(folder, ignore_errors=True)
-    finally:
-        os._exit(code)
-
-
-def _start(
-    main: Callable[..., None], assignment: Assignment, scratch: Path
-) -> dict[Connection, BaseProcess]:
-    size, ranks = assignment.order.settings.trainer.devices, {}
+def _environments(assignment: Assignment) -> list[dict[str, str]]:
+    """The variables of each rank."""
+    order = assignment.order
+    size = 1 if order.is_slice else order.settings.trainer.devices
     # Set even for one device, in case a cluster's own values are in the environment.
     shared = {**assignment.variables, "WORLD_SIZE": str(size)}
     if size > 1:
         with socket.create_server((_LOOPBACK, 0)) as free:
             shared |= {"MASTER_ADDR": _LOOPBACK, "MASTER_PORT": str(free.getsockname()[1])}
-    for rank in range(size):
-        variables = shared | {"RANK": str(rank), "LOCAL_RANK": str(rank)}
-        ours, theirs = _CONTEXT.Pipe(duplex=False)
-        process = _CONTEXT.Process(target=main, args=(assignment, rank, variables, theirs, scratch))
-        process.start()
-        theirs.close()
-        ranks[ours] = process
-    return ranks
+    return [shared | {"RANK": str(rank), "LOCAL_RANK": str(rank)} for rank in range(size)]
 
 
-def _watch(
-    ranks: Mapping[Connection, BaseProcess], send: Callable[[Message], None]
-) -> Failed | None:
-    """Passes messages on until every rank has ended, or one has failed."""
-    running, faults = dict(ranks), dict[Connection, Failed]()
+def _listen(
+    incoming: IO[bytes], instructions: queue.SimpleQueue[Instruction], forks: _Forks
+) -> None:
     try:
-        while running:
-            for pipe in cast("list[Connection]", wait(list(running))):
-                try:
-                    message = pipe.recv()
-                except (EOFError, OSError):
-                    process = running.pop(pipe)
-                    process.join()
-                    if process.exitcode:
-                        first_reported = (
-                            next(iter(faults.values()), None) if pipe in faults else None
-                        )
-                        return first_reported or Failed(describe_exit(process.exitcode))
-                    continue
-                if isinstance(message, Failed):
-                    faults[pipe] = message
-                else:
-                    send(message)
-        return None
+        while True:
+            instructions.put(pickle.load(incoming))
     finally:
-        _kill(list(ranks.values()))
-        for pipe in ranks:
-            pipe.close()
+        _exit(forks, 0)
+
+
+def _exit(forks: _Forks, code: int) -> None:
+    try:
+        _kill(multiprocessing.active_children())
+        forks.remove_scratch()
+    finally:
+        os._exit(code)
 
 
 def _kill(processes: list[BaseProcess]) -> None:

@@ -1,16 +1,25 @@
-"""Getting runs done, here or through a launcher, and saying how each one went."""
+"""Getting orders done, here or through a launcher, and saying how each one went."""
 
 import logging
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Future, as_completed, wait
 from functools import partial
 
 from shotcaller.redaction import without_credentials
 from shotcaller.report.terminal import points
 from shotcaller.runs import reuse
-from shotcaller.runs.orders import Busy, Done, Failed, Order, Step
+from shotcaller.runs.orders import (
+    SCORING_IMPORTS,
+    TRAINING_IMPORTS,
+    Busy,
+    Done,
+    Ending,
+    Failed,
+    Order,
+    Step,
+)
 from shotcaller.runs.plan import Plan
 from shotcaller.runs.planner import Planner
 from shotcaller.runs.settings import RunSettings
@@ -18,12 +27,11 @@ from shotcaller.store import schema
 from shotcaller.store.client import check_reachable
 from shotcaller.store.location import locate_store
 from shotcaller.store.store import Store
+from shotcaller.workers.batching import Batcher
 from shotcaller.workers.launching import JobLost, Launcher
 from shotcaller.workers.supervisor import supervise
 
 log = logging.getLogger(__name__)
-
-Ending = Done | Failed
 
 _POLL_SECONDS = 2
 
@@ -41,9 +49,9 @@ def order_for(
     if swept:
         tags[schema.SWEPT] = " ".join(map(without_credentials, swept))
     steps = tuple(step for step in steps if step != "test" or plan.suite.test)
-    return Order(
-        plan.settings, steps, tags.get(schema.SWEPT, plan.run_name), tags, plan.measurement
-    )
+    imports = TRAINING_IMPORTS if "train" in steps and plan.training_data else SCORING_IMPORTS
+    name = tags.get(schema.SWEPT, plan.run_name)
+    return Order(plan.settings, steps, name, tags, plan.measurement, imports)
 
 
 class Runner:
@@ -61,22 +69,49 @@ class Runner:
         self._queued: deque[Order] = deque()
         self._launched: dict[Future[Ending | Busy], Order] = {}
         self._elsewhere: list[Order] = []
+        self._batcher = Batcher()
 
-    def do(self, orders: Sequence[Order]) -> Iterator[tuple[int, Ending]]:
-        """Each order's index and ending, as they come. No earlier order may be under way."""
-        indices = {order.id: index for index, order in enumerate(orders)}
-        self._queued += orders
-        while self._unfinished:
-            order, ending = self._next_ending()
-            yield indices[order.id], ending
+    def do(self, orders: Sequence[Order]) -> Iterator[tuple[Order, Ending]]:
+        """Each order and its ending, as they come. No earlier run may be under way.
+
+        Slices do not wait for runs, and a candidate's later slices may come with those asked for.
+        """
+        if slices := [order for order in orders if order.is_slice]:
+            yield from self._do_slices(slices)
+        if runs := [order for order in orders if not order.is_slice]:
+            self._queued += runs
+            while self._unfinished:
+                yield self._next_ending()
 
     def until_a_worker_is_free(self, orders: Sequence[Order]) -> Iterator[tuple[Order, Ending]]:
-        """Adds orders to those under way, and yields one or more endings, until more would fit."""
+        """Adds runs to those under way, and yields one or more endings, until more would fit."""
         self._queued += orders
-        workers = self._launcher.workers if self._launcher else 1
         yield self._next_ending()
-        while self._unfinished >= workers or any(job.done() for job in self._launched):
+        while self._unfinished >= self._workers or any(job.done() for job in self._launched):
             yield self._next_ending()
+
+    def _do_slices(self, wanted: Sequence[Order]) -> Iterator[tuple[Order, Ending]]:
+        batches, started = self._batcher.batches(wanted, self._workers), time.perf_counter()
+        for order, ending in self._do_batches(batches):
+            assert not isinstance(ending, Busy)  # a slice has no lease
+            self._batcher.note_ending(order, ending)
+            yield order, ending
+        self._batcher.note_wait(batches, time.perf_counter() - started)
+
+    def _do_batches(self, batches: list[list[Order]]) -> Iterator[tuple[Order, Ending | Busy]]:
+        if not self._launcher:
+            yield from ((order, supervise(order)) for order in batches[0])
+            return
+        jobs = {self._launcher.submit("slices", partial(_supervise_each, b)): b for b in batches}
+        for job in as_completed(jobs):
+            try:
+                yield from zip(jobs[job], job.result(), strict=True)
+            except JobLost as lost:
+                yield from ((order, Failed(str(lost))) for order in jobs[job])
+
+    @property
+    def _workers(self) -> int:
+        return self._launcher.workers if self._launcher else 1
 
     @property
     def _unfinished(self) -> int:
@@ -155,3 +190,7 @@ class Runner:
 
     def _store(self, order: Order) -> Store:
         return self._planner.store(order.settings)
+
+
+def _supervise_each(orders: Sequence[Order]) -> list[Ending | Busy]:
+    return [supervise(order) for order in orders]

@@ -1,11 +1,11 @@
-"""Supervising one run: its lease, its MLflow run, and the processes that do the work."""
+"""Supervising one order: the processes that do the work, and a run's lease and MLflow run."""
 
 import logging
 import os
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,8 +15,8 @@ from shotcaller.errors import GoneError, ShotcallerError
 from shotcaller.progress import progress
 from shotcaller.redaction import without_credentials
 from shotcaller.runs import reuse
-from shotcaller.runs.orders import Busy, Done, Failed, Order, Step, cause_of
-from shotcaller.store import schema, with_our_settings
+from shotcaller.runs.orders import Busy, Done, Ending, Failed, Order, Step, cause_of
+from shotcaller.store import schema
 from shotcaller.store.artifacts import LocalArtifacts
 from shotcaller.store.client import STORE_ERRORS
 from shotcaller.store.leases import Taken
@@ -35,8 +35,12 @@ _NOT_LOGGED = {
 _OF_TRAINING = (schema.RECIPE, schema.CHECKPOINT, schema.WEIGHTS, schema.TRAINING_DATA)
 
 
-def supervise(order: Order) -> Done | Failed | Busy:
-    """Reuses, continues or starts the run. This is the job that a launcher's worker does."""
+def supervise(order: Order) -> Ending | Busy:
+    """Reuses, continues or starts a run, or scores a slice. A launcher's worker does this."""
+    if order.is_slice:
+        ending = _score_slice(order)
+        # A failure ends the process, and may be due to the other models that it held.
+        return _score_slice(order) if isinstance(ending, Failed) else ending
     try:
         store = Store(order.settings.tracking, wait=True)
         with store.leases.holding(order.work) as lease_lost:
@@ -47,12 +51,48 @@ def supervise(order: Order) -> Done | Failed | Busy:
         return Failed(cause_of(error))
 
 
+def _score_slice(order: Order) -> Ending:
+    """A slice writes nothing to the store, and so needs no lease."""
+    assert order.run_id is not None
+    lines: list[tuple[int, str]] = []
+    assignment = Assignment(order, order.run_id, order.steps, Path(os.devnull))
+    done, fault = _follow(assignment, threading.Event(), lambda *line: lines.append(line))
+    if fault or not done:
+        return fault or Failed("it gave no score")
+    return replace(done["slice"], lines=tuple(lines))
+
+
+def _follow(
+    assignment: Assignment, lease_lost: threading.Event, say: Callable[[int, str], None]
+) -> tuple[dict[Step, Done], Failed | None]:
+    """Has the run server do an assignment. Returns the steps done, and what stopped the rest."""
+    done: dict[Step, Done] = {}
+    bars: list[tuple[ExitStack, Callable[[int], None]]] = []
+    with ExitStack() as stack:
+        for message in stack.enter_context(closing(execute(assignment, lease_lost))):
+            match message:
+                case Line(level, text):
+                    say(level, text)
+                case Bar(label, total):
+                    bar = stack.enter_context(ExitStack())
+                    bars.append((bar, bar.enter_context(progress(label, total))))
+                case Advance(None):
+                    bars.pop()[0].close()
+                case Advance(int(count)):
+                    bars[-1][1](count)
+                case StepDone(step, result):
+                    done[step] = result
+                case Ended(Failed(cause) as fault):
+                    one_line = without_credentials(" ".join(cause.splitlines()))
+                    return done, replace(fault, cause=one_line)
+    return done, None
+
+
 class _Supervisor:
     def __init__(self, store: Store, order: Order, lease_lost: threading.Event) -> None:
         self._store, self._order, self._lease_lost = store, order, lease_lost
-        self._done: dict[Step, StepDone] = {}
 
-    def carry_out(self) -> Done | Failed:
+    def carry_out(self) -> Ending:
         store, order = self._store, self._order
         finished = reuse.finished_run(store, order)
         ending = Done(finished.id, reused=True) if finished else self._make_run()
@@ -62,7 +102,7 @@ class _Supervisor:
             return self._add_test(run) or ending
         return ending
 
-    def _make_run(self) -> Done | Failed:
+    def _make_run(self) -> Ending:
         """Continues a run, takes over the checkpoint of one with outdated scores, or starts one."""
         order = self._order
         runs = reuse.runs_with_checkpoint(self._store, order)
@@ -76,30 +116,30 @@ class _Supervisor:
         run = self._start(order.kind, config, tags, earlier)
         started = time.perf_counter()
         with _marked_if_stopped(run):
-            fault = self._execute(run, steps, source.id if source else None)
-        if fault and "train" not in self._done:
+            done, fault = self._execute(run, steps, source.id if source else None)
+        if fault and "train" not in done:
             return replace(self._failed(run, fault), seconds=time.perf_counter() - started)
-        if not self._done:
+        if not done:
             run.end("KILLED", f"it was stopped after epoch {order.until_epoch}, and can continue")
             return Done(run.id)
         run.complete()
         self._tidy()
         if fault:
             return _lacking_test(run.id, fault)
-        return Done(run.id, scores=self._done[steps[-1]].scores)
+        return done[steps[-1]]
 
     def _add_test(self, finished: LoggedRun) -> Failed | None:
         """A run holds the Test scores that its own config names. Others go into an `eval` of it."""
         order = self._order
         if finished.measurement is None and finished.tags[schema.FINGERPRINT] == order.fingerprint:
-            fault = self._execute(self._store.reopen(finished.id), ("test",))
+            _, fault = self._execute(self._store.reopen(finished.id), ("test",))
             return _lacking_test(finished.id, fault) if fault else None
         config = order.settings.config(*_NOT_LOGGED["eval"])
         config["model"]["run"], config["eval"]["split"] = finished.id, "test"
         tags = {key: value for key, value in order.tags.items() if key not in _OF_TRAINING}
         run = self._start("eval", config, tags | {schema.TEST_OF: finished.id})
         with _marked_if_stopped(run):
-            fault = self._execute(run, ("test",), source=finished.id)
+            _, fault = self._execute(run, ("test",), source=finished.id)
         if fault:
             self._failed(run, fault)
             return replace(_lacking_test(finished.id, fault), run_id=run.id)
@@ -135,32 +175,15 @@ class _Supervisor:
                 run.remove(schema.CHECKPOINT_FOLDER)
 
     def _execute(
-        self, run: RunLog, steps: Sequence[Step], source: str | None = None
-    ) -> Failed | None:
-        bars: list[tuple[ExitStack, Callable[[int], None]]] = []
-        with ExitStack() as stack:
-            log_file = stack.enter_context(self._log_file(run))
-            variables = with_our_settings(os.environ)
-            assignment = Assignment(self._order, run.id, tuple(steps), log_file, variables, source)
-            for message in stack.enter_context(closing(execute(assignment, self._lease_lost))):
-                match message:
-                    case Line(level, text):
-                        log.log(level, "%s", text)
-                    case Bar(label, total):
-                        bar = stack.enter_context(ExitStack())
-                        bars.append((bar, bar.enter_context(progress(label, total))))
-                    case Advance(None):
-                        bars.pop()[0].close()
-                    case Advance(int(count)):
-                        bars[-1][1](count)
-                    case StepDone(step):
-                        self._done[step] = message
-                    case Ended(Failed(cause) as fault):
-                        cause = without_credentials(" ".join(cause.splitlines()))
-                        with suppress(OSError), log_file.open("a", encoding="utf-8") as file:
-                            print(f"error: {cause}", file=file)
-                        return replace(fault, cause=cause)
-        return None
+        self, run: RunLog, steps: tuple[Step, ...], source: str | None = None
+    ) -> tuple[dict[Step, Done], Failed | None]:
+        with self._log_file(run) as log_file:
+            assignment = Assignment(self._order, run.id, steps, log_file, source)
+            done, fault = _follow(assignment, self._lease_lost, log.log)
+            if fault:
+                with suppress(OSError), log_file.open("a", encoding="utf-8") as file:
+                    print(f"error: {fault.cause}", file=file)
+            return done, fault
 
     @contextmanager
     def _log_file(self, run: RunLog) -> Iterator[Path]:
