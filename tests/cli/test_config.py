@@ -187,7 +187,7 @@ for command in {list(COMMANDS)}:
     with contextlib.suppress(SystemExit):
         main([command, "--help"])
 assert not {{"torch", "mlflow", "hydra"}} & set(sys.modules)
-import shotcaller.commands.dispatch, shotcaller.commands.select_shown, shotcaller.commands.train
+import shotcaller.commands.dispatch, shotcaller.commands.select, shotcaller.commands.train
 assert "torch" not in sys.modules
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)

@@ -8,7 +8,7 @@ from shotcaller.selection.records import Progress
 from shotcaller.store import schema
 from shotcaller.store.settings import TrackingSettings
 from shotcaller.store.store import Store
-from shotcaller.study.watching import watching
+from shotcaller.study.selecting import watching
 from tests.report.conftest import DEFAULTS, Lab
 
 

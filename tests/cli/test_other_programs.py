@@ -18,7 +18,7 @@ BY_MODEL = ("selector.metric=acc", "selector.group_by=[model]")
 
 @pytest.fixture(autouse=True)
 def no_report(monkeypatch):
-    monkeypatch.setattr("shotcaller.commands.select.attach_report", lambda *arguments: None)
+    monkeypatch.setattr("shotcaller.study.selecting.attach_report", lambda *arguments: None)
 
 
 @pytest.fixture

@@ -218,7 +218,7 @@ def test_a_saved_selection_loads_as_it_was_made(shotcaller, ours):
 def test_the_verdict_outlives_a_fault_on_the_test_tasks(shotcaller, ours, monkeypatch, fault, code):
     for draw in range(4):
         ours("a", draw, 0.5 + draw / 100), ours("b", draw, 0.4 - draw / 100)
-    monkeypatch.setattr("shotcaller.commands.select._with_winner", Mock(side_effect=fault))
+    monkeypatch.setattr("shotcaller.study.field.Field.with_winner", Mock(side_effect=fault))
     done = shotcaller("select")
     assert (done.code, done.result["best"], "a is the best" in done.out) == (code, "a", True)
     assert latest_selection(Store(TrackingSettings()))[1].tags["shotcaller.best"] == "a"

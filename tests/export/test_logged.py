@@ -213,7 +213,7 @@ def on_draw(store, name, draw, score):
 
 
 def test_a_selection_without_a_winner_is_out_of_date_too(shotcaller, store, monkeypatch):
-    monkeypatch.setattr("shotcaller.commands.select.attach_report", lambda *arguments: None)
+    monkeypatch.setattr("shotcaller.study.selecting.attach_report", lambda *arguments: None)
     on_draw(store, "a", 0, 0.3), on_draw(store, "b", 0, 0.4)
     assert "too few runs" in shotcaller("select").out
     on_draw(store, "a", 1, 0.9)

@@ -43,7 +43,7 @@ def test_an_interrupted_selection_resumes_to_the_same_verdict_and_is_reported(sh
 def test_only_scored_runs_on_the_same_draws_are_reused_and_the_host_is_left_alone(
     project, monkeypatch
 ):
-    monkeypatch.setattr("shotcaller.study.logged_calls.attach_report", lambda *arguments: None)
+    monkeypatch.setattr("shotcaller.study.selecting.attach_report", lambda *arguments: None)
     calls = []
 
     def count(candidates=(), tracking=STORE, **arguments):

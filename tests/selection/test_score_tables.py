@@ -7,8 +7,7 @@ import pytest
 from scipy import stats
 
 from shotcaller import ShotcallerError
-from shotcaller.commands.simulate import Settings
-from shotcaller.commands.simulate_shown import run
+from shotcaller.commands.simulate import Settings, run
 from shotcaller.store.settings import LoggedSelectorSettings
 
 

@@ -10,8 +10,7 @@ from scipy import stats
 
 from shotcaller import ShotcallerError
 from shotcaller.commands.main import main
-from shotcaller.commands.simulate import Settings
-from shotcaller.commands.simulate_shown import run
+from shotcaller.commands.simulate import Settings, run
 from shotcaller.selection.score_files import read_score_file
 from shotcaller.selection.settings import SelectorSettings
 from shotcaller.selection.simulation import one_trial, simulate, summarise

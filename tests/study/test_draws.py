@@ -11,7 +11,7 @@ from shotcaller.store import schema
 from shotcaller.store.records import LoggedRun
 from shotcaller.store.scores import OUR_DRAW, tabulate
 from shotcaller.store.settings import LoggedSelectorSettings
-from shotcaller.study.draws import in_order_for, seeds_of
+from shotcaller.study.field import in_order_for, seeds_of
 from shotcaller.workers.runner import Runner
 
 RACE = RunSettings(selector=LoggedSelectorSettings(method="race"))

@@ -8,7 +8,7 @@ from functools import cache
 from statistics import fmean
 from typing import Any, TypeVar
 
-from shotcaller.commands.select import read_unswept
+from shotcaller.commands.select import field_of
 from shotcaller.commands.train import training_plans
 from shotcaller.report.files import write_result
 from shotcaller.runs.planner import Planner
@@ -97,13 +97,9 @@ def _of_sweep(command: str, jobs: Sequence[Job]) -> DryRun:
 
 
 def _of_selection(jobs: Sequence[Job]) -> DryRun:
-    if jobs[0].swept:
-        swept = SweptCandidates(jobs, None)
-        scores, parts, selector = swept.scores, swept.partial, swept.settings.selector
-    else:
-        swept, logged = None, read_unswept(jobs[0])
-        scores, parts, selector = logged.scores, logged.partial, logged.selector
-    outcomes = [*scores.outcomes, *parts.logged]
+    field = field_of(jobs)
+    swept = field if isinstance(field, SweptCandidates) else None
+    scores, parts, selector, outcomes = field.scores, field.partial, field.selector, field.outcomes
     # Under a time limit, work is handed out one piece at a time.
     selection = Selection(scores.names, replace(selector, max_hours=None), outcomes, parts.work)
     requests: list[Request] = []

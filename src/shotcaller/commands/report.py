@@ -12,12 +12,11 @@ from shotcaller.errors import GoneError, ShotcallerError
 from shotcaller.report.page.page import PAGE
 from shotcaller.report.page.units import one_line
 from shotcaller.runs.settings import RunSettings
-from shotcaller.selection.driver import run_selection
 from shotcaller.store.client import without_tracebacks
 from shotcaller.store.ids import find_run
 from shotcaller.store.settings import LoggedSelectorSettings, TrackingSettings
 from shotcaller.store.store import Store
-from shotcaller.study.logged import read_logged
+from shotcaller.study.logged import LoggedCandidates
 from shotcaller.study.record import SelectionRecord, names_in
 from shotcaller.study.reports import write_report
 from shotcaller.study.saved import (
@@ -122,11 +121,8 @@ def _worked_out(
     tracking: TrackingSettings, selector: LoggedSelectorSettings, split_seed: int = 0
 ) -> SelectionRecord:
     settings = RunSettings(selector=selector, tracking=tracking, split_seed=split_seed)
-    logged = read_logged(settings, method_is_given=selector.method != LoggedSelectorSettings.method)
-    selector, scores, parts = logged.selector, logged.scores, logged.partial
-    outcomes = [*scores.outcomes, *parts.logged]
-    verdict = run_selection(scores.names, selector, outcomes, partial=parts.work)
-    return SelectionRecord.of(verdict, scores, selector, parts)
+    logged = LoggedCandidates(settings, selector.method != LoggedSelectorSettings.method)
+    return logged.record(logged.verdict())
 
 
 def run(settings: Settings) -> dict[str, Any]:

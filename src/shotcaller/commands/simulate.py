@@ -10,8 +10,11 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from annotated_types import Ge, Le
 
+from shotcaller.console import out
 from shotcaller.errors import ShotcallerError
 from shotcaller.progress import progress
+from shotcaller.report.names import short_names
+from shotcaller.report.verdict import rounded_up
 from shotcaller.selection import simulation
 from shotcaller.selection.history import Floats
 from shotcaller.selection.lm_eval import SAMPLES, read_samples
@@ -22,12 +25,14 @@ from shotcaller.selection.settings import DEFAULT_RUNS_PER_CANDIDATE
 from shotcaller.selection.simulation import lead_of, simulate_rows
 from shotcaller.selection.worlds import comparable_scores, forecast, replayed, scores_by_epoch
 from shotcaller.store.settings import LoggedSelectorSettings, TrackingSettings
-from shotcaller.wording import direction, listing
+from shotcaller.wording import counted, direction, listing
 
 logger = logging.getLogger(__name__)
 
 # With fewer scores than this to draw from, a replay mostly repeats the same few.
 ENOUGH_TO_REPLAY = 20
+
+_SCREEN_ALONE = "screen"  # stands in result.json for the method, where none gets to run
 
 Unit = Literal["run", "row", "task", "step"]
 
@@ -140,7 +145,7 @@ def _by_step(names: list[str], table: DetailedScores, settings: Settings) -> Sim
     if counts.max() == counts.min() == 1:
         world = replayed(scores, shared=False)(np.random.default_rng(selector.seed))
         figures = simulation.summarise([simulation.screen_trial(world, selector)])
-        return Simulation("screen", names, settings.draws, False, figures, "step")
+        return Simulation(_SCREEN_ALONE, names, settings.draws, False, figures, "step")
     _is_pilot(names, scores[..., -1], replace(settings, pilot=False))
     worlds = replayed(scores, shared=settings.draws == "shared")
     trials = _done(simulation.simulate(worlds, selector, settings.repeats), settings)
@@ -241,3 +246,72 @@ def _is_pilot(names: list[str], scores: Floats, settings: Settings) -> bool:
             "use draws=independent or pilot=true."
         )
     return pilot
+
+
+def run(settings: Settings) -> dict[str, Any]:
+    """Simulate and print the summary. Returns what result.json holds."""
+    result = simulate(settings).to_json()
+    names = short_names(result["candidates"])
+    for line in _summary(result, settings):
+        out.print(names.shorten(line), soft_wrap=True)
+    if names.shared:
+        out.print(names.shared, soft_wrap=True)
+    return result
+
+
+def _summary(result: Mapping[str, Any], settings: Settings) -> Iterator[str]:
+    names, tolerance = result["candidates"], settings.selector.tolerance
+    yield f"Candidates: {listing(names, 12)}."
+    if result["method"] == _SCREEN_ALONE:
+        yield (
+            f"With one run of each, the screen takes {result['mean_runs'] / len(names):.1%} of the "
+            f"epochs, and the best that it keeps trails the best by {result['mean_shortfall']:.3g}."
+        )
+        return
+    source = "forecast from a pilot" if result["pilot"] else "replayed"
+    unit = "" if result["by"] == "run" else f" by {result['by']}"
+    draws = "" if result["by"] == "row" else f", with {result['draws']} draws"
+    yield (
+        f"{result['method']} on {len(names)} candidates: "
+        f"{counted(result['repeats'], 'selection')} {source}{unit}{draws}."
+    )
+    if result["by"] == "row":
+        error, p90 = (result[key] / len(names) for key in ("mean_runs_error", "p90_runs"))
+        yield (
+            f"Scored: {result['share_of_table']:.1%} ± {error:.1%} of the table on average, and "
+            f"nine in ten at most {p90:.1%}."
+        )
+    else:
+        yield (
+            f"Runs: {result['mean_runs']:.1f} ± {result['mean_runs_error']:.1f} on average; half "
+            f"need at most {result['median_runs']:g}, and nine in ten at most "
+            f"{result['p90_runs']:g}."
+        )
+    right = f"Within {tolerance:g} of the best" if tolerance else "Correct"
+    yield f"{right}: {result['correct_rate']:.1%} ± {result['correct_rate_error']:.1%}."
+    reasons = (
+        f"{reason.replace('_', ' ')} {count / result['repeats']:.1%}"
+        for reason, count in result["stop_reasons"].items()
+    )
+    yield f"Stopped: {', '.join(reasons)}."
+    if result["pilot"]:
+        yield "These are totals: `shotcaller select` reuses the runs that are logged."
+    if result["by"] == "row":
+        yield from _lead(result, settings)
+
+
+def _lead(result: Mapping[str, Any], settings: Settings) -> Iterator[str]:
+    yield (
+        f"On all {result['rows']:,} rows, with {settings.weigh} weighing equally, "
+        f"{result['leader']} leads {result['runner_up']} by {result['lead']:.4f} ± "
+        f"{result['lead_error']:.4f}."
+    )
+    if not result["lead"]:
+        yield "That is a tie."
+    elif rivals := result["not_ruled_out"][1:]:
+        yield (
+            f"That may be the luck of these rows: on others like them, {listing(rivals)} could "
+            f"lead it by up to {rounded_up(result['gap_bound'])}."
+        )
+    else:
+        yield "That is more than the luck of these rows explains."

@@ -2,7 +2,9 @@
 
 import logging
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.runs.naming import told_apart
@@ -13,6 +15,7 @@ from shotcaller.runs.reuse import run_with_test
 from shotcaller.runs.review import is_current, review_logged_runs
 from shotcaller.runs.settings import Job
 from shotcaller.runs.slicing import slice_tags
+from shotcaller.selection.driver import Launch
 from shotcaller.selection.records import Outcome, Request
 from shotcaller.store import schema
 from shotcaller.store.partial import read_epochs, slice_runs
@@ -21,13 +24,14 @@ from shotcaller.store.records import LoggedRun
 from shotcaller.store.scores import OUR_DRAW, LoggedScores, outcome_of, tabulate
 from shotcaller.store.snapshot import Snapshot
 from shotcaller.store.store import Store
-from shotcaller.study.draws import in_order_for, seeds_of
+from shotcaller.study.field import Field, in_order_for, seeds_of
 from shotcaller.study.partial_evidence import (
-    PartialEvidence,
     screens_epochs,
     slices_comparable_with_runs,
     takes_slices,
 )
+from shotcaller.study.record import SelectionRecord
+from shotcaller.study.saved import finished_runs
 from shotcaller.study.slices import LiveSlices
 from shotcaller.wording import suggestion
 from shotcaller.workers.launching import Launcher
@@ -38,38 +42,48 @@ log = logging.getLogger(__name__)
 _SHARED_KEYS = ("seed", "split_seed", "selector", "tracking", "out")
 
 
-class SweptCandidates:
+class SweptCandidates(Field):
     """The candidates of a sweep's jobs, with what is logged of them and the means to add more."""
 
     def __init__(self, jobs: Sequence[Job], launcher: Launcher | None) -> None:
-        self.settings = settings = jobs[0].settings
         _check_sweep(jobs)
-        if settings.selector.launch and not settings.dry_run:
+        settings, selector = jobs[0].settings, jobs[0].settings.selector
+        if launcher and selector.launch:
+            batch_size = max(selector.batch_size, launcher.workers)
+            settings = replace(settings, selector=replace(selector, batch_size=batch_size))
+        if selector.launch and not settings.dry_run:
             check_store(settings)
         self._planner = Planner()
         self._runner = Runner(self._planner, launcher)
         self._requests: dict[str, Request] = {}  # those under way, by their order's id
         self._order_ids: dict[tuple[str, int], str] = {}
-        self.jobs: dict[str, Job] = {}
-        self._plans: dict[str, Plan] = {}
-        self._add(jobs, [self._planner.training(job.settings) for job in jobs])
-        _check_metric(settings.selector.metric, next(iter(self._plans.values())))
-        self.store = self._planner.store(settings)
+        named = _candidates(jobs, [self._planner.training(job.settings) for job in jobs])
+        self._plans = {name: replace(plan, name=name) for name, (_, plan) in named.items()}
+        _check_metric(selector.metric, next(iter(self._plans.values())))
+        self.store, self.settings = self._planner.store(settings), settings
         self.store.reconcile()
         plans = list(self._plans.values())
         review_logged_runs(self._planner, plans, any_draw=True)
-        self.scores = self._logged_scores()
-        self.partial = self._partial_evidence()
+        super().__init__(self.store, settings, self._logged_scores())
+        self.sweep, self.members = jobs, sorted(plan.fingerprint for plan in plans)
+        self.jobs = {name: job for name, (job, _) in named.items()}
+        self._allow_partial_work()
         self.slices = LiveSlices(self.store, self._plans, self.partial, self._runner)
-        self.launched: set[tuple[str, int]] = set()
-        self.failed: set[tuple[str, int]] = set()
-        self._pruner = Pruner(self.store, self.scores, bool(settings.selector.maximize))
+        self.slices_scored = self.slices.scored
+        self._pruner = Pruner(self.store, self.scores, bool(selector.maximize))
 
-    @property
-    def fingerprints(self) -> list[str]:
-        return sorted(plan.fingerprint for plan in self._plans.values())
+    def runs_seen(self) -> list[str]:
+        return finished_runs(self.store)
 
-    def launch(self, requests: Sequence[Request], parent: str) -> Iterator[Outcome]:
+    @contextmanager
+    def launching(self, parent: str) -> Iterator[Launch | None]:
+        if not self.selector.launch:
+            yield None
+            return
+        with self.slices.in_use():
+            yield partial(self._launch, parent=parent)
+
+    def _launch(self, requests: Sequence[Request], parent: str) -> Iterator[Outcome]:
         """Starts this work, and yields the outcomes of any under way until a worker is free."""
         slices = [request for request in requests if request.is_slice]
         if len(slices) < len(requests) or not slices:
@@ -107,29 +121,29 @@ class SweptCandidates:
             return replace(outcome, seconds=max(outcome.seconds - paid, 0.0))
         return outcome
 
-    def run_once(self, name: str, parent: str) -> None:
-        """Gives a candidate that has only slices a whole run, on the first draw."""
-        order = self.order(name, 0, self.settings.eval.score_test, parent)
+    def with_winner(self, record: SelectionRecord, parent: str) -> SelectionRecord:
+        """A winner that was raced on slices alone, and has no logged run, is first given one."""
+        if record.best and self.selector.launch and not record.draws_to_test(self.scores):
+            order = self.order(record.best, 0, self.settings.eval.score_test, parent)
+            self._outcome(Request(record.best, 0), self._do(order, "the winner's run failed"))
+            record = replace(record, runs_launched=len(self.launched))
+        return super().with_winner(record, parent)
+
+    def test_run(self, name: str, draw: int, parent: str) -> LoggedRun | None:
+        run_id, measured = self.scores.runs[name, draw].id, None
+        if self.selector.launch:
+            order = replace(self.order(name, draw, True, parent), run_id=run_id)
+            run_id = self._do(order, "the winner has no Test score").run_id
+            measured = self.store.run(run_id, self.scores.metric)
+            self.scores.runs[name, draw] = self._scored(measured, name)
+        measurement = self._plans[name].measurement
+        return run_with_test(self.store, self.store.run(run_id), measurement) or measured
+
+    def _do(self, order: Order, trouble: str) -> Done:
         [(_, ending)] = self._runner.do([order])
         if isinstance(ending, Failed):
-            raise ShotcallerError("the verdict stands, but the winner's run failed: see above")
-        self._outcome(Request(name, 0), ending)
-
-    def with_test_scores(self, name: str, draw: int, parent: str) -> LoggedRun:
-        """The run that holds a run's Test scores, which are measured only when someone asks."""
-        run_id = self.scores.runs[name, draw].id
-        order = replace(self.order(name, draw, True, parent), run_id=run_id)
-        [(_, ending)] = self._runner.do([order])
-        if isinstance(ending, Failed):
-            raise ShotcallerError("the verdict stands, but the winner has no Test score: see above")
-        run = self.store.run(ending.run_id, self.scores.metric)
-        self.scores.runs[name, draw] = self._scored(run, name)
-        return self.logged_test(name, draw) or run
-
-    def logged_test(self, name: str, draw: int) -> LoggedRun | None:
-        """The run that holds a run's scores under these Test settings, if there is one."""
-        run = self.store.run(self.scores.runs[name, draw].id)
-        return run_with_test(self.store, run, self._plans[name].measurement)
+            raise ShotcallerError(f"the verdict stands, but {trouble}: see above")
+        return ending
 
     def _scored(self, run: LoggedRun, name: str) -> LoggedRun:
         """A Test metric that is selected on must be of this command's Test settings."""
@@ -143,8 +157,7 @@ class SweptCandidates:
         return replace(run, metrics=metrics)
 
     def prune(self, parent: str, leaders: Collection[str]) -> None:
-        """Under `selector.keep_leaders`, deletes the weights that these leaders do not need."""
-        if self.settings.selector.keep_leaders:
+        if self.selector.launch and self.selector.keep_leaders:
             self._pruner.prune(parent, leaders)
 
     def snapshot(self) -> Snapshot:
@@ -167,19 +180,6 @@ class SweptCandidates:
         # Under the same id, a stopped run is continued even where logged runs are not reused.
         return replace(order, id=self._order_ids.setdefault((name, draw), order.id))
 
-    def _add(self, jobs: Sequence[Job], plans: Sequence[Plan]) -> None:
-        require_one_dev_suite([(p.dev_suite, schema.flatten(p.settings.config())) for p in plans])
-        distinct: dict[str, tuple[Job, Plan]] = {}
-        for job, plan in zip(jobs, plans, strict=True):
-            first, _ = distinct.setdefault(plan.recipe, (job, plan))
-            if first is not job:
-                log.info(
-                    "%s is the same candidate as %s.", *(" ".join(j.swept) for j in (job, first))
-                )
-        names = told_apart([(plan.name, job.swept, plan.recipe) for job, plan in distinct.values()])
-        for name, (job, plan) in zip(names, distinct.values(), strict=True):
-            self.jobs[name], self._plans[name] = job, replace(plan, name=name)
-
     def _logged_scores(self) -> LoggedScores:
         settings, selector = self.settings, self.settings.selector
         metric = selector.metric or schema.FRESH_DEV
@@ -201,9 +201,10 @@ class SweptCandidates:
         )
         return in_order_for(settings, replace(scores, names=list(self._plans)), selector.launch)
 
-    def _partial_evidence(self) -> PartialEvidence:
-        selector, partial, plans = self.settings.selector, PartialEvidence(), self._plans
-        untuned = {plan.recipe: name for name, plan in plans.items() if not plan.training_data}
+    def _allow_partial_work(self) -> None:
+        selector, plans = self.selector, self._plans
+        # Slices draw from the training rows too, so only what is not fitted on them may have any.
+        untuned = {plan.recipe: name for name, plan in plans.items() if plan.training_data is None}
         if untuned and takes_slices(selector):
             tags = slice_tags(plans[next(iter(untuned.values()))])
             runs = [
@@ -214,7 +215,7 @@ class SweptCandidates:
             ]
             sliceable = untuned.values() if selector.launch else {name for name, _ in runs}
             if slices_comparable_with_runs(sliceable, plans, tags):
-                partial.add_slices(self.store, sliceable, tags, runs, not selector.launch)
+                self.partial.add_slices(self.store, sliceable, tags, runs, not selector.launch)
             elif len(sliceable) > 1:
                 log.info(
                     "All candidates get whole runs, since %s on a slice is no match for a run's.",
@@ -223,8 +224,19 @@ class SweptCandidates:
         if screens_epochs(selector):
             seeds_of(self.scores, 0, self.settings)  # so that there is a first draw
             epochs = {name: plan.settings.trainer.max_epochs for name, plan in plans.items()}
-            partial.add_epochs(self.store, self.scores, {k: n for k, n in epochs.items() if n})
-        return partial
+            self.partial.add_epochs(self.store, self.scores, {k: n for k, n in epochs.items() if n})
+
+
+def _candidates(jobs: Sequence[Job], plans: Sequence[Plan]) -> dict[str, tuple[Job, Plan]]:
+    """By name. Jobs whose plans have one recipe are one candidate."""
+    require_one_dev_suite([(p.dev_suite, schema.flatten(p.settings.config())) for p in plans])
+    distinct: dict[str, tuple[Job, Plan]] = {}
+    for job, plan in zip(jobs, plans, strict=True):
+        first, _ = distinct.setdefault(plan.recipe, (job, plan))
+        if first is not job:
+            log.info("%s is the same candidate as %s.", *(" ".join(j.swept) for j in (job, first)))
+    names = told_apart([(plan.name, job.swept, plan.recipe) for job, plan in distinct.values()])
+    return dict(zip(names, distinct.values(), strict=True))
 
 
 def _check_metric(metric: str | None, plan: Plan) -> None:

@@ -1,70 +1,76 @@
-"""All that an experiment holds for a selection with nothing swept."""
+"""The field of a selection with nothing swept: all that an experiment holds."""
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from shotcaller.runs.settings import RunSettings
+from shotcaller.selection.records import Verdict
 from shotcaller.store import schema
 from shotcaller.store.partial import slice_runs
 from shotcaller.store.query import candidate_runs, read_scores, require_one_dev_suite
 from shotcaller.store.records import LoggedRun
 from shotcaller.store.scores import OUR_DRAW, LoggedScores
-from shotcaller.store.settings import LoggedSelectorSettings
 from shotcaller.store.store import Store
-from shotcaller.study.draws import in_order_for
+from shotcaller.study.field import Field, in_order_for
+from shotcaller.study.outdated import with_outdated_logged_scores
 from shotcaller.study.partial_evidence import (
-    PartialEvidence,
     screens_epochs,
     slices_comparable_with_runs,
     takes_slices,
 )
+from shotcaller.study.record import SelectionRecord
 from shotcaller.wording import listing
 
 
-@dataclass(frozen=True)
-class LoggedWork:
-    """An experiment's runs, slices and stopped runs, and the selector that is to read them."""
+class LoggedCandidates(Field):
+    """An experiment's runs, slices and stopped runs. Nothing is launched.
 
-    selector: LoggedSelectorSettings
-    scores: LoggedScores
-    partial: PartialEvidence
+    Unless a method is given, candidates that have only slices make it `race`.
+    """
+
+    def __init__(self, settings: RunSettings, method_is_given: bool) -> None:
+        selector, store = settings.selector, Store(settings.tracking, create=False)
+        raced = [] if selector.group_by else slice_runs(store, selector.filter)
+        scores = _whole_runs(store, settings, are_needed=not raced)
+        raced = _comparable(raced, scores)
+        sliceable = {run.tags[schema.CANDIDATE] for run in raced}
+        names, caveats = sorted({*scores.names, *sliceable}), list(scores.caveats)
+
+        only_raced = sorted(sliceable - {name for name, _ in scores.runs})
+        tags, as_race = raced[-1].tags if raced else {}, replace(selector, method="race")
+        can_race = slices_comparable_with_runs(sliceable, names, tags) and takes_slices(as_race)
+        if only_raced and can_race and not method_is_given:
+            selector, settings = as_race, replace(settings, selector=as_race)
+            caveats.append("The method is race, since some candidates were scored on slices alone.")
+        reads_slices = can_race and takes_slices(selector)
+        if only_raced and not reads_slices:
+            why = (
+                "only selector=race reads"
+                if can_race
+                else "cannot stand for runs in this selection"
+            )
+            caveats.append(f"Nothing but slices is logged of {listing(only_raced)}, which {why}.")
+
+        scores = replace(scores, names=names, caveats=caveats)
+        super().__init__(store, settings, in_order_for(settings, scores, launches=False))
+        if reads_slices:
+            runs = [(run.tags[schema.CANDIDATE], run) for run in raced]
+            self.partial.add_slices(store, sliceable, tags, runs, keep_failures=True)
+        if screens_epochs(selector):
+            self.partial.add_epochs(store, self.scores, _epochs(self.scores))
+
+    def record(self, verdict: Verdict) -> SelectionRecord:
+        # Unlike those of a sweep, these runs were not found by today's rules.
+        return with_outdated_logged_scores(self.store, super().record(verdict))
 
 
-def read_logged(settings: RunSettings, method_is_given: bool) -> LoggedWork:
-    """Unless a method is given, candidates that have only slices make it `race`."""
-    selector, store = settings.selector, Store(settings.tracking, create=False)
-    raced = [] if selector.group_by else slice_runs(store, selector.filter)
+def _whole_runs(store: Store, settings: RunSettings, are_needed: bool) -> LoggedScores:
+    selector = settings.selector
     split_seed = settings.split_seed if selector.fixed_split else None
-    if raced and not candidate_runs(store, selector, split_seed):
-        scores = LoggedScores(selector.metric or schema.FRESH_DEV, OUR_DRAW, [], [], {}, Counter())
-    else:
-        scores = read_scores(settings.tracking, selector, split_seed)
-    raced = _comparable(raced, scores)
-    sliceable = {run.tags[schema.CANDIDATE] for run in raced}
-    names, caveats = sorted({*scores.names, *sliceable}), list(scores.caveats)
-
-    only_raced = sorted(sliceable - {name for name, _ in scores.runs})
-    tags = raced[-1].tags if raced else {}
-    can_race = slices_comparable_with_runs(sliceable, names, tags) and takes_slices(
-        replace(selector, method="race")
-    )
-    if only_raced and can_race and not method_is_given:
-        selector = replace(selector, method="race")
-        caveats.append("The method is race, since some candidates were scored on slices alone.")
-    partial = PartialEvidence()
-    if can_race and takes_slices(selector):
-        runs = [(run.tags[schema.CANDIDATE], run) for run in raced]
-        partial.add_slices(store, sliceable, tags, runs, keep_failures=True)
-    elif only_raced:
-        why = "only selector=race reads" if can_race else "cannot stand for runs in this selection"
-        caveats.append(f"Nothing but slices is logged of {listing(only_raced)}, which {why}.")
-
-    scores = replace(scores, names=names, caveats=caveats)
-    scores = in_order_for(replace(settings, selector=selector), scores, launches=False)
-    if screens_epochs(selector):
-        partial.add_epochs(store, scores, _epochs(scores))
-    return LoggedWork(selector, scores, partial)
+    if are_needed or candidate_runs(store, selector, split_seed):
+        return read_scores(settings.tracking, selector, split_seed)
+    return LoggedScores(selector.metric or schema.FRESH_DEV, OUR_DRAW, [], [], {}, Counter())
 
 
 def _comparable(raced: Sequence[LoggedRun], scores: LoggedScores) -> list[LoggedRun]:

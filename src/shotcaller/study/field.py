@@ -1,0 +1,163 @@
+"""The candidates of a selection, of whichever kind, and which seeds their draws stand for."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from itertools import count
+from statistics import fmean
+
+from shotcaller.runs.settings import Job, RunSettings
+from shotcaller.selection.driver import Launch, run_selection
+from shotcaller.selection.records import Outcome, Progress, Request, Verdict
+from shotcaller.store import schema
+from shotcaller.store.details import Details
+from shotcaller.store.records import LoggedRun
+from shotcaller.store.scores import OUR_DRAW, DrawKey, LoggedScores, in_order_of_use
+from shotcaller.store.store import Store
+from shotcaller.study.outdated import holder_of_test
+from shotcaller.study.partial_evidence import PartialEvidence
+from shotcaller.study.record import SelectionRecord
+
+_MOST_DRAWS = 10_000
+
+
+class Field:
+    """A selection's candidates: what is logged of them, and how to get more.
+
+    Making one reads the store and starts nothing. A kind that can launch work overrides
+    `launching`, and keeps `scores` and the counts up to date as the work ends.
+
+    Attributes:
+        settings: Those that all candidates share, with the selector as it is to be used.
+        scores: The candidates' names, and their whole runs.
+        partial: What may be asked for short of whole runs, and what is logged of that.
+        sweep: The jobs that the candidates come from, if they were swept.
+        jobs: Each swept candidate's own job. Several of `sweep` may be the same candidate.
+        members: What tells this field from others. The same field continues a stopped selection.
+        launched: The runs that this selection started, by candidate and draw.
+        failed: Those of them that failed.
+        slices_scored: The slices that it had scored, asked for or ahead of that.
+    """
+
+    def __init__(self, store: Store, settings: RunSettings, scores: LoggedScores) -> None:
+        self.store, self.settings, self.scores = store, settings, scores
+        self.selector = settings.selector
+        self.partial = PartialEvidence()
+        self.sweep: Sequence[Job] = ()
+        self.jobs: Mapping[str, Job] = {}
+        self.members: object = None
+        self.launched: set[tuple[str, int]] = set()
+        self.failed: set[tuple[str, int]] = set()
+        self.slices_scored: Mapping[Request, Outcome] = {}
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        """All the logged work."""
+        return [*self.scores.outcomes, *self.partial.logged]
+
+    def runs_seen(self) -> Iterable[str]:
+        """The finished runs that the selection knows of. A later one makes it stale."""
+        return self.scores.seen
+
+    def launching(self, parent: str) -> AbstractContextManager[Launch | None]:
+        """The means to start work under the run `parent`, or None if only logged work counts."""
+        return nullcontext()
+
+    def verdict(
+        self, launch: Launch | None = None, watch: Callable[[Progress], object] | None = None
+    ) -> Verdict:
+        """Runs the selector's method on this field, as `run_selection` describes."""
+        names, allowed = self.scores.names, self.partial.work
+        return run_selection(names, self.selector, self.outcomes, launch, allowed, watch)
+
+    def record(self, verdict: Verdict) -> SelectionRecord:
+        """The verdict with the runs behind it, and how much of its work was new."""
+        runs = {(o.candidate, o.draw) for o in verdict.outcomes if not o.is_slice}
+        slices = [outcome for outcome in verdict.outcomes if outcome.is_slice]
+        new_slices = [outcome for outcome in slices if outcome.request in self.slices_scored]
+        return replace(
+            SelectionRecord.of(verdict, self.scores, self.selector, self.partial),
+            runs_launched=len(self.launched),
+            runs_failed=len(self.failed),
+            runs_reused=len(runs - self.launched),
+            slices_scored=len(self.slices_scored),
+            slices_failed=sum(outcome.failure is not None for outcome in new_slices),
+            slices_reused=len(slices) - len(new_slices),
+        )
+
+    def with_winner(self, record: SelectionRecord, parent: str) -> SelectionRecord:
+        """Adds the winner's run with the best Dev score, and that run's Test score."""
+        draws = record.draws_to_test(self.scores)
+        if record.best is None or not draws:
+            return record
+        place = record.best, draws[0]
+        if not self.scores.runs[place].is_ours or not self.settings.eval.score_test:
+            return replace(record, best_run_id=self.scores.runs[place].id)
+        tested = self.test_run(*place, parent)
+        metrics = tested.metrics if tested else {}
+        summary = Details(self.store).json(tested.id, "scores/test.json") if tested else None
+        majorities = [task.get("majority") for task in (summary or {}).get("tasks", {}).values()]
+        return replace(
+            record,
+            best_run_id=self.scores.runs[place].id,  # a new run, if the weights had been removed
+            test_run_id=tested.id if tested and tested.measurement else None,
+            test_mean=metrics.get(schema.TEST_MEAN),
+            test_worst=metrics.get(schema.TEST_WORST),
+            test_interval=summary.get("interval") if summary else None,
+            test_majority=fmean(majorities) if majorities and None not in majorities else None,
+            test_wanted=True,
+        )
+
+    def test_run(self, name: str, draw: int, parent: str) -> LoggedRun | None:
+        """The run that holds a run's Test scores. A field that launches work measures them."""
+        return holder_of_test(self.store, self.scores.runs[name, draw])
+
+    def prune(self, parent: str, leaders: Collection[str]) -> None:
+        """Deletes the weights that this selection made, and that these leaders do not need."""
+
+
+def seeds_of(scores: LoggedScores, draw: int, settings: RunSettings) -> tuple[int, int]:
+    """A draw's seed and split_seed. Beyond the logged draws come seeds that none of them used."""
+    while len(scores.draws) <= draw:
+        seeds, splits = ({int(key[part]) for key in scores.draws} for part in (0, 1))
+        seed = next(n for n in count(settings.seed) if n not in seeds)
+        split = next(n for n in count(settings.split_seed) if n not in splits)
+        scores.draws.append(
+            (str(seed), str(settings.split_seed if settings.selector.fixed_split else split))
+        )
+    seed_text, split_text = scores.draws[draw]
+    return int(seed_text), int(split_text)
+
+
+def in_order_for(settings: RunSettings, scores: LoggedScores, launches: bool) -> LoggedScores:
+    """The scores, with their draws numbered as the selector needs.
+
+    A race's proof does not allow its scores to decide the order, as they do by deciding who ran.
+    A race that launches runs, or screens, counts up from the command's seeds, so that it finds
+    the same draws however much is logged. Any other takes the logged draws by their values.
+    """
+    selector = settings.selector
+    if not selector.policy.takes_draws_in_order:
+        return scores
+    if not (launches or selector.screen) or scores.pair_by != OUR_DRAW:
+        by_value = in_order_of_use(Counter(scores.draws), by_split=scores.pair_by == OUR_DRAW)
+        return _renumbered(scores, by_value)
+    step = 0 if selector.fixed_split else 1
+    draws = [
+        (str(settings.seed + n), str(settings.split_seed + step * n)) for n in range(_MOST_DRAWS)
+    ]
+    logged = set(scores.draws)
+    last = max((n for n, draw in enumerate(draws) if draw in logged), default=-1)
+    return _renumbered(scores, draws[: last + 1])
+
+
+def _renumbered(scores: LoggedScores, draws: Sequence[DrawKey]) -> LoggedScores:
+    index = {draw: number for number, draw in enumerate(draws)}
+    runs = {
+        (name, index[scores.draws[number]]): run
+        for (name, number), run in scores.runs.items()
+        if scores.draws[number] in index
+    }
+    unused = Counter({"not on one of the race's draws": len(scores.runs) - len(runs)})
+    return replace(scores, draws=list(draws), runs=runs, left_out=scores.left_out + unused)
