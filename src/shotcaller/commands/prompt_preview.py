@@ -5,15 +5,17 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import median_low
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from shotcaller.commands.tasks import Settings, Survey
 from shotcaller.data.episodes import drawn_episodes
 from shotcaller.data.eval_settings import EvalSettings
 from shotcaller.data.records import EvalTask, Example
 from shotcaller.errors import ShotcallerError
 from shotcaller.learners.lm.prompts import PromptBuilder, PromptSettings, Query, Tokens
 from shotcaller.learners.lm.prompts.characters import Characters
+
+if TYPE_CHECKING:  # The command imports this module.
+    from shotcaller.commands.tasks import Settings, Survey
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +33,7 @@ class Preview:
     words: Sequence[str]  # that stand for the row's options
 
 
-def preview(settings: Settings, survey: Survey) -> Preview:
+def preview(settings: "Settings", survey: "Survey") -> Preview:
     """Build prompts as evaluation does, with the model's tokenizer."""
     builder, tokens = _prompt_builder(settings), {}
     if builder:
@@ -45,7 +47,7 @@ def preview(settings: Settings, survey: Survey) -> Preview:
     return Preview(tokens, text, query.k, row, words)
 
 
-def _prompt_builder(settings: Settings) -> PromptBuilder | None:
+def _prompt_builder(settings: "Settings") -> PromptBuilder | None:
     # transformers takes seconds to import, so the survey does not wait for it.
     from shotcaller.learners.lm.models.tokenizer import load_tokenizer  # noqa: PLC0415
 
