@@ -41,7 +41,9 @@ class Lab:
         tags = {f"shotcaller.{key}": value for key, value in tags.items()}
         return self.store.start(name, kind, config, tags).to_its_end()
 
-    def train(self, name, draw, score, curve=(0.3, 0.6, 0.5), settings=(), test=None, groups=False):
+    def train(
+        self, name, draw, score, curve=(0.3, 0.6, 0.5), settings=(), test=None, groups=False, **tags
+    ):
         """Tasks lie evenly around the score. A curve of one point is an untuned model's."""
         seed, split = draw if isinstance(draw, tuple) else (draw, draw)
         own = {"seed": seed, "split_seed": split, "trainer.max_epochs": len(curve) - 1}
@@ -51,7 +53,7 @@ class Lab:
             return split_result(dict(zip(self.tasks, (mean + offsets).tolist(), strict=True)))
 
         best = 1 + int(np.argmax(curve[1:])) if len(curve) > 1 else 0
-        with self._start(name, "train", own | dict(settings)) as run:
+        with self._start(name, "train", own | dict(settings), **tags) as run:
             for epoch, mean in enumerate(curve):
                 run.scores("dev", around(mean), epoch)
             run.json("scores/dev.json", around(curve[best]).summary())

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -18,7 +19,7 @@ from shotcaller.report.page.study import (
     Study,
 )
 from shotcaller.report.verdict import describe_verdict
-from shotcaller.scoring.comparing import Comparison, compare_runs
+from shotcaller.scoring.comparing import compare_runs
 from shotcaller.scoring.records import Prediction
 from shotcaller.scoring.shared_rows import StoredTask
 from shotcaller.selection.driver import run_selection
@@ -80,7 +81,7 @@ def study_of(candidates, draws):
     test = [HeldOutScores(name, "id", by_task(), by_task(), by_task()) for name in (MARKUP, "u")]
     beside = compare_runs([[guessing(MARKUP), guessing("no_spaces_" * 40)]], "0")
     evidence = Evidence(
-        runner_up=Comparison(names[:2], [], "dev_fresh", beside) if names[1:] else None,
+        runner_up=replace(beside, names=names[:2]) if names[1:] else None,
         ours=True,
         pair_by=("seed", "split_seed"),
         settings={name: {"optim.lr": name[-30:]} for name in names},

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from shotcaller.report.page.course import progression
 from shotcaller.scoring.contrasts import factors
 from shotcaller.scoring.intervals import (
     Estimate,
@@ -14,7 +15,6 @@ from shotcaller.scoring.intervals import (
     mean_over_draws,
     t_interval,
 )
-from shotcaller.scoring.progression import progression
 from shotcaller.scoring.variance import far_from_gaussian, noise_parts, pairing
 from shotcaller.selection.driver import run_selection
 from shotcaller.selection.records import Outcome

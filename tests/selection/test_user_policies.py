@@ -4,7 +4,7 @@ import pytest
 
 import shotcaller
 from shotcaller import ShotcallerError, plugins
-from shotcaller.scoring.progression import progression
+from shotcaller.report.page.course import progression
 from shotcaller.selection.driver import run_selection
 from shotcaller.selection.records import Outcome, PartialWork
 from shotcaller.selection.settings import SelectorSettings

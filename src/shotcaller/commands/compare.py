@@ -1,7 +1,7 @@
 """`shotcaller compare`: two runs or candidates on the same rows, or the errors of one."""
 
 import logging
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,11 +15,10 @@ from shotcaller.report import side_by_side
 from shotcaller.report.names import short_names
 from shotcaller.report.page.units import one_line
 from shotcaller.report.terminal import print_entries, print_table
-from shotcaller.scoring.comparing import Comparison
 from shotcaller.store.client import without_tracebacks
 from shotcaller.store.settings import TrackingSettings
 from shotcaller.study.comparisons import compare_sides
-from shotcaller.study.sides import Sides
+from shotcaller.study.sides import SideFinder
 from shotcaller.wording import listing
 
 log = logging.getLogger(__name__)
@@ -37,24 +36,21 @@ class Settings:
 
 
 @without_tracebacks()
-def compare(settings: Settings) -> Comparison:
-    """Reads the stored predictions of what `runs` names. It loads no model and logs nothing."""
+def run(settings: Settings) -> dict[str, Any]:
+    """Print who is compared, the tables, and last the findings. Returns what result.json holds.
+
+    It reads the stored predictions of what `runs` names, loads no model and logs nothing.
+    """
     if len(settings.runs) not in (1, 2):
         raise ShotcallerError(
             f"compare takes one or two runs or candidates, and has {len(settings.runs)}: "
             "write 'runs=[A,B]', or see them all with `shotcaller report`"
         )
-    finder = Sides(settings.tracking)
+    finder = SideFinder(settings.tracking)
     sides = [finder.named(typed) for typed in settings.runs]
     comparison = compare_sides(sides, settings.split)
-    if comparison.episode == "slices":
-        return replace(comparison, next_commands=whole_run_commands(sides))
-    return comparison
+    commands = whole_run_commands(sides) if comparison.episode == "slices" else []
 
-
-def run(settings: Settings) -> dict[str, Any]:
-    """Print who is compared, the tables, and last the findings. Returns what result.json holds."""
-    comparison = compare(settings)
     names = short_names(comparison.names)
     labels = ["A", "B"] if len(comparison.names) > 1 else ["it"]
     for label, name, ids in zip(labels, comparison.names, comparison.run_ids, strict=True):
@@ -70,9 +66,9 @@ def run(settings: Settings) -> dict[str, Any]:
     out.print()
     for finding in side_by_side.findings(comparison, labels):
         out.print(finding, style="bold", soft_wrap=True)
-    for command in comparison.next_commands:
+    for command in commands:
         out.print(f"  {command}", soft_wrap=True)
     out.print(side_by_side.method(comparison), soft_wrap=True)
-    for caveat in comparison.result.caveats:
+    for caveat in comparison.caveats:
         log.warning("%s", caveat)
     return comparison.to_json()

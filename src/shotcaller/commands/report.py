@@ -1,7 +1,6 @@
 """`shotcaller report`: a selection as a page, with tables and figures."""
 
 import logging
-from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -44,29 +43,22 @@ class Settings:
     out: Path = Path("outputs/report")
 
 
-@dataclass(frozen=True)
-class WrittenReport:
-    """A report on disk: what it is about, its main findings in words and numbers, and its files."""
-
-    selection: SelectionRecord
-    page: Path
-    summary: Sequence[str]
-    headlines: Mapping[str, Any]
-    files: Sequence[str]
-
-    def to_json(self) -> dict[str, Any]:
-        """What result.json holds."""
-        return {**self.headlines, "files": list(self.files)}
-
-
 @without_tracebacks()
-def report(settings: Settings) -> WrittenReport:
-    """Write the report of the named selection, or of the experiment as it now stands."""
+def run(settings: Settings) -> dict[str, Any]:
+    """Write the report of the named selection, or of the experiment as it now stands.
+
+    Prints its findings, and returns what result.json holds.
+    """
     store, record, notes = _named(settings) if settings.run else _current(settings)
-    written = write_report(store, record, settings.out, ("svg", "pdf"), notes)
-    return WrittenReport(
-        record, settings.out / PAGE, written.summary, written.headlines, sorted(written.files)
-    )
+    report = write_report(store, record, settings.out, ("svg", "pdf"), notes)
+    for line in report.summary:
+        out.print(one_line(line), soft_wrap=True)
+    for note in report.headlines["notes"]:
+        log.info("%s", one_line(note))
+    for caveat in map(names_in(record).shorten, report.headlines["caveats"]):
+        log.warning("%s", one_line(caveat))
+    out.print(f"Wrote {settings.out / PAGE}, with tables/ and figures/ beside it.", soft_wrap=True)
+    return {**report.headlines, "files": sorted(report.files)}
 
 
 def _named(settings: Settings) -> _Subject:
@@ -123,16 +115,3 @@ def _worked_out(
     settings = RunSettings(selector=selector, tracking=tracking, split_seed=split_seed)
     logged = LoggedCandidates(settings, selector.method != LoggedSelectorSettings.method)
     return logged.record(logged.verdict())
-
-
-def run(settings: Settings) -> dict[str, Any]:
-    """Write the report and print its findings. Returns what result.json holds."""
-    written = report(settings)
-    for line in written.summary:
-        out.print(one_line(line), soft_wrap=True)
-    for note in written.headlines["notes"]:
-        log.info("%s", one_line(note))
-    for caveat in map(names_in(written.selection).shorten, written.headlines["caveats"]):
-        log.warning("%s", one_line(caveat))
-    out.print(f"Wrote {written.page}, with tables/ and figures/ beside it.", soft_wrap=True)
-    return written.to_json()

@@ -10,6 +10,7 @@ from shotcaller.roles import Role, role_of
 # A value that opens with a quote or a brace, such as a template, is one word up to the next key.
 _WORD = re.compile(r'[\w.]+=["{].*?(?= [\w.]+=|$)|\S+')
 _SHORT_ENOUGH = 32
+_FINE_TUNED = "fine-tuned"
 
 Words = Sequence[str]
 
@@ -51,8 +52,14 @@ def short_names(names: Iterable[str]) -> ShortNames:
 
 def has_words(name: str, part: str) -> bool:
     """Whether a whole name has every word of `part`, which may be a short name."""
-    words = {*_WORD.findall(name), *(["fine-tuned"] if " optim.lr=" in name else [])}
-    return words.issuperset(_WORD.findall(part))
+    words = _WORD.findall(name)
+    implied = [_FINE_TUNED] if _has_learning_rate(words) else []
+    return {*words, *implied}.issuperset(_WORD.findall(part))
+
+
+def _has_learning_rate(name: Words) -> bool:
+    """Such a name's training may be shortened to one word."""
+    return any(word.startswith("optim.lr=") for word in name)
 
 
 def _common(names: Sequence[Words]) -> list[str]:
@@ -62,7 +69,8 @@ def _common(names: Sequence[Words]) -> list[str]:
 def _shared_training(names: Sequence[Words]) -> list[str]:
     """The data and the settings of every trained candidate, where others are untuned."""
     untuned = [name for name in names if "untuned" in name]
-    trained = [name for name in names if any(word.startswith("optim.lr=") for word in name)]
+    # A name that has the word already would have it twice, and in two senses.
+    trained = [name for name in names if _has_learning_rate(name) and _FINE_TUNED not in name]
     if not untuned or not trained or len(untuned) + len(trained) != len(names):
         return []
     others = {word for name in untuned for word in name}
@@ -77,5 +85,5 @@ def _is_of_training(word: str) -> bool:
 
 
 def _label(name: Words, shared: Words, training: Words) -> str:
-    words = ("fine-tuned" if word in training[:1] else word for word in name)
+    words = (_FINE_TUNED if word in training[:1] else word for word in name)
     return " ".join(word for word in words if word not in shared and word not in training)

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 from shotcaller.report.page.tables import Cell, Column, Table
 from shotcaller.report.page.units import COUNT, POINTS, one_line
-from shotcaller.scoring.comparing import Comparison, Means, NotedRow, SideBySide
+from shotcaller.scoring.comparing import Comparison, Means, NotedRow
 from shotcaller.wording import counted
 
 _LONGEST_TEXT = 200
 _FEW_DRAWS = 3
-_TASKS = {"dev_fresh": "Dev task", "dev": "Dev task", "test": "Test task"}
 _COVERS = {
     "rows": "It leaves out the luck of the demonstrations and of any training.",
     "rows and demonstrations": "It holds for these tasks, and leaves out the luck of any training.",
@@ -18,36 +17,40 @@ _COVERS = {
     "seeds": "The draws share one split, so it leaves out the luck of rows and demonstrations.",
     "slices": "The slices share their tasks, so it says nothing of other data.",
 }
+_COVERS_WITHOUT_DEMONSTRATIONS = _COVERS | {
+    "rows": "It leaves out the luck of any training.",
+    "seeds": "The draws share one split, so it leaves out the luck of rows.",
+}
 
 Labels = Sequence[str]  # what to call each model within a sentence
 
 
 def findings(comparison: Comparison, labels: Labels) -> list[str]:
     """The scores, their difference with its interval, and the count of disagreements or errors."""
-    result, slices = comparison.result, comparison.on_slices
+    overall, slices = comparison.overall, comparison.on_slices
     if comparison.episode == "slices":
         return [
-            _scores(f"On {counted(result.pieces, 'slice')}", result.overall, labels),
+            _scores(f"On {counted(overall.pieces, 'slice')}", overall, labels),
             "Slices keep no predictions. To see tasks and rows, give each candidate a whole run "
             "with `shotcaller train`, and then run `shotcaller compare`.",
         ]
-    where = f"On {counted(len(result.tasks), _TASKS[comparison.episode])}"
-    where += f" and {result.pieces} draws" if result.pieces > 1 else ""
-    found = [_scores(where, result.overall, labels)]
+    noun = "Test task" if comparison.episode == "test" else "Dev task"
+    draws = f" and {overall.pieces} draws" if overall.pieces > 1 else ""
+    found = [_scores(f"On {counted(len(comparison.tasks), noun)}{draws}", overall, labels)]
     if slices:
-        found.append(_scores(f"On {counted(slices.pieces, 'slice')}", slices.overall, labels))
-    return [*found, _counts(result, labels)]
+        found.append(_scores(f"On {counted(slices.pieces, 'slice')}", slices, labels))
+    return [*found, _counts(comparison, labels)]
 
 
 def method(comparison: Comparison) -> str:
     """What the intervals cover, and what they must not be taken for."""
-    result, sentences = comparison.result, []
-    if result.overall.estimate.low is not None:
-        over = result.overall.over
-        sentences.append(f"The interval is 95%, over {over}. {_COVERS[over]}")
-        if over == "draws" and result.pieces <= _FEW_DRAWS:
+    overall, sentences = comparison.overall, []
+    covers = _COVERS if comparison.has_demonstrations else _COVERS_WITHOUT_DEMONSTRATIONS
+    if overall.estimate.low is not None:
+        sentences.append(f"The interval is 95%, over {overall.over}. {covers[overall.over]}")
+        if overall.over == "draws" and overall.pieces <= _FEW_DRAWS:
             sentences.append("So few draws make it wide.")
-    if spreads := {t.means.over for t in result.tasks if t.means.estimate.low is not None}:
+    if spreads := {t.means.over for t in comparison.tasks if t.means.estimate.low is not None}:
         sentences.append(
             f"A task's interval is over {max(spreads, key=len)}, and is not corrected for the "
             "number of tasks."
@@ -61,13 +64,13 @@ def method(comparison: Comparison) -> str:
 
 def summary_tables(comparison: Comparison, labels: Labels, most: int) -> list[Table]:
     """The scores by task, and the `most` frequent confusions. Either may have no rows."""
-    result, headers = comparison.result, _headers(labels)
-    return [_by_task(result, headers), _confusions(result, headers, most)]
+    headers = _headers(labels)
+    return [_by_task(comparison, headers), _confusions(comparison, headers, most)]
 
 
 def rows_table(comparison: Comparison, labels: Labels, most: int) -> Table:
     """The `most` frequent disagreements of two models, or errors of one."""
-    found, of_two = comparison.result.rows, len(labels) > 1
+    found, of_two = comparison.rows, len(labels) > 1
     repeated = any(row.of > 1 for row in found)
     columns = [Column("Row"), Column("Input"), Column("Answer")]
     columns += map(Column, _headers(labels) if of_two else ["Prediction"])
@@ -102,13 +105,13 @@ def _scores(where: str, means: Means, labels: Labels) -> str:
     return sentence if estimate.excludes_zero else f"{sentence} That interval includes zero."
 
 
-def _counts(result: SideBySide, labels: Labels) -> str:
-    asked = counted(sum(task.predictions for task in result.tasks), "prediction")
+def _counts(comparison: Comparison, labels: Labels) -> str:
+    asked = counted(sum(task.predictions for task in comparison.tasks), "prediction")
     if len(labels) == 1:
-        return f"It is wrong in {sum(task.wrong[0] for task in result.tasks):,} of {asked}."
-    if not (differing := sum(task.disagreements for task in result.tasks)):
+        return f"It is wrong in {sum(task.wrong[0] for task in comparison.tasks):,} of {asked}."
+    if not (differing := sum(task.disagreements for task in comparison.tasks)):
         return f"They agree in all of their {asked}."
-    first, second = (sum(task.only_right[side] for task in result.tasks) for side in (0, 1))
+    first, second = (sum(task.only_right[side] for task in comparison.tasks) for side in (0, 1))
     neither = differing - first - second
     return (
         f"They disagree in {differing:,} of {asked}: {labels[0]} is right in {first:,} of those, "
@@ -117,34 +120,36 @@ def _counts(result: SideBySide, labels: Labels) -> str:
     )
 
 
-def _by_task(result: SideBySide, headers: Labels) -> Table:
+def _by_task(comparison: Comparison, headers: Labels) -> Table:
     columns = [Column("Task"), Column("Metric")]
     rows: list[list[Cell]]
     if len(headers) == 1:
         columns += [Column("Score", POINTS), Column("Wrong", COUNT)]
-        rows = [[t.name, t.metric, t.means.estimate, *t.wrong, t.predictions] for t in result.tasks]
+        rows = [
+            [t.name, t.metric, t.means.estimate, *t.wrong, t.predictions] for t in comparison.tasks
+        ]
     else:
         columns = [Column("Task"), *(Column(header, POINTS) for header in headers)]
         columns += [Column("Difference", POINTS, signed=True), Column("Disagree", COUNT)]
         rows = [
             [t.name, *t.means.scores, t.means.estimate, t.disagreements, t.predictions]
-            for t in result.tasks
+            for t in comparison.tasks
         ]
     columns.append(Column("Of", COUNT))
     caption = "Score by task (points), with 95% intervals"
     return Table("compared_tasks", caption, columns, rows, folded=len(rows) > 12, verbatim=True)
 
 
-def _confusions(result: SideBySide, headers: Labels, most: int) -> Table:
+def _confusions(comparison: Comparison, headers: Labels, most: int) -> Table:
     columns = [Column("Task"), Column("Answer"), Column("Taken for")]
     columns += [Column(header, COUNT) for header in (headers if headers[1:] else ["Times"])]
     rows: list[list[Cell]] = [
         [one.task, _cut(one.answer), _cut(one.prediction), *one.times, one.of]
-        for one in result.confusions[:most]
+        for one in comparison.confusions[:most]
     ]
-    caption = f"Confusions{_part(len(rows), len(result.confusions))}"
-    wrong = sum(sum(task.wrong) for task in result.tasks)
-    if lone := wrong - sum(sum(one.times) for one in result.confusions):
+    caption = f"Confusions{_part(len(rows), len(comparison.confusions))}"
+    wrong = sum(sum(task.wrong) for task in comparison.tasks)
+    if lone := wrong - sum(sum(one.times) for one in comparison.confusions):
         caption += f" (without {counted(lone, 'error')} where no other row has that answer)"
     return Table("confusions", caption, [*columns, Column("Of", COUNT)], rows, True, verbatim=True)
 

@@ -30,6 +30,20 @@ def tasks_of(setting: str, used: int) -> str:
     return f"{used} of {whole} tasks" if used < whole else counted(used, "task")
 
 
+def print_rows(rows: Sequence[Mapping[str, str]], numbers: Collection[str] = ()) -> None:
+    """Each row has its cells by heading. The columns of `numbers` are aligned to the right."""
+    columns = (
+        Column(
+            heading,
+            justify="right" if heading in numbers else "left",
+            no_wrap=heading not in _MAY_WRAP,
+            overflow="fold",
+        )
+        for heading in rows[0]
+    )
+    out.print(_ruled(columns, (row.values() for row in rows)))
+
+
 def print_table(table: tables.Table) -> None:
     """One of the report's tables. An interval gets a column of its own."""
     if not table.rows:
@@ -45,13 +59,8 @@ def print_table(table: tables.Table) -> None:
         if any(intervals):
             columns.append(Column("Interval", justify="right", no_wrap=True))
             cells.append(intervals)
-    shown = Table(
-        *columns, box=box.HORIZONTALS, show_edge=False, pad_edge=False, collapse_padding=True
-    )
-    for row in zip(*cells, strict=True):
-        shown.add_row(*row)
     out.print(f"\n{table.caption}", style="bold")
-    out.print(shown)
+    out.print(_ruled(columns, zip(*cells, strict=True)))
 
 
 def print_entries(table: tables.Table) -> None:
@@ -146,31 +155,16 @@ def _print_named(table: Table, names: ShortNames) -> None:
 
 
 def _table(texts: Sequence[str], numbers: Sequence[str]) -> Table:
-    return Table(
-        Column(texts[0], overflow="fold"),
-        *(Column(header, no_wrap=True) for header in texts[1:]),
-        *(Column(header, justify="right", no_wrap=True) for header in numbers),
-        box=box.HORIZONTALS,
-        show_edge=False,
-        pad_edge=False,
-        collapse_padding=True,
-    )
+    """An empty table with these headers. Only its first column wraps."""
+    columns = [Column(texts[0], overflow="fold")]
+    columns += [Column(header, no_wrap=True) for header in texts[1:]]
+    return _ruled(columns + [Column(header, justify="right", no_wrap=True) for header in numbers])
 
 
-def print_rows(rows: Sequence[Mapping[str, str]], numbers: Collection[str] = ()) -> None:
-    """Each row has its cells by heading. The columns of `numbers` are aligned to the right."""
-    columns = (
-        Column(
-            heading,
-            justify="right" if heading in numbers else "left",
-            no_wrap=heading not in _MAY_WRAP,
-            overflow="fold",
-        )
-        for heading in rows[0]
-    )
+def _ruled(columns: Iterable[Column], rows: Iterable[Iterable[str]] = ()) -> Table:
     table = Table(
         *columns, box=box.HORIZONTALS, show_edge=False, pad_edge=False, collapse_padding=True
     )
     for row in rows:
-        table.add_row(*row.values())
-    out.print(table)
+        table.add_row(*row)
+    return table

@@ -1,1 +1,1 @@
-"""Records of what was scored, and the metrics."""
+"""Metrics, tallies and intervals, and the versions of the rules that they follow."""

@@ -20,7 +20,7 @@ from shotcaller.wording import listing
 
 # Whose luck an interval covers.
 Spread = Literal["rows", "rows and demonstrations", "tasks", "draws", "seeds", "slices"]
-Draws = Mapping[int, Sequence[SharedTask]]
+TasksByDraw = Mapping[int, Sequence[SharedTask]]
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,17 @@ class Means:
     scores: tuple[float, ...]
     estimate: Estimate
     over: Spread
+    pieces: int = 1  # the draws or the slices that they rest on
+
+    def to_json(self) -> dict[str, Any]:
+        """Of two models `difference` is set, and of one `score`."""
+        estimate, of_two = asdict(self.estimate), len(self.scores) > 1
+        return {
+            "scores": list(self.scores),
+            "difference": estimate if of_two else None,
+            "score": None if of_two else estimate,
+            "interval_over": self.over,
+        }
 
 
 @dataclass(frozen=True)
@@ -43,6 +54,10 @@ class ComparedTask:
     wrong: tuple[int, ...]
     only_right: tuple[int, ...]  # where the other model is wrong
     disagreements: int
+
+    def to_json(self) -> dict[str, Any]:
+        counts = {key: value for key, value in vars(self).items() if key not in ("name", "means")}
+        return counts | self.means.to_json()
 
 
 @dataclass(frozen=True)
@@ -72,61 +87,39 @@ class Confusion:
 
 
 @dataclass(frozen=True)
-class SideBySide:
-    """The whole comparison. Slices keep no predictions, so on those it has only `overall`."""
+class Comparison:
+    """The whole comparison. Slices keep no predictions, so on those it has no tasks or rows."""
 
     overall: Means
-    pieces: int  # the draws or the slices that it rests on
     tasks: Sequence[ComparedTask] = ()
     rows: Sequence[NotedRow] = ()  # the most frequent first, with tasks and models taking turns
     confusions: Sequence[Confusion] = ()  # the most frequent first
     caveats: Sequence[str] = ()
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """Who was compared, on what, and with what result."""
-
-    names: Sequence[str]
-    run_ids: Sequence[Sequence[str]]  # for each model, by draw
-    episode: str  # dev_fresh, dev, test or slices
-    result: SideBySide
-    on_slices: SideBySide | None = None  # if they have slices in common as well as runs
-    next_commands: Sequence[str] = ()  # for the whole runs that a comparison on slices lacks
+    has_demonstrations: bool = False  # either model was shown some
+    # Whoever found the runs fills in the rest.
+    names: Sequence[str] = ()
+    run_ids: Sequence[Sequence[str]] = ()  # for each model, by draw
+    episode: str = "dev"  # or dev_fresh, test or slices
+    on_slices: Means | None = None  # if they have slices in common as well as runs
 
     def to_json(self) -> dict[str, Any]:
-        """What result.json holds. Of two models `difference` is set, and of one `score`."""
-        result, slices = self.result, self.on_slices
+        """What result.json holds."""
+        slices = self.on_slices
         return {
             "candidates": list(self.names),
             "run_ids": [list(ids) for ids in self.run_ids],
             "episode": self.episode,
-            "slices" if self.episode == "slices" else "draws": result.pieces,
-            **_as_json(result.overall),
-            "on_slices": slices and {"slices": slices.pieces, **_as_json(slices.overall)},
-            "tasks": {task.name: _task_as_json(task) for task in result.tasks},
-            "disagreements" if self.names[1:] else "errors": list(map(asdict, result.rows)),
-            "confusions": list(map(asdict, result.confusions)),
-            "caveats": list(result.caveats),
+            "slices" if self.episode == "slices" else "draws": self.overall.pieces,
+            **self.overall.to_json(),
+            "on_slices": slices and {"slices": slices.pieces, **slices.to_json()},
+            "tasks": {task.name: task.to_json() for task in self.tasks},
+            "disagreements" if self.names[1:] else "errors": list(map(asdict, self.rows)),
+            "confusions": list(map(asdict, self.confusions)),
+            "caveats": list(self.caveats),
         }
 
 
-def _as_json(means: Means) -> dict[str, Any]:
-    estimate, of_two = asdict(means.estimate), len(means.scores) > 1
-    return {
-        "scores": list(means.scores),
-        "difference": estimate if of_two else None,
-        "score": None if of_two else estimate,
-        "interval_over": means.over,
-    }
-
-
-def _task_as_json(task: ComparedTask) -> dict[str, Any]:
-    counts = {key: value for key, value in vars(task).items() if key not in ("name", "means")}
-    return counts | _as_json(task.means)
-
-
-class _RowText(NamedTuple):
+class _KnownRow(NamedTuple):
     number: int
     input: str | None
     source: RowSource | None
@@ -136,7 +129,7 @@ class _RowText(NamedTuple):
 class _Asked(NamedTuple):
     """One row under one set of demonstrations."""
 
-    row: _RowText
+    row: _KnownRow
     guesses: tuple[str, ...]
     correct: tuple[bool, ...]
 
@@ -146,7 +139,7 @@ class _Asked(NamedTuple):
         return len(set(self.guesses)) > 1 and not all(self.correct)
 
 
-def compare_runs(runs: Sequence[Sequence[StoredTasks]], split_seeds: Sequence[str]) -> SideBySide:
+def compare_runs(runs: Sequence[Sequence[StoredTasks]], split_seeds: Sequence[str]) -> Comparison:
     """Takes, for each draw, the runs of one model or of two, and the draw's `split_seed`."""
     draws = {n: tasks for n, draw in enumerate(runs) if (tasks := list(shared_tasks(draw)))}
     if not draws:
@@ -161,15 +154,16 @@ def compare_runs(runs: Sequence[Sequence[StoredTasks]], split_seeds: Sequence[st
         for task in tasks:
             by_task[task.name][draw] = [task]
             asked[task.name] += _asked(task)
-    overall = _means(draws, splits)
+    shared = [task for tasks in draws.values() for task in tasks]
+    shown = any(not stored.is_zero_shot for task in shared for stored in task.stored)
     confusions = [found for name in asked for found in _confusions(name, asked[name])]
-    return SideBySide(
-        overall,
-        len(draws),
+    return Comparison(
+        _means(draws, splits),
         [_of_task(its, splits, asked[name], len(draws) > 1) for name, its in by_task.items()],
         _noted_rows(asked),
         sorted(confusions, key=lambda confusion: -sum(confusion.times)),
-        list(_caveats(runs, [task for tasks in draws.values() for task in tasks])),
+        list(_caveats(runs, shared, shown)),
+        has_demonstrations=shown,
     )
 
 
@@ -178,10 +172,10 @@ def over_pieces(scores: Mapping[int, Sequence[float]], splits: Splits, over: Spr
     means = tuple(map(fmean, zip(*scores.values(), strict=True)))
     values = {piece: _first_minus_second(pair) for piece, pair in scores.items()}
     estimate = mean_over_draws(values, splits)
-    return Means(means, _bounded(estimate, means), over)
+    return Means(means, _bounded(estimate, means), over, len(scores))
 
 
-def _means(draws: Draws, splits: Splits, of_several: bool = False) -> Means:
+def _means(draws: TasksByDraw, splits: Splits, of_several: bool = False) -> Means:
     """Over draws if there are several, and else as the interval of one run's score would be."""
     scores = {
         draw: list(map(fmean, zip(*(task.scores for task in tasks), strict=True)))
@@ -209,22 +203,20 @@ def _first_minus_second(scores: Sequence[float]) -> float:
 
 def _bounded(estimate: Estimate, means: Sequence[float]) -> Estimate:
     """A share lies between 0 and 1, and the difference of two between -1 and 1."""
-    if estimate.low is None or estimate.high is None or not all(0 <= mean <= 1 for mean in means):
-        return estimate
-    return Estimate(estimate.value, max(estimate.low, 1.0 - len(means)), min(estimate.high, 1.0))
+    return estimate.clipped(1.0 - len(means)) if all(0 <= mean <= 1 for mean in means) else estimate
 
 
 def _asked(task: SharedTask) -> Iterator[_Asked]:
     pairs = zip(task.described, task.rows, strict=True)
     for place, (one, row) in enumerate(pairs):
-        known = _RowText(one.row, one.input, one.source, row.answers)
+        known = _KnownRow(one.row, one.input, one.source, row.answers)
         for episode in zip(*task.guesses, strict=True):
             guesses = tuple(texts[place].strip() for texts in episode)
             yield _Asked(known, guesses, tuple(is_correct(g, row, task.metric) for g in guesses))
 
 
 def _of_task(
-    draws: Draws, splits: Splits, asked: Sequence[_Asked], of_several: bool
+    draws: TasksByDraw, splits: Splits, asked: Sequence[_Asked], of_several: bool
 ) -> ComparedTask:
     [task], sides = next(iter(draws.values())), range(len(asked[0].correct))
     return ComparedTask(
@@ -265,16 +257,19 @@ def _confusions(task: str, asked: Sequence[_Asked]) -> Iterator[Confusion]:
         yield Confusion(task, answer, guess, tuple(counts), of[answer])
 
 
-def _caveats(runs: Sequence[Sequence[StoredTasks]], tasks: Sequence[SharedTask]) -> Iterator[str]:
+def _caveats(
+    runs: Sequence[Sequence[StoredTasks]], tasks: Sequence[SharedTask], has_demonstrations: bool
+) -> Iterator[str]:
     stored = {name for draw in runs for run in draw for name in run}
     if alone := sorted(stored - {task.name for task in tasks}):
         yield f"The two have no rows of {listing(alone)} in common, so the means leave that out."
     if cut := dict.fromkeys(task.name for task in tasks if not task.is_whole):
+        parts = "rows or demonstrations" if has_demonstrations else "rows"
         yield (
-            f"The two share only some of the rows or demonstrations of {listing(cut)}. The scores "
+            f"The two share only some of the {parts} of {listing(cut)}. The scores "
             "are of those alone, and differ from the logged ones."
         )
-    if not all(task.same_demonstrations for task in tasks):
+    if has_demonstrations and not all(task.same_demonstrations for task in tasks):
         yield "The two had different demonstrations, whose luck is part of the difference."
     if changed := dict.fromkeys(task.name for task in tasks if _has_changed(task)):
         yield (

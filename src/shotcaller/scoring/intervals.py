@@ -28,6 +28,17 @@ class Estimate:
     def excludes_zero(self) -> bool:
         return self.low is not None and self.high is not None and (self.low > 0 or self.high < 0)
 
+    @property
+    def includes_zero(self) -> bool:
+        """False without an interval, as `excludes_zero` is."""
+        return self.low is not None and not self.excludes_zero
+
+    def clipped(self, least: float = 0.0) -> "Estimate":
+        """With no end below `least` or above 1, as suits a share or a difference of two."""
+        if self.low is None or self.high is None:
+            return self
+        return Estimate(self.value, max(self.low, least), min(self.high, 1.0))
+
 
 @dataclass(frozen=True)
 class Difference:

@@ -1,6 +1,6 @@
 """The rows on which several runs have stored predictions, laid out for scoring again."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
@@ -24,6 +24,7 @@ class StoredTask:
     answer_pattern: str | None
     score: float  # as it was logged
     episodes: Mapping[int, Sequence[Prediction]]  # by demonstration seed, each on the same rows
+    missed_corrections: Set[str] = frozenset()  # the rules that were corrected after it was scored
 
     @cached_property
     def rows(self) -> dict[int, Prediction]:

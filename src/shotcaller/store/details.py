@@ -18,6 +18,8 @@ from shotcaller.store.store import Store
 
 MOST_FOUND = 100
 _TASK_FIELDS = ("score", "worst", "rows")
+_LEARNER = "shotcaller.learner"
+_ANSWER_UNTRAINED = ("lm", "nli")
 
 
 @dataclass(frozen=True)
@@ -27,11 +29,31 @@ class DetailedRun(LoggedRun):
     experiment_id: str = ""
 
     @property
+    def learner(self) -> str:
+        """Its kind of learner. Runs from before the tag are all of language models."""
+        return self.tags.get(_LEARNER, "lm")
+
+    @property
+    def can_be_untuned(self) -> bool:
+        """Whether its start weights answer without any training, as a classifier's do not."""
+        return self.learner in _ANSWER_UNTRAINED
+
+    @property
+    def is_untuned(self) -> bool:
+        """Whether it scored its start weights as they were."""
+        return self.can_be_untuned and not self.has_checkpoint
+
+    @property
+    def chosen_epoch(self) -> int:
+        """0 if none was chosen: it is untuned, or its learner has no epochs."""
+        return int(self.metrics.get(schema.BEST_EPOCH, 0))
+
+    @property
     def start(self) -> tuple[str | None, ...]:
-        """The weights that it began with."""
+        """The learner and the weights that it began with."""
         if schema.WEIGHTS in self.tags:
-            return (self.tags[schema.WEIGHTS],)
-        return self.params.get("model.name"), self.params.get("model.run", "null")
+            return self.learner, self.tags[schema.WEIGHTS]
+        return self.learner, self.params.get("model.name"), self.params.get("model.run", "null")
 
     @property
     def prompt(self) -> Mapping[str, str]:
@@ -50,12 +72,17 @@ class DetailedRun(LoggedRun):
 
 
 class Details:
-    """Fetches each run once, and keeps note of the files that are lost."""
+    """Makes each query once, and keeps note of the files that are lost."""
 
     def __init__(self, store: Store, experiment_id: str | None = None) -> None:
         self.store, self._experiment_id = store, experiment_id or store.experiment_id
         self.lost: dict[str, set[str]] = {}  # run ids, by file
         self._runs: dict[str, DetailedRun | None] = {}
+        self._latest: dict[str, list[DetailedRun]] = {}  # by filter
+
+    def run(self, run_id: str | None) -> DetailedRun | None:
+        """None without an id, or if the experiment no longer has the run."""
+        return self.runs([run_id]).get(run_id) if run_id else None
 
     def runs(self, ids: Iterable[str]) -> dict[str, DetailedRun]:
         """Those that the experiment still has."""
@@ -69,7 +96,9 @@ class Details:
 
     def latest(self, where: str) -> list[DetailedRun]:
         """Complete runs that pass a filter: at most `MOST_FOUND`, and the latest first."""
-        return [run for run in self._search(where, ViewType.ACTIVE_ONLY) if run.is_complete]
+        if where not in self._latest:
+            self._latest[where] = self._search(where, ViewType.ACTIVE_ONLY)
+        return [run for run in self._latest[where] if run.is_complete]
 
     def every_run(self) -> Iterator[DetailedRun]:
         """All of the experiment's runs that are not deleted, oldest first."""

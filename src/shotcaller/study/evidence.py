@@ -27,7 +27,7 @@ _TASKS_OF, _MOST_SCORE_FILES, _MOST_HISTORIES = 60, 100, 600
 # These stand in for the params that a run from an earlier release does not have.
 _DEFAULTS = schema.flatten(RunSettings().config()) | schema.flatten(BASELINE)
 
-Ids = Mapping[str, Mapping[int, str]]  # by candidate and draw
+RunIds = Mapping[str, Mapping[int, str]]  # by candidate and draw
 
 
 def read_evidence(details: Details, record: SelectionRecord) -> Evidence:
@@ -47,6 +47,24 @@ def read_evidence(details: Details, record: SelectionRecord) -> Evidence:
         return replace(evidence, absent=absent)
 
 
+def leaders_runs(record: SelectionRecord) -> list[str]:
+    """The leader's first run, and its best, which is the one to be tested and exported."""
+    draws = record.leaders_draws
+    ids = [record.run_ids.get((record.best or "", d)) for d in (*sorted(draws)[:1], *draws[:1])]
+    return [id for id in (*ids, record.best_run_id) if id]
+
+
+def logged_findings(
+    details: Details, dev_run_ids: Iterable[str], test_run_id: str | None = None
+) -> list[str]:
+    """A sentence for each, from the Dev episodes of some runs and the Test episode of one."""
+    dev = details.runs(dev_run_ids).values()
+    episodes = [(run, name) for run in dev for name in ("dev", "dev_fresh")]
+    episodes += [(tested, "test")] if (tested := details.run(test_run_id)) else []
+    texts = (run.tags.get(f"{schema.FINDINGS}{name}", "") for run, name in episodes)
+    return list(dict.fromkeys(line for text in texts for line in text.splitlines()))
+
+
 def _beside_runner_up(details: Details, record: SelectionRecord) -> Comparison | None:
     leaders = [one.name for one in record.candidates if one.mean is not None][:2]
     if len(leaders) < 2 or record.metric.startswith("test/"):
@@ -58,11 +76,10 @@ def _beside_runner_up(details: Details, record: SelectionRecord) -> Comparison |
 def _of_runs(details: Details, record: SelectionRecord) -> Evidence:
     ranked = [standing.name for standing in record.candidates]
     outcomes, run_ids, pair_by = record.verdict.outcomes, record.run_ids, record.pair_by
-    runs_done = [o for o in outcomes if o.is_run and (o.candidate, o.draw) in run_ids]
-    scored = [outcome for outcome in runs_done if outcome.score is not None]
+    scored = {(o.candidate, o.draw) for o in outcomes if o.is_run and o.score is not None}
     every: dict[str, dict[int, str]] = {name: {} for name in ranked}
-    for outcome in sorted(scored, key=lambda outcome: outcome.draw):
-        every[outcome.candidate][outcome.draw] = run_ids[outcome.candidate, outcome.draw]
+    for name, draw in sorted(scored & run_ids.keys()):
+        every[name][draw] = run_ids[name, draw]
     ids = {name: by_draw for name, by_draw in list(every.items())[:_MOST_CANDIDATES] if by_draw}
 
     # The first run of each candidate tells its settings, and any run on a draw tells its seeds.
@@ -135,12 +152,15 @@ def _settings(run: DetailedRun, selector: LoggedSelectorSettings) -> dict[str, s
     params = {key: value for key, value in run.params.items() if key not in named}
     settings = with_role(_DEFAULTS | params, *CANDIDATE_ROLES)
     on_one_line = {key: settings[key].replace("\n", "\\n") for key in WORDING_SETTINGS}
-    return settings | on_one_line | {"wording": name or "null"}
+    return settings | on_one_line | {"wording": name or "null", "model.kind": run.learner}
 
 
 def _untuned_twins(runs: Mapping[str, DetailedRun]) -> dict[str, str]:
     """The candidate that is each one's model and prompt without training. It is its own twin."""
-    untuned = {name: run for name, run in runs.items() if run.metrics.get(schema.BEST_EPOCH) == 0}
+    # An `eval` logs no epoch, and may be of a trained checkpoint.
+    untuned = {
+        n: run for n, run in runs.items() if run.is_untuned and schema.BEST_EPOCH in run.metrics
+    }
     twins = {
         name: other
         for name, run in runs.items()
@@ -150,8 +170,9 @@ def _untuned_twins(runs: Mapping[str, DetailedRun]) -> dict[str, str]:
     return twins | {name: name for name in untuned}
 
 
-def _curves(details: Details, ids: Ids, record: SelectionRecord, ours: bool) -> list[Curve]:
+def _curves(details: Details, ids: RunIds, record: SelectionRecord, ours: bool) -> list[Curve]:
     metric = schema.DEV_MEAN if ours else record.metric
+    best_of = max if record.selector.maximize else min
     places = [
         (name, draw, id)
         for name, by_draw in list(ids.items())[:_CURVES_OF]
@@ -159,21 +180,22 @@ def _curves(details: Details, ids: Ids, record: SelectionRecord, ours: bool) -> 
     ]
     runs, curves = details.runs(id for *_, id in places), []
     for name, draw, id in places:
-        if id in runs and (history := details.history(id, metric)):
-            chosen = runs[id].metrics.get(schema.BEST_EPOCH) if ours else None
+        run = runs.get(id)
+        # A learner without epochs logs at step 0, which in a curve means before training.
+        if not run or (ours and not run.is_untuned and not run.chosen_epoch):
+            continue
+        if history := details.history(id, metric):
+            chosen = run.chosen_epoch if ours else max(history)
             if not ours and record.selector.reduce == "best":
-                chosen = (max if record.selector.maximize else min)(
-                    history, key=history.__getitem__
-                )
-            steps = list(history)[:: -(1 + len(history) // _MOST_STEPS)][::-1]
-            steps = sorted({*steps, int(chosen)}) if chosen and chosen in history else steps
-            scores = {step: history[step] for step in steps}
-            curves.append(Curve(name, draw, scores, steps[-1] if chosen is None else int(chosen)))
+                chosen = best_of(history, key=history.__getitem__)
+            thinned = list(history)[:: -(1 + len(history) // _MOST_STEPS)]
+            steps = sorted({*thinned, chosen} & history.keys())
+            curves.append(Curve(name, draw, {step: history[step] for step in steps}, chosen))
     return curves
 
 
 def _dev_tasks(
-    details: Details, ids: Ids, untuned: Mapping[str, str], fresh: bool
+    details: Details, ids: RunIds, untuned: Mapping[str, str], fresh: bool
 ) -> DevTasks | None:
     """On the episode that the ranking uses, unless only the metrics are left, which hold one."""
     leader = next(iter(ids))
@@ -187,28 +209,17 @@ def _dev_tasks(
         return None
     runs = {name: [found[id] for id in run_ids] for name, run_ids in chosen.items()}
 
-    files = {
-        name: [details.task_scores(run.id, "dev_fresh" if fresh else "dev") for run in its_runs]
-        for name, its_runs in runs.items()
-    }
-    per_run = max(len(runs[leader][0].tasks("dev")), 1)
+    episode = "dev_fresh" if fresh else "dev"
+    files = {n: [details.task_scores(run.id, episode) or {} for run in runs[n]] for n in names}
+    # Without files, and for epoch 0, each task of each run takes a query.
+    affordable = _MOST_HISTORIES // max(len(runs[leader][0].tasks("dev")), 1)
     if all(file for its_files in files.values() for file in its_files):
-        read = {name: list(filter(None, its_files)) for name, its_files in files.items()}
-        depth = depth if twin or fresh else max(_MOST_HISTORIES // per_run, 1)
-        scores = {
-            name: _mean(
-                {task: summary["score"] for task, summary in file.items()}
-                for file in its_files[:depth]
-            )
-            for name, its_files in read.items()
-        }
-        majority = _mean(
-            {t: summary["majority"] for t, summary in f.items()} for f in read[leader][:depth]
-        )
+        depth = depth if twin or fresh else max(affordable, 1)
+        scores = {name: _mean_of("score", files[name][:depth]) for name in names}
+        majority = _mean_of("majority", files[leader][:depth])
         metrics = {task: schema.metric_name("dev/task", task) for task in scores[leader]}
     else:
-        affordable = max(_MOST_HISTORIES // per_run, 2)
-        kept = [name for rank, name in enumerate(names) if rank < affordable or name == twin]
+        kept = [n for rank, n in enumerate(names) if rank < max(affordable, 2) or n == twin]
         depth, fresh, majority = max(affordable // len(kept), 1), False, {}
         scores = {n: _mean(_at_best_epoch(details, run) for run in runs[n][:depth]) for n in kept}
         metrics = {task: f"dev/task/{task}" for task in scores[leader]}
@@ -216,22 +227,26 @@ def _dev_tasks(
         return None
     shown = runs[leader][:depth]
     # Without an untuned candidate epoch 0 stands in, but that was not scored on the fresh episode.
-    epoch_0 = (_at(details, run, metrics, 0) for run in shown if run.has_checkpoint and not fresh)
-    before = scores[twin] if twin else _mean(epoch_0)
-    flattered = not fresh and any(run.has_checkpoint for run in found.values())
+    tuned = [run for run in shown if run.chosen_epoch and run.can_be_untuned and not fresh]
+    before = scores[twin] if twin else _mean(_at(details, run, metrics, 0) for run in tuned)
+    flattered = not fresh and any(run.chosen_epoch for run in found.values())
     return DevTasks(scores, before, twin, majority, flattered, len(shown) if common else 0)
 
 
 def _at_best_epoch(details: Details, run: DetailedRun) -> ByTask:
-    if not run.has_checkpoint:
+    if not run.chosen_epoch:
         return run.tasks("dev")
     metrics = {task: f"dev/task/{task}" for task in run.tasks("dev")}
-    return _at(details, run, metrics, int(run.metrics[schema.BEST_EPOCH]))
+    return _at(details, run, metrics, run.chosen_epoch)
 
 
 def _at(details: Details, run: DetailedRun, metrics: Mapping[str, str], epoch: int) -> ByTask:
     histories = {task: details.history(run.id, metric) for task, metric in metrics.items()}
     return {task: history[epoch] for task, history in histories.items() if epoch in history}
+
+
+def _mean_of(field: str, files: Iterable[Mapping[str, Mapping[str, float]]]) -> dict[str, float]:
+    return _mean({task: summary[field] for task, summary in file.items()} for file in files)
 
 
 def _mean(runs: Iterable[Mapping[str, float | None]]) -> dict[str, float]:
@@ -242,21 +257,3 @@ def _mean(runs: Iterable[Mapping[str, float | None]]) -> dict[str, float]:
             if score is not None:  # A user's metric may have no majority baseline.
                 scores.setdefault(task, []).append(score)
     return {task: fmean(values) for task, values in scores.items()}
-
-
-def leaders_runs(record: SelectionRecord) -> list[str]:
-    """The leader's first run, and its best, which is the one to be tested and exported."""
-    draws = record.leaders_draws
-    ids = [record.run_ids.get((record.best or "", d)) for d in (*sorted(draws)[:1], *draws[:1])]
-    return [id for id in (*ids, record.best_run_id) if id]
-
-
-def logged_findings(
-    details: Details, dev_run_ids: Iterable[str], test_run_id: str | None = None
-) -> list[str]:
-    """A sentence for each, from the Dev episodes of some runs and the Test episode of one."""
-    dev = details.runs(dev_run_ids).values()
-    episodes = [(run, name) for run in dev for name in ("dev", "dev_fresh")]
-    episodes += [(run, "test") for run in details.runs(filter(None, [test_run_id])).values()]
-    texts = (run.tags.get(f"{schema.FINDINGS}{name}", "") for run, name in episodes)
-    return list(dict.fromkeys(line for text in texts for line in text.splitlines()))

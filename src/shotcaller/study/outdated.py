@@ -7,8 +7,8 @@ and goes by what the runs themselves hold.
 import shutil
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -49,19 +49,17 @@ def with_outdated_scores(
 
 def with_outdated_logged_scores(store: Store, record: SelectionRecord) -> SelectionRecord:
     """The same, for a verdict whose leader's Test scores have not been looked up yet."""
-    details, tested = Details(store), None
-    best = [record.run_ids[str(record.best), draw] for draw in record.leaders_draws[:1]]
-    for run in details.runs(best).values():
-        tested = _holder_of_test(details, run)
-    return with_outdated_scores(details, record, tested)
+    details, draws = Details(store), record.leaders_draws
+    best = details.run(record.run_ids[str(record.best), draws[0]]) if draws else None
+    return with_outdated_scores(details, record, _holder_of_test(details, best) if best else None)
 
 
 def outdated_scores(
     details: Details, compared: Iterable[str], tested: str | None, split: str = "dev"
 ) -> list[str]:
     """Caveats on the `split` scores of the runs `compared`, and the Test scores of `tested`."""
-    runs = [run for run in details.runs(compared).values() if run.is_ours]
-    holders = [run for run in details.runs([tested] if tested else []).values() if run.is_ours]
+    runs = [one for one in details.runs(compared).values() if one.is_ours]
+    holders = [run] if (run := details.run(tested)) and run.is_ours else []
     scored = {"dev": [], "test": holders}
     scored[split] = [*scored[split], *runs]
     caveats = [
@@ -125,7 +123,7 @@ def _missed_rules(details: Details, runs: Iterable[DetailedRun], split: str) -> 
 def _misjoined_models(details: Details, runs: Iterable[DetailedRun]) -> Iterator[str]:
     """Later releases have the tokenizer's rules in a run's identity."""
     # An editable install keeps its old version number until it is installed again.
-    unruled = (run for run in runs if _JOINING_RULE not in run.tags)
+    unruled = (run for run in runs if run.learner == "lm" and _JOINING_RULE not in run.tags)
     old = [run for run in unruled if run.tags.get("version.shotcaller") == "0.1.0"]
     # Of the runs with the same start weights, one with a checkpoint has the tokenizer at hand.
     by_start = {run.start: run for run in sorted(old, key=lambda run: run.has_checkpoint)}
@@ -139,12 +137,25 @@ def _has_corrected_tokenizer(store: Store, run: LoggedRun) -> bool:
     while not run.has_checkpoint and run.params.get("model.run", "null") != "null":
         run = store.run(run.params["model.run"])
     if run.has_checkpoint and not run.weights_removed:
-        with tempfile.TemporaryDirectory(prefix="shotcaller-") as copy:
-            for name in TOKENIZER_FILES:  # and not the weights, which may be on a server
-                with store.artifact(run.id, f"{schema.CHECKPOINT_FOLDER}/{name}") as path:
-                    shutil.copyfile(path, Path(copy, name))
-            return bool(tokenizer_corrections(Path(copy)))
+        folder = schema.CHECKPOINT_FOLDER
+        return _tokenizer_rules_apply(lambda name: store.artifact(run.id, f"{folder}/{name}"))
     model = store.config(run.id)["model"]
-    local = Path(model["name"]).expanduser()
-    folder = local if local.is_dir() else cached_folder(model["name"], model["revision"])
-    return bool(folder and tokenizer_corrections(folder))
+    return _tokenizer_rules_apply((model["name"], model["revision"]))
+
+
+def _tokenizer_rules_apply(
+    model: tuple[str, str | None] | Callable[[str], AbstractContextManager[Path]],
+) -> bool:
+    """Whether a tokenizer rule corrects this model's. False if the model is not on this machine.
+
+    Takes the model's name and revision, or a function that lends a file of its checkpoint.
+    """
+    if isinstance(model, tuple):
+        local = Path(model[0]).expanduser()
+        folder = local if local.is_dir() else cached_folder(*model)
+        return bool(folder and tokenizer_corrections(folder))
+    with tempfile.TemporaryDirectory(prefix="shotcaller-") as copy:
+        for name in TOKENIZER_FILES:  # and not the weights, which may be on a server
+            with model(name) as path:
+                shutil.copyfile(path, Path(copy, name))
+        return bool(tokenizer_corrections(Path(copy)))

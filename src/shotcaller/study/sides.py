@@ -30,8 +30,16 @@ class Side:
     store: Store
     runs: Sequence[LoggedRun]
 
+    @cached_property
+    def details(self) -> Details:
+        return Details(self.store)
 
-class Sides:
+    def of_kind(self, kind: str) -> list[LoggedRun]:
+        """Its runs of `train`, of `eval` or of slices."""
+        return [run for run in self.runs if run.kind == kind]
+
+
+class SideFinder:
     """Finds runs by their ids, and an experiment's candidates by their names or ranks."""
 
     def __init__(self, tracking: TrackingSettings) -> None:
@@ -46,7 +54,7 @@ class Sides:
         store, run = find_run(self._tracking, typed)
         if run.kind == "selection":
             record = load_selection(store, run)
-            return _with_later_runs(side_in(store, record, record.candidates[0].name))
+            return _with_later_runs(store, record, record.candidates[0].name)
         if not _is_scored(run):
             raise ShotcallerError(
                 f"run {run.id} has no predictions: name a finished run of `shotcaller train` or "
@@ -57,10 +65,6 @@ class Sides:
     @cached_property
     def _store(self) -> Store:
         return Store(self._tracking, create=False)
-
-    @cached_property
-    def _runs(self) -> list[LoggedRun]:
-        return [run for run in self._store.runs() if _is_scored(run)]
 
     @cached_property
     def _selection(self) -> SelectionRecord | None:
@@ -78,16 +82,17 @@ class Sides:
                 f"the latest selection has {counted(len(record.candidates), 'candidate')}, and no "
                 f"rank {rank}: give a rank from its table, or at least 4 characters of an id"
             )
-        return _with_later_runs(side_in(self._store, record, record.candidates[rank - 1].name))
+        return _with_later_runs(self._store, record, record.candidates[rank - 1].name)
 
     def _called(self, typed: str) -> Side:
-        evaluations_first = sorted(self._runs, key=lambda run: run.kind != "eval")
+        runs = list(filter(_is_scored, self._store.runs()))
+        evaluations_first = sorted(runs, key=lambda run: run.kind != "eval")
         by_name = {run.tags[schema.CANDIDATE]: run for run in evaluations_first}
         fitting = [typed] if typed in by_name else [n for n in by_name if has_words(n, typed)]
         if len(fitting) != 1 and (record := self._selection):
             for name, short in names_in(record).of.items():
                 if typed == short:
-                    return _with_later_runs(side_in(self._store, record, name))
+                    return _with_later_runs(self._store, record, name)
         # A name leaves defaults out, so words that are not typed are taken to be absent.
         plainest = [name for name in fitting if all(has_words(other, name) for other in fitting)]
         if len(plainest) != 1:
@@ -98,7 +103,7 @@ class Sides:
                 + (f", or tell them apart as {listing(choices, 12)}" if choices else "")
             )
         latest = by_name[plainest[0]]
-        return Side(plainest[0], self._store, [r for r in self._runs if _same_recipe(r, latest)])
+        return Side(plainest[0], self._store, [r for r in runs if _same_recipe(r, latest)])
 
 
 def side_in(store: Store, record: SelectionRecord, name: str) -> Side:
@@ -115,11 +120,11 @@ def side_in(store: Store, record: SelectionRecord, name: str) -> Side:
     return Side(name, store, sorted(runs, key=lambda run: run.started))
 
 
-def _with_later_runs(side: Side) -> Side:
-    runs = [run for run in side.store.runs() if _is_scored(run)]
-    return replace(
-        side, runs=[run for run in runs if _same_recipe(run, side.runs[-1])] or side.runs
-    )
+def _with_later_runs(store: Store, record: SelectionRecord, name: str) -> Side:
+    """A candidate of a selection, with all of its runs in the experiment."""
+    side = side_in(store, record, name)
+    runs = [run for run in store.runs() if _is_scored(run) and _same_recipe(run, side.runs[-1])]
+    return replace(side, runs=runs or side.runs)
 
 
 def _is_scored(run: LoggedRun) -> bool:

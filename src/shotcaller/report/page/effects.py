@@ -6,8 +6,7 @@ from dataclasses import asdict, dataclass
 
 from shotcaller.report.page.canvas import ACCENT, OTHER, WARM, Canvas
 from shotcaller.report.page.forest import ForestRow, Mark, Panel, draw_forest
-from shotcaller.report.page.section import Section, short_labels
-from shotcaller.report.page.study import Study
+from shotcaller.report.page.study import Section, Study
 from shotcaller.report.page.tables import Cell, Column, Table
 from shotcaller.report.page.units import COUNT
 from shotcaller.scoring.contrasts import Factor, Level, factors
@@ -124,7 +123,7 @@ def _table(study: Study, found: Sequence[_Effect]) -> Table:
 
 
 def _figure(study: Study, found: Sequence[_Effect]) -> Canvas:
-    (_, shared), rows = short_labels(study), []
+    rows = []
     for effect in found[:_MOST_DRAWN]:
         gap = effect.difference
         helps = (gap.estimate.value > 0) == study.selector.maximize
@@ -139,7 +138,7 @@ def _figure(study: Study, found: Sequence[_Effect]) -> Canvas:
         "Bars are descriptive 95% intervals. Blue helps and orange hurts; grey does not exclude "
         "zero."
         + (f" Of {len(found)} effects, {len(rows)} are shown." if len(rows) < len(found) else "")
-        + shared,
+        + study.omissions(),
     )
     draw_forest(canvas, rows, [Panel(f"Change in {study.measure}", 1, signed=True)], study.unit)
     return canvas

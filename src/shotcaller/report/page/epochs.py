@@ -4,18 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from matplotlib.ticker import MaxNLocator
 
-from shotcaller.report.page.canvas import (
-    ACCENT,
-    LINE,
-    MARGIN,
-    MUTED,
-    OTHER,
-    WARM,
-    Canvas,
-    wrapped,
-)
-from shotcaller.report.page.section import Section, first_of, short_labels
-from shotcaller.report.page.study import Curve, Study
+from shotcaller.report.page.canvas import ACCENT, LINE, MARGIN, MUTED, OTHER, WARM, Canvas, wrapped
+from shotcaller.report.page.study import Curve, Section, Study
 from shotcaller.report.page.tables import Cell, Column, Table
 from shotcaller.report.page.units import COUNT, POINTS, Unit
 from shotcaller.wording import counted
@@ -54,11 +44,10 @@ def epochs(study: Study) -> Section | None:
 def _figure(
     study: Study, curves: Mapping[str, Sequence[Curve]], title: str, step: str, unit: Unit
 ) -> Canvas:
-    labels, shared = short_labels(study)
     key = "A line is one run, and the dot its last step, which is the score that counts."
     if study.evidence.ours:
         key = "A line is one run, and the dot its chosen checkpoint. Epoch 0 is before fine-tuning."
-    canvas = Canvas("epochs", unit.label(title), f"{key}{first_of(list(curves), study)}{shared}")
+    canvas = Canvas("epochs", unit.label(title), f"{key}{study.omissions(len(curves))}")
     across = min(len(curves), 2 if len(curves) in (2, 4) else 3)
     width = (canvas.width - 2 * MARGIN) / across
     every = [curve.scores for drawn in curves.values() for curve in drawn]
@@ -67,7 +56,9 @@ def _figure(
     pad = 0.08 * (max(values) - min(values)) or 0.05 * abs(values[0]) or 1
     names = list(curves)
     for start in range(0, len(names), across):
-        titles = {name: wrapped(labels[name], width - 12, 11, 3) for name in names[start:][:across]}
+        titles = {
+            name: wrapped(study.label(name), width - 12, 11, 3) for name in names[start:][:across]
+        }
         top = canvas.y + LINE * max(map(len, titles.values())) + 8
         for column, (name, lines) in enumerate(titles.items()):
             x, drawn, runs = MARGIN + column * width, curves[name], len(study.scores[name])

@@ -6,8 +6,7 @@ from statistics import fmean
 
 from shotcaller.report.page.canvas import ACCENT, OTHER, Canvas
 from shotcaller.report.page.forest import ForestRow, Mark, Panel, draw_forest
-from shotcaller.report.page.section import Section
-from shotcaller.report.page.study import ByTask, HeldOutScores, Study
+from shotcaller.report.page.study import TIE, ByTask, HeldOutScores, Section, Study
 from shotcaller.report.page.tables import Cell, Column, Table
 from shotcaller.report.page.units import COUNT, POINTS
 from shotcaller.report.terminal import tasks_of
@@ -17,7 +16,6 @@ from shotcaller.scoring.row_intervals import MOST_TASKS, over_rows_and_demos
 from shotcaller.wording import counted
 
 _ALL = "All tasks"
-_TIE = 1e-9
 _STEERED = "If those scores steered the choice of candidates, the Test result is flattered."
 
 
@@ -93,7 +91,11 @@ class HeldOutPair:
         if self.over_rows:
             return Estimate(fmean(values))
         interval = bootstrap_interval(values)
-        return POINTS.bounded(interval) if is_share and min(values) >= 0 else interval
+        return (
+            interval.clipped()
+            if is_share and min(values) >= 0 and interval.value <= 1
+            else interval
+        )
 
 
 def final_result(study: Study) -> Section:
@@ -115,10 +117,10 @@ def final_result(study: Study) -> Section:
         ]
         return section
 
-    compared = HeldOutPair(winner, untuned)
+    pair = HeldOutPair(winner, untuned)
     groups = {_ALL: list(winner.scores), **test.settings}
-    results = {name: compared.result(tasks) for name, tasks in groups.items()}
-    section.findings = [*_findings(study, results[_ALL], compared), *test.notes, *looks]
+    results = {name: pair.result(tasks) for name, tasks in groups.items()}
+    section.findings = [*_findings(study, results[_ALL], pair), *test.notes, *looks]
     if not study.evidence.earlier_looks:
         section.findings.append("This experiment holds no earlier look at Test.")
     section.findings += _partial_settings(test.settings)
@@ -133,14 +135,14 @@ def final_result(study: Study) -> Section:
         )
     if study.metric.startswith("test/"):
         section.warnings.append(f"The Test tasks chose the {study.role}, so they flatter it.")
-    section.figure = _figure(study, compared, groups, results)
-    section.tables = [_by_setting(study, results, compared), _by_task(study, compared)]
-    section.method = [_method(compared), _whose(study, compared)]
+    section.figure = _figure(study, pair, groups, results)
+    section.tables = [_by_setting(study, results, pair), _by_task(study, pair)]
+    section.method = [_method(pair), _whose(study, pair)]
     section.headlines["test"] = {
         "run_id": winner.run_id,
         "scope": test.scope,
         "untuned_run_id": untuned and untuned.run_id,
-        "interval_over": compared.spread,
+        "interval_over": pair.spread,
         **asdict(results[_ALL]),
         "settings": {name: asdict(results[name]) for name in test.settings},
     }
@@ -163,35 +165,35 @@ def _partial_settings(settings: Mapping[str, Sequence[str]]) -> list[str]:
     return [sentence] if partial else []
 
 
-def _method(compared: HeldOutPair) -> str:
-    if compared.over_rows:
-        how = f"intervals over {compared.spread} (by a jackknife over blocks of rows)"
-        covered, unit = f"the choice of {compared.spread} on these very tasks", "row"
+def _method(pair: HeldOutPair) -> str:
+    if pair.over_rows:
+        how = f"intervals over {pair.spread} (by a jackknife over blocks of rows)"
+        covered, unit = f"the choice of {pair.spread} on these very tasks", "row"
     else:
         how = (
             "bootstrap intervals over tasks (expanded percentiles, and never narrower than "
             "Student's)"
         )
         covered, unit = "the choice of tasks", "task"
-    paired = f", paired by {unit} for the difference" if compared.untuned else ""
+    paired = f", paired by {unit} for the difference" if pair.untuned else ""
     worst = " The worst case takes each task's worst demonstrations."
     return (
         f"Intervals are 95% {how}{paired}. They cover {covered}, and not the luck of training "
-        f"this one checkpoint.{worst if compared.winner.worst else ''}"
+        f"this one checkpoint.{worst if pair.winner.worst else ''}"
     )
 
 
-def _whose(study: Study, compared: HeldOutPair) -> str:
-    start = f"The {study.role}'s scores are those of run {compared.winner.run_id}"
-    if compared.untuned is None:
+def _whose(study: Study, pair: HeldOutPair) -> str:
+    start = f"The {study.role}'s scores are those of run {pair.winner.run_id}"
+    if pair.untuned is None:
         return f"{start}."
     return (
-        f"{start}, and the untuned model's those of run {compared.untuned.run_id}. "
+        f"{start}, and the untuned model's those of run {pair.untuned.run_id}. "
         "Untuned means the weights that this training began with."
     )
 
 
-def _findings(study: Study, whole: HeldOutResult, compared: HeldOutPair) -> list[str]:
+def _findings(study: Study, whole: HeldOutResult, pair: HeldOutPair) -> list[str]:
     assert whole.mean is not None
     worst, scope = whole.worst, study.evidence.held_out.scope
     findings = [
@@ -199,24 +201,24 @@ def _findings(study: Study, whole: HeldOutResult, compared: HeldOutPair) -> list
         f"{POINTS.estimate(whole.mean)} points"
         + (f", and {POINTS.estimate(worst)} in the worst case." if worst else ".")
     ]
-    if compared.over_rows:
-        findings[0] += f" The interval is over {compared.spread}."
+    if pair.over_rows:
+        findings[0] += f" The interval is over {pair.spread}."
     if whole.majority is not None:
         findings[0] += f" The majority baseline scores {POINTS.number(whole.majority)}."
     if whole.difference and whole.untuned_mean:
-        gains = compared.gains.values()
-        better, worse = (sum(sign * gain > _TIE for gain in gains) for sign in (1, -1))
+        gains = pair.gains.values()
+        better, worse = (sum(sign * gain > TIE for gain in gains) for sign in (1, -1))
         findings.append(
             f"The untuned model scores {POINTS.estimate(whole.untuned_mean)}. The {study.role} "
             f"differs from it by {POINTS.estimate(whole.difference, signed=True)} points: ahead "
             f"on {counted(better, 'task')} and behind on {worse}."
         )
-        if whole.difference.low is not None and not whole.difference.excludes_zero:
-            units = "rows" if compared.over_rows else "tasks"
+        if whole.difference.includes_zero:
+            units = "rows" if pair.over_rows else "tasks"
             findings[-1] += (
                 f" That interval includes zero, so these {units} do not show a difference."
             )
-    if len(means := study.evidence.held_out.other_runs) > 1:
+    if len(means := study.evidence.held_out.run_means) > 1:
         findings.append(
             f"The Test means of {len(means)} runs of the {study.role} average "
             f"{POINTS.number(fmean(means))}, and run from {POINTS.number(min(means))} to "
@@ -225,29 +227,31 @@ def _findings(study: Study, whole: HeldOutResult, compared: HeldOutPair) -> list
     return findings
 
 
-def _by_setting(study: Study, results: dict[str, HeldOutResult], compared: HeldOutPair) -> Table:
-    columns = [Column("Setting"), Column("Tasks", COUNT)]
-    headers = (study.role.title(), "Worst case", "Untuned", "Untuned worst case")
-    columns += [Column(header, POINTS) for header in headers]
-    columns += [Column("Difference", POINTS, signed=True), Column("Majority", POINTS)]
+def _by_setting(study: Study, results: dict[str, HeldOutResult], pair: HeldOutPair) -> Table:
+    columns = [Column("Setting"), Column("Tasks", COUNT), *_score_columns(study)]
     rows: list[list[Cell]] = []
     for name, result in results.items():
         count, *scores = vars(result).values()
         used = tasks_of(name, count).removesuffix(" tasks")
         rows.append([name, used if " of " in used else count, *scores])
-    caption = f"Test score (points), with 95% intervals over {compared.spread}"
+    caption = f"Test score (points), with 95% intervals over {pair.spread}"
     return Table("test", caption, columns, rows).trimmed()
 
 
-def _by_task(study: Study, compared: HeldOutPair) -> Table:
-    headers = (study.role.title(), "Worst case", "Untuned", "Untuned worst case", "Difference")
-    columns = [Column("Task"), *(Column(h, POINTS, h == "Difference") for h in headers)]
+def _by_task(study: Study, pair: HeldOutPair) -> Table:
+    columns = [Column("Task"), *_score_columns(study)]
     rows: list[list[Cell]] = []
-    for task in compared.winner.scores:
-        _, *cells = vars(compared.result([task])).values()
+    for task in pair.winner.scores:
+        _, *cells = vars(pair.result([task])).values()
         rows.append([task, *map(_bare_unless_interval, cells)])
-    columns.append(Column("Majority", POINTS))
-    return Table("test_tasks", "Test score by task (points)", columns, rows, True).trimmed()
+    return Table("test_tasks", "Test score by task (points)", columns, rows, folded=True).trimmed()
+
+
+def _score_columns(study: Study) -> list[Column]:
+    """In the order of `HeldOutResult`."""
+    means = (study.role.title(), "Worst case", "Untuned", "Untuned worst case")
+    columns = [Column(header, POINTS) for header in means]
+    return [*columns, Column("Difference", POINTS, signed=True), Column("Majority", POINTS)]
 
 
 def _bare_unless_interval(cell: Cell) -> Cell:
@@ -256,11 +260,11 @@ def _bare_unless_interval(cell: Cell) -> Cell:
 
 def _figure(
     study: Study,
-    compared: HeldOutPair,
+    pair: HeldOutPair,
     groups: dict[str, Sequence[str]],
     results: dict[str, HeldOutResult],
 ) -> Canvas:
-    winner, untuned, rows = compared.winner, compared.untuned, []
+    winner, untuned, rows = pair.winner, pair.untuned, []
     for name, tasks in groups.items():
         result = results[name]
         marks = [
@@ -268,7 +272,7 @@ def _figure(
             for estimate, colour, scores in (
                 (result.mean, ACCENT, winner.scores),
                 (result.untuned_mean, OTHER, untuned.scores if untuned else {}),
-                (result.difference, ACCENT, compared.gains),
+                (result.difference, ACCENT, pair.gains),
             )
         ]
         aside = tasks_of(name, len(tasks))
@@ -277,7 +281,7 @@ def _figure(
         "test",
         "Test result",
         "A dot is one task. A diamond is their mean, and its bar a 95% interval over "
-        f"{compared.spread}.",
+        f"{pair.spread}.",
     )
     legend, panels = [(winner.name, ACCENT)], [Panel("Test score", 3)]
     if untuned:

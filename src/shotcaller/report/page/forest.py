@@ -10,15 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from shotcaller.report.page.canvas import (
-    FAINT,
-    LINE,
-    MARGIN,
-    MUTED,
-    RULE,
-    Canvas,
-    wrapped,
-)
+from shotcaller.report.page.canvas import FAINT, LINE, MARGIN, MUTED, RULE, Canvas, wrapped
 from shotcaller.report.page.units import Unit
 from shotcaller.scoring.intervals import Estimate
 

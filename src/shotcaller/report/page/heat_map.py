@@ -6,17 +6,14 @@ from statistics import fmean
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
 
-from shotcaller.report.page.canvas import (
-    INK,
-    LINE,
-    MARGIN,
-    MUTED,
-    WIDTH,
-    Canvas,
-    wrapped,
+from shotcaller.report.page.canvas import INK, LINE, MARGIN, MUTED, WIDTH, Canvas, wrapped
+from shotcaller.report.page.study import (
+    TIE,
+    ByTask,
+    DevTasks,
+    Section,
+    Study,
 )
-from shotcaller.report.page.section import Section, first_of, short_labels
-from shotcaller.report.page.study import ByTask, DevTasks, Study
 from shotcaller.report.page.tables import Cell, Column, Table
 from shotcaller.report.page.units import POINTS
 from shotcaller.wording import counted
@@ -26,7 +23,6 @@ _SLANT = 60  # room for the last task's name
 _MOST_DRAWN = 60
 _MOST_NUMBERED = 300
 _LEAST_REACH = 0.05  # so that trifles stay pale
-_TIE = 1e-9
 
 
 def heat_map(study: Study) -> Section | None:
@@ -58,7 +54,7 @@ def heat_map(study: Study) -> Section | None:
         if study.best != dev.untuned_name:
             rivals = {"the untuned model": dev.untuned, **rivals}
         beaten = [
-            f"{name} on {sum(best[task] > theirs[task] + _TIE for task in common)} of {len(common)}"
+            f"{name} on {sum(best[task] > theirs[task] + TIE for task in common)} of {len(common)}"
             for name, theirs in rivals.items()
             if (common := best.keys() & theirs.keys())
         ]
@@ -92,9 +88,8 @@ def _title(study: Study, dev: DevTasks) -> str:
 def _figure(
     study: Study, dev: DevTasks, every_task: Sequence[str], baselines: Mapping[str, ByTask]
 ) -> Canvas:
-    labels, shared = short_labels(study)
     tasks = every_task[:_MOST_DRAWN]
-    rows = [(labels[name], by_task) for name, by_task in dev.scores.items()] + list(
+    rows = [(study.label(name), by_task) for name, by_task in dev.scores.items()] + list(
         baselines.items()
     )
     scores = np.array([[by_task.get(task, np.nan) for task in tasks] for _, by_task in rows])
@@ -133,7 +128,7 @@ def _figure(
             if len(tasks) < len(every_task)
             else ""
         )
-        + f"{first_of(list(dev.scores), study)}{shared}",
+        + study.omissions(len(dev.scores)),
         width=max(WIDTH, margin + 2 * MARGIN + _SLANT + cell * len(tasks)),
     )
     heads = [wrapped(task, 190, 10, 1)[0] for task in tasks]
@@ -154,7 +149,7 @@ def _figure(
     axes = canvas.axes(left, top, cell * len(tasks), high * len(rows))
     axes.pcolormesh(gains, cmap=_COLOURS, vmin=-reach, vmax=reach, edgecolors="white", lw=1)
     majority = np.array([dev.majority.get(task, np.nan) for task in tasks])
-    down, along = np.nonzero(scores[:compared] <= majority + _TIE)
+    down, along = np.nonzero(scores[:compared] <= majority + TIE)
     axes.plot(along + 0.5, down + (0.5 + 9 / high if numbered else 0.5), "o", c=INK, ms=2.5)
     axes.set(xlim=(0, len(tasks)), ylim=(len(rows), 0))
     axes.set_axis_off()

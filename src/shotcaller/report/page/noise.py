@@ -4,8 +4,7 @@ from dataclasses import asdict
 from itertools import combinations
 from statistics import fmean
 
-from shotcaller.report.page.section import Section
-from shotcaller.report.page.study import Study
+from shotcaller.report.page.study import Section, Study
 from shotcaller.report.page.tables import Cell, Column, Table
 from shotcaller.report.page.units import COUNT, PERCENT, RATIO
 from shotcaller.scoring.variance import (

@@ -6,8 +6,7 @@ from shotcaller.report import side_by_side
 from shotcaller.report.page.canvas import ACCENT, OTHER, Canvas
 from shotcaller.report.page.cost import duration
 from shotcaller.report.page.forest import ForestRow, Mark, Panel, draw_forest
-from shotcaller.report.page.section import Section, first_of, short_labels
-from shotcaller.report.page.study import Study
+from shotcaller.report.page.study import Section, Study
 from shotcaller.report.page.tables import BELIEF, Cell, Column, Table
 from shotcaller.report.page.units import COUNT, Unit
 from shotcaller.report.verdict import assumed_shape, describe_guarantee, percent, why_screened
@@ -25,8 +24,10 @@ def ranking(study: Study) -> Section:
     scores, unit = study.scores, study.unit
     means = {name: mean_over_draws(by_draw, study.splits) for name, by_draw in scores.items()}
     # A user's metric, such as a correlation, can go below 0.
-    if all(0 <= score <= 1 for by_draw in scores.values() for score in by_draw.values()):
-        means = {name: unit.bounded(mean) for name, mean in means.items()}
+    if unit.points and all(
+        0 <= score <= 1 for by_draw in scores.values() for score in by_draw.values()
+    ):
+        means = {name: mean.clipped() for name, mean in means.items()}
     gaps = {
         name: study.difference((name, study.best))
         for name in scores
@@ -40,11 +41,7 @@ def ranking(study: Study) -> Section:
         section.findings.append(
             f"Next comes {name}, at {f'{unit.estimate(gap.estimate, True)} {unit.name}'.strip()} "
             f"from the {study.role}, {how}."
-            + (
-                " That interval includes zero."
-                if gap.estimate.low is not None and not gap.estimate.excludes_zero
-                else ""
-            )
+            + (" That interval includes zero." if gap.estimate.includes_zero else "")
         )
     if means:
         section.figure = _figure(study, means, gaps)
@@ -160,7 +157,6 @@ def _runs(study: Study) -> Table:
 
 
 def _figure(study: Study, means: dict[str, Estimate], gaps: dict[str, Difference]) -> Canvas:
-    labels, shared = short_labels(study)
     rows = []
     for standing in [s for s in study.standings if s.name in means][:_MOST_DRAWN]:
         name, wins = standing.name, standing.name == study.best
@@ -174,7 +170,7 @@ def _figure(study: Study, means: dict[str, Estimate], gaps: dict[str, Difference
             aside += f" · {duration(standing.seconds)}"
         gap = [Mark(gaps[name].estimate, colour)] if name in gaps else []
         rows.append(
-            ForestRow(labels[name], aside, [[Mark(means[name], colour, dots)], gap], bold=wins)
+            ForestRow(study.label(name), aside, [[Mark(means[name], colour, dots)], gap], bold=wins)
         )
     panels = [Panel(study.measure, 3)]
     if gaps:
@@ -187,7 +183,7 @@ def _figure(study: Study, means: dict[str, Estimate], gaps: dict[str, Difference
         f"Candidates ranked by {study.measure}",
         f"A dot is one {study.piece}. A diamond is a mean, and its bar a descriptive 95% interval. "
         f"{'Higher' if study.selector.maximize else 'Lower'} is better."
-        f"{first_of(rows, study)}{shared}",
+        f"{study.omissions(len(rows))}",
     )
     draw_forest(canvas, rows, panels, study.unit)
     return canvas
@@ -257,7 +253,7 @@ def runner_up(study: Study) -> Section | None:
             f"The runner-up is {comparison.names[1]}.",
             *side_by_side.findings(comparison, labels),
         ],
-        warnings=list(comparison.result.caveats),
+        warnings=list(comparison.caveats),
         tables=[
             *side_by_side.summary_tables(comparison, labels, _MOST_LISTED),
             side_by_side.rows_table(comparison, labels, _MOST_LISTED),

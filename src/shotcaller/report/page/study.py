@@ -1,16 +1,23 @@
-"""All that a report is made from."""
+"""All that a report is made from, and the sections that are made of it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
 from shotcaller.report.names import ShortNames, short_names
+from shotcaller.report.page.tables import Table
 from shotcaller.report.page.units import Unit, is_in_points
 from shotcaller.scoring.comparing import Comparison
 from shotcaller.scoring.intervals import Difference, difference
 from shotcaller.scoring.row_intervals import Resampled
 from shotcaller.selection.records import CLAIMS, Outcome, Standing, Verdict
 from shotcaller.selection.settings import SelectorSettings
+
+if TYPE_CHECKING:  # Matplotlib is slow to import, and only drawing needs it.
+    from shotcaller.report.page.canvas import Canvas
+
+TIE = 1e-9  # scores that are closer differ by rounding alone
 
 ByTask = Mapping[str, float]
 
@@ -56,7 +63,7 @@ class HeldOut:
     winner: HeldOutScores | None = None
     untuned: HeldOutScores | None = None
     settings: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the tasks of each
-    other_runs: Sequence[float] = ()  # the Test means of all the winner's runs that have one
+    run_means: Sequence[float] = ()  # the Test means of all the winner's runs that have one
     scope: str = ""  # the suite, rows and demonstrations
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
@@ -134,6 +141,16 @@ class Study:
     def names(self) -> ShortNames:
         return short_names(self.ranks)
 
+    def label(self, candidate: str) -> str:
+        """What a figure calls it."""
+        return f"{self.ranks[candidate]}. {self.names.of[candidate]}"
+
+    def omissions(self, shown: int | None = None) -> str:
+        """What a figure leaves out of the names, and of the candidates if it has only `shown`."""
+        total = len(self.scores)
+        some = f" Of {total} candidates, {shown} are shown." if shown and shown < total else ""
+        return f"{some} {self.names.shared}".rstrip()
+
     @cached_property
     def scores(self) -> dict[str, dict[int, float]]:
         """By candidate, in order of rank, and by draw. Only for candidates that have any."""
@@ -178,3 +195,26 @@ class Study:
     def role(self) -> str:
         """A candidate has won only if the method says so."""
         return "winner" if self.stop_reason in CLAIMS and self.confidence is not None else "leader"
+
+
+@dataclass
+class Section:
+    """What the page shows under one heading, in this order."""
+
+    name: str
+    title: str
+    findings: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    figure: "Canvas | None" = None
+    tables: list[Table] = field(default_factory=list)
+    method: list[str] = field(default_factory=list)
+    headlines: dict[str, Any] = field(default_factory=dict)  # for result.json, in logged units
+
+    def with_names(self, names: ShortNames) -> Self:
+        """With the candidates' short names in its sentences and tables."""
+        return replace(
+            self,
+            findings=list(map(names.shorten, self.findings)),
+            warnings=list(map(names.shorten, self.warnings)),
+            tables=[table.with_names(names) for table in self.tables],
+        )

@@ -56,12 +56,6 @@ class Unit:
     def estimate(self, estimate: Estimate, signed: bool = False) -> str:
         return f"{self.number(estimate.value, signed)} {self.interval(estimate, signed)}".rstrip()
 
-    def bounded(self, mean: Estimate) -> Estimate:
-        """A mean in points lies between 0 and 100, and so does its interval."""
-        if not self.points or mean.low is None or mean.high is None or not 0 <= mean.value <= 1:
-            return mean
-        return Estimate(mean.value, max(mean.low, 0.0), min(mean.high, 1.0))
-
 
 POINTS = Unit(".1f", 100, "points")
 PERCENT = Unit(".0f", 100, "%")
