@@ -21,7 +21,7 @@ max_options: 10  # a task with more distinct outputs is free-form
 max_mean_option_length: 20.0  # so is one whose outputs average more characters
 
 # Files
-encoding: null  # needed only beyond UTF-8, UTF-16, UTF-32 and Windows-1252
+encoding: null  # as in cp1252; without it, a file that is not UTF-8 has its encoding guessed
 max_row_mb: 10.0  # one row
 max_columns: 200  # one table
 max_cells: 1000000  # one table

@@ -21,6 +21,6 @@ files:  # how to read your own files; null is inferred
   bad_rows: stop  # or skip, which counts them in a warning
   sheet: null  # of an Excel workbook
   header: true  # false if the first line is a row; the columns are then 0, 1, 2, ...
-  encoding: null  # needed only beyond UTF-8, UTF-16, UTF-32 and Windows-1252
+  encoding: null  # as in cp1252; without it, a file that is not UTF-8 has its encoding guessed
   max_row_mb: 10  # larger rows are refused
   max_file_mb: 2000  # larger files are refused

@@ -24,7 +24,7 @@ files:  # how to read your own files; null is inferred
   bad_rows: stop  # or skip, which counts them in a warning
   sheet: null  # of an Excel workbook
   header: true  # false if the first line is a row; the columns are then 0, 1, 2, ...
-  encoding: null  # needed only beyond UTF-8, UTF-16, UTF-32 and Windows-1252
+  encoding: null  # as in cp1252; without it, a file that is not UTF-8 has its encoding guessed
   max_row_mb: 10  # larger rows are refused
   max_file_mb: 2000  # larger files are refused
 tables:  # how tables become tasks
@@ -41,7 +41,7 @@ tables:  # how tables become tasks
   max_tasks_per_site: 2500  # for tables that have a URL
   max_options: 10  # a task with more distinct outputs is free-form
   max_mean_option_length: 20.0  # so is one whose outputs average more characters
-  encoding: null  # needed only beyond UTF-8, UTF-16, UTF-32 and Windows-1252
+  encoding: null  # as in cp1252; without it, a file that is not UTF-8 has its encoding guessed
   max_row_mb: 10.0  # one row
   max_columns: 200  # one table
   max_cells: 1000000  # one table

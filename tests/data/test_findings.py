@@ -152,7 +152,7 @@ def test_long_answers_need_another_metric_or_a_pattern(found):
 
 
 @pytest.mark.parametrize("name", ["rows.csv", "rows.csv.gz"])
-def test_a_guess_of_windows_1252_is_shown_until_the_encoding_is_named(tmp_path, name):
+def test_a_guessed_encoding_is_shown_until_it_is_named(tmp_path, name):
     def doubts(saved_as, **settings):
         data = "input,output\nplain,a\nOn to mówi: proszę,b\n".encode(saved_as)
         (tmp_path / name).write_bytes(gzip.compress(data) if name.endswith("gz") else data)
@@ -160,7 +160,7 @@ def test_a_guess_of_windows_1252_is_shown_until_the_encoding_is_named(tmp_path, 
         return [doubt.message for doubt in task.doubts]
 
     [message] = doubts("cp1250")
-    assert "read as Windows-1252. If 'mówi: proszê' is right" in message
+    assert "read as windows-1250. if 'mówi: proszę' is right" in message.lower()
     assert doubts("cp1250", encoding="cp1250") == doubts("utf-8") == doubts("utf-16") == []
 
 

@@ -191,13 +191,6 @@ def labelled(*labels):
             r"row 2: 'label' holds the error #N/A.*`(bad_rows)` to (\w+)",
             "a",
         ),
-        (
-            "a.csv",
-            "text,label\nПривет всем вам,хорошо\n".encode("cp1251"),
-            {},
-            r"`(encoding)`, perhaps (\w+)",
-            "хорошо",
-        ),
     ],
     ids=lambda value: value[:25] if isinstance(value, str) else "",
 )

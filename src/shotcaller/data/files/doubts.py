@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import combinations, islice
 from pathlib import Path
 from string import ascii_uppercase
@@ -10,7 +10,7 @@ from string import ascii_uppercase
 from shotcaller.data.files.settings import FileSettings
 from shotcaller.data.formats.grids import EXCEL_SUFFIXES
 from shotcaller.data.formats.limits import format_of, read_bytes
-from shotcaller.data.formats.text import is_taken_for_windows_1252
+from shotcaller.data.formats.text import encoding_of, is_unicode
 from shotcaller.data.records import Doubt, Example
 
 _SPREADSHEET_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!"}
@@ -19,41 +19,36 @@ _BEYOND_ASCII = re.compile(r"\w{0,20}[^\0-\x7f].{0,20}")
 _STYLES = ("zero_based", "one_based", "letter")
 
 
-def doubts_about(rows: Sequence[Example], settings: FileSettings) -> tuple[Doubt, ...]:
-    """The doubts about one task's rows."""
+def doubts_about(
+    rows: Sequence[Example], settings: FileSettings, guesses: Mapping[str, str]
+) -> tuple[Doubt, ...]:
+    """The doubts about one task's rows. `guesses` comes from `guessed_encodings`."""
     places = _places(rows) if settings.output_as == "text" and not settings.labels else ()
-    return (*places, *_unread_options(rows), *_tags(rows), *_spreadsheet_errors(rows))
+    others = (*_unread_options(rows), *_tags(rows), *_spreadsheet_errors(rows))
+    return (*places, *others, *_guessed_text(rows, guesses))
 
 
-class GuessedEncodings:
-    """Almost any bytes decode as Windows-1252, so only the user can tell that it was right."""
+def guessed_encodings(paths: Iterable[Path], settings: FileSettings) -> Iterator[tuple[str, str]]:
+    """Each of these files whose encoding had to be guessed, with the guess."""
+    for path in paths:
+        if not settings.encoding and format_of(path) not in (*EXCEL_SUFFIXES, ".parquet"):
+            encoding = encoding_of(read_bytes(path, settings), str(path))
+            if not is_unicode(encoding):
+                yield str(path), encoding
 
-    def __init__(self) -> None:
-        self._is_guessed: dict[str, bool] = {}  # by file, since one can hold many tasks
 
-    def doubts_about(self, rows: Sequence[Example], settings: FileSettings) -> tuple[Doubt, ...]:
-        """The first text beyond ASCII that these rows have from a file of a guessed encoding."""
-        for row in () if settings.encoding else rows:
-            if not row.source or self._is_guessed.get(row.source.file) is False:
-                continue
+def _guessed_text(rows: Sequence[Example], guesses: Mapping[str, str]) -> Iterator[Doubt]:
+    """Quote text beyond ASCII, since only the user can tell whether the guess was right."""
+    for row in rows:
+        if row.source and (guess := guesses.get(row.source.file)):
             text = "\n".join((row.input, *row.answers, *row.options))
-            if not text.isascii() and self._check(row.source.file, settings):
-                message = (
-                    f"{row.source.file} is not UTF-8, and is read as Windows-1252. If "
-                    f"{_BEYOND_ASCII.findall(text)[0]!r} is right, set `encoding` to cp1252; if "
-                    "not, to the file's own, such as cp1250 or cp1251."
+            if quote := _BEYOND_ASCII.search(text):
+                yield Doubt(
+                    "guessed_encoding",
+                    f"{row.source.file} is not UTF-8, and is read as {guess}. If {quote[0]!r} is "
+                    f"right, set `encoding` to {guess}; if not, to the file's own, such as cp1252.",
                 )
-                return (Doubt("guessed_encoding", message),)
-        return ()
-
-    def _check(self, file: str, settings: FileSettings) -> bool:
-        if file not in self._is_guessed:
-            path = Path(file)
-            is_text = format_of(path) not in (*EXCEL_SUFFIXES, ".parquet")
-            self._is_guessed[file] = is_text and is_taken_for_windows_1252(
-                read_bytes(path, settings)
-            )
-        return self._is_guessed[file]
+                return
 
 
 def place_names(style: str, count: int) -> list[str]:

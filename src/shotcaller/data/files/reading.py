@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from shotcaller.data.files.doubts import GuessedEncodings, doubts_about
+from shotcaller.data.files.doubts import doubts_about, guessed_encodings
 from shotcaller.data.files.inference import infer_kind, infer_options
 from shotcaller.data.files.json_rows import is_word_list
 from shotcaller.data.files.origins import YAML_SUFFIXES, Origin, group_files, list_folder
@@ -124,7 +124,9 @@ def read_tasks(path: Path, settings: FileSettings) -> list[FileTask]:
 
 def _tasks_of(origins: Sequence[Origin], path: Path) -> list[FileTask]:
     found: dict[str, tuple[Origin, list[Row]]] = {}
+    guesses: dict[str, str] = {}
     for origin in origins:
+        guesses.update(guessed_encodings((file for file, _ in origin.files), origin.settings))
         for spelling, rows in _rows_by_task(origin).items():
             # macOS stores the accents of file names apart from their letters.
             name = unicodedata.normalize("NFC", spelling)
@@ -138,8 +140,7 @@ def _tasks_of(origins: Sequence[Origin], path: Path) -> list[FileTask]:
                     f"both make a task called {name}: rename one."
                 )
             earlier += rows
-    encodings = GuessedEncodings()
-    tasks = [_task(name, origin, rows, encodings) for name, (origin, rows) in found.items()]
+    tasks = [_task(name, origin, rows, guesses) for name, (origin, rows) in found.items()]
     for task in tasks:
         if task.splits.keys() >= {"dev", "test"} and f"{task.name}_dev" in found:
             raise ShotcallerError(f"{path}: {task.name}_dev names a task and a split: rename one.")
@@ -200,7 +201,7 @@ def _file_rows(path: Path, file_split: FilePart, origin: Origin) -> Iterator[tup
             yield row.task or name, row._replace(split=split) if split else row
 
 
-def _task(name: str, origin: Origin, rows: Sequence[Row], encodings: GuessedEncodings) -> FileTask:
+def _task(name: str, origin: Origin, rows: Sequence[Row], guesses: Mapping[str, str]) -> FileTask:
     settings = origin.settings
     if not any(row.example.input.strip() or row.example.options for row in rows):
         raise ShotcallerError(f"{rows[0].where}: every input of {name} is empty. Check `input`.")
@@ -222,8 +223,7 @@ def _task(name: str, origin: Origin, rows: Sequence[Row], encodings: GuessedEnco
         raise ShotcallerError(f"{where}: no split, though other rows of {name} have one. Add it.")
     metric = settings.metric or DEFAULT_METRICS[kind]
     source = rows[0].source or origin.source
-    examples = [row.example for row in rows]
-    doubts = doubts_about(examples, settings) + encodings.doubts_about(examples, settings)
+    doubts = doubts_about([row.example for row in rows], settings, guesses)
     return FileTask(
         name, kind, metric, splits, source, settings.pool_size, settings.answer_pattern, doubts
     )

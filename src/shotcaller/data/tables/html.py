@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from lxml import etree
 
-from shotcaller.data.formats.text import decode
+from shotcaller.data.formats.text import decode, is_unicode
 from shotcaller.data.tables.settings import TableSettings
 from shotcaller.data.tables.table import Broken, Table, attempt, check_shape
 from shotcaller.errors import ShotcallerError
@@ -37,7 +37,6 @@ BREAKS = {
 _NOT_TEXT = frozenset({"script", "style", "table", "template"})
 _HIDDEN = re.compile(r"display\s*:\s*none", re.IGNORECASE)
 _CHARSET = re.compile(rb"<meta[^>]+charset\s*=\s*[\"']?([\w-]+)", re.IGNORECASE)
-_READ_AS_WINDOWS_1252 = ("ascii", "cp1252", "iso8859-1")
 _SPAN = re.compile(r"\s*\+?(\d{1,9})")
 
 
@@ -54,7 +53,7 @@ _GAP = _Cell("", heading=False)
 
 def read(data: bytes, name: str, settings: TableSettings) -> Iterator[Table | Broken]:
     """The tables of an HTML file's content."""
-    text = decode(data, name, settings.encoding or _declared_encoding(data))
+    text = decode(data, name, settings.encoding, _declared_encoding(data))
     return read_text(text, name, settings)
 
 
@@ -72,16 +71,18 @@ def read_text(text: str, name: str, settings: TableSettings) -> Iterator[Table |
 
 
 def _declared_encoding(data: bytes) -> str | None:
-    """The page's own word, unless it was saved again as UTF-8 or `decode` knows better."""
+    """The encoding that the page names, as a browser understands that name."""
     declared = _CHARSET.search(data[:4096])
-    if not declared or data.decode("utf-8", "ignore").encode() == data:
+    if not declared:
         return None
     try:
         encoding = codecs.lookup(declared[1].decode()).name
         "".encode(encoding)  # Refuses codecs such as base64, which are not for text.
     except (LookupError, UnicodeError):
         return None
-    return None if encoding in _READ_AS_WINDOWS_1252 or encoding.startswith("utf") else encoding
+    if is_unicode(encoding):  # If the page is not UTF-8 after all, this says nothing.
+        return None
+    return "cp1252" if encoding in ("ascii", "iso8859-1") else encoding
 
 
 def _table(table: Element, source: str, title: str, settings: TableSettings) -> Table:

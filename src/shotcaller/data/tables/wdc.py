@@ -13,7 +13,8 @@ from shotcaller.errors import ShotcallerError
 
 def read(data: bytes, name: str, settings: TableSettings) -> Iterator[Table]:
     """The table in a Web Data Commons JSON file's content."""
-    record = _parse(decode(data, name, settings.encoding), name)
+    # The corpus is published partly in UTF-8 and partly in Windows-1252.
+    record = _parse(decode(data, name, settings.encoding, declared="cp1252"), name)
     rows = _relation(record, name)
     if record.get("tableOrientation", "HORIZONTAL") == "HORIZONTAL":
         rows = [list(row) for row in zip(*rows, strict=True)]
