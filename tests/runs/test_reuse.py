@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from shotcaller.runs import retraining
+from shotcaller.runs import review
 from shotcaller.scoring import rules
 from shotcaller.store import query, schema
 from shotcaller.store.records import LoggedRun
@@ -119,7 +119,7 @@ def test_a_stray_file_that_the_first_release_hashed_is_not_called_a_change():
 
     def causes(tags):
         run = LoggedRun("id", "FINISHED", {"prompt.k": "2"}, tags, {})
-        return retraining._differences(run, {"prompt.k": "1"}, now)
+        return review._differences(run, {"prompt.k": "1"}, now)
 
     assert causes(then | {schema.WEIGHTS_WITHOUT_STRAYS: "now"}) == ["prompt.k (was 2, now 1)"]
     assert "the content of the model's files" in causes(then)

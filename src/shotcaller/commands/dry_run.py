@@ -10,7 +10,11 @@ from typing import Any, TypeVar
 
 from shotcaller.commands.select import field_of
 from shotcaller.commands.train import training_plans
+from shotcaller.console import out
 from shotcaller.report.files import write_result
+from shotcaller.report.names import short_names
+from shotcaller.report.terminal import print_rows
+from shotcaller.runs.orders import order_for, steps_of
 from shotcaller.runs.planner import Planner
 from shotcaller.runs.settings import Job
 from shotcaller.selection.records import Outcome, Request, StopReason, Verdict
@@ -21,8 +25,7 @@ from shotcaller.study.candidates import SweptCandidates
 from shotcaller.study.forecast import Forecast, Forecaster
 from shotcaller.study.partial_evidence import PartialEvidence
 from shotcaller.study.record import SelectionRecord
-from shotcaller.study.sweeps import steps_of
-from shotcaller.workers.runner import order_for
+from shotcaller.wording import counted, disk_size, duration
 
 N = TypeVar("N", int, float)
 
@@ -80,20 +83,35 @@ def foresee(command: str, jobs: Sequence[Job]) -> DryRun:
     return dry_run
 
 
+def show(command: str, jobs: Sequence[Job]) -> None:
+    """Print a line for each candidate's work of one kind, and then the totals."""
+    dry_run = foresee(command, jobs)
+    groups: dict[tuple[str, str, str], list[Forecast]] = {}
+    for one in (*dry_run.would_reuse, *dry_run.would_launch):
+        groups.setdefault((one.action, one.candidate, one.why), []).append(one)
+    names = short_names(name for _, name, _ in groups)
+    rows = [
+        {"Would": action, "Candidate": names.of[name], **_cells(alike), "Why": why}
+        for (action, name, why), alike in groups.items()
+    ]
+    if rows:
+        print_rows(rows, numbers=("Work", "Time", "Disk"))
+        out.print(f"{names.shared}\n" if names.shared else "", soft_wrap=True)
+    for sentence in _summary(dry_run):
+        out.print(sentence, soft_wrap=True)
+
+
 def _of_sweep(command: str, jobs: Sequence[Job]) -> DryRun:
     planner, forecaster = Planner(), cache(Forecaster)
     if command == "train":
         plans = training_plans(planner, jobs)
     else:
         plans = [planner.evaluation(job.settings) for job in jobs]
-    return _sorted_out(
-        [
-            forecaster(planner.snapshot(plan.settings)).of(
-                plan, order_for(plan, steps_of(command, plan))
-            )
-            for plan in plans
-        ]
-    )
+    forecasts = []
+    for plan in plans:
+        order = order_for(plan, steps_of(command, plan))
+        forecasts.append(forecaster(planner.snapshot(plan.settings)).of(plan, order))
+    return _sorted_out(forecasts)
 
 
 def _of_selection(jobs: Sequence[Job]) -> DryRun:
@@ -165,11 +183,8 @@ def _for_winner(swept: SweptCandidates, verdict: Verdict) -> Iterator[Forecast]:
 def _limit(
     swept: SweptCandidates, forecaster: Forecaster, selection: Selection, asked: Sequence[Request]
 ) -> Limit | None:
-    progress, selector, estimates = (
-        selection.progress(),
-        swept.settings.selector,
-        forecaster.estimates,
-    )
+    progress, selector = selection.progress(), swept.settings.selector
+    estimates = forecaster.estimates
     count = progress.most_left
     if count == sum(r.is_slice == progress.on_slices and not r.until_epoch for r in asked):
         return None
@@ -204,6 +219,50 @@ def _slice_seconds(swept: SweptCandidates, forecaster: Forecaster, name: str) ->
 def _sorted_out(forecasts: Sequence[Forecast]) -> DryRun:
     reused = [one for one in forecasts if one.action == "reuse"]
     return DryRun(reused, [one for one in forecasts if one.action != "reuse"])
+
+
+def _cells(alike: Sequence[Forecast]) -> dict[str, str]:
+    if alike[0].action == "reuse":
+        return {"Work": _work(alike), "Time": "", "Disk": ""}
+    together = DryRun([], alike)
+    if together.seconds is not None:
+        time = duration(together.seconds)
+    else:
+        known = sum((one.seconds or 0) + (one.test_seconds or 0) for one in alike)
+        time = f">{duration(known)}" if known else "?"
+    disk = disk_size(together.bytes) if together.bytes else ""
+    return {"Work": _work(alike), "Time": time, "Disk": "?" if together.bytes is None else disk}
+
+
+def _summary(dry_run: DryRun) -> list[str]:
+    launched, limit = dry_run.would_launch, dry_run.at_most
+    cost = _cost(dry_run.seconds, dry_run.bytes) if launched else ""
+    sentences = [f"It would reuse {_work(dry_run.would_reuse)} and launch {_work(launched)}{cost}."]
+    if limit:
+        most = counted(limit.count, f"new {limit.unit}")
+        sentences.append(
+            f"The scores decide what follows. The limits allow at most {most} in all"
+            f"{_cost(limit.seconds, limit.bytes)}."
+        )
+    if dry_run.tests_winner:
+        sentences.append("At the end, the winner's best run would be scored on the Test tasks.")
+    if dry_run.seconds is None or dry_run.bytes is None:
+        sentences.append("A ? or > means that no similar run is logged to estimate from.")
+    return [*sentences, "This was a dry run: nothing was started or logged."]
+
+
+def _cost(seconds: float | None, size: int | None) -> str:
+    parts = [f"{duration(seconds)} on one worker"] if seconds else []
+    parts += [disk_size(size)] if size else []
+    return f": about {' and '.join(parts)}" if parts else ""
+
+
+def _work(forecasts: Sequence[Forecast]) -> str:
+    counts = {
+        "run": sum(not one.slices for one in forecasts),
+        "slice": sum(one.slices for one in forecasts),
+    }
+    return ", ".join(counted(count, noun) for noun, count in counts.items() if count) or "nothing"
 
 
 def _total(values: Sequence[N | None]) -> N | None:

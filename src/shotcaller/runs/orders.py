@@ -3,16 +3,19 @@
 import errno
 import math
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from shotcaller.plugins import Shipment
 from shotcaller.redaction import without_credentials
 from shotcaller.runs.settings import RunSettings
 from shotcaller.scoring.records import SplitResult
 from shotcaller.store import schema
+
+if TYPE_CHECKING:  # the run server starts before a command pays for these imports
+    from shotcaller.runs.plan import Plan
 
 Step = Literal["train", "test", "eval", "slice"]
 
@@ -91,6 +94,29 @@ class Busy:
     """Another process is doing this run."""
 
     holder: str
+
+
+def order_for(
+    plan: "Plan", steps: Sequence[Step], swept: Sequence[str] = (), parent: str | None = None
+) -> Order:
+    """The order for these steps of a plan, less a Test that has no tasks.
+
+    In a sweep a run is named by what is `swept`, since MLflow's UI cuts long names short.
+    """
+    tags = plan.tags | ({schema.PARENT: parent} if parent else {})
+    if swept:
+        tags[schema.SWEPT] = " ".join(map(without_credentials, swept))
+    steps = tuple(step for step in steps if step != "test" or plan.suite.test)
+    imports = TRAINING_IMPORTS if "train" in steps and plan.training_data else SCORING_IMPORTS
+    name = tags.get(schema.SWEPT, plan.run_name)
+    return Order(plan.settings, steps, name, tags, plan.measurement, imports)
+
+
+def steps_of(verb: str, plan: "Plan") -> tuple[Step, ...]:
+    """What `train` or `eval` asks of the plan's run."""
+    if verb == "eval":
+        return ("eval",)
+    return ("train", "test") if plan.settings.eval.score_test else ("train",)
 
 
 def cause_of(error: Exception) -> str:

@@ -1,53 +1,80 @@
-"""Which logged runs can stand for an order, and what they still lack."""
+"""The one decision about an order: what the logged runs already give, and what is left to do."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
 
 from shotcaller.runs.orders import Order
+from shotcaller.runs.plan import Plan
 from shotcaller.store import schema
 from shotcaller.store.records import LoggedRun
 from shotcaller.store.store import Store
 
+NOT_LOGGED = "not logged"
+LACKS_TEST = "lacks only these Test scores"
+_OUTDATED = "its Dev scores follow a rule since corrected"
 
-def runs_with_checkpoint(store: Store, order: Order) -> list[LoggedRun]:
-    """The runs, complete or not, that train what the order would. The latest is first."""
+
+class Action(Enum):
+    """What is to be done for an order."""
+
+    REUSE = auto()
+    ADD_TEST = auto()  # to a run that has all else
+    CONTINUE = auto()  # from the last epoch that was saved
+    SCORE_AGAIN = auto()  # a stored model, whose Dev scores are outdated
+    START = auto()
+
+
+@dataclass(frozen=True)
+class Decision:
+    """An action, and its reason in words.
+
+    Attributes:
+        run: The run that the action is about. For START it is the latest that could not serve.
+        unfinished: A run that was cut short, which takes the new work in place of a new run.
+    """
+
+    action: Action
+    why: str
+    run: LoggedRun | None = None
+    unfinished: LoggedRun | None = None
+
+
+def decide(store: Store, order: Order) -> Decision:
+    """What to do for the order of a run, as the store stands. It writes nothing."""
     if order.kind == "eval":
-        return []
-    runs = store.runs_tagged(schema.CHECKPOINT, order.work)[::-1]
-    return [
+        return Decision(Action.START, "eval always scores anew")
+    runs = [
         run
-        for run in runs
+        for run in store.runs_tagged(schema.CHECKPOINT, order.work)[::-1]
         if order.settings.tracking.reuse or run.tags.get(schema.LAUNCH) == order.id
     ]
-
-
-def has_current_dev(run: LoggedRun, order: Order) -> bool:
-    """Whether no rule that scored its Dev tasks has been corrected since."""
-    return run.tags.get(schema.DEV_RULES) == order.tags.get(schema.DEV_RULES)
-
-
-def run_to_continue(runs: Sequence[LoggedRun], order: Order) -> LoggedRun | None:
-    """The first of the runs with an order's checkpoint that it can take further."""
-    return next((run for run in runs if run.can_continue and has_current_dev(run, order)), None)
-
-
-def run_with_weights(runs: Sequence[LoggedRun]) -> LoggedRun | None:
-    """The first of them that has the finished checkpoint, which then only needs scoring."""
-    whole = (run for run in runs if run.is_complete and not run.weights_removed)
-    return next((run for run in whole if run.has_checkpoint), None)
-
-
-def finished_run(store: Store, order: Order) -> LoggedRun | None:
-    """A run that has all that the order asks for, or lacks only Test scores.
-
-    It is complete, unless the order stops at an epoch that the run is past.
-    """
     named = [store.run(order.run_id)] if order.run_id else []
-    for run in (*named, *runs_with_checkpoint(store, order)):
-        needs_weights = run.weights_removed and lacks_test(store, order, run)
+    for run in (*named, *runs):
         is_past = order.until_epoch is not None and run.epochs_done >= order.until_epoch
-        if (run.is_complete or is_past) and has_current_dev(run, order) and not needs_weights:
-            return run
-    return None
+        if (run.is_complete or is_past) and _has_current_dev(run, order):
+            if not lacks_test(store, order, run):
+                return Decision(Action.REUSE, "logged", run)
+            if not run.weights_removed:
+                return Decision(Action.ADD_TEST, LACKS_TEST, run)
+
+    unfinished = next((r for r in runs if r.can_continue and _has_current_dev(r, order)), None)
+    for run in runs:
+        if run.is_complete and run.has_checkpoint and not run.weights_removed:
+            return Decision(Action.SCORE_AGAIN, _OUTDATED, run, unfinished)
+    if unfinished and _has_resume_state(store, unfinished):
+        why = f"stopped after epoch {unfinished.epochs_done}"
+        return Decision(Action.CONTINUE, why, unfinished, unfinished)
+    latest = runs[0] if runs else None
+    return Decision(Action.START, _why_anew(order, latest), latest, unfinished)
+
+
+def is_current(run: LoggedRun, plan: Plan) -> bool:
+    """Whether a run of the plan's recipe is what the plan would train and score on that draw."""
+    if "seed" not in run.params:
+        return False  # it was killed as it began
+    on_its_draw = plan.on_draw(int(run.params["seed"]), int(run.params["split_seed"]))
+    logged = run.tags.get(schema.CHECKPOINT), run.tags.get(schema.DEV_RULES, "")
+    return logged == (on_its_draw.checkpoint, plan.dev_rules)
 
 
 def lacks_test(store: Store, order: Order, run: LoggedRun) -> bool:
@@ -63,3 +90,24 @@ def run_with_test(
         return run
     others = store.runs_tagged(schema.TEST_OF, run.id, *metrics)
     return next((r for r in others[::-1] if r.is_complete and r.measurement == measurement), None)
+
+
+def _has_current_dev(run: LoggedRun, order: Order) -> bool:
+    """Whether no rule that scored its Dev tasks has been corrected since."""
+    return run.tags.get(schema.DEV_RULES) == order.tags.get(schema.DEV_RULES)
+
+
+def _has_resume_state(store: Store, run: LoggedRun) -> bool:
+    return bool(run.epochs_done and store.artifacts(run.id).sizes().get(schema.RESUME_FOLDER))
+
+
+def _why_anew(order: Order, latest: LoggedRun | None) -> str:
+    if not order.settings.tracking.reuse:
+        return "tracking.reuse=false"
+    if latest is None:
+        return NOT_LOGGED
+    if latest.weights_removed:
+        return "lacks scores, and its weights were freed"
+    if latest.is_complete:
+        return _OUTDATED
+    return "failed before" if latest.status == "FAILED" else "has no state to continue from"

@@ -1,19 +1,32 @@
-"""Going through the store before a command starts any run."""
+"""Going through the store before any run starts, to say what must be trained again and why."""
 
 import logging
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
+from shotcaller.roles import BASELINE, Role, role_of
 from shotcaller.runs.first_release import adopt_runs
+from shotcaller.runs.orders import order_for, steps_of
 from shotcaller.runs.plan import Plan
 from shotcaller.runs.planner import Planner
-from shotcaller.runs.retraining import announce_retraining
-from shotcaller.runs.reuse import run_with_test
+from shotcaller.runs.reuse import NOT_LOGGED, Action, decide
 from shotcaller.store import schema
 from shotcaller.store.records import LoggedRun
+from shotcaller.store.scores import OUR_DRAW
 from shotcaller.store.store import Store
-from shotcaller.wording import counted
+from shotcaller.wording import counted, listing
 
 log = logging.getLogger(__name__)
+
+_TRAINED = f"metrics.`{schema.BEST_EPOCH}` > 0"
+_FREED = f"tags.`{schema.WEIGHTS_REMOVED}` = 'true'"
+# The settings of these roles matter only by the content that they lead to.
+_CONTENT = {
+    Role.MODEL: (schema.WEIGHTS, "the content of the model's files"),
+    Role.TRAINING_DATA: (schema.TRAINING_DATA, "the content of the training data"),
+    Role.SUITE: (schema.DEV_SUITE, "the content of the Dev tasks"),
+}
+_LONGEST_VALUE = 60
 
 
 def review_logged_runs(planner: Planner, plans: Sequence[Plan], any_draw: bool = False) -> None:
@@ -28,43 +41,17 @@ def review_logged_runs(planner: Planner, plans: Sequence[Plan], any_draw: bool =
     for store, reusing in by_store.items():
         adopt_runs(planner, store, reusing)
         _check_for_leaks(store, reusing, any_draw)
-        announce_retraining(store, reusing, any_draw)
-        _announce_removed_weights(store, reusing, any_draw)
+        _announce_retraining(store, [plan for plan in reusing if plan.training_data], any_draw)
 
 
-def is_current(run: LoggedRun, plan: Plan) -> bool:
-    """Whether a run of the plan's recipe is what the plan would train and score on that draw."""
-    if "seed" not in run.params:
-        return False  # it was killed as it began
-    on_its_draw = plan.on_draw(int(run.params["seed"]), int(run.params["split_seed"]))
-    logged = run.tags.get(schema.CHECKPOINT), run.tags.get(schema.DEV_RULES, "")
-    return logged == (on_its_draw.checkpoint, plan.dev_rules)
-
-
-def _announce_removed_weights(store: Store, plans: Sequence[Plan], any_draw: bool) -> None:
-    """A run without its weights cannot be scored again, only trained again."""
-    count = 0
-    for run in store.runs(f"tags.`{schema.WEIGHTS_REMOVED}` = 'true'"):
-        for plan in (plan for plan in plans if plan.recipe == run.tags.get(schema.RECIPE)):
-            if not any_draw and plan.checkpoint != run.tags[schema.CHECKPOINT]:
-                continue
-            # A selection scores only its winner on Test.
-            wants_test = plan.settings.eval.score_test and bool(plan.suite.test) and not any_draw
-            twins = store.runs_tagged(schema.CHECKPOINT, run.tags[schema.CHECKPOINT])
-            count += not any(
-                (twin.is_complete and not twin.weights_removed)
-                or (
-                    is_current(twin, plan)
-                    and (not wants_test or run_with_test(store, twin, plan.measurement))
-                )
-                for twin in twins
-            )
-    if count:
-        log.warning(
-            "%s must be trained again, for scores that are missing or outdated: "
-            "`clean` or selector.keep_leaders removed the weights.",
-            counted(count, "run"),
-        )
+def why_not_logged(store: Store, plan: Plan) -> str:
+    """What parts a plan that has no run from the most similar logged one. It reads all runs."""
+    if any(run.is_complete for run in store.runs_of(plan.recipe)):
+        return f"{NOT_LOGGED} with these seeds"
+    trained = _by_draw(store.runs(_TRAINED) if plan.training_data else ())
+    if twins := trained.get(_draw_of(plan)):
+        return f"the nearest logged run differs in {listing(_nearest(plan, twins), most=2)}"
+    return NOT_LOGGED
 
 
 def _check_for_leaks(store: Store, plans: Sequence[Plan], any_draw: bool) -> None:
@@ -80,3 +67,102 @@ def _check_for_leaks(store: Store, plans: Sequence[Plan], any_draw: bool) -> Non
             is_reused = run.params and (any_draw or run.tags.get(schema.CHECKPOINT) in wanted)
             if is_reused and run.tags[schema.FINGERPRINT] != fingerprint:
                 plan.training_data.sample_digest(int(run.params["split_seed"]))
+
+
+def _announce_retraining(store: Store, plans: Sequence[Plan], any_draw: bool) -> None:
+    if not plans:
+        return
+    recipes = {plan.recipe for plan in plans}
+    freed = [run for run in store.runs(_FREED) if run.tags.get(schema.RECIPE) in recipes]
+    # A large store is slow to read, so all of it is read only if these runs give a cause.
+    if not list(_causes(store, plans, [*store.latest(_TRAINED), *freed], any_draw)):
+        return
+    causes = Counter(_causes(store, plans, store.runs(_TRAINED)[::-1], any_draw))
+    for cause, count in causes.items():
+        if cause is None:
+            log.warning(
+                "%s must be trained again, for scores that are missing or outdated: "
+                "`clean` or selector.keep_leaders removed the weights.",
+                counted(count, "run"),
+            )
+        else:
+            log.warning(
+                "%s%s must be trained again: the logged %s in %s.",
+                "Up to " if any_draw else "",
+                counted(count, "run"),
+                "one differs" if count == 1 else "ones differ",
+                cause,
+            )
+
+
+def _causes(
+    store: Store, plans: Sequence[Plan], logged: Sequence[LoggedRun], any_draw: bool
+) -> Iterator[str | None]:
+    """For each run that starts anew beside a logged twin, how they differ.
+
+    Its twin is the nearest run on its draw that the command has no use for. None stands for a
+    twin that differs in nothing, but whose weights were removed.
+    """
+    for draw, runs in _by_draw(logged).items():
+        on_draw = (plan.on_draw(*draw) for plan in plans if any_draw or _draw_of(plan) == draw)
+        wanted = {plan.checkpoint: plan for plan in on_draw}
+        unused = [run for run in runs if run.tags.get(schema.CHECKPOINT) not in wanted]
+        freed = {run.tags.get(schema.CHECKPOINT) for run in runs if run.weights_removed}
+        for plan in (plan for plan in wanted.values() if unused or plan.checkpoint in freed):
+            # A selection scores only its winner on Test.
+            steps = ("train",) if any_draw else steps_of("train", plan)
+            if decide(store, order_for(plan, steps)).action is Action.START:
+                yield None if plan.checkpoint in freed else listing(_nearest(plan, unused), most=4)
+
+
+def _by_draw(runs: Collection[LoggedRun]) -> dict[tuple[int, int], list[LoggedRun]]:
+    """The complete ones, by their seed and split seed."""
+    by_draw = defaultdict(list)
+    for run in runs:
+        seed, split_seed = (run.params.get(key, "") for key in OUR_DRAW)
+        if run.is_complete and seed.isdecimal() and split_seed.isdecimal():
+            by_draw[int(seed), int(split_seed)].append(run)
+    return by_draw
+
+
+def _draw_of(plan: Plan) -> tuple[int, int]:
+    return plan.settings.seed, plan.settings.split_seed
+
+
+def _nearest(plan: Plan, runs: Sequence[LoggedRun]) -> list[str]:
+    """How the plan differs from the most similar of these runs."""
+    params, tags = schema.flatten(plan.settings.config()), plan.tags
+    return min((_differences(run, params, tags) for run in runs), key=len)
+
+
+def _differences(run: LoggedRun, params: Mapping[str, str], tags: Mapping[str, str]) -> list[str]:
+    """How a logged run's checkpoint differs from that of a plan with these params and tags."""
+    logged = {key: schema.spell(value) for key, value in BASELINE.items()} | dict(run.params)
+
+    def changed(roles: Collection[Role]) -> list[str]:
+        return [
+            f"{key} (was {_brief(logged[key])}, now {_brief(value)})"
+            for key, value in params.items()
+            if role_of(key) in roles and logged.get(key, value) != value
+        ]
+
+    found = changed((Role.PROMPT, Role.TRAINING))
+    for role, (tag, content) in _CONTENT.items():
+        logged_as = run.start_hashes if role is Role.MODEL else {run.tags.get(tag)}
+        if tags.get(tag) not in logged_as:
+            found += changed([role]) or ([content] if tag in run.tags else [])
+    influences = sorted(key for key in {*tags, *run.tags} if key.startswith(schema.INFLUENCE))
+    found += [
+        key.removeprefix(schema.INFLUENCE)
+        for key in influences
+        if tags.get(key) != run.tags.get(key)
+    ]
+    if found:
+        return found
+    if schema.RECIPE in run.tags:
+        return ["the rows that train_data.on_leak=drop takes out for these Test tasks"]
+    return ["the content of the training data or of the Test tasks, which format 1 hashed as one"]
+
+
+def _brief(value: str) -> str:
+    return value if len(value) <= _LONGEST_VALUE else f"{value[:_LONGEST_VALUE]}..."

@@ -8,11 +8,11 @@ from functools import partial
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.runs.naming import told_apart
-from shotcaller.runs.orders import Done, Failed, Order
+from shotcaller.runs.orders import Done, Failed, Order, order_for
 from shotcaller.runs.plan import Plan
 from shotcaller.runs.planner import Planner
-from shotcaller.runs.reuse import run_with_test
-from shotcaller.runs.review import is_current, review_logged_runs
+from shotcaller.runs.reuse import is_current, run_with_test
+from shotcaller.runs.review import review_logged_runs
 from shotcaller.runs.settings import Job
 from shotcaller.runs.slicing import slice_tags
 from shotcaller.selection.driver import Launch
@@ -35,7 +35,7 @@ from shotcaller.study.saved import finished_runs
 from shotcaller.study.slices import LiveSlices
 from shotcaller.wording import suggestion
 from shotcaller.workers.launching import Launcher
-from shotcaller.workers.runner import Runner, check_store, order_for
+from shotcaller.workers.runner import Runner, check_store
 
 log = logging.getLogger(__name__)
 

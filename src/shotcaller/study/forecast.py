@@ -1,19 +1,24 @@
-"""What would become of an order: reuse, or which work and why."""
+"""What would become of an order, and the time and the disk that logged runs suggest for it."""
 
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
+from statistics import median
 from typing import Literal
 
-from shotcaller.runs import reuse
+from shotcaller.roles import Role, role_of
 from shotcaller.runs.orders import Order
 from shotcaller.runs.plan import Plan
-from shotcaller.runs.retraining import nearest_difference
+from shotcaller.runs.reuse import LACKS_TEST, NOT_LOGGED, Action, Decision, decide
+from shotcaller.runs.review import why_not_logged
 from shotcaller.store import schema
+from shotcaller.store.details import Details
 from shotcaller.store.records import LoggedRun
 from shotcaller.store.snapshot import Snapshot
-from shotcaller.study.estimates import Estimates
+from shotcaller.store.store import Store
 
-Action = Literal["reuse", "train", "continue", "score"]
+_COST_NOTHING = ("optim.", "trainer.max_epochs")
 
 
 @dataclass(frozen=True)
@@ -28,7 +33,7 @@ class Forecast:
         bytes: What would stay on the disk.
     """
 
-    action: Action
+    action: Literal["reuse", "train", "continue", "score"]
     candidate: str
     why: str
     seed: int | None = None
@@ -41,68 +46,119 @@ class Forecast:
 
 
 class Forecaster:
-    """Decides as a supervisor does, on a snapshot of the store."""
+    """Adds estimates to the decisions that a command would take on a snapshot of the store."""
 
     def __init__(self, store: Snapshot) -> None:
         self._store, self.estimates = store, Estimates(store)
         self._under_way = store.leases.work_under_way() if store.exists else set()
-        self._foreseen: set[tuple[str, str]] = set()
+        self._foreseen = defaultdict[str, set[str]](set)  # the measurements of each work
 
     def of(self, plan: Plan, order: Order) -> Forecast:
         """Takes the command's orders in turn, since a later one may repeat an earlier one."""
-        store, estimates, settings = self._store, self.estimates, plan.settings
-        on_test = "test" in order.steps or (order.kind == "eval" and settings.eval.split == "test")
+        estimates, settings, decision = self.estimates, plan.settings, self._decide(order)
+        action, run = decision.action, decision.run
         its = partial(
-            Forecast, candidate=plan.name, seed=settings.seed, split_seed=settings.split_seed
+            Forecast,
+            candidate=plan.name,
+            why=why_not_logged(self._store, plan) if decision.why == NOT_LOGGED else decision.why,
+            seed=settings.seed,
+            split_seed=settings.split_seed,
+            run_id=run.id if run and action is not Action.START else None,
         )
-        finished = reuse.finished_run(store, order)
-        if finished and not reuse.lacks_test(store, order, finished):
-            return its("reuse", why="logged", run_id=finished.id)
-        if order.work in self._under_way:
-            return its("reuse", why="under way in another command")
-        if settings.tracking.reuse and (order.work, order.measurement) in self._foreseen:
-            return its("reuse", why="the same as another run of this command")
-        is_trained_by_another = any(work == order.work for work, _ in self._foreseen)
-        self._foreseen.add((order.work, order.measurement))
-
-        its = partial(its, test_seconds=estimates.scoring_seconds(plan, "test") if on_test else 0.0)
-        if order.kind == "eval":
-            seconds = 0.0 if on_test else estimates.scoring_seconds(plan, "dev")
-            return its("score", why="eval always scores anew", seconds=seconds)
-        if finished or (settings.tracking.reuse and is_trained_by_another):
-            run_id = finished.id if finished else None
-            return its("score", why="lacks only these Test scores", run_id=run_id)
+        if action is Action.REUSE:
+            return its("reuse")
+        if "test" in order.steps or (order.kind == "eval" and settings.eval.split == "test"):
+            its = partial(its, test_seconds=estimates.scoring_seconds(plan, "test"))
+        if order.kind == "eval" and settings.eval.split == "dev":
+            return its("score", seconds=estimates.scoring_seconds(plan, "dev"))
+        if order.kind == "eval" or action is Action.ADD_TEST:
+            return its("score")
 
         its = partial(its, bytes=estimates.bytes(plan))
-        runs = reuse.runs_with_checkpoint(store, order)
-        if source := reuse.run_with_weights(runs):
+        if action is Action.SCORE_AGAIN:
             dev = estimates.scoring_seconds(plan, "dev")
-            why = "its Dev scores follow a rule since corrected"
-            return its("score", why=why, run_id=source.id, seconds=dev and 2 * dev)
+            return its("score", seconds=dev and 2 * dev)  # Dev, and then fresh Dev
         epochs = order.until_epoch or settings.trainer.max_epochs
-        if (earlier := reuse.run_to_continue(runs, order)) and self._has_state(earlier):
-            seconds = estimates.training_seconds(plan, epochs - earlier.epochs_done)
-            why = f"stopped after epoch {earlier.epochs_done}"
-            return its("continue", why=why, run_id=earlier.id, seconds=seconds)
-        action: Action = "train" if plan.training_data else "score"
-        why = self._why_anew(plan, runs[0] if runs else None)
-        return its(action, why=why, seconds=estimates.training_seconds(plan, epochs))
+        if run and action is Action.CONTINUE:
+            seconds = estimates.training_seconds(plan, epochs - run.epochs_done)
+            return its("continue", seconds=seconds)
+        seconds = estimates.training_seconds(plan, epochs)
+        return its("train" if plan.training_data else "score", seconds=seconds)
 
-    def _has_state(self, run: LoggedRun) -> bool:
-        sizes = self._store.artifacts(run.id).sizes()
-        return bool(run.epochs_done and sizes.get(schema.RESUME_FOLDER))
+    def _decide(self, order: Order) -> Decision:
+        """The decision once the work under way, and the command's earlier orders, are done."""
+        decision = decide(self._store, order)
+        if decision.action is Action.REUSE:
+            return decision
+        if order.work in self._under_way:
+            return Decision(Action.REUSE, "under way in another command")
+        measured = self._foreseen[order.work] if order.settings.tracking.reuse else set()
+        if order.measurement in measured:
+            return Decision(Action.REUSE, "the same as another run of this command")
+        if measured and decision.action is not Action.ADD_TEST:
+            decision = Decision(Action.ADD_TEST, LACKS_TEST)
+        measured.add(order.measurement)
+        return decision
 
-    def _why_anew(self, plan: Plan, latest: LoggedRun | None) -> str:
-        if not plan.settings.tracking.reuse:
-            return "tracking.reuse=false"
-        if latest and latest.weights_removed:
-            return "lacks scores, and its weights were freed"
-        if latest and latest.is_complete:
-            return "its Dev scores follow a rule since corrected"
-        if latest:
-            return "failed before" if latest.status == "FAILED" else "has no state to continue from"
-        if any(run.is_complete for run in self._store.runs_of(plan.recipe)):
-            return "not logged with these seeds"
-        if difference := nearest_difference(self._store, plan):
-            return f"the nearest logged run differs in {difference}"
-        return "not logged"
+
+class Estimates:
+    """Goes only by complete runs of the same model on the same data. Without any, it gives None."""
+
+    def __init__(self, store: Store) -> None:
+        self._logged = [run for run in store.runs()[::-1] if run.is_ours and run.is_complete]
+        self._summary = cache(lambda run_id, name: Details(store).json(run_id, name))
+        self._size = cache(lambda run_id: sum(store.artifacts(run_id).sizes().values()))
+
+    def training_seconds(self, plan: Plan, epochs: int) -> float | None:
+        """For so many epochs and their Dev scores or, if nothing is trained, for the one score."""
+        # A run that took over a checkpoint has not paid for it.
+        runs = [run for run in self._like(plan) if schema.CHECKPOINT_FROM not in run.tags]
+        data = (Role.SUITE, Role.TRAINING_DATA) if plan.training_data else (Role.SUITE,)
+        each = [
+            _seconds(run) / max(int(run.params["trainer.max_epochs"]), 1)
+            for run in _nearest(plan, runs, data)
+        ]
+        return median(each) * max(epochs, 1) if each else None
+
+    def scoring_seconds(self, plan: Plan, split: str) -> float | None:
+        """For scoring the split's tasks once."""
+        runs = [run for run in self._of_its_model(plan) if f"{split}/mean" in run.metrics]
+        rows = (Role.SUITE, Role.TEST) if split == "test" else (Role.SUITE,)
+        for run in _nearest(plan, runs, rows)[:1]:
+            summary = self._summary(run.id, f"scores/{split}.json") or {}
+            return float(summary["scoring_seconds"]) if "scoring_seconds" in summary else None
+        return None
+
+    def bytes(self, plan: Plan) -> int | None:
+        """Of a finished run, which is mostly its checkpoint."""
+        whole = (run for run in self._like(plan) if not run.weights_removed)
+        return next((self._size(run.id) for run in whole), None)
+
+    def _of_its_model(self, plan: Plan) -> list[LoggedRun]:
+        return [run for run in self._logged if plan.weights in run.start_hashes]
+
+    def _like(self, plan: Plan) -> list[LoggedRun]:
+        runs, is_trained = self._of_its_model(plan), plan.training_data is not None
+        return [run for run in runs if run.kind == "train" and run.has_checkpoint == is_trained]
+
+
+def _nearest(plan: Plan, runs: Sequence[LoggedRun], same: Collection[Role]) -> list[LoggedRun]:
+    """Of those with the plan's settings in these roles, the ones that differ least in the rest."""
+    params = schema.flatten(plan.settings.config())
+    by_distance: dict[int, list[LoggedRun]] = {}
+    for run in runs:
+        roles = _differing_roles(params, run.params)
+        if not any(role in same for role in roles):
+            distance = roles.count(Role.PROMPT) + roles.count(Role.TRAINING)
+            by_distance.setdefault(distance, []).append(run)
+    return by_distance[min(by_distance)] if by_distance else []
+
+
+def _differing_roles(params: Mapping[str, str], logged: Mapping[str, str]) -> list[Role | None]:
+    differing = (key for key, value in params.items() if logged.get(key, value) != value)
+    return [role_of(key) for key in differing if not key.startswith(_COST_NOTHING)]
+
+
+def _seconds(run: LoggedRun) -> float:
+    """The first release recorded no cost, so its runs go by the clock."""
+    return (run.ended - run.started) / 1000 if run.seconds is None else run.seconds

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from shotcaller.runs.orders import Ending, Failed, Order
+from shotcaller.runs.orders import Ending, Failed, Order, order_for
 from shotcaller.runs.plan import Plan
 from shotcaller.runs.slicing import slice_tags
 from shotcaller.selection.records import Outcome, Request
@@ -17,7 +17,7 @@ from shotcaller.store.store import Store
 from shotcaller.study.partial_evidence import PartialEvidence
 from shotcaller.wording import counted
 from shotcaller.workers.run_client import unload_models
-from shotcaller.workers.runner import Runner, order_for
+from shotcaller.workers.runner import Runner
 
 log = logging.getLogger(__name__)
 

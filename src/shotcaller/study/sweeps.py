@@ -7,14 +7,14 @@ from typing import Any, Protocol, TypeVar
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.report.files import write_result
-from shotcaller.runs.orders import Done, Failed, Step
+from shotcaller.runs.orders import Done, Failed, order_for, steps_of
 from shotcaller.runs.plan import Plan
 from shotcaller.runs.planner import Planner
 from shotcaller.runs.settings import Job
 from shotcaller.store.run_log import RunLog
 from shotcaller.study.parents import parent_run
 from shotcaller.workers.launching import Launcher
-from shotcaller.workers.runner import Runner, order_for
+from shotcaller.workers.runner import Runner
 
 
 class Record(Protocol):
@@ -81,13 +81,6 @@ def sweep(
                 f"{len(failures)} of {len(plans)} runs failed: the causes are above", in_order
             )
     return in_order
-
-
-def steps_of(verb: str, plan: Plan) -> tuple[Step, ...]:
-    """What `train` or `eval` asks of the plan's run."""
-    if verb == "eval":
-        return ("eval",)
-    return ("train", "test") if plan.settings.eval.score_test else ("train",)
 
 
 def _open_parents(

@@ -7,21 +7,16 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, as_completed, wait
 from functools import partial
 
-from shotcaller.redaction import without_credentials
 from shotcaller.report.terminal import points
-from shotcaller.runs import reuse
 from shotcaller.runs.orders import (
-    SCORING_IMPORTS,
-    TRAINING_IMPORTS,
     Busy,
     Done,
     Ending,
     Failed,
     Order,
-    Step,
 )
-from shotcaller.runs.plan import Plan
 from shotcaller.runs.planner import Planner
+from shotcaller.runs.reuse import Action, decide
 from shotcaller.runs.settings import RunSettings
 from shotcaller.store import schema
 from shotcaller.store.client import check_reachable
@@ -39,19 +34,6 @@ _POLL_SECONDS = 2
 def check_store(settings: RunSettings) -> None:
     """Refuses a server that does not answer, before planning, which can take minutes."""
     check_reachable(locate_store(settings.tracking))
-
-
-def order_for(
-    plan: Plan, steps: Sequence[Step], swept: Sequence[str] = (), parent: str | None = None
-) -> Order:
-    """In a sweep a run is named by what is `swept`, since MLflow's UI cuts long names short."""
-    tags = plan.tags | ({schema.PARENT: parent} if parent else {})
-    if swept:
-        tags[schema.SWEPT] = " ".join(map(without_credentials, swept))
-    steps = tuple(step for step in steps if step != "test" or plan.suite.test)
-    imports = TRAINING_IMPORTS if "train" in steps and plan.training_data else SCORING_IMPORTS
-    name = tags.get(schema.SWEPT, plan.run_name)
-    return Order(plan.settings, steps, name, tags, plan.measurement, imports)
 
 
 class Runner:
@@ -154,11 +136,10 @@ class Runner:
             return order, Done(finished.run_id) if finished else Failed(str(lost))
 
     def _reusable(self, order: Order) -> Done | None:
-        store = self._store(order)
-        run = reuse.finished_run(store, order)
-        return (
-            Done(run.id, reused=True) if run and not reuse.lacks_test(store, order, run) else None
-        )
+        decision = decide(self._store(order), order)
+        if decision.run and decision.action is Action.REUSE:
+            return Done(decision.run.id, reused=True)
+        return None
 
     def _show(self, order: Order, ending: Ending) -> None:
         if isinstance(ending, Failed):

@@ -14,8 +14,8 @@ from typing import Any
 from shotcaller.errors import GoneError, ShotcallerError
 from shotcaller.progress import progress
 from shotcaller.redaction import without_credentials
-from shotcaller.runs import reuse
 from shotcaller.runs.orders import Busy, Done, Ending, Failed, Order, Step, cause_of
+from shotcaller.runs.reuse import Action, Decision, decide, lacks_test
 from shotcaller.store import schema
 from shotcaller.store.artifacts import LocalArtifacts
 from shotcaller.store.client import STORE_ERRORS
@@ -94,19 +94,20 @@ class _Supervisor:
 
     def carry_out(self) -> Ending:
         store, order = self._store, self._order
-        finished = reuse.finished_run(store, order)
-        ending = Done(finished.id, reused=True) if finished else self._make_run()
-        if isinstance(ending, Failed):
-            return ending
-        if reuse.lacks_test(store, order, run := store.run(ending.run_id)):
+        decision = decide(store, order)
+        if decision.run and decision.action in (Action.REUSE, Action.ADD_TEST):
+            ending: Ending = Done(decision.run.id, reused=True)
+        else:
+            ending = self._make_run(decision)
+        # A new run lacks them too, if it continued one that names other Test tasks.
+        if isinstance(ending, Done) and lacks_test(store, order, run := store.run(ending.run_id)):
             return self._add_test(run) or ending
         return ending
 
-    def _make_run(self) -> Ending:
+    def _make_run(self, decision: Decision) -> Ending:
         """Continues a run, takes over the checkpoint of one with outdated scores, or starts one."""
-        order = self._order
-        runs = reuse.runs_with_checkpoint(self._store, order)
-        earlier, source = reuse.run_to_continue(runs, order), reuse.run_with_weights(runs)
+        order, earlier = self._order, decision.unfinished
+        source = decision.run if decision.action is Action.SCORE_AGAIN else None
         tags, steps = dict(order.tags), order.steps
         if earlier and earlier.params and earlier.tags[schema.FINGERPRINT] != order.fingerprint:
             # Its config names other Test tasks, so the scores on ours will go into another run.
