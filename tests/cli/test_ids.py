@@ -14,8 +14,8 @@ from shotcaller.commands.config.composing import Composer
 from shotcaller.commands.config.inheriting import run_settings
 from shotcaller.commands.config.repeating import repeating_command
 from shotcaller.store import schema
-from shotcaller.store.command_lines import command_line
 from shotcaller.store.ids import find_run
+from shotcaller.store.location import command_line
 from shotcaller.store.settings import TrackingSettings
 from shotcaller.store.store import Store
 from tests.report.conftest import Lab

@@ -6,7 +6,7 @@ import yaml
 
 from shotcaller.commands.config.composing import Composer
 from shotcaller.errors import ShotcallerError
-from shotcaller.workers.launchers.shares import divide
+from shotcaller.workers.launchers.engine import divide
 from tests.cluster import jobs
 from tests.cluster.launching import opened
 

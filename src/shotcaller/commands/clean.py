@@ -15,8 +15,8 @@ from shotcaller.report.terminal import print_rows
 from shotcaller.runs.orders import cause_of
 from shotcaller.store import schema
 from shotcaller.store.client import STORE_ERRORS, without_tracebacks
-from shotcaller.store.command_lines import command_line
 from shotcaller.store.inventory import take_inventory
+from shotcaller.store.location import command_line
 from shotcaller.store.settings import TrackingSettings
 from shotcaller.store.store import Store
 from shotcaller.study.cleaning import Holding, free, sort_out

@@ -10,7 +10,7 @@ from shotcaller.console import out
 from shotcaller.store import ui
 from shotcaller.store.location import locate_store
 from shotcaller.store.settings import TrackingSettings
-from shotcaller.store.views import view_paths
+from shotcaller.store.ui import view_paths
 
 
 @dataclass(frozen=True)

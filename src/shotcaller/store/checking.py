@@ -19,9 +19,8 @@ from shotcaller.errors import ShotcallerError
 from shotcaller.scoring.checks import Check, attempt, not_tried
 from shotcaller.store import schema
 from shotcaller.store.client import PatientClient, check_reachable, explained
-from shotcaller.store.database import artifacts_beside
 from shotcaller.store.leases import Leases
-from shotcaller.store.location import Location, locate_store
+from shotcaller.store.location import Location, artifacts_beside, locate_store
 from shotcaller.store.settings import TrackingSettings
 
 _OLDEST_SERVER = (2, 22)

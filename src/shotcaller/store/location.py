@@ -1,7 +1,9 @@
-"""Where the store is, and setting up a local one safely."""
+"""Where the store is, how a printed command names it, and setting up a local one safely."""
 
 import os
 import re
+import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
@@ -14,6 +16,7 @@ from shotcaller.store.settings import TrackingSettings
 
 _SQLITE = "sqlite:///"
 _LOGIN = re.compile(r"(https?:?/+)?[^/:]{2,}:[^/]*@")
+_PLAIN = re.compile(r"(?!null$)[\w./:-]+", re.ASCII | re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,11 @@ def sqlite_uri(database: Path) -> str:
     return _SQLITE + quote(database.as_posix(), safe="/: ")
 
 
+def artifacts_beside(database: Path) -> Path:
+    """The folder that holds a local store's artifacts."""
+    return database.parent / "artifacts"
+
+
 def setup_lock(database: Path) -> FileLock:
     """Held while the database or an experiment is created: MLflow lets those race."""
     try:
@@ -86,3 +94,27 @@ def setup_lock(database: Path) -> FileLock:
             f"cannot create {database.parent} ({error.strerror}): change tracking.uri"
         ) from error
     return FileLock(database.with_name(f"{database.name}.lock"))
+
+
+def command_line(command: str, words: Iterable[str], tracking: TrackingSettings) -> str:
+    """A command to paste into a shell, on the store and the experiment that `tracking` names.
+
+    A password in the store's address is left out.
+    """
+    place = [f"tracking.uri={_as_text(public_uri(tracking.uri))}"] if tracking.uri else []
+    if tracking.experiment != TrackingSettings.experiment:
+        place.append(experiment_override(tracking.experiment))
+    return shlex.join(["shotcaller", command, *words, *place])
+
+
+def experiment_override(name: str) -> str:
+    """The argument that chooses an experiment, before any quoting for the shell."""
+    return f"tracking.experiment={_as_text(name)}"
+
+
+def _as_text(value: str) -> str:
+    """In Hydra's grammar a backslash is special only before a quote, and before `${`."""
+    if _PLAIN.fullmatch(value):
+        return value
+    value = re.sub(r"(\\*)(\$\{|\")", r"\1\1\\\2", value)
+    return '"' + re.sub(r"\\+\Z", r"\g<0>\g<0>", value) + '"'

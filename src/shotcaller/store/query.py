@@ -7,12 +7,17 @@ from dataclasses import replace
 from shotcaller.errors import ShotcallerError
 from shotcaller.roles import CANDIDATE_ROLES, Role, role_of
 from shotcaller.store import schema
-from shotcaller.store.families import unnested
-from shotcaller.store.pooling import check_pooling, tags_like_settings, varying
+from shotcaller.store.other_programs import (
+    at_best_step,
+    check_pooling,
+    leaders_by_step,
+    tags_like_settings,
+    unnested,
+    varying,
+)
 from shotcaller.store.records import LoggedRun
 from shotcaller.store.scores import OUR_DRAW, LoggedScores, tabulate
 from shotcaller.store.settings import LoggedSelectorSettings, TrackingSettings
-from shotcaller.store.steps import at_best_step, leaders_by_step
 from shotcaller.store.store import Store
 from shotcaller.wording import listing
 

@@ -11,10 +11,13 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 import yaml
+from mlflow import MlflowClient
 from mlflow.entities import Run, RunInfo
 from mlflow.exceptions import MlflowException
 
+from shotcaller.atomic import remove_drafts, written_whole
 from shotcaller.errors import ShotcallerError
+from shotcaller.interrupts import uninterrupted
 from shotcaller.roles import role_of
 from shotcaller.store import schema
 from shotcaller.store.artifacts import Artifacts, LocalArtifacts, RemoteArtifacts, gone
@@ -24,10 +27,14 @@ from shotcaller.store.client import (
     explained,
     garbage_left_for_later,
 )
-from shotcaller.store.command_lines import experiment_override
-from shotcaller.store.database import artifacts_beside, create_database
 from shotcaller.store.leases import Leases, Taken
-from shotcaller.store.location import locate_store, setup_lock
+from shotcaller.store.location import (
+    artifacts_beside,
+    experiment_override,
+    locate_store,
+    setup_lock,
+    sqlite_uri,
+)
 from shotcaller.store.records import LoggedRun
 from shotcaller.store.run_log import RunLog
 from shotcaller.store.settings import TrackingSettings
@@ -55,7 +62,7 @@ class Store:
         writes = database and create and not location.is_read_only
         with explained(location), setup_lock(database) if database and writes else nullcontext():
             if database and not database.exists():
-                create_database(database)
+                _create_database(database)
             self.client = PatientClient(location, settings.patience_seconds)
             with nullcontext() if wait or database else self.client.without_waiting():
                 self.experiment_id = self._open_experiment(create)
@@ -277,6 +284,13 @@ class Store:
             if self.client.get_experiment_by_name(self.experiment) is None:
                 raise
             return self._open_experiment(create=False)
+
+
+def _create_database(database: Path) -> None:
+    """Built under another name, because one that is killed half-built cannot be opened."""
+    remove_drafts(database.parent, database.name)
+    with written_whole(database) as draft, garbage_left_for_later(), uninterrupted():
+        MlflowClient(sqlite_uri(draft)).search_experiments(max_results=1)
 
 
 def _reduce(run: Run, metrics: Collection[str]) -> LoggedRun:

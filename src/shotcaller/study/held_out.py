@@ -8,8 +8,8 @@ from shotcaller.data import catalogue
 from shotcaller.report.page.study import HeldOut, HeldOutScores
 from shotcaller.scoring.records import resampled_from
 from shotcaller.store import schema
-from shotcaller.store.command_lines import command_line
 from shotcaller.store.details import DetailedRun, Details
+from shotcaller.store.location import command_line
 from shotcaller.store.records import LoggedRun
 from shotcaller.store.settings import TrackingSettings
 from shotcaller.wording import counted, listing

@@ -11,11 +11,11 @@ from shotcaller.redaction import without_credentials
 from shotcaller.runs.settings import Job
 from shotcaller.store import schema
 from shotcaller.store.leases import Taken
-from shotcaller.store.pooling import varying
+from shotcaller.store.other_programs import varying
 from shotcaller.store.run_log import RunLog
 from shotcaller.store.scores import OUR_DRAW
 from shotcaller.store.store import Store
-from shotcaller.store.views import show_in_view
+from shotcaller.store.ui import show_in_view
 
 
 def swept_values(jobs: Sequence[Job]) -> dict[str, list[str]]:

@@ -8,7 +8,7 @@ from shotcaller.commands.config.overrides import python_override
 from shotcaller.runs.lineage import manifest_of
 from shotcaller.runs.settings import RunSettings
 from shotcaller.store import schema
-from shotcaller.store.command_lines import command_line
+from shotcaller.store.location import command_line
 from shotcaller.store.records import LoggedRun
 from shotcaller.store.store import Store
 

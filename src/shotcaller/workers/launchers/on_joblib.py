@@ -12,8 +12,7 @@ from joblib import cpu_count
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
 from shotcaller.gpus import visible_gpus
-from shotcaller.workers.launchers.engine import Engine, Needs
-from shotcaller.workers.launchers.shares import Shares, divide
+from shotcaller.workers.launchers.engine import Engine, Needs, Shares, divide
 from shotcaller.workers.launchers.worker import POLL_SECONDS, Ticket, exit_with
 from shotcaller.workers.launching import JobLost
 

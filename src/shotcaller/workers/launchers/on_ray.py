@@ -16,8 +16,7 @@ from typing import Any
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.redaction import without_credentials
-from shotcaller.workers.launchers.engine import Engine, Needs
-from shotcaller.workers.launchers.shares import temporarily, thread_share
+from shotcaller.workers.launchers.engine import Engine, Needs, temporarily, thread_share
 from shotcaller.workers.launchers.worker import POLL_SECONDS, Ticket
 from shotcaller.workers.launching import JobLost
 

@@ -20,8 +20,9 @@ from submitit.helpers import Checkpointable
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.gpus import visible_gpus
-from shotcaller.workers.launchers.engine import Engine, Needs
-from shotcaller.workers.launchers.shares import (
+from shotcaller.workers.launchers.engine import (
+    Engine,
+    Needs,
     Shares,
     divide,
     temporarily,
