@@ -64,6 +64,7 @@ class SweptCandidates(Field):
         self.store.reconcile()
         plans = list(self._plans.values())
         review_logged_runs(self._planner, plans, any_draw=True)
+        # Field is set up only now, since reading the scores takes the plans and the store.
         super().__init__(self.store, settings, self._logged_scores())
         self.sweep, self.members = jobs, sorted(plan.fingerprint for plan in plans)
         self.jobs = {name: job for name, (job, _) in named.items()}

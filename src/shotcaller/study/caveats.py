@@ -1,10 +1,11 @@
-"""What a reader should know before quoting a selection's confidence."""
+"""What a reader should know before quoting a selection's confidence or its Test score."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from shotcaller.selection.records import Outcome, StopReason, Verdict
 from shotcaller.store import schema
+from shotcaller.store.details import Details
 from shotcaller.store.records import LoggedRun
 from shotcaller.store.scores import OUR_DRAW, LoggedScores
 from shotcaller.store.settings import LoggedSelectorSettings
@@ -124,3 +125,18 @@ def _of_the_metric(
         yield f"{metric} is the last epoch's score, and the checkpoint may be another epoch's."
     if selector.allow_test_metric:
         yield "A Test metric that was selected on is no longer a fair result."
+
+
+def earlier_looks(details: Details, selection_id: str | None, tested: str | None) -> Counter[str]:
+    """The other runs with Test scores, by candidate. `tested` holds those that are reported.
+
+    What was scored after both that run and the selection had ended cannot have steered either.
+    """
+    ends = details.runs(filter(None, (selection_id, tested))).values()
+    is_over = selection_id is not None and all(run.is_complete for run in ends)
+    last = max((run.ended for run in ends), default=0)
+    return Counter(
+        run.tags.get(schema.CANDIDATE, "")
+        for run in details.store.runs(f"metrics.`{schema.TEST_MEAN}` >= 0")
+        if run.is_ours and run.id != tested and (not is_over or run.ended <= last)
+    )

@@ -13,9 +13,9 @@ from shotcaller.spelling import wording_name
 from shotcaller.store import schema
 from shotcaller.store.details import DetailedRun, Details
 from shotcaller.store.settings import LoggedSelectorSettings
+from shotcaller.study.caveats import earlier_looks
 from shotcaller.study.comparisons import compare_sides
 from shotcaller.study.held_out import read_held_out
-from shotcaller.study.looks import earlier_looks
 from shotcaller.study.record import SelectionRecord
 from shotcaller.study.sides import side_in
 from shotcaller.wording import counted
