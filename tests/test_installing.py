@@ -17,8 +17,8 @@ from shotcaller.store.store import Store
 
 ROOT = Path(__file__).parents[1]
 ON_WINDOWS = """
-import sys, types, shotcaller.commands.main as cli, shotcaller.system
-shotcaller.system.sys = types.SimpleNamespace(platform="win32")
+import sys, types, shotcaller.commands.main as cli, shotcaller.process
+shotcaller.process.sys = types.SimpleNamespace(platform="win32", modules=sys.modules)
 print(cli.main(["train"]), {"torch", "mlflow", "hydra", "numpy"} & set(sys.modules))
 """
 
@@ -58,7 +58,7 @@ def test_a_command_on_windows_names_wsl_before_any_heavy_import():
 @pytest.mark.parametrize("function", ["train", "evaluate", "select_recipe"])
 def test_a_function_on_windows_names_wsl_before_it_loads_or_writes(function, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("shotcaller.system.sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr("shotcaller.process.sys", SimpleNamespace(platform="win32"))
     with pytest.raises(ShotcallerError, match="wsl --install"):
         getattr(shotcaller, function)({"plugins": ["absent"], "out": "out"})
     assert not list(tmp_path.iterdir())

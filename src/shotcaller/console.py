@@ -1,10 +1,12 @@
-"""The terminal. Results go to `out`; progress and messages go to `err`."""
+"""The terminal. Results go to `out`; messages, and progress bars that vanish, go to `err`."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from rich.console import Console, ConsoleOptions, RenderableType
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.segment import Segment
 from rich.text import Text
 
@@ -37,3 +39,40 @@ class _TextConsole(Console):
 
 out = _TextConsole()
 err = _TextConsole(stderr=True)
+
+
+Bar = AbstractContextManager[Callable[[int], None]]
+
+
+def progress(label: str, total: int) -> Bar:
+    """Yields the function that advances the bar."""
+    return _show(label, total)
+
+
+def show_progress_with(show: Callable[[str, int], Bar]) -> None:
+    """Chooses how this process shows progress. Until then, it shows none."""
+    global _show
+    _show = show
+
+
+@contextmanager
+def terminal_bar(label: str, total: int) -> Iterator[Callable[[int], None]]:
+    """A bar on standard error, if that is a terminal."""
+    columns = (
+        TextColumn("  {task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+    )
+    with Progress(
+        *columns, console=err, transient=True, refresh_per_second=4, disable=not err.is_terminal
+    ) as bar:
+        task = bar.add_task(label, total=total)
+        yield lambda steps: bar.advance(task, steps)
+
+
+def _unseen(label: str, total: int) -> Bar:
+    return nullcontext(lambda steps: None)
+
+
+_show: Callable[[str, int], Bar] = _unseen

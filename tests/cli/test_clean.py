@@ -8,10 +8,10 @@ import pytest
 from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
 from requests import HTTPError
 
-from shotcaller.commands import select
 from shotcaller.store import schema
 from shotcaller.store.artifacts import RemoteArtifacts
 from shotcaller.store.store import Store
+from shotcaller.study import selecting
 from tests.cli.test_listing import contents, size_of
 from tests.released.surface import SWEEP, TINY
 from tests.report.conftest import DEFAULTS, Lab
@@ -19,7 +19,7 @@ from tests.report.conftest import DEFAULTS, Lab
 
 @pytest.fixture
 def lab(project, monkeypatch):
-    monkeypatch.setattr(select, "attach_report", Mock(return_value=None))  # it takes seconds
+    monkeypatch.setattr(selecting, "attach_report", Mock(return_value=None))  # it takes seconds
     return Lab(project / "mlruns")
 
 

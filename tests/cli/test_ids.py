@@ -9,7 +9,6 @@ from unittest.mock import Mock
 import pytest
 
 from shotcaller import ShotcallerError
-from shotcaller.commands import select
 from shotcaller.commands.config.composing import Composer
 from shotcaller.commands.config.inheriting import run_settings
 from shotcaller.commands.config.repeating import repeating_command
@@ -18,6 +17,7 @@ from shotcaller.store.ids import find_run
 from shotcaller.store.location import command_line
 from shotcaller.store.settings import TrackingSettings
 from shotcaller.store.store import Store
+from shotcaller.study import selecting
 from tests.report.conftest import Lab
 
 
@@ -91,7 +91,7 @@ def test_a_default_that_overrode_the_models_own_setting_is_repeated(project):
 
 @pytest.mark.slow
 def test_logged_runs_give_the_commands_to_run_next(shotcaller, project, monkeypatch):
-    monkeypatch.setattr(select, "attach_report", Mock(return_value=None))  # it takes seconds
+    monkeypatch.setattr(selecting, "attach_report", Mock(return_value=None))  # it takes seconds
     lab = Lab(project / "mlruns", "my study")
     for k in (1, 2):
         lab.train(f"k={k}", 0, 0.5, settings={"prompt.k": k})

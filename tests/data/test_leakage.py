@@ -2,10 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shotcaller.data.leakage import LeakScreen
+from shotcaller.data.leakage import LONG_TEXT, LeakScreen, RowIndex
 from shotcaller.data.questions import comparable
 from shotcaller.data.records import EvalTask, Example, TrainTask
-from shotcaller.data.row_index import LONG_TEXT, RowIndex
 from shotcaller.data.settings import SuiteSettings, TrainDataSettings
 from shotcaller.data.suites import load_suite
 from shotcaller.data.training_data import open_training_data

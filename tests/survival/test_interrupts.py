@@ -9,7 +9,7 @@ from itertools import count
 
 import pytest
 
-from shotcaller.importing import import_with_gc_frozen
+from shotcaller.process import import_with_gc_frozen
 from shotcaller.store.settings import TrackingSettings
 from shotcaller.store.store import Store
 

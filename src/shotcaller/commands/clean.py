@@ -1,6 +1,6 @@
 """`shotcaller clean`: freeing the weights of losers, and what dead runs left."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -33,44 +33,56 @@ class Settings:
     out: Path | None = None
 
 
-@dataclass(frozen=True)
-class Cleaning:
-    """What was found, and what became of it.
-
-    Attributes:
-        kept: The weights that stay.
-        spare: Those that went or, unless it was `confirmed`, that would go.
-        refused: Those that the store would not delete, each with its answer as the reason.
-        bytes_freed: By how much the runs' files shrank.
-    """
-
-    confirmed: bool
-    kept: Sequence[Holding]
-    spare: Sequence[Holding]
-    refused: Sequence[Holding] = ()
-    bytes_freed: int = 0
-
-    def to_json(self) -> dict[str, Any]:
-        """What result.json holds."""
-        return {
-            "confirmed": self.confirmed,
-            "bytes_freed": self.bytes_freed,
-            "bytes_to_free": 0 if self.confirmed else sum(one.bytes for one in self.spare),
-            **{key: list(map(_json, getattr(self, key))) for key in ("spare", "kept", "refused")},
-        }
-
-
 @without_tracebacks()
-def clean(settings: Settings) -> Cleaning:
-    """Find the experiment's spare weights and, with `confirm`, delete them. No score is lost."""
+def run(settings: Settings) -> dict[str, Any]:
+    """List the experiment's spare weights and, with `confirm`, delete them. No score is lost.
+
+    Returns what result.json holds.
+    """
     store = Store(settings.tracking, create=False)
     if settings.confirm:
         store.location.require_writable()
     stored = take_inventory(store, listen=settings.confirm)
     kept, spare = sort_out(store, stored, settings.keep_leaders)
-    if not settings.confirm:
-        return Cleaning(False, kept, spare)
-    gone, refused, total = [], [], 0
+    refused: list[Holding] = []
+    freed = 0
+    if settings.confirm:
+        spare, busy, refused, freed = _free_all(store, spare)
+        kept += busy
+
+    keep, go = ("kept", "freed") if settings.confirm else ("keep", "free")
+    _print_holdings({keep: kept, go: spare, "refused": refused})
+    runs, size = counted(len(spare), "run"), sum(holding.bytes for holding in spare)
+    if not spare:
+        out.print("Nothing was freed." if refused else "There is nothing to free.")
+    elif settings.confirm:
+        out.print(f"Freed {disk_size(freed)} from {runs}. Every score is kept.")
+    else:
+        words = [f"keep_leaders={settings.keep_leaders}", "confirm=true"]
+        out.print(f"Nothing is deleted yet. To free {disk_size(size)} from {runs}:")
+        out.print(f"  {command_line('clean', words, settings.tracking)}", soft_wrap=True)
+    result = {
+        "confirmed": settings.confirm,
+        "bytes_freed": freed,
+        "bytes_to_free": 0 if settings.confirm else size,
+        "spare": list(map(_json, spare)),
+        "kept": list(map(_json, kept)),
+        "refused": list(map(_json, refused)),
+    }
+    if refused:
+        write_result(settings.out, result)
+        raise ShotcallerError(
+            f"the store refused to delete from {counted(len(refused), 'run')}: "
+            "run the same command as a user who may delete its artifacts"
+        )
+    return result
+
+
+def _free_all(
+    store: Store, spare: Sequence[Holding]
+) -> tuple[list[Holding], list[Holding], list[Holding], int]:
+    """Those that went, those in use, those that the store refused, and the bytes freed."""
+    gone, busy, refused, total = [], [], [], 0
     for holding in spare:
         try:
             freed = free(store, holding)
@@ -81,12 +93,12 @@ def clean(settings: Settings) -> Cleaning:
             continue
         total += freed or 0
         if freed is None:
-            kept.append(replace(holding, why="under way"))
+            busy.append(replace(holding, why="under way"))
         elif freed < holding.bytes:
             refused.append(replace(holding, why="its files are still there"))
         else:
             gone.append(holding)
-    return Cleaning(True, kept, gone, refused, total)
+    return gone, busy, refused, total
 
 
 def _json(holding: Holding) -> dict[str, Any]:
@@ -95,36 +107,10 @@ def _json(holding: Holding) -> dict[str, Any]:
     return {"run_id": run.id, "candidate": candidate, "bytes": holding.bytes, "why": holding.why}
 
 
-def run(settings: Settings) -> dict[str, Any]:
-    """Print what stays and what goes. Returns what result.json holds."""
-    cleaning = clean(settings)
-    _print_holdings(cleaning)
-    runs, size = counted(len(cleaning.spare), "run"), sum(one.bytes for one in cleaning.spare)
-    if not cleaning.spare:
-        out.print("Nothing was freed." if cleaning.refused else "There is nothing to free.")
-    elif cleaning.confirmed:
-        out.print(f"Freed {disk_size(cleaning.bytes_freed)} from {runs}. Every score is kept.")
-    else:
-        words = [f"keep_leaders={settings.keep_leaders}", "confirm=true"]
-        out.print(f"Nothing is deleted yet. To free {disk_size(size)} from {runs}:")
-        out.print(f"  {command_line('clean', words, settings.tracking)}", soft_wrap=True)
-    if cleaning.refused:
-        write_result(settings.out, cleaning.to_json())
-        raise ShotcallerError(
-            f"the store refused to delete from {counted(len(cleaning.refused), 'run')}: "
-            "run the same command as a user who may delete its artifacts"
-        )
-    return cleaning.to_json()
-
-
-def _print_holdings(cleaning: Cleaning) -> None:
-    words = ("kept", "freed") if cleaning.confirmed else ("keep", "free")
-    groups = zip(
-        (*words, "refused"), (cleaning.kept, cleaning.spare, cleaning.refused), strict=True
-    )
+def _print_holdings(by_action: Mapping[str, Sequence[Holding]]) -> None:
     found = [
         (action, holding, holding.run.tags.get(schema.CANDIDATE, "-"))
-        for action, holdings in groups
+        for action, holdings in by_action.items()
         for holding in holdings
     ]
     names = short_names(name for *_, name in found)

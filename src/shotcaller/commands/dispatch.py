@@ -1,35 +1,42 @@
-"""From parsed arguments to a command."""
+"""From settings to a command. MLflow is not imported here, so a mistyped key is told quickly."""
 
 import logging
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from importlib.util import find_spec
 from os.path import lexists
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from shotcaller import progress
+from shotcaller import console
 from shotcaller.commands import COMMANDS
 from shotcaller.commands.config.composing import Composer, Point
-from shotcaller.commands.config.jobs import checked_settings, make_folders
+from shotcaller.commands.config.jobs import (
+    checked_jobs,
+    checked_settings,
+    make_folders,
+    one_launcher,
+)
 from shotcaller.commands.config.overrides import override_key
-from shotcaller.commands.jobs import opened_jobs
-from shotcaller.console import err
 from shotcaller.errors import ShotcallerError
-from shotcaller.importing import import_with_gc_frozen
+from shotcaller.process import import_with_gc_frozen, refuse_windows, uninterrupted
 from shotcaller.redaction import without_credentials
 from shotcaller.report.files import write_result
-from shotcaller.runs.settings import RunSettings
+from shotcaller.runs.orders import SCORING_IMPORTS
+from shotcaller.runs.settings import Job, RunSettings
+from shotcaller.workers.launching import Launcher
+from shotcaller.workers.run_client import warm_up
 
 
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         loud = record.levelno >= logging.WARNING
         level = f"{record.levelname.lower()}: " if loud else ""
-        err.print(level + record.getMessage(), style="yellow" if loud else None, soft_wrap=True)
+        console.err.print(
+            level + record.getMessage(), style="yellow" if loud else None, soft_wrap=True
+        )
 
 
 def dispatch(command: str, arguments: Namespace) -> None:
@@ -37,7 +44,7 @@ def dispatch(command: str, arguments: Namespace) -> None:
     logger = logging.getLogger("shotcaller")
     logger.handlers, logger.propagate = [_Messages()], False
     logger.setLevel(logging.INFO)
-    progress.show_with(progress.in_terminal)
+    console.show_progress_with(console.terminal_bar)
 
     sweeps = COMMANDS[command].sweeps
     kind = RunSettings if sweeps else _module(command).Settings
@@ -94,5 +101,36 @@ def _shown(point: Point) -> dict[str, Any]:
 
 
 def _module(command: str) -> Any:
-    name = f"shotcaller.commands.{command}"
-    return import_with_gc_frozen(f"{name}_shown" if find_spec(f"{name}_shown") else name)
+    return import_with_gc_frozen(f"shotcaller.commands.{command}")
+
+
+@contextmanager
+def opened_jobs(
+    command: str, points: Sequence[Point], config_dir: Path | None
+) -> Iterator[tuple[list[Job], Launcher | None]]:
+    """The checked jobs of `train`, `eval` or `select`, from a shell or from Python.
+
+    With them comes their launcher, which no worker outlives. A dry run has none.
+    """
+    refuse_windows()
+    jobs = checked_jobs(command, points, config_dir)
+    if len({job.settings.dry_run for job in jobs}) > 1:
+        raise ShotcallerError("dry_run cannot be swept: give it one value")
+    make_folders(job.settings.out for job in jobs)
+    if (choice := one_launcher(points)) and not jobs[0].settings.dry_run:
+        # It imports MLflow, which a mistyped key should not wait for.
+        with uninterrupted():
+            from shotcaller.workers.launchers.launcher import open_launcher  # noqa: PLC0415
+
+        with open_launcher(choice, [job.settings for job in jobs]) as launcher:
+            yield jobs, launcher
+    else:
+        if _may_start_runs(command, jobs[0]):
+            # Before MLflow is imported, since a first run waits longest for the server.
+            warm_up(SCORING_IMPORTS)
+        yield jobs, None
+
+
+def _may_start_runs(command: str, job: Job) -> bool:
+    reads_only = command == "select" and not (job.swept and job.settings.selector.launch)
+    return not reads_only and not job.settings.dry_run

@@ -28,7 +28,7 @@ from shotcaller.workers.launchers.launcher import open_launcher
 from shotcaller.workers.run_client import warm_up
 
 
-def diagnose(runs: Sequence[RunSettings], launcher: LauncherChoice | None) -> Iterator[Check]:
+def _diagnose(runs: Sequence[RunSettings], launcher: LauncherChoice | None) -> Iterator[Check]:
     """Each check as it ends. The first run's store and device stand for those of all."""
     if launcher is None:
         warm_up(SCORING_IMPORTS)
@@ -70,7 +70,7 @@ def run_points(points: Sequence[Point], config_dir: Path | None) -> None:
     runs = [job.settings for job in checked_jobs("train", points, config_dir)]
     make_folders([runs[0].out])
     checks = []
-    for check in diagnose(runs, one_launcher(points)):
+    for check in _diagnose(runs, one_launcher(points)):
         checks.append(check)
         _print(check)
     failed = [check.name for check in checks if not check.passed]

@@ -10,10 +10,9 @@ from pathlib import Path
 
 from shotcaller.commands import COMMANDS
 from shotcaller.errors import ShotcallerError
-from shotcaller.importing import import_with_gc_frozen
+from shotcaller.process import import_with_gc_frozen, refuse_windows
 from shotcaller.redaction import without_credentials
 from shotcaller.store import with_our_settings
-from shotcaller.system import refuse_windows
 
 _QUIET_LIBRARIES = {
     "TRANSFORMERS_VERBOSITY": "error",

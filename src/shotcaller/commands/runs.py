@@ -85,28 +85,12 @@ class SelectionEntry(Entry):
     bytes_of_runs: int  # of those that it launched
 
 
-@dataclass(frozen=True)
-class Listing:
-    """An experiment's runs, holders of slices and selections, each oldest first."""
-
-    runs: Sequence[RunEntry]
-    slices: Sequence[RunEntry]
-    selections: Sequence[SelectionEntry]
-    bytes: int
-    shows_test: bool
-
-    def to_json(self) -> dict[str, Any]:
-        """What result.json holds."""
-        data = asdict(self)
-        if not data.pop("shows_test"):
-            for run in (*data["runs"], *data["slices"]):
-                del run["test_mean"]
-        return data
-
-
 @without_tracebacks()
-def list_runs(settings: Settings) -> Listing:
-    """List the experiment as it is now, even while other commands write to it."""
+def run(settings: Settings) -> dict[str, Any]:
+    """List the experiment as it is now, even while other commands write to it.
+
+    Returns what result.json holds: all runs, holders of slices and selections, oldest first.
+    """
     stored = take_inventory(Store(settings.tracking, create=False))
     parents = {one.run.tags.get(schema.PARENT) for one in stored}
     single = [
@@ -114,13 +98,26 @@ def list_runs(settings: Settings) -> Listing:
         for one in stored
         if one.run.id not in parents and one.run.kind not in ("sweep", "selection")
     ]
-    return Listing(
-        runs=[entry for entry in single if entry.kind != schema.SLICES],
-        slices=[entry for entry in single if entry.kind == schema.SLICES],
-        selections=[_selection_entry(one, single) for one in stored if one.run.kind == "selection"],
-        bytes=sum(sum((one.sizes or {}).values()) for one in stored),
-        shows_test=settings.show_test,
-    )
+    runs = [entry for entry in single if entry.kind != schema.SLICES]
+    slices = [entry for entry in single if entry.kind == schema.SLICES]
+    selections = [_selection_entry(one, single) for one in stored if one.run.kind == "selection"]
+    size = sum(sum((one.sizes or {}).values()) for one in stored)
+
+    latest = slice(-settings.last if settings.last else None, None)
+    _print_entries(runs[latest], slices, selections[latest], settings)
+    out.print(f"{_total(runs, slices)}, in {disk_size(size)}.")
+    if settings.last and max(len(runs), len(selections)) > settings.last:
+        out.print("Only the latest are shown: last=null shows all.")
+    return {
+        "runs": [_json(entry, settings) for entry in runs],
+        "slices": [_json(entry, settings) for entry in slices],
+        "selections": list(map(asdict, selections)),
+        "bytes": size,
+    }
+
+
+def _json(entry: RunEntry, settings: Settings) -> dict[str, Any]:
+    return {k: v for k, v in asdict(entry).items() if settings.show_test or k != "test_mean"}
 
 
 def _common(stored: StoredRun) -> dict[str, Any]:
@@ -171,23 +168,20 @@ def _selection_entry(stored: StoredRun, runs: Sequence[RunEntry]) -> SelectionEn
     )
 
 
-def run(settings: Settings) -> dict[str, Any]:
-    """Print the latest runs and selections. Returns what result.json holds."""
-    listed = list_runs(settings)
-    latest = slice(-settings.last if settings.last else None, None)
-    runs, selections = listed.runs[latest], listed.selections[latest]
+def _print_entries(
+    runs: Sequence[RunEntry],
+    slices: Sequence[RunEntry],
+    selections: Sequence[SelectionEntry],
+    settings: Settings,
+) -> None:
     evaluations = [entry for entry in runs if entry.kind == "eval"]
     others = [entry for entry in runs if entry.kind != "eval"]
-    whole = [entry.candidate for entry in (*others, *listed.slices)] + [s.best for s in selections]
+    whole = [entry.candidate for entry in (*others, *slices)] + [s.best for s in selections]
     names = short_names(filter(None, whole))
     _print_runs("Eval", evaluations, short_names(e.candidate or "-" for e in evaluations), settings)
     _print_runs("Run", others, names, settings)
     for selection in selections:
         out.print(f"{_describe(selection, names)}\n", soft_wrap=True)
-    out.print(f"{_total(listed.runs, listed.slices)}, in {disk_size(listed.bytes)}.")
-    if len(runs) < len(listed.runs) or len(selections) < len(listed.selections):
-        out.print("Only the latest are shown: last=null shows all.")
-    return listed.to_json()
 
 
 def _print_runs(

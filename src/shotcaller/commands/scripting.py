@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 from shotcaller.commands import select
 from shotcaller.commands.config.composing import Composer, Point
+from shotcaller.commands.dispatch import opened_jobs
 from shotcaller.commands.dry_run import DryRun, foresee
 from shotcaller.commands.eval import Evaluation, evaluate_jobs
-from shotcaller.commands.jobs import opened_jobs
 from shotcaller.commands.train import Run, train_jobs
 from shotcaller.errors import ShotcallerError
 from shotcaller.runs.settings import Job

@@ -10,9 +10,8 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from annotated_types import Ge, Le
 
-from shotcaller.console import out
+from shotcaller.console import out, progress
 from shotcaller.errors import ShotcallerError
-from shotcaller.progress import progress
 from shotcaller.report.names import short_names
 from shotcaller.report.verdict import rounded_up
 from shotcaller.selection import simulation

@@ -1,8 +1,6 @@
 """`shotcaller tables`: turn tables into tasks, and count what each filter removed."""
 
 import logging
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,56 +24,32 @@ class Settings(TableSettings):
     out: Path | None = None
 
 
-@dataclass(frozen=True)
-class Converted:
-    """The file that was written, with its number of rows and what became of every table."""
-
-    file: Path
-    rows: int
-    tally: Tally
-
-    def to_json(self) -> dict[str, Any]:
-        """What result.json holds."""
-        tally = self.tally
-        return {
-            "tasks": tally.tasks_kept,
-            "rows": self.rows,
-            "tables": tally.tables,
-            "broken": tally.broken,
-            "ignored_files": dict(tally.ignored_files),
-            "tables_removed": {name: tally.tables_removed[name] for name in TABLE_FILTERS},
-            "tasks_removed": {name: tally.tasks_removed[name] for name in TASK_FILTERS},
-        }
-
-
-def convert_tables(
-    settings: Settings, watching: Callable[[Tally], AbstractContextManager[Any]] = nullcontext
-) -> Converted:
-    """Write the tasks of the tables under `settings.path`, inside `watching` of the live tally."""
+def run(settings: Settings) -> dict[str, Any]:
+    """Write the tables' tasks, and print what each filter removed. Returns result.json's data."""
     if settings.path is None:
         raise ShotcallerError("Say where the tables are: shotcaller tables path=FILE_OR_FOLDER")
     conversion = Conversion(settings)
-    target = (settings.out or Path("outputs", "tables")) / "tasks.jsonl"
+    tally, target = conversion.tally, (settings.out or Path("outputs", "tables")) / "tasks.jsonl"
     require_replaceable(target)
-    with watching(conversion.tally):
-        _, rows = write_tasks(conversion.tasks(settings.path), target)
-    return Converted(target, rows, conversion.tally)
+    with console.err.status(_Progress(tally)):
+        tasks, rows = write_tasks(conversion.tasks(settings.path), target)
 
-
-def run(settings: Settings) -> dict[str, Any]:
-    """Convert the tables and print what each filter removed. Returns what result.json holds."""
-    converted = convert_tables(settings, lambda tally: console.err.status(_Progress(tally)))
-    tally, tasks = converted.tally, converted.tally.tasks_kept
     console.out.print(_funnel(tally, settings))
     if tally.ignored_files:
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in tally.ignored_files.most_common(5))
         console.out.print(f"Files of other kinds: {tally.ignored_files.total():,} ({kinds})")
-    console.out.print(
-        f"Wrote {tasks:,} tasks, {converted.rows:,} rows, to {converted.file}", soft_wrap=True
-    )
+    console.out.print(f"Wrote {tasks:,} tasks, {rows:,} rows, to {target}", soft_wrap=True)
     if not tasks:
         logger.warning("No task passed the filters: lower a threshold that removed them.")
-    return converted.to_json()
+    return {
+        "tasks": tasks,
+        "rows": rows,
+        "tables": tally.tables,
+        "broken": tally.broken,
+        "ignored_files": dict(tally.ignored_files),
+        "tables_removed": {name: tally.tables_removed[name] for name in TABLE_FILTERS},
+        "tasks_removed": {name: tally.tasks_removed[name] for name in TASK_FILTERS},
+    }
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from huggingface_hub.utils.tqdm import tqdm
 
 from shotcaller.atomic import write_whole
 from shotcaller.data.cache import cache_folder, writing_in
-from shotcaller.data.formats.limits import MEGABYTE
+from shotcaller.data.formats.opening import MEGABYTE
 from shotcaller.errors import ShotcallerError
 from shotcaller.hashing import digest
 

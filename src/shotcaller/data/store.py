@@ -84,5 +84,5 @@ def _stamp(file: Path) -> tuple[object, ...]:
 
 @cache
 def _code_stamp() -> str:
-    """A reader that has changed must not be served what its predecessor made."""
+    """A hash of this package's source, so that a changed reader does not use the old cache."""
     return digest(*map(_stamp, sorted(Path(__file__).parent.rglob("*.py"))))

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from shotcaller.data.files.splits import SPLITS
-from shotcaller.data.formats.folders import files_under
+from shotcaller.data.formats.opening import files_under
 from shotcaller.data.hub import open_hub_dataset
 from shotcaller.data.jsonl import read_lines
 from shotcaller.data.records import Example, TrainTask

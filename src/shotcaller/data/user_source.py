@@ -12,14 +12,14 @@ from shotcaller.plugins import Plugin, describe_fault
 
 
 @dataclass(frozen=True)
-class _Row:
+class _GivenRow:
     input: str
     output: str
     task: str | None = None
     options: tuple[str, ...] = ()
 
 
-_ROW = TypeAdapter(_Row)
+_GIVEN_ROW = TypeAdapter(_GivenRow)
 
 
 def read_user_source(plugin: Plugin, settings: SourceSettings) -> list[TrainTask]:
@@ -28,7 +28,7 @@ def read_user_source(plugin: Plugin, settings: SourceSettings) -> list[TrainTask
     for number, given in enumerate(_rows(plugin, settings), start=1):
         where = f"row {number} of the source {plugin.name}"
         try:
-            row = _ROW.validate_python(given)
+            row = _GIVEN_ROW.validate_python(given)
         except ValidationError as error:
             problem = error.errors()[0]
             raise ShotcallerError(

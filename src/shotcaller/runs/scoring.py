@@ -6,13 +6,13 @@ from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
+from shotcaller.console import progress
 from shotcaller.data.episodes import Episode
 from shotcaller.learners.lm.evaluator import Evaluator
 from shotcaller.learners.lm.models.language_model import LoadedModel
 from shotcaller.learners.lm.models.loading import load_model
 from shotcaller.learners.neural.devices import device_name
 from shotcaller.learners.tuning import ranks
-from shotcaller.progress import progress
 from shotcaller.runs.plan import Plan
 from shotcaller.runs.stored_episodes import episode_keys
 from shotcaller.scoring.records import Prediction, SplitResult

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from shotcaller.data.formats.folders import files_under
 from shotcaller.data.formats.json_values import stream_json
+from shotcaller.data.formats.opening import files_under
 from shotcaller.data.records import Place
 from shotcaller.errors import ShotcallerError
 from shotcaller.selection.score_tables import Cell, DetailedScores

@@ -12,7 +12,7 @@ from typing import Any
 from shotcaller.data.files.columns import column_key
 from shotcaller.data.formats.grids import GRID_SUFFIXES, read_grids
 from shotcaller.data.formats.json_values import JSON_SUFFIXES, read_json
-from shotcaller.data.formats.limits import Limits, format_of
+from shotcaller.data.formats.opening import Limits, format_of
 from shotcaller.data.records import Place
 from shotcaller.errors import ShotcallerError
 from shotcaller.selection.records import Outcome, Request

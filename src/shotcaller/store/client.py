@@ -18,7 +18,7 @@ from sqlalchemy import NullPool, create_engine, make_url
 from sqlalchemy.exc import SQLAlchemyError
 
 from shotcaller.errors import ShotcallerError, missing_extra
-from shotcaller.interrupts import uninterrupted
+from shotcaller.process import uninterrupted
 from shotcaller.redaction import without_credentials
 from shotcaller.store.location import Location
 from shotcaller.store.scoped_settings import ANSWER_SECONDS, is_urgent, our_settings

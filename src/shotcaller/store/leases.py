@@ -20,7 +20,7 @@ from pathlib import Path
 import psutil
 from mlflow.exceptions import MlflowException
 
-from shotcaller.interrupts import uninterrupted
+from shotcaller.process import uninterrupted
 from shotcaller.store import schema
 from shotcaller.store.client import STORE_ERRORS, PatientClient
 

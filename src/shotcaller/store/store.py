@@ -17,7 +17,7 @@ from mlflow.exceptions import MlflowException
 
 from shotcaller.atomic import remove_drafts, written_whole
 from shotcaller.errors import ShotcallerError
-from shotcaller.interrupts import uninterrupted
+from shotcaller.process import uninterrupted
 from shotcaller.roles import role_of
 from shotcaller.store import schema
 from shotcaller.store.artifacts import Artifacts, LocalArtifacts, RemoteArtifacts, gone

@@ -12,7 +12,7 @@ from collections.abc import Generator, Sequence
 from contextlib import suppress
 from subprocess import PIPE
 
-from shotcaller.interrupts import uninterrupted
+from shotcaller.process import uninterrupted
 from shotcaller.runs.orders import Failed
 from shotcaller.store import with_our_settings
 from shotcaller.workers.messages import Assignment, Ended, Instruction, Message, Standby

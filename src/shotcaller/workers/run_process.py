@@ -15,7 +15,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from shotcaller import progress
+from shotcaller import console
 from shotcaller.errors import DivergedError, ShotcallerError
 from shotcaller.redaction import without_credentials
 from shotcaller.runs import one_run
@@ -46,7 +46,7 @@ def main(assignment: Assignment, rank: int, pipe: Connection, scratch: Path) -> 
             log.addHandler(_Relay(pipe.send))
             log.setLevel(logging.INFO)
         if rank == 0 and not assignment.order.is_slice:
-            progress.show_with(lambda label, total: _relayed_bar(pipe.send, label, total))
+            console.show_progress_with(lambda label, total: _relayed_bar(pipe.send, label, total))
         worker = _Worker(assignment.order, rank, pipe.send)
         worker.do(assignment)
         while assignment.order.is_slice:

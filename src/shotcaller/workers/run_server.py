@@ -23,7 +23,7 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import IO, Any, cast
 
-from shotcaller.importing import import_with_gc_frozen
+from shotcaller.process import import_with_gc_frozen
 from shotcaller.runs.orders import Failed
 from shotcaller.workers.messages import Assignment, Ended, Instruction, Message, Standby
 

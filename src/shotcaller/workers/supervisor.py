@@ -11,8 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from shotcaller.console import progress
 from shotcaller.errors import GoneError, ShotcallerError
-from shotcaller.progress import progress
 from shotcaller.redaction import without_credentials
 from shotcaller.runs.orders import Busy, Done, Ending, Failed, Order, Step, cause_of
 from shotcaller.runs.reuse import Action, Decision, decide, lacks_test

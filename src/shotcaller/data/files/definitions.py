@@ -10,7 +10,7 @@ import yaml
 from shotcaller.data.files.origins import Origin
 from shotcaller.data.files.settings import FileSettings
 from shotcaller.data.files.splits import FilePart
-from shotcaller.data.formats.limits import read_bytes
+from shotcaller.data.formats.opening import read_bytes
 from shotcaller.data.formats.text import decode
 from shotcaller.data.formats.yaml_nodes import compose, construct
 from shotcaller.errors import ShotcallerError

@@ -9,14 +9,14 @@ from string import ascii_uppercase
 
 from shotcaller.data.files.settings import FileSettings
 from shotcaller.data.formats.grids import EXCEL_SUFFIXES
-from shotcaller.data.formats.limits import format_of, read_bytes
+from shotcaller.data.formats.opening import format_of, read_bytes
 from shotcaller.data.formats.text import encoding_of, is_unicode
 from shotcaller.data.records import Doubt, Example
 
 _SPREADSHEET_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!"}
 _MOST_TAGS = 200
 _BEYOND_ASCII = re.compile(r"\w{0,20}[^\0-\x7f].{0,20}")
-_STYLES = ("zero_based", "one_based", "letter")
+PLACE_STYLES = ("zero_based", "one_based", "letter")
 
 
 def doubts_about(
@@ -59,10 +59,10 @@ def place_names(style: str, count: int) -> list[str]:
 
 
 def _places(rows: Sequence[Example]) -> Iterator[Doubt]:
-    """Where options are numbers or letters, an answer can be both an option and another's place."""
+    """Warn when answers such as 2 or B could be either an option's text or its position."""
     styles = [
         style
-        for style in _STYLES
+        for style in PLACE_STYLES
         if all(row.output in place_names(style, len(row.options)) for row in rows)
     ]
     varied = bool(styles) and len({row.options for row in rows}) > 1
@@ -79,9 +79,9 @@ def _is_own_place(row: Example, style: str) -> bool:
 
 
 def _unread_options(rows: Sequence[Example]) -> Iterator[Doubt]:
-    """The classes 0, 1, 2 beside an unused list of three texts are places in that list."""
+    """Warn when labels such as 0, 1, 2 look like positions in a list that is not read."""
     labels = [] if rows[0].options else sorted({row.output for row in rows})
-    styles = [style for style in _STYLES if labels == place_names(style, len(labels))]
+    styles = [style for style in PLACE_STYLES if labels == place_names(style, len(labels))]
     for column in (rows[0].columns or ()) if len(labels) > 1 and styles else ():
         lists = ((row, (row.columns or {}).get(column)) for row in rows)
         if all(_is_unread_list(texts, len(labels), row) for row, texts in lists):
@@ -102,16 +102,20 @@ def _is_unread_list(texts: object, length: int, row: Example) -> bool:
 
 
 def _tags(rows: Sequence[Example]) -> Iterator[Doubt]:
-    """Spellings of one answer keep the same company. Tags are few, and recur in other company."""
+    """Warn when answer lists look like multi-label tags.
+
+    Alternative spellings of one answer always come together. Tags are few, and each one comes with
+    different others.
+    """
     lists = [frozenset(row.answers) for row in rows if row.other_answers]
-    company = defaultdict[str, set[frozenset[str]]](set)
+    lists_with = defaultdict[str, set[frozenset[str]]](set)
     for answers in lists:
         for answer in answers:
-            company[answer].add(answers)
-    if not 0 < len(company) <= _MOST_TAGS or len({row.options for row in rows}) > 1:
+            lists_with[answer].add(answers)
+    if not 0 < len(lists_with) <= _MOST_TAGS or len({row.options for row in rows}) > 1:
         return
-    pairs = (pair for found in company.values() for pair in combinations(islice(found, 20), 2))
-    if sum(map(len, lists)) >= 1.5 * len(company) and any(a - b and b - a for a, b in pairs):
+    pairs = (pair for found in lists_with.values() for pair in combinations(islice(found, 20), 2))
+    if sum(map(len, lists)) >= 1.5 * len(lists_with) and any(a - b and b - a for a, b in pairs):
         example = next(row.answers for row in rows if row.other_answers)
         yield Doubt(
             "tag_lists",

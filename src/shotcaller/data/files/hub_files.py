@@ -15,7 +15,7 @@ import yaml
 
 from shotcaller.data.files.sheets import DATA_SUFFIXES, ClassNames, class_names
 from shotcaller.data.files.splits import SHARD, SPLITS, FilePart
-from shotcaller.data.formats.limits import format_of, unzipped
+from shotcaller.data.formats.opening import format_of, unzipped
 from shotcaller.data.formats.yaml_nodes import compose, construct
 from shotcaller.data.hub import HubDataset, open_hub_dataset
 from shotcaller.errors import ShotcallerError

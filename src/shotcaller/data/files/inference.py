@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from shotcaller.data.files.rows import Row, answer_key, label_key
+from shotcaller.data.files.rows import ParsedRow, answer_key, label_key
 from shotcaller.data.files.settings import FileSettings
 from shotcaller.data.records import Kind
 from shotcaller.errors import ShotcallerError
@@ -16,7 +16,7 @@ _FEW_LABELS = 10
 _MOST_LABELS = 200
 
 
-def infer_options(rows: Sequence[Row], settings: FileSettings) -> tuple[str, ...]:
+def infer_options(rows: Sequence[ParsedRow], settings: FileSettings) -> tuple[str, ...]:
     """The options that every row shares, or none if the rows bring their own or are free-form."""
     needs_options = settings.kind in ("classification", "multi-choice")
     if any(row.example.options for row in rows):
@@ -41,15 +41,17 @@ def infer_options(rows: Sequence[Row], settings: FileSettings) -> tuple[str, ...
     return tuple(sorted(labels.values(), key=answer_key))
 
 
-def _look_like_labels(count: int, rows: Sequence[Row]) -> bool:
+def _look_like_labels(count: int, rows: Sequence[ParsedRow]) -> bool:
     if any(row.example.other_answers for row in rows):
         return False
     rows_per_label = 2 if count <= _FEW_LABELS else 5
     return 2 <= count <= _MOST_LABELS and len(rows) >= rows_per_label * count
 
 
-def _check_spellings(labels: Iterable[str], counts: Counter[str], rows: Sequence[Row]) -> None:
-    """A mistyped label would become a class of its own, and pull macro-F1 down."""
+def _check_spellings(
+    labels: Iterable[str], counts: Counter[str], rows: Sequence[ParsedRow]
+) -> None:
+    """Refuse two spellings of one label, which would be two classes and pull macro-F1 down."""
     where = {row.example.output: row.where for row in reversed(rows)}
     seen: dict[str, str] = {}
     for label in labels:
@@ -68,7 +70,7 @@ def _check_spellings(labels: Iterable[str], counts: Counter[str], rows: Sequence
         )
 
 
-def infer_kind(rows: Sequence[Row], shared: tuple[str, ...], settings: FileSettings) -> Kind:
+def infer_kind(rows: Sequence[ParsedRow], shared: tuple[str, ...], settings: FileSettings) -> Kind:
     """The kind that is set, or else the one that the options show."""
     if shared:
         return settings.kind or "classification"
@@ -84,7 +86,7 @@ def infer_kind(rows: Sequence[Row], shared: tuple[str, ...], settings: FileSetti
     return settings.kind or _kind_by_options(rows)
 
 
-def _kind_by_options(rows: Sequence[Row]) -> Kind:
+def _kind_by_options(rows: Sequence[ParsedRow]) -> Kind:
     option_sets = [frozenset(map(answer_key, row.example.options)) for row in rows]
     [(usual, count)] = Counter(option_sets).most_common(1)
     if count == len(rows):

@@ -10,7 +10,7 @@ from shotcaller.data.files.record import Record
 from shotcaller.data.files.settings import FileSettings
 from shotcaller.data.files.splits import SPLITS
 from shotcaller.data.formats.json_values import Located, read_json
-from shotcaller.data.formats.limits import MEGABYTE, format_of
+from shotcaller.data.formats.opening import MEGABYTE, format_of
 from shotcaller.data.records import Place
 
 # A list of such a name is the task, and the lists beside it only illustrate or describe it.

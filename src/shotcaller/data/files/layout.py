@@ -92,7 +92,7 @@ class Layout:
         return tuple(f"{{{column}}}" for column in columns) or None
 
     def _mention_unused(self, record: Record) -> None:
-        """A passage or an instruction in another column is easily forgotten."""
+        """Name the unused text columns, since one may hold a passage or an instruction."""
         options = self.options(record) or ()
         settings = (self.input, self.output, *([options] if isinstance(options, str) else options))
         used = _BOOKKEEPING.union(*map(root_keys, settings))

@@ -8,8 +8,7 @@ from pathlib import Path
 from shotcaller.data.files.settings import FileSettings
 from shotcaller.data.files.sheets import DATA_SUFFIXES, ClassNames
 from shotcaller.data.files.splits import FilePart, pair_up
-from shotcaller.data.formats.folders import files_under
-from shotcaller.data.formats.limits import format_of, unzipped
+from shotcaller.data.formats.opening import files_under, format_of, unzipped
 from shotcaller.errors import ShotcallerError
 from shotcaller.wording import listing
 

@@ -10,11 +10,11 @@ from shotcaller.data.files.doubts import doubts_about, guessed_encodings
 from shotcaller.data.files.inference import infer_kind, infer_options
 from shotcaller.data.files.json_rows import is_word_list
 from shotcaller.data.files.origins import YAML_SUFFIXES, Origin, group_files, list_folder
-from shotcaller.data.files.rows import Row, answer_key, label_key, read_rows
+from shotcaller.data.files.rows import ParsedRow, answer_key, label_key, read_rows
 from shotcaller.data.files.settings import FileSettings
 from shotcaller.data.files.sheets import read_sheets
 from shotcaller.data.files.splits import FilePart, draw_apart, pair_up
-from shotcaller.data.formats.limits import format_of, read_errors
+from shotcaller.data.formats.opening import format_of, read_errors
 from shotcaller.data.questions import question
 from shotcaller.data.records import (
     DEFAULT_METRICS,
@@ -123,7 +123,7 @@ def read_tasks(path: Path, settings: FileSettings) -> list[FileTask]:
 
 
 def _tasks_of(origins: Sequence[Origin], path: Path) -> list[FileTask]:
-    found: dict[str, tuple[Origin, list[Row]]] = {}
+    found: dict[str, tuple[Origin, list[ParsedRow]]] = {}
     guesses: dict[str, str] = {}
     for origin in origins:
         guesses.update(guessed_encodings((file for file, _ in origin.files), origin.settings))
@@ -174,8 +174,8 @@ def _defined(path: Path, settings: FileSettings) -> Origin:
     return read_definition(path, settings)
 
 
-def _rows_by_task(origin: Origin) -> dict[str, list[Row]]:
-    tasks: dict[str, list[Row]] = {}
+def _rows_by_task(origin: Origin) -> dict[str, list[ParsedRow]]:
+    tasks: dict[str, list[ParsedRow]] = {}
     for path, split in origin.files:
         count = 0
         with read_errors(path):
@@ -189,7 +189,7 @@ def _rows_by_task(origin: Origin) -> dict[str, list[Row]]:
     return tasks
 
 
-def _file_rows(path: Path, file_split: FilePart, origin: Origin) -> Iterator[tuple[str, Row]]:
+def _file_rows(path: Path, file_split: FilePart, origin: Origin) -> Iterator[tuple[str, ParsedRow]]:
     sheets = read_sheets(path, origin.settings)
     parts = pair_up(sheet.name for sheet in sheets)
     for sheet in sheets:
@@ -201,7 +201,9 @@ def _file_rows(path: Path, file_split: FilePart, origin: Origin) -> Iterator[tup
             yield row.task or name, row._replace(split=split) if split else row
 
 
-def _task(name: str, origin: Origin, rows: Sequence[Row], guesses: Mapping[str, str]) -> FileTask:
+def _task(
+    name: str, origin: Origin, rows: Sequence[ParsedRow], guesses: Mapping[str, str]
+) -> FileTask:
     settings = origin.settings
     if not any(row.example.input.strip() or row.example.options for row in rows):
         raise ShotcallerError(f"{rows[0].where}: every input of {name} is empty. Check `input`.")

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from shotcaller.data.files.columns import column_key, root_keys
-from shotcaller.data.files.doubts import place_names
+from shotcaller.data.files.doubts import PLACE_STYLES, place_names
 from shotcaller.data.files.layout import Layout
 from shotcaller.data.files.record import OR_SKIP, Record, brief
 from shotcaller.data.files.settings import FileSettings
 from shotcaller.data.files.sheets import ClassNames, Sheet
 from shotcaller.data.files.splits import SPLITS, FilePart
-from shotcaller.data.formats.limits import MEGABYTE
+from shotcaller.data.formats.opening import MEGABYTE
 from shotcaller.data.records import Example
 from shotcaller.errors import ShotcallerError
 
@@ -23,11 +23,11 @@ _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 _SHARE = re.compile(r"[01](\.0*)?|0?\.\d+|[\d.]+e-\d+|true|false")
 
 
-class Row(NamedTuple):
+class ParsedRow(NamedTuple):
     """An example, and what its record says about it."""
 
     example: Example
-    states_options: bool  # Even an empty list is a statement: that the row is free-form.
+    states_options: bool  # True for an empty list too, which marks the row as free-form.
     label_words: tuple[str, ...]
     task: str
     split: FilePart
@@ -49,7 +49,7 @@ def label_key(label: str) -> str:
     return match[1] if key.endswith("0") and (match := _WHOLE_NUMBER.fullmatch(key)) else key
 
 
-def read_rows(sheet: Sheet, settings: FileSettings, *, split_known: bool) -> Iterator[Row]:
+def read_rows(sheet: Sheet, settings: FileSettings, *, split_known: bool) -> Iterator[ParsedRow]:
     """Every record's row. Whatever is left out, or looks wrong, is reported."""
     reader = None
     skipped, without_input = [], []
@@ -97,7 +97,7 @@ class _RowReader:
         self._taken = root_keys(self._output) | {column_key(self._input)}
         self._names_tasks = first.has("task") and "task" not in self._taken
 
-    def read(self, record: Record) -> Row:
+    def read(self, record: Record) -> ParsedRow:
         text = record.fill(self._input) if "{" in self._input else record.text(self._input)
         options = self._read_options(record)
         output, *others = self._read_answers(record, options or ())
@@ -111,7 +111,7 @@ class _RowReader:
         split = "" if self._split_known else self._note(record, "split").lower()
         if split and split not in SPLITS:
             raise record.fault(f"the split {split!r} is not train, dev or test. Rename its column.")
-        return Row(
+        return ParsedRow(
             example,
             options is not None,
             self._label_words,
@@ -237,9 +237,8 @@ def _option_named(record: Record, answer: str, options: tuple[str, ...]) -> str:
     for option in options:
         if label_key(option) == label_key(answer):
             return option
-    styles = ("zero_based", "one_based", "letter")
     place = label_key(answer).upper()
-    fitting = " or ".join(style for style in styles if place in place_names(style, len(options)))
+    fitting = " or ".join(s for s in PLACE_STYLES if place in place_names(s, len(options)))
     remedy = f"set `output_as` to {fitting} if it is an option's place" if fitting else OR_SKIP
     raise record.fault(
         f"the answer {brief(answer)} is not among the options {brief(list(options))}. Mend the "

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from annotated_types import Ge
 
-from shotcaller.data.formats.limits import Limits
+from shotcaller.data.formats.opening import Limits
 from shotcaller.data.records import Kind, Metric
 from shotcaller.errors import ShotcallerError
 

@@ -12,9 +12,9 @@ from shotcaller.data.files.columns import column_key, header_test
 from shotcaller.data.files.json_rows import json_sheets, main_list
 from shotcaller.data.files.record import Record
 from shotcaller.data.files.settings import FileSettings
-from shotcaller.data.formats.grids import GRID_SUFFIXES, Grid, Row, read_grids
+from shotcaller.data.formats.grids import GRID_SUFFIXES, Grid, GridRow, read_grids
 from shotcaller.data.formats.json_values import JSON_SUFFIXES
-from shotcaller.data.formats.limits import format_of, read_bytes
+from shotcaller.data.formats.opening import format_of, read_bytes
 from shotcaller.data.formats.text import decode
 from shotcaller.data.records import Place
 from shotcaller.errors import ShotcallerError
@@ -106,7 +106,7 @@ def _grid_sheets(path: Path, settings: FileSettings) -> dict[str, Any]:
 
 def _numbered(grid: Grid) -> Grid:
     """The grid with every line as a row, under the names 0, 1, 2, ..."""
-    rows = [*grid.title, Row(grid.header_line, grid.header), *grid.rows]
+    rows = [*grid.title, GridRow(grid.header_line, grid.header), *grid.rows]
     return Grid(grid.name, tuple(map(str, range(len(grid.header)))), rows, header_line=0)
 
 
@@ -117,7 +117,7 @@ def _grid_records(grid: Grid, path: Path) -> Iterator[Record]:
     named, seen = [], Counter[str]()
     for index, name in enumerate(grid.header):
         if name.strip():
-            # A repeated name gets a space, which keeps it apart yet equal: using it is an error.
+            # With a space added, both columns are kept, and Record refuses to choose between them.
             named.append((index, name + " " * seen[name]))
             seen[name] += 1
     needed = named[-1][0] + 1
@@ -137,7 +137,7 @@ def _grid_records(grid: Grid, path: Path) -> Iterator[Record]:
 
 
 def _report_title(grid: Grid, place: str) -> None:
-    """Sorting a sheet can carry its header down among the rows."""
+    """Say which rows above the header are left out. A sort can leave real rows there."""
     width = sum(bool(name.strip()) for name in grid.header)
     if full := [row for row in grid.title if sum(bool(c.strip()) for c in row.cells) >= width]:
         logger.warning(

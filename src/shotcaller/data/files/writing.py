@@ -36,7 +36,7 @@ def write_splits(parts: Iterable[tuple[TrainTask, FilePart]], path: Path) -> tup
 
 
 def require_replaceable(path: Path) -> None:
-    """A user's own task file may well have the name of the commands' output."""
+    """Refuse to overwrite a file that no command wrote: a user's own may have the same name."""
     if path.exists():
         with path.open(encoding="utf-8", errors="replace", newline="\n") as file:
             first = file.readline()

@@ -13,13 +13,13 @@ from typing import Any
 import openpyxl
 from openpyxl.utils import range_boundaries
 
-from shotcaller.data.formats.limits import Limits
+from shotcaller.data.formats.opening import Limits
 from shotcaller.data.formats.text import ErrorCell
 from shotcaller.errors import ShotcallerError
 
 logger = logging.getLogger(__name__)
 
-Rows = list[tuple[int, tuple[str, ...]]]
+_NumberedRows = list[tuple[int, tuple[str, ...]]]
 
 _MAX_CELLS = 50_000_000
 _MAX_ROWS = 1_048_576  # Excel's own limit.
@@ -27,7 +27,7 @@ _MERGED = re.compile(rb"<(?:\w+:)?mergeCell\s+ref=[\"']([A-Z]+\d+:[A-Z]+\d+)")
 _PLAIN_NUMBER_FORMAT = re.compile(r"(0+)(?:\.(0+))?(%?)")
 
 
-def read_workbook(data: bytes, path: Path, limits: Limits) -> Iterator[tuple[str, Rows]]:
+def read_workbook(data: bytes, path: Path, limits: Limits) -> Iterator[tuple[str, _NumberedRows]]:
     """Yield each visible sheet's name and its numbered rows, all of one width."""
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
@@ -52,7 +52,7 @@ def read_workbook(data: bytes, path: Path, limits: Limits) -> Iterator[tuple[str
         ) from None
 
 
-def _rows(sheet: Any, path: Path) -> Rows:
+def _rows(sheet: Any, path: Path) -> _NumberedRows:
     sheet.reset_dimensions()  # Some programs declare a wrong size, which would hide rows.
     rows: dict[int, list[str]] = {}
     width = visited = 0

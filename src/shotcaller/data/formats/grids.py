@@ -10,7 +10,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
-from shotcaller.data.formats.limits import MEGABYTE, Limits, format_of, read_bytes
+from shotcaller.data.formats.opening import MEGABYTE, Limits, format_of, read_bytes
 from shotcaller.data.formats.text import decode
 from shotcaller.errors import ShotcallerError
 
@@ -26,7 +26,7 @@ _DELIMITER_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\n')
 HeaderTest = Callable[[Sequence[str]], bool]
 
 
-class Row(NamedTuple):
+class GridRow(NamedTuple):
     """The cells of one row of a grid."""
 
     line: int  # Where the row starts, counted from 1.
@@ -39,8 +39,8 @@ class Grid:
 
     name: str  # The sheet, or "" in a file that has none.
     header: tuple[str, ...]
-    rows: Sequence[Row]
-    title: Sequence[Row] = ()  # The rows above the header.
+    rows: Sequence[GridRow]
+    title: Sequence[GridRow] = ()  # The rows above the header.
     header_line: int = 1
 
 
@@ -56,12 +56,13 @@ def parse_grids(
     data: bytes, path: Path, limits: Limits, is_header: HeaderTest | None = None
 ) -> Iterator[Grid]:
     """The grids of `read_grids`, from the file's content."""
-    sheets: Iterable[tuple[str, list[Row]]]
+    sheets: Iterable[tuple[str, list[GridRow]]]
     if format_of(path) in EXCEL_SUFFIXES:
         from shotcaller.data.formats.excel import read_workbook  # noqa: PLC0415 (slow to import)
 
         sheets = (
-            (name, [Row(*row) for row in rows]) for name, rows in read_workbook(data, path, limits)
+            (name, [GridRow(*row) for row in rows])
+            for name, rows in read_workbook(data, path, limits)
         )
     else:
         text = decode(data, str(path), limits.encoding)
@@ -72,7 +73,7 @@ def parse_grids(
             yield Grid(name, rows[top].cells, rows[top + 1 :], rows[:top], rows[top].line)
 
 
-def _find_header(rows: Sequence[Row], is_header: HeaderTest | None) -> int:
+def _find_header(rows: Sequence[GridRow], is_header: HeaderTest | None) -> int:
     for index, row in enumerate(rows):
         if is_header and is_header(row.cells):
             return index
@@ -90,11 +91,11 @@ def _find_header(rows: Sequence[Row], is_header: HeaderTest | None) -> int:
     return 0
 
 
-def _first_filled(row: Row) -> int:
+def _first_filled(row: GridRow) -> int:
     return next(index for index, cell in enumerate(row.cells) if cell.strip())
 
 
-def _gap_follows(rows: Sequence[Row], filled: Sequence[int]) -> bool:
+def _gap_follows(rows: Sequence[GridRow], filled: Sequence[int]) -> bool:
     """Whether these rows start with notes of one or two cells that a blank row closes."""
     for row, below, count in zip(rows, rows[1:], filled, strict=False):
         if count > 2:
@@ -104,7 +105,9 @@ def _gap_follows(rows: Sequence[Row], filled: Sequence[int]) -> bool:
     return False
 
 
-def _split_text(text: str, path: Path, limits: Limits, is_header: HeaderTest | None) -> list[Row]:
+def _split_text(
+    text: str, path: Path, limits: Limits, is_header: HeaderTest | None
+) -> list[GridRow]:
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
     limits.check_size(path, 0, text.count("\n"))
     _check_line_lengths(text, path, limits)
@@ -145,7 +148,7 @@ def _fit(text: str, delimiter: str, is_header: HeaderTest | None) -> tuple[bool,
     return named, max(widths.values(), default=0) / max(len(rows), 1)
 
 
-def _split_quoted(text: str, delimiter: str, is_header: HeaderTest | None) -> list[Row]:
+def _split_quoted(text: str, delimiter: str, is_header: HeaderTest | None) -> list[GridRow]:
     # In "a, b, c" the spaces belong to the separator. The header shows whether they do.
     head = _head(text, delimiter)
     names = head[_find_header(head, is_header)].cells[1:] if head else ()
@@ -153,7 +156,7 @@ def _split_quoted(text: str, delimiter: str, is_header: HeaderTest | None) -> li
     return list(_rows(text, delimiter, spaced=spaced))
 
 
-def _split_tabs(text: str, is_header: HeaderTest | None) -> list[Row]:
+def _split_tabs(text: str, is_header: HeaderTest | None) -> list[GridRow]:
     """Spreadsheets quote the cells of a TSV file; most corpora keep quotes as part of the text."""
     plain = list(_rows(text, "\t", quoted=False))
     if '"' not in text:
@@ -172,7 +175,7 @@ def _split_tabs(text: str, is_header: HeaderTest | None) -> list[Row]:
     return plain if bare or swallowed else quoted
 
 
-def _head(text: str, delimiter: str) -> list[Row]:
+def _head(text: str, delimiter: str) -> list[GridRow]:
     return list(islice(_rows(text[:MEGABYTE], delimiter, strict=False), _HEAD_ROWS))
 
 
@@ -182,7 +185,7 @@ class _BadQuote(Exception):
 
 def _rows(
     text: str, delimiter: str, *, quoted: bool = True, strict: bool = True, spaced: bool = False
-) -> Iterator[Row]:
+) -> Iterator[GridRow]:
     reader = csv.reader(
         map(itemgetter(0), _LINE.finditer(text)),  # StringIO would copy it at four times the size.
         delimiter=delimiter,
@@ -195,7 +198,7 @@ def _rows(
         for cells in reader:
             fence = len(cells) == 1 and _FENCE.fullmatch(cells[0])
             if not fence and any(map(str.strip, cells)):
-                yield Row(line, tuple(cells))
+                yield GridRow(line, tuple(cells))
             line = reader.line_num + 1
     except csv.Error:
         raise _BadQuote(line) from None

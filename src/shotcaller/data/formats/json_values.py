@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from shotcaller.data.formats.limits import MEGABYTE, Limits, read_bytes, read_errors
+from shotcaller.data.formats.opening import MEGABYTE, Limits, read_bytes, read_errors
 from shotcaller.data.formats.text import decode, decode_blocks
 from shotcaller.data.records import Place
 from shotcaller.errors import ShotcallerError

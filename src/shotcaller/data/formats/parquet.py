@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow.parquet
 
-from shotcaller.data.formats.limits import Limits
+from shotcaller.data.formats.opening import Limits
 from shotcaller.errors import ShotcallerError
 
 

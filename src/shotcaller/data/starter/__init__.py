@@ -9,8 +9,8 @@ from functools import cache
 from pathlib import Path
 
 from shotcaller.data.records import DEFAULT_METRICS, EvalTask, Example, Kind, Place, TrainTask
-from shotcaller.data.tables.rows import column_examples
 from shotcaller.data.tables.settings import TableSettings
+from shotcaller.data.tables.table import column_examples
 
 __all__ = ["dev_tasks", "test_tasks", "train_tasks"]
 

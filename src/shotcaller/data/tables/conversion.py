@@ -17,9 +17,8 @@ from urllib.parse import urlsplit
 from shotcaller.data.records import Example, TrainTask
 from shotcaller.data.tables.prose import prose_test
 from shotcaller.data.tables.reading import read_tables
-from shotcaller.data.tables.rows import column_examples
 from shotcaller.data.tables.settings import TableSettings
-from shotcaller.data.tables.table import Broken, Table
+from shotcaller.data.tables.table import Broken, Table, column_examples
 from shotcaller.errors import ShotcallerError
 
 logger = logging.getLogger(__name__)
@@ -39,7 +38,7 @@ TASK_FILTERS = {
 }
 _ROUNDING = 1e-9  # A share that equals its threshold passes.
 
-Rows = Sequence[Sequence[str]]
+_Cells = Sequence[Sequence[str]]
 
 
 @dataclass
@@ -109,7 +108,7 @@ class Conversion:
             source = f"{table.url} ({table.source})" if table.url else table.source
             yield TrainTask(f"{identity}-{column}-{_slug(name)}".rstrip("-"), examples, source)
 
-    def _refuse_table(self, rows: Rows) -> str | None:
+    def _refuse_table(self, rows: _Cells) -> str | None:
         settings = self._settings
         if len(rows) < settings.min_rows:
             return "min_rows"
@@ -136,7 +135,7 @@ class Conversion:
             return "max_tasks_per_site"
         return None
 
-    def _identity(self, title: str, header: Sequence[str], rows: Rows) -> str:
+    def _identity(self, title: str, header: Sequence[str], rows: _Cells) -> str:
         """From the title and the cells alone, so that moving or packing the files keeps it."""
         digest = hashlib.sha256(json.dumps([header, rows]).encode()).hexdigest()[:8]
         identity = f"{_slug(title)}-{digest}".lstrip("-")

@@ -10,9 +10,8 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from shotcaller.data.formats.folders import is_hidden, walk
 from shotcaller.data.formats.grids import GRID_SUFFIXES
-from shotcaller.data.formats.limits import MEGABYTE
+from shotcaller.data.formats.opening import MEGABYTE, is_hidden, walk
 from shotcaller.data.tables.settings import TableSettings
 from shotcaller.data.tables.table import Broken, Table, attempt, check_table
 from shotcaller.errors import ShotcallerError

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from annotated_types import Ge, Gt, Interval
 
-from shotcaller.data.formats.limits import Limits
+from shotcaller.data.formats.opening import Limits
 
 Share = Annotated[float, Interval(ge=0, le=1)]
 

@@ -10,11 +10,11 @@ from typing import Any
 from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint
 
+from shotcaller.console import progress
 from shotcaller.errors import DivergedError
 from shotcaller.learners.tuning import ranks
 from shotcaller.learners.tuning.callback_state import restore_state, state_of
 from shotcaller.learners.tuning.user_callbacks import DEV_SCORE, TRAINING_LOSS
-from shotcaller.progress import progress
 from shotcaller.scoring.records import SplitResult
 
 _STEPS_PER_LOSS = 20

@@ -1,10 +1,15 @@
-"""Letting a step that cannot be left half done finish before Ctrl-C takes effect."""
+"""Signals and imports in a process of Shotcaller's. Nothing heavy is imported here."""
 
+import gc
+import importlib
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from types import FrameType
+from types import FrameType, ModuleType
+
+from shotcaller.errors import ShotcallerError
 
 # The last two are how Slurm asks a job to requeue itself.
 _STOPS = [s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGUSR1", "SIGUSR2")]
@@ -35,3 +40,29 @@ def uninterrupted() -> Iterator[None]:
             restoring.callback(signal.signal, number, handler)
             signal.signal(number, hold)
         yield
+
+
+def import_with_gc_frozen(name: str) -> ModuleType:
+    """Import a heavy module quickly, by keeping the garbage collector away from its objects.
+
+    Modules live as long as their process, so looking for garbage among them only costs time. This
+    turns the collector on, and so is only for processes of Shotcaller's own.
+    """
+    if name in sys.modules:
+        return sys.modules[name]
+    gc.disable()
+    try:
+        with uninterrupted():
+            return importlib.import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def refuse_windows() -> None:
+    """Runs need POSIX signals, and a new store renames a file that is open."""
+    if sys.platform == "win32":
+        raise ShotcallerError(
+            "Shotcaller does not run on Windows itself: run `wsl --install`, and install "
+            "Shotcaller in that Linux system, which can use your GPU"
+        )

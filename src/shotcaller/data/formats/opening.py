@@ -1,6 +1,7 @@
-"""Opening a file within the limits, which are checked before the memory is spent."""
+"""Finding files, and opening them within limits that are checked before the memory is spent."""
 
 import gzip
+import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -100,3 +101,32 @@ def read_bytes(path: Path, limits: Limits) -> bytes:
             size = file.tell()
             file.seek(0)
             return file.read(size)
+
+
+def walk(path: Path, above: tuple[Path, ...] = ()) -> Iterator[Path | ShotcallerError]:
+    """Every file that is not hidden, in order of name, or the error of a folder that is unreadable.
+
+    Links are followed, unless they lead back to a folder `above`. A file yields itself.
+    """
+    try:
+        if not path.is_dir():
+            yield path
+        elif (folder := path.resolve()) not in above:
+            for name in sorted(os.listdir(path)):  # noqa: PTH208 (a million Paths are heavy)
+                if not is_hidden(name):
+                    yield from walk(path / name, (*above, folder, *folder.parents))
+    except OSError as error:
+        yield ShotcallerError(f"Cannot read {path}: {error.strerror}.")
+
+
+def files_under(path: Path) -> Iterator[Path]:
+    """The files of `walk`, where an unreadable folder is an error."""
+    for found in walk(path):
+        if isinstance(found, ShotcallerError):
+            raise found
+        yield found
+
+
+def is_hidden(name: str) -> bool:
+    """Whether it is a dot file, a shadow copy of macOS or a lock file of Excel."""
+    return name.startswith((".", "~$", "__MACOSX")) and name != ".."
