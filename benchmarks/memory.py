@@ -18,10 +18,9 @@ import torch
 from shotcaller.learners.lm.lora import add_adapters
 from shotcaller.learners.lm.models.loading import load_model
 from shotcaller.learners.lm.models.synthetic import random_episode, write_random_model
-from shotcaller.learners.lm.module import episode_loss
+from shotcaller.learners.lm.module import episode_loss, save_model
 from shotcaller.learners.lm.training_data import Sample, collate
 from shotcaller.learners.settings import ModelSettings
-from shotcaller.learners.tuning.state import save_model
 
 SHAPE = {"hidden_size": 1024, "intermediate_size": 2816, "num_attention_heads": 16}
 DEPTHS = (2, 12)

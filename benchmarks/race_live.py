@@ -16,14 +16,12 @@ from pathlib import Path
 import psutil
 
 from shotcaller.commands.select import select_recipe
-from shotcaller.data.eval_settings import EvalSettings
-from shotcaller.data.settings import SuiteSettings
+from shotcaller.data.settings import EvalSettings, SuiteSettings
 from shotcaller.learners.files import locate_model
 from shotcaller.learners.lm.evaluator import Evaluator
 from shotcaller.learners.lm.models.loading import load_model
 from shotcaller.learners.lm.prompts import PromptSettings
-from shotcaller.learners.settings import ModelSettings
-from shotcaller.learners.tuning.settings import TrainerSettings
+from shotcaller.learners.settings import ModelSettings, TrainerSettings
 from shotcaller.runs.planner import Planner
 from shotcaller.runs.settings import Job, RunSettings
 from shotcaller.runs.slicing import slice_episodes, slice_seed

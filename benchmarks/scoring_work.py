@@ -9,8 +9,7 @@ import numpy as np
 import torch
 
 from shotcaller.data.episodes import fixed_episodes
-from shotcaller.data.eval_settings import EvalSettings
-from shotcaller.data.settings import SuiteSettings
+from shotcaller.data.settings import EvalSettings, SuiteSettings
 from shotcaller.data.suites import load_suite
 from shotcaller.learners.files import locate_model
 from shotcaller.learners.lm.evaluator import Evaluator

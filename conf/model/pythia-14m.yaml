@@ -1,5 +1,6 @@
 # The other models inherit these keys.
 name: EleutherAI/pythia-14m  # a Hub id or a folder
+kind: auto  # lm; auto goes by the model's own config
 revision: null  # a branch, tag or commit on the Hub
 run: null  # the id of a logged run, whose checkpoint is used instead
 precision: auto  # float32 or bf16; auto is TF32 on a GPU that has it, and else float32

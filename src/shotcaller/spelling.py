@@ -1,4 +1,4 @@
-"""Wordings on one line, as the command line takes them and as tables show them."""
+"""Settings as dotted keys and one-line values, as the command line takes them."""
 
 import re
 from collections.abc import Mapping
@@ -7,6 +7,34 @@ from typing import Any
 from shotcaller.roles import WORDING_SETTINGS
 
 _NAMES = "prompt.names."
+
+
+def leaves(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """A nested config's values, by dotted key."""
+    flat = {}
+    for key, value in config.items():
+        if isinstance(value, Mapping) and f"{prefix}{key}" not in WORDING_SETTINGS:
+            flat.update(leaves(value, f"{prefix}{key}."))
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def flatten(config: Mapping[str, Any]) -> dict[str, str]:
+    """A nested config as MLflow's params."""
+    return {
+        key: spelled(value) if isinstance(value, Mapping) else spell(value)
+        for key, value in leaves(config).items()
+    }
+
+
+def spell(value: Any) -> str:
+    """A value as it is written on the command line."""
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(spell, value))}]"
+    if value is None or isinstance(value, bool):
+        return {None: "null", True: "true", False: "false"}[value]
+    return str(value)
 
 
 def spelled(value: Any) -> str:

@@ -6,6 +6,8 @@ from collections.abc import Collection
 from itertools import islice
 
 _MOST_SEARCHED = 20_000
+# What XML refuses, and what would reorder the text around it.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 def counted(number: int, noun: str) -> str:
@@ -49,3 +51,8 @@ def words_of(name: str) -> list[str]:
 def direction(maximize: bool | None) -> str:
     """Which way a metric is read."""
     return "higher is better" if maximize else "lower is better"
+
+
+def one_line(text: str) -> str:
+    """The text with line breaks as spaces, and other control characters replaced."""
+    return _UNPRINTABLE.sub(lambda match: " " if match[0].isspace() else "\ufffd", text)

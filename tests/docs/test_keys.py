@@ -7,7 +7,7 @@ import yaml
 
 from shotcaller.commands import COMMANDS
 from shotcaller.commands.config.composing import CONFIG_DIR, Composer
-from shotcaller.store.schema import leaves
+from shotcaller.spelling import leaves
 from tests.docs.manual import ROOT, code_spans
 
 PAGE = "docs/configuration.md"

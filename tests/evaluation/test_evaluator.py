@@ -6,12 +6,12 @@ from dataclasses import replace
 import pytest
 
 from shotcaller.data.episodes import Episode, drawn_episodes, fixed_episodes
-from shotcaller.data.eval_settings import EvalSettings
 from shotcaller.data.records import EvalTask, Example
+from shotcaller.data.settings import EvalSettings
 from shotcaller.errors import ShotcallerError
 from shotcaller.learners.lm.evaluator import Evaluator
 from shotcaller.learners.lm.prompts import PromptSettings
-from shotcaller.learners.lm.prompts.characters import Characters
+from shotcaller.learners.lm.prompts.records import Characters
 
 YES_NO = ("yes", "no")
 

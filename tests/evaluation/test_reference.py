@@ -5,8 +5,7 @@ import json
 import pytest
 
 from shotcaller.data.episodes import fixed_episodes
-from shotcaller.data.eval_settings import EvalSettings
-from shotcaller.data.settings import SuiteSettings
+from shotcaller.data.settings import EvalSettings, SuiteSettings
 from shotcaller.data.suites import load_suite
 from shotcaller.learners.lm.evaluator import Evaluator
 from shotcaller.learners.lm.prompts import PromptBuilder, PromptSettings

@@ -1,6 +1,6 @@
 """What a model card says about the prompt."""
 
-from shotcaller.export.card_prompt import describe_prompt
+from shotcaller.learners.lm.card import describe_prompt
 from shotcaller.learners.lm.prompts import PromptSettings
 
 

@@ -13,7 +13,7 @@ from shotcaller.learners.lm.lora import add_adapters
 from shotcaller.learners.lm.models import language_model
 from shotcaller.learners.lm.models.grouped_attention import ungroup_attention
 from shotcaller.learners.lm.models.synthetic import plain_losses, random_episode
-from shotcaller.learners.tuning.state import save_model
+from shotcaller.learners.lm.module import save_model
 
 EPISODE = random_episode(rows=4, shared=70)
 KINDS = {

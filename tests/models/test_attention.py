@@ -6,7 +6,7 @@ import transformers as hf
 from torch.nn.functional import scaled_dot_product_attention
 
 from shotcaller.learners.lm.models import attention
-from shotcaller.learners.lm.prompts import Request
+from shotcaller.learners.lm.prompts import TokenRequest
 from shotcaller.learners.neural.onednn import attend_by_head, has_onednn
 
 pytestmark = pytest.mark.skipif(not has_onednn(), reason="oneDNN is used on x86 alone")
@@ -33,7 +33,7 @@ def test_a_loaded_model_takes_it_for_long_prompts_and_gives_the_same_losses(load
         attention, "attend_by_head", lambda *a: calls.append(1) or attend_by_head(*a)
     )
     prefix = tuple(range(1000, 1170))
-    requests = [Request(shared, (11, 12, 13), (14, 15)) for shared in (170, 20, 0)]
+    requests = [TokenRequest(shared, (11, 12, 13), (14, 15)) for shared in (170, 20, 0)]
     losses = load(name).losses(prefix, requests)
     assert calls
     plain = hf.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)

@@ -9,7 +9,7 @@ import transformers as hf
 from shotcaller import gpus
 from shotcaller.errors import ShotcallerError
 from shotcaller.gpus import visible_gpus
-from shotcaller.learners.lm.models.budget import budget_within
+from shotcaller.learners.lm.models.language_model import budget_within
 from shotcaller.learners.neural import devices
 from shotcaller.learners.neural.devices import find_device
 from shotcaller.learners.neural.precision import choose_precision

@@ -9,7 +9,7 @@ import transformers as hf
 from shotcaller.learners.lm.models.language_model import LoadedModel
 from shotcaller.learners.lm.models.loading import read_config, read_weights
 from shotcaller.learners.lm.module import episode_loss
-from shotcaller.learners.lm.prompts import Request
+from shotcaller.learners.lm.prompts import TokenRequest
 from shotcaller.learners.lm.training_data import Sample, collate
 from shotcaller.learners.settings import ModelSettings
 from tests.models.test_scoring import WINDOW, Letters, episode
@@ -50,7 +50,7 @@ def test_a_prompt_is_encoded_and_projected_once_for_all_its_options():
     for layer in (model.module.encoder.embed_tokens, cross_attention.k):
         layer.register_forward_hook(lambda _, __, output: read.append(output.shape[:2].numel()))
     options = [(9, 10), (9, 11, 12), (13,), (14, 15, 16, 17)]
-    model.losses((7,) * 50, [Request(50, (c,) * 10, each) for c in (2, 3) for each in options])
+    model.losses((7,) * 50, [TokenRequest(50, (c,) * 10, each) for c in (2, 3) for each in options])
     assert read == [60, 60, 60, 60]
 
 

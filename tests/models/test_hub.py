@@ -93,7 +93,7 @@ def test_weights_in_the_shared_blobs_of_xet_are_not_read_again(cache, tmp_path, 
 
 
 def test_a_run_loads_the_commit_that_its_command_found(cache, monkeypatch):
-    monkeypatch.setattr("shotcaller.runs.planner.check_model", lambda *_: None)
+    monkeypatch.setattr("shotcaller.learners.lm.learner.check_model", lambda *_: None)
     settings, found = RunSettings(model=ModelSettings(NAME)), fill(cache, OLD)
     commit = Planner().evaluation(settings).tags[schema.MODEL_COMMIT]
     fill(cache, NEW)

@@ -11,8 +11,8 @@ from torch.overrides import TorchFunctionMode
 from shotcaller.errors import ShotcallerError
 from shotcaller.learners.lm.models.language_model import LoadedModel
 from shotcaller.learners.lm.models.packed import PackedScorer
-from shotcaller.learners.lm.prompts import Request
-from shotcaller.learners.lm.prompts.characters import Characters
+from shotcaller.learners.lm.prompts import TokenRequest
+from shotcaller.learners.lm.prompts.records import Characters
 from shotcaller.learners.neural.cpu import operator_works
 from shotcaller.learners.settings import ModelSettings
 
@@ -68,7 +68,7 @@ def episode(seed=0, vocabulary=97):
 
     prefix = tuple(rng.choices(range(vocabulary), k=90))
     rows = [(rng.choice([0, 40, 90, 90, 90]), tokens(1, rng.choice([2, 30]))) for _ in range(12)]
-    return prefix, [Request(*row, tokens(1, 5)) for row in rows for _ in range(3)]
+    return prefix, [TokenRequest(*row, tokens(1, 5)) for row in rows for _ in range(3)]
 
 
 @torch.no_grad()
@@ -117,7 +117,7 @@ def test_real_models_equal_transformers_own_loss(load, name, tolerance):
     encode = model.tokenizer.encode
     prefix = encode("A fine film.\npositive\n\n\nDull and long.\nnegative")
     requests = [
-        Request(len(prefix), encode(f"\n\n\n{text}"), encode(f"\n{option}"))
+        TokenRequest(len(prefix), encode(f"\n\n\n{text}"), encode(f"\n{option}"))
         for text in ("I loved it.", "I left early.")
         for option in ("positive", "not at all positive")
     ]
@@ -159,7 +159,7 @@ def test_shared_tokens_run_once_and_only_targets_get_logits():
     )
     contexts = [(first,) * 20 for first in (2, 3, 4)]
     options = [(9, 10), (9, 11), (9, 12, 13)]
-    model.losses((7,) * 50, [Request(50, c, option) for c in contexts for option in options])
+    model.losses((7,) * 50, [TokenRequest(50, c, option) for c in contexts for option in options])
     assert sum(read) == 50 + 3 * (20 + 2)
     assert sum(projected) == 3 * 3
 
@@ -168,7 +168,7 @@ def test_memory_follows_the_budget_and_not_the_rows():
     model = small(FAST["gpt2"], token_budget=32)
     sizes = []
     model.module.lm_head.register_forward_hook(lambda _, __, output: sizes.append(output.shape[1]))
-    model.losses((), [Request(0, (a, b), (3, 4, 5)) for a in range(20) for b in range(20)])
+    model.losses((), [TokenRequest(0, (a, b), (3, 4, 5)) for a in range(20) for b in range(20)])
     assert sum(sizes) == 1200
     assert max(sizes) <= 2 * 32
 
@@ -203,10 +203,10 @@ def test_the_plain_path_scores_in_batches_and_generates_from_a_cache(name):
         lambda _, __, output: shapes.append(output.shape[:2])
     )
     options = [(9, 10), (9, 11), (12, 13)]
-    model.losses((7,) * 20, [Request(20, (c,), option) for c in (2, 3) for option in options])
+    model.losses((7,) * 20, [TokenRequest(20, (c,), option) for c in (2, 3) for option in options])
     assert shapes == [(2, 22), (2, 22)]
     shapes.clear()
-    model.generate((7,) * 20, [Request(20, (2,), ())], lambda tokens: len(tokens) == 3)
+    model.generate((7,) * 20, [TokenRequest(20, (2,), ())], lambda tokens: len(tokens) == 3)
     assert shapes == [(1, 21), (1, 1), (1, 1)]
 
 

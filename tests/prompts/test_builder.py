@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from shotcaller.data.records import Example
 from shotcaller.errors import ShotcallerError
 from shotcaller.learners.lm.prompts import PromptBuilder, PromptSettings
-from shotcaller.learners.lm.prompts.characters import Characters
+from shotcaller.learners.lm.prompts.records import Characters
 
 DEMOS = [Example("in1", "A"), Example("in2", "B")]
 

@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 
 from shotcaller.commands.config.validating import validate
 from shotcaller.data.episodes import Episode, drawn_episodes, fixed_episodes
-from shotcaller.data.eval_settings import EvalSettings
 from shotcaller.data.records import EvalTask, Example, TrainTask
+from shotcaller.data.settings import EvalSettings
 from shotcaller.errors import ShotcallerError
 from shotcaller.learners.lm.evaluator import Evaluator
 from shotcaller.learners.lm.prompts import PromptBuilder, PromptSettings
-from shotcaller.learners.lm.prompts.characters import Characters
 from shotcaller.learners.lm.prompts.checking import check_names, check_rows
+from shotcaller.learners.lm.prompts.records import Characters
 from shotcaller.learners.lm.training_data import EpochSamples
 from tests.evaluation.test_evaluator import Scripted
 

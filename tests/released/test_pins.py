@@ -5,7 +5,7 @@ import pytest
 from shotcaller.commands.config.composing import Composer
 from shotcaller.commands.config.inheriting import run_settings
 from shotcaller.runs.planner import Planner
-from shotcaller.store.schema import leaves
+from shotcaller.spelling import leaves
 from tests.released.surface import COMMANDS, CONFIGS, key_paths, pins, python_surface
 
 PINS = pins()

@@ -4,12 +4,12 @@ from dataclasses import replace
 import pytest
 
 from shotcaller.learners.files import model_digest
+from shotcaller.learners.lm import learner
 from shotcaller.learners.lm.prompts import PromptSettings
 from shotcaller.roles import BASELINE, Role, role_of, with_role
-from shotcaller.runs import identity
-from shotcaller.runs.naming import told_apart
+from shotcaller.runs.naming import disambiguate_names
 from shotcaller.runs.settings import RunSettings
-from shotcaller.store.schema import leaves
+from shotcaller.spelling import leaves
 
 DEFAULTS = leaves(RunSettings().config())
 
@@ -22,8 +22,8 @@ def test_every_setting_has_a_role_and_every_hashed_one_a_baseline():
 def test_a_changed_default_would_not_pass_for_the_old_one(monkeypatch):
     """Hashes count departures from the baseline, whatever `RunSettings()` gives."""
     four = replace(RunSettings(), prompt=PromptSettings(k=4))
-    monkeypatch.setattr(identity, "RunSettings", lambda: four)
-    assert identity.departures(four, trained=True) == {"prompt.k": 4}
+    monkeypatch.setattr(learner, "LearnerSettings", lambda: four)
+    assert learner.departures(four, trained=True) == {"prompt.k": 4}
 
 
 @pytest.mark.parametrize("stray", ["notes.json", "eval_results.json", "training_args.json"])
@@ -49,7 +49,7 @@ def test_namesakes_gain_only_what_tells_their_recipes_apart():
         ("m", ["train_data.path=v2/a.jsonl", "optim.lr=1", "seed=0"], "two"),
         ("n", ["train_data.path=v2/a.jsonl", "optim.lr=2", "seed=0"], "three"),
     ]
-    assert told_apart(points) == [
+    assert disambiguate_names(points) == [
         *["m train_data.path=v1/a.jsonl"] * 2,
         "m train_data.path=v2/a.jsonl",
         "n",

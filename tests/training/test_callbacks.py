@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.learners.tuning.settings import TrainerSettings
+from shotcaller.learners.settings import TrainerSettings
 from shotcaller.learners.tuning.user_callbacks import check_callbacks
 from shotcaller.store import schema
 from tests.training.test_command import QUICK

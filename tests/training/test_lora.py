@@ -5,9 +5,9 @@ import transformers as hf
 from shotcaller.learners.lm.lora import add_adapters
 from shotcaller.learners.lm.models.loading import load_model
 from shotcaller.learners.lm.models.tokenizer import load_tokenizer
-from shotcaller.learners.lm.prompts import Request
+from shotcaller.learners.lm.module import save_model
+from shotcaller.learners.lm.prompts import TokenRequest
 from shotcaller.learners.settings import ModelSettings
-from shotcaller.learners.tuning.state import save_model
 
 # Wide enough for scoring on a CPU to lay out the layers' weights.
 SIZE = {"vocab_size": 257, "hidden_size": 256, "num_hidden_layers": 2, "num_attention_heads": 4}
@@ -23,7 +23,7 @@ def test_the_fast_path_scores_adapters_as_transformers_scores_the_checkpoint(
     load_tokenizer(str(tiny_model())).save(tmp_path / "start")
     model = load_model(tmp_path / "start", ModelSettings(device="cpu"), 64)
     prefix, targets = tuple(range(5, 25)), [(30, 31), (30, 40, 41), (50,)]
-    requests = [Request(len(prefix), (1, 2), target) for target in targets]
+    requests = [TokenRequest(len(prefix), (1, 2), target) for target in targets]
     before = model.losses(prefix, requests)
 
     add_adapters(model.module, rank=4, alpha=16)

@@ -11,12 +11,12 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from shotcaller.learners.lm import module as lm_module
 from shotcaller.learners.lm.models.loading import load_model
 from shotcaller.learners.settings import ModelSettings
-from shotcaller.learners.tuning import resuming, state
+from shotcaller.learners.tuning import resuming
 from shotcaller.runs import one_run
 from shotcaller.runs.planner import Planner
-from shotcaller.runs.scoring import Scorer
 from shotcaller.store import schema
 
 
@@ -42,10 +42,10 @@ def kill_after(epoch, plan, run):
 def script_dev(monkeypatch, *means):
     """Makes these the means of the next Dev scores, and leaves their predictions real."""
     monkeypatch.undo()
-    score, left = Scorer.score, list(means)
+    score, left = one_run.score, list(means)
 
-    def scripted(self, label, episodes):
-        result = score(self, label, episodes)
+    def scripted(model, label, episodes):
+        result = score(model, label, episodes)
         if label != "Dev":
             return result
         scores = {0: left.pop(0)}
@@ -53,13 +53,13 @@ def script_dev(monkeypatch, *means):
             result, tasks={name: replace(t, scores=scores) for name, t in result.tasks.items()}
         )
 
-    monkeypatch.setattr(Scorer, "score", scripted)
+    monkeypatch.setattr(one_run, "score", scripted)
 
 
 def take_a_second_an_epoch(monkeypatch):
     """Makes the Dev scores the clock that decides when the state is saved."""
-    score, scored = Scorer.score, []
-    monkeypatch.setattr(Scorer, "score", lambda *given: scored.append(1) or score(*given))
+    score, scored = one_run.score, []
+    monkeypatch.setattr(one_run, "score", lambda *given: scored.append(1) or score(*given))
     monkeypatch.setattr(resuming, "time", SimpleNamespace(monotonic=lambda: len(scored)))
 
 
@@ -198,7 +198,7 @@ def test_cublas_is_made_repeatable_before_the_first_product(plan_of, log_of, mon
         raise LookupError(os.environ.get("CUBLAS_WORKSPACE_CONFIG"))
 
     monkeypatch.delenv("CUBLAS_WORKSPACE_CONFIG", raising=False)
-    monkeypatch.setattr(Scorer, "__init__", load)
+    monkeypatch.setattr(lm_module, "load", load)
     with pytest.raises(LookupError, match=":4096:8"):
         train(plan_of(), log_of("run"))
 
@@ -240,13 +240,13 @@ def test_a_full_disk_under_the_tokenizer_is_enospc(tiny_model, tmp_path):
     (tmp_path / "tokenizer.json").symlink_to("/dev/full")
     model = load_model(tiny_model(), ModelSettings(device="cpu"), 1024)
     with pytest.raises(OSError, match="No space left") as raised:
-        state.save_model(model, tmp_path)
+        lm_module.save_model(model, tmp_path)
     assert raised.value.errno == errno.ENOSPC
 
 
 def test_saved_weights_are_as_readable_as_any_new_file(tiny_model, tmp_path):
     (folder := tmp_path / "shared").mkdir()
-    state.save_model(load_model(tiny_model(), ModelSettings(device="cpu"), 1024), folder)
+    lm_module.save_model(load_model(tiny_model(), ModelSettings(device="cpu"), 1024), folder)
     assert len({file.stat().st_mode for file in folder.iterdir()}) == 1
 
 
@@ -257,7 +257,7 @@ def test_a_lora_checkpoint_is_a_plain_model_with_its_dev_predictions(plan_of, lo
     assert run.weights().keys() == start.keys()
     moved = {name for name in start if not torch.equal(start[name], run.weights()[name])}
     assert moved == {name for name in start if ".c_" in name and name.endswith("weight")}
-    merged = Scorer(plan, run.root / "checkpoint").score("Dev", plan.dev_episodes())
+    merged = plan.learner.load(run.root / "checkpoint").score(plan.dev_episodes())
     logged = run.predictions_kept()["predictions/dev.jsonl"].splitlines()
     for ours, theirs in zip(merged.prediction_lines(), logged, strict=True):
         assert json.loads(ours)["losses"] == pytest.approx(json.loads(theirs)["losses"], abs=1e-5)

@@ -9,7 +9,6 @@ import transformers as hf
 
 from shotcaller import Predictor
 from shotcaller.errors import ShotcallerError
-from shotcaller.runs.scoring import Scorer
 from tests.training.test_resuming import kill_after, train
 
 DEMOS = [("A fine film.", "good"), ("Dull and long.", "bad")]
@@ -84,7 +83,7 @@ def test_five_epochs_resume_to_the_same_bits_and_leave_the_model_that_was_scored
     assert run.weights().keys() == run.weights(tiny_t5(tied) / "model.safetensors").keys()
     config = json.loads((run.root / "checkpoint/config.json").read_text())
     assert config["tie_word_embeddings"] is tied
-    again = Scorer(plan, run.root / "checkpoint").score("Dev", plan.dev_episodes())
+    again = plan.learner.load(run.root / "checkpoint").score(plan.dev_episodes())
     logged = run.predictions_kept()["predictions/dev.jsonl"].splitlines()
     for ours, theirs in zip(again.prediction_lines(), logged, strict=True):
         assert json.loads(ours)["losses"] == pytest.approx(json.loads(theirs)["losses"], abs=1e-4)

@@ -11,13 +11,13 @@ from shotcaller.data.records import Example, TrainTask
 from shotcaller.errors import ShotcallerError
 from shotcaller.hashing import seeded_rng
 from shotcaller.learners.lm.lora import base_weights, merged_weights
-from shotcaller.learners.lm.module import FewShotLearner, episode_loss
+from shotcaller.learners.lm.module import EpisodeTuning, episode_loss
 from shotcaller.learners.lm.prompts import PromptBuilder, PromptSettings
-from shotcaller.learners.lm.prompts.characters import Characters
+from shotcaller.learners.lm.prompts.records import Characters
 from shotcaller.learners.lm.training_data import EpisodeData, EpochSamples, collate
+from shotcaller.learners.settings import OptimSettings, TrainerSettings
 from shotcaller.learners.tuning.callbacks import CommitCallback, DevCallback, StepCallback
 from shotcaller.learners.tuning.fitting import fit
-from shotcaller.learners.tuning.settings import OptimSettings, TrainerSettings
 
 TASKS = [
     TrainTask(name, [Example(f"{name}{row}" + "." * row, f"={name}{row}") for row in range(size)])
@@ -49,7 +49,7 @@ def small_model(dropout=0.1):
 def learner_of(module, optim=ADAM, precision="float32", **trainer):
     settings = TrainerSettings(**{"max_epochs": 3, **trainer})
     data = EpisodeData(TASKS, PromptBuilder(LETTERS, PromptSettings(k=2)), settings, seed=0)
-    return FewShotLearner(SimpleNamespace(module=module, precision=precision), optim, data), data
+    return EpisodeTuning(SimpleNamespace(module=module, precision=precision), optim, data), data
 
 
 def train(callbacks=(), dropout=0.1, **settings):

@@ -13,13 +13,12 @@ from shotcaller.data.records import Split
 from shotcaller.errors import ShotcallerError
 from shotcaller.report import side_by_side
 from shotcaller.report.names import short_names
-from shotcaller.report.page.units import one_line
 from shotcaller.report.terminal import print_entries, print_table
 from shotcaller.store.client import without_tracebacks
 from shotcaller.store.settings import TrackingSettings
 from shotcaller.study.comparisons import compare_sides
 from shotcaller.study.sides import SideFinder
-from shotcaller.wording import listing
+from shotcaller.wording import listing, one_line
 
 log = logging.getLogger(__name__)
 

@@ -21,10 +21,10 @@ from shotcaller.commands.config.jobs import (
 )
 from shotcaller.commands.config.overrides import override_key
 from shotcaller.errors import ShotcallerError
+from shotcaller.learners.kinds import learner_class
 from shotcaller.process import import_with_gc_frozen, refuse_windows, uninterrupted
 from shotcaller.redaction import without_credentials
 from shotcaller.report.files import write_result
-from shotcaller.runs.orders import SCORING_IMPORTS
 from shotcaller.runs.settings import Job, RunSettings
 from shotcaller.workers.launching import Launcher
 from shotcaller.workers.run_client import warm_up
@@ -127,7 +127,7 @@ def opened_jobs(
     else:
         if _may_start_runs(command, jobs[0]):
             # Before MLflow is imported, since a first run waits longest for the server.
-            warm_up(SCORING_IMPORTS)
+            warm_up(learner_class(jobs[0].settings.model).imports(fits=False))
         yield jobs, None
 
 

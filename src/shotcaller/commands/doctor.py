@@ -14,9 +14,8 @@ from shotcaller.commands.config.jobs import checked_jobs, make_folders, one_laun
 from shotcaller.commands.trial_run import TRIAL_CHECKS, trial_checks
 from shotcaller.console import out
 from shotcaller.errors import ShotcallerError
-from shotcaller.learners.lm.models.checking import check_availability
+from shotcaller.learners.kinds import learner_class
 from shotcaller.report.files import write_result
-from shotcaller.runs.orders import SCORING_IMPORTS
 from shotcaller.runs.settings import RunSettings
 from shotcaller.scoring.checks import Check, attempt, not_tried
 from shotcaller.store.checking import store_checks
@@ -31,7 +30,7 @@ from shotcaller.workers.run_client import warm_up
 def _diagnose(runs: Sequence[RunSettings], launcher: LauncherChoice | None) -> Iterator[Check]:
     """Each check as it ends. The first run's store and device stand for those of all."""
     if launcher is None:
-        warm_up(SCORING_IMPORTS)
+        warm_up(learner_class(runs[0].model).imports(fits=False))
     yield from store_checks(runs[0].tracking)
     yield attempt("model cache", lambda: _models(runs))
     where_runs_go: list[Check] = []
@@ -60,8 +59,8 @@ def _as_a_job(settings: RunSettings) -> tuple[str, list[Check]]:
 
 
 def _models(runs: Sequence[RunSettings]) -> str:
-    named = {(run.model.name, run.model.revision): run for run in runs if not run.model.run}
-    found = [check_availability(*model, run.prompt.window) for model, run in named.items()]
+    named = {repr(run.model): run for run in runs if not run.model.run}
+    found = [learner_class(run.model).check_availability(run) for run in named.values()]
     return "; ".join(found) or "the model is a logged run's, which the store holds"
 
 

@@ -3,23 +3,20 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatch
 from pathlib import Path
 from typing import Annotated, Any
 
 from annotated_types import MinLen
 
 from shotcaller.commands.config.repeating import repeating_command
+from shotcaller.commands.config.validating import validate
 from shotcaller.console import out
 from shotcaller.errors import ShotcallerError
 from shotcaller.export.card_facts import gather_card
-from shotcaller.export.licence import licence_files
 from shotcaller.export.model_card import Card, model_card, reservation
-from shotcaller.export.new_folder import Content, fill_folder
-from shotcaller.learners.lm.models.checking import is_encoder_decoder
-from shotcaller.learners.lm.prompts import PromptSettings
+from shotcaller.export.new_folder import Content, fill_folder, licence_files
+from shotcaller.learners.kinds import build_learner
 from shotcaller.learners.manifest import MANIFEST_FILE, Manifest
-from shotcaller.learners.settings import ModelSettings
 from shotcaller.report.terminal import points
 from shotcaller.runs.lineage import ancestry, seen_tasks
 from shotcaller.runs.planner import Planner
@@ -34,24 +31,6 @@ from shotcaller.study.record import SelectionRecord
 from shotcaller.study.saved import latest_selection, load_selection, mark_if_stale
 
 log = logging.getLogger(__name__)
-
-# An untuned model's folder may be the user's own, with files that are not for publishing.
-_MODEL_FILES = (
-    "model*.safetensors",
-    "model.safetensors.index.json",
-    "generation_config.json",
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "added_tokens.json",
-    "tekken.json",
-    "vocab.json",
-    "vocab.txt",
-    "merges.txt",
-    "*.model",
-    "*.tiktoken",
-    "chat_template.jinja",
-)
 
 
 @dataclass(frozen=True)
@@ -113,21 +92,24 @@ def export(settings: Settings) -> ExportedModel:
     ancestors = ancestry(store, run_id)
     config = ancestors[0].config
     card = gather_card(store, ancestors, selection)
-    # A later command may have scored the checkpoint on Test tasks with wordings of their own.
+    # A later command may have scored the model on Test tasks with wordings of their own.
     prompt = store.config(card.test_run_id or run_id)["prompt"]
-    manifest = Manifest(
-        run_id,
-        PromptSettings(**prompt),
-        config["model"]["precision"],
-        config["eval"]["max_new_tokens"],
-        seen_tasks(store, ancestors),
-    )
-    source = RunSettings(model=ModelSettings(run=run_id), tracking=store.settings)
-    base = ancestors[-1].config["model"]
-    with Planner().weights(source) as weights:
-        card = replace(card, encoder_decoder=is_encoder_decoder(weights))
-        files = {**licence_files(base["name"], base["revision"]), **_files(weights, manifest, card)}
-        fill_folder(settings.out, files, beside=["result.json"])
+    model = {"kind": "lm", **config["model"], "run": run_id}
+    source = validate(RunSettings, {"model": model, "prompt": prompt, "eval": config["eval"]})
+    source, base = replace(source, tracking=store.settings), ancestors[-1].config["model"]
+    with Planner().weights(source) as folder:
+        learner = build_learner(source, folder)
+        manifest = Manifest.of(run_id, learner.settings, seen_tasks(store, ancestors))
+        text = learner.card_text(folder, is_trained=card.training is not None)
+        files: dict[str, Content] = {
+            **licence_files(base["name"], base["revision"]),
+            "README.md": model_card(card, text),
+            **dict(learner.exported_files(folder, with_rows=False)),
+            MANIFEST_FILE: manifest.text(),
+        }
+        # Nothing takes the folder for a model until it has config.json, which therefore goes last.
+        in_order = sorted(files.items(), key=lambda file: file[0] == "config.json")
+        fill_folder(settings.out, dict(in_order), beside=["result.json"])
     return ExportedModel(settings.out, sorted(files), card, store.experiment)
 
 
@@ -178,17 +160,6 @@ def _require_model(store: Store, run: LoggedRun) -> None:
             "again, and export the new run. This trains it: "
             + repeating_command(store, run, ["tracking.reuse=false"])
         )
-
-
-def _files(weights: Path, manifest: Manifest, card: Card) -> dict[str, Content]:
-    model = {
-        path.name: path
-        for path in sorted(weights.iterdir())
-        if path.is_file() and any(fnmatch(path.name, pattern) for pattern in _MODEL_FILES)
-    }
-    ours = {MANIFEST_FILE: manifest.text(), "README.md": model_card(card)}
-    # Nothing takes the folder for a model until it has config.json, which therefore goes last.
-    return {**model, **ours, "config.json": weights / "config.json"}
 
 
 def run(settings: Settings) -> dict[str, Any]:

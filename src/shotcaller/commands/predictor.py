@@ -1,32 +1,21 @@
 """`shotcaller.Predictor`: answers from a user's demonstrations, as `eval` would give them."""
 
-import logging
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any
 
 from annotated_types import Ge
 from pydantic import TypeAdapter, ValidationError
 
-from shotcaller.data.episodes import Episode, choose_demonstrations
-from shotcaller.data.eval_settings import EvalSettings
-from shotcaller.data.records import EvalTask, Example
-from shotcaller.errors import DivergedError, ShotcallerError
-from shotcaller.learners.files import locate_model
-from shotcaller.learners.lm.evaluator import Evaluator
-from shotcaller.learners.lm.models.loading import load_model
-from shotcaller.learners.lm.models.tokenizer_rules import template_in_use
-from shotcaller.learners.lm.prompts import PromptSettings
-from shotcaller.learners.lm.prompts.checking import check_names, check_rows
-from shotcaller.learners.lm.prompts.settings import OTHER_TASKS, WORDING_KEYS, names_for
+from shotcaller.data.records import Example
+from shotcaller.data.settings import EvalSettings
+from shotcaller.errors import ShotcallerError
+from shotcaller.learners.kinds import build_learner, learner_class
 from shotcaller.learners.manifest import read_manifest
-from shotcaller.learners.settings import ModelSettings
+from shotcaller.learners.settings import LearnerSettings, ModelSettings, PromptSettings
 from shotcaller.scoring.records import Prediction
-from shotcaller.wording import listing
-
-log = logging.getLogger(__name__)
 
 Input = str | Mapping[str, Any]
 Demonstration = tuple[str, str] | Mapping[str, Any]
@@ -54,16 +43,20 @@ class Predictor:
     def __init__(self, model: str | os.PathLike[str], **settings: Any) -> None:
         # Located models are remembered by name, and a relative one changes with the working folder.
         name = str(Path(model).resolve()) if Path(model).is_dir() else os.fspath(model)
-        folder = locate_model(name, _checked(name, settings).model.revision)
-        self._labels_were_given = "labels" in settings
-        if manifest := read_manifest(folder):
+        start = _checked(name, settings).model
+        folder = learner_class(start).locate(start)
+        if folder and (manifest := read_manifest(folder)):
             prompt = {key: getattr(manifest.prompt, key) for key in _PROMPT_KEYS}
             saved = {"precision": manifest.precision, "max_new_tokens": manifest.max_new_tokens}
             settings = prompt | saved | settings
         checked = _checked(name, settings)
-        self._settings = replace(checked, prompt=_prompt_of_task(checked.prompt, checked.task))
-        template_in_use(folder, name, checked.prompt.chat)
-        self._model = load_model(folder, checked.model, checked.prompt.window)
+        own = LearnerSettings(
+            model=checked.model,
+            prompt=checked.prompt.of_task(checked.task),
+            eval=EvalSettings(max_new_tokens=checked.max_new_tokens),
+        )
+        self._learner = build_learner(own, folder)
+        self._model = self._learner.load(folder)
 
     def predict(
         self,
@@ -88,60 +81,11 @@ class Predictor:
     def _answer(
         self, inputs: Iterable[Input], given: Iterable[Demonstration], options: Options | None
     ) -> list[Prediction]:
-        prompt = self._settings.prompt
         asked = _items(inputs, "inputs")
         shared, each = _options(options, len(asked))
         rows = [_row(*pair) for pair in zip(asked, each, strict=True)]
         demos = tuple(_example(one, shared) for one in _items(given, "demonstrations"))
-        self._check_wording(rows, demos)
-        if len(demos) > prompt.k:
-            log.warning(
-                "Only the first %d of %d demonstrations are used: Predictor(..., k=%d) takes all.",
-                *(prompt.k, len(demos), len(demos)),
-            )
-        # Nothing is scored, so the name, the kind and the metric play no part.
-        task = EvalTask("", "free-form", "exact_match", rows, demos)
-        shown = choose_demonstrations(demos, prompt.k, prompt.balanced)
-        episode = Episode(task, 0, shown, tuple(range(len(rows))))
-        evaluator = Evaluator(self._model, prompt, self._settings.max_new_tokens)
-        try:
-            [predictions] = evaluator.predict([episode])
-        except DivergedError as error:
-            raise ShotcallerError(f"{error.__cause__}: try precision='float32'") from error
-        if cut := sum(bool(row.cut_input) for row in predictions):
-            log.warning("Inputs cut to fit example_tokens=%d: %d.", prompt.example_tokens, cut)
-        if short := sum(row.k < len(episode.demos) for row in predictions):
-            log.warning(
-                "Inputs that got fewer demonstrations, as they repeat one or overflow "
-                "window=%d: %d.",
-                *(prompt.window, short),
-            )
-        return predictions
-
-    def _check_wording(self, rows: Sequence[Example], demos: Sequence[Example]) -> None:
-        prompt = self._settings.prompt
-        check_rows(prompt, {"": [*rows, *demos]})
-        if any(row.options for row in rows):
-            try:
-                check_names(prompt, {"": [*rows, *demos]})
-            except ShotcallerError as error:
-                if self._labels_were_given:
-                    raise
-                log.warning("The model's label words do not suit these options (%s).", error)
-
-
-def _prompt_of_task(prompt: PromptSettings, task: str | None) -> PromptSettings:
-    """The prompt with one wording for all rows: that of `task`, or of the only task with any."""
-    named = prompt.named_tasks
-    is_known = any(name in named for name in names_for(task or ""))
-    has_default = any(prompt.by_task(key).get(OTHER_TASKS) for key in WORDING_KEYS)
-    if task is None and len(named) == 1:
-        [task] = named
-    elif named and not is_known and not (task and has_default):
-        raise ShotcallerError(
-            f"the prompt is worded task by task: give Predictor a task= of {listing(named, 12)}"
-        )
-    return replace(prompt, **prompt.wording_values(task or ""))
+        return self._learner.answer(self._model, rows, demos)
 
 
 def _checked(name: str, settings: Mapping[str, Any]) -> _Settings:

@@ -9,7 +9,6 @@ from typing import Any
 from shotcaller.console import out
 from shotcaller.errors import GoneError, ShotcallerError
 from shotcaller.report.page.page import PAGE
-from shotcaller.report.page.units import one_line
 from shotcaller.runs.settings import RunSettings
 from shotcaller.store.client import without_tracebacks
 from shotcaller.store.ids import find_run
@@ -25,6 +24,7 @@ from shotcaller.study.saved import (
     mark_if_stale,
     selector_of,
 )
+from shotcaller.wording import one_line
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,6 @@ from annotated_types import Ge
 from rich.table import Column, Table
 
 from shotcaller import console
-from shotcaller.commands.prompt_preview import MEASURED_ROWS, Preview, preview
 from shotcaller.data.files.reading import FileTask, read_tasks
 from shotcaller.data.files.settings import FileSettings
 from shotcaller.data.files.splits import FilePart
@@ -21,11 +20,10 @@ from shotcaller.data.records import EvalTask, Example, TrainTask
 from shotcaller.data.settings import SuiteSettings
 from shotcaller.data.single import read_single
 from shotcaller.errors import ShotcallerError
-from shotcaller.learners.lm.prompts import PromptSettings
-from shotcaller.learners.lm.prompts.checking import check_names, check_rows, rows_by_task
-from shotcaller.learners.settings import ModelSettings
+from shotcaller.learners.preview import check_wording, show_prompts
+from shotcaller.learners.settings import ModelSettings, PromptSettings
 from shotcaller.report.terminal import print_findings
-from shotcaller.wording import counted, listing, suggestion
+from shotcaller.wording import listing, suggestion
 
 _LISTED_TASKS = 30
 
@@ -76,9 +74,7 @@ def survey(settings: Settings) -> Survey:
     parts = [part for _, splits in found for part in splits]
     for part in parts:
         require_scorable(part)
-    worded = rows_by_task(parts)
-    check_names(settings.prompt, worded)
-    check_rows(settings.prompt, worded)
+    check_wording(settings.prompt, parts)
     scored = {task.name: splits[0] for task, splits in found}
     shown = settings.show or next(iter(scored))
     if shown not in scored:
@@ -176,24 +172,21 @@ def run(settings: Settings) -> dict[str, Any]:
     if found.written:
         console.out.print(f"Wrote {found.written}", soft_wrap=True)
 
-    prompts = preview(settings, found)
-    if prompts.tokens:
-        console.out.print(
-            f"\nTokens (min/median/max of up to {MEASURED_ROWS} rows), by {settings.model.name}:"
-        )
-        console.out.print(_lengths(prompts.tokens))
-    for name, tokens in prompts.tokens.items():
+    tasks = {name: found.scored[name] for name in found.listed}
+    for name, tokens in show_prompts(settings.model, settings.prompt, tasks, found.shown).items():
         details[name]["tokens"] = tokens
-    _print_prompt(found.shown, prompts)
     findings = list(map(asdict, found.findings))
     return {"tasks": len(details), "rows": rows, "details": details, "findings": findings}
 
 
 def _overview(details: dict[str, dict[str, Any]]) -> Table:
-    table = _table(("Kind", "Metric"), ("Rows", "Pool", "Scored"))
+    counts = (Column(title, justify="right", no_wrap=True) for title in ("Rows", "Pool", "Scored"))
+    table = Table(
+        Column("Task", overflow="fold"), "Kind", "Metric", *counts, box=None, pad_edge=False
+    )
     for name, task in details.items():
-        counts = (f"{task[key]:,}" for key in ("rows", "pool", "scored"))
-        table.add_row(name, task["kind"], task["metric"], *counts)
+        sizes = (f"{task[key]:,}" for key in ("rows", "pool", "scored"))
+        table.add_row(name, task["kind"], task["metric"], *sizes)
     return table
 
 
@@ -205,32 +198,3 @@ def _print_labels(details: dict[str, dict[str, Any]]) -> None:
         elif task["options"]:
             sizes = " or ".join(map(str, task["options"]))
             console.out.print(f"Options of {name}: {sizes} a row", soft_wrap=True)
-
-
-def _table(texts: Sequence[str], numbers: Sequence[str]) -> Table:
-    table = Table(Column("Task", overflow="fold"), *texts, box=None, pad_edge=False)
-    for column in numbers:
-        table.add_column(column, justify="right", no_wrap=True)
-    return table
-
-
-def _lengths(measured: dict[str, dict[str, Any]]) -> Table:
-    table = _table((), ("Input", "Output", "Prompt", "Demos", "Inputs cut"))
-    for name, tokens in measured.items():
-        parts = ("input", "output", "prompt", "demonstrations")
-        spreads = ("{min}/{median}/{max}".format(**tokens[part]) for part in parts)
-        table.add_row(name, *spreads, f"{tokens['inputs_cut'] / tokens['rows']:.0%}")
-    return table
-
-
-def _print_prompt(task: str, prompts: Preview) -> None:
-    row, shown = prompts.row, counted(prompts.demonstrations, "demonstration")
-    console.out.print(f"\nA prompt of {task}, with {shown}:\n", style="bold")
-    console.out.print(prompts.text, soft_wrap=True)
-    if row.options:
-        options = [
-            repr(option) if word == option else f"{option!r} as {word!r}"
-            for option, word in zip(row.options, prompts.words, strict=True)
-        ]
-        console.out.print(f"\nOptions: {listing(options, 12)}", style="bold")
-    console.out.print(f"Answer: {' or '.join(map(repr, row.answers))}", style="bold")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from shotcaller.report.terminal import print_runs
-from shotcaller.runs.naming import told_apart
+from shotcaller.runs.naming import disambiguate_names
 from shotcaller.runs.orders import Done
 from shotcaller.runs.plan import Plan
 from shotcaller.runs.planner import Planner
@@ -92,7 +92,9 @@ def train_jobs(jobs: Sequence[Job], launcher: Launcher | None = None) -> list[Ru
 def training_plans(planner: Planner, jobs: Sequence[Job]) -> list[Plan]:
     """Each job's plan, under a name that tells it from the others, checked against the store."""
     plans = [planner.training(job.settings) for job in jobs]
-    names = told_apart([(p.name, job.swept, p.recipe) for p, job in zip(plans, jobs, strict=True)])
+    names = disambiguate_names(
+        [(p.name, job.swept, p.recipe) for p, job in zip(plans, jobs, strict=True)]
+    )
     plans = [replace(plan, name=name) for plan, name in zip(plans, names, strict=True)]
     review_logged_runs(planner, plans)
     return plans

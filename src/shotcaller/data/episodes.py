@@ -1,15 +1,15 @@
 """Drawing demonstrations and queries from a task."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import product
 from statistics import fmean
 from typing import TypeVar
 
-from shotcaller.data.balancing import label_balanced
-from shotcaller.data.eval_settings import EvalSettings
 from shotcaller.data.records import EvalTask, Example
+from shotcaller.data.settings import EvalSettings
 from shotcaller.errors import ShotcallerError
 from shotcaller.hashing import seeded_rng
 
@@ -67,6 +67,12 @@ def fixed_episodes(
     return episodes
 
 
+def own_episode(rows: Sequence[Example], demos: Sequence[Example]) -> Episode:
+    """A caller's own inputs. Nothing is scored, so the task's name, kind and metric are void."""
+    task = EvalTask("", "free-form", "exact_match", rows, demos)
+    return Episode(task, 0, tuple(demos), tuple(range(len(rows))))
+
+
 def choose_demonstrations(rows: Sequence[Example], k: int, balanced: bool) -> tuple[Example, ...]:
     """The first `k` rows, or if `balanced` the first of each label in turn."""
     return tuple((label_balanced(rows) if balanced else rows)[:k])
@@ -115,3 +121,17 @@ def _warn_if_one_label(task: EvalTask, count: int) -> None:
             count,
             task.name,
         )
+
+
+def label_balanced(rows: Iterable[Example]) -> list[Example]:
+    """The rows in rounds: each label's first row, then each label's second, and so on.
+
+    So any start of the result is as balanced as the rows allow, also once the last are dropped.
+    """
+    seen = Counter[str]()
+
+    def round_of(row: Example) -> int:
+        seen[row.output.strip()] += 1
+        return seen[row.output.strip()]
+
+    return sorted(rows, key=round_of)

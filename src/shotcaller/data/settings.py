@@ -1,13 +1,14 @@
-"""The `suite` and `train_data` groups of the configuration."""
+"""The `suite`, `train_data` and `eval` settings."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from annotated_types import Ge, Interval
+from annotated_types import Ge, Interval, MinLen
 
 from shotcaller.data.catalogue import SUITES, UNPREDICTABLE_SUBSETS
 from shotcaller.data.files.settings import FileSettings
+from shotcaller.data.records import Split
 from shotcaller.data.tables.settings import TableSettings
 from shotcaller.errors import ShotcallerError
 from shotcaller.wording import suggestion
@@ -101,3 +102,26 @@ class TrainDataSettings(SourceSettings):
     shuffle_labels: bool = False
     hold_out_dev: bool = False
     on_leak: Literal["stop", "drop"] = "stop"
+
+
+_PROTOCOL_DEV_ROWS = 100
+
+
+@dataclass(frozen=True)
+class EvalSettings:
+    """Which rows and demonstrations are scored. conf/config.yaml describes each key."""
+
+    split: Split = "test"
+    max_rows: Annotated[int, Ge(1)] | None = None
+    max_dev_rows: Annotated[int, Ge(1)] | None = None
+    demo_seeds: Annotated[tuple[Annotated[int, Ge(0)], ...], MinLen(1)] | None = None
+    max_new_tokens: Annotated[int, Ge(1)] = 32
+    score_test: bool = True
+
+    def __post_init__(self) -> None:
+        if self.demo_seeds and len(set(self.demo_seeds)) < len(self.demo_seeds):
+            raise ShotcallerError("eval.demo_seeds repeats a seed: name each one once")
+
+    @property
+    def dev_rows(self) -> int:
+        return self.max_dev_rows or self.max_rows or _PROTOCOL_DEV_ROWS

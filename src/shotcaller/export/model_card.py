@@ -4,28 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from shotcaller.export.card_prompt import as_yaml, describe_prompt
-from shotcaller.learners.lm.prompts import PromptSettings
-from shotcaller.report.markdown import code, escaped, fenced
+from shotcaller.learners.base import CardText
+from shotcaller.markdown import as_yaml, code, escaped, fenced
 from shotcaller.report.terminal import points
 from shotcaller.study.record import SelectionRecord
 from shotcaller.wording import counted, listing
 
 _TASKS_NAMED = 10
-_USE = """\
-import shotcaller
-
-predictor = shotcaller.Predictor("path/to/this/folder")
-# These texts and labels are placeholders: put those of your task in their place.
-demonstrations = [("A joy to use.", "positive"), ("It broke in a week.", "negative")]
-print(predictor.predict(["Worth every penny."], demonstrations, ["negative", "positive"]))
-"""
-_LOAD = """\
-from transformers import {loader}, AutoTokenizer
-
-tokenizer = AutoTokenizer.from_pretrained("path/to/this/folder")
-model = {loader}.from_pretrained("path/to/this/folder", dtype="float32")
-"""
 
 
 @dataclass(frozen=True)
@@ -59,15 +44,15 @@ class Card:
     test: Mapping[str, Any] | None  # a SplitResult's summary
     test_run_id: str | None
     selection: SelectionRecord | None  # its summary and caveats are without local paths
-    encoder_decoder: bool = False
     caveats: Sequence[str] = ()  # on the scores of a run that no selection chose
     findings: Sequence[str] = ()  # about the data and the predictions
 
 
-def model_card(card: Card) -> str:
+def model_card(card: Card, text: CardText) -> str:
     """The card as Markdown, with the front matter that the Hugging Face Hub reads."""
-    parts = (_opening, _findings, _use, _test, _dev, _training, _limits)
-    return "\n\n".join(block for part in parts for block in part(card)) + "\n"
+    blocks = [*_opening(card, text), *_findings(card), "## How to use it", *text.usage]
+    blocks += [block for part in (_test, _dev, _training, _limits) for block in part(card)]
+    return "\n\n".join(blocks) + "\n"
 
 
 def reservation(selection: SelectionRecord) -> str | None:
@@ -81,12 +66,8 @@ def reservation(selection: SelectionRecord) -> str | None:
     return "The selection did not reach a confident verdict, so this is only its leader."
 
 
-def _opening(card: Card) -> Iterator[str]:
-    front: dict[str, Any] = {
-        "library_name": "transformers",
-        "pipeline_tag": "text-generation",
-        "tags": ["shotcaller", "few-shot", "in-context-learning"],
-    }
+def _opening(card: Card, text: CardText) -> Iterator[str]:
+    front = dict(text.front_matter)
     if card.base_on_hub:
         front["base_model"] = card.base_model
     if card.training and card.training.hub_data:
@@ -95,24 +76,14 @@ def _opening(card: Card) -> Iterator[str]:
     yield f"# {escaped(card.name)}"
     base = code(card.base_model) + ("" if card.base_on_hub else " (a local folder)")
     base += f" at revision {code(card.base_revision)}" if card.base_revision else ""
-    state = "fine-tuned to learn a task from demonstrations" if card.training else "unchanged"
-    yield f"The weights of {base}, {state}. Shotcaller exported them from run `{card.run_id}`."
+    summary = text.summary.replace("{base}", base)
+    yield f"{summary} Shotcaller exported them from run `{card.run_id}`."
 
 
 def _findings(card: Card) -> Iterator[str]:
     if card.findings:
         yield "**There is reason to doubt its scores:**"
         yield "\n".join(f"- {escaped(finding)}" for finding in card.findings)
-
-
-def _use(card: Card) -> Iterator[str]:
-    prompt = PromptSettings(**card.scoring["prompt"])
-    yield "## How to use it"
-    yield fenced("python", _USE)
-    yield "Without options, the answer is generated. Plain transformers loads the model too:"
-    loader = "AutoModelForSeq2SeqLM" if card.encoder_decoder else "AutoModelForCausalLM"
-    yield fenced("python", _LOAD.format(loader=loader))
-    yield from describe_prompt(prompt, card.encoder_decoder)
 
 
 def _test(card: Card) -> Iterator[str]:

@@ -1,11 +1,13 @@
-"""Filling a folder completely or not at all, without touching a file that is already there."""
+"""An export's folder: filled completely or not at all, and with no file overwritten."""
 
 import filecmp
+import logging
 import shutil
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.learners.files import LICENCE_FILES, locate_tokenizer
 from shotcaller.wording import listing
 
 Content = Path | str  # a file to copy, or text
@@ -60,3 +62,17 @@ def _same(path: Path, content: Content) -> bool:
     if isinstance(content, Path):
         return filecmp.cmp(path, content, shallow=False)
     return path.is_file() and path.read_bytes() == content.encode()
+
+
+log = logging.getLogger(__name__)
+
+
+def licence_files(name: str, revision: str | None) -> dict[str, Path]:
+    """Those of the base model, which a checkpoint does not hold. Most models have none."""
+    try:
+        folder = locate_tokenizer(name, revision)
+    except ShotcallerError:
+        log.warning("%s is no longer to be found, so any licence file of it is left out.", name)
+        return {}
+    found = sorted(path for pattern in LICENCE_FILES for path in folder.glob(pattern))
+    return {path.name: path for path in found if path.is_file()}

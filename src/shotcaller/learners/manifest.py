@@ -3,13 +3,13 @@
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from annotated_types import Ge
 from pydantic import TypeAdapter, ValidationError
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.learners.lm.prompts import PromptSettings
+from shotcaller.learners.settings import LearnerSettings, PromptSettings
 
 MANIFEST_FILE = "shotcaller.json"
 _FORMAT = 1
@@ -25,6 +25,12 @@ class Manifest:
     precision: Literal["auto", "float32", "bf16"]
     max_new_tokens: Annotated[int, Ge(1)]
     seen_tasks: tuple[str, ...]  # those that trained the weights, or chose among them
+
+    @classmethod
+    def of(cls, run_id: str, settings: LearnerSettings, seen_tasks: tuple[str, ...]) -> Self:
+        """The manifest of a run with these settings."""
+        precision, most = settings.model.precision, settings.eval.max_new_tokens
+        return cls(run_id, settings.prompt, precision, most, seen_tasks)
 
     def text(self) -> str:
         """The file's content. A prompt key that came later is left out while it is unused."""

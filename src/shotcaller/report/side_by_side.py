@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from shotcaller.report.page.tables import Cell, Column, Table
-from shotcaller.report.page.units import COUNT, POINTS, one_line
+from shotcaller.report.page.units import COUNT, POINTS
 from shotcaller.scoring.comparing import Comparison, Means, NotedRow
-from shotcaller.wording import counted
+from shotcaller.wording import counted, one_line
 
 _LONGEST_TEXT = 200
 _FEW_DRAWS = 3

@@ -60,7 +60,7 @@ def _adopt_those_of(
         if weights == plan.weights:
             return True
         with planner.weights(plan.settings) as folder:
-            return weights == first_release_digest(folder)
+            return folder is not None and weights == first_release_digest(folder)
 
     def plans_of_the_time(run: LoggedRun) -> Iterator[Plan]:
         config = store.logged_config(run.id)
@@ -96,7 +96,7 @@ def _adopt_those_of(
 def _adopt(store: Store, run: LoggedRun, plan: Plan) -> None:
     plan = plan.on_draw(int(run.params["seed"]), int(run.params["split_seed"]))
     if schema.TEST_MEAN in run.metrics:
-        keys = episode_keys(plan.fixed_episodes("test"), plan.settings.prompt, corrected=False)
+        keys = episode_keys(plan.fixed_episodes("test"), plan.learner, corrected=False)
         store.reopen(run.id).json(schema.TEST_EPISODES_FILE, keys)
     if plan.weights != run.tags[schema.WEIGHTS]:
         store.add_tags(run.id, {schema.WEIGHTS_WITHOUT_STRAYS: plan.weights})

@@ -1,21 +1,14 @@
 """Where a model came from, and which tasks it has seen on the way."""
 
 from collections.abc import Sequence
-from functools import cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from shotcaller.errors import ShotcallerError
-from shotcaller.learners.files import locate_tokenizer
-from shotcaller.learners.manifest import Manifest, read_manifest
+from shotcaller.learners.kinds import manifest_of
 from shotcaller.store import schema
 from shotcaller.store.records import LoggedRun
 
 if TYPE_CHECKING:
     from shotcaller.store.store import Store
-
-# A sweep asks once for each of its points.
-_small_files_from_hub = cache(locate_tokenizer)
 
 
 class Ancestor(NamedTuple):
@@ -50,13 +43,3 @@ def split_trained_on(store: "Store", run_id: str) -> int | None:
         if run.has_checkpoint and schema.HELD_OUT in run.tags
     }
     return seeds.pop() if len(seeds) == 1 else None
-
-
-def manifest_of(name: str, revision: str | None) -> Manifest | None:
-    """The manifest of a folder or Hub model, if it was exported."""
-    local = Path(name).expanduser()
-    try:
-        folder = local if local.is_dir() else _small_files_from_hub(name, revision)
-    except ShotcallerError:
-        return None  # whoever needs the weights says why there are none
-    return read_manifest(folder)

@@ -2,51 +2,42 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import PurePath
 
 from shotcaller.hashing import digest
+from shotcaller.learners.base import Learner
 from shotcaller.redaction import without_credentials
 from shotcaller.roles import CANDIDATE_ROLES, WORDING_SETTINGS, Role, role_of, with_role
-from shotcaller.runs.identity import departures
 from shotcaller.runs.settings import RunSettings
-from shotcaller.spelling import spelled, wording_name
-from shotcaller.store.schema import leaves, spell
+from shotcaller.spelling import leaves, spell, spelled
 
 _DEFAULTS = leaves(RunSettings().config())
 _LONGEST_VALUE = 40
 _LONGEST_WORDING = 72
 
 
-def candidate_name(settings: RunSettings, trained: bool, tuned_before: bool = False) -> str:
-    """The model, the training data, the learning rate and whatever else is not a default."""
+def candidate_name(
+    settings: RunSettings, learner: Learner, trained: bool, was_trained: bool
+) -> str:
+    """What the learner calls itself, and whatever else is not a default."""
     if settings.candidate:
         return settings.candidate
-    model, data = settings.model, settings.train_data
-    words = [PurePath(model.name).name + (f"@{model.run[:8]}" if model.run else "")]
-    values = leaves(settings.config())
-    changed = departures(settings, trained)
-    if model.revision:
-        changed["model.revision"] = model.revision
+    data, values = settings.train_data, leaves(settings.config())
+    has_path = data.path and data.path != settings.suite.root
+    source = f"{data.name}:{data.path.name}" if data.path and has_path else data.name
+    words, changed = learner.naming(source if trained else None, was_trained)
+    if settings.model.revision:
+        changed["model.revision"] = settings.model.revision
     if trained:
-        has_path = data.path and data.path != settings.suite.root
-        words.append(f"{data.name}:{data.path.name}" if data.path and has_path else data.name)
-        words.append(f"optim.lr={settings.optim.lr:g}")
         sources = with_role(values, Role.TRAINING_DATA)
         changed |= {key: value for key, value in sources.items() if value != _DEFAULTS.get(key)}
-    elif not model.run and not tuned_before:
-        words.append("untuned")
-    wording, named = wording_name(values)
-    if wording:
-        words.append(f"wording={wording}")
-    said = ("train_data.name", "train_data.path", "optim.lr", *named)
     for key in values:
-        if key in changed and key not in said:
+        if key in changed and key not in ("train_data.name", "train_data.path"):
             text = (_short_wording if key in WORDING_SETTINGS else _short_value)(changed[key])
             words.append(f"{key.removeprefix('train_data.')}={text}")
     return " ".join(words)
 
 
-def told_apart(points: Sequence[tuple[str, Sequence[str], str]]) -> list[str]:
+def disambiguate_names(points: Sequence[tuple[str, Sequence[str], str]]) -> list[str]:
     """Takes each point's name, swept overrides and recipe. Namesakes gain what tells them apart."""
     namesakes: dict[str, dict[str, list[str]]] = defaultdict(dict)
     for name, swept, recipe in points:

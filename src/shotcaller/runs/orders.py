@@ -19,9 +19,6 @@ if TYPE_CHECKING:  # the run server starts before a command pays for these impor
 
 Step = Literal["train", "test", "eval", "slice"]
 
-SCORING_IMPORTS = ("shotcaller.runs.scoring",)
-TRAINING_IMPORTS = (*SCORING_IMPORTS, "shotcaller.runs.fine_tuning")
-
 
 @dataclass(frozen=True)
 class Order:
@@ -107,7 +104,7 @@ def order_for(
     if swept:
         tags[schema.SWEPT] = " ".join(map(without_credentials, swept))
     steps = tuple(step for step in steps if step != "test" or plan.suite.test)
-    imports = TRAINING_IMPORTS if "train" in steps and plan.training_data else SCORING_IMPORTS
+    imports = plan.learner.imports(fits=plan.training_data is not None and steps != ("test",))
     name = tags.get(schema.SWEPT, plan.run_name)
     return Order(plan.settings, steps, name, tags, plan.measurement, imports)
 

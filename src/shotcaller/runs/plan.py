@@ -1,7 +1,19 @@
-"""One run, as far as it can be known before its model loads."""
+"""One run, as far as it can be known before its model loads, and the hashes that identify it.
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+    recipe       Equal for the runs of one candidate. It covers what the learner starts from, the
+                 content of the training data and Dev tasks, and the learner's own identity.
+    checkpoint   Equal for runs that would train the same weights: the recipe and both seeds, and
+                 under `train_data.on_leak=drop` the rows that are left.
+    dev_suite    Equal where Dev scores can be compared.
+    fingerprint  The recipe, with the Test tasks, their rows and their demonstration seeds.
+    measurement  The fingerprint, with the versions of the rules that scored the Test tasks.
+
+Paths, devices and logging are in none of them, nor is a setting that the learner does not read.
+They are stored, so what they cover today must never change.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from shotcaller.data.episodes import Episode, drawn_episodes, fixed_episodes
@@ -9,12 +21,15 @@ from shotcaller.data.records import EvalTask, Split
 from shotcaller.data.suites import Suite
 from shotcaller.data.training_data import TrainingData
 from shotcaller.hashing import digest
-from shotcaller.learners.lm.prompts.checking import columns_digest, rows_by_task
-from shotcaller.runs import identity
+from shotcaller.learners.base import Identity, Learner
+from shotcaller.roles import BASELINE
 from shotcaller.runs.settings import RunSettings
-from shotcaller.runs.wordings import without_test_wordings
 from shotcaller.scoring.rules import corrections
+from shotcaller.spelling import leaves, spell
 from shotcaller.store import schema
+
+# The fingerprint has these beside the Test tasks' own hash.
+_TEST_KEYS = ("eval.max_rows", "eval.demo_seeds")
 
 
 @dataclass(frozen=True)
@@ -25,10 +40,11 @@ class Plan:
     suite: Suite
     training_data: TrainingData | None  # None if nothing is trained
     name: str
-    weights: str  # the hash of the model that it starts from
+    learner: Learner
+    weights: str  # the hash of what it starts from
     dev_suite: str
-    # Whatever else decides the checkpoint, by what a message calls it: a user's code, say.
-    influences: Mapping[str, str] = field(default_factory=dict)
+    identity: Identity
+    identity_on_test: Identity
     commit: str | None = None  # of the model, if it is from the Hub
 
     def on_draw(self, seed: int, split_seed: int) -> "Plan":
@@ -39,9 +55,7 @@ class Plan:
     def recipe(self) -> str:
         """Equal for the runs of one candidate, whatever their seeds and Test tasks."""
         data = self.training_data.digest_without_test if self.training_data else None
-        prompt = without_test_wordings(self.settings.prompt, self.suite, self.training_data)
-        settings = replace(self.settings, prompt=prompt)
-        return identity.recipe(settings, self.weights, data, self.dev_suite, self.influences)
+        return digest(self.weights, data, self.dev_suite, *self.identity)
 
     @cached_property
     def checkpoint(self) -> str:
@@ -55,10 +69,11 @@ class Plan:
     def fingerprint(self) -> str:
         """Equal for the runs of one candidate under the same Test settings."""
         data = self.training_data.digest if self.training_data else None
-        influences = dict(self.influences)
-        if columns := columns_digest(self.settings.prompt, rows_by_task(self.suite.test)):
-            influences["the Test columns that the template reads"] = columns
-        return identity.fingerprint(self.settings, self.weights, data, self.suite, influences)
+        (changed, influences), values = self.identity_on_test, leaves(self.settings.config())
+        changed = {**changed, **{k: values[k] for k in _TEST_KEYS if values[k] != BASELINE[k]}}
+        spelled = {key: spell(value) for key, value in changed.items()} | dict(influences)
+        dev = dev_suite_of(self.settings, self.suite)
+        return digest(self.weights, data, dev, self.suite.test_digest, spelled)
 
     @cached_property
     def dev_rules(self) -> str:
@@ -91,29 +106,40 @@ class Plan:
             schema.RECIPE: self.recipe,
             schema.CHECKPOINT: self.checkpoint,
             schema.FINGERPRINT: self.fingerprint,
+            schema.LEARNER: self.settings.model.kind,
             schema.WEIGHTS: self.weights,
             schema.MODEL_COMMIT: self.commit,
             schema.TRAINING_DATA: data.digest_without_test if data else "",
             schema.DEV_SUITE: self.dev_suite,
             schema.DEV_RULES: self.dev_rules,
             schema.MISSING_TASKS: ",".join(self.suite.missing),
-            **{f"{schema.INFLUENCE}{name}": value for name, value in self.influences.items()},
+            **{
+                f"{schema.INFLUENCE}{name}": value
+                for name, value in self.identity.influences.items()
+            },
             **{f"shotcaller.{key}": value for key, value in sources.items()},
         }
         return {key: value for key, value in tags.items() if value}
 
     def dev_episodes(self, fresh: bool = False) -> list[Episode]:
         """The episodes that choose the epoch or, if `fresh`, those that score the choice."""
-        settings, seed = self.settings, self.settings.split_seed
-        tasks = self.suite.dev(seed)
-        prompt, rows = settings.prompt, self.suite.dev_rows(settings.eval.dev_rows, seed)
-        return drawn_episodes(tasks, prompt.k, rows, seed, fresh, prompt.balanced)
+        seed, (k, balanced) = self.settings.split_seed, self.learner.demonstrations
+        rows = self.suite.dev_rows(self.settings.eval.dev_rows, seed)
+        return drawn_episodes(self.suite.dev(seed), k, rows, seed, fresh, balanced)
 
     def fixed_episodes(self, split: Split) -> list[Episode]:
         """An episode for each of the split's tasks and each demonstration seed."""
-        tasks = self.suite.test if split == "test" else self.suite.dev(self.settings.split_seed)
-        prompt = self.settings.prompt
-        return fixed_episodes(tasks, prompt.k, self.settings.eval, prompt.balanced)
+        seed, (k, balanced) = self.settings.split_seed, self.learner.demonstrations
+        tasks = self.suite.test if split == "test" else self.suite.dev(seed)
+        return fixed_episodes(tasks, k, self.settings.eval, balanced)
+
+
+def dev_suite_of(settings: RunSettings, suite: Suite, published: bool = False) -> str:
+    """A hash of what a Dev score measures. Scores are comparable only where it is equal."""
+    evaluation = settings.eval
+    rows = evaluation.max_rows if published else evaluation.dev_rows
+    seeds = evaluation.demo_seeds if published else None
+    return digest(suite.dev_digest, rows, seeds, evaluation.max_new_tokens)
 
 
 def _spelled_corrections(tasks: Iterable[EvalTask]) -> str:

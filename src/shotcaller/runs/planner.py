@@ -3,7 +3,9 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
+from typing import Any, cast
 
 from shotcaller.data.episodes import check_demo_seeds
 from shotcaller.data.findings import check_task, sentences
@@ -12,22 +14,15 @@ from shotcaller.data.single import seen_before
 from shotcaller.data.suites import Suite, load_suite
 from shotcaller.data.training_data import TrainingData, open_training_data
 from shotcaller.errors import ShotcallerError
-from shotcaller.hashing import digest
-from shotcaller.learners.files import first_release_digest, locate_model, model_digest
+from shotcaller.learners.files import first_release_digest
 from shotcaller.learners.hub import commit_of
-from shotcaller.learners.lm.models.checking import check_model, is_encoder_decoder
-from shotcaller.learners.lm.models.tokenizer_rules import template_in_use, tokenizer_corrections
-from shotcaller.learners.lm.prompts import PromptSettings
+from shotcaller.learners.kinds import build_learner, kind_of, learner_class
 from shotcaller.learners.manifest import Manifest, read_manifest
 from shotcaller.learners.settings import ModelSettings
-from shotcaller.learners.tuning.user_callbacks import check_callbacks
-from shotcaller.runs import identity
 from shotcaller.runs.lineage import ancestry, seen_tasks, split_trained_on
 from shotcaller.runs.naming import candidate_name
-from shotcaller.runs.plan import Plan
-from shotcaller.runs.rehearsal import Rehearsal
+from shotcaller.runs.plan import Plan, dev_suite_of
 from shotcaller.runs.settings import RunSettings
-from shotcaller.runs.wordings import check_wording, column_influences
 from shotcaller.store import schema
 from shotcaller.store.snapshot import Snapshot
 from shotcaller.store.store import Store
@@ -40,7 +35,7 @@ class Planner:
     """Plans the runs of one command, opening each suite, source and store once.
 
     A run's own process plans again with `in_run`: it waits for a store that has gone away, and
-    repeats neither the model's checks nor the trial prompts. It passes the `commit` at which the
+    does not repeat the learner's checks. It passes the `commit` at which the
     command found the model on the Hub.
     """
 
@@ -49,10 +44,6 @@ class Planner:
         self._suites: dict[str, Suite] = {}
         self._training_data: dict[str, TrainingData] = {}
         self._stores: dict[tuple[str | None, str], Store] = {}
-        self._callbacks: dict[str, dict[str, str]] = {}
-        self._tokenizer_rules: dict[str, dict[str, int]] = {}  # by the model's hash
-        self._usable_models: set[tuple[str, int]] = set()
-        self._rehearsal = Rehearsal()
 
     def store(self, settings: RunSettings) -> Store:
         """The experiment that a run with these settings logs to."""
@@ -76,13 +67,7 @@ class Planner:
             raise ShotcallerError(
                 "suite.dev is empty, but Dev tasks choose the checkpoint: name some"
             )
-        data = None
-        if settings.trainer.max_epochs:
-            key = repr((settings.train_data, settings.suite))
-            if key not in self._training_data:
-                self._training_data[key] = open_training_data(settings.train_data, suite)
-            data = self._training_data[key]
-        return self._plan(settings, suite, data, identity.dev_suite(settings, suite))
+        return self._plan(settings, suite, trains=True)
 
     def evaluation(self, settings: RunSettings) -> Plan:
         """The plan of a run of `eval`."""
@@ -90,25 +75,40 @@ class Planner:
         suite = self._suite(settings, (split,))
         if not suite.all_dev and not suite.test:
             raise ShotcallerError(f"suite.{split} is empty: name some tasks, or change eval.split")
-        published = settings.eval.demo_seeds is not None
-        return self._plan(settings, suite, None, identity.dev_suite(settings, suite, published))
+        return self._plan(settings, suite, trains=False)
 
-    def _plan(
-        self, settings: RunSettings, suite: Suite, data: TrainingData | None, dev_suite: str
-    ) -> Plan:
+    def _plan(self, settings: RunSettings, suite: Suite, trains: bool) -> Plan:
         check_demo_seeds(suite.test, settings.eval)
+        settings = replace(settings, model=replace(settings.model, kind=kind_of(settings.model)))
         with self.weights(settings) as folder:
-            weights, manifest = model_digest(folder), read_manifest(folder)
-            self._check_model(settings, folder, weights, trained=data is not None)
-            influences = self._influences(settings, folder, weights, trained=data is not None)
-            check_wording(settings, suite, data, self._inherited_prompt(settings, manifest))
+            learner, data = build_learner(settings, folder), None
+            settings = cast("RunSettings", learner.settings)
+            if learner.needs_fit or (trains and learner.epochs):
+                suite = self._suite(settings, ("dev", "test"))  # training is screened against both
+                data = self._training_rows(settings, suite)
+            manifest = read_manifest(folder) if folder else None
             if not self._in_run:
-                self._rehearsal.check(settings, suite, folder, weights)
-        influences |= column_influences(settings.prompt, suite, data)
+                learner.check(folder, suite, data, self._saved_config(settings, manifest))
         seen = self._seen_tasks(settings, manifest)
         self._check_unseen(settings, suite, seen)
-        name = candidate_name(settings, trained=data is not None, tuned_before=bool(seen))
-        return Plan(settings, suite, data, name, weights, dev_suite, influences, commit_of(folder))
+        published = not trains and settings.eval.demo_seeds is not None
+        return Plan(
+            settings,
+            suite,
+            data,
+            candidate_name(settings, learner, trained=data is not None, was_trained=bool(seen)),
+            learner,
+            learner.start_digest,
+            dev_suite_of(settings, suite, published),
+            learner.identity(suite, data, on_test=False),
+            learner.identity(suite, data, on_test=True),
+            commit_of(folder) if folder else None,
+        )
+
+    def _training_rows(self, settings: RunSettings, suite: Suite) -> TrainingData:
+        if (key := repr((settings.train_data, settings.suite))) not in self._training_data:
+            self._training_data[key] = open_training_data(settings.train_data, suite)
+        return self._training_data[key]
 
     def _check_unseen(self, settings: RunSettings, suite: Suite, seen: set[str]) -> None:
         """Refuses to score a model on rows that shaped it. `seen` are the tasks that did."""
@@ -132,38 +132,9 @@ class Planner:
                     "whose split column fixes the Dev rows"
                 )
 
-    def _check_model(
-        self, settings: RunSettings, folder: Path, weights: str, trained: bool
-    ) -> None:
-        key = weights, settings.prompt.window
-        if not self._in_run and key not in self._usable_models:
-            check_model(folder, settings.model.name, settings.prompt.window)
-            self._usable_models.add(key)
-        if trained:
-            settings.trainer.check_for(is_encoder_decoder(folder))
-
-    def _influences(
-        self, settings: RunSettings, model: Path, weights: str, trained: bool
-    ) -> dict[str, str]:
-        """What decides a checkpoint beyond its settings, weights and data."""
-        if weights not in self._tokenizer_rules:
-            self._tokenizer_rules[weights] = tokenizer_corrections(model)
-        found = {
-            f"the tokenizer rule {rule}": str(version)
-            for rule, version in self._tokenizer_rules[weights].items()
-        }
-        if template := template_in_use(model, settings.model.name, settings.prompt.chat):
-            found["the chat template"] = digest(template)
-        if trained:
-            key = repr(settings.trainer.callbacks)
-            if key not in self._callbacks:
-                self._callbacks[key] = check_callbacks(settings.trainer.callbacks)
-            found |= {f"the code of {name}": code for name, code in self._callbacks[key].items()}
-        return found
-
     @contextmanager
-    def weights(self, settings: RunSettings) -> Iterator[Path]:
-        """The folder of the model that a run starts from."""
+    def weights(self, settings: RunSettings) -> Iterator[Path | None]:
+        """The folder of the model that a run starts from, if it starts from any files."""
         model, scored = settings.model, None
         while model.run:
             store = self.store(settings)
@@ -174,26 +145,27 @@ class Planner:
                     "train it again with tracking.reuse=false, and name the new run"
                 )
             if run.has_checkpoint:
-                with store.artifact(run.id, schema.CHECKPOINT_FOLDER) as folder:
-                    yield folder
+                with store.artifact(run.id, schema.CHECKPOINT_FOLDER) as stored:
+                    yield stored
                 return
             # An untuned run keeps no weights, only the name that it found them under.
-            model = ModelSettings(**store.config(run.id)["model"])
+            model = ModelSettings(**{"kind": "lm"} | store.config(run.id)["model"])
             scored = run.tags.get(schema.WEIGHTS)
-        folder = locate_model(model.name, self._commit or model.revision)
-        if scored and scored != model_digest(folder) and scored != first_release_digest(folder):
+        model = replace(model, revision=self._commit or model.revision)
+        folder = learner_class(model).locate(model)
+        if scored and folder and not _is_model(scored, replace(settings, model=model), folder):
             raise ShotcallerError(
                 f"{model.name} has changed since model.run={settings.model.run} scored it: "
                 "give the earlier model as model.name or model.revision instead"
             )
         yield folder
 
-    def _inherited_prompt(
+    def _saved_config(
         self, settings: RunSettings, manifest: Manifest | None
-    ) -> PromptSettings | None:
+    ) -> dict[str, Any] | None:
         if settings.model.run:
-            return PromptSettings(**self.store(settings).config(settings.model.run)["prompt"])
-        return manifest.prompt if manifest else None
+            return self.store(settings).config(settings.model.run)
+        return manifest.config() if manifest else None
 
     def _seen_tasks(self, settings: RunSettings, manifest: Manifest | None) -> set[str]:
         if settings.model.run:
@@ -212,3 +184,8 @@ class Planner:
                 for sentence in sentences(found for task in tasks for found in check_task(task)):
                     log.warning("%s", sentence)
         return self._suites[key]
+
+
+def _is_model(digest: str, settings: RunSettings, folder: Path) -> bool:
+    now = build_learner(settings, folder).start_digest
+    return digest == now or digest == first_release_digest(folder)

@@ -10,6 +10,7 @@ from shotcaller.runs.orders import order_for, steps_of
 from shotcaller.runs.plan import Plan
 from shotcaller.runs.planner import Planner
 from shotcaller.runs.reuse import NOT_LOGGED, Action, decide
+from shotcaller.spelling import flatten, spell
 from shotcaller.store import schema
 from shotcaller.store.records import LoggedRun
 from shotcaller.store.scores import OUR_DRAW
@@ -131,13 +132,13 @@ def _draw_of(plan: Plan) -> tuple[int, int]:
 
 def _nearest(plan: Plan, runs: Sequence[LoggedRun]) -> list[str]:
     """How the plan differs from the most similar of these runs."""
-    params, tags = schema.flatten(plan.settings.config()), plan.tags
+    params, tags = flatten(plan.settings.config()), plan.tags
     return min((_differences(run, params, tags) for run in runs), key=len)
 
 
 def _differences(run: LoggedRun, params: Mapping[str, str], tags: Mapping[str, str]) -> list[str]:
     """How a logged run's checkpoint differs from that of a plan with these params and tags."""
-    logged = {key: schema.spell(value) for key, value in BASELINE.items()} | dict(run.params)
+    logged = {key: spell(value) for key, value in BASELINE.items()} | dict(run.params)
 
     def changed(roles: Collection[Role]) -> list[str]:
         return [

@@ -29,10 +29,10 @@ def slice_seed(settings: RunSettings, number: int) -> int:
     return (settings.split_seed + 1) * _DRAW_SEEDS + number
 
 
-def slice_episodes(settings: RunSettings, tasks: Sequence[EvalTask], seed: int) -> list[Episode]:
+def slice_episodes(plan: Plan, tasks: Sequence[EvalTask], seed: int) -> list[Episode]:
     """One slice, from the Dev tasks of its seed."""
-    prompt = settings.prompt
-    return drawn_episodes(tasks, prompt.k, slice_rows(settings), seed, balanced=prompt.balanced)
+    k, balanced = plan.learner.demonstrations
+    return drawn_episodes(tasks, k, slice_rows(plan.settings), seed, balanced=balanced)
 
 
 def slicing(plan: Plan) -> str:

@@ -8,12 +8,10 @@ from contextlib import suppress
 from pydantic import TypeAdapter
 
 from shotcaller.data.episodes import Episode
-from shotcaller.data.records import EvalTask
 from shotcaller.data.suites import task_digest
 from shotcaller.errors import ShotcallerError
 from shotcaller.hashing import digest
-from shotcaller.learners.lm.prompts import PromptSettings
-from shotcaller.learners.lm.prompts.checking import columns_digest, rows_by_task
+from shotcaller.learners.base import Learner
 from shotcaller.scoring.records import Prediction
 from shotcaller.scoring.rules import corrections
 from shotcaller.store import schema
@@ -23,7 +21,7 @@ _PREDICTION = TypeAdapter(Prediction)
 
 
 def episode_keys(
-    episodes: Sequence[Episode], prompt: PromptSettings, corrected: bool = True
+    episodes: Sequence[Episode], learner: Learner, corrected: bool = True
 ) -> list[str]:
     """For each episode, a hash of what decides a given candidate's predictions on it.
 
@@ -32,7 +30,9 @@ def episode_keys(
     tasks = {episode.task.name: episode.task for episode in episodes}
     hashes = {
         name: digest(
-            task_digest(task), corrections([task]) if corrected else {}, *_wording(prompt, task)
+            task_digest(task),
+            corrections([task]) if corrected else {},
+            *learner.task_identity(task),
         )
         for name, task in tasks.items()
     }
@@ -40,10 +40,10 @@ def episode_keys(
 
 
 def stored_predictions(
-    store: Store, run_id: str, episodes: Sequence[Episode], prompt: PromptSettings
+    store: Store, run_id: str, episodes: Sequence[Episode], learner: Learner
 ) -> dict[int, list[Prediction]]:
     """By the episode's index, the predictions that the run or its later Test runs hold."""
-    keys = episode_keys(episodes, prompt)
+    keys = episode_keys(episodes, learner)
     found: dict[int, list[Prediction]] = {}
     for run in (store.run(run_id), *store.runs_tagged(schema.TEST_OF, run_id)):
         if run.measurement is None:
@@ -59,12 +59,6 @@ def stored_predictions(
                 if tuple(prediction.row for prediction in predicted) == episode.rows:
                     found[index] = predicted
     return found
-
-
-def _wording(prompt: PromptSettings, task: EvalTask) -> list[object]:
-    """One checkpoint may meet a Test task in several wordings."""
-    values = prompt.wording_values(task.name)
-    return [values, columns_digest(prompt, rows_by_task([task]))] if any(values.values()) else []
 
 
 def _read_predictions(store: Store, run_id: str) -> dict[tuple[str, int], list[Prediction]]:

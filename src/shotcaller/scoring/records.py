@@ -29,16 +29,17 @@ class Prediction:
     demo_seed: int
     row: int
     prediction: str
-    losses: tuple[float | None, ...]  # one for each option; None where it was not finite
-    answers: tuple[str, ...]
-    k: int
-    cut_input: int
-    cut_left: int
+    losses: tuple[float | None, ...] = ()  # a language model's, by option; None if not finite
+    answers: tuple[str, ...] = ()
+    k: int = 0  # the demonstrations that it had
+    cut_input: int = 0
+    cut_left: int = 0
     # Tallying fills in the rest from the task.
     input: str | None = None  # before any template
     options: tuple[str, ...] = ()
     correct: bool | None = None
     source: RowSource | None = None
+    probabilities: tuple[float, ...] = ()  # by option, from a learner that has them
 
 
 @dataclass(frozen=True)
@@ -147,7 +148,7 @@ class SplitResult:
     def prediction_lines(self) -> Iterator[str]:
         for task in self.tasks.values():
             for prediction in task.predictions:
-                yield json.dumps(asdict(prediction), allow_nan=False) + "\n"
+                yield json.dumps(prediction, default=vars, allow_nan=False) + "\n"
 
 
 def _ends(estimate: Estimate) -> list[float] | None:

@@ -11,6 +11,7 @@ from mlflow.entities import Run, ViewType
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.roles import BASELINE, Role, with_role
+from shotcaller.spelling import flatten
 from shotcaller.store import schema
 from shotcaller.store.client import STORE_ERRORS, explained, garbage_left_for_later
 from shotcaller.store.records import LoggedRun, is_finite
@@ -18,7 +19,6 @@ from shotcaller.store.store import Store
 
 MOST_FOUND = 100
 _TASK_FIELDS = ("score", "worst", "rows")
-_LEARNER = "shotcaller.learner"
 _ANSWER_UNTRAINED = ("lm", "nli")
 
 
@@ -31,7 +31,7 @@ class DetailedRun(LoggedRun):
     @property
     def learner(self) -> str:
         """Its kind of learner. Runs from before the tag are all of language models."""
-        return self.tags.get(_LEARNER, "lm")
+        return self.tags.get(schema.LEARNER, "lm")
 
     @property
     def can_be_untuned(self) -> bool:
@@ -58,7 +58,7 @@ class DetailedRun(LoggedRun):
     @property
     def prompt(self) -> Mapping[str, str]:
         """Its prompt's settings. A key that came after the run has the old behaviour."""
-        params = with_role(schema.flatten(BASELINE) | dict(self.params), Role.PROMPT)
+        params = with_role(flatten(BASELINE) | dict(self.params), Role.PROMPT)
         return {key: value for key, value in params.items() if key.startswith("prompt.")}
 
     def tasks(self, split: str) -> dict[str, float]:

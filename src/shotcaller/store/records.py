@@ -40,7 +40,8 @@ class LoggedRun:
 
     @property
     def has_checkpoint(self) -> bool:
-        return self.metrics.get(schema.BEST_EPOCH, 0) > 0
+        """Whether it stored a model of its own. A learner without epochs may have."""
+        return schema.FITTED in self.tags or self.metrics.get(schema.BEST_EPOCH, 0) > 0
 
     @property
     def start_hashes(self) -> set[str]:

@@ -17,6 +17,7 @@ from mlflow.entities import Metric, Param, RunTag
 from shotcaller.data.findings import sentences
 from shotcaller.redaction import public_uri, without_credentials
 from shotcaller.scoring.records import SplitResult
+from shotcaller.spelling import flatten
 from shotcaller.store import schema
 from shotcaller.store.artifacts import Artifacts, gone
 from shotcaller.store.client import STORE_ERRORS, PatientClient
@@ -61,7 +62,7 @@ class RunLog:
         self.tags({f"version.{name}": number for name, number in versions.items()})
         self.json("versions.json", versions)
         # Last, so that a run with params has all of the above.
-        self.params(schema.flatten(config))
+        self.params(flatten(config))
 
     def params(self, params: Mapping[str, str]) -> None:
         self._log(params=[Param(key, text[:_LONGEST_VALUE]) for key, text in params.items()])

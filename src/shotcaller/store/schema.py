@@ -5,10 +5,12 @@ The tags of a run, each after `shotcaller.`:
     format              1. A run of a later format is refused.
     kind                train, eval or slices; or sweep or selection, the parent of other runs.
     candidate, swept    The candidate's name, and the overrides that tell a sweep's runs apart.
+    learner             Its `model.kind`. Without this tag, it is lm.
+    fitted              It stored a model. Without this tag, it did so if its best epoch is above 0.
     complete            Written last. Without it, a run has no score.
     failure             Why the run failed or was killed.
     recipe, checkpoint, dev_suite, fingerprint, measurement
-                        The hashes of planning/identity.py.
+                        The hashes of runs/plan.py.
     weights, training_data, influence.*
                         The parts of the recipe.
     dev_rules, test_rules
@@ -47,11 +49,8 @@ import hashlib
 import os
 import posixpath
 import re
-from collections.abc import Mapping
-from typing import Any
 
-from shotcaller.roles import WORDING_SETTINGS
-from shotcaller.spelling import spelled
+from shotcaller import learners
 
 FORMAT_VERSION = 1
 
@@ -70,6 +69,8 @@ POLICY_VERSION = "shotcaller.policy_version"
 DEV_RULES = "shotcaller.dev_rules"
 TEST_RULES = "shotcaller.test_rules"
 DEV_SUITE = "shotcaller.dev_suite"
+LEARNER = "shotcaller.learner"
+FITTED = "shotcaller.fitted"
 WEIGHTS = "shotcaller.weights"
 WEIGHTS_WITHOUT_STRAYS = "shotcaller.weights_without_strays"  # the first release hashed those too
 MODEL_COMMIT = "shotcaller.model_commit"
@@ -117,8 +118,8 @@ SLICE_SCORE = "slice/score"
 SLICE_SECONDS = "slice/seconds"
 
 CONFIG_FILE = "config.yaml"
-CHECKPOINT_FOLDER = "checkpoint"
-RESUME_FOLDER = "resume"
+CHECKPOINT_FOLDER = learners.MODEL_FOLDER
+RESUME_FOLDER = learners.RESUME_FOLDER
 REPORT_FOLDER = "report"
 LOG_FILE = "log.txt"
 TEST_EPISODES_FILE = "episodes/test.json"
@@ -144,31 +145,3 @@ def metric_name(prefix: str, name: str) -> str:
         return whole
     readable = _REFUSED.sub("_", name).replace("/", "_")[:_LONGEST_NAME]
     return f"{prefix}/{readable}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
-
-
-def leaves(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """A nested config's values, by dotted key."""
-    flat = {}
-    for key, value in config.items():
-        if isinstance(value, Mapping) and f"{prefix}{key}" not in WORDING_SETTINGS:
-            flat.update(leaves(value, f"{prefix}{key}."))
-        else:
-            flat[f"{prefix}{key}"] = value
-    return flat
-
-
-def flatten(config: Mapping[str, Any]) -> dict[str, str]:
-    """A nested config as MLflow's params."""
-    return {
-        key: spelled(value) if isinstance(value, Mapping) else spell(value)
-        for key, value in leaves(config).items()
-    }
-
-
-def spell(value: Any) -> str:
-    """A value as it is written on the command line."""
-    if isinstance(value, list | tuple):
-        return f"[{','.join(map(spell, value))}]"
-    if value is None or isinstance(value, bool):
-        return {None: "null", True: "true", False: "false"}[value]
-    return str(value)

@@ -19,6 +19,7 @@ from shotcaller.atomic import remove_drafts, written_whole
 from shotcaller.errors import ShotcallerError
 from shotcaller.process import uninterrupted
 from shotcaller.roles import role_of
+from shotcaller.spelling import flatten
 from shotcaller.store import schema
 from shotcaller.store.artifacts import Artifacts, LocalArtifacts, RemoteArtifacts, gone
 from shotcaller.store.client import (
@@ -208,7 +209,7 @@ class Store:
         config: dict[str, Any] = yaml.safe_load(self._read(run_id, schema.CONFIG_FILE))
         # YAML that is cut short still parses, and the first release's runs have no hashes.
         ours = {key for key in self.run(run_id).params if role_of(key)}
-        if not isinstance(config, dict) or not ours <= schema.flatten(config).keys():
+        if not isinstance(config, dict) or not ours <= flatten(config).keys():
             raise gone(run_id, schema.CONFIG_FILE, "is damaged")
         return config
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.runs.naming import told_apart
+from shotcaller.runs.naming import disambiguate_names
 from shotcaller.runs.orders import Done, Failed, Order, order_for
 from shotcaller.runs.plan import Plan
 from shotcaller.runs.planner import Planner
@@ -17,6 +17,7 @@ from shotcaller.runs.settings import Job
 from shotcaller.runs.slicing import slice_tags
 from shotcaller.selection.driver import Launch
 from shotcaller.selection.records import Outcome, Request
+from shotcaller.spelling import flatten
 from shotcaller.store import schema
 from shotcaller.store.partial import read_epochs, slice_runs
 from shotcaller.store.query import require_one_dev_suite
@@ -224,19 +225,21 @@ class SweptCandidates(Field):
                 )
         if screens_epochs(selector):
             seeds_of(self.scores, 0, self.settings)  # so that there is a first draw
-            epochs = {name: plan.settings.trainer.max_epochs for name, plan in plans.items()}
+            epochs = {name: plan.learner.epochs for name, plan in plans.items()}
             self.partial.add_epochs(self.store, self.scores, {k: n for k, n in epochs.items() if n})
 
 
 def _candidates(jobs: Sequence[Job], plans: Sequence[Plan]) -> dict[str, tuple[Job, Plan]]:
     """By name. Jobs whose plans have one recipe are one candidate."""
-    require_one_dev_suite([(p.dev_suite, schema.flatten(p.settings.config())) for p in plans])
+    require_one_dev_suite([(p.dev_suite, flatten(p.settings.config())) for p in plans])
     distinct: dict[str, tuple[Job, Plan]] = {}
     for job, plan in zip(jobs, plans, strict=True):
         first, _ = distinct.setdefault(plan.recipe, (job, plan))
         if first is not job:
             log.info("%s is the same candidate as %s.", *(" ".join(j.swept) for j in (job, first)))
-    names = told_apart([(plan.name, job.swept, plan.recipe) for job, plan in distinct.values()])
+    names = disambiguate_names(
+        [(plan.name, job.swept, plan.recipe) for job, plan in distinct.values()]
+    )
     return dict(zip(names, distinct.values(), strict=True))
 
 

@@ -9,7 +9,7 @@ from shotcaller.report.page.study import ByTask, Curve, DevTasks, Evidence
 from shotcaller.roles import BASELINE, CANDIDATE_ROLES, WORDING_SETTINGS, with_role
 from shotcaller.runs.settings import RunSettings
 from shotcaller.scoring.comparing import Comparison
-from shotcaller.spelling import wording_name
+from shotcaller.spelling import flatten, wording_name
 from shotcaller.store import schema
 from shotcaller.store.details import DetailedRun, Details
 from shotcaller.store.settings import LoggedSelectorSettings
@@ -25,7 +25,7 @@ _MOST_DRAWS, _MOST_DRAWS_COMPARED = 100, 50
 _CURVES_OF, _CURVES_EACH, _MOST_STEPS = 12, 8, 300
 _TASKS_OF, _MOST_SCORE_FILES, _MOST_HISTORIES = 60, 100, 600
 # These stand in for the params that a run from an earlier release does not have.
-_DEFAULTS = schema.flatten(RunSettings().config()) | schema.flatten(BASELINE)
+_DEFAULTS = flatten(RunSettings().config()) | flatten(BASELINE)
 
 RunIds = Mapping[str, Mapping[int, str]]  # by candidate and draw
 

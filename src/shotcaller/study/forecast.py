@@ -12,6 +12,7 @@ from shotcaller.runs.orders import Order
 from shotcaller.runs.plan import Plan
 from shotcaller.runs.reuse import LACKS_TEST, NOT_LOGGED, Action, Decision, decide
 from shotcaller.runs.review import why_not_logged
+from shotcaller.spelling import flatten
 from shotcaller.store import schema
 from shotcaller.store.details import Details
 from shotcaller.store.records import LoggedRun
@@ -144,7 +145,7 @@ class Estimates:
 
 def _nearest(plan: Plan, runs: Sequence[LoggedRun], same: Collection[Role]) -> list[LoggedRun]:
     """Of those with the plan's settings in these roles, the ones that differ least in the rest."""
-    params = schema.flatten(plan.settings.config())
+    params = flatten(plan.settings.config())
     by_distance: dict[int, list[LoggedRun]] = {}
     for run in runs:
         roles = _differing_roles(params, run.params)

@@ -4,17 +4,13 @@ A command with tasks and a model measures those again. One that only reads the s
 and goes by what the runs themselves hold.
 """
 
-import shutil
-import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.learners.hub import cached_folder
-from shotcaller.learners.lm.models.tokenizer_rules import TOKENIZER_FILES, tokenizer_corrections
+from shotcaller.learners.kinds import tokenizer_rules_apply
 from shotcaller.scoring.rules import missed_corrections
 from shotcaller.store import schema
 from shotcaller.store.client import STORE_ERRORS
@@ -138,24 +134,6 @@ def _has_corrected_tokenizer(store: Store, run: LoggedRun) -> bool:
         run = store.run(run.params["model.run"])
     if run.has_checkpoint and not run.weights_removed:
         folder = schema.CHECKPOINT_FOLDER
-        return _tokenizer_rules_apply(lambda name: store.artifact(run.id, f"{folder}/{name}"))
+        return tokenizer_rules_apply(lambda name: store.artifact(run.id, f"{folder}/{name}"))
     model = store.config(run.id)["model"]
-    return _tokenizer_rules_apply((model["name"], model["revision"]))
-
-
-def _tokenizer_rules_apply(
-    model: tuple[str, str | None] | Callable[[str], AbstractContextManager[Path]],
-) -> bool:
-    """Whether a tokenizer rule corrects this model's. False if the model is not on this machine.
-
-    Takes the model's name and revision, or a function that lends a file of its checkpoint.
-    """
-    if isinstance(model, tuple):
-        local = Path(model[0]).expanduser()
-        folder = local if local.is_dir() else cached_folder(*model)
-        return bool(folder and tokenizer_corrections(folder))
-    with tempfile.TemporaryDirectory(prefix="shotcaller-") as copy:
-        for name in TOKENIZER_FILES:  # and not the weights, which may be on a server
-            with model(name) as path:
-                shutil.copyfile(path, Path(copy, name))
-        return bool(tokenizer_corrections(Path(copy)))
+    return tokenizer_rules_apply((model["name"], model["revision"]))

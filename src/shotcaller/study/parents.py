@@ -9,6 +9,7 @@ from shotcaller.hashing import digest
 from shotcaller.plugins import find
 from shotcaller.redaction import without_credentials
 from shotcaller.runs.settings import Job
+from shotcaller.spelling import flatten
 from shotcaller.store import schema
 from shotcaller.store.leases import Taken
 from shotcaller.store.other_programs import varying
@@ -51,6 +52,6 @@ def parent_run(
         run = store.start(name, kind, config, tags | {schema.WORK: work}, earlier)
         with run.to_its_end():
             if swept:
-                params = [schema.flatten(job.settings.config("selector", "out")) for job in jobs]
+                params = [flatten(job.settings.config("selector", "out")) for job in jobs]
                 show_in_view(store, dict.fromkeys([*varying(params), *OUR_DRAW]))
             yield run

@@ -9,14 +9,14 @@ import tempfile
 import threading
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
 
 from shotcaller import console
 from shotcaller.errors import DivergedError, ShotcallerError
+from shotcaller.learners.base import Fitted, other_ranks
 from shotcaller.redaction import without_credentials
 from shotcaller.runs import one_run
 from shotcaller.runs.orders import Done, Failed, Order, cause_of
@@ -74,7 +74,7 @@ class _Worker:
         if is_new := order.id not in self._plans:
             os.chdir(order.folder)
             order.plugins.unpack(order.settings.plugins)
-        with _with_other_ranks(order):
+        with other_ranks(order.settings.model):
             if is_new:
                 self._plans[order.id] = _plan_again(self._planner, order)
             for step_done in self._steps(assignment, self._plans[order.id]):
@@ -88,7 +88,7 @@ class _Worker:
             yield StepDone("slice", Done(assignment.run_id, slice_score=score, seconds=seconds))
             return
         run = planner.store(plan.settings).reopen(assignment.run_id, muted=self._rank > 0)
-        loaded: list[Any] = []  # the model that training leaves for the Test tasks
+        loaded: list[Fitted] = []  # the model that training leaves for the Test tasks
         for step in assignment.steps:
             scores = None
             if step == "train" and source:
@@ -101,15 +101,6 @@ class _Worker:
             else:
                 scores = one_run.evaluate(planner, plan, run)
             yield StepDone(step, Done(run.id, scores=scores))
-
-
-def _with_other_ranks(order: Order) -> AbstractContextManager[None]:
-    if os.environ["WORLD_SIZE"] == "1":
-        return nullcontext()
-    # It imports torch, which a run on one device may not need.
-    from shotcaller.learners.tuning.ranks import process_group  # noqa: PLC0415
-
-    return process_group(order.settings.model)
 
 
 def _plan_again(planner: Planner, order: Order) -> Plan:

@@ -28,7 +28,7 @@ from shotcaller.commands.config.wordings import is_wording, overridden, with_nam
 from shotcaller.errors import ShotcallerError
 from shotcaller.redaction import without_credentials
 from shotcaller.runs.settings import RunSettings
-from shotcaller.store.schema import leaves
+from shotcaller.spelling import leaves
 from shotcaller.workers.launchers.choice import BY_CLASS, EXTRAS, LauncherChoice, why_unavailable
 
 _PACKAGE = Path(__file__).resolve().parents[2]

@@ -9,14 +9,12 @@ from shotcaller.commands.config.composing import Point
 from shotcaller.commands.config.overrides import override_key
 from shotcaller.commands.config.validating import validate
 from shotcaller.commands.config.wordings import overridden
-from shotcaller.learners.lm.prompts import PromptSettings
-from shotcaller.learners.lm.prompts.settings import WORDING_KEYS
+from shotcaller.learners.kinds import manifest_of
 from shotcaller.learners.manifest import Manifest
+from shotcaller.learners.settings import WORDING_KEYS, PromptSettings
 from shotcaller.roles import WORDING_SETTINGS
-from shotcaller.runs.lineage import manifest_of
 from shotcaller.runs.settings import RunSettings
-from shotcaller.spelling import spelled
-from shotcaller.store.schema import spell
+from shotcaller.spelling import spell, spelled
 from shotcaller.store.settings import TrackingSettings
 
 log = logging.getLogger(__name__)

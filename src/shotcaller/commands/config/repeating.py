@@ -5,7 +5,7 @@ from typing import Any
 
 from shotcaller.commands.config.keys import is_within, key_types
 from shotcaller.commands.config.overrides import python_override
-from shotcaller.runs.lineage import manifest_of
+from shotcaller.learners.kinds import manifest_of
 from shotcaller.runs.settings import RunSettings
 from shotcaller.store import schema
 from shotcaller.store.location import command_line

@@ -11,7 +11,7 @@ from pydantic_core import ErrorDetails
 
 from shotcaller.commands.config.keys import unknown_key
 from shotcaller.errors import ShotcallerError
-from shotcaller.store.schema import leaves, spell
+from shotcaller.spelling import leaves, spell
 
 T = TypeVar("T")
 

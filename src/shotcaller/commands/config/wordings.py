@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.learners.lm.prompts.settings import OTHER_TASKS, WORDING_KEYS
+from shotcaller.learners.settings import OTHER_TASKS, WORDING_KEYS
 from shotcaller.spelling import spelled
 
 _OVERRIDE = re.compile(rf"\+*prompt\.({'|'.join(WORDING_KEYS)})(?:\.([^=]+))?=(.*)", re.DOTALL)

@@ -1,34 +1,23 @@
-"""Scoring episodes, each task by its own metric."""
+"""A language model at work on episodes."""
 
 import logging
-import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Sequence
 from dataclasses import asdict
 
 from pydantic import TypeAdapter
 
 from shotcaller.data.episodes import Episode
 from shotcaller.errors import DivergedError, ShotcallerError
-from shotcaller.learners.lm.predicting import Predictor
+from shotcaller.learners.base import Fitted, RowCounter, uncounted
+from shotcaller.learners.lm.predicting import Asker, LanguageModel, Ranks
 from shotcaller.learners.lm.prompts import PromptSettings
-from shotcaller.learners.lm.protocols import LanguageModel, Ranks
-from shotcaller.scoring.records import Prediction, SplitResult
-from shotcaller.scoring.tally import tally
+from shotcaller.scoring.records import Prediction
 
 log = logging.getLogger(__name__)
 
 
-# Given the number of rows, a block that yields the function to call as rows are done.
-Progress = Callable[[int], AbstractContextManager[Callable[[int], None]]]
-
-
-def _no_progress(total: int) -> AbstractContextManager[Callable[[int], None]]:
-    return nullcontext(lambda rows: None)
-
-
-class Evaluator:
-    """The one way from episodes to predictions and scores.
+class Evaluator(Fitted):
+    """A language model with the prompt that it is asked in.
 
     Several `ranks` share out whole episodes, so each is packed and rounded as on one device.
     """
@@ -41,33 +30,18 @@ class Evaluator:
         ranks: Ranks | None = None,
     ) -> None:
         self._model, self._prompt, self._ranks = model, prompt, ranks
-        self._predictor = Predictor(model, prompt, max_new_tokens)
+        self._asker = Asker(model, prompt, max_new_tokens)
         self._max_new_tokens = max_new_tokens
         self._warned: set[str] = set()
 
-    def score(
-        self,
-        episodes: Sequence[Episode],
-        progress: Progress = _no_progress,
-        stored: Mapping[int, list[Prediction]] | None = None,
-    ) -> SplitResult:
-        """Each task's scores. The episodes of one task stand together and share their rows.
-
-        Episodes whose predictions are in `stored`, by their index, are not predicted again.
-        """
-        started, known = time.perf_counter(), dict(stored or {})
-        missing = [index for index in range(len(episodes)) if index not in known]
-        known |= zip(missing, self.predict([episodes[i] for i in missing], progress), strict=True)
-        return tally(episodes, [known[index] for index in range(len(episodes))], started)
-
     def predict(
-        self, episodes: Sequence[Episode], progress: Progress = _no_progress
+        self, episodes: Sequence[Episode], counter: RowCounter = uncounted
     ) -> list[list[Prediction]]:
         """For each episode, a prediction for each of its rows."""
         sizes = [len(episode.rows) for episode in episodes]
         share = self._ranks.share(sizes) if self._ranks else range(len(episodes))
         predicted = {}
-        with progress(sum(sizes[i] for i in share)) as advance, self._model.fixed_weights():
+        with counter(sum(sizes[i] for i in share)) as advance, self._model.fixed_weights():
             for index in share:
                 predicted[index] = self._predict_episode(episodes[index])
                 advance(sizes[index])
@@ -81,7 +55,7 @@ class Evaluator:
     def _predict_episode(self, episode: Episode) -> list[Prediction]:
         where = f"task {episode.task.name}: " if episode.task.name else ""
         try:
-            return self._predictor.predict(episode)
+            return self._asker.predict(episode)
         except ShotcallerError as error:
             raise ShotcallerError(f"{where}{error}") from error
         except FloatingPointError as error:
@@ -107,8 +81,7 @@ class Evaluator:
                 bool(answers) and prompt.method != "direct"
             ),
             "has answers of several words, but prompt.separator=space ends an answer at one": (
-                self._predictor.builder.ends_at_space
-                and any(len(text.split()) > 1 for text in answers)
+                self._asker.builder.ends_at_space and any(len(text.split()) > 1 for text in answers)
             ),
             f"has answers of more than eval.max_new_tokens={most} tokens; raise it to allow them": (
                 longest > most

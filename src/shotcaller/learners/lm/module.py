@@ -1,26 +1,42 @@
-"""The model under training."""
+"""A language model under training."""
 
 import logging
-from typing import Self
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import torch
-from pytorch_lightning import LightningModule
-from pytorch_lightning.utilities.types import OptimizerLRScheduler
+from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn.functional import cross_entropy
-from torch.optim.lr_scheduler import LambdaLR
 from transformers import PreTrainedModel
 
-from shotcaller.hashing import seeded_rng
-from shotcaller.learners.lm.lora import add_adapters
+from shotcaller.data.records import TrainTask
+from shotcaller.learners.base import Fit, FitContext
+from shotcaller.learners.lm.loaded import load, prompted
+from shotcaller.learners.lm.lora import add_adapters, base_weights, merged_weights
 from shotcaller.learners.lm.models.encoder_decoder import decoder_start
 from shotcaller.learners.lm.models.forward import logits_of
 from shotcaller.learners.lm.models.language_model import LoadedModel
+from shotcaller.learners.lm.prompts import PromptBuilder
 from shotcaller.learners.lm.training_data import Batch, EpisodeData
-from shotcaller.learners.tuning import ranks
-from shotcaller.learners.tuning.settings import OptimSettings
+from shotcaller.learners.settings import LearnerSettings, OptimSettings
+from shotcaller.learners.tuning.epochs import make_products_repeatable, tune
+from shotcaller.learners.tuning.module import Tuning
+from shotcaller.learners.tuning.state import save_tensors, writing_into
 
 log = logging.getLogger(__name__)
+
+
+def fine_tune(
+    settings: LearnerSettings, start: Path, tasks: Sequence[TrainTask], run: FitContext
+) -> Fit | None:
+    """Does `Learner.fit` for the language model in `start`."""
+    make_products_repeatable()
+    model = load(settings, start, trains_all=not settings.trainer.lora_rank)
+    evaluator, builder = prompted(model, settings), PromptBuilder(model.tokenizer, settings.prompt)
+    data = EpisodeData(tasks, builder, settings.trainer, run.seed)
+    return tune(EpisodeTuning(model, settings.optim, data), data, lambda: evaluator, run)
 
 
 def episode_loss(model: PreTrainedModel, batch: Batch) -> Tensor:
@@ -51,58 +67,40 @@ def _split_at_targets(batch: Batch, start: int) -> tuple[Tensor, dict[str, Tenso
     }
 
 
-class FewShotLearner(LightningModule):
-    """A model with its loss, optimiser and schedule. Callbacks find the network in `model`."""
+class EpisodeTuning(Tuning):
+    """A language model that learns to answer after demonstrations."""
+
+    model: PreTrainedModel
 
     def __init__(self, model: LoadedModel, optim: OptimSettings, data: EpisodeData) -> None:
-        super().__init__()
-        data.settings.check_for(model.module.config.is_encoder_decoder)
-        # from_pretrained leaves dropout off, and Lightning does not turn it on.
-        self.model = model.module.train()
-        self.precision = model.precision
-        self._optim, self._data = optim, data
-        if data.settings.lora_rank:
+        network, settings = model.module, data.settings
+        settings.check_for(network.config.is_encoder_decoder)
+        if settings.lora_rank:
             torch.manual_seed(data.seed)
-            add_adapters(self.model, data.settings.lora_rank, data.settings.lora_alpha)
-        if data.settings.gradient_checkpointing:
-            _recompute_activations(self.model)
-        trained = [(name, p) for name, p in self.model.named_parameters() if p.requires_grad]
-        # Without weight decay, AdamW is Adam.
-        self.optimizer = torch.optim.AdamW(
-            trained, lr=optim.lr, weight_decay=optim.weight_decay, fused=True
-        )
-
-    def on_train_epoch_start(self) -> None:
-        # Seeded anew for each epoch, dropout has no state that a resumed run could lose.
-        rng = seeded_rng(self._data.seed, "dropout", self.current_epoch, ranks.rank())
-        torch.manual_seed(rng.integers(2**32))
+            add_adapters(network, settings.lora_rank, settings.lora_alpha)
+        if settings.gradient_checkpointing:
+            _recompute_activations(network)
+        super().__init__(network, model.precision, optim, data)
+        self._loaded = model
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         return episode_loss(self.model, batch)
 
-    def configure_optimizers(self) -> OptimizerLRScheduler:
-        done = self.current_epoch * self._data.steps_per_epoch
-        schedule = LambdaLR(self.optimizer, lambda step: self._share_of_lr(done + step))
-        return {
-            "optimizer": self.optimizer,
-            "lr_scheduler": {"scheduler": schedule, "interval": "step"},
-        }
+    def save(self, folder: Path) -> None:
+        save_model(self._loaded, folder)
 
-    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
-        # Lightning's own clipping refuses a fused optimiser under mixed precision.
-        if self._optim.clip_norm is not None:
-            torch.nn.utils.clip_grad_norm_(self.parameters(), self._optim.clip_norm)
 
-    def cpu(self) -> Self:
-        """Stays where it is: Lightning calls this at teardown, and the host may lack the room."""
-        return self
-
-    def _share_of_lr(self, step: int) -> float:
-        warmup = self._optim.warmup_steps
-        if step < warmup:
-            return step / warmup
-        total = self._data.settings.max_epochs * self._data.steps_per_epoch
-        return (total - step) / max(1, total - warmup) if self._optim.schedule == "linear" else 1.0
+def save_model(model: LoadedModel, folder: Path) -> None:
+    """A plain Hugging Face folder, with any adapters merged in."""
+    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch, writing_into(folder):
+        # By way of mapped files, since neither device nor host may have room for a second model.
+        for name, merged in merged_weights(model.module):
+            save_tensors({name: merged}, Path(scratch, name))
+        weights = base_weights(model.module)
+        for file in Path(scratch).iterdir():
+            weights.update(load_file(file))
+        model.module.save_pretrained(folder, state_dict=weights)
+        model.tokenizer.save(folder)
 
 
 def _recompute_activations(model: PreTrainedModel) -> None:

@@ -3,15 +3,52 @@
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
 
 from shotcaller.data.episodes import Episode
 from shotcaller.data.questions import question
 from shotcaller.data.records import EvalTask, Example
-from shotcaller.learners.lm.prompts import PromptBuilder, PromptSettings, Query, Tokens
-from shotcaller.learners.lm.protocols import LanguageModel
+from shotcaller.learners.lm.prompts import (
+    PromptBuilder,
+    PromptSettings,
+    Query,
+    Tokenizer,
+    TokenRequest,
+    Tokens,
+)
 from shotcaller.scoring.answers import answer_end
 from shotcaller.scoring.records import Prediction
+
+
+class LanguageModel(Protocol):
+    """A model that answers requests which begin with some part of one prefix."""
+
+    @property
+    def tokenizer(self) -> Tokenizer: ...
+
+    def losses(self, prefix: Tokens, requests: Sequence[TokenRequest]) -> list[float]:
+        """The mean negative log-likelihood of each request's target."""
+
+    def generate(
+        self, prefix: Tokens, requests: Sequence[TokenRequest], is_done: Callable[[Tokens], bool]
+    ) -> list[Tokens]:
+        """The greedy continuation of each request's context."""
+
+    def fixed_weights(self) -> AbstractContextManager[None]:
+        """A block in which the weights do not change, so the model may prepare them once."""
+
+
+class Ranks(Protocol):
+    """The processes that share a run. All of them make the same calls in the same order."""
+
+    def share(self, costs: Sequence[int]) -> list[int]:
+        """The indices of the jobs that this process does."""
+
+    def gather(self, value: Any) -> list[Any]:
+        """Every process's value, which must be fit for JSON."""
+
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +56,7 @@ log = logging.getLogger(__name__)
 _Answer = tuple[str, Sequence[float], Query]
 
 
-class Predictor:
+class Asker:
     """Ranks the options of the rows that have some, and generates an answer to the others."""
 
     def __init__(self, model: LanguageModel, prompt: PromptSettings, max_new_tokens: int) -> None:
@@ -48,6 +85,7 @@ class Predictor:
                         k=query.k,
                         cut_input=query.cut_input,
                         cut_left=query.cut_left,
+                        probabilities=_shares(losses),
                     )
                 )
         return sorted(predictions, key=lambda prediction: prediction.row)
@@ -127,3 +165,11 @@ def _lowest(losses: Sequence[float]) -> int:
     if not finite:
         raise FloatingPointError("no option of a row has a finite loss")
     return min(finite, key=losses.__getitem__)
+
+
+def _shares(losses: Sequence[float]) -> tuple[float, ...]:
+    """The softmax of the negative losses, in which one that is not finite has no share."""
+    lowest = min(filter(math.isfinite, losses), default=0.0)
+    weights = [math.exp(lowest - loss) if math.isfinite(loss) else 0.0 for loss in losses]
+    total = sum(weights)
+    return tuple(weight / total for weight in weights)

@@ -7,18 +7,18 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
-from pytorch_lightning import LightningDataModule
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader, Dataset
 
-from shotcaller.data.balancing import label_balanced
+from shotcaller.data.episodes import label_balanced
 from shotcaller.data.records import Example, TrainTask
 from shotcaller.errors import ShotcallerError
 from shotcaller.hashing import seeded_rng
 from shotcaller.learners.lm.prompts import PromptBuilder, Tokens
+from shotcaller.learners.settings import TrainerSettings
 from shotcaller.learners.tuning import ranks
-from shotcaller.learners.tuning.settings import TrainerSettings
+from shotcaller.learners.tuning.module import Batches
 
 T = TypeVar("T")
 
@@ -137,7 +137,7 @@ class EpochBatches(Dataset[Batch]):
         return collate([self._samples[row] for row in share or batch[:1]], weight)
 
 
-class EpisodeData(LightningDataModule):
+class EpisodeData(Batches):
     """The batches of each epoch, drawn anew from the training tasks."""
 
     def __init__(
@@ -147,9 +147,8 @@ class EpisodeData(LightningDataModule):
         settings: TrainerSettings,
         seed: int,
     ) -> None:
-        super().__init__()
-        self._tasks, self._builder, self.settings, self.seed = tasks, builder, settings, seed
-        self.steps_per_epoch = ceil(sum(len(task.rows) for task in tasks) / settings.rows_per_step)
+        super().__init__(sum(len(task.rows) for task in tasks), settings, seed)
+        self._tasks, self._builder = tasks, builder
 
     def train_dataloader(self) -> DataLoader[Batch]:
         assert self.trainer is not None

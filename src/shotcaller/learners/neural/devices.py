@@ -70,6 +70,13 @@ def device_name(device: torch.device) -> str:
     return device.type
 
 
+@cache
+def announce(device: torch.device, precision: str, devices: int = 1) -> None:
+    """Says where and how a model computes, unless this process has said the same before."""
+    others = f" and {devices - 1} more" if devices > 1 else ""
+    log.info("  on %s%s, in %s", device_name(device), others, precision)
+
+
 def gpu_memory(device: torch.device) -> int:
     """All that a GPU has, in bytes, whatever is in use."""
     if device.type == "mps":

@@ -1,19 +1,22 @@
 """What happens between steps and epochs."""
 
+import json
+import logging
 import math
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import cache
 from statistics import fmean
 from typing import Any
 
+import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint
 
 from shotcaller.console import progress
 from shotcaller.errors import DivergedError
 from shotcaller.learners.tuning import ranks
-from shotcaller.learners.tuning.callback_state import restore_state, state_of
 from shotcaller.learners.tuning.user_callbacks import DEV_SCORE, TRAINING_LOSS
 from shotcaller.scoring.records import SplitResult
 
@@ -21,7 +24,7 @@ _STEPS_PER_LOSS = 20
 
 
 @dataclass(frozen=True)
-class Standing:
+class BestSoFar:
     """How far a run has come, and its best epoch so far."""
 
     epoch: int
@@ -34,7 +37,7 @@ class Standing:
 class DevCallback(Callback):
     """Scores Dev after each epoch, for the callbacks that follow, and keeps the standing."""
 
-    def __init__(self, score: Callable[[int], SplitResult], standing: Standing | None) -> None:
+    def __init__(self, score: Callable[[int], SplitResult], standing: BestSoFar | None) -> None:
         self._score, self.standing = score, standing
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -42,7 +45,7 @@ class DevCallback(Callback):
         dev = self._score(epoch)
         pl_module.log(DEV_SCORE, dev.mean, logger=False)
         if self.standing is None or dev.mean > self.standing.best_dev.mean:
-            self.standing = Standing(epoch, epoch, dev)
+            self.standing = BestSoFar(epoch, epoch, dev)
         else:
             self.standing = replace(self.standing, epoch=epoch)
 
@@ -54,7 +57,7 @@ class CommitCallback(Checkpoint):
     """
 
     def __init__(
-        self, dev: DevCallback, users: Sequence[Callback], commit: Callable[[Standing], None]
+        self, dev: DevCallback, users: Sequence[Callback], commit: Callable[[BestSoFar], None]
     ) -> None:
         self._dev, self._users, self._commit = dev, users, commit
 
@@ -134,3 +137,42 @@ class StepCallback(Callback):
         if self._losses:
             self._report_loss(self._step, fmean(self._losses))
             self._losses.clear()
+
+
+log = logging.getLogger(__name__)
+
+
+def state_of(callback: Callback) -> str | None:
+    """Its `state_dict()` as JSON, since nothing that a run stores is pickled.
+
+    Tuples therefore come back as lists, and keys as text. It is None, with a warning, if the state
+    holds more than JSON's values and tensors.
+    """
+    try:
+        return json.dumps(callback.state_dict(), default=_from_tensor)
+    except (TypeError, ValueError) as error:
+        _warn_once(type(callback).__name__, str(error))
+        return None
+
+
+def restore_state(callback: Callback, state: str | None) -> None:
+    """Undoes `state_of`. As in Lightning, an empty state is not loaded."""
+    if state and (values := json.loads(state, object_hook=_to_tensor)):
+        callback.load_state_dict(values)
+
+
+def _from_tensor(value: Any) -> dict[str, Any]:
+    if not isinstance(value, torch.Tensor):
+        raise TypeError(f"it holds a {type(value).__name__}")
+    return {"_tensor_": value.tolist(), "dtype": str(value.dtype).removeprefix("torch.")}
+
+
+def _to_tensor(values: dict[str, Any]) -> Any:
+    if "_tensor_" not in values:
+        return values
+    return torch.tensor(values["_tensor_"], dtype=getattr(torch, values["dtype"]))
+
+
+@cache
+def _warn_once(name: str, reason: str) -> None:
+    log.warning("The state of %s is not saved (%s), so it starts anew on resuming.", name, reason)

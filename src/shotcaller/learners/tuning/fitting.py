@@ -15,18 +15,17 @@ from pytorch_lightning.loggers import Logger
 from pytorch_lightning.strategies import DDPStrategy
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.learners.lm.module import FewShotLearner
-from shotcaller.learners.lm.training_data import EpisodeData
 from shotcaller.learners.neural.precision import float32_products
 from shotcaller.learners.tuning import ranks
+from shotcaller.learners.tuning.module import Batches, Tuning
 
 for _name in ("pytorch_lightning", "lightning_fabric"):
     logging.getLogger(_name).setLevel(logging.ERROR)
 
 
 def fit(
-    learner: FewShotLearner,
-    data: EpisodeData,
+    tuning: Tuning,
+    data: Batches,
     callbacks: Sequence[Callback],
     epochs_done: int = 0,
     log_metrics: Callable[[Mapping[str, float], int], None] | None = None,
@@ -40,14 +39,14 @@ def fit(
         fitting.callback(torch.set_deterministic_debug_mode, torch.get_deterministic_debug_mode())
         # No sooner: Lightning's set-up reads torch's older switch, which then would raise.
         products = LambdaCallback(
-            on_fit_start=lambda *_: fitting.enter_context(float32_products(learner.precision))
+            on_fit_start=lambda *_: fitting.enter_context(float32_products(tuning.precision))
         )
         own = [signals, products, _FreedOptimizer()]
-        trainer = _trainer(learner, data, [*own, *callbacks], logger)
+        trainer = _trainer(tuning, data, [*own, *callbacks], logger)
         epochs = trainer.fit_loop.epoch_progress.current
         epochs.load_state_dict(dict.fromkeys(epochs.state_dict(), epochs_done))
         try:
-            trainer.fit(learner, datamodule=data)
+            trainer.fit(tuning, datamodule=data)
         except torch.OutOfMemoryError as error:
             raise ShotcallerError(
                 "the device ran out of memory in training: set trainer.gradient_checkpointing=true "
@@ -60,9 +59,9 @@ def fit(
 
 
 def _trainer(
-    learner: FewShotLearner, data: EpisodeData, callbacks: list[Callback], logger: Logger | bool
+    tuning: Tuning, data: Batches, callbacks: list[Callback], logger: Logger | bool
 ) -> Trainer:
-    device, count = learner.model.device, ranks.count()
+    device, count = next(tuning.parameters()).device, ranks.count()
     first = (device.index or 0) - ranks.rank()
     # Looking for unused parameters also fixes the order of the sums, which a resumed run needs.
     strategy = DDPStrategy(find_unused_parameters=True) if count > 1 else "auto"
@@ -72,7 +71,7 @@ def _trainer(
         strategy=strategy,
         plugins=[_StartedRanks()],
         use_distributed_sampler=False,
-        precision="bf16-mixed" if learner.precision == "bf16" else "32-true",
+        precision="bf16-mixed" if tuning.precision == "bf16" else "32-true",
         max_epochs=data.settings.max_epochs,
         accumulate_grad_batches=data.settings.accumulate_grad_batches,
         callbacks=callbacks,

@@ -5,30 +5,13 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from shotcaller.learners.lm.lora import base_weights, merged_weights
-from shotcaller.learners.lm.models.language_model import LoadedModel
-
 WEIGHTS, OPTIMIZER = "weights.safetensors", "optimizer.safetensors"
 _RUST_OS_ERROR = re.compile(r"\(os error (\d+)\)")
-
-
-def save_model(model: LoadedModel, folder: Path) -> None:
-    """A plain Hugging Face folder, with any adapters merged in."""
-    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch, _writing_into(folder):
-        # By way of mapped files, since neither device nor host may have room for a second model.
-        for name, merged in merged_weights(model.module):
-            save_tensors({name: merged}, Path(scratch, name))
-        weights = base_weights(model.module)
-        for file in Path(scratch).iterdir():
-            weights.update(load_file(file))
-        model.module.save_pretrained(folder, state_dict=weights)
-        model.tokenizer.save(folder)
 
 
 def trained_weights(model: nn.Module, optimizer: Optimizer) -> dict[str, Tensor]:
@@ -55,7 +38,7 @@ def load_weights(model: nn.Module, file: Path) -> None:
 
 def save_tensors(tensors: dict[str, Tensor], file: Path) -> None:
     """Raises OSError if the disk is full."""
-    with _writing_into(file.parent):
+    with writing_into(file.parent):
         save_file({name: tensor.contiguous() for name, tensor in tensors.items()}, file)
 
 
@@ -80,12 +63,16 @@ def load_optimizer(optimizer: Optimizer, file: Path) -> None:
 
 
 def _parameters(optimizer: Optimizer) -> dict[str, Tensor]:
-    [group] = optimizer.param_groups
-    return dict(zip(group["param_names"], group["params"], strict=True))
+    return {
+        name: parameter
+        for group in optimizer.param_groups
+        for name, parameter in zip(group["param_names"], group["params"], strict=True)
+    }
 
 
 @contextmanager
-def _writing_into(folder: Path) -> Iterator[None]:
+def writing_into(folder: Path) -> Iterator[None]:
+    """For libraries that write files: a full disk is an OSError, and others may read them."""
     try:
         yield
     except Exception as error:

@@ -8,6 +8,7 @@ import inspect
 import logging
 import sys
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
@@ -77,7 +78,12 @@ def _check_monitor(callback: "Callback", anything_may_be_logged: bool) -> None:
             f"monitor {DEV_SCORE} with mode: max, or {TRAINING_LOSS}"
         )
     if callback.monitor == DEV_SCORE and callback.mode == "min":
-        log.warning("EarlyStopping waits for %s to fall. To see it rise, add mode: max.", DEV_SCORE)
+        _warn_of_direction()
+
+
+@cache  # every point of a sweep is checked
+def _warn_of_direction() -> None:
+    log.warning("EarlyStopping waits for %s to fall. To see it rise, add mode: max.", DEV_SCORE)
 
 
 def _hash_of_source(module: str) -> str:

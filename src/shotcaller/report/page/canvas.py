@@ -15,7 +15,7 @@ from matplotlib.patches import FancyBboxPatch
 from matplotlib.transforms import Affine2D
 from rich.cells import cell_len
 
-from shotcaller.report.page.units import one_line
+from shotcaller.wording import one_line
 
 WIDTH, MARGIN = 760, 22
 INK, MUTED, FAINT, RULE = "#1f2328", "#59636e", "#aeb6bf", "#e4e8ec"

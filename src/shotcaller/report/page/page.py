@@ -18,8 +18,8 @@ from shotcaller.report.page.heat_map import heat_map
 from shotcaller.report.page.noise import noise, pairing_gain
 from shotcaller.report.page.ranking import guarantee, ranking, runner_up
 from shotcaller.report.page.study import Study
-from shotcaller.report.page.units import one_line
 from shotcaller.report.verdict import percent
+from shotcaller.wording import one_line
 
 PAGE = "report.html"
 

@@ -7,11 +7,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from shotcaller.report.markdown import escaped
+from shotcaller.markdown import escaped
 from shotcaller.report.names import ShortNames
-from shotcaller.report.page.units import MINUS, Unit, one_line
+from shotcaller.report.page.units import MINUS, Unit
 from shotcaller.report.verdict import percent
 from shotcaller.scoring.intervals import Estimate
+from shotcaller.wording import one_line
 
 Cell = str | float | Estimate | None
 

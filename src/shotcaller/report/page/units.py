@@ -12,8 +12,6 @@ MINUS = "\N{MINUS SIGN}"
 IN_POINTS = "in points, which are 100 times the logged value"
 _OUR_SCORE = re.compile(r"best/dev_(mean|fresh)|(dev|test)/(mean|worst|(task|setting)/.+)")
 _LARGEST_SPELLED = 1e7
-# What XML refuses, and what would reorder the text around it.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 @dataclass(frozen=True)
@@ -66,8 +64,3 @@ RATIO = Unit(".2f")
 def is_in_points(metric: str) -> bool:
     """Whether it is one of Shotcaller's own scores. Any other metric is shown as it was logged."""
     return bool(_OUR_SCORE.fullmatch(metric))
-
-
-def one_line(text: str) -> str:
-    """The text with line breaks as spaces, and other control characters replaced."""
-    return _UNPRINTABLE.sub(lambda match: " " if match[0].isspace() else "\ufffd", text)

@@ -17,7 +17,6 @@ from tokenizers import Tokenizer
 from shotcaller.errors import ShotcallerError
 from shotcaller.learners.files import locate_model
 from shotcaller.learners.hub import cached_folder, check_download
-from shotcaller.learners.lm.models.limits import USABLE_KINDS, check_window
 
 Config = dict[str, Any]
 Shapes = dict[str, list[int]]
@@ -56,11 +55,6 @@ def check_availability(name: str, revision: str | None, window: int) -> str:
         return f"{name} is cached at commit {cached.name[:8]}"
     check_download(name, revision)
     return f"{name} is on the Hub, and the first run will download it"
-
-
-def is_encoder_decoder(folder: Path) -> bool:
-    """Whether the model in `folder` has an encoder and a decoder."""
-    return bool(_read_json(folder / "config.json", str(folder)).get("is_encoder_decoder"))
 
 
 def _is_ordinary(config: Config) -> bool:
@@ -141,3 +135,14 @@ def _read_json(path: Path, name: str) -> Config:
         raise ShotcallerError(
             f"model.name={name} has a damaged {path.name} ({error}): {_AGAIN}"
         ) from error
+
+
+USABLE_KINDS = "a causal language model or an encoder-decoder"
+
+
+def check_window(name: str, window: int, positions: object) -> None:
+    """Refuses a window beyond the model's `positions`, if it has a limit."""
+    if isinstance(positions, int) and 0 < positions < window:
+        raise ShotcallerError(
+            f"prompt.window={window} is more than {name} can read: set prompt.window={positions}"
+        )

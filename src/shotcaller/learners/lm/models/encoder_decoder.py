@@ -11,7 +11,7 @@ from transformers.modeling_outputs import BaseModelOutput
 from shotcaller.errors import ShotcallerError
 from shotcaller.learners.lm.models.forward import cache_argument, logits_of
 from shotcaller.learners.lm.models.tensors import TargetLosses, batches, greedy, padded, to_device
-from shotcaller.learners.lm.prompts import Request, Tokens
+from shotcaller.learners.lm.prompts import TokenRequest, Tokens
 
 # An option holds a copy of its prompt's keys and values, which take far less than a pass over it.
 _COPIES_IN_A_PASS = 16
@@ -50,8 +50,8 @@ class EncoderDecoderScorer:
         self._model, self.token_budget = model, token_budget
         self._start = decoder_start(model)
 
-    def losses(self, prefix: Tokens, requests: Sequence[Request]) -> list[float]:
-        options: dict[Tokens, list[Request]] = {}
+    def losses(self, prefix: Tokens, requests: Sequence[TokenRequest]) -> list[float]:
+        options: dict[Tokens, list[TokenRequest]] = {}
         for request in sorted(set(requests)):
             options.setdefault(prefix[: request.shared] + request.context, []).append(request)
         losses = TargetLosses()
@@ -63,7 +63,7 @@ class EncoderDecoderScorer:
         return losses.means(requests)
 
     def generate(
-        self, prefix: Tokens, requests: Sequence[Request], is_done: Callable[[Tokens], bool]
+        self, prefix: Tokens, requests: Sequence[TokenRequest], is_done: Callable[[Tokens], bool]
     ) -> list[Tokens]:
         prompts = [prefix[:shared] + context for shared, context, _ in requests]
         answers: dict[Tokens, Tokens] = dict.fromkeys(sorted(prompts), ())
@@ -88,7 +88,7 @@ class EncoderDecoderScorer:
         return encoded, self._decode(encoded, [(self._start,)] * len(prompts))
 
     def _score_rest(
-        self, encoded: _Encoded, row_of: dict[Request, int], losses: TargetLosses
+        self, encoded: _Encoded, row_of: dict[TokenRequest, int], losses: TargetLosses
     ) -> None:
         """Adds the tokens of the targets after their first."""
         copy_cost = encoded.hidden.shape[1] // _COPIES_IN_A_PASS

@@ -9,13 +9,13 @@ import torch
 from transformers import PreTrainedModel
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.learners.lm.models.budget import default_budget
 from shotcaller.learners.lm.models.grouped_attention import ungroup_attention
 from shotcaller.learners.lm.models.packed import PackedScorer
 from shotcaller.learners.lm.models.plain import PlainScorer
 from shotcaller.learners.lm.models.probing import Probe
 from shotcaller.learners.lm.models.tokenizer import HubTokenizer
-from shotcaller.learners.lm.prompts import Request, Tokens
+from shotcaller.learners.lm.prompts import TokenRequest, Tokens
+from shotcaller.learners.neural.devices import gpu_memory
 from shotcaller.learners.neural.onednn import laid_out_weights
 from shotcaller.learners.neural.precision import (
     Precision,
@@ -31,7 +31,7 @@ T = TypeVar("T")
 
 
 class LoadedModel:
-    """A causal or encoder-decoder model on its device, as evaluation's `LanguageModel`."""
+    """A causal or encoder-decoder model on its device, as a `LanguageModel`."""
 
     def __init__(
         self, model: PreTrainedModel, tokenizer: HubTokenizer, settings: ModelSettings, window: int
@@ -72,12 +72,12 @@ class LoadedModel:
         finally:
             self._is_laid_out = False
 
-    def losses(self, prefix: Tokens, requests: Sequence[Request]) -> list[float]:
+    def losses(self, prefix: Tokens, requests: Sequence[TokenRequest]) -> list[float]:
         """The mean negative log-likelihood of each request's target."""
         return self._within_memory(lambda: self._scorer.losses(prefix, requests))
 
     def generate(
-        self, prefix: Tokens, requests: Sequence[Request], is_done: Callable[[Tokens], bool]
+        self, prefix: Tokens, requests: Sequence[TokenRequest], is_done: Callable[[Tokens], bool]
     ) -> list[Tokens]:
         """The greedy continuation of each request's context, until `is_done` accepts it."""
         return self._within_memory(lambda: self._scorer.generate(prefix, requests, is_done))
@@ -107,3 +107,35 @@ class LoadedModel:
                 yield
         finally:
             self.module.train(was_training)
+
+
+_ON_A_CPU = 768
+# A masked kernel attends over the whole pack, so beyond this a token costs more than it saves.
+_MOST, _LEAST = 4096, 256
+_SHARE_OF_SPARE_MEMORY = 0.75
+
+
+def default_budget(model: PreTrainedModel, window: int) -> int:
+    """It follows the card's size and not what is free, so that a run can be repeated exactly."""
+    if model.device.type == "cpu":
+        return _ON_A_CPU
+    return budget_within(gpu_memory(model.device), model, window)
+
+
+def budget_within(memory: int, model: PreTrainedModel, window: int) -> int:
+    """The largest power of two whose pass is estimated to fit so many bytes, with the weights."""
+    spare, budget = _SHARE_OF_SPARE_MEMORY * (memory - model.get_memory_footprint()), _MOST
+    while budget > _LEAST and pass_bytes(model, budget, window) > spare:
+        budget //= 2
+    return budget
+
+
+def pass_bytes(model: PreTrainedModel, budget: int, window: int) -> int:
+    """A generous estimate of the memory of one pass, with every number as float32."""
+    config = model.config.get_text_config()
+    width, layers = config.hidden_size, config.num_hidden_layers
+    heads, keys = getattr(config, "num_attention_heads", None) or 1, window + budget
+    cache = 4 * layers * width * keys  # keys and values, and as much spare room
+    logits = 3 * budget * config.vocab_size
+    attention = 2 * heads * budget * keys  # of one layer, where no fused kernel is used
+    return int(4 * (cache + logits + attention + 16 * width * budget))

@@ -22,8 +22,8 @@ from transformers import (
 from transformers.activations import NewGELUActivation
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.learners.lm.models.checking import USABLE_KINDS, check_window
 from shotcaller.learners.lm.models.language_model import LoadedModel
-from shotcaller.learners.lm.models.limits import USABLE_KINDS, check_window
 from shotcaller.learners.lm.models.tokenizer import load_tokenizer
 from shotcaller.learners.neural.cpu import tune_process
 from shotcaller.learners.neural.devices import find_device

@@ -19,7 +19,7 @@ from shotcaller.learners.lm.models.forward import (
 from shotcaller.learners.lm.models.masks import masks_for, sliding_window, within_window
 from shotcaller.learners.lm.models.packing import Pack, pack_requests
 from shotcaller.learners.lm.models.tensors import TargetLosses, greedy, to_device
-from shotcaller.learners.lm.prompts import Request, Tokens
+from shotcaller.learners.lm.prompts import TokenRequest, Tokens
 
 
 class _LossQueue:
@@ -32,7 +32,7 @@ class _LossQueue:
         self.losses = TargetLosses()
         self.size = 0
         self._hidden: list[Tensor] = []
-        self._rows: dict[Request, list[int]] = {}
+        self._rows: dict[TokenRequest, list[int]] = {}
 
     def expect(self, pack: Pack) -> list[int]:
         """Queue a pack's requests, and return the nodes whose hidden states they need."""
@@ -68,7 +68,7 @@ class PackedScorer:
         self._splits_attention = use_split_attention(model)
         self.token_budget = token_budget
 
-    def losses(self, prefix: Tokens, requests: Sequence[Request]) -> list[float]:
+    def losses(self, prefix: Tokens, requests: Sequence[TokenRequest]) -> list[float]:
         queue, waiting = _LossQueue(), len(set(requests))
         for pack, cache in self._packs(prefix, requests):
             nodes = queue.expect(pack)
@@ -80,9 +80,9 @@ class PackedScorer:
         return queue.losses.means(requests)
 
     def generate(
-        self, prefix: Tokens, requests: Sequence[Request], is_done: Callable[[Tokens], bool]
+        self, prefix: Tokens, requests: Sequence[TokenRequest], is_done: Callable[[Tokens], bool]
     ) -> list[Tokens]:
-        answers: dict[Request, Tokens] = dict.fromkeys(requests, ())
+        answers: dict[TokenRequest, Tokens] = dict.fromkeys(requests, ())
         for pack, cache in self._packs(prefix, requests):
             live = list(pack.predictors)
             nodes = [pack.predictors[request][0] for request in live]
@@ -101,7 +101,9 @@ class PackedScorer:
                 logits = self._run(tokens, positions, visible, cache, range(len(live)))
         return [answers[request] for request in requests]
 
-    def _packs(self, prefix: Tokens, requests: Sequence[Request]) -> Iterator[tuple[Pack, Cache]]:
+    def _packs(
+        self, prefix: Tokens, requests: Sequence[TokenRequest]
+    ) -> Iterator[tuple[Pack, Cache]]:
         """Each pack, with a cache that holds just as much of the prefix as the pack can see."""
         cache = new_cache()
         if needed := max((request.shared for request in requests), default=0):

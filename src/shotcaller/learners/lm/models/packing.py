@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from shotcaller.learners.lm.prompts import Request, Tokens
+from shotcaller.learners.lm.prompts import TokenRequest, Tokens
 
 
 @dataclass
@@ -17,11 +17,11 @@ class Pack:
     positions: list[int] = field(default_factory=list)
     shared: list[int] = field(default_factory=list)
     # For each request, the nodes after which its target's tokens are predicted.
-    predictors: dict[Request, list[int]] = field(default_factory=dict)
+    predictors: dict[TokenRequest, list[int]] = field(default_factory=dict)
     _subtree_ends: dict[int, int] = field(default_factory=dict)
     _path: list[int] = field(default_factory=list)
 
-    def in_common(self, request: Request) -> int:
+    def in_common(self, request: TokenRequest) -> int:
         """How many tokens the request shares with the one that was added last."""
         common = 0
         if self._path and self.shared[-1] == request.shared:
@@ -31,7 +31,7 @@ class Pack:
                 common += 1
         return common
 
-    def add(self, request: Request) -> None:
+    def add(self, request: TokenRequest) -> None:
         """Adds the tokens that the request does not share with the one before it."""
         tokens, common = _to_read(request), self.in_common(request)
         size = len(self.tokens)
@@ -58,7 +58,7 @@ class Pack:
         return np.concatenate([prefix, ancestors], axis=1)
 
 
-def pack_requests(requests: Iterable[Request], budget: int) -> Iterator[Pack]:
+def pack_requests(requests: Iterable[TokenRequest], budget: int) -> Iterator[Pack]:
     """Packs of about `budget` tokens, longest shared prefix first, whatever the order given.
 
     What a request finds in the pack is not counted against it. So a context runs once for all its
@@ -74,6 +74,6 @@ def pack_requests(requests: Iterable[Request], budget: int) -> Iterator[Pack]:
         yield pack
 
 
-def _to_read(request: Request) -> Tokens:
+def _to_read(request: TokenRequest) -> Tokens:
     """Nothing is predicted after a target's last token, so the model need not read it."""
     return request.context + request.target[:-1]

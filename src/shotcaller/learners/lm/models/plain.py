@@ -8,7 +8,7 @@ from transformers import PreTrainedModel
 
 from shotcaller.learners.lm.models.forward import logits_of
 from shotcaller.learners.lm.models.tensors import TargetLosses, batches, greedy, padded, to_device
-from shotcaller.learners.lm.prompts import Request, Tokens
+from shotcaller.learners.lm.prompts import TokenRequest, Tokens
 
 # What architectures call the state that they carry from one pass to the next.
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params", "state")
@@ -20,9 +20,9 @@ class PlainScorer:
     def __init__(self, model: PreTrainedModel, token_budget: int, uses_cache: bool = True) -> None:
         self._model, self.token_budget, self._uses_cache = model, token_budget, uses_cache
 
-    def losses(self, prefix: Tokens, requests: Sequence[Request]) -> list[float]:
+    def losses(self, prefix: Tokens, requests: Sequence[TokenRequest]) -> list[float]:
         # Options that differ only in their last token need the same pass.
-        readers: dict[Tokens, list[Request]] = {}
+        readers: dict[Tokens, list[TokenRequest]] = {}
         for request in sorted(set(requests)):
             tokens = prefix[: request.shared] + request.context + request.target[:-1]
             readers.setdefault(tokens, []).append(request)
@@ -38,7 +38,7 @@ class PlainScorer:
         return losses.means(requests)
 
     def generate(
-        self, prefix: Tokens, requests: Sequence[Request], is_done: Callable[[Tokens], bool]
+        self, prefix: Tokens, requests: Sequence[TokenRequest], is_done: Callable[[Tokens], bool]
     ) -> list[Tokens]:
         """One row at a time, because not every architecture can skip padding on the left."""
         answers = []

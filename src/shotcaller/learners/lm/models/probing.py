@@ -16,7 +16,7 @@ from shotcaller.learners.lm.models.forward import cache_argument, new_cache
 from shotcaller.learners.lm.models.masks import additive_mask, sliding_window
 from shotcaller.learners.lm.models.packed import PackedScorer
 from shotcaller.learners.lm.models.plain import PlainScorer
-from shotcaller.learners.lm.prompts import Request, Tokenizer, Tokens
+from shotcaller.learners.lm.prompts import Tokenizer, TokenRequest, Tokens
 
 log = logging.getLogger(__name__)
 
@@ -45,10 +45,10 @@ class Probe:
         size = min(len(tokens), window) // 4
         self.prefix, one, two, three = (tokens[n * size : (n + 1) * size] for n in range(4))
         self.requests = [
-            Request(size, one, two),
-            Request(size, one, three),
-            Request(size // 2, two, one),
-            Request(0, three, two),
+            TokenRequest(size, one, two),
+            TokenRequest(size, one, three),
+            TokenRequest(size // 2, two, one),
+            TokenRequest(0, three, two),
         ]
         self._expected = self._reference()
 

@@ -8,7 +8,7 @@ import torch
 from tokenizers.pre_tokenizers import ByteLevel
 from transformers import AutoConfig, AutoModelForCausalLM, GPT2Tokenizer, PreTrainedModel
 
-from shotcaller.learners.lm.prompts import Request, Tokens
+from shotcaller.learners.lm.prompts import TokenRequest, Tokens
 
 _WORDS = ["<|endoftext|>", *sorted(ByteLevel.alphabet())]
 _TINY = {
@@ -36,7 +36,7 @@ def write_random_model(
     return folder
 
 
-def random_episode(rows: int, shared: int) -> tuple[Tokens, list[Request]]:
+def random_episode(rows: int, shared: int) -> tuple[Tokens, list[TokenRequest]]:
     """A prefix of `shared` tokens, and four options for each row. Some rows see half of it."""
     rng = random.Random(0)
 
@@ -46,12 +46,16 @@ def random_episode(rows: int, shared: int) -> tuple[Tokens, list[Request]]:
     queries = [
         (shared if row % 4 else shared // 2, tokens(rng.randint(5, 55))) for row in range(rows)
     ]
-    requests = [Request(*query, tokens(rng.randint(1, 5))) for query in queries for _ in range(4)]
+    requests = [
+        TokenRequest(*query, tokens(rng.randint(1, 5))) for query in queries for _ in range(4)
+    ]
     return tokens(shared), requests
 
 
 @torch.no_grad()
-def plain_losses(model: PreTrainedModel, prefix: Tokens, requests: list[Request]) -> list[float]:
+def plain_losses(
+    model: PreTrainedModel, prefix: Tokens, requests: list[TokenRequest]
+) -> list[float]:
     """transformers' own loss, from one whole pass for each request."""
     losses = []
     for shared, context, target in requests:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from shotcaller.learners.lm.prompts import Request, Tokens
+from shotcaller.learners.lm.prompts import TokenRequest, Tokens
 
 T = TypeVar("T")
 
@@ -56,12 +56,12 @@ class TargetLosses:
     """The log-probabilities of targets' tokens, which stay on the device until all are known."""
 
     def __init__(self) -> None:
-        self._owners: list[Request] = []
+        self._owners: list[TokenRequest] = []
         self._log_probs: list[Tensor] = []
 
     def add(
         self,
-        requests: Sequence[Request],
+        requests: Sequence[TokenRequest],
         logits: Tensor,
         rows: Sequence[int] | None = None,
         part: slice = slice(None),
@@ -78,9 +78,9 @@ class TargetLosses:
         totals = logits.mul_(1 / math.log(2)).exp2_().sum(dim=-1)  # exp2 is faster than exp
         self._log_probs.append(chosen - totals.log()[places[0]])
 
-    def means(self, requests: Sequence[Request]) -> list[float]:
+    def means(self, requests: Sequence[TokenRequest]) -> list[float]:
         """The mean negative log-likelihood of each request's target."""
-        totals: dict[Request, float] = defaultdict(float)
+        totals: dict[TokenRequest, float] = defaultdict(float)
         log_probs = torch.cat(self._log_probs).tolist() if self._log_probs else []
         for request, log_prob in zip(self._owners, log_probs, strict=True):
             totals[request] -= log_prob

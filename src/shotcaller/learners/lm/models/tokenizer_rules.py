@@ -2,12 +2,16 @@
 
 import json
 import logging
-from collections.abc import Iterator
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.learners.hub import cached_folder
 
 log = logging.getLogger(__name__)
 
@@ -84,3 +88,21 @@ def _read(path: Path) -> dict[str, Any]:
     except (OSError, ValueError):
         return {}  # loading the tokenizer reports a damaged file
     return content if isinstance(content, dict) else {}
+
+
+def tokenizer_rules_apply(
+    model: tuple[str, str | None] | Callable[[str], AbstractContextManager[Path]],
+) -> bool:
+    """Whether a tokenizer rule corrects this model's. False if the model is not on this machine.
+
+    Takes the model's name and revision, or a function that lends a file of its checkpoint.
+    """
+    if isinstance(model, tuple):
+        local = Path(model[0]).expanduser()
+        folder = local if local.is_dir() else cached_folder(*model)
+        return bool(folder and tokenizer_corrections(folder))
+    with tempfile.TemporaryDirectory(prefix="shotcaller-") as copy:
+        for name in TOKENIZER_FILES:  # and not the weights, which may be on a server
+            with model(name) as path:
+                shutil.copyfile(path, Path(copy, name))
+        return bool(tokenizer_corrections(Path(copy)))

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from shotcaller.learners.lm.prompts.plain import too_long
-from shotcaller.learners.lm.prompts.records import ChatFormat, Query, Request, Tokens
+from shotcaller.learners.lm.prompts.records import ChatFormat, Query, TokenRequest, Tokens
 from shotcaller.learners.lm.prompts.settings import PromptSettings
 
 _UNUSUAL = "\ue000"  # a private character, whose tokens differ from those of any real answer
@@ -78,7 +78,7 @@ class ChatDemonstrations:
                 longest = max(len(target) for _, target in asked)
                 raise too_long(self._settings, longest + spare, bool(self._instruction))
         shared = min(_common(self.tokens, prompt[:-1]) for prompt in prompts.values())
-        requests = (Request(shared, prompts[turn][shared:], target) for turn, target in asked)
+        requests = (TokenRequest(shared, prompts[turn][shared:], target) for turn, target in asked)
         return Query(tuple(requests), k, cut_input=0, cut_left=0)
 
     def _size(self, k: int) -> int:

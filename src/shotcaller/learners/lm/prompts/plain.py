@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.learners.lm.prompts.records import Query, Request, Tokenizer, Tokens
+from shotcaller.learners.lm.prompts.records import Query, Tokenizer, TokenRequest, Tokens
 from shotcaller.learners.lm.prompts.settings import PromptSettings
 
 # MetaICL leaves room in each example for two special tokens, which it never writes.
@@ -56,7 +56,7 @@ class PlainDemonstrations:
         # A space belongs to the answer's first token, so only a newline is written for the model.
         if self._newline and not self._has_encoder:
             context += self._encode("\n")
-        return replace(query, requests=(Request(shared, context, ()),))
+        return replace(query, requests=(TokenRequest(shared, context, ()),))
 
     def target_positions(self, query: Query) -> list[int]:
         first = len(self._targets) - query.k if query.cut_left else 0
@@ -86,20 +86,20 @@ class PlainDemonstrations:
                 requests.append(self._cut_left(before + context, target, excess, spare))
                 most_cut = max(most_cut, excess)
             else:
-                requests.append(Request(len(before), context, target))
+                requests.append(TokenRequest(len(before), context, target))
         first_kept = self._ends[0] + most_cut + len(self._gap) if most_cut else 0
         whole = sum(begin >= first_kept for begin in self._ends[:k])
         return Query(tuple(requests), whole, cut_input, most_cut)
 
-    def _cut_left(self, prompt: Tokens, target: Tokens, excess: int, spare: int) -> Request:
+    def _cut_left(self, prompt: Tokens, target: Tokens, excess: int, spare: int) -> TokenRequest:
         """Drops the tokens that follow the start token and the instruction."""
         head = self._ends[0]
         rest = prompt[head + excess + len(self._gap) :]
         if not rest:
             raise too_long(self._settings, self._room_for(target) + spare, self._has_instruction)
         if self._has_instruction:
-            return Request(head, self._gap + rest, target)
-        return Request(0, prompt[:head] + rest, target)
+            return TokenRequest(head, self._gap + rest, target)
+        return TokenRequest(0, prompt[:head] + rest, target)
 
     @property
     def _gap(self) -> Tokens:

@@ -51,7 +51,7 @@ class Tokenizer(Protocol):
         """The text of `tokens` in the middle of a longer text, with nothing left out."""
 
 
-class Request(NamedTuple):
+class TokenRequest(NamedTuple):
     """`target`, after the first `shared` tokens of a prefix and then `context` (never empty)."""
 
     shared: int
@@ -63,7 +63,7 @@ class Request(NamedTuple):
 class Query:
     """One row's requests, an option each, and what it took to fit them in the window."""
 
-    requests: tuple[Request, ...]
+    requests: tuple[TokenRequest, ...]
     k: int  # whole demonstrations in front of every option
     cut_input: int  # tokens cut off the end of the row's input
     cut_left: int  # the most tokens cut off the start of an option's prompt
@@ -84,3 +84,19 @@ class Demonstrations(Protocol):
 
     def target_positions(self, query: Query) -> list[int]:
         """Where the demonstrations' own targets lie in the prompt of a query with one output."""
+
+
+class Characters:
+    """One token for each character, so that a prompt can be shown without a model's files."""
+
+    start: Tokens = ()
+    end = 0
+    opening = ""
+    encoder_end: Tokens | None = None
+    chat: ChatFormat | None = None
+
+    def encode(self, text: str) -> Tokens:
+        return tuple(map(ord, text))
+
+    def decode(self, tokens: Tokens) -> str:
+        return "".join(map(chr, tokens))

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, Literal, Self
 
 from annotated_types import Ge
 from pydantic import BeforeValidator
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.learners.lm.prompts.wordings import Wording
+from shotcaller.wording import listing
 
 OTHER_TASKS = "*"
 WORDING_KEYS = ("instruction", "template", "labels")
@@ -104,3 +105,16 @@ class PromptSettings:
         """The wording of the task with that name."""
         values = self.wording_values(task)
         return Wording(values["instruction"] or "", values["template"], values["labels"] or {})
+
+    def of_task(self, task: str | None) -> Self:
+        """With one wording for all rows: that of `task`, or of the only task that has one."""
+        named = self.named_tasks
+        is_known = any(name in named for name in names_for(task or ""))
+        has_default = any(self.by_task(key).get(OTHER_TASKS) for key in WORDING_KEYS)
+        if task is None and len(named) == 1:
+            [task] = named
+        elif named and not is_known and not (task and has_default):
+            raise ShotcallerError(
+                f"the prompt is worded task by task: give Predictor a task= of {listing(named, 12)}"
+            )
+        return replace(self, **self.wording_values(task or ""))

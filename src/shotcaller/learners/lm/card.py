@@ -1,13 +1,11 @@
-"""What a model card says about the prompt. A user's wording is shown only as code."""
+"""What a model card says of a language model. A user's wording is shown only as code."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
-import yaml
-
+from shotcaller.learners.base import CardText
 from shotcaller.learners.lm.prompts import PromptSettings
 from shotcaller.learners.lm.prompts.settings import OTHER_TASKS, WORDING_KEYS
-from shotcaller.report.markdown import code, fenced
+from shotcaller.markdown import as_yaml, code, fenced
 from shotcaller.wording import listing
 
 _MEANINGS = {
@@ -17,16 +15,38 @@ _MEANINGS = {
 }
 
 
-class _Dumper(yaml.SafeDumper):
-    """Writes a line break as `\\n`. YAML's usual way, an empty line, reads as two of them."""
+_USE = """\
+import shotcaller
 
-    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
-        return super().represent_scalar(tag, value, '"' if "\n" in value else style)
+predictor = shotcaller.Predictor("path/to/this/folder")
+# These texts and labels are placeholders: put those of your task in their place.
+demonstrations = [("A joy to use.", "positive"), ("It broke in a week.", "negative")]
+print(predictor.predict(["Worth every penny."], demonstrations, ["negative", "positive"]))
+"""
+_LOAD = """\
+from transformers import {loader}, AutoTokenizer
+
+tokenizer = AutoTokenizer.from_pretrained("path/to/this/folder")
+model = {loader}.from_pretrained("path/to/this/folder", dtype="float32")
+"""
 
 
-def as_yaml(values: Mapping[str, Any]) -> str:
-    """Settings as a card shows them."""
-    return yaml.dump(dict(values), Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+def card_text(prompt: PromptSettings, encoder_decoder: bool, is_trained: bool) -> CardText:
+    """What the card says of a language model."""
+    loader = "AutoModelForSeq2SeqLM" if encoder_decoder else "AutoModelForCausalLM"
+    state = "fine-tuned to learn a task from demonstrations" if is_trained else "unchanged"
+    front_matter = {
+        "library_name": "transformers",
+        "pipeline_tag": "text-generation",
+        "tags": ["shotcaller", "few-shot", "in-context-learning"],
+    }
+    usage = [
+        fenced("python", _USE),
+        "Without options, the answer is generated. Plain transformers loads the model too:",
+        fenced("python", _LOAD.format(loader=loader)),
+        *describe_prompt(prompt, encoder_decoder),
+    ]
+    return CardText(front_matter, f"The weights of {{base}}, {state}.", usage)
 
 
 def describe_prompt(prompt: PromptSettings, encoder_decoder: bool = False) -> Iterator[str]:

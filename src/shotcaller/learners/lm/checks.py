@@ -3,13 +3,15 @@
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from shotcaller.data.records import Example
+from shotcaller.data.records import EvalTask, Example
 from shotcaller.data.suites import Suite, load_suite
 from shotcaller.data.training_data import TrainingData
 from shotcaller.errors import ShotcallerError
-from shotcaller.learners.lm.prompts import PromptSettings
+from shotcaller.learners.lm.models.tokenizer_rules import chat_template
+from shotcaller.learners.lm.prompts import PromptBuilder, PromptSettings, Tokenizer
 from shotcaller.learners.lm.prompts.checking import (
     check_names,
     check_rows,
@@ -17,11 +19,14 @@ from shotcaller.learners.lm.prompts.checking import (
     rows_by_task,
 )
 from shotcaller.learners.lm.prompts.settings import OTHER_TASKS, WORDING_KEYS, names_for
-from shotcaller.runs.settings import RunSettings
+from shotcaller.learners.settings import LearnerSettings
 
 
 def check_wording(
-    settings: RunSettings, suite: Suite, data: TrainingData | None, inherited: PromptSettings | None
+    settings: LearnerSettings,
+    suite: Suite,
+    data: TrainingData | None,
+    inherited: PromptSettings | None,
 ) -> None:
     """Refuses a wording that does not suit the run's tasks.
 
@@ -93,3 +98,41 @@ def _training_rows(prompt: PromptSettings, data: TrainingData | None) -> dict[st
             if reads_all and rows[name] and rows[name][0].columns is None:
                 check_rows(prompt, {name: rows[name]})  # which fails, before more is read
     return rows
+
+
+def rehearse(settings: LearnerSettings, suite: Suite, folder: Path) -> None:
+    """Finds a chat template that fails, and a wording that does not fit the window.
+
+    That takes the tokenizer, and seconds to import transformers. So a plain prompt whose wording
+    is clearly short enough is not built.
+    """
+    uses_chat = settings.prompt.chat and chat_template(folder)
+    doubtful = [
+        t for t in suite.all_dev + suite.test if uses_chat or _may_fill_the_window(settings, t)
+    ]
+    if not doubtful:
+        return
+    from shotcaller.learners.lm.models.tokenizer import load_tokenizer  # noqa: PLC0415
+
+    tokenizer = load_tokenizer(str(folder))
+    for task in doubtful:
+        try:
+            _build(tokenizer, settings, task)
+        except ShotcallerError as error:
+            raise ShotcallerError(
+                f"{settings.model.name} cannot be prompted for {task.name}: {error}"
+            ) from error
+
+
+def _may_fill_the_window(settings: LearnerSettings, task: EvalTask) -> bool:
+    """No token is shorter than a byte."""
+    wording = settings.prompt.wording_values(task.name)
+    size = sum(len((wording[key] or "").encode()) for key in ("instruction", "template"))
+    return size > 0 and size + settings.eval.max_new_tokens >= settings.prompt.window
+
+
+def _build(tokenizer: Tokenizer, settings: LearnerSettings, task: EvalTask) -> None:
+    """The prompt of the task's first row, without demonstrations, which can always be dropped."""
+    row, builder = task.rows[0], PromptBuilder(tokenizer, settings.prompt)
+    builder = (builder.for_task if row.options else builder.for_generation)(task.name)
+    builder.ask(builder.demonstrations([]), row, settings.eval.max_new_tokens)

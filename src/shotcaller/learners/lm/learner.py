@@ -1,0 +1,233 @@
+"""The learner that prompts a language model, after fine-tuning it or as it is."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+from shotcaller.data.episodes import choose_demonstrations, own_episode
+from shotcaller.data.records import EvalTask, Example, TrainTask
+from shotcaller.data.suites import Suite
+from shotcaller.data.training_data import TrainingData
+from shotcaller.errors import DivergedError, ShotcallerError
+from shotcaller.hashing import digest
+from shotcaller.learners.base import (
+    CardText,
+    Fit,
+    FitContext,
+    Fitted,
+    Identity,
+    Learner,
+    OpenFolder,
+)
+from shotcaller.learners.files import locate_model, model_digest
+from shotcaller.learners.lm import checks
+from shotcaller.learners.lm.card import card_text
+from shotcaller.learners.lm.models.checking import check_availability, check_model
+from shotcaller.learners.lm.models.tokenizer_rules import (
+    has_encoder,
+    template_in_use,
+    tokenizer_corrections,
+)
+from shotcaller.learners.lm.prompts.checking import (
+    check_names,
+    check_rows,
+    columns_digest,
+    rows_by_task,
+)
+from shotcaller.learners.manifest import read_manifest
+from shotcaller.learners.settings import LearnerSettings, ModelSettings, PromptSettings
+from shotcaller.learners.tuning.user_callbacks import check_callbacks
+from shotcaller.roles import BASELINE, WORDING_SETTINGS, Role, role_of
+from shotcaller.scoring.records import Prediction
+from shotcaller.spelling import leaves, wording_name
+
+log = logging.getLogger(__name__)
+
+# A sweep asks once for each of its points, so these go by the hash of the model's files.
+_usable: set[tuple[str, int]] = set()
+_tokenizer_rules: dict[str, dict[str, int]] = {}
+
+# An untuned model's folder may be the user's own, with files that are not for publishing.
+_EXPORTED_FILES = (
+    "config.json",
+    "model*.safetensors",
+    "model.safetensors.index.json",
+    "generation_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "tekken.json",
+    "vocab.json",
+    "vocab.txt",
+    "merges.txt",
+    "*.model",
+    "*.tiktoken",
+    "chat_template.jinja",
+)
+
+
+class LanguageModelLearner(Learner):
+    """A causal or encoder-decoder model that answers after an episode's demonstrations."""
+
+    def __init__(self, settings: LearnerSettings, start: Path | None) -> None:
+        super().__init__(settings, start)
+        assert start is not None
+        self.start_digest, manifest = model_digest(start), read_manifest(start)
+        self._saved_labels = list(manifest.prompt.by_task("labels").values()) if manifest else []
+        if self.start_digest not in _tokenizer_rules:
+            _tokenizer_rules[self.start_digest] = tokenizer_corrections(start)
+        self._template = template_in_use(start, settings.model.name, settings.prompt.chat)
+
+    @classmethod
+    def locate(cls, model: ModelSettings) -> Path:
+        return locate_model(model.name, model.revision)
+
+    @classmethod
+    def imports(cls, fits: bool) -> tuple[str, ...]:
+        # Lightning takes seconds to import, and only training needs it.
+        modules = ("loaded", "module") if fits else ("loaded",)
+        return tuple(f"{__package__}.{module}" for module in modules)
+
+    @classmethod
+    def check_availability(cls, settings: LearnerSettings) -> str:
+        model = settings.model
+        return check_availability(model.name, model.revision, settings.prompt.window)
+
+    @property
+    def epochs(self) -> int:
+        return self.settings.trainer.max_epochs
+
+    @property
+    def demonstrations(self) -> tuple[int, bool]:
+        return self.settings.prompt.k, self.settings.prompt.balanced
+
+    def check(
+        self,
+        start: Path | None,
+        suite: Suite,
+        data: TrainingData | None,
+        saved: Mapping[str, Any] | None,
+    ) -> None:
+        assert start is not None
+        settings = self.settings
+        if (key := (self.start_digest, settings.prompt.window)) not in _usable:
+            check_model(start, settings.model.name, settings.prompt.window)
+            _usable.add(key)
+        if data:
+            settings.trainer.check_for(has_encoder(start))
+        inherited = PromptSettings(**saved["prompt"]) if saved else None
+        checks.check_wording(settings, suite, data, inherited)
+        checks.rehearse(settings, suite, start)
+
+    def identity(self, suite: Suite, data: TrainingData | None, on_test: bool) -> Identity:
+        prompt, rules = self.settings.prompt, _tokenizer_rules[self.start_digest]
+        found = {f"the tokenizer rule {rule}": str(version) for rule, version in rules.items()}
+        if self._template:
+            found["the chat template"] = digest(self._template)
+        if data:
+            callbacks = check_callbacks(self.settings.trainer.callbacks)
+            found |= {f"the code of {name}": code for name, code in callbacks.items()}
+        found |= checks.column_influences(prompt, suite, data)
+        if not on_test:
+            prompt = checks.without_test_wordings(prompt, suite, data)
+        elif columns := columns_digest(prompt, rows_by_task(suite.test)):
+            found["the Test columns that the template reads"] = columns
+        changed = departures(replace(self.settings, prompt=prompt), trained=data is not None)
+        changed.pop("prompt.chat", None)  # the template that it leads to is among the influences
+        # Hashed, a mapping is the same in any order.
+        changed |= {key: digest(changed[key]) for key in WORDING_SETTINGS if key in changed}
+        return Identity(changed, found)
+
+    def task_identity(self, task: EvalTask) -> list[object]:
+        prompt = self.settings.prompt
+        wording = prompt.wording_values(task.name)
+        if not any(wording.values()):
+            return []
+        return [wording, columns_digest(prompt, rows_by_task([task]))]
+
+    def naming(self, data: str | None, was_trained: bool) -> tuple[list[str], dict[str, Any]]:
+        words = [self.stem]
+        if data:
+            words += [data, f"optim.lr={self.settings.optim.lr:g}"]
+        elif not was_trained and not self.settings.model.run:
+            words.append("untuned")
+        wording, named = wording_name(leaves(self.settings.config()))
+        if wording:
+            words.append(f"wording={wording}")
+        changed = departures(self.settings, trained=data is not None)
+        return words, {k: value for k, value in changed.items() if k not in ("optim.lr", *named)}
+
+    def fit(self, start: Path | None, tasks: Sequence[TrainTask], run: FitContext) -> Fit | None:
+        from shotcaller.learners.lm.module import fine_tune  # noqa: PLC0415
+
+        assert start is not None
+        return fine_tune(self.settings, start, tasks, run)
+
+    def load(self, folder: Path | None) -> Fitted:
+        from shotcaller.learners.lm.loaded import load, prompted  # noqa: PLC0415
+
+        assert folder is not None
+        return prompted(load(self.settings, folder), self.settings)
+
+    def load_for_long(self, open_folder: OpenFolder) -> Fitted:
+        from shotcaller.learners.lm.loaded import kept_loaded  # noqa: PLC0415
+
+        return kept_loaded(self, open_folder)
+
+    def answer(
+        self, model: Fitted, rows: Sequence[Example], demonstrations: Sequence[Example]
+    ) -> list[Prediction]:
+        prompt, given = self.settings.prompt, len(demonstrations)
+        self._check_wording([*rows, *demonstrations], any(row.options for row in rows))
+        if given > prompt.k:
+            log.warning(
+                "Only the first %d of %d demonstrations are used: Predictor(..., k=%d) takes all.",
+                *(prompt.k, given, given),
+            )
+        shown = choose_demonstrations(demonstrations, prompt.k, prompt.balanced)
+        try:
+            [predictions] = model.predict([replace(own_episode(rows, demonstrations), demos=shown)])
+        except DivergedError as error:
+            raise ShotcallerError(f"{error.__cause__}: try precision='float32'") from error
+        if cut := sum(bool(row.cut_input) for row in predictions):
+            log.warning("Inputs cut to fit example_tokens=%d: %d.", prompt.example_tokens, cut)
+        if short := sum(row.k < len(shown) for row in predictions):
+            log.warning(
+                "Inputs that got fewer demonstrations, as they repeat one or overflow "
+                "window=%d: %d.",
+                *(prompt.window, short),
+            )
+        return predictions
+
+    def _check_wording(self, rows: Sequence[Example], have_options: bool) -> None:
+        prompt = self.settings.prompt
+        check_rows(prompt, {"": rows})
+        try:
+            if have_options:
+                check_names(prompt, {"": rows})
+        except ShotcallerError as error:
+            if prompt.labels not in self._saved_labels:
+                raise
+            log.warning("The model's label words do not suit these options (%s).", error)
+
+    def exported_files(self, folder: Path | None, with_rows: bool) -> Iterator[tuple[str, Path]]:
+        for name, path in super().exported_files(folder, with_rows):
+            if path.is_file() and any(fnmatch(name, pattern) for pattern in _EXPORTED_FILES):
+                yield name, path
+
+    def card_text(self, folder: Path | None, is_trained: bool) -> CardText:
+        assert folder is not None
+        return card_text(self.settings.prompt, has_encoder(folder), is_trained)
+
+
+def departures(settings: LearnerSettings, trained: bool) -> dict[str, Any]:
+    """The prompt's settings, and those of training if there is any, that are off the baseline."""
+    roles = (Role.PROMPT, Role.TRAINING) if trained else (Role.PROMPT,)
+    values = leaves(settings.config())
+    if not settings.trainer.lora_rank:
+        del values["trainer.lora_alpha"]
+    return {k: v for k, v in values.items() if role_of(k) in roles and v != BASELINE.get(k)}
