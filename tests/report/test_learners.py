@@ -6,9 +6,12 @@ import pytest
 
 from shotcaller.report import side_by_side
 from shotcaller.report.names import short_names
+from shotcaller.runs.settings import RunSettings
 from shotcaller.scoring.comparing import compare_runs
 from shotcaller.store.details import Details
+from shotcaller.store.settings import LoggedSelectorSettings
 from shotcaller.study.held_out import read_held_out
+from shotcaller.study.logged import LoggedCandidates
 from tests.evaluation.test_comparing import task
 from tests.report.conftest import split_result
 from tests.report.test_report_command import TEST, UNTUNED, page_text
@@ -93,3 +96,16 @@ def test_a_classifiers_report_speaks_of_no_epoch_0_demonstrations_or_untuned_mod
         "without training",
     )
     assert [word for word in words if word in page_text().lower()] == []
+
+
+@pytest.mark.parametrize("metric", ["best/dev_mean", "dev/mean", "best/dev_fresh"])
+def test_caveats_speak_of_a_chosen_epoch_only_if_there_was_one(lab, metric):
+    def caveats():
+        selector = LoggedSelectorSettings(metric=metric)
+        field = LoggedCandidates(RunSettings(selector=selector, tracking=lab.store.settings), True)
+        return [c for c in field.record(field.verdict()).caveats if "epoch" in c or "chose" in c]
+
+    lab.train("frozen", 0, 0.6, fresh_overlap="0.5", **CLASSIFIER)
+    assert caveats() == []
+    lab.train("tuned", 0, 0.5, fresh_overlap="0.5")
+    assert len(caveats()) == 1

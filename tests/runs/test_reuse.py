@@ -9,6 +9,8 @@ from shotcaller.runs import review
 from shotcaller.scoring import rules
 from shotcaller.store import query, schema
 from shotcaller.store.records import LoggedRun
+from shotcaller.store.settings import TrackingSettings
+from shotcaller.store.store import Store
 from tests.released.surface import SWEEP, TINY
 from tests.survival.commands import Logged
 
@@ -111,6 +113,20 @@ def test_retraining_is_announced_with_its_cause(shotcaller, monkeypatch, change,
     done = shotcaller("train", "-m", *TRAIN, "seed=0,1,5", "split_seed=${seed}", change)
     assert f"2 runs must be trained again: the logged ones differ in {cause}." in done.err
     assert "Up to 2 runs must be trained again" in shotcaller("select", *SWEEP, change).err
+
+
+@pytest.mark.parametrize(
+    ("tags", "is_twin"),
+    [({}, True), ({schema.LEARNER: "tfidf"}, False), ({schema.KIND: "eval"}, False)],
+)
+def test_a_run_without_epochs_is_a_twin_only_for_its_own_learner(shotcaller, tags, is_twin):
+    store = Store(TrackingSettings("old"))
+    for run in store.runs("metrics.`best/epoch` > 0"):
+        store.client.log_metric(run.id, schema.BEST_EPOCH, 0, step=99)
+        store.add_tags(run.id, {schema.FITTED: "true", **tags})
+    done = shotcaller("train", *TRAIN, "prompt.k=1", "dry_run=true")
+    assert ("must be trained again" in done.err) == is_twin
+    assert ("prompt.k (was 2, now 1)" in done.result["would_launch"][0]["why"]) == is_twin
 
 
 def test_a_stray_file_that_the_first_release_hashed_is_not_called_a_change():

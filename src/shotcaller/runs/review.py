@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from shotcaller.roles import BASELINE, Role, role_of
 from shotcaller.runs.first_release import adopt_runs
@@ -19,7 +19,11 @@ from shotcaller.wording import counted, listing
 
 log = logging.getLogger(__name__)
 
-_TRAINED = f"metrics.`{schema.BEST_EPOCH}` > 0"
+# MLflow's filters have no `or`. The second finds the runs of learners without epochs.
+_TRAINED = (
+    f"metrics.`{schema.BEST_EPOCH}` > 0",
+    f"metrics.`{schema.BEST_EPOCH}` = 0 and tags.`{schema.FITTED}` = 'true'",
+)
 _FREED = f"tags.`{schema.WEIGHTS_REMOVED}` = 'true'"
 # The settings of these roles matter only by the content that they lead to.
 _CONTENT = {
@@ -49,8 +53,8 @@ def why_not_logged(store: Store, plan: Plan) -> str:
     """What parts a plan that has no run from the most similar logged one. It reads all runs."""
     if any(run.is_complete for run in store.runs_of(plan.recipe)):
         return f"{NOT_LOGGED} with these seeds"
-    trained = _by_draw(store.runs(_TRAINED) if plan.training_data else ())
-    if twins := trained.get(_draw_of(plan)):
+    trained = _by_draw(_trained(store.runs) if plan.training_data else ())
+    if twins := _of_its_learner(plan, trained.get(_draw_of(plan), ())):
         return f"the nearest logged run differs in {listing(_nearest(plan, twins), most=2)}"
     return NOT_LOGGED
 
@@ -76,9 +80,9 @@ def _announce_retraining(store: Store, plans: Sequence[Plan], any_draw: bool) ->
     recipes = {plan.recipe for plan in plans}
     freed = [run for run in store.runs(_FREED) if run.tags.get(schema.RECIPE) in recipes]
     # A large store is slow to read, so all of it is read only if these runs give a cause.
-    if not list(_causes(store, plans, [*store.latest(_TRAINED), *freed], any_draw)):
+    if not list(_causes(store, plans, [*_trained(store.latest), *freed], any_draw)):
         return
-    causes = Counter(_causes(store, plans, store.runs(_TRAINED)[::-1], any_draw))
+    causes = Counter(_causes(store, plans, _trained(store.runs)[::-1], any_draw))
     for cause, count in causes.items():
         if cause is None:
             log.warning(
@@ -101,19 +105,30 @@ def _causes(
 ) -> Iterator[str | None]:
     """For each run that starts anew beside a logged twin, how they differ.
 
-    Its twin is the nearest run on its draw that the command has no use for. None stands for a
-    twin that differs in nothing, but whose weights were removed.
+    Its twin is the nearest run of its learner and on its draw that the command has no use for.
+    None stands for a twin that differs in nothing, but whose weights were removed.
     """
     for draw, runs in _by_draw(logged).items():
         on_draw = (plan.on_draw(*draw) for plan in plans if any_draw or _draw_of(plan) == draw)
         wanted = {plan.checkpoint: plan for plan in on_draw}
         unused = [run for run in runs if run.tags.get(schema.CHECKPOINT) not in wanted]
         freed = {run.tags.get(schema.CHECKPOINT) for run in runs if run.weights_removed}
-        for plan in (plan for plan in wanted.values() if unused or plan.checkpoint in freed):
+        for plan in wanted.values():
+            twins, is_freed = _of_its_learner(plan, unused), plan.checkpoint in freed
             # A selection scores only its winner on Test.
             steps = ("train",) if any_draw else steps_of("train", plan)
-            if decide(store, order_for(plan, steps)).action is Action.START:
-                yield None if plan.checkpoint in freed else listing(_nearest(plan, unused), most=4)
+            if (twins or is_freed) and decide(store, order_for(plan, steps)).action is Action.START:
+                yield None if is_freed else listing(_nearest(plan, twins), most=4)
+
+
+def _trained(search: Callable[[str], list[LoggedRun]]) -> list[LoggedRun]:
+    """The runs of `train` that stored a model."""
+    return [run for where in _TRAINED for run in search(where) if run.kind == "train"]
+
+
+def _of_its_learner(plan: Plan, runs: Sequence[LoggedRun]) -> list[LoggedRun]:
+    """Runs from before the tag are all of language models."""
+    return [run for run in runs if run.tags.get(schema.LEARNER, "lm") == plan.settings.model.kind]
 
 
 def _by_draw(runs: Collection[LoggedRun]) -> dict[tuple[int, int], list[LoggedRun]]:

@@ -110,18 +110,19 @@ def _of_constant_scores(scored: Sequence[Outcome]) -> Iterator[str]:
 def _of_the_metric(
     runs: Sequence[LoggedRun], metric: str, selector: LoggedSelectorSettings
 ) -> Iterator[str]:
-    trained = [run for run in runs if run.has_checkpoint]
-    overlap = max((float(run.tags.get(schema.FRESH_OVERLAP, 0)) for run in trained), default=0)
+    # A learner without epochs stores a model too, but no Dev score chose it.
+    with_epochs = [run for run in runs if run.metrics.get(schema.BEST_EPOCH, 0) > 0]
+    overlap = max((float(run.tags.get(schema.FRESH_OVERLAP, 0)) for run in with_epochs), default=0)
     if metric == schema.FRESH_DEV and overlap:
         yield (
             f"{overlap:.0%} of the rows behind {metric} also chose the checkpoint, which favours "
             "training a little. A lower eval.max_dev_rows keeps the two apart."
         )
-    if metric == schema.BEST_DEV:
+    if metric == schema.BEST_DEV and with_epochs:
         yield f"{metric} is a best of several epochs, which flatters training."
     if selector.reduce == "best":
         yield f"A run's best {metric} flatters it, the more so with many or noisy steps."
-    elif metric.startswith("dev/") and trained:
+    elif metric.startswith("dev/") and with_epochs:
         yield f"{metric} is the last epoch's score, and the checkpoint may be another epoch's."
     if selector.allow_test_metric:
         yield "A Test metric that was selected on is no longer a fair result."
