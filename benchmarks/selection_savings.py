@@ -33,8 +33,7 @@ import numpy as np
 
 import selection_baselines as baselines
 from shotcaller.selection.records import Outcome
-from shotcaller.selection.score_files import read_score_file, read_score_rows
-from shotcaller.selection.score_tables import detailed_scores
+from shotcaller.selection.score_tables import read_score_file
 from shotcaller.selection.settings import SelectorSettings
 from shotcaller.selection.simulation import screen_trial, simulate, simulate_rows, summarise
 from shotcaller.selection.worlds import comparable_scores, replayed, scores_by_epoch
@@ -72,7 +71,7 @@ class Printer:
 
 @cache
 def table(name):
-    return detailed_scores(read_score_rows(DATA / "scores" / f"{name}.csv.gz"))
+    return read_score_file(DATA / "scores" / f"{name}.csv.gz")
 
 
 def runs_of(name, settings, keep=lambda candidate, draw: True):

@@ -18,7 +18,7 @@ import numpy as np
 from selection_errors import Scenario
 from shotcaller.selection.driver import run_selection
 from shotcaller.selection.records import Outcome
-from shotcaller.selection.score_files import read_score_file
+from shotcaller.selection.score_tables import read_score_file
 from shotcaller.selection.settings import DEFAULT_RUNS_PER_CANDIDATE, SelectorSettings
 from shotcaller.selection.worlds import comparable_scores, replayed
 

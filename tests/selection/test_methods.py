@@ -7,9 +7,8 @@ import pytest
 from scipy import integrate, stats
 
 import shotcaller
-from shotcaller.selection.posterior import Posterior, independent_posterior
+from shotcaller.selection.posterior import Posterior, fit_shared_draws, independent_posterior
 from shotcaller.selection.records import Outcome
-from shotcaller.selection.shared_draws import fit_shared_draws
 
 
 def select(scores, method="paired", **arguments):

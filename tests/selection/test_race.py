@@ -10,7 +10,7 @@ import shotcaller
 from shotcaller import Verdict
 from shotcaller.report.verdict import describe_verdict, rounded_up
 from shotcaller.selection.driver import run_selection
-from shotcaller.selection.guarantee import _upper_bound
+from shotcaller.selection.policy import _upper_bound
 from shotcaller.selection.race import DrawContest
 from shotcaller.selection.records import Outcome, PartialWork
 from shotcaller.selection.settings import SelectorSettings

@@ -6,7 +6,7 @@ import pytest
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.selection.records import Outcome
-from shotcaller.selection.score_files import read_score_file
+from shotcaller.selection.score_tables import read_score_file
 
 SCORES = {"a": [0.5, 0.625, 0.75], "b": [0.25, 0.125, 1.5]}
 RUNS = [(name, draw, score) for name, row in SCORES.items() for draw, score in enumerate(row)]

@@ -11,7 +11,7 @@ from scipy import stats
 from shotcaller import ShotcallerError
 from shotcaller.commands.main import main
 from shotcaller.commands.simulate import Settings, run
-from shotcaller.selection.score_files import read_score_file
+from shotcaller.selection.score_tables import read_score_file
 from shotcaller.selection.settings import SelectorSettings
 from shotcaller.selection.simulation import one_trial, simulate, summarise
 from shotcaller.selection.worlds import World, replayed

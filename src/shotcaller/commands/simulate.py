@@ -1,8 +1,8 @@
 """`shotcaller simulate`: what a selection method costs, and how often it errs."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -16,12 +16,9 @@ from shotcaller.report.names import short_names
 from shotcaller.report.verdict import rounded_up
 from shotcaller.selection import simulation
 from shotcaller.selection.history import Floats
-from shotcaller.selection.lm_eval import SAMPLES, read_samples
 from shotcaller.selection.records import Outcome
-from shotcaller.selection.score_files import read_score_rows, runs_of
-from shotcaller.selection.score_tables import DetailedScores, detailed_scores
+from shotcaller.selection.score_tables import DetailedScores, read_score_file
 from shotcaller.selection.settings import DEFAULT_RUNS_PER_CANDIDATE
-from shotcaller.selection.simulation import lead_of, simulate_rows
 from shotcaller.selection.worlds import comparable_scores, forecast, replayed, scores_by_epoch
 from shotcaller.store.settings import LoggedSelectorSettings, TrackingSettings
 from shotcaller.wording import counted, direction, listing
@@ -34,6 +31,7 @@ ENOUGH_TO_REPLAY = 20
 _SCREEN_ALONE = "screen"  # stands in result.json for the method, where none gets to run
 
 Unit = Literal["run", "row", "task", "step"]
+Result = dict[str, Any]  # what result.json holds
 
 
 @dataclass(frozen=True)
@@ -55,25 +53,7 @@ class Settings:
     out: Path | None = None
 
 
-@dataclass(frozen=True)
-class Simulation:
-    """What was simulated, and `figures` such as `mean_runs` and `correct_rate`."""
-
-    method: str
-    candidates: Sequence[str]
-    draws: str
-    pilot: bool  # the scores were too few to replay, so these are forecasts
-    figures: Mapping[str, Any]
-    by: Unit = "run"
-
-    def to_json(self) -> dict[str, Any]:
-        """What result.json holds."""
-        data = asdict(self)
-        figures = data.pop("figures")
-        return {**data, **figures}
-
-
-def simulate(settings: Settings) -> Simulation:
+def simulate(settings: Settings) -> Result:
     """Repeat a selection many times, on the scores in a file or those of the logged runs."""
     if settings.selector.max_hours:
         raise ShotcallerError("simulate counts runs and not hours: use selector.budget instead.")
@@ -104,18 +84,17 @@ def _natural_unit(table: DetailedScores, settings: Settings) -> Unit:
     return "row" if table.varies("row") else "task" if table.varies("task") else "run"
 
 
-def _by_run(names: list[str], outcomes: Sequence[Outcome], settings: Settings) -> Simulation:
+def _by_run(names: list[str], outcomes: Sequence[Outcome], settings: Settings) -> Result:
     if missing := sum(run.score is None and run.candidate in names for run in outcomes):
         logger.warning("Left out for having no score: %d of the runs.", missing)
     scores = comparable_scores(names, outcomes, settings.selector)
     pilot = _is_pilot(names, scores, settings)
     worlds = (forecast if pilot else replayed)(scores, shared=settings.draws == "shared")
-    trials = _done(simulation.simulate(worlds, settings.selector, settings.repeats), settings)
-    figures = simulation.summarise(trials)
-    return Simulation(settings.selector.method, names, settings.draws, pilot, figures)
+    trials = simulation.simulate(worlds, settings.selector, settings.repeats)
+    return _result(trials, names, settings, "run") | {"pilot": pilot}
 
 
-def _by_whole_curve(names: list[str], table: DetailedScores, settings: Settings) -> Simulation:
+def _by_whole_curve(names: list[str], table: DetailedScores, settings: Settings) -> Result:
     selector, outcomes = settings.selector, []
     for (name, draw), curve in table.curves().items():
         scores = list(curve.values())
@@ -124,7 +103,7 @@ def _by_whole_curve(names: list[str], table: DetailedScores, settings: Settings)
     return _by_run(names, outcomes, settings)
 
 
-def _by_task(names: list[str], table: DetailedScores, settings: Settings) -> Simulation:
+def _by_task(names: list[str], table: DetailedScores, settings: Settings) -> Result:
     """Limits and costs stay in whole runs, unless the table has only one run of each candidate."""
     selector = settings.selector
     tasks = len({cell.task for cell in table.cells}) if table.varies("draw") else 1
@@ -132,54 +111,52 @@ def _by_task(names: list[str], table: DetailedScores, settings: Settings) -> Sim
     most = selector.max_runs or selector.budget or DEFAULT_RUNS_PER_CANDIDATE * len(names)
     in_tasks = replace(selector, budget=budget, max_runs=most * tasks)
     result = _by_run(names, table.by_task(), replace(settings, selector=in_tasks))
-    costs = {key: value / tasks for key, value in result.figures.items() if "_runs" in key}
-    return replace(result, figures={**result.figures, **costs}, by="task")
+    costs = {key: value / tasks for key, value in result.items() if "_runs" in key}
+    return result | costs | {"by": "task"}
 
 
-def _by_step(names: list[str], table: DetailedScores, settings: Settings) -> Simulation:
+def _by_step(names: list[str], table: DetailedScores, settings: Settings) -> Result:
     selector = replace(settings.selector, screen=True)
     best_so_far = selector.reduce == "best"
     scores = scores_by_epoch(names, table.curves(), settings.epochs, selector, best_so_far)
     counts = np.count_nonzero(~np.isnan(scores[..., -1]), axis=1)
     if counts.max() == counts.min() == 1:
         world = replayed(scores, shared=False)(np.random.default_rng(selector.seed))
-        figures = simulation.summarise([simulation.screen_trial(world, selector)])
-        return Simulation(_SCREEN_ALONE, names, settings.draws, False, figures, "step")
+        trial = simulation.screen_trial(world, selector)
+        return _result([trial], names, settings, "step") | {"method": _SCREEN_ALONE}
     _is_pilot(names, scores[..., -1], replace(settings, pilot=False))
     worlds = replayed(scores, shared=settings.draws == "shared")
-    trials = _done(simulation.simulate(worlds, selector, settings.repeats), settings)
-    figures = simulation.summarise(trials)
-    return Simulation(selector.method, names, settings.draws, False, figures, "step")
+    return _result(simulation.simulate(worlds, selector, settings.repeats), names, settings, "step")
 
 
-def _by_row(names: list[str], table: DetailedScores, settings: Settings) -> Simulation:
+def _by_row(names: list[str], table: DetailedScores, settings: Settings) -> Result:
     selector = settings.selector
     is_default = selector.method == LoggedSelectorSettings.method
-    if (
-        not (is_default or selector.policy.claims_by == "betting")
-        or selector.logit
-        or selector.screen
-    ):
+    may_race = is_default or selector.policy.claims_by == "betting"
+    if not may_race or selector.logit or selector.screen:
         raise ShotcallerError(
             "Only the plain race works by row: use selector=race, without logit or screen."
         )
     selector = replace(selector, method="race")
     scores, row_tasks = table.by_row(names)
     tasks = row_tasks if settings.weigh == "tasks" else None
-    trials = _done(simulate_rows(scores, tasks, selector, settings.repeats), settings)
-    figures = simulation.summarise(trials)
-    figures |= {"rows": len(row_tasks), "share_of_table": figures["mean_runs"] / len(names)}
-    figures |= asdict(lead_of(names, scores, tasks, selector))
-    return Simulation("race", names, "shared", False, figures, "row")
+    trials = simulation.simulate_rows(scores, tasks, selector, settings.repeats)
+    result = _result(trials, names, replace(settings, selector=selector, draws="shared"), "row")
+    result |= {"rows": len(row_tasks), "share_of_table": result["mean_runs"] / len(names)}
+    return result | simulation.lead_of(names, scores, tasks, selector)
 
 
-def _done(trials: Iterator[simulation.Trial], settings: Settings) -> list[simulation.Trial]:
+def _result(
+    trials: Iterable[simulation.Trial], names: list[str], settings: Settings, by: Unit
+) -> Result:
+    """Goes through the trials, and gives their figures after what was simulated."""
     done = []
     with progress("Simulating", settings.repeats) as advance:
         for trial in trials:
             done.append(trial)
             advance(1)
-    return done
+    what = {"method": settings.selector.method, "candidates": names, "draws": settings.draws}
+    return {**what, "pilot": False, "by": by, **simulation.summarise(done)}
 
 
 def _chosen(found: list[str], settings: Settings) -> list[str]:
@@ -193,19 +170,11 @@ def _chosen(found: list[str], settings: Settings) -> list[str]:
 
 def _read(settings: Settings) -> DetailedScores | tuple[list[str], Sequence[Outcome]]:
     """A table with several scores of a run, or else the candidates and their runs."""
-    if (path := settings.scores) is not None:
-        if path.is_dir():
-            return read_samples(path, settings.selector.metric)
-        if (samples := SAMPLES.fullmatch(path.name)) and samples["date"]:
-            raise ShotcallerError(
-                f"{path} has lm-eval's samples of one model: give its --output_path, the folder "
-                "that has a folder for each model."
-            )
-        rows = read_score_rows(path)
-        if table := detailed_scores(rows):
-            return table
-        outcomes = runs_of(rows, path)
-        return list(dict.fromkeys(run.candidate for run in outcomes)), outcomes
+    if settings.scores is not None:
+        found = read_score_file(settings.scores, settings.selector.metric)
+        if isinstance(found, DetailedScores):
+            return found
+        return list(dict.fromkeys(run.candidate for run in found)), found
     # MLflow takes seconds to import, and a score file does not need it.
     from shotcaller.store.query import read_scores  # noqa: PLC0415
 
@@ -247,9 +216,9 @@ def _is_pilot(names: list[str], scores: Floats, settings: Settings) -> bool:
     return pilot
 
 
-def run(settings: Settings) -> dict[str, Any]:
-    """Simulate and print the summary. Returns what result.json holds."""
-    result = simulate(settings).to_json()
+def run(settings: Settings) -> Result:
+    """Simulate and print the summary."""
+    result = simulate(settings)
     names = short_names(result["candidates"])
     for line in _summary(result, settings):
         out.print(names.shorten(line), soft_wrap=True)
@@ -258,7 +227,7 @@ def run(settings: Settings) -> dict[str, Any]:
     return result
 
 
-def _summary(result: Mapping[str, Any], settings: Settings) -> Iterator[str]:
+def _summary(result: Result, settings: Settings) -> Iterator[str]:
     names, tolerance = result["candidates"], settings.selector.tolerance
     yield f"Candidates: {listing(names, 12)}."
     if result["method"] == _SCREEN_ALONE:
@@ -299,7 +268,7 @@ def _summary(result: Mapping[str, Any], settings: Settings) -> Iterator[str]:
         yield from _lead(result, settings)
 
 
-def _lead(result: Mapping[str, Any], settings: Settings) -> Iterator[str]:
+def _lead(result: Result, settings: Settings) -> Iterator[str]:
     yield (
         f"On all {result['rows']:,} rows, with {settings.weigh} weighing equally, "
         f"{result['leader']} leads {result['runner_up']} by {result['lead']:.4f} ± "

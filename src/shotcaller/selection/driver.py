@@ -91,12 +91,12 @@ def attempt(request: Request, function: Callable[..., object], *arguments: objec
         outcome = Outcome.of(request, function(*arguments))
     except Exception as error:
         logger.debug("The run's traceback:", exc_info=True)
-        outcome = Outcome.failed(request, one_line(error))
+        outcome = Outcome.failed(request, describe_error(error))
     if outcome.failure:
         logger.warning("%s failed on draw %d: %s", request.candidate, request.draw, outcome.failure)
     return outcome
 
 
-def one_line(error: Exception) -> str:
+def describe_error(error: Exception) -> str:
     """The exception's type and message."""
     return " ".join(f"{type(error).__name__}: {error}".split()).removesuffix(":")

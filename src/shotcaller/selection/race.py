@@ -16,9 +16,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from shotcaller.selection.contest import MAX_BALANCE, Contest
-from shotcaller.selection.guarantee import Guarantee
 from shotcaller.selection.history import Floats, History, Ints, Mask, ScoreTable
-from shotcaller.selection.policy import Decision, Piece, Policy
+from shotcaller.selection.policy import Decision, Guarantee, Piece, Policy
 from shotcaller.selection.posterior import Posterior
 from shotcaller.selection.records import StopReason
 from shotcaller.selection.screen import SCREENED_DRAWS

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from typing import Any, Self
 
@@ -88,7 +88,7 @@ class Outcome:
         try:
             if isinstance(value, str | bytes):
                 raise TypeError
-            return cls._answering(request, float(value), None, seconds)
+            return cls(**asdict(request), score=float(value), seconds=seconds)
         except (TypeError, ValueError, OverflowError, RuntimeError):
             kind = "None" if value is None else f"a {type(value).__name__}"
             return cls.failed(request, f"it returned {kind}, not a number", seconds)
@@ -96,14 +96,7 @@ class Outcome:
     @classmethod
     def failed(cls, request: Request, reason: str, seconds: float | None = None) -> Self:
         """The outcome of work that gave no score."""
-        return cls._answering(request, None, reason, seconds)
-
-    @classmethod
-    def _answering(
-        cls, request: Request, score: float | None, failure: str | None, seconds: float | None
-    ) -> Self:
-        part = request.is_slice, request.until_epoch
-        return cls(request.candidate, request.draw, score, failure, *part, seconds)
+        return cls(**asdict(request), score=None, failure=reason, seconds=seconds)
 
     @property
     def request(self) -> Request:

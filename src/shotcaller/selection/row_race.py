@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.selection.driver import check_functions, one_line
+from shotcaller.selection.driver import check_functions, describe_error
 from shotcaller.selection.history import FAILURES_TO_RETIRE, Floats, Ints
 from shotcaller.selection.records import CLAIMS, Standing, StopReason, Verdict
 from shotcaller.selection.row_contest import Batch, RowContest
@@ -119,7 +119,7 @@ class RowScorer:
             scores = np.asarray(answer, dtype=float)
         except Exception as error:
             logger.debug("The call's traceback:", exc_info=True)
-            return one_line(error)
+            return describe_error(error)
         finally:
             self.seconds += time.perf_counter() - started
         if scores.shape != rows.shape:
@@ -244,7 +244,7 @@ class RowRace:
                 self._start_over()
                 return None
         if self._seen == rows:
-            return self._exact_reason()
+            return self._decide_exactly()
         batch = self._batch(end)
         contest.play(batch)
         self._batches.append(batch)
@@ -260,18 +260,13 @@ class RowRace:
         weights, remaining = self._weights[start:end], self._remaining[start:end]
         return Batch(self._sign * scores, weights, remaining, self._sign * banked)
 
-    def _exact_means(self) -> Floats:
-        """Minus infinity for a candidate that has not scored every row."""
-        complete = [len(scorer.scores) == len(self._order) for scorer in self._field]
-        return np.array(
-            [
-                self._sign * scorer.scores @ self._weights if is_complete else -np.inf
-                for scorer, is_complete in zip(self._field, complete, strict=True)
-            ]
-        )
-
-    def _exact_reason(self) -> StopReason:
-        means = self._exact = self._exact_means()
+    def _decide_exactly(self) -> StopReason:
+        """By the true means of the candidates that have scored every row."""
+        means = np.full(len(self._field), -np.inf)
+        for row, scorer in enumerate(self._field):
+            if len(scorer.scores) == len(self._order):
+                means[row] = self._sign * scorer.scores @ self._weights
+        self._exact = means
         if np.count_nonzero(means >= means.max() - _ROUNDING) == 1:
             return StopReason.CONFIDENT
         return StopReason.WITHIN_TOLERANCE if self._settings.tolerance else StopReason.TIE

@@ -4,7 +4,7 @@ import logging
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -33,20 +33,13 @@ _THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2},\d{3}\s*")
 _NUMBER = re.compile(r"[-+]?(\d+|\d*[.,]\d+)([eE][-+]?\d+)?%?")
 
 
-def read_score_file(path: Path) -> list[Outcome]:
+def runs_of(rows: Sequence[ScoreRow], path: Path) -> list[Outcome]:
     """The runs of a file with a column for each candidate, or with a row for each run.
 
     Scores at the same position, in the same row, or with the same seed or fold share a draw.
     """
-    return runs_of(read_score_rows(path), path)
-
-
-def runs_of(rows: Sequence[ScoreRow], path: Path) -> list[Outcome]:
-    """`read_score_file`, for a file whose rows have been read."""
     keys = {column_key(name): name for _, row in rows for name in row}
-    scores = ScoreParser(rows)
-    is_long = {"candidate", "score"} <= keys.keys()
-    outcomes = list(_by_row(rows, keys, scores) if is_long else _by_column(rows, scores))
+    outcomes = list(_by_row(rows, keys) if is_long(keys.values()) else _by_column(rows))
     if not outcomes:
         raise ShotcallerError(f"{path} holds no scores.")
     return outcomes
@@ -63,13 +56,14 @@ def read_score_rows(path: Path) -> list[ScoreRow]:
 
 def _json_rows(path: Path) -> list[ScoreRow]:
     rows = list(read_json(path, Limits()))
+    refusal = ShotcallerError(f'{path} must map names to lists, as in {{"a": [0.61, 0.63]}}.')
     if not all(isinstance(row, dict) for _, row in rows):
-        raise ShotcallerError(f'{path} must map names to lists, as in {{"a": [0.61, 0.63]}}.')
+        raise refusal
     if len(rows) != 1:
         return rows
     [(_, lists)] = rows
     if not all(isinstance(scores, list) for scores in lists.values()):
-        raise ShotcallerError(f'{path} must map names to lists, as in {{"a": [0.61, 0.63]}}.')
+        raise refusal
     return [
         (
             Place(str(path), index + 1, "position"),
@@ -80,7 +74,7 @@ def _json_rows(path: Path) -> list[ScoreRow]:
 
 
 def _grid_rows(path: Path) -> list[ScoreRow]:
-    grids = list(read_grids(path, Limits(), _names_runs))
+    grids = list(read_grids(path, Limits(), is_long))
     if len(grids) > 1:
         raise ShotcallerError(f"{path} has several sheets: keep only the one with the scores.")
     if not grids:
@@ -113,8 +107,9 @@ def _grid_rows(path: Path) -> list[ScoreRow]:
     return rows
 
 
-def _names_runs(cells: Sequence[str]) -> bool:
-    return {"candidate", "score"} <= set(map(column_key, cells))
+def is_long(columns: Iterable[str]) -> bool:
+    """Whether a table with these columns has a row for each score."""
+    return {"candidate", "score"} <= set(map(column_key, columns))
 
 
 class ScoreParser:
@@ -142,7 +137,8 @@ class ScoreParser:
         return Outcome.of(Request(name, draw), score)
 
 
-def _by_column(rows: Sequence[ScoreRow], scores: ScoreParser) -> Iterator[Outcome]:
+def _by_column(rows: Sequence[ScoreRow]) -> Iterator[Outcome]:
+    parser = ScoreParser(rows)
     columns = list(dict.fromkeys(name for _, row in rows for name in row))
     names = [name for name in columns if column_key(name) not in _DRAWS + _COUNTERS]
     if len(names) > 2 and _counts_rows(rows, names[0]):
@@ -151,7 +147,7 @@ def _by_column(rows: Sequence[ScoreRow], scores: ScoreParser) -> Iterator[Outcom
         _refuse_summary(str(row.get(columns[0])), place)
         for name in names:
             if name in row:
-                yield scores.outcome(name, draw, row[name], place)
+                yield parser.outcome(name, draw, row[name], place)
 
 
 def _counts_rows(rows: Sequence[ScoreRow], name: str) -> bool:
@@ -189,11 +185,9 @@ def draw_columns(keys: Mapping[str, str]) -> list[str]:
     return [keys["draw"]] if "draw" in keys else [keys[key] for key in _DRAWS if key in keys]
 
 
-def _by_row(
-    rows: Sequence[ScoreRow], keys: Mapping[str, str], scores: ScoreParser
-) -> Iterator[Outcome]:
+def _by_row(rows: Sequence[ScoreRow], keys: Mapping[str, str]) -> Iterator[Outcome]:
     check_candidates(rows, keys["candidate"])
-    by = draw_columns(keys)
+    parser, by = ScoreParser(rows), draw_columns(keys)
     known = (*(column_key(field.name) for field in fields(Outcome)), *_DRAWS, *_COUNTERS)
     others = [name for key, name in keys.items() if key not in known]
     draws: dict[tuple[str, ...], int] = {}
@@ -210,7 +204,7 @@ def _by_row(
         runs[name] += 1
         if by and not any(row.get(column) not in ("", None) for column in by):
             raise ShotcallerError(f"{place} has no {by[0]}: fill it in, or remove a summary's row.")
-        outcome = scores.outcome(name, draw, row.get(keys["score"]), place)
+        outcome = parser.outcome(name, draw, row.get(keys["score"]), place)
         # A run that failed may have been tried again.
         if (name, draw) in seen and seen[name, draw].score is not None:
             remedy = (

@@ -11,12 +11,12 @@ from scipy import special
 from shotcaller.selection.driver import run_selection
 from shotcaller.selection.history import Floats
 from shotcaller.selection.policies import policy_for
+from shotcaller.selection.posterior import fit_shared_draws
 from shotcaller.selection.posterior_policies import Paired, next_run
 from shotcaller.selection.race import DrawContest, Race
 from shotcaller.selection.records import CLAIMS, Outcome, PartialWork, Request, StopReason
 from shotcaller.selection.row_race import RowRace, row_weights
 from shotcaller.selection.settings import DEFAULT_P_VALUE, SelectorSettings
-from shotcaller.selection.shared_draws import fit_shared_draws
 from shotcaller.selection.state import Selection, in_tie_order
 from shotcaller.selection.worlds import World, Worlds
 
@@ -174,6 +174,7 @@ def paired_in_lockstep(cases: Sequence[Case], policy: Paired) -> Iterator[Trial]
 def summarise(trials: Sequence[Trial]) -> dict[str, Any]:
     """The figures of result.json."""
     runs = np.array([trial.runs for trial in trials])
+    p90 = float(np.quantile(runs, 0.9, method="higher"))
     correct = np.array([trial.correct for trial in trials])
     false_claims = sum(trial.stop_reason in CLAIMS and not trial.correct for trial in trials)
     reasons = Counter(trial.stop_reason.value for trial in trials)
@@ -182,17 +183,13 @@ def summarise(trials: Sequence[Trial]) -> dict[str, Any]:
         "mean_runs": float(runs.mean()),
         "mean_runs_error": _standard_error(runs),
         "median_runs": float(np.median(runs)),
-        "p90_runs": _plain(np.quantile(runs, 0.9, method="higher")),
+        "p90_runs": int(p90) if p90.is_integer() else p90,
         "correct_rate": float(correct.mean()),
         "correct_rate_error": _standard_error(correct),
         "mean_shortfall": float(np.mean([trial.shortfall for trial in trials])),
         "false_claim_rate": false_claims / len(trials),
         "stop_reasons": dict(reasons.most_common()),
     }
-
-
-def _plain(runs: float) -> float:
-    return int(runs) if runs == int(runs) else float(runs)
 
 
 def _standard_error(values: np.ndarray) -> float:
@@ -206,18 +203,6 @@ def _names(count: int) -> list[str]:
 def _groups(cases: Sequence[Case], size: int) -> Iterator[Sequence[Case]]:
     size = max(size, 1)
     return (cases[start : start + size] for start in range(0, len(cases), size))
-
-
-@dataclass(frozen=True)
-class Lead:
-    """Who leads a table, and what that says of further rows of the same kind."""
-
-    leader: str
-    runner_up: str
-    lead: float
-    lead_error: float  # its standard error
-    gap_bound: float  # no rival leads by more, with a probability of about 1 - p
-    not_ruled_out: tuple[str, ...]
 
 
 def simulate_rows(
@@ -238,8 +223,11 @@ def simulate_rows(
 
 def lead_of(
     names: Sequence[str], scores: Floats, tasks: Sequence[str] | None, settings: SelectorSettings
-) -> Lead:
-    """Takes the rows for an independent sample, and their mean difference for Gaussian."""
+) -> dict[str, Any]:
+    """The figures on who leads a table, and on what that says of further rows of the same kind.
+
+    It takes the rows for an independent sample, and their mean difference for Gaussian.
+    """
     scores = scores if settings.maximize else -scores
     weights = row_weights(scores.shape[1], tasks)
     order = np.argsort(-(scores @ weights), kind="stable")
@@ -250,11 +238,11 @@ def lead_of(
     errors *= np.sqrt(len(weights) / (len(weights) - 1))
     risk = (settings.risk or DEFAULT_P_VALUE) / len(leads)
     may_lead = -special.stdtrit(len(weights) - 1, risk) * errors - leads
-    return Lead(
-        leader=names[order[0]],
-        runner_up=names[order[1]],
-        lead=float(leads[0]),
-        lead_error=float(errors[0]),
-        gap_bound=float(may_lead.max(initial=0.0)),
-        not_ruled_out=tuple(names[row] for row in order[np.append(True, may_lead >= 0)]),
-    )
+    return {
+        "leader": names[order[0]],
+        "runner_up": names[order[1]],
+        "lead": float(leads[0]),
+        "lead_error": float(errors[0]),  # its standard error
+        "gap_bound": float(may_lead.max(initial=0.0)),  # holds with a probability of about 1 - p
+        "not_ruled_out": tuple(names[row] for row in order[np.append(True, may_lead >= 0)]),
+    }

@@ -8,9 +8,9 @@ from scipy.special import logit
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.selection.history import Floats
+from shotcaller.selection.posterior import fit_shared_draws
 from shotcaller.selection.records import Outcome
 from shotcaller.selection.settings import SelectorSettings
-from shotcaller.selection.shared_draws import fit_shared_draws
 
 
 @dataclass(frozen=True)
