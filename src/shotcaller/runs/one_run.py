@@ -18,7 +18,7 @@ from shotcaller.runs.plan import Plan
 from shotcaller.runs.planner import Planner
 from shotcaller.runs.stored_episodes import episode_keys, stored_predictions
 from shotcaller.scoring.records import Prediction, SplitResult
-from shotcaller.store import preloaded, schema  # noqa: F401 (runs are forked after this)
+from shotcaller.store import schema
 from shotcaller.store.run_log import RunLog
 
 log = logging.getLogger(__name__)

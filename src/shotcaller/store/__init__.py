@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+# MLflow takes seconds to import this when it first opens a database.
+SQL_STORE_MODULE = "mlflow.store.tracking.sqlalchemy_store"
 # MLflow takes these settings only from the environment.
 _MLFLOW_DEFAULTS = {
     "MLFLOW_LOGGING_LEVEL": "ERROR",
@@ -15,6 +17,6 @@ _MLFLOW_DEFAULTS = {
 def with_our_settings(environment: Mapping[str, str]) -> dict[str, str]:
     """The environment for a process of Shotcaller's own, in which MLflow sends no telemetry.
 
-    A program that only calls Shotcaller keeps its environment: see scoped_settings.py.
+    A program that only calls Shotcaller keeps its environment: see client.py.
     """
     return {**_MLFLOW_DEFAULTS, **environment, "MLFLOW_DISABLE_TELEMETRY": "true"}

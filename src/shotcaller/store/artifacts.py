@@ -1,41 +1,47 @@
-"""A run's files: in a folder of this machine, or behind a server."""
+"""A run's files, in a folder of this machine or behind a server, and whether they are intact.
 
+Each file's SHA-256 is a tag of its run. Runs from before those tags get the checks that need no
+hash: each file must parse, and a checkpoint must have the files that a model is made of.
+"""
+
+import json
 import os
 import re
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
-from typing import Protocol
 
+import yaml
 from mlflow.entities import FileInfo
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from safetensors import SafetensorError, safe_open
 
 from shotcaller.atomic import remove_drafts, written_whole
 from shotcaller.errors import GoneError
+from shotcaller.hashing import file_sha256
+from shotcaller.store import schema
 from shotcaller.store.client import STORE_ERRORS, PatientClient, explained
 
 # What a killed writer or remover leaves of a file or folder.
 _LEFTOVER = re.compile(r"\A\.(.+)\.(?:draft-.*|old)\Z")
 
-
-class Artifacts(Protocol):
-    """A run's files as they lie. `RunLog` adds the hashes that vouch for them."""
-
-    def writing(self, name: str) -> AbstractContextManager[Path]:
-        """Yields the path of a file or folder to make, which then replaces `name`."""
-
-    def reading(self, name: str) -> AbstractContextManager[Path]: ...
-
-    def remove(self, name: str) -> None: ...
-
-    def sizes(self) -> dict[str, int]:
-        """The bytes of each file and folder at the top, with the leftovers that `remove` takes."""
-
-    def whereabouts(self, name: str) -> str:
-        """Where a person would look for it."""
+_HASH_TAG = "sha256."
+_PARSERS: Mapping[str, Callable[[Path], object]] = {
+    ".json": lambda path: json.loads(path.read_bytes()),
+    ".jsonl": lambda path: [json.loads(line) for line in path.read_bytes().splitlines()],
+    ".yaml": lambda path: yaml.safe_load(path.read_bytes()),
+    ".safetensors": lambda path: safe_open(path, "numpy"),  # compares the size with the header
+}
+# A checkpoint has a file of each line.
+_PARTS_OF_A_MODEL = (
+    ("config.json",),
+    ("model.safetensors", "model.safetensors.index.json"),
+    ("tokenizer_config.json",),
+    ("tokenizer.json", "*.model", "vocab.*", "tekken.json"),
+)
 
 
 class LocalArtifacts:
@@ -46,6 +52,7 @@ class LocalArtifacts:
 
     @contextmanager
     def writing(self, name: str) -> Iterator[Path]:
+        """Yields the path of a file or folder to make, which then replaces `name`."""
         path = self.root / name
         remove_drafts(path.parent, path.name)
         # What a tag then vouches for must outlive a power cut.
@@ -61,9 +68,14 @@ class LocalArtifacts:
     def remove(self, name: str) -> None:
         path = self.root / name
         remove_drafts(path.parent, path.name)
-        self._discard(path)
+        # Renamed first, so that a kill cannot leave half a folder under the real name.
+        old = path.with_name(f".{path.name}.old")
+        _delete(old)
+        if path.exists():
+            _delete(path.replace(old))
 
     def sizes(self) -> dict[str, int]:
+        """The bytes of each file and folder at the top, with the leftovers that `remove` takes."""
         sizes = Counter[str]()
         for folder, _, files in os.walk(self.root):
             for file in files:
@@ -74,19 +86,12 @@ class LocalArtifacts:
         return sizes
 
     def whereabouts(self, name: str) -> str:
+        """Where a person would look for it."""
         return str(self.root / name)
-
-    @staticmethod
-    def _discard(path: Path) -> None:
-        """Renamed first, so that a kill cannot leave half a folder under the real name."""
-        old = path.with_name(f".{path.name}.old")
-        _delete(old)
-        if path.exists():
-            _delete(path.replace(old))
 
 
 class RemoteArtifacts:
-    """Behind a server or in a bucket, by way of a temporary folder."""
+    """The same methods for files behind a server or in a bucket, by way of a temporary folder."""
 
     def __init__(self, run_id: str, uri: str, client: PatientClient) -> None:
         self._run_id, self._client = run_id, client
@@ -129,9 +134,9 @@ class RemoteArtifacts:
         return f"the artifact {name} of run {self._run_id}"
 
     def _size(self, entry: FileInfo) -> int:
-        return (
-            sum(map(self._size, self._list(entry.path))) if entry.is_dir else entry.file_size or 0
-        )
+        if entry.is_dir:
+            return sum(map(self._size, self._list(entry.path)))
+        return entry.file_size or 0
 
     def _empty(self, entry: FileInfo) -> None:
         """Frees the space of a file or folder by writing empty files over it."""
@@ -148,6 +153,10 @@ class RemoteArtifacts:
     def _list(self, folder: str | None) -> list[FileInfo]:
         with explained(self._client.location):
             return list(self._client.call(self._repository.list_artifacts, folder))
+
+
+# A run's files as they lie. `RunLog` adds the hashes that vouch for them.
+Artifacts = LocalArtifacts | RemoteArtifacts
 
 
 def _folder_of(name: str) -> str | None:
@@ -167,3 +176,52 @@ def gone(run_id: str, name: str, state: str = "is gone") -> GoneError:
         f"the {name} of run {run_id} {state}: restore it from a copy, or repeat that run with "
         "tracking.reuse=false"
     )
+
+
+def hash_tags(name: str, path: Path) -> dict[str, str]:
+    """The tags that vouch for the file or folder at `path`, which becomes the artifact `name`."""
+    if name in (schema.REPORT_FOLDER, schema.LOG_FILE):  # only people read these
+        return {}
+    return {_HASH_TAG + inner: file_sha256(file) for inner, file in _files(name, path).items()}
+
+
+def hashes_of(name: str, tags: Mapping[str, str]) -> dict[str, str]:
+    """Those of a run's tags that vouch for the artifact `name`."""
+    prefix = f"{_HASH_TAG}{name}/"
+    return {key: value for key, value in tags.items() if f"{key}/".startswith(prefix)}
+
+
+def find_damage(name: str, path: Path, tags: Mapping[str, str]) -> str | None:
+    """The first file of an artifact that is missing or has changed, or None if it is whole."""
+    files = _files(name, path)
+    if hashes := hashes_of(name, tags):
+        expected = {key.removeprefix(_HASH_TAG): value for key, value in hashes.items()}
+        changed = (n for n in expected if n not in files or file_sha256(files[n]) != expected[n])
+        return next(changed, None)
+    if broken := next((inner for inner, file in files.items() if not _parses(file)), None):
+        return broken
+    if name == schema.CHECKPOINT_FOLDER and (missing := _missing_from_model(path)):
+        return f"{name}/{missing}"
+    return None
+
+
+def _files(name: str, path: Path) -> dict[str, Path]:
+    if not path.is_dir():
+        return {name: path}
+    # Hidden files are what file managers and editors leave behind.
+    files = sorted(filter(Path.is_file, path.rglob("[!.]*")))
+    return {f"{name}/{file.relative_to(path).as_posix()}": file for file in files}
+
+
+def _parses(file: Path) -> bool:
+    try:
+        return file.suffix not in _PARSERS or _PARSERS[file.suffix](file) is not None
+    except (ValueError, yaml.YAMLError, SafetensorError):
+        return False
+
+
+def _missing_from_model(folder: Path) -> str | None:
+    parts: list[tuple[str, ...]] = [*_PARTS_OF_A_MODEL]
+    if (index := folder / "model.safetensors.index.json").exists():
+        parts += [(shard,) for shard in json.loads(index.read_bytes())["weight_map"].values()]
+    return next((part[0] for part in parts if not any(any(folder.glob(n)) for n in part)), None)

@@ -28,13 +28,13 @@ _OLDEST_SERVER = (2, 22)
 
 def store_checks(settings: TrackingSettings) -> Iterator[Check]:
     """The checks `store`, `server version` and `permissions`."""
-    visit = _Visit(settings)
-    yield (store := attempt("store", visit.store))
-    for name, check in {"server version": visit.version, "permissions": visit.permissions}.items():
+    checker = _Checker(settings)
+    yield (store := attempt("store", checker.store))
+    for name, check in (("server version", checker.version), ("permissions", checker.permissions)):
         yield attempt(name, check) if store.passed else not_tried(name, "the store failed")
 
 
-class _Visit:
+class _Checker:
     def __init__(self, settings: TrackingSettings) -> None:
         self._settings = settings
         self._experiment: Experiment | None = None

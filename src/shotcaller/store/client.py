@@ -1,4 +1,7 @@
-"""MLflow's client, made to fail fast at the start and to wait out an outage later."""
+"""MLflow's client, made to fail fast at the start and to wait out an outage later.
+
+Its settings apply to Shotcaller's own calls alone, since the host program may use MLflow itself.
+"""
 
 import errno
 import gc
@@ -7,12 +10,13 @@ import socket
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 from urllib.request import getproxies
 
-from mlflow import MlflowClient
+from mlflow import MlflowClient, environment_variables
 from mlflow.exceptions import MlflowException
 from sqlalchemy import NullPool, create_engine, make_url
 from sqlalchemy.exc import SQLAlchemyError
@@ -21,19 +25,62 @@ from shotcaller.errors import ShotcallerError, missing_extra
 from shotcaller.process import uninterrupted
 from shotcaller.redaction import without_credentials
 from shotcaller.store.location import Location
-from shotcaller.store.scoped_settings import ANSWER_SECONDS, is_urgent, our_settings
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
 STORE_ERRORS = (MlflowException, SQLAlchemyError, OSError)
+_ANSWER_SECONDS = 5
 _RETRY_SECONDS = 2
 _LOCKED = "database is locked"
 _PORTS = {"http": 80, "https": 443, "postgresql": 5432, "mysql": 3306, "mssql": 1433}
 
 # By URI, so that all of a process's clients spend one patience on an outage, and not one each.
 _away_since: dict[str, float] = {}
+_is_our_call = ContextVar("is_our_call", default=False)
+_is_urgent = ContextVar("is_urgent", default=False)
+
+
+@contextmanager
+def our_settings(urgent: bool = False) -> Iterator[None]:
+    """In this block and thread, MLflow is quiet, sends no telemetry and does not retry.
+
+    If `urgent`, it also waits only a few seconds for a server's answer.
+    """
+    ours, urgency = _is_our_call.set(True), _is_urgent.set(urgent or _is_urgent.get())
+    try:
+        yield
+    finally:
+        _is_our_call.reset(ours)
+        _is_urgent.reset(urgency)
+
+
+def _override(name: str, value: object, when: ContextVar[bool], unless_set: bool = True) -> None:
+    """MLflow reads its settings from the environment, which all threads share.
+
+    So this one first asks whether it is being read within a call of ours.
+    """
+    variable: Any = getattr(environment_variables, name)
+    usual = variable.get
+
+    def get() -> object:
+        return value if when.get() and not (unless_set and variable.defined) else usual()
+
+    variable.get = get
+
+
+def _is_worth_showing(_: logging.LogRecord) -> bool:
+    return not _is_our_call.get() or environment_variables.MLFLOW_LOGGING_LEVEL.get() == "DEBUG"
+
+
+_override("MLFLOW_DISABLE_TELEMETRY", True, _is_our_call, unless_set=False)
+_override("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", False, _is_our_call)
+_override("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", True, _is_our_call)
+_override("MLFLOW_HTTP_REQUEST_MAX_RETRIES", 0, _is_our_call)
+_override("MLFLOW_HTTP_REQUEST_TIMEOUT", _ANSWER_SECONDS, _is_urgent)
+# It announces each new database, and prints a traceback for every error that it also raises.
+logging.getLogger("mlflow.store.db.utils").addFilter(_is_worth_showing)
 
 
 class PatientClient:
@@ -58,7 +105,7 @@ class PatientClient:
             except STORE_ERRORS as error:
                 if "disk is full" in str(error):
                     raise OSError(errno.ENOSPC, "No space left", str(self.location)) from error
-                if is_urgent() or not self.patience:
+                if _is_urgent.get() or not self.patience:
                     raise
                 if _LOCKED in str(error):
                     self._pause("is locked by another process", "end that process")
@@ -162,7 +209,7 @@ def check_reachable(location: Location) -> None:
     try:
         if address.hostname:
             port = address.port or _PORTS[scheme]
-            socket.create_connection((address.hostname, port), ANSWER_SECONDS).close()
+            socket.create_connection((address.hostname, port), _ANSWER_SECONDS).close()
     except (OSError, ValueError) as error:
         raise ShotcallerError(
             f"the server at {location} does not answer: start it, or change tracking.uri"
@@ -176,5 +223,5 @@ def _with_connect_timeout(uri: str) -> str:
     """PostgreSQL's driver would wait for minutes for a server that has hung."""
     if not uri.startswith("postgresql") or "connect_timeout" in uri:
         return uri
-    url = make_url(uri).update_query_dict({"connect_timeout": str(ANSWER_SECONDS)})
+    url = make_url(uri).update_query_dict({"connect_timeout": str(_ANSWER_SECONDS)})
     return url.render_as_string(hide_password=False)

@@ -28,9 +28,8 @@ def read_slices(store: Store, run: LoggedRun, name: str) -> list[Outcome]:
     """The slices in a run, failed ones included, as those of the candidate `name`."""
     with explained(store.location):
         logged = store.client.get_metric_history(run.id, schema.SLICE_SCORE)
-    details = Details(store)
     scores = {m.step: m.value for m in logged if math.isfinite(m.value)}
-    seconds = details.history(run.id, schema.SLICE_SECONDS)
+    seconds = Details(store).history(run.id, schema.SLICE_SECONDS)
     failure = run.tags.get(schema.SLICE_FAILURE, "it failed")
     return [
         Outcome.of(Request(name, number, is_slice=True), scores[number], seconds.get(number))

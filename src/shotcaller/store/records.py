@@ -1,7 +1,7 @@
 """A logged run, reduced to what Shotcaller reads."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from shotcaller.store import schema
@@ -95,3 +95,9 @@ class LoggedRun:
         if not self.is_complete:
             return "failed" if self.status == "FAILED" else "unfinished"
         return f"{metric} is not finite" if metric in self.metrics else f"no {metric}"
+
+
+def grouping_ids(runs: Sequence[LoggedRun]) -> set[str]:
+    """The ids of those that only group others: sweeps, selections and any other parents."""
+    parents = {run.tags.get(schema.PARENT) for run in runs}
+    return {run.id for run in runs if run.id in parents or run.kind in ("sweep", "selection")}

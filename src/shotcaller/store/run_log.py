@@ -19,9 +19,8 @@ from shotcaller.redaction import public_uri, without_credentials
 from shotcaller.scoring.records import SplitResult
 from shotcaller.spelling import flatten
 from shotcaller.store import schema
-from shotcaller.store.artifacts import Artifacts, gone
+from shotcaller.store.artifacts import Artifacts, find_damage, gone, hash_tags, hashes_of
 from shotcaller.store.client import STORE_ERRORS, PatientClient
-from shotcaller.store.integrity import find_damage, hash_tags, hashes_of
 
 _LONGEST_VALUE = 6000
 _IDS_PER_TAG = 150

@@ -25,9 +25,10 @@ from typing import IO, Any, cast
 
 from shotcaller.process import import_with_gc_frozen
 from shotcaller.runs.orders import Failed
+from shotcaller.store import SQL_STORE_MODULE
 from shotcaller.workers.messages import Assignment, Ended, Instruction, Message, Standby
 
-# Elsewhere a fork is missing or unsafe, and each run pays for its own imports.
+# Elsewhere a fork is unsafe, and each run pays for its own imports.
 _CONTEXT: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
 _LOOPBACK = "127.0.0.1"
 
@@ -35,9 +36,8 @@ _LOOPBACK = "127.0.0.1"
 def serve() -> None:
     """Does what comes on stdin, until that closes."""
     # These reach a whole process group, and it is for the supervisor to act on them.
-    for name in ("SIGINT", "SIGUSR1", "SIGUSR2"):
-        if hasattr(signal, name):
-            signal.signal(getattr(signal, name), signal.SIG_IGN)
+    for number in (signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2):
+        signal.signal(number, signal.SIG_IGN)
     incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a library that prints must not garble a message
 
@@ -49,10 +49,10 @@ def serve() -> None:
     instructions: queue.SimpleQueue[Instruction] = queue.SimpleQueue()
     forks = _Forks()
     signal.signal(signal.SIGTERM, lambda *_: _exit(forks, 128 + signal.SIGTERM))
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
     threading.Thread(target=_listen, args=(incoming, instructions, forks), daemon=True).start()
     main = import_with_gc_frozen("shotcaller.workers.run_process").main
+    _preload([SQL_STORE_MODULE])
     while True:
         instruction = instructions.get()
         if isinstance(instruction, Standby):

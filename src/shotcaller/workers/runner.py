@@ -3,18 +3,13 @@
 import logging
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, as_completed, wait
+from dataclasses import replace
 from functools import partial
 
 from shotcaller.report.terminal import points
-from shotcaller.runs.orders import (
-    Busy,
-    Done,
-    Ending,
-    Failed,
-    Order,
-)
+from shotcaller.runs.orders import Busy, Done, Ending, Failed, Order
 from shotcaller.runs.planner import Planner
 from shotcaller.runs.reuse import Action, decide
 from shotcaller.runs.settings import RunSettings
@@ -22,13 +17,13 @@ from shotcaller.store import schema
 from shotcaller.store.client import check_reachable
 from shotcaller.store.location import locate_store
 from shotcaller.store.store import Store
-from shotcaller.workers.batching import Batcher
 from shotcaller.workers.launching import JobLost, Launcher
 from shotcaller.workers.supervisor import supervise
 
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 2
+_MOST_AHEAD = 32  # slices of a candidate that are scored before they are asked for
 
 
 def check_store(settings: RunSettings) -> None:
@@ -51,7 +46,7 @@ class Runner:
         self._queued: deque[Order] = deque()
         self._launched: dict[Future[Ending | Busy], Order] = {}
         self._elsewhere: list[Order] = []
-        self._batcher = Batcher()
+        self._batcher = _Batcher()
 
     def do(self, orders: Sequence[Order]) -> Iterator[tuple[Order, Ending]]:
         """Each order and its ending, as they come. No earlier run may be under way.
@@ -175,3 +170,55 @@ class Runner:
 
 def _supervise_each(orders: Sequence[Order]) -> list[Ending | Busy]:
     return [supervise(order) for order in orders]
+
+
+class _Batcher:
+    """Makes a batch of slices for each worker, going by the time that earlier ones took.
+
+    Where a batch costs much besides its slices, because each job waits in a queue or the models
+    do not fit in memory together, it adds each candidate's next slices as well.
+    """
+
+    def __init__(self) -> None:
+        self._seconds: dict[str, float] = {}  # of each candidate's latest slice, by order
+        # Each time, how many rounds could have been scored in the time that was lost.
+        self._rounds_lost = [0.0]
+
+    def batches(self, wanted: Sequence[Order], workers: int) -> list[list[Order]]:
+        """Of about equal cost, with the slices of a model side by side."""
+        orders = self._with_later_ones(wanted)
+        orders.sort(key=lambda order: (order.tags[schema.WEIGHTS], order.name))
+        costs = [self._cost(order) or max(self._seconds.values(), default=1) for order in orders]
+        batches: list[list[Order]] = [[] for _ in range(workers)]
+        share, before = sum(costs) / workers, 0.0
+        for order, cost in zip(orders, costs, strict=True):
+            batches[int((before + cost / 2) / share)].append(order)
+            before += cost
+        return [batch for batch in batches if batch]
+
+    def note_ending(self, order: Order, ending: Ending) -> None:
+        """Remembers how long the candidate's slice took."""
+        if isinstance(ending, Done):
+            self._seconds[order.id] = ending.seconds
+
+    def note_wait(self, batches: Iterable[Sequence[Order]], seconds: float) -> None:
+        """Takes the time from the start of the latest batches to their last ending."""
+        if busy := max(sum(map(self._cost, batch)) for batch in batches):
+            self._rounds_lost.append(max(seconds - busy, 0.0) / busy * (1 + self._ahead))
+
+    @property
+    def _ahead(self) -> int:
+        # One slow batch is no pattern: it started a process, or loaded a model.
+        return min(int(min(self._rounds_lost[-2:])), _MOST_AHEAD)
+
+    def _cost(self, order: Order) -> float:
+        return self._seconds.get(order.id, 0.0)
+
+    def _with_later_ones(self, wanted: Sequence[Order]) -> list[Order]:
+        """Never more than a candidate has had already, since it may drop out at any time."""
+        orders = {}
+        for order in wanted:
+            first = order.slice_number
+            for number in range(first, first + 1 + min(self._ahead, first)):
+                orders[order.id, number] = replace(order, slice_number=number)
+        return list(orders.values())

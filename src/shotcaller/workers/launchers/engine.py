@@ -12,7 +12,7 @@ from threading import Event
 from typing import Any
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.gpus import VISIBILITY_VARIABLES
+from shotcaller.gpus import VISIBILITY_VARIABLES, visible_gpus
 from shotcaller.workers.launchers.worker import Ticket
 
 log = logging.getLogger(__name__)
@@ -32,15 +32,11 @@ class Needs:
 class Engine(ABC):
     """Runs tickets in other processes. `options` are the settings under hydra.launcher."""
 
+    workers: int  # how many jobs can run at once
     spans_machines = False
 
     def __init__(self, options: dict[str, Any], needs: Needs) -> None:
         self.options, self.needs = options, needs
-
-    @property
-    @abstractmethod
-    def workers(self) -> int:
-        """How many jobs can run at once."""
 
     @property
     def capacity(self) -> int:
@@ -90,13 +86,14 @@ def divide(workers: int | None, devices: int, cores: int, gpus: Sequence[str]) -
 
 
 class Shares:
-    """Lends each share to one job at a time."""
+    """Divides this machine as `divide` does, and lends each share to one job at a time."""
 
-    def __init__(self, shares: Sequence[Share]) -> None:
-        self._shares = shares
+    def __init__(self, workers: int | None, cores: int, needs: Needs) -> None:
+        gpus = visible_gpus() if needs.can_use_gpus else []
+        self._shares = divide(workers, needs.devices, cores, gpus)
         # The share that was returned last is lent first, since its worker has done its imports.
         self._free: LifoQueue[int] = LifoQueue()
-        for number in reversed(range(len(shares))):
+        for number in reversed(range(len(self._shares))):
             self._free.put(number)
 
     def __len__(self) -> int:
@@ -113,7 +110,7 @@ class Shares:
 
 
 @contextmanager
-def temporarily(variables: Mapping[str, str]) -> Iterator[None]:
+def temporary_env(variables: Mapping[str, str]) -> Iterator[None]:
     """Sets environment variables for a library that takes them in no other way."""
     before = {name: os.environ[name] for name in variables if name in os.environ}
     os.environ.update(variables)

@@ -11,8 +11,7 @@ from typing import Any
 from joblib import cpu_count
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
-from shotcaller.gpus import visible_gpus
-from shotcaller.workers.launchers.engine import Engine, Needs, Shares, divide
+from shotcaller.workers.launchers.engine import Engine, Needs, Shares
 from shotcaller.workers.launchers.worker import POLL_SECONDS, Ticket, exit_with
 from shotcaller.workers.launching import JobLost
 
@@ -25,17 +24,12 @@ class Joblib(Engine):
         wanted = options["n_jobs"]
         if wanted < 1 and wanted != -1:
             raise self.refusal("n_jobs", "give the number of workers, or -1 for as many as fit")
-        gpus = visible_gpus() if needs.can_use_gpus else []
-        workers = None if wanted == -1 else wanted
-        self._shares = Shares(divide(workers, needs.devices, cpu_count(), gpus))
+        self._shares = Shares(None if wanted == -1 else wanted, cpu_count(), needs)
+        self.workers = len(self._shares)
         self._pools: dict[int, ProcessPoolExecutor] = {}
         if self.workers > 1:
             # Left to loky, this would unblock Ctrl-C in the thread that starts the first worker.
             resource_tracker.ensure_running()
-
-    @property
-    def workers(self) -> int:
-        return len(self._shares)
 
     def run(self, ticket: Ticket, abandoned: Event) -> object:
         with self._shares.borrowed() as (number, share):

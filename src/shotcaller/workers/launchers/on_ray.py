@@ -16,7 +16,7 @@ from typing import Any
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.redaction import without_credentials
-from shotcaller.workers.launchers.engine import Engine, Needs, temporarily, thread_share
+from shotcaller.workers.launchers.engine import Engine, Needs, temporary_env, thread_share
 from shotcaller.workers.launchers.worker import POLL_SECONDS, Ticket
 from shotcaller.workers.launching import JobLost
 
@@ -39,7 +39,7 @@ class Ray(Engine):
         self._started = ExitStack()
 
     @cached_property
-    def workers(self) -> int:
+    def workers(self) -> int:  # type: ignore[override]  # mypy takes it for read-only
         has = self._ray.cluster_resources()
         wants = {"CPU": self._task_options["num_cpus"], "GPU": self._task_options["num_gpus"]}
         fit = min((has.get(kind, 0) // each for kind, each in wants.items() if each), default=1)
@@ -97,7 +97,7 @@ class Ray(Engine):
             init = {"_node_ip_address": "127.0.0.1"} | init | {"address": "local"}
             self._environment["HOME"] = str(Path.home())
         on_terminate = signal.getsignal(signal.SIGTERM)
-        with temporarily(environment):
+        with temporary_env(environment):
             ray = import_module("ray")  # which reads the environment
             if ray.is_initialized():
                 return ray

@@ -19,15 +19,7 @@ from submitit.core.utils import FailedJobError
 from submitit.helpers import Checkpointable
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.gpus import visible_gpus
-from shotcaller.workers.launchers.engine import (
-    Engine,
-    Needs,
-    Shares,
-    divide,
-    temporarily,
-    thread_share,
-)
+from shotcaller.workers.launchers.engine import Engine, Needs, Shares, temporary_env, thread_share
 from shotcaller.workers.launchers.worker import POLL_SECONDS, Ticket, exit_with
 from shotcaller.workers.launching import JobLost
 
@@ -80,7 +72,7 @@ class _Submitit(Engine):
     def submit_and_wait(self, ticket: Ticket, abandoned: Event) -> object:
         command = None if self.spans_machines else os.getpid()
         # submitit writes the ticket to a file, but hands on the environment.
-        with self._lock, temporarily({_SECRETS: json.dumps(ticket.secrets)}):
+        with self._lock, temporary_env({_SECRETS: json.dumps(ticket.secrets)}):
             executor = self.executor(f"{ticket.log.parent}/submitit/%j")
             job = executor.submit(_Requeueable(), replace(ticket, secrets=()), command)
         while not self._is_done(job):
@@ -106,10 +98,7 @@ class SubmititSlurm(_Submitit):
         super().__init__(options, needs)
         if options["array_parallelism"] < 1:
             raise self.refusal("array_parallelism", "give the number of jobs to run at once")
-
-    @property
-    def workers(self) -> int:
-        return int(self.options["array_parallelism"])
+        self.workers = int(options["array_parallelism"])
 
     def run(self, ticket: Ticket, abandoned: Event) -> object:
         if not shutil.which("sbatch"):
@@ -195,12 +184,8 @@ class SubmititLocal(_Submitit):
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         each = options["cpus_per_task"]
         workers = max((cores or 1) // each, 1) if each else None
-        gpus = visible_gpus() if needs.can_use_gpus else []
-        self._shares = Shares(divide(workers, needs.devices, cores or 1, gpus))
-
-    @property
-    def workers(self) -> int:
-        return len(self._shares)
+        self._shares = Shares(workers, cores or 1, needs)
+        self.workers = len(self._shares)
 
     def run(self, ticket: Ticket, abandoned: Event) -> object:
         with self._shares.borrowed() as (_, share):
