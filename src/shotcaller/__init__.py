@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 from shotcaller.errors import ShotcallerError
 
 if TYPE_CHECKING:
-    from shotcaller.commands.load_runs import load_runs
     from shotcaller.commands.predictor import Predictor
-    from shotcaller.commands.scripting import dry_run, evaluate, select_recipe, train
+    from shotcaller.commands.scripting import dry_run, evaluate, load_runs, select_recipe, train
     from shotcaller.commands.select_functions import select
     from shotcaller.plugins import register
     from shotcaller.selection.records import Draw, Verdict
@@ -43,7 +42,7 @@ _HOMES = {
     "evaluate": "commands.scripting",
     "select_recipe": "commands.scripting",
     "dry_run": "commands.scripting",
-    "load_runs": "commands.load_runs",
+    "load_runs": "commands.scripting",
     "register": "plugins",
 }
 

@@ -10,7 +10,6 @@ from shotcaller.console import out
 from shotcaller.store import ui
 from shotcaller.store.location import locate_store
 from shotcaller.store.settings import TrackingSettings
-from shotcaller.store.ui import view_paths
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ def run(settings: Settings) -> dict[str, Any]:
         ui.check_free(settings.port)
         url = f"http://{ui.HOST}:{settings.port}"
         out.print(f"Serving {location} at {url} in a moment. Ctrl-C stops it.", soft_wrap=True)
-    for experiment, path in view_paths(location).items():
+    for experiment, path in ui.view_paths(location).items():
         out.print(f"The runs of {experiment}, by Dev score: {url}{path}", soft_wrap=True)
     if not location.is_server:
         ui.serve(location, settings.port)
