@@ -5,6 +5,7 @@ import io
 import json
 import subprocess
 import sys
+from contextlib import suppress
 
 import openpyxl
 import pytest
@@ -328,35 +329,37 @@ def test_an_accent_far_down_a_file_is_read(read, encoding):
     assert read("a.csv", text.encode(encoding))[-1].input == "café"
 
 
+def test_windows_1252_that_is_nearly_utf8_is_read(read):
+    text = "„weiß“ und grün"  # ß“ alone would be valid UTF-8
+    content = "input,output\n" + f"{text},b\n" * 3
+    assert read("a.csv", content.encode("cp1252"))[0].input == text
+
+
+# chardet 7 takes each of these for another encoding.
 TOO_SHORT_TO_GUESS = [
-    (b"caf\xe9 \x81\x8d x \x8f\x90\x9d", "café \x81\x8d x \x8f\x90\x9d"),
-    (b"it holds 2 m\xb3", "it holds 2 m³"),
-    (b"5 \xa2 or 9 \xa2 \xa9", "5 ¢ or 9 ¢ ©"),
-    (b"\xe8 cos\xec", "è così"),
+    ("café \x81\x8d x \x8f\x90\x9d", "latin-1"),  # Python's cp1252 lacks these five bytes.
+    ("it holds 2 m³", "cp1252"),
+    ("5 ¢ or 9 ¢ ©", "cp1252"),
+    ("è così", "cp1252"),
+    ("このやかんはとても良いです", "shift_jis"),
 ]
-MISREAD = pytest.mark.xfail(reason="chardet 7 takes it for another encoding")
 
 
-@pytest.mark.parametrize(
-    ("written", "text"),
-    [
-        *(pytest.param(*case, marks=MISREAD) for case in TOO_SHORT_TO_GUESS),
-        (b"\x84wei\xdf\x93 und gr\xfcn", "„weiß“ und grün"),  # ß“ alone would be valid UTF-8
-    ],
-)
-def test_windows_1252_reads_as_in_the_first_release(read, written, text):
-    assert read("a.csv", b"input,output\n" + b"%s,b\n" % written * 3)[0].input == text
+@pytest.mark.parametrize(("text", "encoding"), TOO_SHORT_TO_GUESS)
+def test_what_is_too_short_to_guess_is_read_once_it_is_named(read, caplog, text, encoding):
+    content = "input,output\n" + f"{text},b\n" * 3
+    assert read("a.csv", content.encode(encoding), encoding=encoding)[0].input == text
+    assert "guess" not in caplog.text
 
 
 @pytest.mark.parametrize(
     "written",
     [
-        *(written for written, _ in TOO_SHORT_TO_GUESS),
-        "このやかんはとても良いです".encode("shift_jis"),
+        *(text.encode(encoding) for text, encoding in TOO_SHORT_TO_GUESS),
         b"it\x92s " + "déjà été".encode(),
     ],
 )
-def test_a_guess_that_may_be_wrong_is_never_silent(save, written):
+def test_a_guess_that_may_be_wrong_is_never_silent(save, caplog, written):
     path = save("a.csv", b"input,output\n" + b"%s,b\n" % written * 3)
     try:
         [task] = read_tasks(path, FileSettings())
@@ -364,14 +367,28 @@ def test_a_guess_that_may_be_wrong_is_never_silent(save, written):
         assert "name its `encoding`" in str(error)
     else:
         assert [doubt.check for doubt in task.doubts] == ["guessed_encoding"]
+        assert "which is a guess" in caplog.text
 
 
-@pytest.mark.parametrize("named", [True, pytest.param(False, marks=MISREAD)])
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
-def test_unmarked_utf16_keeps_its_byte_order(read, encoding, named):
-    text = "input,output\n" + "กาต้มน้ำนี้ดีมาก,yes\n" * 300
-    rows = read("a.csv", text.encode(encoding), encoding=encoding if named else None)
-    assert rows[0].input == "กาต้มน้ำนี้ดีมาก"
+def test_unmarked_utf16_is_a_guess_until_it_is_named(read, caplog, encoding):
+    text = "กาต้มน้ำนี้ดีมาก"
+    data = ("input,output\n" + f"{text},yes\n" * 300).encode(encoding)
+    assert read("a.csv", data, encoding=encoding)[0].input == text
+    assert "guess" not in caplog.text
+    with suppress(ShotcallerError):  # chardet 7 swaps the bytes of Thai, which leaves no row.
+        assert read("a.csv", data)[0].input == text
+    assert "a.csv is not UTF-8, and is read as utf-16" in caplog.text.replace("UTF-16", "utf-16")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_unmarked_utf16_that_is_valid_utf8_is_a_guess_too(caplog, encoding):
+    text = "กาต้มน้ำนี้ดีมาก,yes\n"
+    assert decode(text.encode(encoding), "a.csv", encoding) == text
+    assert decode(text.encode("utf-16"), "a.csv") == text
+    assert not caplog.messages
+    decode(text.encode(encoding), "a.csv")
+    assert "a.csv has zero bytes like UTF-16" in caplog.text
 
 
 @pytest.mark.parametrize("block", [7, 10**6])

@@ -10,7 +10,7 @@ from string import ascii_uppercase
 from shotcaller.data.files.settings import FileSettings
 from shotcaller.data.formats.grids import EXCEL_SUFFIXES
 from shotcaller.data.formats.opening import format_of, read_bytes
-from shotcaller.data.formats.text import encoding_of, is_unicode
+from shotcaller.data.formats.text import encoding_of, is_guess
 from shotcaller.data.records import Doubt, Example
 
 _SPREADSHEET_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!"}
@@ -32,8 +32,9 @@ def guessed_encodings(paths: Iterable[Path], settings: FileSettings) -> Iterator
     """Each of these files whose encoding had to be guessed, with the guess."""
     for path in paths:
         if not settings.encoding and format_of(path) not in (*EXCEL_SUFFIXES, ".parquet"):
-            encoding = encoding_of(read_bytes(path, settings), str(path))
-            if not is_unicode(encoding):
+            data = read_bytes(path, settings)
+            encoding = encoding_of(data, str(path))
+            if is_guess(data, encoding):
                 yield str(path), encoding
 
 

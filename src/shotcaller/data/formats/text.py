@@ -51,9 +51,9 @@ def encoding_of(data: bytes, name: str, declared: str | None = None) -> str:
     return guess
 
 
-def is_unicode(encoding: str) -> bool:
-    """Whether it is UTF-8, UTF-16 or UTF-32, which other text hardly ever passes for."""
-    return encoding.lower().startswith("utf")
+def is_guess(data: bytes, encoding: str) -> bool:
+    """Whether the result of `encoding_of` may be wrong. Without a mark, even a byte order may."""
+    return encoding != "utf-8" and not data.startswith(_WIDE_MARKS)
 
 
 def decode(data: bytes, name: str, encoding: str | None = None, declared: str | None = None) -> str:
@@ -64,7 +64,7 @@ def decode(data: bytes, name: str, encoding: str | None = None, declared: str | 
     if not encoding or data.startswith((codecs.BOM_UTF8, *_WIDE_MARKS)):
         encoding = encoding_of(data, name, declared)
         if encoding != declared:
-            _mention(name, encoding)
+            _mention(data, name, encoding)
     try:
         return data.decode(encoding).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
@@ -79,8 +79,9 @@ def decode_blocks(file: IO[bytes], name: str, size: int, longest_line: int) -> I
 
     Its first megabyte decides the encoding.
     """
-    encoding, line = encoding_of(file.read(_SEARCHED_BYTES) + file.readline(longest_line), name), 1
-    _mention(name, encoding)
+    start = file.read(_SEARCHED_BYTES) + file.readline(longest_line)
+    encoding, line = encoding_of(start, name), 1
+    _mention(start, name, encoding)
     file.seek(0)
     try:
         text = io.TextIOWrapper(file, encoding, "surrogateescape")  # Faults keep their place.
@@ -99,9 +100,11 @@ def whole_characters(text: str) -> str:
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
-def _mention(name: str, guess: str) -> None:
-    if not is_unicode(guess):
-        logger.warning("%s is not UTF-8, and is read as %s, which is a guess.", name, guess)
+def _mention(data: bytes, name: str, encoding: str) -> None:
+    if is_guess(data, encoding):
+        logger.warning("%s is not UTF-8, and is read as %s, which is a guess.", name, encoding)
+    elif encoding == "utf-8" and 0 in data[:_SAMPLE_BYTES]:  # Thai in UTF-16 is valid UTF-8 too.
+        logger.warning("%s has zero bytes like UTF-16, so reading it as UTF-8 is a guess.", name)
 
 
 def _refusal(place: str, encoding: str) -> ShotcallerError:

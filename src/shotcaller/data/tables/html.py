@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from lxml import etree
 
-from shotcaller.data.formats.text import decode, is_unicode
+from shotcaller.data.formats.text import decode
 from shotcaller.data.tables.settings import TableSettings
 from shotcaller.data.tables.table import Broken, Table, attempt, check_shape
 from shotcaller.errors import ShotcallerError
@@ -80,7 +80,7 @@ def _declared_encoding(data: bytes) -> str | None:
         "".encode(encoding)  # Refuses codecs such as base64, which are not for text.
     except (LookupError, UnicodeError):
         return None
-    if is_unicode(encoding):  # If the page is not UTF-8 after all, this says nothing.
+    if encoding.startswith("utf"):  # If the page is not UTF-8 after all, this says nothing.
         return None
     return "cp1252" if encoding in ("ascii", "iso8859-1") else encoding
 
