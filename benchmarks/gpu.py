@@ -14,8 +14,8 @@ from types import SimpleNamespace
 import numpy as np
 import torch
 
+from shotcaller.learners.lm.models.examining import plain_losses, random_episode, write_random_model
 from shotcaller.learners.lm.models.loading import load_model
-from shotcaller.learners.lm.models.synthetic import plain_losses, random_episode, write_random_model
 from shotcaller.learners.lm.module import episode_loss
 from shotcaller.learners.lm.training_data import Sample, collate
 from shotcaller.learners.neural.devices import device_name, find_device

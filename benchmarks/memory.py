@@ -16,8 +16,8 @@ import psutil
 import torch
 
 from shotcaller.learners.lm.lora import add_adapters
+from shotcaller.learners.lm.models.examining import random_episode, write_random_model
 from shotcaller.learners.lm.models.loading import load_model
-from shotcaller.learners.lm.models.synthetic import random_episode, write_random_model
 from shotcaller.learners.lm.module import episode_loss, save_model
 from shotcaller.learners.lm.training_data import Sample, collate
 from shotcaller.learners.settings import ModelSettings

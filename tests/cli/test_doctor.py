@@ -13,7 +13,7 @@ from mlflow.protos.databricks_pb2 import PERMISSION_DENIED
 
 from shotcaller.commands import trial_run
 from shotcaller.errors import ShotcallerError
-from shotcaller.learners.lm.models import examining, packing
+from shotcaller.learners.lm.models import examining, packed
 from shotcaller.learners.lm.models.checking import check_availability
 from shotcaller.learners.settings import ModelSettings
 from shotcaller.runs.settings import RunSettings
@@ -87,14 +87,14 @@ def test_a_model_that_is_neither_cached_nor_within_reach_fails(tmp_path, monkeyp
 
 
 def test_a_mask_that_goes_wrong_only_in_long_prompts_is_caught(tmp_path, monkeypatch):
-    visible = packing.Pack.visible
+    visible = packed.Pack.visible
 
     def faulty(pack):
         mask = visible(pack)
         mask[:, 100 : pack.shared[0]] = False  # beyond the probe's reach
         return mask
 
-    monkeypatch.setattr(packing.Pack, "visible", faulty)
+    monkeypatch.setattr(packed.Pack, "visible", faulty)
     monkeypatch.setattr(
         "shotcaller.learners.lm.models.packed.use_split_attention", lambda model: False
     )

@@ -5,8 +5,8 @@ from functools import cache
 
 import pytest
 
+from shotcaller.learners.lm.models.examining import write_random_model
 from shotcaller.learners.lm.models.loading import load_model
-from shotcaller.learners.lm.models.synthetic import write_random_model
 from shotcaller.learners.settings import ModelSettings
 
 

@@ -11,8 +11,8 @@ from torch.overrides import TorchFunctionMode
 
 from shotcaller.learners.lm.lora import add_adapters
 from shotcaller.learners.lm.models import language_model
-from shotcaller.learners.lm.models.grouped_attention import ungroup_attention
-from shotcaller.learners.lm.models.synthetic import plain_losses, random_episode
+from shotcaller.learners.lm.models.attention import ungroup_attention
+from shotcaller.learners.lm.models.examining import plain_losses, random_episode
 from shotcaller.learners.lm.module import save_model
 
 EPISODE = random_episode(rows=4, shared=70)

@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shotcaller.learners.lm.models.packing import pack_requests
+from shotcaller.learners.lm.models.packed import pack_requests
 from shotcaller.learners.lm.prompts import TokenRequest
 
 TOKENS = st.lists(st.integers(0, 1), min_size=1, max_size=8).map(tuple)

@@ -1,26 +1,62 @@
-"""Attention for packs on a CPU, which skips the pairs of tokens that the mask would hide.
+"""Attention masks for a pack, and the attention functions that replace transformers' own."""
 
-A token sees the prefix and its own tree, but a masked kernel pays for the whole pack. So the
-prefix and short runs of the pack are attended to apart, and joined by their softmax totals.
-"""
-
+from collections.abc import Callable
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
-from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.integrations.sdpa_attention import repeat_kv, sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
+from shotcaller.learners.lm.models.forward import to_device
 from shotcaller.learners.neural.cpu import operator_works
 from shotcaller.learners.neural.onednn import attend_by_head, has_onednn
 
-_NAME = "shotcaller_sdpa"
+_SPLIT = "shotcaller_sdpa"
 _SHORTEST_RUN = 64
 # Below these sizes, going head by head costs more than oneDNN's products save.
 _LEAST_QUERIES_PER_THREAD = 96
 _LEAST_KEYS = 160
+_UNGROUPED = "shotcaller_ungrouped_sdpa"
+
+
+def sliding_window(model: PreTrainedModel) -> int | None:
+    """How many tokens some layers see, their own included, if that is limited."""
+    config = model.config.get_text_config()
+    span = getattr(config, "sliding_window", None)
+    slides = "sliding_attention" in (getattr(config, "layer_types", None) or ["sliding_attention"])
+    return span if slides and isinstance(span, int) and span > 0 else None
+
+
+def within_window(visible: Tensor, span: int | None) -> Tensor:
+    """The last `span` of the keys that each query may see, which are its own prompt in order."""
+    if span is None:
+        return visible
+    seen = visible.cumsum(dim=1, dtype=torch.int32)
+    too_old = seen[:, -1:] - span
+    return visible & (seen > too_old) if too_old.max() > 0 else visible
+
+
+def masks_for(model: PreTrainedModel, visible: Tensor, near: Tensor) -> Tensor | dict[str, Tensor]:
+    """The model's `attention_mask`, where layers with a sliding window see only `near`."""
+    kinds = getattr(model.config.get_text_config(), "layer_types", None) or ()
+    if near is visible or "full_attention" not in kinds:
+        return additive_mask(model, near)
+    return {
+        "full_attention": additive_mask(model, visible),
+        "sliding_attention": additive_mask(model, near),
+    }
+
+
+def additive_mask(model: PreTrainedModel, visible: Tensor) -> Tensor:
+    """A 4D mask. It must be additive: eager attention silently misreads a boolean one."""
+    kind = model.device.type
+    dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else model.dtype
+    mask = torch.zeros(visible.shape, dtype=dtype, device=model.device)
+    return mask.masked_fill_(to_device(~visible, model.device), torch.finfo(dtype).min)[None, None]
 
 
 @dataclass(frozen=True)
@@ -49,16 +85,18 @@ class Layout:
 
 
 def use_split_attention(model: PreTrainedModel) -> bool:
-    """Returns whether the model took it. Passes that give no `layout` stay as they were."""
-    if model.device.type != "cpu" or model.config._attn_implementation not in ("sdpa", _NAME):
+    """On a CPU, skips the pairs of a pack's tokens that the mask would hide.
+
+    A token sees the prefix and its own tree, but a masked kernel pays for the whole pack. So the
+    prefix and short runs of the pack are attended to apart, and joined by their softmax totals.
+    Returns whether the model took it. Passes that give no `layout` stay as they were.
+    """
+    if model.device.type != "cpu" or model.config._attn_implementation not in ("sdpa", _SPLIT):
         return False
     if not operator_works("split attention", _try_kernel):
         return False
-    AttentionInterface.register(_NAME, _attention)
-    AttentionMaskInterface.register(_NAME, sdpa_mask)
-    if model.is_backend_compatible():
-        model.set_attn_implementation(_NAME)
-    return bool(model.config._attn_implementation == _NAME)
+    _install(model, _SPLIT, _split_attention)
+    return bool(model.config._attn_implementation == _SPLIT)
 
 
 def _kernel(
@@ -81,7 +119,7 @@ def _try_kernel() -> None:
     torch.testing.assert_close(total, (query @ key.mT).logsumexp(dim=-1))
 
 
-def _attention(
+def _split_attention(
     module: nn.Module,
     query: Tensor,
     key: Tensor,
@@ -116,3 +154,31 @@ def _attention(
         share = torch.sigmoid(total - torch.cat(totals, dim=1))
         output.lerp_(shared, share[..., None].to(output.dtype))
     return output, None
+
+
+def ungroup_attention(model: PreTrainedModel) -> None:
+    """Has each query head attend to its own copy of its group's keys and values.
+
+    Without a mask, transformers leaves the grouping to torch. CUDA's fused kernels group only in
+    half precision, so in float32 torch falls back on one whose memory is quadratic in the length.
+    """
+    is_grouped = any(getattr(module, "num_key_value_groups", 1) > 1 for module in model.modules())
+    if is_grouped and model.config._attn_implementation == "sdpa":
+        _install(model, _UNGROUPED, _ungrouped_attention)
+
+
+def _ungrouped_attention(
+    module: Any, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, **kwargs: Any
+) -> tuple[Tensor, None]:
+    if mask is None:
+        copies = query.shape[1] // key.shape[1]
+        key, value = repeat_kv(key, copies), repeat_kv(value, copies)
+        module = SimpleNamespace(is_causal=getattr(module, "is_causal", True))  # and no groups
+    return sdpa_attention_forward(module, query, key, value, mask, **kwargs)
+
+
+def _install(model: PreTrainedModel, name: str, attention: Callable[..., Any]) -> None:
+    AttentionInterface.register(name, attention)
+    AttentionMaskInterface.register(name, sdpa_mask)
+    if model.is_backend_compatible():
+        model.set_attn_implementation(name)

@@ -21,6 +21,7 @@ from shotcaller.learners.hub import cached_folder, check_download
 Config = dict[str, Any]
 Shapes = dict[str, list[int]]
 
+USABLE_KINDS = "a causal language model or an encoder-decoder"
 _OLDER_CLASSES = {"gpt2": "GPT2LMHeadModel", "t5": "T5ForConditionalGeneration"}
 _LAYER = re.compile(r"(.*?)\.(\d+)\.(.*)")
 _AGAIN = "download or save the model again"
@@ -135,9 +136,6 @@ def _read_json(path: Path, name: str) -> Config:
         raise ShotcallerError(
             f"model.name={name} has a damaged {path.name} ({error}): {_AGAIN}"
         ) from error
-
-
-USABLE_KINDS = "a causal language model or an encoder-decoder"
 
 
 def check_window(name: str, window: int, positions: object) -> None:

@@ -9,8 +9,15 @@ from transformers import DynamicCache, EncoderDecoderCache, PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutput
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.learners.lm.models.forward import cache_argument, logits_of
-from shotcaller.learners.lm.models.tensors import TargetLosses, batches, greedy, padded, to_device
+from shotcaller.learners.lm.models.forward import (
+    TargetLosses,
+    batches,
+    cache_argument,
+    greedy,
+    logits_at,
+    padded,
+    to_device,
+)
 from shotcaller.learners.lm.prompts import TokenRequest, Tokens
 
 # An option holds a copy of its prompt's keys and values, which take far less than a pass over it.
@@ -100,13 +107,11 @@ class EncoderDecoderScorer:
 
     def _decode(self, encoded: _Encoded, sequences: Sequence[Tokens]) -> Tensor:
         """The logits after each token of each sequence, in turn."""
-        device = self._model.device
         places = [(row, at) for row, tokens in enumerate(sequences) for at in range(len(tokens))]
-        rows, positions = to_device(places, device).T
-        return logits_of(
+        return logits_at(
             self._model,
-            lambda hidden: hidden[rows, positions],
-            decoder_input_ids=padded(sequences, device)[0],
+            places,
+            decoder_input_ids=padded(sequences, self._model.device)[0],
             encoder_outputs=BaseModelOutput(last_hidden_state=encoded.hidden),
             attention_mask=encoded.mask,
             use_cache=True,

@@ -5,6 +5,7 @@ prints each check as a line of JSON.
 """
 
 import json
+import random
 import sys
 from collections.abc import Iterator
 from dataclasses import asdict, replace
@@ -13,12 +14,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from transformers import AutoModelForCausalLM
+from tokenizers.pre_tokenizers import ByteLevel
+from transformers import AutoConfig, AutoModelForCausalLM, GPT2Tokenizer, PreTrainedModel
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.gpus import nvidia_gpus
 from shotcaller.learners.lm.models.loading import load_model
-from shotcaller.learners.lm.models.synthetic import plain_losses, random_episode, write_random_model
+from shotcaller.learners.lm.prompts import TokenRequest, Tokens
 from shotcaller.learners.neural.devices import (
     device_name,
     find_device,
@@ -30,8 +32,62 @@ from shotcaller.learners.neural.precision import choose_precision
 from shotcaller.learners.settings import ModelSettings
 from shotcaller.scoring.checks import Check, attempt
 
+_WORDS = ["<|endoftext|>", *sorted(ByteLevel.alphabet())]
+_TINY = {
+    "vocab_size": len(_WORDS),
+    "hidden_size": 64,
+    "intermediate_size": 128,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    # With the usual small weights, a wrong mask would barely move a loss.
+    "initializer_range": 0.1,
+    **dict.fromkeys(["bos_token_id", "eos_token_id", "pad_token_id"], 0),
+}
 # How far rounding may move a loss of the tiny model. Ignoring the mask moves one by about 1.
 TOLERANCES = {"float32": 2e-4, "tf32": 1e-2, "bf16": 0.1}
+
+
+def write_random_model(
+    folder: Path, kind: str = "llama", dtype: torch.dtype = torch.float32, **config: Any
+) -> Path:
+    """Saves a causal model that reads bytes into `folder`. It is tiny, unless `config` says."""
+    vocabulary = {word: number for number, word in enumerate(_WORDS)}
+    GPT2Tokenizer(vocab=vocabulary, merges=[]).save_pretrained(folder)
+    torch.manual_seed(0)
+    whole = AutoConfig.for_model(kind, **_TINY | config)
+    AutoModelForCausalLM.from_config(whole, dtype=dtype).save_pretrained(folder)
+    return folder
+
+
+def random_episode(rows: int, shared: int) -> tuple[Tokens, list[TokenRequest]]:
+    """A prefix of `shared` tokens, and four options for each row. Some rows see half of it."""
+    rng = random.Random(0)
+
+    def tokens(count: int) -> Tokens:
+        return tuple(rng.choices(range(len(_WORDS)), k=count))
+
+    queries = [
+        (shared if row % 4 else shared // 2, tokens(rng.randint(5, 55))) for row in range(rows)
+    ]
+    requests = [
+        TokenRequest(*query, tokens(rng.randint(1, 5))) for query in queries for _ in range(4)
+    ]
+    return tokens(shared), requests
+
+
+@torch.no_grad()
+def plain_losses(
+    model: PreTrainedModel, prefix: Tokens, requests: list[TokenRequest]
+) -> list[float]:
+    """transformers' own loss, from one whole pass for each request."""
+    losses = []
+    for shared, context, target in requests:
+        tokens = torch.tensor([prefix[:shared] + context + target], device=model.device)
+        labels = tokens.clone()
+        labels[:, : -len(target)] = -100
+        losses.append(model(input_ids=tokens, labels=labels, use_cache=False).loss.item())
+    return losses
 
 
 def examine(folder: Path, settings: ModelSettings) -> Iterator[Check]:

@@ -9,7 +9,7 @@ import torch
 from transformers import PreTrainedModel
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.learners.lm.models.grouped_attention import ungroup_attention
+from shotcaller.learners.lm.models.attention import ungroup_attention
 from shotcaller.learners.lm.models.packed import PackedScorer
 from shotcaller.learners.lm.models.plain import PlainScorer
 from shotcaller.learners.lm.models.probing import Probe
@@ -28,6 +28,11 @@ from shotcaller.learners.settings import ModelSettings
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+
+_ON_A_CPU = 768  # the token budget there
+# A masked kernel attends over the whole pack, so beyond this a token costs more than it saves.
+_MOST, _LEAST = 4096, 256
+_SHARE_OF_SPARE_MEMORY = 0.75
 
 
 class LoadedModel:
@@ -107,12 +112,6 @@ class LoadedModel:
                 yield
         finally:
             self.module.train(was_training)
-
-
-_ON_A_CPU = 768
-# A masked kernel attends over the whole pack, so beyond this a token costs more than it saves.
-_MOST, _LEAST = 4096, 256
-_SHARE_OF_SPARE_MEMORY = 0.75
 
 
 def default_budget(model: PreTrainedModel, window: int) -> int:

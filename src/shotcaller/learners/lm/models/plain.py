@@ -6,8 +6,14 @@ from typing import Any
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from shotcaller.learners.lm.models.forward import logits_of
-from shotcaller.learners.lm.models.tensors import TargetLosses, batches, greedy, padded, to_device
+from shotcaller.learners.lm.models.forward import (
+    TargetLosses,
+    batches,
+    greedy,
+    logits_at,
+    padded,
+    to_device,
+)
 from shotcaller.learners.lm.prompts import TokenRequest, Tokens
 
 # What architectures call the state that they carry from one pass to the next.
@@ -34,7 +40,9 @@ class PlainScorer:
                 for row, request in scored
                 for position in range(len(batch[row]) - len(request.target), len(batch[row]))
             ]
-            losses.add([request for _, request in scored], self._logits_at(batch, places))
+            inputs, _ = padded(batch, self._model.device)
+            logits = logits_at(self._model, places, input_ids=inputs, use_cache=False)
+            losses.add([request for _, request in scored], logits)
         return losses.means(requests)
 
     def generate(
@@ -60,11 +68,3 @@ class PlainScorer:
             output = self._model(input_ids=inputs, use_cache=self._uses_cache, **cache)
         names = [name for name in _CACHE_NAMES if self._uses_cache and name in output]
         return output.logits[0].float(), {name: output[name] for name in names[:1]}
-
-    def _logits_at(self, batch: list[Tokens], places: list[tuple[int, int]]) -> Tensor:
-        device = self._model.device
-        rows, positions = to_device(places, device).T
-        inputs, _ = padded(batch, device)
-        return logits_of(
-            self._model, lambda hidden: hidden[rows, positions], input_ids=inputs, use_cache=False
-        )

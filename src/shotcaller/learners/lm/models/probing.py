@@ -11,9 +11,9 @@ from torch.nn.functional import cross_entropy
 from transformers import PreTrainedModel
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.learners.lm.models.attention import additive_mask, sliding_window
 from shotcaller.learners.lm.models.encoder_decoder import EncoderDecoderScorer
 from shotcaller.learners.lm.models.forward import cache_argument, new_cache
-from shotcaller.learners.lm.models.masks import additive_mask, sliding_window
 from shotcaller.learners.lm.models.packed import PackedScorer
 from shotcaller.learners.lm.models.plain import PlainScorer
 from shotcaller.learners.lm.prompts import Tokenizer, TokenRequest, Tokens
