@@ -10,8 +10,8 @@ import argparse
 from collections import Counter
 from pathlib import Path
 
-from shotcaller.data.tables import TableSettings
 from shotcaller.data.tables.conversion import Conversion
+from shotcaller.data.tables.settings import TableSettings
 
 
 def decisions(path: Path, tagger: str) -> tuple[bool | None, set[str]]:

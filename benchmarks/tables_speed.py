@@ -23,8 +23,8 @@ from pathlib import Path
 import openpyxl
 
 from shotcaller.data.files.writing import write_tasks
-from shotcaller.data.tables import TableSettings
 from shotcaller.data.tables.conversion import Conversion
+from shotcaller.data.tables.settings import TableSettings
 
 TEXT = """open close save print share move copy delete file folder page window list message picture
     the your new old next first last every quickly again before after with without from into"""

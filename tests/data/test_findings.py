@@ -7,8 +7,8 @@ import re
 import pytest
 
 from shotcaller.data import starter
-from shotcaller.data.files import FileSettings
 from shotcaller.data.files.reading import read_tasks
+from shotcaller.data.files.settings import FileSettings
 from shotcaller.data.findings import check_predictions, check_task, require_scorable, sentences
 from shotcaller.data.metaicl import MetaiclData
 from shotcaller.data.records import Example

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from shotcaller.data.episodes import drawn_episodes
-from shotcaller.data.files import FileSettings
+from shotcaller.data.files.settings import FileSettings
 from shotcaller.data.settings import SuiteSettings, TrainDataSettings
 from shotcaller.data.single import seen_before
 from shotcaller.data.suites import load_suite

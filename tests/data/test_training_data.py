@@ -10,7 +10,8 @@ from shotcaller.data import sources, store
 from shotcaller.data.records import Example
 from shotcaller.data.settings import SourceSettings, SuiteSettings, TrainDataSettings
 from shotcaller.data.suites import load_suite
-from shotcaller.data.tables import TableSettings, read_table_tasks
+from shotcaller.data.tables.conversion import read_table_tasks
+from shotcaller.data.tables.settings import TableSettings
 from shotcaller.data.training_data import open_training_data
 from shotcaller.errors import ShotcallerError
 

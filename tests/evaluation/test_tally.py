@@ -11,7 +11,7 @@ from sklearn.metrics import matthews_corrcoef
 from benchmarks.interval_coverage import World
 from shotcaller import plugins
 from shotcaller.data.episodes import Episode
-from shotcaller.data.files import FileSettings, read_eval_tasks
+from shotcaller.data.files.settings import FileSettings
 from shotcaller.data.records import EvalTask, Example
 from shotcaller.data.suites import task_digest
 from shotcaller.errors import ShotcallerError
@@ -22,6 +22,7 @@ from shotcaller.report.page.study import HeldOutScores
 from shotcaller.scoring.records import Prediction, resampled_from
 from shotcaller.scoring.rules import corrections
 from shotcaller.scoring.tally import tally
+from tests.data.reading import read_eval_tasks
 from tests.evaluation.test_evaluator import TASK, Scripted
 
 OPEN = EvalTask("t", "free-form", "exact_match", [Example("q", "5")], ())

@@ -9,8 +9,8 @@ from rich.table import Table
 
 from shotcaller import console
 from shotcaller.data.files.writing import require_replaceable, write_tasks
-from shotcaller.data.tables import TableSettings
 from shotcaller.data.tables.conversion import TABLE_FILTERS, TASK_FILTERS, Conversion, Tally
+from shotcaller.data.tables.settings import TableSettings
 from shotcaller.errors import ShotcallerError
 
 logger = logging.getLogger(__name__)

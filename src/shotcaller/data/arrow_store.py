@@ -16,7 +16,6 @@ from datasets import Dataset
 from filelock import FileLock
 
 from shotcaller.atomic import remove_drafts, written_whole
-from shotcaller.data.cache import writing_in
 from shotcaller.data.formats.text import whole_characters
 from shotcaller.data.records import Example, TrainTask, rows_digest
 
@@ -72,7 +71,7 @@ def cached_store(file: Path, read: Callable[[], Iterable[TrainTask]]) -> ArrowSt
     with suppress(OSError, ValueError):
         return _reopened(file)
     # Of the runs of a sweep that start together, one converts and the others wait for it.
-    with writing_in(file.parent), FileLock(file.parent / "lock"):
+    with FileLock(file.parent / "lock"):
         with suppress(OSError, ValueError):
             return _reopened(file)
         remove_drafts(file.parent)

@@ -32,35 +32,34 @@ def available_tasks(settings: SuiteSettings, splits: Sequence[Split]) -> Availab
     return _files(settings, splits) if settings.name == "files" else _published(settings)
 
 
-def _lists(given: _Lists, dev: Iterable[str], test: Iterable[str]) -> dict[Split, Sequence[str]]:
+def _lists(
+    settings: SuiteSettings, dev: Iterable[str], test: Iterable[str]
+) -> dict[Split, Sequence[str]]:
     """The user's lists, or else the suite's own. A task named as Test leaves the suite's Dev."""
-    test = list(test if given["test"] is None else given["test"])
+    test = list(test if settings.test is None else settings.test)
     usual_dev = [name for name in dev if name not in test]
-    return {"dev": usual_dev if given["dev"] is None else given["dev"], "test": test}
-
-
-def _given(settings: SuiteSettings) -> _Lists:
-    return {"dev": settings.dev, "test": settings.test}
+    return {"dev": usual_dev if settings.dev is None else settings.dev, "test": test}
 
 
 def _starter(settings: SuiteSettings) -> Available:
     dev = {task.name: task for task in starter.dev_tasks()}
     test = {task.name: task for task in starter.test_tasks()}
     tasks = dev | test
-    lists = _lists(_given(settings), dev, test)
+    lists = _lists(settings, dev, test)
     return Available("suite=starter", tasks, lambda names: [tasks[name] for name in names], lists)
 
 
 def _published(settings: SuiteSettings) -> Available:
     data = MetaiclData.open(settings.root, settings.revision, "suite.root")
     split = catalogue.SUITES[settings.name]
-    lists = _lists(_given(settings), split.dev, split.test)
+    lists = _lists(settings, split.dev, split.test)
     return Available(data.place, data.eval_names, data.eval_tasks, lists, data.provenance)
 
 
 def _files(settings: SuiteSettings, splits: Sequence[Split]) -> Available:
     """A list holds paths, or names of tasks under the root. One left out is the root's rest."""
-    root, given = settings.root, _given(settings)
+    root = settings.root
+    given: _Lists = {"dev": settings.dev, "test": settings.test}
     if root is not None and not root.exists():
         raise ShotcallerError(f"suite.root={root} does not exist.")
     if settings.dev is None and settings.test is None and (root is None or len(splits) > 1):

@@ -13,8 +13,8 @@ import huggingface_hub
 from huggingface_hub.utils.tqdm import tqdm
 
 from shotcaller.atomic import write_whole
-from shotcaller.data.cache import cache_folder, writing_in
 from shotcaller.data.formats.opening import MEGABYTE
+from shotcaller.data.store import cache_folder, writing_in
 from shotcaller.errors import ShotcallerError
 from shotcaller.hashing import digest
 

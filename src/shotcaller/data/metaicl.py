@@ -3,20 +3,25 @@
 <task>/<task>_16_<seed>_train.jsonl    demonstrations
 <task>/<task>_16_<seed>_test.jsonl     evaluation rows, the same for every seed
 <task>/<task>_16384_100_train.jsonl    rows for fine-tuning
+
+Each line has `input`, `output` and `options`. UnpredicTable's files have the same lines.
 """
 
 import filecmp
+import json
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from shotcaller.data.catalogue import DEMONSTRATION_SEEDS, KINDS
 from shotcaller.data.files.origins import list_folder
+from shotcaller.data.formats.json_values import stream_json
+from shotcaller.data.formats.text import whole_characters
 from shotcaller.data.hub import HubDataset, open_hub_dataset
-from shotcaller.data.jsonl import read_lines
-from shotcaller.data.records import DEFAULT_METRICS, EvalTask, Example, Kind
+from shotcaller.data.records import DEFAULT_METRICS, EvalTask, Example, Kind, Place
 from shotcaller.errors import ShotcallerError
 from shotcaller.wording import listing
 
@@ -34,6 +39,7 @@ class MetaiclData:
     def __init__(self, origin: Path | HubDataset, files: Mapping[str, str]) -> None:
         self._origin = origin
         self.place = str(origin)
+        self.provenance = {"path" if isinstance(origin, Path) else "hub": self.place}
         self._training: dict[str, str] = {}
         self._demonstrations: dict[str, dict[int, str]] = defaultdict(dict)
         self._evaluation: dict[str, dict[int, str]] = defaultdict(dict)
@@ -43,6 +49,8 @@ class MetaiclData:
             else:
                 by_task = self._evaluation if match["part"] == "test" else self._demonstrations
                 by_task[match["task"]][int(match["seed"])] = files[match[0]]
+        self.eval_names, self.train_names = list(self._evaluation), list(self._training)
+        self.has_tasks = bool(self.eval_names or self.train_names)
 
     @classmethod
     def in_folder(cls, root: Path) -> "MetaiclData":
@@ -85,22 +93,6 @@ class MetaiclData:
                 f"layouts use {key.partition('.')[0]}=files."
             )
         return data
-
-    @property
-    def has_tasks(self) -> bool:
-        return bool(self._evaluation or self._training)
-
-    @property
-    def provenance(self) -> Mapping[str, str]:
-        return {"path" if isinstance(self._origin, Path) else "hub": self.place}
-
-    @property
-    def eval_names(self) -> list[str]:
-        return list(self._evaluation)
-
-    @property
-    def train_names(self) -> list[str]:
-        return list(self._training)
 
     def training_files(self, names: Collection[str]) -> dict[str, Path]:
         self._prefetch(self._training[name] for name in names)
@@ -174,3 +166,46 @@ def _kind(name: str, rows: Sequence[Example]) -> Kind:
     if KINDS.get(name, "free-form") != "free-form":
         return KINDS[name]
     return "classification" if len(option_sets) == 1 else "multi-choice"
+
+
+def read_lines(path: Path) -> Iterator[tuple[Example, dict[str, Any]]]:
+    """Every row of a file with the fields of its line, in constant memory."""
+    for place, fields in stream_json(path):
+        try:
+            if not isinstance(fields, dict):
+                raise ValueError('not a row; expected {"input": ..., "output": ...}')
+            if not ("input" in fields and "output" in fields and "options" in fields):
+                fields = {key.strip().lower(): value for key, value in fields.items()}
+            row = _example(fields, place)
+        except ValueError as error:
+            raise ShotcallerError(f"{place}: {error}.") from error
+        yield row, fields
+
+
+def _example(fields: dict[str, Any], place: Place) -> Example:
+    output, options = fields.get("output"), fields.get("options") or []
+    if not isinstance(options, list):
+        raise ValueError('"options" is not a list; write [] for a row without options')
+    answers = output if isinstance(output, list) and output else [output]
+    return Example(
+        _text(fields.get("input"), "input"),
+        _text(answers[0], "output"),
+        tuple(map(_option, options)),
+        tuple([_text(answer, "output") for answer in answers[1:]]) if len(answers) > 1 else (),
+        place,
+    )
+
+
+def _option(value: object) -> str:
+    """UnpredicTable's loading script splits every option into its characters."""
+    if isinstance(value, list) and all(isinstance(character, str) for character in value):
+        value = "".join(value)
+    return _text(value, "options")
+
+
+def _text(value: object, key: str) -> str:
+    if isinstance(value, str):
+        return value if value.isascii() else whole_characters(value)
+    if isinstance(value, bool):
+        return json.dumps(value)
+    raise ValueError(f'"{key}" is {"missing" if value is None else "not text"}; give it a string')

@@ -1,21 +1,23 @@
 """Open one source of training tasks, whatever its kind, and keep Test tasks out of it by name."""
 
-from collections.abc import Collection, KeysView, Mapping, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Collection, Iterator, KeysView, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from pydantic import TypeAdapter, ValidationError
+
 from shotcaller import plugins
-from shotcaller.data import catalogue, starter, tables
+from shotcaller.data import catalogue, starter
 from shotcaller.data.files.reading import find_origins, train_tasks_of
 from shotcaller.data.metaicl import MetaiclData, read_rows
-from shotcaller.data.records import TrainTask
+from shotcaller.data.records import Example, TrainTask
 from shotcaller.data.settings import SourceSettings
 from shotcaller.data.store import JoinedStore, MemoryStore, TaskStore, stored
 from shotcaller.data.suites import Suite
+from shotcaller.data.tables.conversion import read_table_tasks
 from shotcaller.data.tables.reading import table_files
 from shotcaller.data.unpredictable import read_unpredictable, unpredictable_files
-from shotcaller.data.user_source import read_user_source
 from shotcaller.errors import ShotcallerError
 from shotcaller.hashing import digest
 from shotcaller.wording import listing, suggestion
@@ -66,8 +68,10 @@ def open_source(settings: SourceSettings, suite: Suite) -> Source:
     if settings.path is not None and not settings.path.exists():
         raise ShotcallerError(f"train_data.path={settings.path} does not exist.")
     if plugin.version is not None:
-        store = MemoryStore(read_user_source(plugin, settings))
-        source = _whole(store, {"source": f"{plugin.name} {plugin.version}"}, settings, suite)
+        store = MemoryStore(_user_tasks(plugin, settings))
+        source = _checked_source(
+            store, {"source": f"{plugin.name} {plugin.version}"}, settings, suite
+        )
         source.version = plugin.version
         return source
     if settings.arguments:
@@ -79,17 +83,17 @@ def open_source(settings: SourceSettings, suite: Suite) -> Source:
     return built_in
 
 
-def _whole(
+def _checked_source(
     store: TaskStore, provenance: Mapping[str, str], settings: SourceSettings, suite: Suite
 ) -> Source:
     place = next(iter(provenance.values()), f"train_data={settings.name}")
-    _chosen(store.names, place, settings, suite)
+    _checked_names(store.names, place, settings, suite)
     return Source(settings, store, provenance)
 
 
 @plugins.register("source", "starter")
 def _starter(settings: SourceSettings, suite: Suite) -> Source:
-    return _whole(MemoryStore(starter.train_tasks()), {}, settings, suite)
+    return _checked_source(MemoryStore(starter.train_tasks()), {}, settings, suite)
 
 
 @plugins.register("source", "suite")
@@ -99,7 +103,7 @@ def _suite(settings: SourceSettings, suite: Suite) -> Source:
         raise ShotcallerError("train_data=suite needs suite=single: add that, and suite.root=FILE.")
     training = suite.single.training(split_seed=0)
     rows = [*training.rows, *suite.single.dev(split_seed=0).rows]
-    return _whole(MemoryStore([replace(training, rows=rows)]), {}, settings, suite)
+    return _checked_source(MemoryStore([replace(training, rows=rows)]), {}, settings, suite)
 
 
 @plugins.register("source", "files")
@@ -107,12 +111,12 @@ def _files(settings: SourceSettings, suite: Suite) -> Source:
     path = settings.path
     assert path is not None
     if (data := MetaiclData.among_files(path)) and data.train_names:
-        names = _chosen(data.train_names, data.place, settings, suite)
+        names = _checked_names(data.train_names, data.place, settings, suite)
         return Source(settings, _metaicl_store(data, names), data.provenance)
     origins = find_origins(path, settings.files)
     files = [file for origin in origins for file, _ in origin.files]
     store = stored(files, {"files": repr(origins)}, partial(train_tasks_of, origins, path))
-    return _whole(store, {"path": str(path)}, settings, suite)
+    return _checked_source(store, {"path": str(path)}, settings, suite)
 
 
 @plugins.register("source", "tables")
@@ -120,26 +124,26 @@ def _tables(settings: SourceSettings, suite: Suite) -> Source:
     path = settings.path
     assert path is not None
     recipe = {"tables": asdict(settings.tables), "root": str(path.absolute())}
-    read = partial(tables.read_table_tasks, path, settings.tables)
-    return _whole(stored(table_files(path), recipe, read), {"path": str(path)}, settings, suite)
+    store = stored(table_files(path), recipe, partial(read_table_tasks, path, settings.tables))
+    return _checked_source(store, {"path": str(path)}, settings, suite)
 
 
 @plugins.register("source", "unpredictable")
 def _unpredictable(settings: SourceSettings, suite: Suite) -> Source:
     files, provenance = unpredictable_files(settings)
     store = stored(files, {"unpredictable": {}}, partial(read_unpredictable, files))
-    return _whole(store, provenance, settings, suite)
+    return _checked_source(store, provenance, settings, suite)
 
 
 @plugins.register("source", "metaicl")
-def _published(settings: SourceSettings, suite: Suite) -> Source:
+def _metaicl(settings: SourceSettings, suite: Suite) -> Source:
     """The training list of the suite's setting, or else the 90 Train tasks."""
     root = settings.path
     if root is None and suite.name in catalogue.SUITES:
         root = suite.settings.root
     data = MetaiclData.open(root, settings.revision, "train_data.path")
     if settings.tasks is not None:
-        names = _chosen(data.train_names, data.place, settings, suite)
+        names = _checked_names(data.train_names, data.place, settings, suite)
         return Source(settings, _metaicl_store(data, names), data.provenance)
 
     listed = catalogue.SUITES.get(suite.name, catalogue.METAICL).train
@@ -165,7 +169,7 @@ def _published(settings: SourceSettings, suite: Suite) -> Source:
     return Source(settings, _metaicl_store(data, names), data.provenance, warnings)
 
 
-def _chosen(
+def _checked_names(
     present: Collection[str], place: str, settings: SourceSettings, suite: Suite
 ) -> Collection[str]:
     """The tasks asked for, once it is clear that they exist and that none is a Test task."""
@@ -210,3 +214,46 @@ def _metaicl_store(data: MetaiclData, names: Collection[str]) -> TaskStore:
         )
 
     return JoinedStore([store(name, file) for name, file in data.training_files(names).items()])
+
+
+@dataclass(frozen=True)
+class _GivenRow:
+    input: str
+    output: str
+    task: str | None = None
+    options: tuple[str, ...] = ()
+
+
+_GIVEN_ROW = TypeAdapter(_GivenRow)
+
+
+def _user_tasks(plugin: plugins.Plugin, settings: SourceSettings) -> list[TrainTask]:
+    """Calls the function with `train_data.arguments`, and with `path` if that is set."""
+    tasks: dict[str, list[Example]] = {}
+    for number, given in enumerate(_user_rows(plugin, settings), start=1):
+        where = f"row {number} of the source {plugin.name}"
+        try:
+            row = _GIVEN_ROW.validate_python(given)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise ShotcallerError(
+                f"{where} is unusable ({'.'.join(map(str, problem['loc'])) or 'the row'}: "
+                f"{problem['msg']}): give dicts with text as input and output, and perhaps a "
+                "task and a list of options"
+            ) from None
+        if row.options and row.output not in row.options:
+            raise ShotcallerError(f"the output of {where} is not among its options: add it to them")
+        example = Example(row.input, row.output, row.options)
+        tasks.setdefault(row.task or plugin.name, []).append(example)
+    return [TrainTask(name, rows, plugin.name) for name, rows in tasks.items()]
+
+
+def _user_rows(plugin: plugins.Plugin, settings: SourceSettings) -> Iterator[object]:
+    path = {"path": settings.path} if settings.path else {}
+    try:
+        yield from plugin.code(**path, **settings.arguments or {})
+    except Exception as error:
+        raise ShotcallerError(
+            f"the source {plugin.name} failed ({plugins.describe_fault(error)}): "
+            "mend it, or its train_data.path or train_data.arguments"
+        ) from error

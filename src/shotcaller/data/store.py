@@ -1,13 +1,13 @@
-"""Hold a source's training tasks: in memory when it is small, memory-mapped when it is large."""
+"""Hold a source's training tasks: in memory when it is small, and in the cache when it is large."""
 
 import hashlib
-import importlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Protocol
 
-from shotcaller.data.cache import cache_folder
 from shotcaller.data.records import TrainTask, rows_digest
 from shotcaller.errors import ShotcallerError
 from shotcaller.hashing import digest
@@ -70,9 +70,10 @@ def stored(
         return MemoryStore(read())
     source = digest(recipe, [str(file.absolute()) for file in files])
     cached = cache_folder() / "tasks" / source / f"{digest(stamps, _code_stamp())}.arrow"
-    arrow = importlib.import_module("shotcaller.data.arrow_store")
-    store: TaskStore = arrow.cached_store(cached, read)
-    return store
+    from shotcaller.data.arrow_store import cached_store  # noqa: PLC0415 (slow to import)
+
+    with writing_in(cached.parent):
+        return cached_store(cached, read)
 
 
 def _stamp(file: Path) -> tuple[object, ...]:
@@ -86,3 +87,23 @@ def _stamp(file: Path) -> tuple[object, ...]:
 def _code_stamp() -> str:
     """A hash of this package's source, so that a changed reader does not use the old cache."""
     return digest(*map(_stamp, sorted(Path(__file__).parent.rglob("*.py"))))
+
+
+def cache_folder() -> Path:
+    """SHOTCALLER_CACHE, or else `shotcaller` in the user's cache folder."""
+    if chosen := os.environ.get("SHOTCALLER_CACHE"):
+        return Path(chosen).expanduser()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "shotcaller"
+
+
+@contextmanager
+def writing_in(folder: Path) -> Iterator[None]:
+    """Create a folder of the cache, and explain a failure to write there."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise ShotcallerError(
+            f"Cannot write to the cache in {folder} ({error}); make room, or set "
+            "SHOTCALLER_CACHE to another folder."
+        ) from error

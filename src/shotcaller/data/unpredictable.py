@@ -8,7 +8,7 @@ from typing import Any
 from shotcaller.data.files.splits import SPLITS
 from shotcaller.data.formats.opening import files_under
 from shotcaller.data.hub import open_hub_dataset
-from shotcaller.data.jsonl import read_lines
+from shotcaller.data.metaicl import read_lines
 from shotcaller.data.records import Example, TrainTask
 from shotcaller.data.settings import SourceSettings
 from shotcaller.errors import ShotcallerError

@@ -5,8 +5,8 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from shotcaller.data.files import FileSettings
 from shotcaller.data.files.reading import read_tasks
+from shotcaller.data.files.settings import FileSettings
 from shotcaller.errors import ShotcallerError
 
 

@@ -12,14 +12,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shotcaller.data.files import FileSettings, read_train_tasks
 from shotcaller.data.files.reading import read_tasks
+from shotcaller.data.files.settings import FileSettings
 from shotcaller.data.files.writing import write_tasks
 from shotcaller.data.formats import json_values
 from shotcaller.data.formats.grids import read_grids
 from shotcaller.data.formats.text import decode
 from shotcaller.data.records import Example, TrainTask
 from shotcaller.errors import ShotcallerError
+from tests.data.reading import read_train_tasks
 
 PAIRS = [
     ("Café, très “bon” – 5 €", "007"),
@@ -276,7 +277,7 @@ def test_a_failed_write_keeps_the_earlier_file(save):
 
 
 def test_heavy_parsers_load_only_for_their_format():
-    script = "import sys, shotcaller.data.files; print(*sys.modules)"
+    script = "import sys, shotcaller.data.files.reading; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"openpyxl", "pyarrow", "pydantic", "yaml", "huggingface_hub"} & set(loaded)
 

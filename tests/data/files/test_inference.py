@@ -3,8 +3,9 @@ import io
 
 import pytest
 
-from shotcaller.data.files import FileSettings, read_eval_tasks
+from shotcaller.data.files.settings import FileSettings
 from shotcaller.data.records import Example
+from tests.data.reading import read_eval_tasks
 
 
 def answered(*outputs, **fields):

@@ -5,10 +5,11 @@ import re
 
 import pytest
 
-from shotcaller.data.files import FileSettings, read_eval_tasks
 from shotcaller.data.files.reading import read_tasks
 from shotcaller.data.files.record import column_text
+from shotcaller.data.files.settings import FileSettings
 from shotcaller.data.records import Example
+from tests.data.reading import read_eval_tasks
 
 QUIZ = [
     Example("Which is wet?", "rain", ("sand", "rain", "chalk")),

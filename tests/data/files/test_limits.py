@@ -11,8 +11,10 @@ import pytest
 UNDER_A_CAP = """
 import json, resource, sys, psutil, openpyxl, lxml.etree, pydantic, yaml
 from pathlib import Path
-from shotcaller.data.files import FileSettings, read_train_tasks
-from shotcaller.data.tables import TableSettings, read_table_tasks
+from shotcaller.data.files.settings import FileSettings
+from shotcaller.data.files.reading import find_origins, train_tasks_of
+from shotcaller.data.tables.settings import TableSettings
+from shotcaller.data.tables.conversion import read_table_tasks
 cap = psutil.Process().memory_info().vms + 300_000_000
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 for path in map(Path, sys.argv[1:]):
@@ -20,7 +22,7 @@ for path in map(Path, sys.argv[1:]):
         if path.suffix == ".html":
             list(read_table_tasks(path, TableSettings()))
         else:
-            read_train_tasks(path, FileSettings())
+            train_tasks_of(find_origins(path, FileSettings()), path)
     except ValueError as error:
         print(json.dumps(str(error)))
 """

@@ -2,10 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shotcaller.data.files import FileSettings, read_eval_tasks, read_train_tasks
+from shotcaller.data.files.settings import FileSettings
 from shotcaller.data.files.splits import draw_apart
 from shotcaller.data.records import Example
 from shotcaller.errors import ShotcallerError
+from tests.data.reading import read_eval_tasks, read_train_tasks
 
 DEFAULTS = FileSettings()
 

@@ -6,7 +6,8 @@ import pytest
 import yaml
 from transformers import AutoTokenizer
 
-from shotcaller.data.files import FileSettings, read_eval_tasks
+from shotcaller.data.files.settings import FileSettings
+from tests.data.reading import read_eval_tasks
 
 REVIEWS = "Review;Stars;Split\nLoved it;5;train\nDull;1;train\nA fine film, truly;5;test\n"
 COLUMNS = ("path=reviews.csv", "input=review", "output=stars", "labels={1:bad,5:good}")

@@ -1,8 +1,9 @@
 import datasets
 import pytest
 
-from shotcaller.data.files import FileSettings, read_eval_tasks, read_train_tasks
+from shotcaller.data.files.settings import FileSettings
 from shotcaller.data.records import Example
+from tests.data.reading import read_eval_tasks, read_train_tasks
 
 PAIRS = "Premise,Hypothesis,gold\n007,NA,0\n2015-01-02,None,1\n"
 TASK = """\

@@ -13,9 +13,9 @@ from scipy.stats import entropy
 
 from shotcaller.commands import tables as command
 from shotcaller.data.records import Example
-from shotcaller.data.tables import TableSettings, read_table_tasks
-from shotcaller.data.tables.conversion import Conversion
+from shotcaller.data.tables.conversion import Conversion, read_table_tasks
 from shotcaller.data.tables.prose import builtin_share, prose_test
+from shotcaller.data.tables.settings import TableSettings
 from shotcaller.errors import ShotcallerError
 
 THINGS = ["apple", "hammer", "pear", "saw", "plum", "drill", "lemon", "wrench", "fig", "axe"]

@@ -13,9 +13,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from shotcaller.data.tables import TableSettings, html, markdown, read_table_tasks
+from shotcaller.data.tables import html, markdown
+from shotcaller.data.tables.conversion import read_table_tasks
 from shotcaller.data.tables.reading import read_tables
-from shotcaller.data.tables.table import Broken
+from shotcaller.data.tables.settings import TableSettings
+from shotcaller.data.tables.table import Table
 from shotcaller.errors import ShotcallerError
 
 GRID = [["Code", "Café"], ["007", "NA"], ["None", "2015-01-02"], ["1.50", "it’s"]]
@@ -43,7 +45,7 @@ def tar(members, mode="w"):
 def grids(path, **settings):
     """Each table as a header and rows, or the message for a broken one."""
     return [
-        table.message if isinstance(table, Broken) else [*map(list, (table.header, *table.rows))]
+        [*map(list, (table.header, *table.rows))] if isinstance(table, Table) else str(table)
         for table in read_tables(path, TableSettings(**settings), Counter())
     ]
 
@@ -297,7 +299,7 @@ def test_the_fault_of_the_only_file_is_the_error(tmp_path, read, caplog):
 
 def test_parsers_load_only_for_their_format():
     heavy = {"lxml", "markdown_it", "openpyxl", "spacy"}
-    code = f"import sys, shotcaller.data.tables; print({heavy} & set(sys.modules))"
+    code = f"import sys, shotcaller.data.tables.conversion; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

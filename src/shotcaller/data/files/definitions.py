@@ -7,6 +7,7 @@ from typing import Any
 import pydantic
 import yaml
 
+from shotcaller.data.files import hub_files
 from shotcaller.data.files.origins import Origin
 from shotcaller.data.files.settings import FileSettings
 from shotcaller.data.files.splits import FilePart
@@ -62,10 +63,8 @@ def read_definition(path: Path, defaults: FileSettings) -> Origin:
     if len(set(given.values())) < len(given):
         raise ShotcallerError(f"{path}: two splits have the same rows. Use `path` to divide them.")
     if location.hub:
-        from shotcaller.data.files import hub_files  # noqa: PLC0415 (slow to import)
-
-        found = hub_files.fetch(location.hub, location.subset, location.revision, given, path)
-        return Origin(name, found.files, settings, found.source, path, found.class_names)
+        task = Origin(name, (), settings, location.hub, path)
+        return hub_files.fetch(task, location.hub, location.subset, location.revision, given)
     if not given or location.subset:
         raise ShotcallerError(
             f"{path}: say where the rows are, with `path`, with `train` and `test`, or with `hub` "

@@ -6,14 +6,15 @@ missing value. So the files are fetched as they are and read like any others.
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from fnmatch import fnmatchcase
-from pathlib import Path, PurePath, PurePosixPath
+from pathlib import PurePath, PurePosixPath
 from typing import Any
 
 import yaml
 
-from shotcaller.data.files.sheets import DATA_SUFFIXES, ClassNames, class_names
+from shotcaller.data.files.origins import Origin
+from shotcaller.data.files.sheets import DATA_SUFFIXES, class_names
 from shotcaller.data.files.splits import SHARD, SPLITS, FilePart
 from shotcaller.data.formats.opening import format_of, unzipped
 from shotcaller.data.formats.yaml_nodes import compose, construct
@@ -25,31 +26,18 @@ _FRONT_MATTER = re.compile(r"\s*---\s*\n(.*?)\n---", re.DOTALL)
 _NOT_DATA = ("dataset_infos.json", "dataset_info.json", "dataset_dict.json", "config.json")
 
 
-@dataclass(frozen=True)
-class HubFiles:
-    """The downloaded files by split, the data set and its commit, and its classes' names."""
-
-    files: Sequence[tuple[Path, FilePart]]
-    source: str
-    class_names: ClassNames
-
-
 def fetch(
-    repo_id: str,
-    subset: str | None,
-    revision: str,
-    wanted: Mapping[FilePart, str],
-    definition: Path,
-) -> HubFiles:
-    """Download the splits or files that are wanted; by default train, validation and test."""
-    remedy = f"download its files and name them in {definition} in place of `hub`"
+    task: Origin, repo_id: str, subset: str | None, revision: str, wanted: Mapping[FilePart, str]
+) -> Origin:
+    """The YAML task with its wanted splits or files downloaded: by default train, dev and test."""
+    remedy = f"download its files and name them in {task.definition} in place of `hub`"
     dataset = open_hub_dataset(repo_id, revision, remedy)
     data = [
         name
         for name in dataset.files
         if format_of(PurePosixPath(name)) in DATA_SUFFIXES and not name.endswith(_NOT_DATA)
     ]
-    where = f"{definition}: {repo_id}"
+    where = f"{task.definition}: {repo_id}"
     if not data:
         raise ShotcallerError(f"{where} has no {', '.join(DATA_SUFFIXES)} files; {remedy}.")
     names_files = wanted and all(_matching(data, [entry]) for entry in wanted.values())
@@ -76,7 +64,7 @@ def fetch(
                 f"{where} has no split or file {entry}; {suggestion(entry, known)}"
             )
         files += [(dataset.fetch(name), split) for name in names]
-    return HubFiles(files, str(dataset), classes)
+    return replace(task, files=files, source=str(dataset), class_names=classes)
 
 
 def _card(dataset: HubDataset) -> dict[str, Any]:
@@ -131,9 +119,8 @@ def _by_name(
     splits: dict[str, list[str]] = {}
     for name in data:
         words = re.split(r"[^a-z]+", name.lower())
-        splits.setdefault(next((w for w in reversed(words) if w in SPLITS), "train"), []).append(
-            name
-        )
+        split = next((word for word in reversed(words) if word in SPLITS), "train")
+        splits.setdefault(split, []).append(name)
     for split, names in splits.items():
         stems = {re.sub(r"\d+$", "", SHARD.sub("", str(_stem(name)))) for name in names}
         if len(stems) > 1 and not optional:

@@ -6,13 +6,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from shotcaller.data.files.doubts import doubts_about, guessed_encodings
-from shotcaller.data.files.inference import infer_kind, infer_options
-from shotcaller.data.files.json_rows import is_word_list
+from shotcaller.data.files.inference import (
+    doubts_about,
+    guessed_encodings,
+    infer_kind,
+    infer_options,
+)
 from shotcaller.data.files.origins import YAML_SUFFIXES, Origin, group_files, list_folder
 from shotcaller.data.files.rows import ParsedRow, answer_key, label_key, read_rows
 from shotcaller.data.files.settings import FileSettings
-from shotcaller.data.files.sheets import read_sheets
+from shotcaller.data.files.sheets import is_word_list, read_sheets
 from shotcaller.data.files.splits import FilePart, draw_apart, pair_up
 from shotcaller.data.formats.opening import format_of, read_errors
 from shotcaller.data.questions import question
@@ -89,18 +92,8 @@ class FileTask:
         return rows, pool
 
 
-def read_eval_tasks(path: Path, settings: FileSettings) -> list[EvalTask]:
-    """Read tasks to score, each with its pool of demonstrations."""
-    return [scored for task in read_tasks(path, settings) for scored in task.for_evaluation()]
-
-
-def read_train_tasks(path: Path, settings: FileSettings) -> list[TrainTask]:
-    """Read rows to fine-tune on. Dev and test splits are never among them."""
-    return train_tasks_of(find_origins(path, settings), path)
-
-
 def train_tasks_of(origins: Sequence[Origin], path: Path) -> list[TrainTask]:
-    """The training rows of files that `find_origins` found under `path`."""
+    """The rows to fine-tune on, of what `find_origins` found. Dev and test splits are left out."""
     tasks = _tasks_of(origins, path)
     if held := [task.name for task in tasks if task.splits.keys() & _HELD_OUT]:
         logger.info("The dev and test splits of %s are not trained on.", listing(held))
@@ -154,7 +147,7 @@ def find_origins(path: Path, settings: FileSettings) -> list[Origin]:
     paths = list_folder(path) if path.is_dir() else [path]
     if not paths:
         raise ShotcallerError(f"{path} has no task files: add JSON, CSV, Excel, Parquet or YAML.")
-    defined = [_defined(file, settings) for file in paths if format_of(file) in YAML_SUFFIXES]
+    defined = [_yaml_task(file, settings) for file in paths if format_of(file) in YAML_SUFFIXES]
     claimed = {file.resolve() for origin in defined for file, _ in origin.files}
     data = [
         file
@@ -168,7 +161,7 @@ def find_origins(path: Path, settings: FileSettings) -> list[Origin]:
     return defined + group_files(path if path.is_dir() else path.parent, data, settings)
 
 
-def _defined(path: Path, settings: FileSettings) -> Origin:
+def _yaml_task(path: Path, settings: FileSettings) -> Origin:
     from shotcaller.data.files.definitions import read_definition  # noqa: PLC0415 (slow to import)
 
     return read_definition(path, settings)

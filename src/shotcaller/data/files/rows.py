@@ -4,10 +4,10 @@ import logging
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from string import ascii_uppercase
 from typing import NamedTuple
 
 from shotcaller.data.files.columns import column_key, root_keys
-from shotcaller.data.files.doubts import PLACE_STYLES, place_names
 from shotcaller.data.files.layout import Layout
 from shotcaller.data.files.record import OR_SKIP, Record, brief
 from shotcaller.data.files.settings import FileSettings
@@ -19,6 +19,7 @@ from shotcaller.errors import ShotcallerError
 
 logger = logging.getLogger(__name__)
 
+PLACE_STYLES = ("zero_based", "one_based", "letter")
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 _SHARE = re.compile(r"[01](\.0*)?|0?\.\d+|[\d.]+e-\d+|true|false")
 
@@ -47,6 +48,13 @@ def label_key(label: str) -> str:
     """As `answer_key`; and 1.0 is 1, since pandas writes a column with a gap as decimals."""
     key = answer_key(label)
     return match[1] if key.endswith("0") and (match := _WHOLE_NUMBER.fullmatch(key)) else key
+
+
+def place_names(style: str, count: int) -> list[str]:
+    """How the first `count` options are named under a value of `output_as`."""
+    if style == "letter":
+        return list(ascii_uppercase[:count])
+    return [str(index + (style == "one_based")) for index in range(count)]
 
 
 def read_rows(sheet: Sheet, settings: FileSettings, *, split_known: bool) -> Iterator[ParsedRow]:
@@ -105,10 +113,10 @@ class _RowReader:
         length = len(text) + sum(map(len, (output, *others, *example.options)))
         if length > self._settings.max_row_mb * MEGABYTE:
             raise self._settings.row_too_long(record.where)
-        task = self._note(record, "task")
+        task = self._optional_text(record, "task")
         if bool(task) != self._names_tasks:
             raise record.fault("some rows name their task and others do not. Name it on every row.")
-        split = "" if self._split_known else self._note(record, "split").lower()
+        split = "" if self._split_known else self._optional_text(record, "split").lower()
         if split and split not in SPLITS:
             raise record.fault(f"the split {split!r} is not train, dev or test. Rename its column.")
         return ParsedRow(
@@ -117,7 +125,7 @@ class _RowReader:
             self._label_words,
             task,
             SPLITS.get(split, ""),
-            self._note(record, "source"),
+            self._optional_text(record, "source"),
         )
 
     def refuse_vectors(self) -> None:
@@ -135,7 +143,7 @@ class _RowReader:
         else:
             self._vectors = None
 
-    def _note(self, record: Record, column: str) -> str:
+    def _optional_text(self, record: Record, column: str) -> str:
         if column in self._taken or not record.has(column):
             return ""
         return "" if isinstance(record.get(column), list | dict) else record.text(column).strip()

@@ -1,20 +1,22 @@
 """Every file format as sheets: runs of records that know where they came from."""
 
+import json
 import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from shotcaller.data.files.columns import column_key, header_test
-from shotcaller.data.files.json_rows import json_sheets, main_list
+from shotcaller.data.files.columns import NAMES, column_key, has_output, header_test
 from shotcaller.data.files.record import Record
 from shotcaller.data.files.settings import FileSettings
+from shotcaller.data.files.splits import SPLITS
 from shotcaller.data.formats.grids import GRID_SUFFIXES, Grid, GridRow, read_grids
-from shotcaller.data.formats.json_values import JSON_SUFFIXES
-from shotcaller.data.formats.opening import format_of, read_bytes
+from shotcaller.data.formats.json_values import JSON_SUFFIXES, Located, read_json
+from shotcaller.data.formats.opening import MEGABYTE, format_of, read_bytes
 from shotcaller.data.formats.text import decode
 from shotcaller.data.records import Place
 from shotcaller.errors import ShotcallerError
@@ -24,6 +26,9 @@ logger = logging.getLogger(__name__)
 
 DATA_SUFFIXES = (*JSON_SUFFIXES, *GRID_SUFFIXES, ".parquet")
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
+# A JSON list of such a name is the task, and the lists beside it only illustrate or describe it.
+_MAIN_LISTS = ("instances", "examples", "data", "rows", "records")
+_MAX_DEPTH = 8
 
 ClassNames = Mapping[str, Sequence[str]]
 
@@ -82,19 +87,10 @@ def _chosen(sheets: dict[str, Any], path: Path, settings: FileSettings) -> dict[
     raise ShotcallerError(f"{path} has no sheet {settings.sheet!r}: it has {', '.join(sheets)}.")
 
 
-def _json_sheets(path: Path, settings: FileSettings) -> dict[str, Any]:
-    sheets = _chosen(json_sheets(path, settings), path, settings)
-    if len(sheets) > 1 and (main := main_list(sheets)):
-        others = listing([repr(key) for key in sheets if key != main])
-        logger.warning("%s: only %r is read, and not %s. `sheet` picks one.", path, main, others)
-        return {main: sheets[main]}
-    return sheets
-
-
 def _grid_sheets(path: Path, settings: FileSettings) -> dict[str, Any]:
     is_header = header_test(settings)
     found = read_grids(path, settings, is_header if settings.header else None)
-    grids = {grid.name: grid if settings.header else _numbered(grid) for grid in found}
+    grids = {grid.name: grid if settings.header else _headerless(grid) for grid in found}
     grids = _chosen(grids, path, settings)
     usable = {name: grid for name, grid in grids.items() if is_header(grid.header)} or grids
     for name in sorted(grids.keys() - usable.keys()):
@@ -104,7 +100,7 @@ def _grid_sheets(path: Path, settings: FileSettings) -> dict[str, Any]:
     return {name: _grid_records(grid, path) for name, grid in usable.items()}
 
 
-def _numbered(grid: Grid) -> Grid:
+def _headerless(grid: Grid) -> Grid:
     """The grid with every line as a row, under the names 0, 1, 2, ..."""
     rows = [*grid.title, GridRow(grid.header_line, grid.header), *grid.rows]
     return Grid(grid.name, tuple(map(str, range(len(grid.header)))), rows, header_line=0)
@@ -154,11 +150,29 @@ def _report_title(grid: Grid, place: str) -> None:
 
 
 def _parquet_sheet(path: Path, settings: FileSettings) -> Sheet:
-    from shotcaller.data.formats.parquet import read_parquet  # noqa: PLC0415 (slow to import)
+    import pyarrow.parquet  # noqa: PLC0415 (slow to import)
 
-    rows, features = read_parquet(path, settings)
-    records = (Record(Place(str(path), n, "row"), row) for n, row in enumerate(rows, start=1))
-    return Sheet("", records, class_names(features))
+    name = f"{path}, unpacked,"
+    try:
+        with pyarrow.parquet.ParquetFile(path) as file:
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            size = sum(group.total_byte_size for group in groups)
+            settings.check_size(name, size, file.metadata.num_rows)
+            rows, size = [], 0
+            for batch in file.iter_batches(64, use_threads=False):
+                # Repeated values are stored once, so the size on record can be far too low.
+                size += batch.nbytes
+                settings.check_size(name, size)
+                rows += batch.to_pylist()
+            described = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
+    except (pyarrow.ArrowException, OSError) as error:
+        raise ShotcallerError(
+            f"{path} is not a readable Parquet file ({str(error).splitlines()[0]}): "
+            "copy or write it again."
+        ) from None
+    records = (Record(place, row) for place, row in _placed(path, "row", rows))
+    # `datasets` leaves a description of the columns there.
+    return Sheet("", records, class_names(described.get("info", {}).get("features", {})))
 
 
 def _fasttext_records(path: Path, settings: FileSettings) -> Iterator[Record]:
@@ -173,3 +187,114 @@ def _fasttext_records(path: Path, settings: FileSettings) -> Iterator[Record]:
             )
         if labels:
             yield Record(Place(str(path), number), {"text": words, "label": labels})
+
+
+def _json_sheets(path: Path, settings: FileSettings) -> dict[str, Any]:
+    sheets = _chosen(_json_lists(path, settings), path, settings)
+    if len(sheets) > 1 and (main := _main_list(sheets)):
+        others = listing([repr(key) for key in sheets if key != main])
+        logger.warning("%s: only %r is read, and not %s. `sheet` picks one.", path, main, others)
+        return {main: sheets[main]}
+    return sheets
+
+
+def _json_lists(path: Path, settings: FileSettings) -> dict[str, Iterable[Record]]:
+    """The file's records under the name "", or those of each of its lists under its key."""
+    values = read_json(path, settings)
+    first = list(islice(values, 2))
+    if len(first) != 1 or not isinstance(document := first[0][1], dict):
+        return {"": _json_records(chain(first, values), {}, settings)}
+    # A lone object is a set of columns, a wrapper around lists of rows, or a single row.
+    if header_test(settings)(document):
+        rows = _transposed(document)
+        return {
+            "": _json_records(first if rows is None else _placed(path, "row", rows), {}, settings)
+        }
+    lists = {key: rows for key, rows in document.items() if _holds(rows, dict)} or {
+        key: rows for key, rows in document.items() if _holds(rows, list)
+    }
+    around = {key: value for key, value in document.items() if key not in lists}
+    return {
+        key: _json_records(_placed(path, f"{key!r}, row", rows), around, settings)
+        for key, rows in lists.items()
+    } or {"": _json_records(first, {}, settings)}
+
+
+def _main_list(keys: Iterable[str]) -> str | None:
+    """The one of a wrapper's lists that holds its task, unless they are tasks or splits each."""
+    names = {key: column_key(key) for key in keys}
+    main = [key for key, name in names.items() if name in _MAIN_LISTS]
+    return main[0] if len(main) == 1 and not SPLITS.keys() & names.values() else None
+
+
+def is_word_list(path: Path, settings: FileSettings) -> bool:
+    """Whether a file only lists words, or numbers them, as data sets do with their labels."""
+    if format_of(path) != ".json" or not path.is_file() or path.stat().st_size > MEGABYTE:
+        return False
+    values = [value for _, value in read_json(path, settings)]
+    if len(values) == 1 and isinstance(values[0], dict):
+        pairs = values[0].items()
+        return all(isinstance(v, str) and (k.isdecimal() or v.isdecimal()) for k, v in pairs)
+    return bool(values) and all(isinstance(value, str) for value in values)
+
+
+def _json_records(
+    values: Iterable[Located], around: Mapping[str, Any], settings: FileSettings
+) -> Iterator[Record]:
+    names: Any = around.get("columns")  # pandas names the cells of its lists there.
+    for number, (place, value) in enumerate(values):
+        if isinstance(value, list):
+            if number == 0 and not names and _names_columns(value, settings):
+                names = value
+                continue
+            named = isinstance(names, list) and len(names) == len(value)
+            value = dict(zip(map(str, names if named else range(len(value))), value, strict=True))
+        record = Record(place, value, around)
+        yield from _innermost(record, settings, _MAX_DEPTH) or [record]
+
+
+def _innermost(record: Record, settings: FileSettings, depth: int) -> list[Record]:
+    """The record if it has an answer, or else those inside it that do, with its other values."""
+    if has_output(record.columns, settings.output):
+        return [record]
+    if not settings.output and any(map(record.has, NAMES["input"])):
+        return []  # A question's own parts, such as its choices with their labels, are no rows.
+    for key, part in record.values.items() if depth else ():
+        children = [part] if isinstance(part, dict) else part if _holds(part, dict) else []
+        around = {name: value for name, value in record.visible.items() if name != key}
+        found = [
+            inner
+            for child in children
+            if isinstance(child, dict)
+            for inner in _innermost(_inside(record, key, child, around), settings, depth - 1)
+        ]
+        if found:
+            return found
+    return []
+
+
+def _inside(parent: Record, key: str, child: dict[str, Any], around: dict[str, Any]) -> Record:
+    """A child's values are also there as `key.name`, in case a deeper one has the same name."""
+    plain = {f"{key}.{name}": value for name, value in child.items() if isinstance(value, str)}
+    return Record(parent.where, child, around | plain)
+
+
+def _names_columns(cells: list[Any], settings: FileSettings) -> bool:
+    words = [cell for cell in cells if isinstance(cell, str) and not cell.isdecimal()]
+    return settings.header and header_test(settings)(words)
+
+
+def _holds(value: object, kind: type) -> bool:
+    return isinstance(value, list) and any(isinstance(item, kind) for item in value)
+
+
+def _transposed(columns: dict[str, Any]) -> list[dict[str, Any]] | None:
+    """Rows from equally long lists, or from objects with equal keys, as pandas writes them."""
+    cells = [dict(enumerate(c)) if isinstance(c, list) else c for c in columns.values()]
+    if not all(isinstance(c, dict) and c.keys() == cells[0].keys() for c in cells):
+        return None
+    return [{name: c[key] for name, c in zip(columns, cells, strict=True)} for key in cells[0]]
+
+
+def _placed(path: Path, unit: str, rows: list[Any]) -> Iterator[Located]:
+    return ((Place(str(path), number, unit), row) for number, row in enumerate(rows, start=1))

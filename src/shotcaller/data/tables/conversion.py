@@ -18,7 +18,7 @@ from shotcaller.data.records import Example, TrainTask
 from shotcaller.data.tables.prose import prose_test
 from shotcaller.data.tables.reading import read_tables
 from shotcaller.data.tables.settings import TableSettings
-from shotcaller.data.tables.table import Broken, Table, column_examples
+from shotcaller.data.tables.table import Table, column_examples
 from shotcaller.errors import ShotcallerError
 
 logger = logging.getLogger(__name__)
@@ -53,10 +53,6 @@ class Tally:
     tasks_removed: Counter[str] = field(default_factory=Counter)
 
     @property
-    def tables_kept(self) -> int:
-        return self.tables - self.tables_removed.total()
-
-    @property
     def tasks_kept(self) -> int:
         return self.columns - self.tasks_removed.total()
 
@@ -74,13 +70,12 @@ class Conversion:
     def tasks(self, path: Path) -> Iterator[TrainTask]:
         tables = read_tables(path, self._settings, self.tally.ignored_files)
         first = list(islice(tables, 2))
-        match first:
-            case [Broken(message)]:  # With nothing else to read, its fault is the error.
-                raise ShotcallerError(message)
+        if len(first) == 1 and isinstance(first[0], ShotcallerError):
+            raise first[0]  # With nothing else to read, its fault ends the run.
         for table in chain(first, tables):
-            if isinstance(table, Broken):
+            if isinstance(table, ShotcallerError):
                 self.tally.broken += 1
-                logger.warning("Skipped: %s", table.message)
+                logger.warning("Skipped: %s", table)
             else:
                 yield from self._table_tasks(table)
         if not self.tally.tables:

@@ -2,9 +2,8 @@
 
 import codecs
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import groupby, takewhile
 from pathlib import PurePath
 from typing import TypeAlias
@@ -13,7 +12,7 @@ from lxml import etree
 
 from shotcaller.data.formats.text import decode
 from shotcaller.data.tables.settings import TableSettings
-from shotcaller.data.tables.table import Broken, Table, attempt, check_shape
+from shotcaller.data.tables.table import Table, Tables, attempt, check_shape
 from shotcaller.errors import ShotcallerError
 
 Element: TypeAlias = etree._Element
@@ -51,13 +50,13 @@ class _Cell:
 _GAP = _Cell("", heading=False)
 
 
-def read(data: bytes, name: str, settings: TableSettings) -> Iterator[Table | Broken]:
+def read(data: bytes, name: str, settings: TableSettings) -> Tables:
     """The tables of an HTML file's content."""
     text = decode(data, name, settings.encoding, _declared_encoding(data))
     return read_text(text, name, settings)
 
 
-def read_text(text: str, name: str, settings: TableSettings) -> Iterator[Table | Broken]:
+def read_text(text: str, name: str, settings: TableSettings) -> Tables:
     """The tables of HTML that is decoded already."""
     parser = etree.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True)
     page = etree.fromstring(text.encode("utf-8", "replace"), parser)
@@ -67,7 +66,7 @@ def read_text(text: str, name: str, settings: TableSettings) -> Iterator[Table |
         )
     for table in () if page is None else page.iter("table"):
         source = f"{name}, line {table.sourceline}"
-        yield attempt(partial(_table, table, source, PurePath(name).stem, settings))
+        yield attempt(_table, table, source, PurePath(name).stem, settings)
 
 
 def _declared_encoding(data: bytes) -> str | None:

@@ -1,8 +1,7 @@
 """Tables in Markdown: pipe tables as GitHub reads them, and tables written in HTML."""
 
 import re
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
@@ -12,7 +11,7 @@ from markdown_it.token import Token
 from shotcaller.data.formats.text import decode
 from shotcaller.data.tables import html
 from shotcaller.data.tables.settings import TableSettings
-from shotcaller.data.tables.table import Broken, Table, attempt, check_shape
+from shotcaller.data.tables.table import Table, Tables, attempt, check_shape
 from shotcaller.errors import ShotcallerError
 
 # The library finds the paragraphs, and parses the cells that have markup. Its own rule for tables
@@ -28,7 +27,7 @@ _STYLE_TAGS = {"a", "b", "code", "del", "em", "font", "i", "img", "kbd", "nobr",
 _STYLE_TAGS |= {"strong", "sub", "sup", "tt", "u", "wbr"}
 
 
-def read(data: bytes, name: str, settings: TableSettings) -> Iterator[Table | Broken]:
+def read(data: bytes, name: str, settings: TableSettings) -> Tables:
     """The pipe tables and HTML tables of a Markdown file's content."""
     text = re.sub(r"\r+\n?", "\n", decode(data, name, settings.encoding))
     has_html = "<table" in text.lower()
@@ -40,9 +39,7 @@ def read(data: bytes, name: str, settings: TableSettings) -> Iterator[Table | Br
         lines = block.content.split("\n")
         top = _header_index(lines) if block.type == "inline" else None
         if top is not None:
-            yield attempt(
-                partial(_table, lines[top:], _line(block) + top + 1, links, name, settings)
-            )
+            yield attempt(_table, lines[top:], _line(block) + top + 1, links, name, settings)
         elif block.type in ("html_block", "inline"):
             others.append(block)
     if has_html:

@@ -5,15 +5,13 @@ import importlib
 import tarfile
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from shotcaller.data.formats.grids import GRID_SUFFIXES
 from shotcaller.data.formats.opening import MEGABYTE, is_hidden, walk
 from shotcaller.data.tables.settings import TableSettings
-from shotcaller.data.tables.table import Broken, Table, attempt, check_table
+from shotcaller.data.tables.table import Table, Tables, attempt, check_table
 from shotcaller.errors import ShotcallerError
 
 # Modules of this package. A parser is imported when its format is first met.
@@ -29,8 +27,6 @@ _READERS = {
 _ARCHIVES = (".tar", ".tar.gz", ".tgz")
 _GZIP_MARK = b"\x1f\x8b"
 _FORMATS = ", ".join((*_READERS, *_ARCHIVES))
-
-Tables = Iterator[Table | Broken]
 
 
 def read_tables(path: Path, settings: TableSettings, ignored: Counter[str]) -> Tables:
@@ -59,7 +55,7 @@ class _Reader:
             try:
                 yield from self._checked(self._file(file))
             except OSError as error:
-                yield Broken(f"Cannot read {file}: {error.strerror}.")
+                yield ShotcallerError(f"Cannot read {file}: {error.strerror}.")
 
     def _file(self, path: Path | ShotcallerError) -> Tables:
         if isinstance(path, ShotcallerError):
@@ -124,15 +120,15 @@ class _Reader:
             self._ignored[_suffix(name) or "no extension"] += 1
         return wanted
 
-    def _checked(self, tables: Iterable[Table | Broken]) -> Tables:
+    def _checked(self, tables: Tables) -> Tables:
         """Apply the limits to each table, and keep a file's fault from ending the run."""
         try:
             for table in tables:
                 if isinstance(table, Table):
-                    table = attempt(partial(check_table, table, self._settings))
+                    table = attempt(check_table, table, self._settings)
                 yield table
         except ShotcallerError as error:
-            yield Broken(str(error))
+            yield error
 
 
 class _StrictHeader(tarfile.TarInfo):

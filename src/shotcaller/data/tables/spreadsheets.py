@@ -1,21 +1,19 @@
 """Tables in CSV, TSV and Excel files."""
 
-from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 from shotcaller.data.formats.grids import Grid, parse_grids
 from shotcaller.data.formats.text import ErrorCell
 from shotcaller.data.tables.settings import TableSettings
-from shotcaller.data.tables.table import Broken, Table, attempt, check_shape
+from shotcaller.data.tables.table import Table, Tables, attempt, check_shape
 from shotcaller.errors import ShotcallerError
 
 
-def read(data: bytes, name: str, settings: TableSettings) -> Iterator[Table | Broken]:
+def read(data: bytes, name: str, settings: TableSettings) -> Tables:
     """The tables of a CSV or Excel file's content."""
     path = Path(name)
     for grid in parse_grids(data, path, settings):
-        yield attempt(partial(_table, grid, path, settings))
+        yield attempt(_table, grid, path, settings)
 
 
 def _table(grid: Grid, path: Path, settings: TableSettings) -> Table:

@@ -1,13 +1,16 @@
 """A table as every reader hands it over, the limits on its size, and its columns as examples."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import TypeVarTuple
 
 from shotcaller.data.formats.opening import MEGABYTE
 from shotcaller.data.records import Example
 from shotcaller.data.tables.settings import TableSettings
 from shotcaller.errors import ShotcallerError
+
+_Arguments = TypeVarTuple("_Arguments")
 
 
 @dataclass(frozen=True)
@@ -21,19 +24,18 @@ class Table:
     url: str = ""
 
 
-@dataclass(frozen=True)
-class Broken:
-    """A table or file that cannot be read. The message names it, the cause and the remedy."""
-
-    message: str
+# A table or file that cannot be read stands there as its error, and the others are still read.
+Tables = Iterator[Table | ShotcallerError]
 
 
-def attempt(read: Callable[[], Table]) -> Table | Broken:
+def attempt(
+    read: Callable[[*_Arguments], Table], *arguments: *_Arguments
+) -> Table | ShotcallerError:
     """Keep one table's fault from reaching the other tables of its file."""
     try:
-        return read()
+        return read(*arguments)
     except ShotcallerError as error:
-        return Broken(str(error))
+        return error
 
 
 def check_shape(rows: int, columns: int, source: str, settings: TableSettings) -> None:
