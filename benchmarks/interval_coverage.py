@@ -12,8 +12,8 @@ from sklearn.metrics import accuracy_score, f1_score
 
 from shotcaller.data.episodes import Episode
 from shotcaller.data.records import EvalTask, Example
+from shotcaller.scoring.intervals import over_rows_and_demos
 from shotcaller.scoring.records import Prediction
-from shotcaller.scoring.row_intervals import over_rows_and_demos
 from shotcaller.scoring.tally import tally
 
 DEMO_SEEDS = 5

@@ -11,7 +11,7 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 from mlflow.protos.databricks_pb2 import PERMISSION_DENIED
 
-from shotcaller.commands import trial_run
+from shotcaller.commands import doctor
 from shotcaller.errors import ShotcallerError
 from shotcaller.learners.lm.models import examining, packed
 from shotcaller.learners.lm.models.checking import check_availability
@@ -106,6 +106,6 @@ def test_a_mask_that_goes_wrong_only_in_long_prompts_is_caught(tmp_path, monkeyp
 def test_a_crash_of_the_driver_is_a_failed_check(monkeypatch):
     crashed = subprocess.CompletedProcess([], -11, "", "Fatal Python error\n")
     monkeypatch.setattr(subprocess, "run", lambda *args, **kwargs: crashed)
-    found = faults(trial_run.trial_checks(RunSettings()))
-    assert tuple(found) == trial_run.TRIAL_CHECKS
+    found = faults(doctor.trial_checks(RunSettings()))
+    assert tuple(found) == doctor.TRIAL_CHECKS
     assert "SIGSEGV (Fatal Python error)" in found["device"]

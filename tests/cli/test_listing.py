@@ -3,7 +3,7 @@
 import json
 import shlex
 
-from shotcaller.report.standing import in_lines
+from shotcaller.report.terminal import in_lines
 from shotcaller.selection.records import Progress
 from shotcaller.store import schema
 from shotcaller.store.settings import TrackingSettings

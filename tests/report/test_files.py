@@ -14,8 +14,7 @@ from markdown_it import MarkdownIt
 from shotcaller.errors import ShotcallerError
 from shotcaller.report.files import write_files
 from shotcaller.report.page.canvas import Canvas, styled, wrapped
-from shotcaller.report.page.tables import Column, Table
-from shotcaller.report.page.units import POINTS, Unit
+from shotcaller.report.tables import POINTS, Column, Table, Unit
 from shotcaller.scoring.intervals import Estimate
 
 AWKWARD = st.lists(

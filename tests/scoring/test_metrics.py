@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import accuracy_score, f1_score
 
 from shotcaller.data.records import Example
-from shotcaller.scoring.baselines import chance, majority
-from shotcaller.scoring.metrics import score
+from shotcaller.scoring.metrics import chance, majority, score
 
 
 @given(st.lists(st.tuples(st.sampled_from("abcd"), st.sampled_from("abc")), min_size=1))

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from shotcaller.report.page.course import progression
-from shotcaller.scoring.contrasts import factors
+from shotcaller.report.page.effects import factors
 from shotcaller.scoring.intervals import (
     Estimate,
     bootstrap_interval,

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from shotcaller.console import err
-from shotcaller.report import standing
+from shotcaller.report import terminal
 from shotcaller.selection.driver import run_selection
 from shotcaller.selection.records import Outcome, PartialWork, Progress
 from shotcaller.selection.settings import SelectorSettings
@@ -63,7 +63,7 @@ def test_the_pace_is_that_of_new_runs_alone():
 
 
 def test_without_a_terminal_there_is_a_line_now_and_then(caplog):
-    with caplog.at_level(logging.INFO, "shotcaller"), standing.in_lines() as show:
+    with caplog.at_level(logging.INFO, "shotcaller"), terminal.in_lines() as show:
         show(replace(HALFWAY, leader=None))
         for seconds in (100, 110, 129, 180):
             show(replace(HALFWAY, seconds=seconds))
@@ -79,7 +79,7 @@ def test_a_terminal_has_a_panel(monkeypatch, capsys):
     monkeypatch.setattr(err, "_force_terminal", True)
     monkeypatch.setattr(err, "_environ", {"TERM": "xterm"})
     monkeypatch.setattr(err, "is_interactive", True)
-    with standing.in_terminal() as show:
+    with terminal.in_terminal() as show:
         show(HALFWAY)
     shown = capsys.readouterr().err
     assert all(text in shown for text in ("2 of 3: [b], a", "5 runs done", "about 2 min left"))

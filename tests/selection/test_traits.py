@@ -10,12 +10,13 @@ import pytest
 
 from shotcaller import ShotcallerError, plugins
 from shotcaller.report.verdict import print_verdict, why_screened
+from shotcaller.runs.settings import RunSettings
 from shotcaller.selection.driver import calling, run_selection
 from shotcaller.selection.policies import BUILT_IN
 from shotcaller.selection.records import Outcome
 from shotcaller.store.scores import LoggedScores
 from shotcaller.store.settings import LoggedSelectorSettings
-from shotcaller.study.partial_evidence import takes_slices
+from shotcaller.study.field import Field, takes_slices
 from shotcaller.study.record import SelectionRecord
 
 GOALS = [
@@ -70,7 +71,9 @@ def test_a_name_that_resembles_a_built_in_one_has_none_of_its_traits():
 
 def stored(verdict, settings):
     scores = LoggedScores("score", (), [], [], {}, Counter())
-    record = SelectionRecord.of(replace(verdict, outcomes=()), scores, settings)
+    record = Field(None, RunSettings(selector=settings), scores).record(
+        replace(verdict, outcomes=())
+    )
     return json.loads(json.dumps(record.to_json()))
 
 

@@ -1,23 +1,26 @@
 """`shotcaller compare`: two runs or candidates on the same rows, or the errors of one."""
 
 import logging
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
 from annotated_types import Ge
 
-from shotcaller.commands.next_runs import whole_run_commands
+from shotcaller.commands.config.repeating import repeating_command
 from shotcaller.console import out
 from shotcaller.data.records import Split
-from shotcaller.errors import ShotcallerError
+from shotcaller.errors import GoneError, ShotcallerError
 from shotcaller.report import side_by_side
 from shotcaller.report.names import short_names
 from shotcaller.report.terminal import print_entries, print_table
+from shotcaller.store import schema
 from shotcaller.store.client import without_tracebacks
+from shotcaller.store.scores import OUR_DRAW
 from shotcaller.store.settings import TrackingSettings
-from shotcaller.study.comparisons import compare_sides
-from shotcaller.study.sides import SideFinder
+from shotcaller.study.comparisons import Side, SideFinder, compare_sides
 from shotcaller.wording import listing, one_line
 
 log = logging.getLogger(__name__)
@@ -48,7 +51,7 @@ def run(settings: Settings) -> dict[str, Any]:
     finder = SideFinder(settings.tracking)
     sides = [finder.named(typed) for typed in settings.runs]
     comparison = compare_sides(sides, settings.split)
-    commands = whole_run_commands(sides) if comparison.episode == "slices" else []
+    commands = _whole_run_commands(sides) if comparison.episode == "slices" else []
 
     names = short_names(comparison.names)
     labels = ["A", "B"] if len(comparison.names) > 1 else ["it"]
@@ -71,3 +74,17 @@ def run(settings: Settings) -> dict[str, Any]:
     for caveat in comparison.caveats:
         log.warning("%s", caveat)
     return comparison.to_json()
+
+
+def _whole_run_commands(sides: Sequence[Side]) -> list[str]:
+    """A `train` command for each side that has only slices, on the seeds of the other's run."""
+    trained = [run for side in sides for run in side.runs if run.kind == "train"]
+    params = (trained or sides[0].runs)[-1].params
+    seeds = [f"{key}={params[key]}" for key in OUR_DRAW if key in params]
+    overrides = [*seeds, "eval.score_test=false"]
+    commands = []
+    for side in sides:
+        if all(run.kind == schema.SLICES for run in side.runs):
+            with suppress(GoneError):
+                commands.append(repeating_command(side.store, side.runs[-1], overrides))
+    return commands

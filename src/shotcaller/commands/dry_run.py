@@ -12,19 +12,16 @@ from shotcaller.commands.select import field_of
 from shotcaller.commands.train import training_plans
 from shotcaller.console import out
 from shotcaller.report.files import write_result
-from shotcaller.report.names import short_names
-from shotcaller.report.terminal import print_rows
+from shotcaller.report.terminal import print_candidates
 from shotcaller.runs.orders import order_for, steps_of
 from shotcaller.runs.planner import Planner
 from shotcaller.runs.settings import Job
-from shotcaller.selection.records import Outcome, Request, StopReason, Verdict
+from shotcaller.selection.records import Outcome, Progress, Request, StopReason, Verdict
 from shotcaller.selection.state import Selection
 from shotcaller.store.client import without_tracebacks
-from shotcaller.store.scores import LoggedScores
 from shotcaller.study.candidates import SweptCandidates
+from shotcaller.study.field import Field
 from shotcaller.study.forecast import Forecast, Forecaster
-from shotcaller.study.partial_evidence import PartialEvidence
-from shotcaller.study.record import SelectionRecord
 from shotcaller.wording import counted, disk_size, duration
 
 N = TypeVar("N", int, float)
@@ -89,14 +86,13 @@ def show(command: str, jobs: Sequence[Job]) -> None:
     groups: dict[tuple[str, str, str], list[Forecast]] = {}
     for one in (*dry_run.would_reuse, *dry_run.would_launch):
         groups.setdefault((one.action, one.candidate, one.why), []).append(one)
-    names = short_names(name for _, name, _ in groups)
     rows = [
-        {"Would": action, "Candidate": names.of[name], **_cells(alike), "Why": why}
+        {"Would": action, "Candidate": name, **_cells(alike), "Why": why}
         for (action, name, why), alike in groups.items()
     ]
     if rows:
-        print_rows(rows, numbers=("Work", "Time", "Disk"))
-        out.print(f"{names.shared}\n" if names.shared else "", soft_wrap=True)
+        print_candidates(rows, numbers=("Work", "Time", "Disk"))
+        out.print()
     for sentence in _summary(dry_run):
         out.print(sentence, soft_wrap=True)
 
@@ -116,40 +112,30 @@ def _of_sweep(command: str, jobs: Sequence[Job]) -> DryRun:
 
 def _of_selection(jobs: Sequence[Job]) -> DryRun:
     field = field_of(jobs)
-    swept = field if isinstance(field, SweptCandidates) else None
-    scores, parts, selector, outcomes = field.scores, field.partial, field.selector, field.outcomes
     # Under a time limit, work is handed out one piece at a time.
-    selection = Selection(scores.names, replace(selector, max_hours=None), outcomes, parts.work)
+    selector = replace(field.selector, max_hours=None)
+    selection = Selection(field.scores.names, selector, field.outcomes, field.allowed)
     requests: list[Request] = []
-    while isinstance(step := selection.ask(bool(swept and selector.launch)), list) and step:
+    while isinstance(step := selection.ask(field.launches), list) and step:
         requests += step
+    so_far = step if isinstance(step, Verdict) else selection.verdict(StopReason.INTERRUPTED)
+    reused = list(_reused(field, so_far.outcomes, "logged"))
+    if not (isinstance(field, SweptCandidates) and field.launches):
+        return DryRun(reused, [])
+    forecaster = Forecaster(field.snapshot())
     if isinstance(step, Verdict):
-        reused = list(_reused(step.outcomes, scores, parts, "logged"))
-        if not swept or not selector.launch:
-            return DryRun(reused, [])
-        last = _for_winner(swept, step)
-        return DryRun(reused, [one for one in last if one.action != "reuse"])
+        return DryRun(reused, _for_winner(field, forecaster, step))
 
-    assert swept is not None
-    used = selection.verdict(StopReason.INTERRUPTED).outcomes
-    later = [outcome for outcome in set(outcomes) - set(used) if not outcome.failure]
-    forecaster = Forecaster(swept.snapshot())
-    forecasts = [
-        *_reused(used, scores, parts, "logged"),
-        *_reused(later, scores, parts, "logged, if the method gets that far"),
-        *_launched(swept, forecaster, requests),
-    ]
-    limit = _limit(swept, forecaster, selection, requests)
-    return replace(
-        _sorted_out(forecasts), at_most=limit, tests_winner=swept.settings.eval.score_test
-    )
+    later = [o for o in set(field.outcomes) - set(so_far.outcomes) if not o.failure]
+    reused += _reused(field, later, "logged, if the method gets that far")
+    dry_run = _sorted_out([*reused, *_launched(field, forecaster, requests)])
+    limit = _limit(field, forecaster, selection.progress(), requests)
+    return replace(dry_run, at_most=limit, tests_winner=field.settings.eval.score_test)
 
 
-def _reused(
-    outcomes: Sequence[Outcome], scores: LoggedScores, parts: PartialEvidence, why: str
-) -> Iterator[Forecast]:
+def _reused(field: Field, outcomes: Sequence[Outcome], why: str) -> Iterator[Forecast]:
     for name, draw in sorted({(o.candidate, o.draw) for o in outcomes if not o.is_slice}):
-        run = scores.runs.get((name, draw)) or parts.first_runs[name]
+        run = field.scores.runs.get((name, draw)) or field.first_runs[name]
         seeds = (run.params.get(key, "") for key in ("seed", "split_seed"))
         seed, split_seed = (int(text) if text.isdecimal() else None for text in seeds)
         reason = why if run.is_complete else f"{why} up to epoch {run.epochs_done}"
@@ -157,7 +143,7 @@ def _reused(
             "reuse", name, "failed" if run.status == "FAILED" else reason, seed, split_seed, run.id
         )
     for name, count in sorted(Counter(o.candidate for o in outcomes if o.is_slice).items()):
-        yield Forecast("reuse", name, why, run_id=parts.slice_runs[name].id, slices=count)
+        yield Forecast("reuse", name, why, run_id=field.slice_runs[name].id, slices=count)
 
 
 def _launched(
@@ -170,22 +156,20 @@ def _launched(
         yield Forecast("score", name, "not logged", slices=count, seconds=each and count * each)
 
 
-def _for_winner(swept: SweptCandidates, verdict: Verdict) -> Iterator[Forecast]:
+def _for_winner(swept: SweptCandidates, forecaster: Forecaster, verdict: Verdict) -> list[Forecast]:
     """The logged work settles the selection, but the winner may lack a run or its Test scores."""
-    if verdict.best is not None:
-        record = SelectionRecord.of(verdict, swept.scores, swept.settings.selector, swept.partial)
-        [draw, *_] = record.draws_to_test(swept.scores) or [0]
-        order = swept.order(verdict.best, draw, swept.settings.eval.score_test)
-        forecast = Forecaster(swept.snapshot()).of(swept.plan(verdict.best, draw), order)
-        yield replace(forecast, why=f"the winner: {forecast.why}")
+    if verdict.best is None:
+        return []
+    [draw, *_] = swept.record(verdict).draws_to_test(swept.scores) or [0]
+    order = swept.order(verdict.best, draw, swept.settings.eval.score_test)
+    last = forecaster.of(swept.plan(verdict.best, draw), order)
+    return [] if last.action == "reuse" else [replace(last, why=f"the winner: {last.why}")]
 
 
 def _limit(
-    swept: SweptCandidates, forecaster: Forecaster, selection: Selection, asked: Sequence[Request]
+    swept: SweptCandidates, forecaster: Forecaster, progress: Progress, asked: Sequence[Request]
 ) -> Limit | None:
-    progress, selector = selection.progress(), swept.settings.selector
-    estimates = forecaster.estimates
-    count = progress.most_left
+    count, selector = progress.most_left, swept.selector
     if count == sum(r.is_slice == progress.on_slices and not r.until_epoch for r in asked):
         return None
     plans = [swept.plan(name, 0) for name in progress.still_in]
@@ -193,8 +177,8 @@ def _limit(
     if progress.on_slices:
         each, size = _mean([_slice_seconds(swept, forecaster, plan.name) for plan in plans]), 0.0
     else:
-        each = _mean([estimates.training_seconds(p, p.settings.trainer.max_epochs) for p in plans])
-        size = _mean([estimates.bytes(plan) for plan in plans])
+        each = _mean([forecaster.training_seconds(p, p.settings.trainer.max_epochs) for p in plans])
+        size = _mean([forecaster.bytes(plan) for plan in plans])
     seconds = min(
         math.inf if each is None else count * each, 3600 * (selector.max_hours or math.inf)
     )
@@ -208,12 +192,11 @@ def _limit(
 
 
 def _slice_seconds(swept: SweptCandidates, forecaster: Forecaster, name: str) -> float | None:
-    parts = swept.partial
-    logged = [o.seconds for o in parts.logged if o.is_slice and o.candidate == name and o.seconds]
-    if logged:
+    slices = [o for o in swept.logged_parts if o.is_slice and o.candidate == name]
+    if logged := [outcome.seconds for outcome in slices if outcome.seconds]:
         return fmean(logged)
-    whole = forecaster.estimates.training_seconds(swept.plan(name, 0), epochs=0)
-    return whole and whole / parts.work.slices_per_run
+    whole = forecaster.training_seconds(swept.plan(name, 0), epochs=0)
+    return whole and whole / swept.allowed.slices_per_run
 
 
 def _sorted_out(forecasts: Sequence[Forecast]) -> DryRun:

@@ -1,19 +1,27 @@
 """`shotcaller eval`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from shotcaller.atomic import write_whole
-from shotcaller.report.terminal import print_evaluations, print_split
+from shotcaller.console import out
+from shotcaller.report.terminal import (
+    points,
+    print_candidates,
+    print_findings,
+    ruled_table,
+    tasks_of,
+)
 from shotcaller.runs.orders import Done
 from shotcaller.runs.plan import Plan
 from shotcaller.runs.planner import Planner
 from shotcaller.runs.settings import Job
 from shotcaller.scoring.records import Prediction, SplitResult
 from shotcaller.store.client import without_tracebacks
-from shotcaller.study.sweeps import RunsFailed, sweep
+from shotcaller.study.sweeps import sweep
+from shotcaller.wording import counted
 from shotcaller.workers.launching import Launcher
 from shotcaller.workers.runner import check_store
 
@@ -69,38 +77,77 @@ class Evaluation:
 
 @without_tracebacks()
 def evaluate_jobs(
-    jobs: Sequence[Job],
-    launcher: Launcher | None = None,
-    on_evaluation: Callable[[Evaluation], object] = lambda evaluation: None,
+    jobs: Sequence[Job], launcher: Launcher | None = None, show: bool = False
 ) -> list[Evaluation]:
     """Scores each job's model. Raises `RunsFailed` at the end if any run failed."""
     check_store(jobs[0].settings)
     planner = Planner()
     plans = [planner.evaluation(job.settings) for job in jobs]
 
-    def record(plan: Plan, done: Done, out: Path | None) -> Evaluation:
+    def record(plan: Plan, done: Done, folder: Path | None) -> Evaluation:
         scores, split = done.scores, plan.settings.eval.split
         assert scores is not None
-        if out:
-            out.mkdir(parents=True, exist_ok=True)
-            write_whole(out / "predictions.jsonl", "".join(scores.prediction_lines()))
-        evaluation = Evaluation(
-            done.run_id, plan.name, split, scores.mean, plan.suite.missing, scores
-        )
-        on_evaluation(evaluation)
-        return evaluation
+        if folder:
+            folder.mkdir(parents=True, exist_ok=True)
+            write_whole(folder / "predictions.jsonl", "".join(scores.prediction_lines()))
+        if show:
+            _print_split(split, scores)
+        return Evaluation(done.run_id, plan.name, split, scores.mean, plan.suite.missing, scores)
 
-    return sweep("eval", planner, plans, jobs, launcher, record)
+    return sweep("eval", planner, plans, jobs, launcher, record, _print_runs if show else None)
 
 
 def run_jobs(jobs: Sequence[Job], launcher: Launcher | None = None) -> None:
     """Print each run's tasks as it ends, and then a table of the runs that ended well."""
-    runs = []
-    try:
-        runs = evaluate_jobs(jobs, launcher, lambda run: print_split(run.split, run.result))
-    except RunsFailed as error:
-        runs = error.runs
-        raise
-    finally:
-        if runs:
-            print_evaluations([run.to_json() for run in runs])
+    evaluate_jobs(jobs, launcher, show=True)
+
+
+def _print_split(split: str, result: SplitResult) -> None:
+    """Each task's scores and baselines, their mean, and any findings."""
+    rows = [
+        {
+            "Task": name,
+            "Metric": task.metric,
+            "Score": points(task.score),
+            "Worst": points(task.worst),
+            "Chance": points(task.chance),
+            "Majority": points(task.majority),
+            "Mean k": f"{task.summary()['mean_k']:.1f}",
+        }
+        for name, task in result.tasks.items()
+    ]
+    table = ruled_table(rows, numbers=("Score", "Worst", "Chance", "Majority", "Mean k"))
+    table.add_section()
+    for group, mean in result.group_means.items():
+        table.add_row(group, tasks_of(group, len(result.groups[group])), points(mean))
+    means = points(result.mean), points(result.worst)
+    table.add_row(f"{split.title()} mean", counted(len(rows), "task"), *means, style="bold")
+    out.print(table)
+    if ends := result.estimate.ends:
+        several = any(len(task.scores) > 1 for task in result.tasks.values())
+        out.print(
+            f"95% interval of the mean, over rows{' and demonstrations' if several else ''}: "
+            f"{' to '.join(map(points, ends))}."
+        )
+    print_findings(result.findings)
+
+
+def _print_runs(runs: Sequence[Evaluation]) -> None:
+    rows = [
+        {
+            "Candidate": run.candidate,
+            "Run": run.id[:8],
+            "Split": run.split.title(),
+            "Mean": points(run.mean),
+            "Worst": points(run.result.worst),
+            "Rows": f"{sum(task.resampled.rows for task in run.result.tasks.values()):,}",
+            "Seconds": f"{run.result.seconds:.1f}",
+        }
+        for run in runs
+    ]
+    out.print()
+    print_candidates(rows, numbers=("Mean", "Worst", "Rows", "Seconds"))
+    sets = {len(task.scores) for run in runs for task in run.result.tasks.values()}
+    if max(sets) > 1:
+        up_to = "up to " if len(sets) > 1 else ""
+        out.print(f"Each row was scored under {up_to}{max(sets)} sets of demonstrations.")

@@ -1,26 +1,29 @@
 """`shotcaller select`: the best candidate of a sweep, or of an experiment's logged runs."""
 
 import logging
+import shlex
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
-from shotcaller.commands.next_runs import next_run
+from shotcaller.commands.config.overrides import override_key
+from shotcaller.commands.config.repeating import repeating_command
 from shotcaller.console import err, out
-from shotcaller.errors import ShotcallerError
-from shotcaller.report.page.cost import describe_saving
-from shotcaller.report.page.units import is_in_points
-from shotcaller.report.standing import Display, in_lines, in_terminal
-from shotcaller.report.terminal import points
-from shotcaller.report.verdict import print_verdict
+from shotcaller.errors import GoneError, ShotcallerError
+from shotcaller.redaction import without_credentials
+from shotcaller.report.tables import is_in_points
+from shotcaller.report.terminal import Display, in_lines, in_terminal, points
+from shotcaller.report.verdict import describe_saving, print_verdict
 from shotcaller.runs.settings import Job
-from shotcaller.scoring.baselines import majority_warning
-from shotcaller.selection.records import StopReason
+from shotcaller.scoring.metrics import majority_warning
+from shotcaller.selection.records import Request, StopReason
 from shotcaller.store.client import without_tracebacks
+from shotcaller.store.scores import OUR_DRAW
 from shotcaller.store.settings import TrackingSettings
 from shotcaller.study.candidates import SweptCandidates
-from shotcaller.study.field import Field
+from shotcaller.study.field import Field, seeds_of
 from shotcaller.study.held_out import eval_command
 from shotcaller.study.logged import LoggedCandidates
-from shotcaller.study.record import SelectionRecord, names_in
+from shotcaller.study.record import NextRun, SelectionRecord, names_in
 from shotcaller.study.selecting import select_from
 from shotcaller.wording import listing
 from shotcaller.workers.launching import Launcher
@@ -29,6 +32,8 @@ log = logging.getLogger(__name__)
 
 _FOR_RUNS = ("model", "train_data", "suite", "prompt", "optim", "trainer")
 _METHOD = ("selector=", "selector.method=")
+_NO_TEST = "eval.score_test=false"
+_NOT_FOR_TRAIN = ("seed", "split_seed", "out", "eval.score_test")
 
 
 @without_tracebacks()
@@ -45,7 +50,7 @@ def select_recipe(
     field = field_of(jobs, launcher)
     if isinstance(field, LoggedCandidates):
         field.store.reconcile()
-    return select_from(field, display, on_verdict, next_run)
+    return select_from(field, display, on_verdict, _next_run)
 
 
 def field_of(jobs: Sequence[Job], launcher: Launcher | None = None) -> Field:
@@ -123,6 +128,32 @@ def _print_test_score(record: SelectionRecord, tracking: TrackingSettings) -> No
         if record.test_majority is not None:
             line += f" The majority baseline is {points(record.test_majority)}."
     out.print(line, soft_wrap=True)
-    ends = record.test_interval
-    if ends and (warning := majority_warning(ends[0], ends[1], record.test_majority)):
+    if warning := majority_warning(record.test_interval, record.test_majority):
         log.warning("%s", warning)
+
+
+def _next_run(field: Field, request: Request) -> NextRun:
+    """The command that starts the run. Another program's run is only described."""
+    scores = field.scores
+    name, draw = request.candidate, request.draw
+    values: Sequence[object] = scores.draws[draw] if draw < len(scores.draws) else ()
+    is_our_draw = scores.pair_by == OUR_DRAW and all(v.isdigit() for d in scores.draws for v in d)
+    if is_our_draw:
+        values = seeds_of(scores, draw, field.settings)
+    seeds = [f"{key}={value}" for key, value in zip(scores.pair_by, values, strict=False)]
+    if job := field.jobs.get(name):
+        kept = [text for text in job.overrides if _is_for_train(override_key(text))]
+        words = ["shotcaller", "train", *kept, *seeds, _NO_TEST]
+        return NextRun(name, draw, shlex.join(map(without_credentials, words)))
+    placed = (*scores.runs.items(), *scores.unfinished.items())
+    logged = [*((of, run) for (of, _), run in placed), *field.slice_runs.items()]
+    ours = [run for of, run in logged if of == name and run.is_ours]
+    if ours and is_our_draw:
+        latest = max(ours, key=lambda run: (run.is_complete, run.started))
+        with suppress(GoneError):
+            return NextRun(name, draw, repeating_command(field.store, latest, [*seeds, _NO_TEST]))
+    return NextRun(name, draw, f"{name} with {' '.join(seeds) or 'new seeds'}")
+
+
+def _is_for_train(key: str) -> bool:
+    return key not in _NOT_FOR_TRAIN and key.partition(".")[0] != "selector"

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from shotcaller.report.terminal import print_runs
+from shotcaller.report.terminal import points, print_candidates
 from shotcaller.runs.naming import disambiguate_names
 from shotcaller.runs.orders import Done
 from shotcaller.runs.plan import Plan
@@ -15,7 +15,7 @@ from shotcaller.runs.review import review_logged_runs
 from shotcaller.runs.settings import Job
 from shotcaller.store import schema
 from shotcaller.store.client import without_tracebacks
-from shotcaller.study.sweeps import RunsFailed, sweep
+from shotcaller.study.sweeps import sweep
 from shotcaller.workers.launching import Launcher
 from shotcaller.workers.runner import check_store
 
@@ -59,7 +59,9 @@ class Run:
 
 
 @without_tracebacks()
-def train_jobs(jobs: Sequence[Job], launcher: Launcher | None = None) -> list[Run]:
+def train_jobs(
+    jobs: Sequence[Job], launcher: Launcher | None = None, show: bool = False
+) -> list[Run]:
     """Trains what is not logged yet. Raises `RunsFailed` at the end if any run failed."""
     check_store(jobs[0].settings)
     planner = Planner()
@@ -86,7 +88,7 @@ def train_jobs(jobs: Sequence[Job], launcher: Launcher | None = None) -> list[Ru
             missing_tasks=plan.suite.missing,
         )
 
-    return sweep("train", planner, plans, jobs, launcher, record)
+    return sweep("train", planner, plans, jobs, launcher, record, _print_runs if show else None)
 
 
 def training_plans(planner: Planner, jobs: Sequence[Job]) -> list[Plan]:
@@ -102,12 +104,21 @@ def training_plans(planner: Planner, jobs: Sequence[Job]) -> list[Plan]:
 
 def run_jobs(jobs: Sequence[Job], launcher: Launcher | None = None) -> None:
     """Print a table of the runs that ended well, even if others failed."""
-    runs = []
-    try:
-        runs = train_jobs(jobs, launcher)
-    except RunsFailed as error:
-        runs = error.runs
-        raise
-    finally:
-        if runs:
-            print_runs([run.to_json() for run in runs])
+    train_jobs(jobs, launcher, show=True)
+
+
+def _print_runs(runs: Sequence[Run]) -> None:
+    rows = [
+        {
+            "Candidate": run.candidate,
+            "Run": run.id[:8],
+            "Seed": str(run.seed),
+            "Split": str(run.split_seed),
+            "Epoch": str(run.best_epoch),
+            "Dev": points(run.dev_mean),
+            "Fresh": points(run.dev_fresh),
+            "Test": points(run.test_mean),
+        }
+        for run in runs
+    ]
+    print_candidates(rows, numbers=("Seed", "Split", "Epoch", "Dev", "Fresh", "Test"))

@@ -14,10 +14,10 @@ from shotcaller.runs.settings import RunSettings
 from shotcaller.store import schema
 from shotcaller.store.details import Details
 from shotcaller.store.store import Store
-from shotcaller.study.evidence import leaders_runs, logged_findings
+from shotcaller.study.caveats import logged_findings
 from shotcaller.study.held_out import run_with_test_scores
 from shotcaller.study.outdated import outdated_scores, with_outdated_scores
-from shotcaller.study.record import SelectionRecord, names_in
+from shotcaller.study.record import SelectionRecord, leaders_runs, names_in
 
 _DEFAULTS = RunSettings().config()
 _PATH_KEYS = ("name", "path", "root", "dev", "test", "spacy_model")

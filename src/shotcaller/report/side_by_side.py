@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from shotcaller.report.page.tables import Cell, Column, Table
-from shotcaller.report.page.units import COUNT, POINTS
+from shotcaller.report.tables import COUNT, POINTS, Cell, Column, Table
 from shotcaller.scoring.comparing import Comparison, Means, NotedRow
 from shotcaller.wording import counted, one_line
 

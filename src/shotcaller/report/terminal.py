@@ -1,22 +1,30 @@
-"""Tables for the terminal. Scores are shown in points: 100 times the logged value."""
+"""Tables for the terminal, with scores in points, and the standing of a live selection."""
 
 import logging
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any
+import math
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 
 from rich import box
+from rich.live import Live
 from rich.table import Column, Table
 
-from shotcaller.console import out
+from shotcaller.console import err, out
 from shotcaller.data import catalogue
 from shotcaller.data.findings import Finding, sentences
-from shotcaller.report.names import ShortNames, short_names
-from shotcaller.report.page import tables
-from shotcaller.scoring.records import SplitResult
-from shotcaller.wording import counted
+from shotcaller.report import tables
+from shotcaller.report.names import short_names
+from shotcaller.selection.records import Progress
+from shotcaller.wording import counted, duration, listing
 
 log = logging.getLogger(__name__)
-_MAY_WRAP = ("Candidate", "Why")
+
+Show = Callable[[Progress], None]
+Display = Callable[[], AbstractContextManager[Show]]
+
+_MAY_WRAP = ("Candidate", "Task", "Why")
+_SECONDS_BETWEEN_LINES = 30
 
 
 def points(score: float | None) -> str:
@@ -32,6 +40,19 @@ def tasks_of(setting: str, used: int) -> str:
 
 def print_rows(rows: Sequence[Mapping[str, str]], numbers: Collection[str] = ()) -> None:
     """Each row has its cells by heading. The columns of `numbers` are aligned to the right."""
+    out.print(ruled_table(rows, numbers))
+
+
+def print_candidates(rows: Sequence[Mapping[str, str]], numbers: Collection[str]) -> None:
+    """The same, with short names under `Candidate`, and then what those leave out."""
+    names = short_names(row["Candidate"] for row in rows)
+    print_rows([{**row, "Candidate": names.of[row["Candidate"]]} for row in rows], numbers)
+    if names.shared:
+        out.print(names.shared, soft_wrap=True)
+
+
+def ruled_table(rows: Sequence[Mapping[str, str]], numbers: Collection[str]) -> Table:
+    """The table that `print_rows` prints, for adding to."""
     columns = (
         Column(
             heading,
@@ -41,7 +62,7 @@ def print_rows(rows: Sequence[Mapping[str, str]], numbers: Collection[str] = ())
         )
         for heading in rows[0]
     )
-    out.print(_ruled(columns, (row.values() for row in rows)))
+    return _ruled(columns, (row.values() for row in rows))
 
 
 def print_table(table: tables.Table) -> None:
@@ -76,95 +97,88 @@ def print_entries(table: tables.Table) -> None:
             out.print(f"  {line}", soft_wrap=True)
 
 
-def print_split(split: str, result: SplitResult) -> None:
-    """Each task's scores and baselines, their mean, and any findings."""
-    table = _table(["Task", "Metric"], ["Score", "Worst", "Chance", "Majority", "Mean k"])
-    for name, task in result.tasks.items():
-        scores = map(points, (task.score, task.worst, task.chance, task.majority))
-        table.add_row(name, task.metric, *scores, f"{task.summary()['mean_k']:.1f}")
-    table.add_section()
-    for group, mean in result.group_means.items():
-        table.add_row(group, tasks_of(group, len(result.groups[group])), points(mean))
-    table.add_row(
-        f"{split.title()} mean",
-        counted(len(result.tasks), "task"),
-        points(result.mean),
-        points(result.worst),
-        style="bold",
-    )
-    out.print(table)
-    estimate = result.estimate
-    if estimate.low is not None:
-        several = any(len(task.scores) > 1 for task in result.tasks.values())
-        out.print(
-            f"95% interval of the mean, over rows{' and demonstrations' if several else ''}: "
-            f"{points(estimate.low)} to {points(estimate.high)}."
-        )
-    print_findings(result.findings)
-
-
 def print_findings(findings: Iterable[Finding]) -> None:
     """What gives reason to doubt the scores, as warnings."""
     for sentence in sentences(findings):
         log.warning("%s", sentence)
 
 
-def print_runs(results: Sequence[Mapping[str, Any]]) -> None:
-    """A line for each result of `train`."""
-    table = _table(["Candidate", "Run"], ["Seed", "Split", "Epoch", "Dev", "Fresh", "Test"])
-    names = short_names(run["candidate"] for run in results)
-    for run in results:
-        table.add_row(
-            names.of[run["candidate"]],
-            run["run_id"][:8],
-            *(str(run[key]) for key in ("seed", "split_seed", "best_epoch")),
-            *(points(run[key]) for key in ("dev_mean", "dev_fresh", "test_mean")),
-        )
-    _print_named(table, names)
-
-
-def print_evaluations(results: Sequence[Mapping[str, Any]]) -> None:
-    """A line for each result of `eval`."""
-    table = _table(["Candidate", "Run", "Split"], ["Mean", "Worst", "Rows", "Seconds"])
-    names = short_names(run["candidate"] for run in results)
-    sets: set[int] = set()
-    for run in results:
-        # A task's stored "rows" counts each row once for every set of demonstrations.
-        tasks = [(task["rows"], len(task["by_demo_seed"])) for task in run["tasks"].values()]
-        sets.update(times for _, times in tasks)
-        table.add_row(
-            names.of[run["candidate"]],
-            run["run_id"][:8],
-            run["split"].title(),
-            points(run["mean"]),
-            points(run["worst"]),
-            f"{sum(scored // times for scored, times in tasks):,}",
-            f"{run['scoring_seconds']:.1f}",
-        )
-    out.print()
-    _print_named(table, names)
-    if (most := max(sets, default=1)) > 1:
-        up_to = "up to " if len(sets) > 1 else ""
-        out.print(f"Each row was scored under {up_to}{most} sets of demonstrations.")
-
-
-def _print_named(table: Table, names: ShortNames) -> None:
-    out.print(table)
-    if names.shared:
-        out.print(names.shared, soft_wrap=True)
-
-
-def _table(texts: Sequence[str], numbers: Sequence[str]) -> Table:
-    """An empty table with these headers. Only its first column wraps."""
-    columns = [Column(texts[0], overflow="fold")]
-    columns += [Column(header, no_wrap=True) for header in texts[1:]]
-    return _ruled(columns + [Column(header, justify="right", no_wrap=True) for header in numbers])
-
-
-def _ruled(columns: Iterable[Column], rows: Iterable[Iterable[str]] = ()) -> Table:
+def _ruled(columns: Iterable[Column], rows: Iterable[Iterable[str]]) -> Table:
     table = Table(
         *columns, box=box.HORIZONTALS, show_edge=False, pad_edge=False, collapse_padding=True
     )
     for row in rows:
         table.add_row(*row)
     return table
+
+
+def describe_standing(progress: Progress) -> str:
+    """The leader, who is still in, and the work and time that are left, in one line."""
+    leader = f"{_leader(progress)} leads" if progress.leader else "no leader yet"
+    time_left = (
+        "" if progress.seconds_left is None else f" (about {duration(progress.seconds_left)})"
+    )
+    return f"{leader}, {_still_in(progress)} still in; {_work(progress)}{time_left}."
+
+
+@contextmanager
+def in_lines() -> Iterator[Show]:
+    """Logs the standing as soon as there is a leader, and then at most twice a minute."""
+    last = -math.inf
+
+    def show(progress: Progress) -> None:
+        nonlocal last
+        if progress.leader and progress.seconds - last >= _SECONDS_BETWEEN_LINES:
+            last = progress.seconds
+            log.info("Standing after %s: %s", duration(last), describe_standing(progress))
+
+    yield show
+
+
+@contextmanager
+def in_terminal() -> Iterator[Show]:
+    """Keeps the standing below the other messages, until the verdict takes its place."""
+    with Live(console=err, transient=True, refresh_per_second=2) as live:
+        yield lambda progress: live.update(_Panel(progress))
+
+
+class _Panel:
+    """Its clock goes on while a run does."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress, self._made = progress, time.monotonic()
+        short = short_names(progress.names).of
+        still_in = listing([short[name] for name in progress.still_in])
+        self._rows = {
+            "Leader": _leader(progress),
+            "Still in": f"{_still_in(progress)}: {still_in}",
+            "Work": _work(progress),
+        }
+
+    def __rich__(self) -> Table:
+        progress = self._progress
+        clock = f"{duration(progress.seconds + time.monotonic() - self._made)} so far"
+        if progress.seconds_left is not None:
+            clock += f", at most about {duration(progress.seconds_left)} left"
+        table = Table.grid(
+            Column(style="bold", min_width=10), Column(no_wrap=True, ratio=1), expand=True
+        )
+        table.add_row()
+        for row in (*self._rows.items(), ("Time", clock)):
+            table.add_row(*row)
+        return table
+
+
+def _leader(progress: Progress) -> str:
+    return short_names(progress.names).of[progress.leader] if progress.leader else "none yet"
+
+
+def _still_in(progress: Progress) -> str:
+    return f"{len(progress.still_in)} of {len(progress.names)}"
+
+
+def _work(progress: Progress) -> str:
+    unit = "slice" if progress.on_slices else "run"
+    counts = {"run": progress.runs, "slice": progress.slices, "screening": progress.screenings}
+    done = [counted(count, noun) for noun, count in counts.items() if count] or [counted(0, unit)]
+    return f"{' and '.join(done)} done, at most {counted(progress.most_left, unit)} left"

@@ -1,17 +1,63 @@
-"""A selection's verdict as a sentence and a ranked table."""
+"""A selection's verdict as a sentence and a ranked table, and the work that it took."""
 
 import math
+from collections import defaultdict
+from dataclasses import dataclass
 from decimal import ROUND_CEILING, Context
+from typing import Self
 
 from rich import box
 from rich.table import Table
 
 from shotcaller.console import out
 from shotcaller.report.names import ShortNames, short_names
-from shotcaller.report.page.units import IN_POINTS, Unit
+from shotcaller.report.tables import IN_POINTS, Unit, percent
 from shotcaller.selection.records import CLAIMS, Standing, StopReason, Verdict
 from shotcaller.selection.settings import DEFAULT_P_VALUE, SelectorSettings
 from shotcaller.wording import counted, listing
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Whole runs, slices, and the seconds of all the work if each piece's are known."""
+
+    runs: int
+    slices: int
+    seconds: float | None
+
+    @classmethod
+    def done(cls, verdict: Verdict) -> Self:
+        """What the verdict rests on, reused work included."""
+        standings = verdict.candidates
+        seconds = sum(s.seconds or 0 for s in standings) if _costs_are_known(verdict) else None
+        return cls(verdict.runs, sum(s.slices for s in standings), seconds)
+
+    @classmethod
+    def of_even_sweep(cls, verdict: Verdict) -> Self:
+        """Every candidate's, had it gone as far as the one that went furthest.
+
+        A run that was stopped counts at what it cost until then, so the seconds are a low estimate.
+        """
+        standings = verdict.candidates
+        runs, slices = max(s.runs for s in standings), max(s.slices for s in standings)
+        spent: dict[tuple[str, bool], float] = defaultdict(float)
+        for outcome in verdict.outcomes:
+            spent[outcome.candidate, outcome.is_slice] += outcome.seconds or 0
+        seconds = sum(
+            spent[s.name, False] * max(runs / max(s.runs, 1), 1)
+            + spent[s.name, True] * slices / max(s.slices, 1)
+            for s in standings
+        )
+        sliced = sum(s.slices > 0 for s in standings)
+        return cls(
+            runs * len(standings), slices * sliced, seconds if _costs_are_known(verdict) else None
+        )
+
+    def __str__(self) -> str:
+        runs, slices = counted(self.runs, "run"), counted(self.slices, "slice")
+        if self.runs and self.slices:
+            return f"{runs} and {slices}"
+        return slices if self.slices else runs
 
 
 def print_verdict(verdict: Verdict, settings: SelectorSettings, in_points: bool = False) -> None:
@@ -58,6 +104,16 @@ def describe_gap(gap: float, settings: SelectorSettings, in_points: bool) -> str
         return f"{gap:g}"
     number = f"{100 * gap:g}"
     return f"{number} point{'' if number == '1' else 's'}"
+
+
+def describe_saving(verdict: Verdict) -> str:
+    """The work done beside an even sweep's, in one sentence. Empty if none was saved."""
+    done, even = Cost.done(verdict), Cost.of_even_sweep(verdict)
+    if done.runs + done.slices >= even.runs + even.slices:
+        return ""
+    ratio = even.seconds / done.seconds if done.seconds and even.seconds else 1
+    longer = f", and {ratio:.1f} times as long" if ratio >= 1.05 else ""
+    return f"Without dropping losers early, it would have taken {even}{longer}."
 
 
 def why_screened(standing: Standing, settings: SelectorSettings, in_points: bool) -> str | None:
@@ -160,25 +216,20 @@ def _still_in(verdict: Verdict) -> list[Standing]:
     return [s for s in verdict.candidates if not s.retired and not s.screened]
 
 
+def _costs_are_known(verdict: Verdict) -> bool:
+    """Runs of other programs and of the first release have none."""
+    pieces = [o for o in verdict.outcomes if o.score is not None and not o.until_epoch]
+    return bool(pieces) and all(piece.seconds is not None for piece in pieces)
+
+
 def _work(verdict: Verdict) -> str:
-    if rows := sum(standing.rows for standing in verdict.candidates):
-        return counted(rows, "scored row")
-    runs = counted(verdict.runs, "run")
-    if slices := sum(standing.slices for standing in verdict.candidates):
-        return (
-            f"{runs} and {counted(slices, 'slice')}" if verdict.runs else counted(slices, "slice")
-        )
-    return runs
+    rows = sum(standing.rows for standing in verdict.candidates)
+    return counted(rows, "scored row") if rows else str(Cost.done(verdict))
 
 
 def rounded_up(bound: float) -> str:
     """To two digits, so that it does not overstate."""
     return f"{float(Context(prec=2, rounding=ROUND_CEILING).create_decimal(f'{bound:.12g}')):g}"
-
-
-def percent(probability: float) -> str:
-    """Rounded down, and never 100%, so that it does not overstate."""
-    return f"{min(math.floor(probability * 1000 + 1e-9), 999) / 10:.1f}%"
 
 
 def _table(verdict: Verdict, names: ShortNames, in_points: bool) -> Table:

@@ -11,9 +11,15 @@ from statistics import fmean
 from typing import Any, Literal, NamedTuple
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.scoring.intervals import Estimate, Splits, bootstrap_interval, mean_over_draws
+from shotcaller.scoring.intervals import (
+    MOST_TASKS,
+    Estimate,
+    Splits,
+    bootstrap_interval,
+    mean_over_draws,
+    over_rows_and_demos,
+)
 from shotcaller.scoring.records import RowSource
-from shotcaller.scoring.row_intervals import MOST_TASKS, over_rows_and_demos
 from shotcaller.scoring.shared_rows import SharedTask, StoredTasks, shared_tasks
 from shotcaller.scoring.tally import is_correct
 from shotcaller.wording import listing

@@ -8,9 +8,8 @@ from typing import Any
 
 from shotcaller.data.findings import Finding
 from shotcaller.data.records import Metric
-from shotcaller.scoring.intervals import Estimate
+from shotcaller.scoring.intervals import Estimate, Resampled, over_rows_and_demos
 from shotcaller.scoring.metrics import is_built_in
-from shotcaller.scoring.row_intervals import Resampled, over_rows_and_demos
 
 
 @dataclass(frozen=True)
@@ -152,4 +151,4 @@ class SplitResult:
 
 
 def _ends(estimate: Estimate) -> list[float] | None:
-    return None if estimate.low is None or estimate.high is None else [estimate.low, estimate.high]
+    return list(estimate.ends) if estimate.ends else None

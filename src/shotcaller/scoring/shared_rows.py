@@ -7,11 +7,10 @@ from statistics import fmean
 
 from shotcaller.data.records import Example
 from shotcaller.errors import ShotcallerError
-from shotcaller.scoring.answers import as_scored
+from shotcaller.scoring.intervals import Resampled
 from shotcaller.scoring.metrics import is_built_in, score
 from shotcaller.scoring.records import Prediction
-from shotcaller.scoring.row_intervals import Resampled
-from shotcaller.scoring.tally import row_as_scored, without_each_block
+from shotcaller.scoring.tally import guesses_as_scored, row_as_scored, without_each_block
 
 Episodes = Sequence[Sequence[Prediction]]  # by set of demonstrations, and by row
 
@@ -67,12 +66,7 @@ class SharedTask:
     def guesses(self) -> list[list[list[str]]]:
         """What the metric sees: by run, by set of demonstrations and by row."""
         pattern = self.stored[0].answer_pattern
-
-        def texts(episode: Sequence[Prediction]) -> list[str]:
-            pairs = zip(episode, self.rows, strict=True)
-            return [as_scored(one.prediction, row, pattern) for one, row in pairs]
-
-        return [list(map(texts, episodes)) for episodes in self.predicted]
+        return [[guesses_as_scored(e, self.rows, pattern) for e in run] for run in self.predicted]
 
     @cached_property
     def by_demonstrations(self) -> list[list[float]]:

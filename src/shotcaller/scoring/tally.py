@@ -12,11 +12,10 @@ from shotcaller.data.findings import check_predictions, check_task
 from shotcaller.data.questions import question
 from shotcaller.data.records import EvalTask, Example
 from shotcaller.hashing import seeded_order
-from shotcaller.scoring import baselines
 from shotcaller.scoring.answers import as_scored
-from shotcaller.scoring.metrics import ROW_METRICS, MetricError, score
+from shotcaller.scoring.intervals import BLOCKS, MOST_TASKS
+from shotcaller.scoring.metrics import ROW_METRICS, MetricError, chance, majority, score
 from shotcaller.scoring.records import Prediction, RowSource, SplitResult, TaskResult
-from shotcaller.scoring.row_intervals import BLOCKS, MOST_TASKS
 
 
 def tally(
@@ -45,8 +44,7 @@ def mean_score(episodes: Sequence[Episode], predicted: Sequence[Sequence[Predict
     for episode, predictions in zip(episodes, predicted, strict=True):
         task, pattern = episode.task, episode.task.answer_pattern
         rows = [row_as_scored(task.rows[index], pattern) for index in episode.rows]
-        pairs = zip(predictions, rows, strict=True)
-        texts = [as_scored(one.prediction, row, pattern) for one, row in pairs]
+        texts = guesses_as_scored(predictions, rows, pattern)
         with _naming_task(task.name):
             scores.append(score(task.metric, texts, [row.answers for row in rows]))
     return fmean(scores)
@@ -68,18 +66,15 @@ def _tally_task(
     rows = [row_as_scored(task.rows[index], task.answer_pattern) for index in first.rows]
     guesses, predictions = {}, []
     for episode, predicted in episodes:
-        guesses[episode.demo_seed] = texts = [
-            as_scored(one.prediction, row, task.answer_pattern)
-            for one, row in zip(predicted, rows, strict=True)
-        ]
+        guesses[episode.demo_seed] = texts = guesses_as_scored(predicted, rows, task.answer_pattern)
         for prediction, text, row in zip(predicted, texts, rows, strict=True):
             predictions.append(_described(prediction, task, is_correct(text, row, task.metric)))
     answers, by_episode = [row.answers for row in rows], list(guesses.values())
     return TaskResult(
         metric=task.metric,
         scores={seed: score(task.metric, texts, answers) for seed, texts in guesses.items()},
-        chance=baselines.chance(task.metric, rows),
-        majority=baselines.majority(task.kind, task.metric, rows),
+        chance=chance(task.metric, rows),
+        majority=majority(task.kind, task.metric, rows),
         predictions=predictions,
         findings=[*check_task(task), *check_predictions(task.name, rows, by_episode)],
         without_block=without_each_block(task.metric, rows, by_episode) if with_interval else (),
@@ -92,6 +87,14 @@ def row_as_scored(row: Example, pattern: str | None) -> Example:
     output, *others = (as_scored(answer, row, pattern) for answer in row.answers)
     options = tuple(as_scored(option, row, pattern) for option in row.options)
     return Example(row.input, output, options, tuple(others))
+
+
+def guesses_as_scored(
+    predictions: Sequence[Prediction], rows: Sequence[Example], pattern: str | None
+) -> list[str]:
+    """What a metric sees of the prediction for each row."""
+    pairs = zip(predictions, rows, strict=True)
+    return [as_scored(one.prediction, row, pattern) for one, row in pairs]
 
 
 def is_correct(guess: str, row: Example, metric: str) -> bool:

@@ -25,14 +25,15 @@ from shotcaller.store.records import LoggedRun
 from shotcaller.store.scores import OUR_DRAW, LoggedScores, outcome_of, tabulate
 from shotcaller.store.snapshot import Snapshot
 from shotcaller.store.store import Store
-from shotcaller.study.field import Field, in_order_for, seeds_of
-from shotcaller.study.partial_evidence import (
+from shotcaller.study.field import (
+    Field,
+    in_order_for,
     screens_epochs,
+    seeds_of,
     slices_comparable_with_runs,
     takes_slices,
 )
 from shotcaller.study.record import SelectionRecord
-from shotcaller.study.saved import finished_runs
 from shotcaller.study.slices import LiveSlices
 from shotcaller.wording import suggestion
 from shotcaller.workers.launching import Launcher
@@ -69,38 +70,34 @@ class SweptCandidates(Field):
         super().__init__(self.store, settings, self._logged_scores())
         self.sweep, self.members = jobs, sorted(plan.fingerprint for plan in plans)
         self.jobs = {name: job for name, (job, _) in named.items()}
+        self.launches = selector.launch
         self._allow_partial_work()
-        self.slices = LiveSlices(self.store, self._plans, self.partial, self._runner)
-        self.slices_scored = self.slices.scored
+        self._slices = LiveSlices(self, self._plans, self._runner)
         self._pruner = Pruner(self.store, self.scores, bool(selector.maximize))
 
     def runs_seen(self) -> list[str]:
-        return finished_runs(self.store)
+        finished = self.store.runs("attributes.status = 'FINISHED'")
+        return [run.id for run in finished if run.is_complete]
 
     @contextmanager
     def launching(self, parent: str) -> Iterator[Launch | None]:
-        if not self.selector.launch:
+        if not self.launches:
             yield None
             return
-        with self.slices.in_use():
+        with self._slices.in_use():
             yield partial(self._launch, parent=parent)
 
     def _launch(self, requests: Sequence[Request], parent: str) -> Iterator[Outcome]:
         """Starts this work, and yields the outcomes of any under way until a worker is free."""
         slices = [request for request in requests if request.is_slice]
-        if len(slices) < len(requests) or not slices:
-            yield from self._launch_runs([r for r in requests if not r.is_slice], parent)
-        yield from self.slices.launch(slices, parent)
-
-    def _launch_runs(self, requests: Sequence[Request], parent: str) -> Iterator[Outcome]:
-        orders = []
-        for request in requests:
-            orders.append(order := self.order_of(request, parent))
-            self._requests[order.id] = request
-        for order, ending in self._runner.until_a_worker_is_free(orders):
-            outcome = self._outcome(self._requests.pop(order.id), ending)
-            self.prune(parent, self.jobs)
-            yield outcome
+        runs = [(self.order_of(r, parent), r) for r in requests if not r.is_slice]
+        if runs or not slices:
+            self._requests |= {order.id: request for order, request in runs}
+            for order, ending in self._runner.until_a_worker_is_free([order for order, _ in runs]):
+                outcome = self._outcome(self._requests.pop(order.id), ending)
+                self.prune(parent, self.jobs)
+                yield outcome
+        yield from self._slices.launch(slices, parent)
 
     def _outcome(self, request: Request, ending: Done | Failed) -> Outcome:
         name, draw = place = request.candidate, request.draw
@@ -111,9 +108,9 @@ class SweptCandidates(Field):
             self.scores.left_out["failed"] += 1
             return Outcome.failed(request, ending.cause, ending.seconds)
         run = self._scored(self.store.run(ending.run_id, self.scores.metric), name)
-        earlier = self.partial.first_runs.get(name) if draw == 0 else None
+        earlier = self.first_runs.get(name) if draw == 0 else None
         if request.until_epoch:
-            self.partial.first_runs[name] = run
+            self.first_runs[name] = run
             return read_epochs(self.store, run, name, draw)[request.until_epoch - 1]
         self.scores.runs[place] = run
         outcome = outcome_of(run, name, draw, self.scores.metric)
@@ -125,7 +122,7 @@ class SweptCandidates(Field):
 
     def with_winner(self, record: SelectionRecord, parent: str) -> SelectionRecord:
         """A winner that was raced on slices alone, and has no logged run, is first given one."""
-        if record.best and self.selector.launch and not record.draws_to_test(self.scores):
+        if record.best and self.launches and not record.draws_to_test(self.scores):
             order = self.order(record.best, 0, self.settings.eval.score_test, parent)
             self._outcome(Request(record.best, 0), self._do(order, "the winner's run failed"))
             record = replace(record, runs_launched=len(self.launched))
@@ -133,7 +130,7 @@ class SweptCandidates(Field):
 
     def test_run(self, name: str, draw: int, parent: str) -> LoggedRun | None:
         run_id, measured = self.scores.runs[name, draw].id, None
-        if self.selector.launch:
+        if self.launches:
             order = replace(self.order(name, draw, True, parent), run_id=run_id)
             run_id = self._do(order, "the winner has no Test score").run_id
             measured = self.store.run(run_id, self.scores.metric)
@@ -159,7 +156,7 @@ class SweptCandidates(Field):
         return replace(run, metrics=metrics)
 
     def prune(self, parent: str, leaders: Collection[str]) -> None:
-        if self.selector.launch and self.selector.keep_leaders:
+        if self.launches and self.selector.keep_leaders:
             self._pruner.prune(parent, leaders)
 
     def snapshot(self) -> Snapshot:
@@ -217,7 +214,7 @@ class SweptCandidates(Field):
             ]
             sliceable = untuned.values() if selector.launch else {name for name, _ in runs}
             if slices_comparable_with_runs(sliceable, plans, tags):
-                self.partial.add_slices(self.store, sliceable, tags, runs, not selector.launch)
+                self.allow_slices(sliceable, tags, runs)
             elif len(sliceable) > 1:
                 log.info(
                     "All candidates get whole runs, since %s on a slice is no match for a run's.",
@@ -225,8 +222,7 @@ class SweptCandidates(Field):
                 )
         if screens_epochs(selector):
             seeds_of(self.scores, 0, self.settings)  # so that there is a first draw
-            epochs = {name: plan.learner.epochs for name, plan in plans.items()}
-            self.partial.add_epochs(self.store, self.scores, {k: n for k, n in epochs.items() if n})
+            self.allow_stopping({n: p.learner.epochs for n, p in plans.items() if p.learner.epochs})
 
 
 def _candidates(jobs: Sequence[Job], plans: Sequence[Plan]) -> dict[str, tuple[Job, Plan]]:

@@ -1,7 +1,7 @@
 """What a reader should know before quoting a selection's confidence or its Test score."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from shotcaller.selection.records import Outcome, StopReason, Verdict
 from shotcaller.store import schema
@@ -141,3 +141,14 @@ def earlier_looks(details: Details, selection_id: str | None, tested: str | None
         for run in details.store.runs(f"metrics.`{schema.TEST_MEAN}` >= 0")
         if run.is_ours and run.id != tested and (not is_over or run.ended <= last)
     )
+
+
+def logged_findings(
+    details: Details, dev_run_ids: Iterable[str], test_run_id: str | None = None
+) -> list[str]:
+    """A sentence for each, from the Dev episodes of some runs and the Test episode of one."""
+    dev = details.runs(dev_run_ids).values()
+    episodes = [(run, name) for run in dev for name in ("dev", "dev_fresh")]
+    episodes += [(tested, "test")] if (tested := details.run(test_run_id)) else []
+    texts = (run.tags.get(f"{schema.FINDINGS}{name}", "") for run, name in episodes)
+    return list(dict.fromkeys(line for text in texts for line in text.splitlines()))

@@ -106,7 +106,7 @@ def _leading(store: Store, stored: Sequence[StoredRun], most: int) -> Iterator[t
         if record := _record_of(store, selection):
             for run_id in (*record.used_run_ids, record.best_run_id or ""):
                 unselected.pop(run_id, None)
-            yield from _best_runs(_ranked_by(record)[:most], with_weights, f"in {source}")
+            yield from _best_runs(_ranked_by(record, most), with_weights, f"in {source}")
         else:  # its tags still say who led
             leader = selection.tags.get(schema.BEST)
             its = [run for run in trained.values() if run.tags.get(schema.CANDIDATE) == leader]
@@ -131,15 +131,11 @@ def _best_runs(
             yield best, f"#{place} {where}"
 
 
-def _ranked_by(record: SelectionRecord) -> list[list[str]]:
-    sign = -1 if record.selector.maximize else 1
-    runs: dict[str, list[str]] = {standing.name: [] for standing in record.candidates}
-    if record.best and record.best_run_id:
-        runs[record.best].append(record.best_run_id)
-    scored = [o for o in record.verdict.outcomes if o.is_run and o.score is not None]
-    for outcome in sorted(scored, key=lambda o: (sign * (o.score or 0), o.draw)):
-        runs[outcome.candidate].append(record.run_ids.get((outcome.candidate, outcome.draw), ""))
-    return list(runs.values())
+def _ranked_by(record: SelectionRecord, most: int) -> list[list[str]]:
+    ranking = [list(record.runs_of(one.name).values()) for one in record.candidates[:most]]
+    if ranking and record.best_run_id:
+        ranking[0].insert(0, record.best_run_id)
+    return ranking
 
 
 def _ranked_by_mean(runs: Mapping[str, LoggedRun]) -> Iterator[list[list[str]]]:

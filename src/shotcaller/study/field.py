@@ -7,16 +7,20 @@ from dataclasses import replace
 from itertools import count
 from statistics import fmean
 
+from shotcaller.report.tables import is_in_points
+from shotcaller.report.verdict import describe_verdict
 from shotcaller.runs.settings import Job, RunSettings
 from shotcaller.selection.driver import Launch, run_selection
-from shotcaller.selection.records import Outcome, Progress, Request, Verdict
+from shotcaller.selection.records import WHOLE_RUNS_ONLY, Outcome, Progress, Request, Verdict
 from shotcaller.store import schema
 from shotcaller.store.details import Details
+from shotcaller.store.partial import read_epochs, read_slices
 from shotcaller.store.records import LoggedRun
 from shotcaller.store.scores import OUR_DRAW, DrawKey, LoggedScores, in_order_of_use
+from shotcaller.store.settings import LoggedSelectorSettings
 from shotcaller.store.store import Store
+from shotcaller.study.caveats import caveats
 from shotcaller.study.outdated import holder_of_test
-from shotcaller.study.partial_evidence import PartialEvidence
 from shotcaller.study.record import SelectionRecord
 
 _MOST_DRAWS = 10_000
@@ -31,7 +35,12 @@ class Field:
     Attributes:
         settings: Those that all candidates share, with the selector as it is to be used.
         scores: The candidates' names, and their whole runs.
-        partial: What may be asked for short of whole runs, and what is logged of that.
+        allowed: What the selector may ask for short of whole runs.
+        logged_parts: The outcomes of such work that were stored when the selection began.
+        slice_tags: What describes the slices, as in the tags of their runs.
+        slice_runs: The MLflow run that holds each candidate's slices.
+        first_runs: Each candidate's run on the first draw, which is the one that a screen stops.
+        launches: Whether it starts Shotcaller's own work, and so tries again what failed before.
         sweep: The jobs that the candidates come from, if they were swept.
         jobs: Each swept candidate's own job. Several of `sweep` may be the same candidate.
         members: What tells this field from others. The same field continues a stopped selection.
@@ -43,18 +52,43 @@ class Field:
     def __init__(self, store: Store, settings: RunSettings, scores: LoggedScores) -> None:
         self.store, self.settings, self.scores = store, settings, scores
         self.selector = settings.selector
-        self.partial = PartialEvidence()
+        self.allowed = WHOLE_RUNS_ONLY
+        self.logged_parts: list[Outcome] = []
+        self.slice_tags: Mapping[str, str] = {}
+        self.slice_runs: dict[str, LoggedRun] = {}
+        self.first_runs: dict[str, LoggedRun] = {}
+        self.launches = False
         self.sweep: Sequence[Job] = ()
         self.jobs: Mapping[str, Job] = {}
         self.members: object = None
         self.launched: set[tuple[str, int]] = set()
         self.failed: set[tuple[str, int]] = set()
-        self.slices_scored: Mapping[Request, Outcome] = {}
+        self.slices_scored: dict[Request, Outcome] = {}
 
     @property
     def outcomes(self) -> list[Outcome]:
         """All the logged work."""
-        return [*self.scores.outcomes, *self.partial.logged]
+        return [*self.scores.outcomes, *self.logged_parts]
+
+    def allow_slices(
+        self, names: Collection[str], tags: Mapping[str, str], runs: Iterable[tuple[str, LoggedRun]]
+    ) -> None:
+        """Allows these candidates slices with these tags, and reads those in the named runs."""
+        per_run = int(tags[schema.SLICES_PER_RUN])
+        self.allowed = replace(self.allowed, sliceable=frozenset(names), slices_per_run=per_run)
+        self.slice_tags = tags
+        for name, run in runs:
+            self.slice_runs[name] = run
+            logged = read_slices(self.store, run, name)
+            self.logged_parts += [o for o in logged if not (o.failure and self.launches)]
+
+    def allow_stopping(self, epochs: Mapping[str, int]) -> None:
+        """Allows stopping runs of so many epochs, and reads how far the first draw's have come."""
+        self.allowed, scores = replace(self.allowed, epochs=epochs), self.scores
+        for name in epochs if scores.draws else ():
+            if run := scores.runs.get((name, 0)) or scores.unfinished.get((name, scores.draws[0])):
+                self.first_runs[name] = run
+                self.logged_parts += read_epochs(self.store, run, name, draw=0)
 
     def runs_seen(self) -> Iterable[str]:
         """The finished runs that the selection knows of. A later one makes it stale."""
@@ -68,16 +102,30 @@ class Field:
         self, launch: Launch | None = None, watch: Callable[[Progress], object] | None = None
     ) -> Verdict:
         """Runs the selector's method on this field, as `run_selection` describes."""
-        names, allowed = self.scores.names, self.partial.work
+        names, allowed = self.scores.names, self.allowed
         return run_selection(names, self.selector, self.outcomes, launch, allowed, watch)
 
     def record(self, verdict: Verdict) -> SelectionRecord:
         """The verdict with the runs behind it, and how much of its work was new."""
-        runs = {(o.candidate, o.draw) for o in verdict.outcomes if not o.is_slice}
-        slices = [outcome for outcome in verdict.outcomes if outcome.is_slice]
+        scores, selector, outcomes = self.scores, self.selector, verdict.outcomes
+        runs = {(o.candidate, o.draw) for o in outcomes if not o.is_slice}
+        whole = [(o.candidate, o.draw) for o in outcomes if o.is_run]
+        stopped = {outcome.candidate for outcome in outcomes if outcome.until_epoch}
+        slices = [outcome for outcome in outcomes if outcome.is_slice]
+        sliced = {outcome.candidate for outcome in slices}
         new_slices = [outcome for outcome in slices if outcome.request in self.slices_scored]
-        return replace(
-            SelectionRecord.of(verdict, self.scores, self.selector, self.partial),
+        return SelectionRecord(
+            summary=describe_verdict(verdict, selector, is_in_points(scores.metric)),
+            verdict=verdict,
+            selector=selector,
+            metric=scores.metric,
+            pair_by=scores.pair_by,
+            run_ids={place: scores.runs[place].id for place in whole if place in scores.runs},
+            runs_left_out=dict(scores.left_out),
+            caveats=caveats(verdict, scores, selector, self.slice_tags if slices else {}),
+            slice_run_ids={n: run.id for n, run in self.slice_runs.items() if n in sliced},
+            stopped_run_ids={n: run.id for n, run in self.first_runs.items() if n in stopped},
+            slice_rows=int(self.slice_tags[schema.SLICE_ROWS]) if slices else None,
             runs_launched=len(self.launched),
             runs_failed=len(self.failed),
             runs_reused=len(runs - self.launched),
@@ -111,7 +159,7 @@ class Field:
 
     def test_run(self, name: str, draw: int, parent: str) -> LoggedRun | None:
         """The run that holds a run's Test scores. A field that launches work measures them."""
-        return holder_of_test(self.store, self.scores.runs[name, draw])
+        return self.store.run(holder_of_test(Details(self.store), self.scores.runs[name, draw].id))
 
     def prune(self, parent: str, leaders: Collection[str]) -> None:
         """Deletes the weights that this selection made, and that these leaders do not need."""
@@ -161,3 +209,26 @@ def _renumbered(scores: LoggedScores, draws: Sequence[DrawKey]) -> LoggedScores:
     }
     unused = Counter({"not on one of the race's draws": len(scores.runs) - len(runs)})
     return replace(scores, draws=list(draws), runs=runs, left_out=scores.left_out + unused)
+
+
+def takes_slices(selector: LoggedSelectorSettings) -> bool:
+    """Whether the method may ask for slices, and their Dev scores can stand for its metric."""
+    # A slice may score 0 or 1, which has no logit, and it has a split of its own.
+    fits = not selector.logit and not selector.fixed_split
+    return selector.policy.takes_slices and fits and selector.metric in (None, schema.FRESH_DEV)
+
+
+def slices_comparable_with_runs(
+    sliceable: Collection[str], names: Collection[str], tags: Mapping[str, str]
+) -> bool:
+    """Whether slices with these tags can be used in this field.
+
+    A metric such as macro-F1 is biased on few rows, so it cannot mix slices with whole runs.
+    """
+    return bool(sliceable) and (len(sliceable) == len(names) or schema.BIASED_METRICS not in tags)
+
+
+def screens_epochs(selector: LoggedSelectorSettings) -> bool:
+    """Whether runs are screened by their Dev curves, which must be of the metric selected on."""
+    on_dev = selector.metric in (None, schema.FRESH_DEV, schema.BEST_DEV)
+    return selector.screen and on_dev and bool(selector.maximize)

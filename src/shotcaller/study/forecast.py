@@ -1,7 +1,7 @@
 """What would become of an order, and the time and the disk that logged runs suggest for it."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from statistics import median
@@ -17,7 +17,6 @@ from shotcaller.store import schema
 from shotcaller.store.details import Details
 from shotcaller.store.records import LoggedRun
 from shotcaller.store.snapshot import Snapshot
-from shotcaller.store.store import Store
 
 _COST_NOTHING = ("optim.", "trainer.max_epochs")
 
@@ -47,16 +46,22 @@ class Forecast:
 
 
 class Forecaster:
-    """Adds estimates to the decisions that a command would take on a snapshot of the store."""
+    """Adds estimates to the decisions that a command would take on a snapshot of the store.
+
+    An estimate goes only by complete runs of the same model on the same data, or else is None.
+    """
 
     def __init__(self, store: Snapshot) -> None:
-        self._store, self.estimates = store, Estimates(store)
+        self._store = store
         self._under_way = store.leases.work_under_way() if store.exists else set()
         self._foreseen = defaultdict[str, set[str]](set)  # the measurements of each work
+        self._logged = [run for run in store.runs()[::-1] if run.is_ours and run.is_complete]
+        self._summary = cache(lambda run_id, name: Details(store).json(run_id, name))
+        self._size = cache(lambda run_id: sum(store.artifacts(run_id).sizes().values()))
 
     def of(self, plan: Plan, order: Order) -> Forecast:
         """Takes the command's orders in turn, since a later one may repeat an earlier one."""
-        estimates, settings, decision = self.estimates, plan.settings, self._decide(order)
+        settings, decision = plan.settings, self._decide(order)
         action, run = decision.action, decision.run
         its = partial(
             Forecast,
@@ -69,21 +74,21 @@ class Forecaster:
         if action is Action.REUSE:
             return its("reuse")
         if "test" in order.steps or (order.kind == "eval" and settings.eval.split == "test"):
-            its = partial(its, test_seconds=estimates.scoring_seconds(plan, "test"))
+            its = partial(its, test_seconds=self.scoring_seconds(plan, "test"))
         if order.kind == "eval" and settings.eval.split == "dev":
-            return its("score", seconds=estimates.scoring_seconds(plan, "dev"))
+            return its("score", seconds=self.scoring_seconds(plan, "dev"))
         if order.kind == "eval" or action is Action.ADD_TEST:
             return its("score")
 
-        its = partial(its, bytes=estimates.bytes(plan))
+        its = partial(its, bytes=self.bytes(plan))
         if action is Action.SCORE_AGAIN:
-            dev = estimates.scoring_seconds(plan, "dev")
+            dev = self.scoring_seconds(plan, "dev")
             return its("score", seconds=dev and 2 * dev)  # Dev, and then fresh Dev
         epochs = order.until_epoch or settings.trainer.max_epochs
         if run and action is Action.CONTINUE:
-            seconds = estimates.training_seconds(plan, epochs - run.epochs_done)
+            seconds = self.training_seconds(plan, epochs - run.epochs_done)
             return its("continue", seconds=seconds)
-        seconds = estimates.training_seconds(plan, epochs)
+        seconds = self.training_seconds(plan, epochs)
         return its("train" if plan.training_data else "score", seconds=seconds)
 
     def _decide(self, order: Order) -> Decision:
@@ -100,15 +105,6 @@ class Forecaster:
             decision = Decision(Action.ADD_TEST, LACKS_TEST)
         measured.add(order.measurement)
         return decision
-
-
-class Estimates:
-    """Goes only by complete runs of the same model on the same data. Without any, it gives None."""
-
-    def __init__(self, store: Store) -> None:
-        self._logged = [run for run in store.runs()[::-1] if run.is_ours and run.is_complete]
-        self._summary = cache(lambda run_id, name: Details(store).json(run_id, name))
-        self._size = cache(lambda run_id: sum(store.artifacts(run_id).sizes().values()))
 
     def training_seconds(self, plan: Plan, epochs: int) -> float | None:
         """For so many epochs and their Dev scores or, if nothing is trained, for the one score."""
@@ -148,16 +144,12 @@ def _nearest(plan: Plan, runs: Sequence[LoggedRun], same: Collection[Role]) -> l
     params = flatten(plan.settings.config())
     by_distance: dict[int, list[LoggedRun]] = {}
     for run in runs:
-        roles = _differing_roles(params, run.params)
+        differing = (key for key, value in params.items() if run.params.get(key, value) != value)
+        roles = [role_of(key) for key in differing if not key.startswith(_COST_NOTHING)]
         if not any(role in same for role in roles):
             distance = roles.count(Role.PROMPT) + roles.count(Role.TRAINING)
             by_distance.setdefault(distance, []).append(run)
     return by_distance[min(by_distance)] if by_distance else []
-
-
-def _differing_roles(params: Mapping[str, str], logged: Mapping[str, str]) -> list[Role | None]:
-    differing = (key for key, value in params.items() if logged.get(key, value) != value)
-    return [role_of(key) for key in differing if not key.startswith(_COST_NOTHING)]
 
 
 def _seconds(run: LoggedRun) -> float:

@@ -7,18 +7,20 @@ from dataclasses import replace
 from shotcaller.runs.settings import RunSettings
 from shotcaller.selection.records import Verdict
 from shotcaller.store import schema
+from shotcaller.store.details import Details
 from shotcaller.store.partial import slice_runs
 from shotcaller.store.query import candidate_runs, read_scores, require_one_dev_suite
 from shotcaller.store.records import LoggedRun
 from shotcaller.store.scores import OUR_DRAW, LoggedScores
 from shotcaller.store.store import Store
-from shotcaller.study.field import Field, in_order_for
-from shotcaller.study.outdated import with_outdated_logged_scores
-from shotcaller.study.partial_evidence import (
+from shotcaller.study.field import (
+    Field,
+    in_order_for,
     screens_epochs,
     slices_comparable_with_runs,
     takes_slices,
 )
+from shotcaller.study.outdated import holder_of_test, with_outdated_scores
 from shotcaller.study.record import SelectionRecord
 from shotcaller.wording import listing
 
@@ -55,14 +57,15 @@ class LoggedCandidates(Field):
         scores = replace(scores, names=names, caveats=caveats)
         super().__init__(store, settings, in_order_for(settings, scores, launches=False))
         if reads_slices:
-            runs = [(run.tags[schema.CANDIDATE], run) for run in raced]
-            self.partial.add_slices(store, sliceable, tags, runs, keep_failures=True)
+            self.allow_slices(sliceable, tags, [(run.tags[schema.CANDIDATE], run) for run in raced])
         if screens_epochs(selector):
-            self.partial.add_epochs(store, self.scores, _epochs(self.scores))
+            self.allow_stopping(_epochs(self.scores))
 
     def record(self, verdict: Verdict) -> SelectionRecord:
         # Unlike those of a sweep, these runs were not found by today's rules.
-        return with_outdated_logged_scores(self.store, super().record(verdict))
+        details, record = Details(self.store), super().record(verdict)
+        best = next(iter(record.runs_of(record.best).values()), None)
+        return with_outdated_scores(details, record, best and holder_of_test(details, best))
 
 
 def _whole_runs(store: Store, settings: RunSettings, are_needed: bool) -> LoggedScores:

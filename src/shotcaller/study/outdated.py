@@ -43,13 +43,6 @@ def with_outdated_scores(
     return replace(record, caveats=[*found, *others])
 
 
-def with_outdated_logged_scores(store: Store, record: SelectionRecord) -> SelectionRecord:
-    """The same, for a verdict whose leader's Test scores have not been looked up yet."""
-    details, draws = Details(store), record.leaders_draws
-    best = details.run(record.run_ids[str(record.best), draws[0]]) if draws else None
-    return with_outdated_scores(details, record, _holder_of_test(details, best) if best else None)
-
-
 def outdated_scores(
     details: Details, compared: Iterable[str], tested: str | None, split: str = "dev"
 ) -> list[str]:
@@ -86,17 +79,12 @@ def outdated_runs(details: Details, runs: Iterable[DetailedRun]) -> set[str]:
     return {run_id for ids in found for run_id in ids}
 
 
-def holder_of_test(store: Store, run: LoggedRun) -> LoggedRun:
+def holder_of_test(details: Details, run_id: str) -> str:
     """The run, or the `eval` of it in which its outdated Test scores were measured again."""
-    details = Details(store)
-    holder = _holder_of_test(details, details.runs([run.id])[run.id])
-    return run if holder == run.id else store.run(holder)
-
-
-def _holder_of_test(details: Details, run: DetailedRun) -> str:
-    if run.is_ours and _missed_rules(details, [run], "test"):
-        return run_with_test_scores(details, run, None) or run.id
-    return run.id
+    run = details.run(run_id)
+    if run and run.is_ours and _missed_rules(details, [run], "test"):
+        return run_with_test_scores(details, run, None) or run_id
+    return run_id
 
 
 def _missed_rules(details: Details, runs: Iterable[DetailedRun], split: str) -> list[str]:

@@ -8,16 +8,15 @@ from typing import Any, Self
 from pydantic import TypeAdapter
 
 from shotcaller.report.names import ShortNames, short_names
-from shotcaller.report.page.units import is_in_points
-from shotcaller.report.verdict import describe_gap, describe_verdict
+from shotcaller.report.tables import is_in_points
+from shotcaller.report.verdict import describe_gap
 from shotcaller.selection.records import CLAIMS, Outcome, Standing, StopReason, Verdict
 from shotcaller.store import schema
 from shotcaller.store.scores import OUR_DRAW, LoggedScores
 from shotcaller.store.settings import LoggedSelectorSettings
-from shotcaller.study.caveats import caveats
-from shotcaller.study.partial_evidence import PartialEvidence
 from shotcaller.wording import direction
 
+_OF_TEST = ("test_mean", "test_worst", "test_interval", "test_run_id", "test_majority")
 _OF_SLICES = ("slice_rows", "slices_scored", "slices_failed", "slices_reused")
 
 
@@ -140,16 +139,24 @@ class SelectionRecord:
     @property
     def leaders_draws(self) -> list[int]:
         """The draws on which `best` has a score, from its best score to its worst."""
+        return self._draws_of(self.best)
+
+    def _draws_of(self, name: str | None) -> list[int]:
         sign = -1 if self.selector.maximize else 1
         scores = {
             outcome.draw: sign * outcome.score
             for outcome in self.verdict.outcomes
-            if outcome.candidate == self.best and outcome.is_run and outcome.score is not None
+            if outcome.candidate == name and outcome.is_run and outcome.score is not None
         }
         return sorted(sorted(scores), key=scores.__getitem__)
 
+    def runs_of(self, name: str | None) -> dict[int, str]:
+        """A candidate's MLflow runs by draw, from its best score to its worst."""
+        places = ((name or "", draw) for draw in self._draws_of(name))
+        return {place[1]: self.run_ids[place] for place in places if place in self.run_ids}
+
     def draws_to_test(self, scores: LoggedScores) -> list[int]:
-        """Those draws or, if `best` was raced on slices alone, the ones of its logged runs."""
+        """The draws of `best` or, if it was raced on slices alone, those of its logged runs."""
         return self.leaders_draws or sorted(
             draw
             for (name, draw), run in scores.runs.items()
@@ -161,34 +168,6 @@ class SelectionRecord:
         """Every MLflow run that the verdict rests on."""
         by_kind = self.run_ids.values(), self.stopped_run_ids.values(), self.slice_run_ids.values()
         return list(dict.fromkeys(id for ids in by_kind for id in ids))
-
-    @classmethod
-    def of(
-        cls,
-        verdict: Verdict,
-        scores: LoggedScores,
-        selector: LoggedSelectorSettings,
-        partial: PartialEvidence | None = None,
-    ) -> Self:
-        """The record of a verdict that was reached on these scores, slices and stopped runs."""
-        partial = partial or PartialEvidence()
-        places = [(o.candidate, o.draw) for o in verdict.outcomes if o.is_run]
-        sliced = {outcome.candidate for outcome in verdict.outcomes if outcome.is_slice}
-        stopped = {outcome.candidate for outcome in verdict.outcomes if outcome.until_epoch}
-        return cls(
-            summary=describe_verdict(verdict, selector, is_in_points(scores.metric)),
-            verdict=verdict,
-            selector=selector,
-            metric=scores.metric,
-            pair_by=scores.pair_by,
-            run_ids={place: scores.runs[place].id for place in places if place in scores.runs},
-            runs_left_out=dict(scores.left_out),
-            caveats=caveats(verdict, scores, selector, partial.slice_tags if sliced else {}),
-            slice_run_ids={n: run.id for n, run in partial.slice_runs.items() if n in sliced},
-            stopped_run_ids={n: run.id for n, run in partial.first_runs.items() if n in stopped},
-            slice_rows=int(partial.slice_tags[schema.SLICE_ROWS]) if sliced else None,
-            runs_reused=len(places),
-        )
 
     def to_json(self) -> dict[str, Any]:
         """What result.json and selection.json hold."""
@@ -219,9 +198,7 @@ class SelectionRecord:
         if self.best_run_id:
             data["best_run_id"] = self.best_run_id
         if self.test_wanted:
-            data |= {"test_mean": self.test_mean, "test_worst": self.test_worst}
-            data |= {"test_interval": self.test_interval, "test_run_id": self.test_run_id}
-            data["test_majority"] = self.test_majority
+            data |= {key: getattr(self, key) for key in _OF_TEST}
         return data
 
     def _kind_and_run(self, outcome: Outcome) -> tuple[str, str | None]:
@@ -261,6 +238,13 @@ class SelectionRecord:
 def names_in(record: SelectionRecord) -> ShortNames:
     """What its candidates are called in tables and verdicts."""
     return short_names(standing.name for standing in record.candidates)
+
+
+def leaders_runs(record: SelectionRecord) -> list[str]:
+    """The leader's first run, and its best, which is the one to be tested and exported."""
+    runs = record.runs_of(record.best)
+    ids = [runs[min(runs)], next(iter(runs.values()))] if runs else []
+    return [*ids, record.best_run_id] if record.best_run_id else ids
 
 
 def _with_screening(standing: Mapping[str, Any]) -> Mapping[str, Any]:

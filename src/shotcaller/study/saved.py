@@ -75,11 +75,6 @@ def note_runs_seen(run: RunLog, ids: Iterable[str]) -> None:
     run.json(_RUNS_SEEN, sorted(ids))
 
 
-def finished_runs(store: Store) -> list[str]:
-    """The ids of the runs that have ended well."""
-    return [run.id for run in store.runs("attributes.status = 'FINISHED'") if run.is_complete]
-
-
 def mark_if_stale(store: Store, selection: LoggedRun, record: SelectionRecord) -> SelectionRecord:
     """The record, with `out_of_date` set if runs have been added or deleted since."""
     used = {*record.used_run_ids, *filter(None, [record.best_run_id])}

@@ -6,7 +6,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
 from shotcaller.report.files import write_result
-from shotcaller.report.standing import Display, Show, describe_standing
+from shotcaller.report.terminal import Display, Show, describe_standing
 from shotcaller.selection.records import (
     Progress,
     Request,
@@ -17,12 +17,12 @@ from shotcaller.selection.records import (
 from shotcaller.store import schema
 from shotcaller.store.details import Details
 from shotcaller.store.run_log import RunLog
-from shotcaller.study.evidence import leaders_runs, logged_findings
+from shotcaller.study.caveats import logged_findings
 from shotcaller.study.field import Field
-from shotcaller.study.parents import parent_run
-from shotcaller.study.record import NextRun, SelectionRecord
+from shotcaller.study.record import NextRun, SelectionRecord, leaders_runs
 from shotcaller.study.reports import attach_report
 from shotcaller.study.saved import note_runs_seen, save_selection
+from shotcaller.study.sweeps import parent_run
 
 # Slices may end many times a second, and writing must stay a small share of their cost.
 _SECONDS_BETWEEN_WRITES = 5

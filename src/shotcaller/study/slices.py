@@ -13,8 +13,7 @@ from shotcaller.selection.records import Outcome, Request
 from shotcaller.store import schema
 from shotcaller.store.client import STORE_ERRORS
 from shotcaller.store.partial import SliceLog, new_slice_run
-from shotcaller.store.store import Store
-from shotcaller.study.partial_evidence import PartialEvidence
+from shotcaller.study.field import Field
 from shotcaller.wording import counted
 from shotcaller.workers.run_client import unload_models
 from shotcaller.workers.runner import Runner
@@ -25,31 +24,25 @@ log = logging.getLogger(__name__)
 class LiveSlices:
     """Answers requests for slices of the candidates in `plans`, and scores none twice."""
 
-    def __init__(
-        self,
-        store: Store,
-        plans: Mapping[str, Plan],
-        evidence: PartialEvidence,
-        runner: Runner,
-    ) -> None:
-        self._store, self._plans, self._evidence = store, plans, evidence
+    def __init__(self, field: Field, plans: Mapping[str, Plan], runner: Runner) -> None:
+        self._field, self._store, self._plans = field, field.store, plans
         self._runner, self._session = runner, uuid.uuid4().hex
-        self._orders = {name: order_for(plans[name], ["slice"]) for name in evidence.work.sliceable}
+        self._orders = {name: order_for(plans[name], ["slice"]) for name in field.allowed.sliceable}
         self._names = {order.id: name for name, order in self._orders.items()}
         self._logs: dict[str, SliceLog] = {}
         self._said: set[str] = set()
-        self.scored: dict[Request, Outcome] = {}  # by this selection, asked for or ahead of that
 
     def launch(self, requests: Sequence[Request], parent: str) -> Iterator[Outcome]:
         """The outcome of each request, as they come."""
-        yield from [self.scored[request] for request in requests if request in self.scored]
-        if not (wanted := [request for request in requests if request not in self.scored]):
+        scored = self._field.slices_scored
+        yield from [scored[request] for request in requests if request in scored]
+        if not (wanted := [request for request in requests if request not in scored]):
             return
         self._prepare(wanted, parent)
         for order, ending in self._runner.do([self._order_of(request) for request in wanted]):
             request = Request(self._names[order.id], order.slice_number, is_slice=True)
-            if request not in self.scored:
-                self.scored[request] = outcome = self._outcome(request, ending)
+            if request not in scored:
+                scored[request] = outcome = self._outcome(request, ending)
                 self._logs[request.candidate].add(outcome)
                 if request in wanted:
                     yield outcome
@@ -73,12 +66,12 @@ class LiveSlices:
             slice_log.save()
 
     def _prepare(self, requests: Sequence[Request], parent: str) -> None:
-        runs = self._evidence.slice_runs
+        runs = self._field.slice_runs
         if not self._logs:
             log.info(
                 "Scoring %s on slices of %s rows a task.",
                 counted(len(self._orders), "untuned candidate"),
-                self._evidence.slice_tags[schema.SLICE_ROWS],
+                self._field.slice_tags[schema.SLICE_ROWS],
             )
         for name in dict.fromkeys(r.candidate for r in requests if r.candidate not in self._logs):
             if name not in runs:
@@ -88,7 +81,7 @@ class LiveSlices:
             self._logs[name] = SliceLog(self._store, runs[name].id)
 
     def _order_of(self, request: Request) -> Order:
-        order, run = self._orders[request.candidate], self._evidence.slice_runs[request.candidate]
+        order, run = self._orders[request.candidate], self._field.slice_runs[request.candidate]
         return replace(order, run_id=run.id, slice_number=request.draw, session=self._session)
 
     def _outcome(self, request: Request, ending: Ending) -> Outcome:

@@ -1,18 +1,28 @@
-"""Going through the jobs of a sweep, of which one may fail without stopping the rest."""
+"""Going through a sweep's jobs, and the run that groups the runs of a sweep or a selection."""
 
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.hashing import digest
+from shotcaller.plugins import find
+from shotcaller.redaction import without_credentials
 from shotcaller.report.files import write_result
-from shotcaller.runs.orders import Done, Failed, order_for, steps_of
+from shotcaller.runs.orders import Done, order_for, steps_of
 from shotcaller.runs.plan import Plan
 from shotcaller.runs.planner import Planner
 from shotcaller.runs.settings import Job
+from shotcaller.spelling import flatten
+from shotcaller.store import schema
+from shotcaller.store.leases import Taken
+from shotcaller.store.other_programs import varying
 from shotcaller.store.run_log import RunLog
-from shotcaller.study.parents import parent_run
+from shotcaller.store.scores import OUR_DRAW
+from shotcaller.store.store import Store
+from shotcaller.store.ui import show_in_view
 from shotcaller.workers.launching import Launcher
 from shotcaller.workers.runner import Runner
 
@@ -44,9 +54,11 @@ def sweep(
     jobs: Sequence[Job],
     launcher: Launcher | None,
     record_of: Callable[[Plan, Done, Path | None], R],
+    show: Callable[[list[R]], object] | None,
 ) -> list[R]:
     """Does every plan's run, and returns their records in order.
 
+    `show` gets the records of the runs that ended well, even if others failed.
     Jobs that share an `out` get a numbered folder each, and a list of all in result.json.
     """
     folders = {plan.settings.out for plan in plans}
@@ -70,12 +82,15 @@ def sweep(
             elif len(plans) == 1:
                 raise RunsFailed(runner.explain(order, ending))
             else:
-                failures.append(_failure(plan, ending))
+                failure = {"run": plan.run_name, "run_id": ending.run_id, "error": ending.cause}
+                failures.append(failure)
         for parent in filter(None, set(parents)):
             # Runs that were reused are not its children.
             parent.link([record.id for n, record in records.items() if parents[n] is parent])
         in_order = [records[number] for number in sorted(records)]
         write_result(shared, {"runs": [run.to_json() for run in in_order], "failures": failures})
+        if show and in_order:
+            show(in_order)
         if failures:
             raise RunsFailed(
                 f"{len(failures)} of {len(plans)} runs failed: the causes are above", in_order
@@ -99,5 +114,39 @@ def _open_parents(
     return [parents.get(store) for store in stores]
 
 
-def _failure(plan: Plan, failed: Failed) -> dict[str, Any]:
-    return {"run": plan.run_name, "run_id": failed.run_id, "error": failed.cause}
+@contextmanager
+def parent_run(
+    store: Store, verb: str, kind: str, jobs: Sequence[Job], members: Any, config: Mapping[str, Any]
+) -> Iterator[RunLog]:
+    """The same command, with the same `members`, continues the same parent."""
+    swept = _swept_values(jobs)
+    name = f"{verb} {', '.join(swept)}".strip()
+    selector = config.get("selector")
+    policy = find("policy", selector["method"]).version if selector else None
+    work = digest(verb, members, selector, policy)
+    tags = {schema.SWEPT: " ".join(f"{key}={','.join(values)}" for key, values in swept.items())}
+    if policy:
+        tags[schema.POLICY_VERSION] = policy
+    with ExitStack() as lease:
+        try:
+            lease.enter_context(store.leases.holding(work))
+        except Taken:
+            lease.enter_context(store.leases.holding(work := uuid.uuid4().hex))
+        # A finished selection is the record of its verdict, and stays as it is.
+        runs = store.runs_tagged(schema.WORK, work)
+        earlier = runs[-1] if runs and (kind == "sweep" or not runs[-1].is_complete) else None
+        run = store.start(name, kind, config, tags | {schema.WORK: work}, earlier)
+        with run.to_its_end():
+            if swept:
+                params = [flatten(job.settings.config("selector", "out")) for job in jobs]
+                show_in_view(store, dict.fromkeys([*varying(params), *OUR_DRAW]))
+            yield run
+
+
+def _swept_values(jobs: Sequence[Job]) -> dict[str, list[str]]:
+    """Each swept key's values, as they were typed."""
+    values: dict[str, dict[str, None]] = {}
+    for override in (override for job in jobs for override in job.swept):
+        key, _, value = without_credentials(override).partition("=")
+        values.setdefault(key.lstrip("+"), {})[value] = None
+    return {key: list(spelled) for key, spelled in values.items()}

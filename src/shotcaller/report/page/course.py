@@ -8,8 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from shotcaller.report.page.canvas import FAINT, MARGIN, MUTED, PALETTE, Canvas
 from shotcaller.report.page.study import Section, Study
-from shotcaller.report.page.tables import BELIEF, Cell, Column, Table
-from shotcaller.report.page.units import COUNT
+from shotcaller.report.tables import BELIEF, COUNT, Cell, Column, Table
 from shotcaller.selection.history import History
 from shotcaller.selection.policies import posterior_of
 from shotcaller.selection.records import Outcome
@@ -54,16 +53,14 @@ def course(study: Study) -> Section | None:
     section.tables.append(table.trimmed())
     if not moments[-1].beliefs:
         section.findings.append("The runs are too few to say how likely each is to be the best.")
-    section.method.append(
+    method = (
         "P(best) is a posterior probability under Gaussian noise, replayed from the runs in the "
         "order in which the method took them: logged runs need not come in the order they ran. "
         "It is overstated when candidates differ by less than half the noise of a run."
-        + (
-            " The verdict's confidence can be higher, since it allows the tolerance."
-            if study.stop_reason == "within_tolerance"
-            else ""
-        )
     )
+    if study.stop_reason == "within_tolerance":
+        method += " The verdict's confidence can be higher, since it allows the tolerance."
+    section.method.append(method)
     return section
 
 

@@ -1,15 +1,14 @@
-"""What each swept setting does to the score."""
+"""What each swept setting does to the score, from the candidates that differ in it alone."""
 
+import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 
 from shotcaller.report.page.canvas import ACCENT, OTHER, WARM, Canvas
 from shotcaller.report.page.forest import ForestRow, Mark, Panel, draw_forest
 from shotcaller.report.page.study import Section, Study
-from shotcaller.report.page.tables import Cell, Column, Table
-from shotcaller.report.page.units import COUNT
-from shotcaller.scoring.contrasts import Factor, Level, factors
+from shotcaller.report.tables import COUNT, Cell, Column, Table
 from shotcaller.scoring.intervals import Difference
 from shotcaller.wording import counted, listing
 
@@ -17,6 +16,28 @@ _FINE_TUNING = "Fine-tuning"
 _MOST_DRAWN = 24
 _LONGEST_LABEL = 120
 _MOST_AGAINST_UNTUNED = 6
+_MOST_FOR_ALL_PAIRS = 3
+_UNSET = "unset"
+
+Settings = Mapping[str, str]
+Level = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """One value of a setting against another, with all else equal."""
+
+    level: Level
+    baseline: Level
+    pairs: tuple[tuple[str, str], ...]  # a candidate at the level, and its twin at the baseline
+
+
+@dataclass(frozen=True)
+class Factor:
+    """A setting in which the candidates differ, and the contrasts between its values."""
+
+    keys: tuple[str, ...]  # several, where they only ever change together
+    contrasts: tuple[Contrast, ...]  # none, if it never changes alone
 
 
 @dataclass(frozen=True)
@@ -55,26 +76,23 @@ def effects(study: Study) -> Section | None:
         | asdict(e.difference.estimate)
         for e in found
     ]
-    if found:
-        section.figure = _figure(study, found)
-        section.tables.append(_table(study, found))
-        section.method.append(
-            "An effect is the mean difference between candidates that differ in that setting "
-            "alone, on the draws that they all share. Settings that only change together are "
-            "taken as one. Its 95% interval is descriptive, as above, and holds for the other "
-            "settings that were tried."
-            + (
-                " Only the params in selector.group_by are compared, so whatever else changed with "
-                "them is part of the effect."
-                if not evidence.ours
-                else ""
-            )
-            + (
-                f" Fine-tuning is shown for the first {_MOST_AGAINST_UNTUNED} candidates."
-                if sum(name in evidence.untuned for name in trained) > _MOST_AGAINST_UNTUNED
-                else ""
-            )
+    if not found:
+        return section
+    method = (
+        "An effect is the mean difference between candidates that differ in that setting alone, "
+        "on the draws that they all share. Settings that only change together are taken as one. "
+        "Its 95% interval is descriptive, as above, and holds for the other settings that were "
+        "tried."
+    )
+    if not evidence.ours:
+        method += (
+            " Only the params in selector.group_by are compared, so whatever else changed with "
+            "them is part of the effect."
         )
+    if sum(name in evidence.untuned for name in trained) > _MOST_AGAINST_UNTUNED:
+        method += f" Fine-tuning is shown for the first {_MOST_AGAINST_UNTUNED} candidates."
+    section.figure, section.tables = _figure(study, found), [_table(study, found)]
+    section.method.append(method)
     return section
 
 
@@ -90,12 +108,9 @@ def _of_factor(study: Study, factor: Factor, suffix: str) -> Iterator[_Effect]:
         keys, level, baseline = _what_differs(factor.keys, contrast.level, contrast.baseline)
         if len(keys + level + baseline) > _LONGEST_LABEL:
             keys = " and ".join(dict.fromkeys(key.partition(".")[0] for key in factor.keys))
-            level, baseline = _named_by_candidates(contrast.pairs)
+            as_in = "as in " if len(contrast.pairs) > 1 else ""
+            level, baseline = (as_in + name for name in contrast.pairs[0])
         yield _Effect(keys + suffix, level, baseline, study.difference(*contrast.pairs))
-
-
-def _named_by_candidates(pairs: Sequence[tuple[str, str]]) -> list[str]:
-    return [f"as in {name}" if len(pairs) > 1 else name for name in pairs[0]]
 
 
 def _what_differs(keys: Sequence[str], level: Level, baseline: Level) -> list[str]:
@@ -142,3 +157,57 @@ def _figure(study: Study, found: Sequence[_Effect]) -> Canvas:
     )
     draw_forest(canvas, rows, [Panel(f"Change in {study.measure}", 1, signed=True)], study.unit)
     return canvas
+
+
+def factors(candidates: Mapping[str, Settings]) -> list[Factor]:
+    """Each setting that varies among the candidates, with the comparisons that isolate it."""
+    keys = sorted({key for settings in candidates.values() for key in settings})
+    columns = {key: [params.get(key, _UNSET) for params in candidates.values()] for key in keys}
+    columns = {key: column for key, column in columns.items() if len(set(column)) > 1}
+    found = []
+    for group in _moving_together(columns):
+        by_level: dict[Level, dict[Level, str]] = {}
+        for row, name in enumerate(candidates):
+            others = tuple(column[row] for key, column in columns.items() if key not in group)
+            level = tuple(columns[key][row] for key in group)
+            by_level.setdefault(level, {}).setdefault(others, name)
+        found.append(Factor(group, tuple(_contrasts(by_level))))
+    return found
+
+
+def _moving_together(columns: Mapping[str, Sequence[str]]) -> list[tuple[str, ...]]:
+    """A key joins one that decides it, such as a source's kind and its path."""
+    groups: dict[str, list[str]] = {}
+    for key in sorted(columns, key=lambda key: -len(set(columns[key]))):
+        for first, group in groups.items():
+            levels = len(set(columns[first]))
+            decided = len(set(zip(columns[first], columns[key], strict=True))) == levels
+            related = key.partition(".")[0] == first.partition(".")[0]
+            if decided and (related or len(set(columns[key])) == levels):
+                group.append(key)
+                break
+        else:
+            groups[key] = [key]
+    return sorted(tuple(sorted(group)) for group in groups.values())
+
+
+def _contrasts(by_level: Mapping[Level, Mapping[Level, str]]) -> Iterator[Contrast]:
+    """Each level against the lowest that has a twin of it; of a few levels, every pair."""
+    levels = sorted(by_level, key=lambda level: [_natural(value) for value in level])
+    for position, level in enumerate(levels):
+        for baseline in levels[:position]:
+            at_level, twins = by_level[level], by_level[baseline]
+            if pairs := tuple(
+                (at_level[others], twins[others]) for others in at_level if others in twins
+            ):
+                yield Contrast(level, baseline, pairs)
+                if len(levels) > _MOST_FOR_ALL_PAIRS:
+                    break
+
+
+def _natural(value: str) -> tuple[float, str]:
+    try:
+        number = float(value)
+    except ValueError:
+        number = math.nan
+    return math.inf if math.isnan(number) else number, value

@@ -7,12 +7,15 @@ from statistics import fmean
 from shotcaller.report.page.canvas import ACCENT, OTHER, Canvas
 from shotcaller.report.page.forest import ForestRow, Mark, Panel, draw_forest
 from shotcaller.report.page.study import TIE, ByTask, HeldOutScores, Section, Study
-from shotcaller.report.page.tables import Cell, Column, Table
-from shotcaller.report.page.units import COUNT, POINTS
+from shotcaller.report.tables import COUNT, POINTS, Cell, Column, Table
 from shotcaller.report.terminal import tasks_of
-from shotcaller.scoring.baselines import majority_warning
-from shotcaller.scoring.intervals import Estimate, bootstrap_interval
-from shotcaller.scoring.row_intervals import MOST_TASKS, over_rows_and_demos
+from shotcaller.scoring.intervals import (
+    MOST_TASKS,
+    Estimate,
+    bootstrap_interval,
+    over_rows_and_demos,
+)
+from shotcaller.scoring.metrics import majority_warning
 from shotcaller.wording import counted
 
 _ALL = "All tasks"
@@ -91,11 +94,8 @@ class HeldOutPair:
         if self.over_rows:
             return Estimate(fmean(values))
         interval = bootstrap_interval(values)
-        return (
-            interval.clipped()
-            if is_share and min(values) >= 0 and interval.value <= 1
-            else interval
-        )
+        is_bounded = is_share and min(values) >= 0 and interval.value <= 1
+        return interval.clipped() if is_bounded else interval
 
 
 def final_result(study: Study) -> Section:
@@ -126,7 +126,7 @@ def final_result(study: Study) -> Section:
     section.findings += _partial_settings(test.settings)
     section.warnings += test.warnings
     mean, majority = results[_ALL].mean, results[_ALL].majority
-    if mean and (warning := majority_warning(mean.low, mean.high, majority)):
+    if mean and (warning := majority_warning(mean.ends, majority)):
         section.warnings.append(warning)
     if study.role != "winner":
         section.warnings.append(

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from shotcaller.report.page.canvas import FAINT, LINE, MARGIN, MUTED, RULE, Canvas, wrapped
-from shotcaller.report.page.units import Unit
+from shotcaller.report.tables import Unit
 from shotcaller.scoring.intervals import Estimate
 
 _GAP, _FIGURES = 26, 52
@@ -135,9 +135,7 @@ def _draw_marks(
 
 
 def _ends(estimate: Estimate) -> tuple[float, float]:
-    if estimate.low is None or estimate.high is None:
-        return estimate.value, estimate.value
-    return estimate.low, estimate.high
+    return estimate.ends or (estimate.value, estimate.value)
 
 
 def _without_wild(marks: Sequence[Mark]) -> list[Mark]:
@@ -151,7 +149,7 @@ def _limits(marks: Sequence[Mark], with_zero: bool) -> tuple[float, float]:
     """All the data, and the intervals unless one of two or three runs would dwarf the rest."""
     data = [value for mark in marks for value in (mark.estimate.value, *mark.dots)]
     data += [0.0] if with_zero else []
-    ends = [end for m in marks for end in (m.estimate.low, m.estimate.high) if end is not None]
+    ends = [end for mark in marks for end in mark.estimate.ends or ()]
     widths = [high - low for low, high in zip(ends[::2], ends[1::2], strict=True)]
     reach = max((max(data) - min(data)) / 2, median_low(widths or [0.0]))
     low = max(min(data + ends), min(data) - reach)

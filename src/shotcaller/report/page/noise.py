@@ -5,8 +5,7 @@ from itertools import combinations
 from statistics import fmean
 
 from shotcaller.report.page.study import Section, Study
-from shotcaller.report.page.tables import Cell, Column, Table
-from shotcaller.report.page.units import COUNT, PERCENT, RATIO
+from shotcaller.report.tables import COUNT, PERCENT, RATIO, Cell, Column, Table
 from shotcaller.scoring.variance import (
     LEAST_SHARED,
     LEAST_TO_TEST,

@@ -9,23 +9,30 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 
 from shotcaller.report.page.canvas import styled
-from shotcaller.report.page.cost import Cost, describe_cost, duration
 from shotcaller.report.page.course import course
+from shotcaller.report.page.dev_scores import epochs, heat_map
 from shotcaller.report.page.effects import effects
-from shotcaller.report.page.epochs import epochs
 from shotcaller.report.page.final_result import final_result
-from shotcaller.report.page.heat_map import heat_map
 from shotcaller.report.page.noise import noise, pairing_gain
 from shotcaller.report.page.ranking import guarantee, ranking, runner_up
 from shotcaller.report.page.study import Study
-from shotcaller.report.verdict import percent
-from shotcaller.wording import one_line
+from shotcaller.report.tables import percent, work_time
+from shotcaller.report.verdict import Cost
+from shotcaller.wording import counted, one_line
 
 PAGE = "report.html"
 
 _SECTIONS = (ranking, guarantee, runner_up, course, epochs, heat_map, noise, pairing_gain, effects)
 _SECTIONS_ON_SLICES = (ranking, guarantee, runner_up, effects)
 _AT_THE_TOP = ("noise", "test")  # their warnings qualify the verdict and the final figure
+_WHY = {
+    "confident": "It stopped on reaching the confidence that was asked for.",
+    "within_tolerance": "It stopped once no rival was likely to lead by more than the tolerance.",
+}
+_WHY_IF_GUARANTEED = {
+    "confident": "It stopped once every rival was ruled out.",
+    "within_tolerance": "It stopped once no rival could lead by more than the tolerance.",
+}
 
 
 @dataclass(frozen=True)
@@ -58,7 +65,7 @@ def build_report(study: Study, formats: Sequence[str] = ("svg",)) -> Report:
         written |= {f"tables/{table.name}.{kind}": text.encode() for kind, text in texts.items()}
 
     done, even = Cost.done(study.verdict), Cost.of_even_sweep(study.verdict)
-    cost = describe_cost(study, done, even)
+    cost = _describe_cost(study, done, even)
     warnings = [
         *study.caveats,
         *study.evidence.findings,
@@ -124,6 +131,32 @@ def _tiles(study: Study, done: Cost, even: Cost) -> list[tuple[str, str]]:
         against = f", against {most:,} for an even sweep" if most > used else ""
         tiles.append((f"{used:,}", f"{noun}{'' if used == 1 else 's'}{against}"))
     if done.seconds:
-        tiles.append((duration(done.seconds), "of work, reused work included"))
+        tiles.append((work_time(done.seconds), "of work, reused work included"))
     tiles.append((str(len(study.standings)), "candidates" if study.standings[1:] else "candidate"))
     return tiles
+
+
+def _describe_cost(study: Study, done: Cost, even: Cost) -> str:
+    """Why the selection stopped, what it used, and what that saved. Empty without a rival."""
+    if len(study.standings) < 2:
+        return ""
+    why = (_WHY_IF_GUARANTEED if study.verdict.guaranteed else _WHY).get(study.stop_reason, "")
+    if study.confidence is None:
+        why = "It stopped because the others were retired."
+    if done.slices:
+        sweep = f"takes {'the same' if str(even) == str(done) else even}"
+    else:
+        field = len(study.standings)
+        sweep = f"{even.runs // field} for each of {field} candidates, "
+        sweep += f"takes {'the same' if even.runs == done.runs else even.runs}"
+    sentences = [
+        why,
+        f"It used {done}; an even sweep of that depth{' ' if done.slices else ', '}{sweep}.",
+    ]
+    if stopped := sum(bool(s.screened) and not s.runs for s in study.standings):
+        sentences.append(f"The screen also began {counted(stopped, 'run')} and stopped early.")
+    if done.seconds and even.seconds:
+        saved = 1 - done.seconds / even.seconds
+        share = f", {saved:.0%} less than that sweep would" if saved >= 0.01 else ""
+        sentences.append(f"The work took {work_time(done.seconds)}{share}.")
+    return " ".join(filter(None, sentences))

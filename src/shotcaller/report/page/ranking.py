@@ -4,13 +4,12 @@ from dataclasses import asdict
 
 from shotcaller.report import side_by_side
 from shotcaller.report.page.canvas import ACCENT, OTHER, Canvas
-from shotcaller.report.page.cost import duration
 from shotcaller.report.page.forest import ForestRow, Mark, Panel, draw_forest
 from shotcaller.report.page.study import Section, Study
-from shotcaller.report.page.tables import BELIEF, Cell, Column, Table
-from shotcaller.report.page.units import COUNT, Unit
-from shotcaller.report.verdict import assumed_shape, describe_guarantee, percent, why_screened
+from shotcaller.report.tables import BELIEF, COUNT, Cell, Column, Table, Unit, percent, work_time
+from shotcaller.report.verdict import assumed_shape, describe_guarantee, why_screened
 from shotcaller.scoring.intervals import Difference, Estimate, mean_over_draws
+from shotcaller.selection.records import Standing
 from shotcaller.wording import counted, listing
 
 _MOST_DRAWN = 60
@@ -100,37 +99,26 @@ def _candidates(study: Study, means: dict[str, Estimate], gaps: dict[str, Differ
         for s in standings
         if s.mean is not None and s.estimate is not None
     )
-    rows: list[list[Cell]] = [
-        [
-            study.ranks[s.name],
-            s.name,
-            None if study.on_slices else s.runs,
-            s.slices or None,
-            s.failures if any(other.failures for other in standings) else None,
-            means.get(s.name),
-            s.seconds,
-            s.estimate if adjusted else None,
-            None if study.confidence is None else s.belief,
-            gaps[s.name].estimate if s.name in gaps else None,
-            gaps[s.name].draws if s.name in gaps and study.paired else None,
-            why_screened(s, study.selector, unit.points),
-        ]
-        for s in standings
-    ]
-    columns = [
-        Column("Rank", COUNT),
-        Column("Candidate"),
-        Column("Runs", COUNT),
-        Column("Slices", COUNT),
-        Column("Failed", COUNT),
-        Column("Mean", unit),
-        Column("Seconds", Unit(",.1f")),
-        Column("Adjusted", unit),
-        Column("P(best)", BELIEF),
-        Column(f"Minus the {study.role}", unit, signed=True),
-        Column(f"Paired {_shared(study)}s", COUNT),
-        Column("Screened out"),
-    ]
+    has_failures = any(standing.failures for standing in standings)
+
+    def cells(s: Standing) -> dict[Column, Cell]:
+        gap = gaps.get(s.name)
+        return {
+            Column("Rank", COUNT): study.ranks[s.name],
+            Column("Candidate"): s.name,
+            Column("Runs", COUNT): None if study.on_slices else s.runs,
+            Column("Slices", COUNT): s.slices or None,
+            Column("Failed", COUNT): s.failures if has_failures else None,
+            Column("Mean", unit): means.get(s.name),
+            Column("Seconds", Unit(",.1f")): s.seconds,
+            Column("Adjusted", unit): s.estimate if adjusted else None,
+            Column("P(best)", BELIEF): None if study.confidence is None else s.belief,
+            Column(f"Minus the {study.role}", unit, signed=True): gap.estimate if gap else None,
+            Column(f"Paired {_shared(study)}s", COUNT): gap.draws if gap and study.paired else None,
+            Column("Screened out"): why_screened(s, study.selector, unit.points),
+        }
+
+    columns, rows = list(cells(standings[0])), [list(cells(s).values()) for s in standings]
     caption = f"Candidates by {unit.label(study.measure)}, with descriptive 95% intervals"
     return Table("candidates", caption, columns, rows, folded=len(rows) > 12).trimmed()
 
@@ -161,23 +149,21 @@ def _figure(study: Study, means: dict[str, Estimate], gaps: dict[str, Difference
     for standing in [s for s in study.standings if s.name in means][:_MOST_DRAWN]:
         name, wins = standing.name, standing.name == study.best
         colour, dots = ACCENT if wins else OTHER, list(study.scores[name].values())
-        aside = counted(len(dots), study.piece) + (
-            f", {standing.failures} failed" if standing.failures else ""
-        )
+        aside = counted(len(dots), study.piece)
+        if standing.failures:
+            aside += f", {standing.failures} failed"
         if study.confidence is not None and standing.belief is not None:
             aside += " · retired" if standing.retired else f" · P(best) {percent(standing.belief)}"
         if standing.seconds:
-            aside += f" · {duration(standing.seconds)}"
+            aside += f" · {work_time(standing.seconds)}"
         gap = [Mark(gaps[name].estimate, colour)] if name in gaps else []
         rows.append(
             ForestRow(study.label(name), aside, [[Mark(means[name], colour, dots)], gap], bold=wins)
         )
     panels = [Panel(study.measure, 3)]
     if gaps:
-        paired = all(gap.draws for gap in gaps.values())
-        panels.append(
-            Panel(f"Minus the {study.role}{', paired' if paired else ''}", 2, signed=True)
-        )
+        paired = ", paired" if all(gap.draws for gap in gaps.values()) else ""
+        panels.append(Panel(f"Minus the {study.role}{paired}", 2, signed=True))
     canvas = Canvas(
         "ranking",
         f"Candidates ranked by {study.measure}",

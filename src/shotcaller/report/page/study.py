@@ -6,11 +6,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from shotcaller.report.names import ShortNames, short_names
-from shotcaller.report.page.tables import Table
-from shotcaller.report.page.units import Unit, is_in_points
+from shotcaller.report.tables import Table, Unit, is_in_points
 from shotcaller.scoring.comparing import Comparison
-from shotcaller.scoring.intervals import Difference, difference
-from shotcaller.scoring.row_intervals import Resampled
+from shotcaller.scoring.intervals import Difference, Resampled, difference
 from shotcaller.selection.records import CLAIMS, Outcome, Standing, Verdict
 from shotcaller.selection.settings import SelectorSettings
 

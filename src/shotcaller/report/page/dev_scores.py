@@ -1,28 +1,107 @@
-"""Each candidate on each Dev task, against the untuned model and the majority baseline."""
+"""The sections on Dev scores in detail: curves by epoch, and a heat map by task."""
 
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.ticker import MaxNLocator
 
-from shotcaller.report.page.canvas import INK, LINE, MARGIN, MUTED, WIDTH, Canvas, wrapped
-from shotcaller.report.page.study import (
-    TIE,
-    ByTask,
-    DevTasks,
-    Section,
-    Study,
+from shotcaller.report.page.canvas import (
+    ACCENT,
+    INK,
+    LINE,
+    MARGIN,
+    MUTED,
+    OTHER,
+    WARM,
+    WIDTH,
+    Canvas,
+    wrapped,
 )
-from shotcaller.report.page.tables import Cell, Column, Table
-from shotcaller.report.page.units import POINTS
+from shotcaller.report.page.study import TIE, ByTask, Curve, DevTasks, Section, Study
+from shotcaller.report.tables import COUNT, POINTS, Cell, Column, Table, Unit
 from shotcaller.wording import counted
 
+_HEIGHT, _AXIS = 130, 46
+_MOST_COLUMNS = 21
 _COLOURS = LinearSegmentedColormap.from_list("gain", ["#f0a05a", "#f6f7f8", "#69aaee"])
 _SLANT = 60  # room for the last task's name
 _MOST_DRAWN = 60
 _MOST_NUMBERED = 300
 _LEAST_REACH = 0.05  # so that trifles stay pale
+
+
+def epochs(study: Study) -> Section | None:
+    """The section of score curves, if the runs have more than one step."""
+    curves, ours = study.evidence.curves, study.evidence.ours
+    steps = sorted({step for curve in curves for step in curve.scores})
+    if len(steps) < 2:
+        return None
+    title, step = ("Dev score by epoch", "Epoch") if ours else (f"{study.metric} by step", "Step")
+    unit = POINTS if ours else study.unit
+    by_candidate = {name: [c for c in curves if c.candidate == name] for name in study.ranks}
+    by_candidate = {name: drawn for name, drawn in by_candidate.items() if drawn}
+    section = Section("epochs", title, figure=_curves(study, by_candidate, title, step, unit))
+    if len(steps) <= _MOST_COLUMNS:
+        columns = [Column("Candidate"), Column("Draw", COUNT), Column("Chosen", COUNT)]
+        columns += [Column(f"{step} {number}", unit) for number in steps]
+        rows: list[list[Cell]] = [
+            [curve.candidate, curve.draw, curve.chosen, *map(curve.scores.get, steps)]
+            for curve in curves
+        ]
+        section.tables.append(Table("epochs", unit.label(title), columns, rows, folded=True))
+    if ours and study.metric == "best/dev_fresh":
+        section.method.append(
+            "A run keeps its best epoch, and the best of several scores is flattered by luck. So "
+            "the ranking uses that checkpoint's score on a second, fresh Dev episode instead."
+        )
+    return section
+
+
+def _curves(
+    study: Study, curves: Mapping[str, Sequence[Curve]], title: str, step: str, unit: Unit
+) -> Canvas:
+    key = "A line is one run, and the dot its last step, which is the score that counts."
+    if study.evidence.ours:
+        key = "A line is one run, and the dot its chosen checkpoint. Epoch 0 is before fine-tuning."
+    canvas = Canvas("epochs", unit.label(title), f"{key}{study.omissions(len(curves))}")
+    across = min(len(curves), 2 if len(curves) in (2, 4) else 3)
+    width = (canvas.width - 2 * MARGIN) / across
+    every = [curve.scores for drawn in curves.values() for curve in drawn]
+    values = [unit.scale * score for scores in every for score in scores.values()]
+    first, last = min(map(min, every)), max(map(max, every))
+    pad = 0.08 * (max(values) - min(values)) or 0.05 * abs(values[0]) or 1
+    names = list(curves)
+    for start in range(0, len(names), across):
+        titles = {
+            name: wrapped(study.label(name), width - 12, 11, 3) for name in names[start:][:across]
+        }
+        top = canvas.y + LINE * max(map(len, titles.values())) + 8
+        for column, (name, lines) in enumerate(titles.items()):
+            x, drawn, runs = MARGIN + column * width, curves[name], len(study.scores[name])
+            canvas.lines(x, canvas.y + 8, lines, 11)
+            axes = canvas.axes(x + _AXIS - 8, top, width - _AXIS - 6, _HEIGHT)
+            colour = ACCENT if name == study.best else OTHER
+            for curve in drawn:
+                scores = [unit.scale * score for score in curve.scores.values()]
+                axes.plot(list(curve.scores), scores, c=colour, alpha=0.6, linewidth=1.3)
+            chosen = [curve for curve in drawn if curve.chosen in curve.scores]
+            heights = [unit.scale * curve.scores[curve.chosen] for curve in chosen]
+            axes.plot([curve.chosen for curve in chosen], heights, "o", c=WARM, mec="white", ms=7)
+            margin = 0.05 * (last - first)
+            axes.set_xlim(first - margin, last + margin)
+            axes.set_ylim(min(values) - pad, max(values) + pad)
+            axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+            axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+            axes.grid(axis="y")
+            label = step
+            if len(drawn) < runs:
+                label += f" ({len(drawn)} of {counted(runs, 'run')})"
+            middle = x + (width + _AXIS) / 2 - 11
+            canvas.text(middle, top + _HEIGHT + 30, label, 11, color=MUTED, ha="center")
+        canvas.y = top + _HEIGHT + 46
+    return canvas
 
 
 def heat_map(study: Study) -> Section | None:
@@ -36,7 +115,7 @@ def heat_map(study: Study) -> Section | None:
     if dev.untuned_name is None:
         baselines = {"Untuned model (epoch 0)": dev.untuned, **baselines}
     baselines = {name: by_task for name, by_task in baselines.items() if by_task}
-    section.figure = _figure(study, dev, tasks, baselines)
+    section.figure = _heat_figure(study, dev, tasks, baselines)
     shown = [*dev.scores.items(), *baselines.items()]
     columns = [Column("Task"), *(Column(name, POINTS) for name, _ in shown)]
     rows: list[list[Cell]] = [
@@ -85,13 +164,12 @@ def _title(study: Study, dev: DevTasks) -> str:
     return "Dev score by task (points)" + (f", on {_draws(dev)}" if _omits_runs(study, dev) else "")
 
 
-def _figure(
+def _heat_figure(
     study: Study, dev: DevTasks, every_task: Sequence[str], baselines: Mapping[str, ByTask]
 ) -> Canvas:
     tasks = every_task[:_MOST_DRAWN]
-    rows = [(study.label(name), by_task) for name, by_task in dev.scores.items()] + list(
-        baselines.items()
-    )
+    rows = [(study.label(name), by_task) for name, by_task in dev.scores.items()]
+    rows += baselines.items()
     scores = np.array([[by_task.get(task, np.nan) for task in tasks] for _, by_task in rows])
     against = "the untuned model" if dev.untuned else "the majority baseline"
     if dev.untuned_name:
@@ -113,24 +191,14 @@ def _figure(
     numbered = cell >= 21 and scores.size <= _MOST_NUMBERED
     if not numbered:  # the majority's row has nothing but numbers
         rows, gains = rows[:compared], gains[:compared]
-    canvas = Canvas(
-        "dev_tasks",
-        _title(study, dev),
-        f"Blue is above {against} and orange below; the deepest shade is "
-        f"{POINTS.number(reach)} points."
-        + (
-            " A dot marks a score that is no better than the majority baseline."
-            if dev.majority
-            else ""
-        )
-        + (
-            f" Of {len(every_task)} tasks, {len(tasks)} are shown."
-            if len(tasks) < len(every_task)
-            else ""
-        )
-        + study.omissions(len(dev.scores)),
-        width=max(WIDTH, margin + 2 * MARGIN + _SLANT + cell * len(tasks)),
-    )
+    key = f"Blue is above {against} and orange below; the deepest shade is "
+    key += f"{POINTS.number(reach)} points."
+    if dev.majority:
+        key += " A dot marks a score that is no better than the majority baseline."
+    if len(tasks) < len(every_task):
+        key += f" Of {len(every_task)} tasks, {len(tasks)} are shown."
+    width = max(WIDTH, margin + 2 * MARGIN + _SLANT + cell * len(tasks))
+    canvas = Canvas("dev_tasks", _title(study, dev), key + study.omissions(len(dev.scores)), width)
     heads = [wrapped(task, 190, 10, 1)[0] for task in tasks]
     left, top = MARGIN + margin, canvas.y + 5.4 * max(map(len, heads)) + 14
     slanted = {"rotation": 62, "rotation_mode": "anchor"}

@@ -1,7 +1,8 @@
-"""A table, and its CSV, Markdown and LaTeX. In each of them, text stays text."""
+"""How numbers are written, and a table as CSV, Markdown and LaTeX, in which text stays text."""
 
 import csv
 import io
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -9,15 +10,15 @@ from typing import Self
 
 from shotcaller.markdown import escaped
 from shotcaller.report.names import ShortNames
-from shotcaller.report.page.units import MINUS, Unit
-from shotcaller.report.verdict import percent
 from shotcaller.scoring.intervals import Estimate
-from shotcaller.wording import one_line
+from shotcaller.wording import duration, one_line
 
 Cell = str | float | Estimate | None
 
-BELIEF = Unit(".1f", 100, "%")
-
+MINUS = "\N{MINUS SIGN}"
+IN_POINTS = "in points, which are 100 times the logged value"
+_OUR_SCORE = re.compile(r"best/dev_(mean|fresh)|(dev|test)/(mean|worst|(task|setting)/.+)")
+_LARGEST_SPELLED = 1e7
 _FORMULA = re.compile(r"\s*[-=+@＝＋－＠]")
 _NUMBER = re.compile(r"-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _LATEX = str.maketrans(
@@ -35,6 +36,63 @@ _LATEX = str.maketrans(
         MINUS: "$-$",
     }
 )
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A number format, and the factor by which logged values are shown."""
+
+    style: str = ".1f"
+    scale: float = 1
+    name: str = ""
+
+    @classmethod
+    def fitting(cls, scores: Sequence[float], points: bool) -> Self:
+        """With digits enough to tell the scores apart."""
+        size = max(map(abs, scores), default=1.0)
+        spread = max(scores, default=0.0) - min(scores, default=0.0)
+        if points:
+            return cls(".2f" if 0 < spread < 0.02 else ".1f", 100, "points")
+        if not 1e-4 < size < _LARGEST_SPELLED:
+            return cls(".4g")
+        spread = spread if spread > 1e-9 * size else size / 10
+        return cls(f".{max(2 - math.floor(math.log10(spread)), 0)}f")
+
+    @property
+    def points(self) -> bool:
+        return self.name == "points"
+
+    def label(self, text: str) -> str:
+        return f"{text} ({self.name})" if self.name else text
+
+    def number(self, value: float, signed: bool = False) -> str:
+        style = self.style if abs(value) < _LARGEST_SPELLED else ".4g"
+        text = format(value * self.scale, ("+" if signed and value else "") + style)
+        return re.sub("^-", MINUS, text) + ("%" if self.name == "%" else "")
+
+    def interval(self, estimate: Estimate, signed: bool = False) -> str:
+        ends = ", ".join(self.number(end, signed) for end in estimate.ends or ())
+        return f"[{ends}]" if ends else ""
+
+    def estimate(self, estimate: Estimate, signed: bool = False) -> str:
+        return f"{self.number(estimate.value, signed)} {self.interval(estimate, signed)}".rstrip()
+
+
+POINTS = Unit(".1f", 100, "points")
+PERCENT = Unit(".0f", 100, "%")
+COUNT = Unit(".0f")
+RATIO = Unit(".2f")
+BELIEF = Unit(".1f", 100, "%")
+
+
+def is_in_points(metric: str) -> bool:
+    """Whether it is one of Shotcaller's own scores. Any other metric is shown as it was logged."""
+    return bool(_OUR_SCORE.fullmatch(metric))
+
+
+def percent(probability: float) -> str:
+    """Rounded down, and never 100%, so that it does not overstate."""
+    return f"{min(math.floor(probability * 1000 + 1e-9), 999) / 10:.1f}%"
 
 
 @dataclass(frozen=True)
@@ -145,3 +203,8 @@ def _inert(text: str) -> str:
 
 def _latex(text: str) -> str:
     return re.sub("-(?=-)", "-{}", text.translate(_LATEX))
+
+
+def work_time(seconds: float) -> str:
+    """As `duration`, but a few seconds keep their tenths."""
+    return f"{seconds:.1f} s" if seconds < 10 else duration(seconds)
