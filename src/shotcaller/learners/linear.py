@@ -1,0 +1,114 @@
+"""A linear classifier of feature vectors, kept as plain arrays."""
+
+import json
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save
+
+from shotcaller.atomic import write_whole
+from shotcaller.errors import DivergedError, ShotcallerError
+
+
+@dataclass(frozen=True, eq=False)
+class LinearHead:
+    """Multinomial logistic regression. Only fitting needs scikit-learn."""
+
+    labels: tuple[str, ...]
+    weights: np.ndarray  # features x labels
+    bias: np.ndarray
+
+    @classmethod
+    def fit(cls, features: np.ndarray, labels: Sequence[str], C: float = 100) -> Self:
+        """Learns from one row of `features` for each label. A smaller `C` regularises more.
+
+        Features are scaled to a root-mean-square length of 1, so that `C` means the same whether
+        or not an encoder normalises. The weights take in that scale.
+        """
+        from sklearn.linear_model import LogisticRegression  # noqa: PLC0415
+
+        names, targets = number_labels(labels, len(features))
+        rows = _finite(features)
+        weights, bias = np.zeros((rows.shape[1], len(names))), np.zeros(len(names))
+        if len(names) > 1:
+            # The bias is not penalised, so centring leaves the optimum, and reaches it sooner.
+            centre, length = rows.mean(axis=0), np.sqrt(np.square(rows).sum(axis=1).mean()) or 1
+            model = LogisticRegression(C=C, tol=1e-8, max_iter=10_000)
+            fit_quietly(model, (rows - centre) / length, targets)
+            fitted = slice(-len(model.coef_), None)  # of two labels, only the second has weights
+            weights[:, fitted] = model.coef_.T / length
+            bias[fitted] = model.intercept_ - centre @ weights[:, fitted]
+        return cls(names, weights, bias)
+
+    def probabilities(self, features: np.ndarray) -> np.ndarray:
+        """Rows x labels."""
+        if not len(features):
+            return np.empty((0, len(self.labels)))
+        if features.shape[1] != len(self.weights):
+            raise ShotcallerError(
+                f"the head takes {len(self.weights)} features, not {features.shape[1]}: "
+                "use the encoder that it was fitted on"
+            )
+        return softmax(_finite(features) @ self.weights + self.bias)
+
+    def save(self, folder: Path) -> None:
+        """Writes head.safetensors and head.json."""
+        write_whole(folder / "head.safetensors", save({"weights": self.weights, "bias": self.bias}))
+        write_whole(folder / "head.json", json.dumps({"labels": self.labels}))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        """The head that `save` wrote."""
+        with reading_classifier(folder):
+            labels = json.loads((folder / "head.json").read_bytes())["labels"]
+            return cls(tuple(labels), **load_file(folder / "head.safetensors"))
+
+
+def number_labels(labels: Sequence[str], rows: int) -> tuple[tuple[str, ...], np.ndarray]:
+    """The distinct labels in sorted order, and each row's place among them."""
+    if not rows or rows != len(labels):
+        raise ShotcallerError(
+            f"a classifier cannot learn from {rows} rows with {len(labels)} labels: "
+            "give it at least one row, and one label for each"
+        )
+    places = {name: place for place, name in enumerate(sorted(set(labels)))}
+    return tuple(places), np.array([places[label] for label in labels])
+
+
+def fit_quietly(model: Any, features: Any, targets: np.ndarray) -> None:
+    """Fits without scikit-learn's warning that so few rows for each label look like regression."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        model.fit(features, targets)
+
+
+def softmax(scores: np.ndarray) -> np.ndarray:
+    """Each row of scores as probabilities."""
+    odds: np.ndarray = np.exp(scores - scores.max(axis=1, keepdims=True))
+    odds /= odds.sum(axis=1, keepdims=True)
+    return odds
+
+
+@contextmanager
+def reading_classifier(folder: Path) -> Iterator[None]:
+    """Explains a missing or damaged file of a saved classifier."""
+    try:
+        yield
+    except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
+        raise ShotcallerError(
+            f"the classifier in {folder} does not load ({error}): train or export it again"
+        ) from error
+
+
+def _finite(features: np.ndarray) -> np.ndarray:
+    if not np.isfinite(features).all():
+        raise DivergedError(
+            "the encoder's vectors are not finite: lower the learning rate, or use float32"
+        )
+    return np.asarray(features, dtype=np.float64)

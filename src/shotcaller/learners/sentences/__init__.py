@@ -1,0 +1,1 @@
+"""Sentence encoders, in the folders that sentence-transformers reads and writes."""

@@ -1,0 +1,151 @@
+"""Word and character TF-IDF features, a linear SVM, and probabilities fitted on held-out rows."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from safetensors.numpy import load_file, save
+from scipy import sparse
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.svm import LinearSVC
+
+from shotcaller.atomic import write_whole
+from shotcaller.hashing import digest
+from shotcaller.learners.linear import fit_quietly, number_labels, reading_classifier, softmax
+from shotcaller.learners.texts import without_surrogates
+
+# Chosen by cross-validation on training rows. Single characters are the words of Chinese.
+_TERMS: dict[str, dict[str, Any]] = {
+    "words": {"token_pattern": r"\w+|[^\w\s]"},
+    "characters": {"analyzer": "char_wb", "ngram_range": (1, 4)},
+}
+_C = 1.0
+_MOST_TERMS = 50_000  # of each kind
+_LEAST_WEIGHT = 0.01  # smaller ones would fill the file, and decide next to nothing
+_FOLDS = 5
+_ENOUGH_HELD_OUT = 500  # to fit one number
+_BLANK = "\N{SYMBOL FOR NULL}"  # stands for an empty text, so that no vocabulary is empty
+
+
+@dataclass(frozen=True, eq=False)
+class TfidfModel:
+    """A classifier of texts. Its probabilities are the softmax of margins over a temperature."""
+
+    labels: tuple[str, ...]
+    vectorizers: dict[str, TfidfVectorizer]
+    weights: sparse.csc_array  # terms x labels
+    bias: np.ndarray
+    temperature: float = 1.0
+
+    @classmethod
+    def fit(cls, texts: Sequence[str], labels: Sequence[str]) -> Self:
+        """Learns from the rows, whose order makes no difference."""
+        names, targets = number_labels(labels, len(texts))
+        order = sorted(range(len(texts)), key=lambda row: (targets[row], digest(texts[row])))
+        rows, targets = np.array(texts, dtype=object)[order], targets[order]
+        model = cls._fit_margins(names, rows, targets)
+        if len(names) == 1:
+            return model
+
+        margins, answers = [], []
+        for held in _held_out_rows(targets):
+            margins.append(
+                cls._fit_margins(names, rows[~held], targets[~held])._margins(rows[held])
+            )
+            answers.append(targets[held])
+        if not margins:  # With one row of each label, only Laplace's rule tempers the confidence.
+            margins, answers = [model._margins(rows)], [targets]
+        return replace(model, temperature=_fit_temperature(np.vstack(margins), np.hstack(answers)))
+
+    @classmethod
+    def _fit_margins(cls, names: tuple[str, ...], texts: np.ndarray, targets: np.ndarray) -> Self:
+        vectorizers = {kind: _vectorizer(kind) for kind in _TERMS}
+        features = sparse.hstack([each.fit_transform(texts) for each in vectorizers.values()])
+        weights, bias = np.zeros((1, features.shape[1])), np.zeros(1)
+        if len(names) > 1:
+            svm = LinearSVC(C=_C, dual=True, tol=0.01, max_iter=10_000, random_state=0)
+            fit_quietly(svm, features, targets)
+            weights, bias = svm.coef_, svm.intercept_
+        if len(names) == 2:
+            weights, bias = np.vstack([-weights, weights]), np.hstack([-bias, bias])
+        weights[np.abs(weights) < _LEAST_WEIGHT] = 0
+        return cls(names, vectorizers, sparse.csc_array(weights.T, dtype=np.float32), bias)
+
+    def probabilities(self, texts: Sequence[str]) -> np.ndarray:
+        """Rows x labels. The most probable label is the SVM's prediction."""
+        if not len(texts):
+            return np.empty((0, len(self.labels)))
+        return softmax(self._margins(texts) / self.temperature)
+
+    def _margins(self, texts: Sequence[str] | np.ndarray) -> np.ndarray:
+        features = sparse.hstack([each.transform(texts) for each in self.vectorizers.values()])
+        return np.asarray((features @ self.weights).toarray() + self.bias)
+
+    def save(self, folder: Path) -> None:
+        """Writes tfidf.safetensors, and tfidf.json, which holds words of the training rows."""
+        arrays = {part: getattr(self.weights, part) for part in ("data", "indices", "indptr")}
+        arrays |= {f"idf.{kind}": each.idf_ for kind, each in self.vectorizers.items()}
+        write_whole(folder / "tfidf.safetensors", save({**arrays, "bias": self.bias}))
+        terms = {
+            kind: list(each.get_feature_names_out()) for kind, each in self.vectorizers.items()
+        }
+        facts = {"labels": self.labels, "temperature": self.temperature, "terms": terms}
+        write_whole(folder / "tfidf.json", json.dumps(facts, separators=(",", ":")))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        """The model that `save` wrote."""
+        with reading_classifier(folder):
+            facts = json.loads((folder / "tfidf.json").read_bytes())
+            arrays = load_file(folder / "tfidf.safetensors")
+            vectorizers = {kind: _vectorizer(kind, facts["terms"][kind]) for kind in _TERMS}
+            for kind, each in vectorizers.items():
+                each.idf_ = arrays[f"idf.{kind}"]
+            labels = tuple(facts["labels"])
+            shape = (sum(map(len, facts["terms"].values())), len(labels))
+            weights = sparse.csc_array((arrays["data"], arrays["indices"], arrays["indptr"]), shape)
+            weights.check_format()  # SciPy's products follow the indices blindly
+            return cls(labels, vectorizers, weights, arrays["bias"], facts["temperature"])
+
+
+def _vectorizer(kind: str, terms: list[str] | None = None) -> TfidfVectorizer:
+    return TfidfVectorizer(
+        preprocessor=lambda text: without_surrogates(text).strip().lower() or _BLANK,
+        sublinear_tf=True,
+        max_features=_MOST_TERMS,
+        vocabulary=terms,
+        **_TERMS[kind],
+    )
+
+
+def _held_out_rows(targets: np.ndarray) -> list[np.ndarray]:
+    """A mask for each fold that is needed. `targets` are sorted. A label's only row stays."""
+    can_go = np.bincount(targets)[targets] > 1
+    # By place within the label, so that a fold leaves labels of equal size equal.
+    folds = (np.arange(len(targets)) - np.searchsorted(targets, targets)) % _FOLDS
+    masks: list[np.ndarray] = []
+    for fold in np.unique(folds[can_go]):
+        if np.sum(masks) < _ENOUGH_HELD_OUT:
+            masks.append(can_go & (folds == fold))
+    return masks
+
+
+def _fit_temperature(margins: np.ndarray, targets: np.ndarray) -> float:
+    """The temperature with the least log loss (Guo et al. 2017).
+
+    As in Laplace's rule, one more row counts as right and one as wrong, so that a few rows without
+    a mistake do not give certainty.
+    """
+    rows, labels = margins.shape
+    wanted = np.full(margins.shape, 1 / (rows + 2) / (labels - 1))
+    wanted[np.arange(rows), targets] = (rows + 1) / (rows + 2)
+
+    def loss(log_temperature: float) -> float:
+        return float(-(wanted * log_softmax(margins / np.exp(log_temperature), axis=1)).sum())
+
+    return float(np.exp(minimize_scalar(loss, bounds=(-3, 4), method="bounded").x))
