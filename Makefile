@@ -17,7 +17,7 @@ export HF_HUB_DISABLE_PROGRESS_BARS ?= 1
 .PHONY: install install-dev run lint
 .PHONY: test test-slow test-long test-kills test-team test-slurm test-ray
 .PHONY: test-servers test-floors test-python313
-.PHONY: bench bench-overflow bench-race bench-selection bench-workers
+.PHONY: bench bench-learners bench-overflow bench-race bench-selection bench-workers
 .PHONY: test-gpu bench-gpu bench-precision
 
 install: .venv/.installed
@@ -85,6 +85,9 @@ bench: .venv/.installed-bench
 	$(BIN)/python benchmarks/training.py
 	$(BIN)/python benchmarks/run_overhead.py
 
+bench-learners: install
+	$(BIN)/python benchmarks/learners.py
+
 bench-overflow: install
 	$(BIN)/python benchmarks/overflow.py
 
@@ -143,11 +146,11 @@ $(BIN)/python:
 .venv-floors/.installed: pyproject.toml
 	$(UV) venv --quiet --clear --python 3.11 $(@D)
 	$(UV) pip install --quiet --python $(@D) --resolution lowest-direct -e ".[lora]"
-	$(UV) pip install --quiet --python $(@D) hypothesis pytest scikit-learn
+	$(UV) pip install --quiet --python $(@D) hypothesis pytest
 	@touch $@
 
 .venv-python313/.installed: pyproject.toml constraints.txt
 	$(UV) venv --quiet --clear --python 3.13 $(@D)
 	$(UV) pip install --quiet --python $(@D) -c constraints.txt -e ".[lora]" \
-		hypothesis pytest scikit-learn
+		hypothesis pytest
 	@touch $@

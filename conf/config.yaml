@@ -2,7 +2,7 @@
 defaults:
   - _self_
   - model: pythia-14m
-  - train_data: starter
+  - train_data: auto
   - suite: starter
   - prompt: direct
   - wording: null  # a named file of prompt keys
@@ -22,7 +22,7 @@ eval:
   max_new_tokens: 32  # the longest answer to a free-form task
   score_test: true  # false leaves the Test tasks unseen by `train` and `select`
 
-plugins: []  # modules that register your own metrics, sources or policies
+plugins: []  # modules that register your own learners, metrics, sources or policies
 seed: 0  # order of training, its demonstrations, and dropout
 split_seed: 0  # the training sample, and the Dev demonstrations and rows
 candidate: null  # a name of your own; null makes one from the settings

@@ -5,6 +5,7 @@ dev: null  # task names, or paths for suite=files; null is the suite's own list
 test: null  # likewise
 only_present: false  # go on without the tasks that root lacks, and record which
 draw_dev: null  # score only this many Dev tasks, drawn anew by each split_seed
+shots: null  # every candidate learns from at most this many rows of each label
 test_share: 0.2  # of the rows of suite=single
 dev_share: 0.2  # likewise, drawn anew by each split_seed
 revision: main  # of the Hub data set

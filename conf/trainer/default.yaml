@@ -1,5 +1,5 @@
 max_epochs: 5  # 0 scores the model as it is
-batch_size: 1  # rows in one pass, over all devices together
+batch_size: null  # rows in one pass, over all devices together; null is 1, or 32 for an encoder
 loss_on: query  # or all_outputs: every demonstration's output too, in the same pass
 devices: 1  # processes that share the batches and scoring of one run, each with its own GPU if any
 accumulate_grad_batches: 1  # batches in one step of the optimiser

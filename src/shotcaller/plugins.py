@@ -1,4 +1,4 @@
-"""The registry of metrics, training sources and selection policies, built in or the user's own.
+"""The registry of learners, metrics, training sources and policies, built in or the user's own.
 
 Looking a name up never imports a user's code, so a stored run or a task file cannot cause that.
 Only `load_plugins` does, for the `plugins` setting and for installed entry points.
@@ -24,7 +24,7 @@ from shotcaller.errors import ShotcallerError
 from shotcaller.hashing import digest
 from shotcaller.wording import listing
 
-Kind = Literal["metric", "source", "policy"]
+Kind = Literal["metric", "source", "policy", "learner"]
 T = TypeVar("T", bound=Callable[..., Any])
 
 ENTRY_POINT_GROUP = "shotcaller.plugins"
@@ -33,6 +33,7 @@ _BUILT_IN: dict[Kind, str] = {
     "metric": "shotcaller.scoring.metrics",
     "source": "shotcaller.data.sources",
     "policy": "shotcaller.selection.policies",
+    "learner": "shotcaller.learners.kinds",
 }
 
 
@@ -56,7 +57,7 @@ def register(kind: Kind, name: str, *, version: str | int | None = None) -> Call
     """A decorator that makes a function or class available to the settings under `name`.
 
     Args:
-        kind: "metric", "source" or "policy".
+        kind: "learner", "metric", "source" or "policy".
         name: What settings and task files call it.
         version: Stands for the code in the identity of a run: change it when the results change.
             By default that is a hash of the module's source, so any edit counts as a change.
@@ -147,7 +148,7 @@ def load_plugins(modules: Iterable[str] = ()) -> None:
 
 @dataclass(frozen=True)
 class Shipment:
-    """The user's metrics and sources, packed for the process of a run."""
+    """The user's learners, metrics and sources, packed for the process of a run."""
 
     modules: tuple[str, ...] = ()
     path: tuple[str, ...] = ()

@@ -9,7 +9,7 @@ class Role(Enum):
     """The part that a setting plays in a run's result."""
 
     MODEL = auto()  # finds the start weights, whose content is hashed
-    PROMPT = auto()  # decides both training and scoring
+    PROMPT = auto()  # decides both training and scoring, as a prompt does
     TRAINING_DATA = auto()  # finds the training rows, whose content is hashed
     TRAINING = auto()  # decides training alone
     SUITE = auto()  # finds the Dev rows, and perhaps the Test rows too
@@ -26,6 +26,7 @@ WORDING_SETTINGS = ("prompt.instruction", "prompt.template", "prompt.labels")
 _ROLES = {
     "model": Role.MODEL,
     "model.precision": Role.PROMPT,
+    "model.arguments": Role.PROMPT,
     "model.device": Role.OPERATIONAL,
     "model.token_budget": Role.OPERATIONAL,
     "prompt": Role.PROMPT,
@@ -56,6 +57,7 @@ _ROLES = {
 # A new key of the roles PROMPT and TRAINING enters with the value that keeps the old behaviour.
 BASELINE: Mapping[str, Any] = {
     "model.precision": "auto",
+    "model.arguments": None,
     "prompt.method": "direct",
     "prompt.k": 16,
     "prompt.separator": "newline",

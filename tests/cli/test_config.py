@@ -67,7 +67,10 @@ def test_every_option_composes_and_changes_something(option):
     group, name = option.split("=")
     points = settings_of(option, *NEEDS.get(option, []))
     # The default recipe is MetaICL's own, and its wording is the bare text.
-    is_default = {group: name} in defaults or option in ("experiment=metaicl", "wording=bare")
+    is_default = {group: name} in defaults or option in (
+        *("experiment=metaicl", "wording=bare"),
+        "train_data=starter",  # which `auto` is, beside the starter suite
+    )
     assert (points == [RunSettings()]) == is_default
     assert len(set(map(repr, points))) == len(points)
 

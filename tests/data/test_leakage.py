@@ -3,8 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shotcaller.data.leakage import LONG_TEXT, LeakScreen, RowIndex
-from shotcaller.data.questions import comparable
-from shotcaller.data.records import EvalTask, Example, TrainTask
+from shotcaller.data.records import EvalTask, Example, TrainTask, comparable
 from shotcaller.data.settings import SuiteSettings, TrainDataSettings
 from shotcaller.data.suites import load_suite
 from shotcaller.data.training_data import open_training_data

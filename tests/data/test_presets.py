@@ -17,7 +17,7 @@ def configs(*overrides):
 def test_the_yaml_defaults_are_the_dataclass_defaults():
     (config,) = configs()
     assert config["suite"] == asdict(SuiteSettings())
-    assert config["train_data"] == {**asdict(TrainDataSettings()), "mix": []}
+    assert config["train_data"] == {**asdict(TrainDataSettings()), "mix": [], "name": None}
 
 
 @pytest.mark.slow

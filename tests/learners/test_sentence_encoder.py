@@ -1,7 +1,6 @@
 """Embeddings, against sentence-transformers."""
 
 import json
-import shutil
 
 import numpy as np
 import pytest
@@ -18,6 +17,7 @@ from transformers import (
 )
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.export.new_folder import fill_folder
 from shotcaller.learners.sentences.encoder import SentenceEncoder
 from shotcaller.learners.sentences.layout import (
     Layout,
@@ -79,10 +79,7 @@ def edit(path, **changes):
 )
 def test_real_encoders_and_their_copies(name, prefix, length, tmp_path):
     folder = locate_encoder(name)
-    for relative, path in encoder_files(folder).items():
-        (tmp_path / relative).parent.mkdir(exist_ok=True)
-        shutil.copy(path, tmp_path / relative)
-    assert encoder_digest(tmp_path) == encoder_digest(folder)
+    fill_folder(tmp_path, encoder_files(folder))
     assert Layout.read(tmp_path) == Layout(prefix, False, length, ("mean",), True, (), True)
     encoder = load(tmp_path)
     assert_same(encoder, folder, prompt=prefix)

@@ -4,8 +4,9 @@ from dataclasses import replace
 import pytest
 
 from shotcaller.learners.files import model_digest
-from shotcaller.learners.lm import learner
+from shotcaller.learners.kinds import build_learner
 from shotcaller.learners.lm.prompts import PromptSettings
+from shotcaller.learners.settings import ModelSettings
 from shotcaller.roles import BASELINE, Role, role_of, with_role
 from shotcaller.runs.naming import disambiguate_names
 from shotcaller.runs.settings import RunSettings
@@ -19,11 +20,15 @@ def test_every_setting_has_a_role_and_every_hashed_one_a_baseline():
     assert with_role(DEFAULTS, Role.PROMPT, Role.TRAINING).keys() - BASELINE.keys() == set()
 
 
-def test_a_changed_default_would_not_pass_for_the_old_one(monkeypatch):
-    """Hashes count departures from the baseline, whatever `RunSettings()` gives."""
-    four = replace(RunSettings(), prompt=PromptSettings(k=4))
-    monkeypatch.setattr(learner, "LearnerSettings", lambda: four)
-    assert learner.departures(four, trained=True) == {"prompt.k": 4}
+def test_a_changed_default_would_not_pass_for_the_old_one(monkeypatch, project, expected):
+    """Hashes count departures from the baseline, whatever `PromptSettings()` gives."""
+    monkeypatch.setattr(
+        PromptSettings.__init__,
+        "__defaults__",
+        ("direct", 4, *PromptSettings.__init__.__defaults__[2:]),
+    )
+    four = replace(RunSettings(), model=ModelSettings("model", "lm"))
+    assert build_learner(four, project / "model").departures(four, trained=True) == {"prompt.k": 4}
 
 
 @pytest.mark.parametrize("stray", ["notes.json", "eval_results.json", "training_args.json"])

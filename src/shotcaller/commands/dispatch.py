@@ -21,7 +21,8 @@ from shotcaller.commands.config.jobs import (
 )
 from shotcaller.commands.config.overrides import override_key
 from shotcaller.errors import ShotcallerError
-from shotcaller.learners.kinds import learner_class
+from shotcaller.learners.kinds import learner_class, settled, with_defaults
+from shotcaller.learners.settings import ModelSettings
 from shotcaller.process import import_with_gc_frozen, refuse_windows, uninterrupted
 from shotcaller.redaction import without_credentials
 from shotcaller.report.files import write_result
@@ -61,7 +62,7 @@ def dispatch(command: str, arguments: Namespace) -> None:
             "or quote a value that holds a comma"
         )
     if arguments.show_config:
-        configs = [_shown(point) for point in points]
+        configs = [_shown(point, sweeps) for point in points]
         print(without_credentials(yaml.safe_dump_all(configs, sort_keys=False)), end="")
     elif command == "doctor":  # a launcher that does not open is one of its findings
         _module(command).run_points(points, arguments.config_dir)
@@ -93,11 +94,15 @@ def _output_folder(folder: Path | None) -> Iterator[None]:
         raise
 
 
-def _shown(point: Point) -> dict[str, Any]:
+def _shown(point: Point, of_a_run: bool) -> dict[str, Any]:
+    config = point.config
+    if of_a_run and not (model := config["model"])["run"]:  # a logged run's kind is in its store
+        kind = settled(ModelSettings(model["name"], model["kind"], model["revision"])).kind
+        config = with_defaults(config | {"model": model | {"kind": kind}}) | {"model": model}
     if not point.launcher:
-        return point.config
+        return config
     hydra = {"launcher": point.launcher.options, "sweep": {"dir": point.launcher.logs}}
-    return point.config | {"hydra": hydra}
+    return config | {"hydra": hydra}
 
 
 def _module(command: str) -> Any:

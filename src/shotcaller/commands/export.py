@@ -1,4 +1,4 @@
-"""`shotcaller export`: a run's model as a Hugging Face folder."""
+"""`shotcaller export`: a run's model as a folder that stands alone."""
 
 import logging
 from collections.abc import Sequence
@@ -12,11 +12,12 @@ from shotcaller.commands.config.repeating import repeating_command
 from shotcaller.commands.config.validating import validate
 from shotcaller.console import out
 from shotcaller.errors import ShotcallerError
-from shotcaller.export.card_facts import gather_card
+from shotcaller.export.card_facts import gather_card, logged_labels, tested_in
 from shotcaller.export.model_card import Card, model_card, reservation
 from shotcaller.export.new_folder import Content, fill_folder, licence_files
 from shotcaller.learners.kinds import build_learner
 from shotcaller.learners.manifest import MANIFEST_FILE, Manifest
+from shotcaller.learners.settings import ModelSettings
 from shotcaller.report.terminal import points
 from shotcaller.runs.lineage import ancestry, seen_tasks
 from shotcaller.runs.planner import Planner
@@ -38,6 +39,7 @@ class Settings:
     """The keys of conf/export.yaml."""
 
     run: Annotated[str, MinLen(1)] | None = None
+    rows: bool = False
     tracking: TrackingSettings = field(default_factory=TrackingSettings)
     out: Path | None = None
 
@@ -57,7 +59,7 @@ class ExportedModel:
         return {
             "run_id": card.run_id,
             "candidate": card.name,
-            "base_model": card.base_model,
+            "base_model": card.base_model or None,
             "trained": card.training is not None,
             "test_mean": card.test["mean"] if card.test else None,
             "selection": selection
@@ -91,20 +93,26 @@ def export(settings: Settings) -> ExportedModel:
 
     ancestors = ancestry(store, run_id)
     config = ancestors[0].config
-    card = gather_card(store, ancestors, selection)
     # A later command may have scored the model on Test tasks with wordings of their own.
-    prompt = store.config(card.test_run_id or run_id)["prompt"]
-    model = {"kind": "lm", **config["model"], "run": run_id}
-    source = validate(RunSettings, {"model": model, "prompt": prompt, "eval": config["eval"]})
-    source, base = replace(source, tracking=store.settings), ancestors[-1].config["model"]
+    prompt = store.config(tested_in(store, run_id, selection) or run_id)["prompt"]
+    sections: dict[str, Any] = {
+        name: config[name] for name in ("suite", "eval", "optim", "trainer") if name in config
+    }
+    sections |= {"model": config["model"] | {"run": run_id}, "prompt": prompt}
+    if "trainer" in sections:  # nothing is trained now, so nothing that it needs is asked for
+        sections["trainer"] |= {"lora_rank": None, "callbacks": []}
+    source = replace(validate(RunSettings, sections), tracking=store.settings)
+    base = ModelSettings(**ancestors[-1].config["model"])
     with Planner().weights(source) as folder:
         learner = build_learner(source, folder)
-        manifest = Manifest.of(run_id, learner.settings, seen_tasks(store, ancestors))
+        card = gather_card(store, ancestors, selection, learner)
+        labels = logged_labels(store, ancestors[0])
+        manifest = Manifest.of(run_id, learner, seen_tasks(store, ancestors), labels)
         text = learner.card_text(folder, is_trained=card.training is not None)
         files: dict[str, Content] = {
-            **licence_files(base["name"], base["revision"]),
+            **(licence_files(base.name, base.revision) if learner.needs_files else {}),
             "README.md": model_card(card, text),
-            **dict(learner.exported_files(folder, with_rows=False)),
+            **learner.exported_files(folder, settings.rows),
             MANIFEST_FILE: manifest.text(),
         }
         # Nothing takes the folder for a model until it has config.json, which therefore goes last.
@@ -173,7 +181,11 @@ def run(settings: Settings) -> dict[str, Any]:
             log.info("%s", selection.summary)
     for caveat in (*(selection.caveats if selection else card.caveats), *card.findings):
         log.warning("%s", caveat)
-    what = card.name if card.training else f"{card.name} (the weights of {card.base_model})"
+    what = (
+        card.name
+        if card.training or not card.base_model
+        else f"{card.name} (the weights of {card.base_model})"
+    )
     out.print(f"Saved {what}, run {card.run_id}, in {exported.folder}.", soft_wrap=True)
     if card.test:
         out.print(f"Its Test score is {points(card.test['mean'])} points.")

@@ -1,18 +1,20 @@
-"""`shotcaller.Predictor`: answers from a user's demonstrations, as `eval` would give them."""
+"""`shotcaller.Predictor`: any learner's answers to a caller's own inputs, as `eval` gives them."""
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 from annotated_types import Ge
 from pydantic import TypeAdapter, ValidationError
 
+from shotcaller.commands.config.validating import validate
 from shotcaller.data.records import Example
 from shotcaller.data.settings import EvalSettings
 from shotcaller.errors import ShotcallerError
-from shotcaller.learners.kinds import build_learner, learner_class
+from shotcaller.learners.kinds import build_learner, learner_class, settled, with_defaults
 from shotcaller.learners.manifest import read_manifest
 from shotcaller.learners.settings import LearnerSettings, ModelSettings, PromptSettings
 from shotcaller.scoring.records import Prediction
@@ -21,7 +23,7 @@ Input = str | Mapping[str, Any]
 Demonstration = tuple[str, str] | Mapping[str, Any]
 Options = Iterable[str] | Iterable[Iterable[str]]
 
-_MODEL_KEYS = ("revision", "precision", "device", "token_budget")
+_MODEL_KEYS = ("kind", "arguments", "revision", "precision", "device", "token_budget")
 _PROMPT_KEYS = tuple(field.name for field in fields(PromptSettings) if field.name != "names")
 
 
@@ -34,29 +36,44 @@ class _Settings:
 
 
 class Predictor:
-    """A model from a folder or the Hub. An exported one brings its own prompt format.
+    """A model from a folder or the Hub. An exported one brings its own settings and labels.
 
-    `settings` are the keys of `prompt`, and `max_new_tokens`, `precision`, `device`, `revision`
-    and `token_budget`. If the prompt is worded task by task, `task` says whose wording is used.
+    `settings` are the keys of `prompt`, those of `model` but `name` and `run`, and
+    `max_new_tokens`. If the prompt is worded task by task, `task` says whose wording is used.
+
+    Attributes:
+        labels: Those of the data set that it was exported from, in the order of `predict_proba`.
+            The list is empty for any other model.
     """
 
     def __init__(self, model: str | os.PathLike[str], **settings: Any) -> None:
         # Located models are remembered by name, and a relative one changes with the working folder.
         name = str(Path(model).resolve()) if Path(model).is_dir() else os.fspath(model)
-        start = _checked(name, settings).model
+        start = settled(_checked(name, settings).model)
         folder = learner_class(start).locate(start)
-        if folder and (manifest := read_manifest(folder)):
-            prompt = {key: getattr(manifest.prompt, key) for key in _PROMPT_KEYS}
-            saved = {"precision": manifest.precision, "max_new_tokens": manifest.max_new_tokens}
-            settings = prompt | saved | settings
-        checked = _checked(name, settings)
-        own = LearnerSettings(
+        manifest = read_manifest(folder) if folder else None
+        saved = manifest.config() if manifest else {}
+        inherited = saved.get("model", {}) | saved.get("prompt", {}) | saved.get("eval", {})
+        inherited.pop("names", None)
+        checked = _checked(start.name, inherited | settings | {"kind": start.kind})
+        config = with_defaults(saved | {"model": {"kind": start.kind}})
+        own = replace(
+            validate(
+                LearnerSettings, {name: config.get(name, {}) for name in ("optim", "trainer")}
+            ),
             model=checked.model,
             prompt=checked.prompt.of_task(checked.task),
             eval=EvalSettings(max_new_tokens=checked.max_new_tokens),
         )
         self._learner = build_learner(own, folder)
+        self._learner.uses_cache = False  # a service's texts are not for keeping
+        for argument in settings.get("arguments") or ():
+            if not self._learner.takes(own.model, argument):
+                raise ShotcallerError(
+                    f"{argument} is not an argument of {start.kind}: leave it out"
+                )
         self._model = self._learner.load(folder)
+        self.labels = list(self._model.labels or (manifest.labels if manifest else ()))
 
     def predict(
         self,
@@ -64,25 +81,46 @@ class Predictor:
         demonstrations: Iterable[Demonstration] = (),
         options: Options | None = None,
     ) -> list[str]:
-        """An answer to each input: the likeliest option, or without options a generated one.
+        """An answer to each input: the likeliest of `options`, which by default are `labels`.
 
-        A demonstration is an (input, output) pair, or a mapping with those keys. `options` is one
-        list for all inputs, or a list for each, under the task's own labels. If the template reads
-        columns, an input is a mapping with those and `input`, and a demonstration has them too.
+        Without any, a language model generates its answer. `options` is one list for all inputs,
+        or a list for each, under the task's own labels. A demonstration is an (input, output) pair,
+        or a mapping with those keys. If the template reads columns, an input is a mapping with
+        those and `input`, and a demonstration has them too.
         """
         return [row.prediction for row in self._answer(inputs, demonstrations, options)]
+
+    def predict_proba(
+        self,
+        inputs: Iterable[Input],
+        demonstrations: Iterable[Demonstration] = (),
+        options: Iterable[str] | None = None,
+    ) -> np.ndarray:
+        """Inputs x options: the probability of each of `options`, which by default are `labels`."""
+        columns = _texts(self.labels if options is None else options, "options")
+        if not columns:
+            raise ShotcallerError("this model has no labels of its own: give it options=[...]")
+        rows = [row.probabilities for row in self._answer(inputs, demonstrations, columns)]
+        if not all(rows):
+            raise ShotcallerError(
+                "this model gives no probabilities for these options: use predict, or an estimator "
+                "that has predict_proba and has learned them"
+            )
+        return np.array(rows, dtype=float).reshape(len(rows), len(columns))
 
     def losses(
         self, inputs: Iterable[Input], demonstrations: Iterable[Demonstration], options: Options
     ) -> list[list[float | None]]:
         """For each input, each option's loss: the lowest wins, and None is not finite."""
+        if self._learner.settings.model.kind != "lm":
+            raise ShotcallerError("only a language model has losses: use predict_proba")
         return [list(row.losses) for row in self._answer(inputs, demonstrations, options)]
 
     def _answer(
         self, inputs: Iterable[Input], given: Iterable[Demonstration], options: Options | None
     ) -> list[Prediction]:
         asked = _items(inputs, "inputs")
-        shared, each = _options(options, len(asked))
+        shared, each = _options(self.labels if options is None else options, len(asked))
         rows = [_row(*pair) for pair in zip(asked, each, strict=True)]
         demos = tuple(_example(one, shared) for one in _items(given, "demonstrations"))
         return self._learner.answer(self._model, rows, demos)

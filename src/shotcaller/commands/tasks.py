@@ -104,9 +104,9 @@ def _divided(suite: SuiteSettings, settings: Settings) -> tuple[FileTask, list[E
     changed = {key: value for key, value in given.items() if value != vars(FileSettings())[key]}
     files = replace(suite.files, **changed)
     data = read_single(replace(suite, root=settings.path or suite.root, files=files))
-    dev, test = data.dev(settings.split_seed), data.test
+    dev, test = data.dev(settings.split_seed, suite.shots), data.test
     splits = replace(data.task, splits={"train": dev.pool, "dev": dev.rows, "test": test.rows})
-    return splits, [test, dev]
+    return splits, [test, dev] if dev.rows else [test]
 
 
 def _published(data: MetaiclData) -> Iterator[tuple[FileTask, list[EvalTask]]]:

@@ -1,14 +1,14 @@
 """Drawing demonstrations and queries from a task."""
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from statistics import fmean
 from typing import TypeVar
 
-from shotcaller.data.records import EvalTask, Example
+from shotcaller.data.records import EvalTask, Example, question
 from shotcaller.data.settings import EvalSettings
 from shotcaller.errors import ShotcallerError
 from shotcaller.hashing import seeded_rng
@@ -46,7 +46,7 @@ def drawn_episodes(
     for task in tasks:
         pool = _shuffled(task.pool, fresh, split_seed, task.name, "demonstrations")
         rows = _shuffled(range(len(task.rows)), fresh, split_seed, task.name, "rows")[:max_rows]
-        demos = choose_demonstrations(pool, k, balanced)
+        demos = choose_demonstrations(at_most(pool, task.shots), k, balanced)
         episodes.append(Episode(task, split_seed, demos, tuple(sorted(rows))))
     return episodes
 
@@ -71,6 +71,39 @@ def own_episode(rows: Sequence[Example], demos: Sequence[Example]) -> Episode:
     """A caller's own inputs. Nothing is scored, so the task's name, kind and metric are void."""
     task = EvalTask("", "free-form", "exact_match", rows, demos)
     return Episode(task, 0, tuple(demos), tuple(range(len(rows))))
+
+
+def rows_by_demonstrations(episode: Episode) -> list[Episode]:
+    """The episode in parts, in which no row has itself among its demonstrations."""
+    shown = {question(demo) for demo in episode.demos}
+    groups = defaultdict(list)
+    for index in episode.rows:
+        asked = question(episode.task.rows[index])
+        groups[asked if asked in shown else None].append(index)
+    return [
+        replace(
+            episode,
+            demos=tuple(demo for demo in episode.demos if question(demo) != twin),
+            rows=tuple(rows),
+        )
+        for twin, rows in groups.items()
+    ]
+
+
+def at_most(rows: Sequence[Example], shots: int | None, seed: int | None = None) -> list[Example]:
+    """The rows in their order, with at most `shots` of each label: its first, or a seed's draw.
+
+    A draw of fewer is part of a draw of more.
+    """
+    if shots is None:
+        return list(rows)
+    places = range(len(rows))
+    seen, kept = Counter[str](), []
+    for place in places if seed is None else _shuffled(places, False, seed, "shots"):
+        seen[label := rows[place].output.strip()] += 1
+        if seen[label] <= shots:
+            kept.append(place)
+    return [rows[place] for place in sorted(kept)]
 
 
 def choose_demonstrations(rows: Sequence[Example], k: int, balanced: bool) -> tuple[Example, ...]:
@@ -104,7 +137,7 @@ def _demos(task: EvalTask, seed: int, k: int, balanced: bool) -> tuple[Example, 
     published = task.published.get(seed, ())
     rest = [example for example in task.pool if example not in published]
     more = _shuffled(rest, False, seed, task.name, "demonstrations")
-    return choose_demonstrations([*published, *more], k, balanced)
+    return choose_demonstrations(at_most([*published, *more], task.shots), k, balanced)
 
 
 def _shuffled(items: Sequence[T], reverse: bool, seed: int, *names: str) -> list[T]:

@@ -7,8 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from shotcaller.data.catalogue import SAME_SOURCE
-from shotcaller.data.questions import comparable
-from shotcaller.data.records import EvalTask, Example, TrainTask
+from shotcaller.data.records import EvalTask, Example, TrainTask, comparable
 from shotcaller.errors import ShotcallerError
 from shotcaller.wording import counted, listing
 

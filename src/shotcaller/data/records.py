@@ -1,5 +1,6 @@
 """Examples and tasks, as every source hands them over."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -83,8 +84,31 @@ class EvalTask:
     doubts: Sequence[Doubt] = field(default=(), compare=False)
     # A regular expression for the part of an answer or a prediction that is scored.
     answer_pattern: str | None = None
+    shots: int | None = None  # the most demonstrations of one label that an episode may have
 
 
 def rows_digest(rows: Iterable[Example]) -> str:
     """A hash of the rows' text, in their order."""
     return digest([(row.input, row.output, row.options, row.other_answers) for row in rows])
+
+
+def labels_of(rows: Iterable[Example]) -> tuple[str, ...]:
+    """The options that all the rows share, without outer spaces. It is empty if they share none."""
+    lists = dict.fromkeys(row.options for row in rows)
+    if len({frozenset(options) for options in lists}) != 1:
+        return ()
+    return tuple(dict.fromkeys(option.strip() for option in next(iter(lists))))
+
+
+def question(row: Example) -> str:
+    """What a row asks, whatever its case, spacing and order of options.
+
+    A hash of this text draws a file's demonstrations, so a change to it changes users' tasks.
+    """
+    return " ".join(" ".join([row.input, *sorted(row.options)]).casefold().split())
+
+
+def comparable(text: str) -> bytes:
+    """Text as it survives being copied into another data set: no case, spaces or Unicode form."""
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    return "".join(folded.split()).encode("utf-8", "surrogatepass")

@@ -27,11 +27,12 @@ class SuiteSettings:
     test: tuple[str, ...] | None = None
     only_present: bool = False
     draw_dev: Count | None = None
+    shots: Count | None = None
     revision: str = "main"
     files: FileSettings = field(default_factory=FileSettings)
     # How suite=single divides its rows.
     test_share: Share = 0.2
-    dev_share: Share = 0.2
+    dev_share: Annotated[float, Interval(ge=0, lt=1)] = 0.2
 
     def __post_init__(self) -> None:
         known = ("starter", "files", "single", *SUITES)

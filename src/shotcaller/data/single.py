@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
+from shotcaller.data.episodes import at_most
 from shotcaller.data.files.reading import FileTask, read_tasks
-from shotcaller.data.questions import comparable, question
-from shotcaller.data.records import EvalTask, Example, TrainTask
+from shotcaller.data.records import EvalTask, Example, TrainTask, comparable, question
 from shotcaller.data.settings import SuiteSettings
 from shotcaller.errors import ShotcallerError
 from shotcaller.hashing import digest, seeded_order
@@ -43,19 +43,22 @@ class SingleDataSet:
         rows = _rows(groups[key] for key in _stratified(groups, self.task, 0, "Test order"))
         return self.task.scored_on(self.task.name, rows, _rows(self.always_training.values()))
 
-    def dev(self, split_seed: int) -> EvalTask:
+    def dev(self, split_seed: int, shots: int | None = None) -> EvalTask:
         """The Dev rows of one draw, with that draw's training rows as their demonstrations."""
         dev, rest = _divide(self.redrawn, self.dev_size, self.task, split_seed, "Dev")
-        training = _rows([*self.always_training.values(), *rest.values()])
-        return self.task.scored_on(f"{self.task.name}_dev", _rows(dev.values()), training)
+        training = at_most(
+            _rows([*self.always_training.values(), *rest.values()]), shots, split_seed
+        )
+        return self.task.scored_on(f"{self.task.name}_dev", _rows(dev.values()), tuple(training))
 
     def dev_was_trained_on(self, seen: Collection[str]) -> bool:
         """Whether a model with these seen tasks was trained on rows that some draws use for Dev."""
         return f"{self.task.name}_train" in seen and _size(self.redrawn) > self.dev_size
 
-    def training(self, split_seed: int) -> TrainTask:
+    def training(self, split_seed: int, shots: int | None = None) -> TrainTask:
         """The rows that one draw may train on."""
-        return TrainTask(f"{self.task.name}_train", self.dev(split_seed).pool, self.task.source)
+        rows = self.dev(split_seed, shots).pool
+        return TrainTask(f"{self.task.name}_train", rows, self.task.source)
 
 
 def read_single(settings: SuiteSettings) -> SingleDataSet:
@@ -70,11 +73,11 @@ def read_single(settings: SuiteSettings) -> SingleDataSet:
     if redrawn := given["dev"]:
         always, dev_size = rest, _size(redrawn)
     else:
-        dev_size = max(round(settings.dev_share * size), 2)
+        dev_size = max(round(settings.dev_share * size), 2) if settings.dev_share else 0
         training = _size(rest) - dev_size
         pool_size = task.pool_size or min(training // 2, _MOST_DEMONSTRATION_ROWS)
         always, redrawn = _divide(rest, min(pool_size, training), task, 0, "demonstrations")
-    if not (test and always and redrawn) or _size(redrawn) < dev_size:
+    if not (test and always) or _size(redrawn) < dev_size:
         raise ShotcallerError(
             f"{task.source} has too few different inputs to give training, Dev and Test rows: add "
             "rows, or lower suite.test_share and suite.dev_share."

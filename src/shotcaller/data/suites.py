@@ -7,7 +7,7 @@ from functools import cached_property
 from shotcaller.data import catalogue
 from shotcaller.data.available import Available, available_tasks
 from shotcaller.data.findings import require_scorable
-from shotcaller.data.records import EvalTask, Split, rows_digest
+from shotcaller.data.records import EvalTask, Split, labels_of, rows_digest
 from shotcaller.data.settings import SuiteSettings
 from shotcaller.data.single import SingleDataSet, held_out_mark, read_single
 from shotcaller.errors import ShotcallerError
@@ -26,7 +26,9 @@ class Suite:
     test: tuple[EvalTask, ...]
     missing: tuple[str, ...] = ()
     provenance: Mapping[str, str] = field(default_factory=dict)
-    single: SingleDataSet | None = None  # of suite=single, where `all_dev` is the first draw's
+    single: SingleDataSet | None = (
+        None  # of suite=single, where `all_dev` is the first draw's, uncapped
+    )
 
     @property
     def name(self) -> str:
@@ -35,10 +37,22 @@ class Suite:
     def dev(self, split_seed: int) -> tuple[EvalTask, ...]:
         """The Dev tasks of one draw: all of them, unless `draw_dev` asks for fewer."""
         if self.single and self.all_dev:
-            return (self.single.dev(split_seed),)
+            return (self.single.dev(split_seed, self.settings.shots),)
         names = seeded_order((task.name for task in self.all_dev), split_seed, "dev tasks")
         drawn = set(names[: self.settings.draw_dev])
         return tuple(task for task in self.all_dev if task.name in drawn)
+
+    def test_of_draw(self, split_seed: int) -> tuple[EvalTask, ...]:
+        """The Test tasks. With `shots`, one data set's demonstrations are the draw's own rows."""
+        if not (self.single and self.settings.shots):
+            return self.test
+        pool = self.single.training(split_seed, self.settings.shots).rows
+        return tuple(replace(task, pool=pool) for task in self.test)
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        """Those of the one data set. There are none in a suite of tasks, or for other answers."""
+        return labels_of(self.single.test.rows) if self.single else ()
 
     def dev_rows(self, most: int, split_seed: int) -> int:
         """The rows of a Dev episode. One data set keeps half of its own for the fresh episode."""
@@ -53,10 +67,13 @@ class Suite:
 
     @cached_property
     def dev_digest(self) -> str:
+        shots: list[object] = [self.settings.shots] if self.settings.shots else []
         if self.single:
-            return digest(sorted(self.single.redrawn), *map(task_digest, self.all_dev))
+            if shots and not self.all_dev:  # the Test demonstrations may be any of these rows
+                shots.append(task_digest(self.single.dev(split_seed=0)))
+            return digest(sorted(self.single.redrawn), *map(task_digest, self.all_dev), *shots)
         drawn = min(self.settings.draw_dev or len(self.all_dev), len(self.all_dev))
-        return digest(drawn, *map(task_digest, self.all_dev))
+        return digest(drawn, *map(task_digest, self.all_dev), *shots)
 
     @cached_property
     def test_digest(self) -> str:
@@ -92,7 +109,10 @@ def load_suite(settings: SuiteSettings, splits: Sequence[Split] = ("dev", "test"
         tasks = available.read([name for name in lists.get(split, ()) if name not in missing])
         for task in tasks:
             require_scorable(task)
-        return tuple(tasks)
+        return tuple(
+            replace(task, shots=settings.shots) if task.kind == "classification" else task
+            for task in tasks
+        )
 
     dev = read("dev")
     if "dev" in splits and settings.draw_dev and settings.draw_dev > len(dev):
@@ -100,22 +120,35 @@ def load_suite(settings: SuiteSettings, splits: Sequence[Split] = ("dev", "test"
             f"suite.draw_dev={settings.draw_dev} is more than the {len(dev)} Dev tasks to draw "
             "from; lower it."
         )
-    return Suite(settings, tuple(splits), dev, read("test"), tuple(missing), available.provenance)
+    test = read("test")
+    _require_labels_for_shots((*dev, *test), settings)
+    return Suite(settings, tuple(splits), dev, test, tuple(missing), available.provenance)
 
 
 def _single(settings: SuiteSettings, splits: Sequence[Split]) -> Suite:
     data = read_single(settings)
     dev, test = data.dev(split_seed=0), data.test
-    for task in (test, dev):
+    if not dev.rows and tuple(splits) == ("dev",):
+        raise ShotcallerError("suite.dev_share=0 leaves no Dev rows to score: raise it.")
+    for task in (test, dev) if dev.rows else (test,):
         require_scorable(task)
+    _require_labels_for_shots([test], settings)
     return Suite(
         settings,
         tuple(splits),
-        (dev,) if "dev" in splits else (),
+        (dev,) if "dev" in splits and dev.rows else (),
         (test,) if "test" in splits else (),
         provenance={"path": str(settings.root), "held_out": held_out_mark(test)},
         single=data,
     )
+
+
+def _require_labels_for_shots(tasks: Sequence[EvalTask], settings: SuiteSettings) -> None:
+    if settings.shots and tasks and all(task.kind != "classification" for task in tasks):
+        raise ShotcallerError(
+            f"suite.shots caps the rows of each label, but {tasks[0].name} is {tasks[0].kind}: "
+            "use prompt.k or train_data.max_rows instead."
+        )
 
 
 def _absent(
@@ -150,4 +183,4 @@ def task_digest(task: EvalTask) -> str:
     # These count only where they are set, so that all other tasks keep their hashes.
     version, pattern = find("metric", task.metric).version, task.answer_pattern
     extra = [] if version is None and not pattern else [version, pattern]
-    return digest(*parts, published, *extra)
+    return digest(*parts, published, *extra, *([{"shots": task.shots}] if task.shots else []))

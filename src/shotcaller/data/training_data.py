@@ -6,8 +6,9 @@ from functools import cached_property
 from itertools import combinations, islice
 
 from shotcaller.data.catalogue import SUITES
+from shotcaller.data.episodes import at_most
 from shotcaller.data.leakage import LeakScreen
-from shotcaller.data.records import Example, TrainTask, rows_digest
+from shotcaller.data.records import Example, TrainTask, labels_of, rows_digest
 from shotcaller.data.settings import TrainDataSettings
 from shotcaller.data.sources import Source, open_source
 from shotcaller.data.suites import Suite
@@ -117,15 +118,18 @@ class TrainingData:
     def _usable(
         self, source: Source, skipped: Collection[str], screen: LeakScreen, seed: int
     ) -> Iterator[TrainTask]:
+        shots = self.suite.settings.shots
         for name in seeded_order(source.names, seed, "training tasks"):
             if name in skipped:
                 continue
             if source.settings.name == "suite" and self.suite.single:
-                task = self.suite.single.training(seed)  # apart from Dev and Test by its making
+                task = self.suite.single.training(seed, shots)  # apart from Dev and Test already
                 rows = list(task.rows)
             else:
                 task = source.read(name)
                 rows = screen.clean_rows(task)
+                if shots and labels_of(rows):
+                    rows = at_most(rows, shots, seed)
             order = seeded_rng(seed, "training rows", name).permutation(len(rows))
             rows = [rows[index] for index in sorted(order[: source.settings.max_rows])]
             if self.settings.shuffle_labels:

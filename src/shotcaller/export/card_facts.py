@@ -3,11 +3,15 @@
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+from shotcaller.data.records import Example, labels_of
+from shotcaller.errors import GoneError
 from shotcaller.export.model_card import Card, Training
+from shotcaller.learners.base import Learner
 from shotcaller.redaction import without_credentials
 from shotcaller.runs.lineage import Ancestor
 from shotcaller.runs.settings import RunSettings
@@ -29,34 +33,37 @@ _QUOTED = re.compile(r"""\[['"](?:.*['"]\]|.{58})|(?<!\w)(['"]).*\1""")
 
 
 def gather_card(
-    store: Store, ancestors: Sequence[Ancestor], selection: SelectionRecord | None
+    store: Store, ancestors: Sequence[Ancestor], selection: SelectionRecord | None, learner: Learner
 ) -> Card:
     """The facts about the first of `ancestors`, and about the selection that chose it."""
     (run, config), base = ancestors[0], ancestors[-1].config["model"]
     paths = {path for ancestor in ancestors for path in _absolute_paths(ancestor.config)}
-    on_hub = bool(_HUB_ID.fullmatch(base["name"])) and not Path(base["name"]).exists()
+    base_name = "" if base["name"] == base["kind"] else base["name"]
+    on_hub = bool(_HUB_ID.fullmatch(base_name)) and not Path(base_name).exists()
     trained = [ancestor for ancestor in ancestors if ancestor.run.has_checkpoint]
     detailed, _ = Details(store).anywhere(run.id)
     details = Details(store, detailed.experiment_id)
-    tested = run_with_test_scores(details, detailed, selection.test_run_id if selection else None)
+    tested = tested_in(store, run.id, selection)
     selection = selection and with_outdated_scores(details, selection, tested)
     caveats = [] if selection else outdated_scores(details, [run.id], tested)
     findings = logged_findings(details, leaders_runs(selection) if selection else [run.id], tested)
     scored, config = (store.run(tested), store.config(tested)) if tested else (run, config)
     scoring = {
         "suite": _departures(config, "suite"),
-        "prompt": config["prompt"],
+        "prompt": _read_by(learner, config, "prompt"),
         "eval": {key: config["eval"][key] for key in ("max_rows", "demo_seeds", "max_new_tokens")},
     }
+    if config["suite"].get("shots"):
+        scoring["split_seed"] = config["split_seed"]
     return Card(
         name=_public_text(run.tags[schema.CANDIDATE], paths),
         run_id=run.id,
-        base_model=base["name"] if on_hub else PureWindowsPath(base["name"]).name,
+        base_model=base_name if on_hub else PureWindowsPath(base_name).name,
         base_on_hub=on_hub,
         base_revision=base["revision"],
-        training=_training(store, trained) if trained else None,
+        training=_training(store, trained, learner) if trained else None,
         scoring=_public_settings(scoring),
-        precision=scored.tags.get(schema.PRECISION, "float32"),
+        precision=scored.tags.get(schema.PRECISION, "float32" if learner.needs_files else ""),
         missing_tasks=_split(scored.tags.get(schema.MISSING_TASKS, "")),
         dev=run.metrics.get(schema.BEST_DEV, run.metrics.get(schema.DEV_MEAN)),
         dev_fresh=run.metrics.get(schema.FRESH_DEV),
@@ -68,13 +75,40 @@ def gather_card(
     )
 
 
-def _training(store: Store, trained: Sequence[Ancestor]) -> Training:
+def tested_in(store: Store, run_id: str, selection: SelectionRecord | None) -> str | None:
+    """The run that holds the Test scores for this one's card."""
+    run, _ = Details(store).anywhere(run_id)
+    details = Details(store, run.experiment_id)
+    return run_with_test_scores(details, run, selection.test_run_id if selection else None)
+
+
+def logged_labels(store: Store, logged: Ancestor) -> tuple[str, ...]:
+    """The labels of a run's one data set, which its predictions record. Otherwise it has none."""
+    run, config = logged
+    # The export of a run from before there were learners answers as it always did.
+    if config["suite"]["name"] != "single" or schema.LEARNER not in run.tags:
+        return ()
+    split = "dev" if schema.DEV_MEAN in run.metrics else "test"
+    with suppress(GoneError), store.artifact(run.id, f"predictions/{split}.jsonl") as path:
+        rows = map(json.loads, path.read_bytes().splitlines())
+        return labels_of(Example("", "", tuple(row.get("options", ()))) for row in rows)
+    return ()
+
+
+def _read_by(learner: Learner, config: Mapping[str, Any], section: str) -> dict[str, Any]:
+    return {k: v for k, v in config.get(section, {}).items() if learner.reads(f"{section}.{k}")}
+
+
+def _training(store: Store, trained: Sequence[Ancestor], learner: Learner) -> Training:
     run, config = trained[0]
     tasks = _read(store, run.id, schema.TRAINING_TASKS_FILE)
     recipe = {
         "train_data": _departures(config, "train_data"),
-        **{key: config[key] for key in ("prompt", "optim", "trainer", "seed", "split_seed")},
+        **{name: _read_by(learner, config, name) for name in ("prompt", "optim", "trainer")},
+        **{key: config[key] for key in ("seed", "split_seed")},
     }
+    if arguments := config["model"].get("arguments"):
+        recipe["model"] = {"arguments": arguments}
     return Training(
         tasks=[task["name"] for task in tasks],
         rows=sum(task["rows"] for task in tasks),
@@ -83,7 +117,7 @@ def _training(store: Store, trained: Sequence[Ancestor]) -> Training:
             for key, value in sorted(run.tags.items())
             if key.startswith("shotcaller.train_data.") and key.endswith(".hub")
         ],
-        epoch=int(run.metrics[schema.BEST_EPOCH]),
+        epoch=int(run.metrics.get(schema.BEST_EPOCH, 0)),
         recipe=_public_settings(recipe),
         earlier_runs=[ancestor.run.id for ancestor in trained[1:]],
         warned="shotcaller.warnings" in run.tags,

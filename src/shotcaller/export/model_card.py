@@ -20,7 +20,7 @@ class Training:
     tasks: Sequence[str]
     rows: int
     hub_data: Sequence[str]  # each as data set@commit
-    epoch: int
+    epoch: int  # 0 if none was chosen
     recipe: Mapping[str, Any]
     earlier_runs: Sequence[str]
     warned: bool
@@ -32,7 +32,7 @@ class Card:
 
     name: str
     run_id: str
-    base_model: str
+    base_model: str  # empty if it starts from none
     base_on_hub: bool
     base_revision: str | None
     training: Training | None
@@ -77,7 +77,7 @@ def _opening(card: Card, text: CardText) -> Iterator[str]:
     base = code(card.base_model) + ("" if card.base_on_hub else " (a local folder)")
     base += f" at revision {code(card.base_revision)}" if card.base_revision else ""
     summary = text.summary.replace("{base}", base)
-    yield f"{summary} Shotcaller exported them from run `{card.run_id}`."
+    yield f"{summary} Shotcaller exported this folder from run `{card.run_id}`."
 
 
 def _findings(card: Card) -> Iterator[str]:
@@ -96,8 +96,8 @@ def _test(card: Card) -> Iterator[str]:
         at_worst = f", and {points(test['worst'])} with each task's worst demonstrations"
         yield (
             f"**{points(test['mean'])}** points of 100, the mean over {counted(len(tasks), 'task')}"
-            f"{at_worst if has_worst else ''}. It is the score of one checkpoint, computed in "
-            f"{card.precision} by run `{card.test_run_id}`."
+            f"{at_worst if has_worst else ''}. It is the score of one model, computed "
+            f"{card.precision and f'in {card.precision} '}by run `{card.test_run_id}`."
         )
         if interval := test.get("interval"):
             yield (
@@ -118,7 +118,7 @@ def _test(card: Card) -> Iterator[str]:
         yield f"The suite lacked these tasks: {', '.join(map(code, card.missing_tasks))}."
     yield (
         "To score it, give `shotcaller eval model.name=path/to/this/folder` the `suite` and `eval` "
-        "settings below. It takes the prompt from the folder."
+        "settings below. It takes all others from the folder."
     )
     yield fenced("yaml", as_yaml(card.scoring))
 
@@ -128,7 +128,7 @@ def _dev(card: Card) -> Iterator[str]:
         return
     yield "## How it was chosen"
     fresh = ""
-    if card.training and card.dev_fresh is not None:
+    if card.training and card.training.epoch and card.dev_fresh is not None:
         fresh = f", and {points(card.dev_fresh)} on a second draw"
     yield (
         f"Its Dev score is {points(card.dev)}{fresh}. Dev scores are for choosing, which flatters "
@@ -153,10 +153,10 @@ def _training(card: Card) -> Iterator[str]:
         return
     yield "## Training"
     tasks = training.tasks
+    chosen = f" These are the weights after epoch {training.epoch}, which had the best Dev score."
     yield (
         f"{counted(training.rows, 'row')} of {counted(len(tasks), 'task')}: "
-        f"{listing(list(map(code, tasks)), _TASKS_NAMED)}. These are the weights after epoch "
-        f"{training.epoch}, which had the best Dev score."
+        f"{listing(list(map(code, tasks)), _TASKS_NAMED)}.{chosen if training.epoch else ''}"
     )
     if training.hub_data:
         yield f"The data came from {', '.join(map(code, training.hub_data))}."
@@ -169,6 +169,9 @@ def _training(card: Card) -> Iterator[str]:
 
 def _limits(card: Card) -> Iterator[str]:
     yield "## Limits"
+    if not card.base_model:
+        yield "The scores say nothing of other tasks. The terms of the training data apply."
+        return
     yield (
         "The scores say nothing of other tasks, and what the base model saw in pre-training was "
         "not checked against the Test tasks. The base model's licence applies"

@@ -10,6 +10,8 @@ from shotcaller.errors import ShotcallerError
 from shotcaller.learners.files import LICENCE_FILES, locate_tokenizer
 from shotcaller.wording import listing
 
+log = logging.getLogger(__name__)
+
 Content = Path | str  # a file to copy, or text
 
 # Inside the folder, which may be a mount point or the working directory and so cannot be renamed.
@@ -21,8 +23,8 @@ def fill_folder(folder: Path, files: Mapping[str, Content], beside: Collection[s
 
     The folder must be empty. One that holds these very files, and those `beside`, is left alone.
     """
-    present = {path.name for path in folder.iterdir()}
-    if present - set(beside) == set(files) and all(_same(folder / n, c) for n, c in files.items()):
+    present, top = {path.name for path in folder.iterdir()}, [Path(n).parts[0] for n in files]
+    if present - set(beside) == set(top) and all(_same(folder / n, c) for n, c in files.items()):
         return
     _require_empty(folder, present)
     draft, placed = folder / _DRAFT, []
@@ -30,15 +32,18 @@ def fill_folder(folder: Path, files: Mapping[str, Content], beside: Collection[s
     try:
         _require_empty(folder, {path.name for path in folder.iterdir()} - {_DRAFT})
         for name, content in files.items():
+            (draft / name).parent.mkdir(parents=True, exist_ok=True)
             if isinstance(content, Path):
                 shutil.copyfile(content, draft / name)
             else:
                 (draft / name).write_bytes(content.encode())
-        for name in files:
+        for name in dict.fromkeys(top):
             placed.append(folder / name)
             (draft / name).rename(folder / name)
     except BaseException as error:
         for path in placed:
+            if path.is_dir():
+                shutil.rmtree(path)
             path.unlink(missing_ok=True)
         if isinstance(error, OSError):
             raise ShotcallerError(
@@ -60,11 +65,8 @@ def _require_empty(folder: Path, present: Collection[str]) -> None:
 
 def _same(path: Path, content: Content) -> bool:
     if isinstance(content, Path):
-        return filecmp.cmp(path, content, shallow=False)
+        return path.is_file() and filecmp.cmp(path, content, shallow=False)
     return path.is_file() and path.read_bytes() == content.encode()
-
-
-log = logging.getLogger(__name__)
 
 
 def licence_files(name: str, revision: str | None) -> dict[str, Path]:

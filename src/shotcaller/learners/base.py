@@ -1,10 +1,12 @@
 """What every learner is to the rest of the program."""
 
+import logging
 import os
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Any, ClassVar, NamedTuple, Protocol
 
@@ -12,9 +14,25 @@ from shotcaller.data.episodes import Episode, own_episode
 from shotcaller.data.records import EvalTask, Example, TrainTask
 from shotcaller.data.suites import Suite
 from shotcaller.data.training_data import TrainingData
-from shotcaller.learners.settings import LearnerSettings, ModelSettings
+from shotcaller.hashing import digest
+from shotcaller.learners.files import locate_files, model_files
+from shotcaller.learners.hub import cached_folder, check_download
+from shotcaller.learners.settings import (
+    LearnerSettings,
+    ModelSettings,
+    OptimSettings,
+    TrainerSettings,
+)
+from shotcaller.plugins import users_plugins
+from shotcaller.roles import BASELINE, WORDING_SETTINGS, Role, with_role
 from shotcaller.scoring.records import Prediction, SplitResult
 from shotcaller.scoring.tally import tally
+from shotcaller.spelling import leaves
+
+log = logging.getLogger(__name__)
+
+_SECTIONS = ("model", "prompt", "train_data", "optim", "trainer")
+_ARGUMENTS = "model.arguments."
 
 # Given the number of rows, a block that yields the function to call as rows are done.
 RowCounter = Callable[[int], AbstractContextManager[Callable[[int], None]]]
@@ -78,11 +96,15 @@ class FitContext(Protocol):
     """What a run offers to a fit: its seed, its Dev episode, and a place for files.
 
     Attributes:
+        labels: Those of the one data set, if it has any.
+        has_dev: Whether epochs are chosen on Dev. Otherwise the last one is kept, as in `eval`.
         until_epoch: The epoch after which to pause, if any.
         saved_epoch: The epoch whose state is whole in `RESUME_FOLDER`, or 0. Set it to commit one.
     """
 
     seed: int
+    labels: tuple[str, ...]
+    has_dev: bool
     until_epoch: int | None
     saved_epoch: int
 
@@ -139,22 +161,39 @@ class Learner(ABC):
     folder that it starts from is only lent to a call, since a remote store's is a download.
 
     Attributes:
-        defaults: Its own values for the keys that are null in the config.
+        answers_untrained: Whether the model that it starts from can be scored as it is.
+        needs_files: Whether `model.name` must name a model. Otherwise it may name an export.
+        defaults: By section, its own values for the keys that are null in the config.
+        default_arguments: The names that it takes in `model.arguments`, with their defaults.
         settings: Those that it was given, with any that it does not read put back to the default.
-        start_digest: A hash of the files or code that it starts from.
+        start_digest: A hash of the files that it starts from, and of how it uses them.
+        uses_cache: Whether what it computes of a text may be kept on disk for other runs.
     """
 
-    defaults: ClassVar[Mapping[str, Any]] = {}
+    answers_untrained: ClassVar[bool] = False
+    needs_files: ClassVar[bool] = False
+    defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "optim": {key: getattr(OptimSettings, key) for key in ("lr", "schedule", "warmup_steps")},
+        "trainer": {"batch_size": TrainerSettings.batch_size},
+    }
+    default_arguments: ClassVar[Mapping[str, Any]] = {}
 
     def __init__(self, settings: LearnerSettings, start: Path | None) -> None:
-        self.settings = settings
-        self.start_digest = ""
+        self.settings = settings  # which `read_keys` may go by
+        self.settings = self._without_unread(settings)
+        self.start_digest = digest(settings.model.kind)
+        self.uses_cache = True
         self._kept: Fitted | None = None
 
     @classmethod
     def locate(cls, model: ModelSettings) -> Path | None:
         """The folder that `model.name` stands for, downloaded if need be, or None for no files."""
-        return None
+        return None if model.name == model.kind else locate_files(model.name, model.revision)
+
+    @classmethod
+    def takes(cls, model: ModelSettings, argument: str) -> bool:
+        """Whether that is one of its `model.arguments`."""
+        return argument in cls.default_arguments
 
     @classmethod
     def imports(cls, fits: bool) -> tuple[str, ...]:
@@ -164,7 +203,13 @@ class Learner(ABC):
     @classmethod
     def check_availability(cls, settings: LearnerSettings) -> str:
         """Says where a run would find the model, or raises. Nothing large is downloaded."""
-        return f"{settings.model.kind} needs no download"
+        model = settings.model
+        if model.name == model.kind:
+            return f"{model.kind} needs no download"
+        if Path(model.name).expanduser().is_dir() or cached_folder(model.name, model.revision):
+            return f"{model.name} is on this machine"
+        check_download(model.name, model.revision)
+        return f"{model.name} is on the Hub, and the first run downloads it"
 
     @property
     def needs_fit(self) -> bool:
@@ -181,9 +226,23 @@ class Learner(ABC):
         """How many an episode is to bring, and whether to take them from each label in turn."""
         return 0, False
 
+    @property
+    def read_keys(self) -> tuple[str, ...]:
+        """The keys and sections that bear on it, of those in `_SECTIONS`."""
+        return "model.name", "model.kind", "model.revision", "model.run", "model.arguments"
+
     def reads(self, key: str) -> bool:
-        """Whether a key or config group of the model, prompt or training has any bearing on it."""
-        return True
+        """Whether a dotted key or a config group has any bearing on it."""
+        key = "prompt.labels" if key == "wording" else key
+        return key.partition(".")[0] not in _SECTIONS or any(
+            f"{key}.".startswith(f"{read}.") or read.startswith(f"{key}.")
+            for read in self.read_keys
+        )
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """Its `model.arguments`, with the defaults of the others."""
+        return {**self.default_arguments, **(self.settings.model.arguments or {})}
 
     def check(  # noqa: B027
         self,
@@ -197,20 +256,45 @@ class Learner(ABC):
         `saved` is the config that a logged or exported model brought along.
         """
 
-    @abstractmethod
     def identity(self, suite: Suite, data: TrainingData | None, on_test: bool) -> Identity:
         """What decides its fit and its Dev scores and, if `on_test`, its Test scores as well."""
+        kind = self.settings.model.kind
+        code = {
+            f"the code of the learner {kind}": str(plugin.version)
+            for plugin in users_plugins()
+            if (plugin.kind, plugin.name) == ("learner", kind)
+        }
+        changed = self.departures(self.settings, trained=data is not None)
+        # Hashed, a mapping is the same in any order, and the text "1" is not the number.
+        hashed = [key for key in changed if key in WORDING_SETTINGS or key.startswith(_ARGUMENTS)]
+        return Identity(changed | {key: digest(changed[key]) for key in hashed}, code)
+
+    def departures(
+        self, settings: LearnerSettings, trained: bool, usual: Mapping[str, Any] = BASELINE
+    ) -> dict[str, Any]:
+        """The settings that decide its answers, or its training if any, and are not the usual."""
+        roles = (Role.PROMPT, Role.TRAINING) if trained else (Role.PROMPT,)
+        values = with_role(leaves(settings.config()), *roles)
+        if not settings.trainer.lora_rank:
+            values.pop("trainer.lora_alpha", None)
+        return {
+            key: value
+            for key, value in values.items()
+            if self.reads(key) and (key not in usual or value != usual[key])
+        }
 
     def task_identity(self, task: EvalTask) -> list[object]:
         """What decides its answers to this Test task, if that is not the same for all."""
         return []
 
-    @abstractmethod
     def naming(self, data: str | None, was_trained: bool) -> tuple[list[str], dict[str, Any]]:
         """The first words of the candidate's name, and the settings that the name must add.
 
         `data` is what to call the training data, and `was_trained` is said of its start.
         """
+        usual = {**BASELINE, **leaves(self.defaults)}
+        words = [self.stem] if data in (None, "suite") else [self.stem, str(data)]
+        return words, self.departures(self.settings, trained=data is not None, usual=usual)
 
     @property
     def stem(self) -> str:
@@ -218,13 +302,13 @@ class Learner(ABC):
         model = self.settings.model
         return PurePath(model.name).name + (f"@{model.run[:8]}" if model.run else "")
 
-    @abstractmethod
     def fit(self, start: Path | None, tasks: Sequence[TrainTask], run: FitContext) -> Fit | None:
         """Learns from the tasks' rows, and stores a model for `load` as `MODEL_FOLDER`.
 
         Returns None if it paused after `run.until_epoch`. A later call continues from there, as it
-        does after a kill.
+        does after a kill. It is called only if `needs_fit`, or if there are `epochs`.
         """
+        raise NotImplementedError
 
     @abstractmethod
     def load(self, folder: Path | None) -> Fitted:
@@ -241,14 +325,36 @@ class Learner(ABC):
         self, model: Fitted, rows: Sequence[Example], demonstrations: Sequence[Example]
     ) -> list[Prediction]:
         """Predictions for a caller's own inputs, which have no answers and are no task's."""
+        if demonstrations and not self.demonstrations[0]:
+            log.warning("This model reads no demonstrations, so those given are left out.")
+            demonstrations = ()
         return model.predict([own_episode(rows, demonstrations)])[0]
 
-    def exported_files(self, folder: Path | None, with_rows: bool) -> Iterator[tuple[str, Path]]:
-        """All that an export of the model in `folder` holds, by name. None may hold users' rows,
-        unless `with_rows` allows it."""
-        for path in sorted(folder.iterdir()) if folder else ():
-            yield path.name, path
+    def exported_files(self, folder: Path | None, with_rows: bool) -> Mapping[str, Path | str]:
+        """An export of the model in `folder`: by name, each file to copy, or its text.
+
+        None may hold users' rows, unless `with_rows` allows it.
+        """
+        return model_files(folder) if folder else {}
 
     @abstractmethod
     def card_text(self, folder: Path | None, is_trained: bool) -> CardText:
         """What the card of that export says about the model and its use."""
+
+    def _without_unread(self, settings: LearnerSettings) -> LearnerSettings:
+        sections = {}
+        for name in _SECTIONS:
+            section = getattr(settings, name)
+            default = vars(type(section)()) | ({"max_epochs": 0} if name == "trainer" else {})
+            unread = {
+                key: value for key, value in default.items() if not self.reads(f"{name}.{key}")
+            }
+            sections[name] = replace(section, **unread)
+        arguments = {
+            name: value
+            for name, value in (sections["model"].arguments or {}).items()
+            if self.takes(settings.model, name)
+            and (name, value) not in self.default_arguments.items()
+        }
+        sections["model"] = replace(sections["model"], arguments=arguments or None)
+        return replace(settings, **sections)

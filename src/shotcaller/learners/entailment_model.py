@@ -10,8 +10,9 @@ import torch
 from transformers import AutoModelForSequenceClassification
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.learners.entailment import entailment_column
 from shotcaller.learners.neural import pretrained
-from shotcaller.learners.neural.devices import find_device
+from shotcaller.learners.neural.devices import announce, find_device
 from shotcaller.learners.neural.onednn import laid_out_weights
 from shotcaller.learners.neural.precision import choose_precision, computing_in
 from shotcaller.learners.sentences.layout import stated_length
@@ -31,17 +32,10 @@ class Entailment:
         self._network, self._tokenizer = pretrained.load_pretrained(
             folder, name, self.device, lambda _: AutoModelForSequenceClassification
         )
+        announce(self._network.device, self.precision)
         self._tokenizer.truncation_side = "right"
         self.max_length = pretrained.usable_length(self._network, stated_length(folder))
-        labels: Any = self._network.config.id2label
-        columns = [int(at) for at, label in labels.items() if label.lower().startswith("entail")]
-        if len(columns) != 1:
-            known = ", ".join(labels.values())[:80]
-            raise ShotcallerError(
-                f"model.name={name} has no entailment label among {known}: "
-                "name a model that was trained on NLI, such as facebook/bart-large-mnli"
-            )
-        self._column = columns[0]
+        self._column = entailment_column(folder, name)
         # Laying the weights out takes as long as several pairs do, so it lasts for all calls.
         self._laid_out = ExitStack()
         if self.precision != "bf16":  # those products take float32

@@ -1,6 +1,7 @@
 """Finding a model's files and hashing them, without loading the model."""
 
 import hashlib
+from collections.abc import Sequence
 from fnmatch import fnmatch
 from functools import cache
 from pathlib import Path
@@ -31,11 +32,29 @@ _HASHED_FILES = [
     "tekken.json",
     "shotcaller.json",
 ]
+# An untuned model's folder may be the user's own, with files that are not for publishing.
+EXPORTED_FILES = (
+    "config.json",
+    "model*.safetensors",
+    "model.safetensors.index.json",
+    "generation_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "tekken.json",
+    "vocab.json",
+    "vocab.txt",
+    "merges.txt",
+    "*.model",
+    "*.tiktoken",
+    "chat_template.jinja",
+)
 
 
 def locate_model(name: str, revision: str | None = None) -> Path:
     """The folder that holds the model, downloading it first if `name` is a Hub id."""
-    folder = _fetch(name, revision, with_weights=True)
+    folder = locate_files(name, revision)
     if not (folder / "config.json").is_file() or not any(folder.glob("*.safetensors")):
         raise ShotcallerError(
             f"model.name={name} lacks config.json or *.safetensors weights: "
@@ -48,6 +67,11 @@ def locate_model(name: str, revision: str | None = None) -> Path:
             "save the result of merge_and_unload() into a new folder, and name that"
         )
     return folder
+
+
+def locate_files(name: str, revision: str | None = None) -> Path:
+    """The same for a model of any kind, which need not have a config or weights."""
+    return _fetch(name, revision, with_weights=True)
 
 
 def locate_tokenizer(name: str, revision: str | None = None) -> Path:
@@ -63,9 +87,22 @@ def _fetch(name: str, revision: str | None, with_weights: bool) -> Path:
 
 @cache
 def _download(name: str, revision: str | None, with_weights: bool) -> Path:
-    wanted = [*(_MODEL_FILES if with_weights else _SMALL_FILES), _CHAT_TEMPLATE, *LICENCE_FILES]
+    wanted = [*_SMALL_FILES, _CHAT_TEMPLATE, *LICENCE_FILES]
+    wanted += ["*.safetensors", "*.skops"] if with_weights else []
     needed = "*.safetensors" if with_weights else "config.json"
     return snapshot(name, revision, wanted, _OTHER_FILES, needed)
+
+
+def model_files(folder: Path, patterns: Sequence[str] = EXPORTED_FILES) -> dict[str, Path]:
+    """By their relative names, the files that match: unless told, those that transformers reads."""
+    paths = sorted(path for pattern in patterns for path in folder.glob(pattern) if path.is_file())
+    return {path.relative_to(folder).as_posix(): path for path in paths}
+
+
+def file_hashes(folder: Path, patterns: Sequence[str]) -> dict[str, str]:
+    """The hash of each of those files."""
+    files = model_files(folder, patterns)
+    return {name: known_sha256(path) or file_sha256(path) for name, path in files.items()}
 
 
 def model_digest(folder: Path) -> str:

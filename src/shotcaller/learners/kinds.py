@@ -1,12 +1,18 @@
 """From `model.kind` to a learner. Each one's module is imported only when it is chosen."""
 
+import json
+import re
+from collections.abc import Mapping
 from contextlib import suppress
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from shotcaller import plugins
 from shotcaller.errors import ShotcallerError
+from shotcaller.learners.base import Learner
 from shotcaller.learners.files import locate_tokenizer
 from shotcaller.learners.lm.models.tokenizer_rules import (
     tokenizer_rules_apply as tokenizer_rules_apply,
@@ -14,35 +20,86 @@ from shotcaller.learners.lm.models.tokenizer_rules import (
 from shotcaller.learners.manifest import Manifest, read_manifest
 from shotcaller.learners.settings import LearnerSettings, ModelSettings
 
-if TYPE_CHECKING:
-    from shotcaller.learners.base import Learner
-
-_BUILT_IN = {"lm": "shotcaller.learners.lm.learner:LanguageModelLearner"}
+_BUILT_IN = {
+    "lm": "lm.learner:LanguageModelLearner",
+    "tfidf": "tfidf:TfidfLearner",
+    "embedding": "sentences.learners:EmbeddingLearner",
+    "encoder": "sentences.learners:EncoderLearner",
+    "nli": "entailment:EntailmentLearner",
+}
+for _kind, _place in _BUILT_IN.items():
+    plugins.register("learner", _kind)(partial(resolve_name, f"{__package__}.{_place}"))
 
 # A sweep asks once for each of its points.
 _small_files_from_hub = cache(locate_tokenizer)
 
 
-def learner_class(model: ModelSettings) -> type["Learner"]:
+def learner_class(model: ModelSettings) -> type[Learner]:
     """The class of the learner that these settings name."""
-    kind: Any = resolve_name(_BUILT_IN[kind_of(model)])
-    return kind  # type: ignore[no-any-return]
+    kind = settled(model).kind if model.kind == "auto" else model.kind
+    # A stored estimator can be exported and used without the code that made it.
+    code = plugins.find("learner", kind).code if kind in plugins.names("learner") else None
+    if kind in _BUILT_IN:
+        code = code and code()
+    if not (isinstance(code, type) and issubclass(code, Learner)):
+        code = resolve_name(f"{__package__}.estimator:EstimatorLearner")
+    return code
 
 
-def build_learner(settings: LearnerSettings, start: Path | None) -> "Learner":
+def build_learner(settings: LearnerSettings, start: Path | None) -> Learner:
     """The learner of these settings, which starts from the model in that folder, if any."""
     return learner_class(settings.model)(settings, start)
 
 
-def kind_of(model: ModelSettings) -> str:
-    """`model.kind`, with `auto` settled by the model's own files."""
-    return "lm"
+def settled(model: ModelSettings) -> ModelSettings:
+    """With a kind in the place of `auto`. A learner without files is named by its kind."""
+    if model.kind == "auto":
+        kind = _kind_of_files(_small_files(model.name, model.revision))
+        return replace(model, kind=kind, name=f"./{kind}" if model.name == kind else model.name)
+    if model.run or learner_class(model).needs_files:
+        return model
+    if (manifest := manifest_of(model)) and manifest.kind == model.kind:
+        return model
+    return replace(model, name=model.kind, revision=None)
 
 
-def manifest_of(name: str, revision: str | None) -> Manifest | None:
+def with_defaults(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The config, with values for the null keys whose default depends on the learner or suite."""
+    is_single = config.get("suite", {}).get("name") == "single"
+    defaults = {
+        "train_data": {"name": "suite" if is_single else "starter"},
+        **learner_class(ModelSettings(kind=config["model"]["kind"])).defaults,
+    }
+    filled = dict(config)
+    for name, values in defaults.items():
+        given = config.get(name, {})
+        filled[name] = given | {key: v for key, v in values.items() if given.get(key) is None}
+    return filled
+
+
+def manifest_of(model: ModelSettings) -> Manifest | None:
     """The manifest of a folder or Hub model, if it was exported."""
-    folder = _small_files(name, revision)
+    folder = None if model.name == model.kind else _small_files(model.name, model.revision)
     return read_manifest(folder) if folder else None
+
+
+def _kind_of_files(folder: Path | None) -> str:
+    if folder and (manifest := read_manifest(folder)):
+        return manifest.kind
+    # The language model's checks say what is wrong with files that cannot be read.
+    with suppress(OSError, ValueError, TypeError, AttributeError):
+        config = json.loads((folder / "config.json").read_bytes()) if folder else {}
+        heads = " ".join(config.get("architectures") or ())
+        labels = " ".join((config.get("id2label") or {}).values()).lower()
+        if "ForSequenceClassification" in heads and "entail" in labels:
+            return "nli"
+        if folder and (folder / "modules.json").exists():
+            return "embedding"
+        described = f"{heads} {config.get('model_type')}"
+        is_encoder = re.search("ForMaskedLM|EncoderModel|bert|electra|mpnet", described)
+        if is_encoder and not config.get("is_decoder") and not config.get("is_encoder_decoder"):
+            return "encoder"
+    return "lm"
 
 
 def _small_files(name: str, revision: str | None) -> Path | None:

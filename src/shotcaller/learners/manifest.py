@@ -3,38 +3,55 @@
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
 
 from annotated_types import Ge
 from pydantic import TypeAdapter, ValidationError
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.learners.settings import LearnerSettings, PromptSettings
+from shotcaller.learners.settings import OptimSettings, PromptSettings
+
+if TYPE_CHECKING:
+    from shotcaller.learners.base import Learner
 
 MANIFEST_FILE = "shotcaller.json"
 _FORMAT = 1
 _LATER_PROMPT_KEYS = ("instruction", "template", "labels", "balanced", "chat", "names")
+# Never the callbacks, which name code to import.
+_TrainerKey = Literal["max_epochs", "batch_size", "accumulate_grad_batches"]
 
 
 @dataclass(frozen=True)
 class Manifest:
-    """The run that an exported model came from, and how to prompt and score it."""
+    """The run that an exported model came from, and how to use and score it."""
 
     run_id: str
     prompt: PromptSettings
     precision: Literal["auto", "float32", "bf16"]
     max_new_tokens: Annotated[int, Ge(1)]
     seen_tasks: tuple[str, ...]  # those that trained the weights, or chose among them
+    kind: str = "lm"
+    labels: tuple[str, ...] = ()  # of its one data set
+    arguments: dict[str, Any] | None = None
+    # For a learner that is tuned anew on the demonstrations that it is given.
+    optim: OptimSettings | None = None
+    trainer: dict[_TrainerKey, int] | None = None
 
     @classmethod
-    def of(cls, run_id: str, settings: LearnerSettings, seen_tasks: tuple[str, ...]) -> Self:
-        """The manifest of a run with these settings."""
-        precision, most = settings.model.precision, settings.eval.max_new_tokens
-        return cls(run_id, settings.prompt, precision, most, seen_tasks)
+    def of(
+        cls, run_id: str, learner: "Learner", seen_tasks: tuple[str, ...], labels: tuple[str, ...]
+    ) -> Self:
+        """The manifest of a run of that learner."""
+        settings, model = learner.settings, learner.settings.model
+        tunes = learner.reads("optim") and not learner.answers_untrained
+        trainer = {key: getattr(settings.trainer, key) for key in get_args(_TrainerKey)}
+        scoring = settings.prompt, model.precision, settings.eval.max_new_tokens
+        tuning = (settings.optim, trainer) if tunes else (None, None)
+        return cls(run_id, *scoring, seen_tasks, model.kind, labels, model.arguments, *tuning)
 
     def text(self) -> str:
-        """The file's content. A prompt key that came later is left out while it is unused."""
-        fields = asdict(self)
+        """The file's content. A key that came later is left out while it is unused."""
+        fields = {key: v for key, v in asdict(self).items() if v != getattr(Manifest, key, ...)}
         for key in _LATER_PROMPT_KEYS:
             if not fields["prompt"][key]:
                 del fields["prompt"][key]
@@ -43,9 +60,11 @@ class Manifest:
     def config(self) -> dict[str, Any]:
         """The settings, under the keys that commands have for them."""
         return {
-            "model": {"precision": self.precision},
+            "model": {"precision": self.precision, "arguments": self.arguments},
             "prompt": asdict(self.prompt),
             "eval": {"max_new_tokens": self.max_new_tokens},
+            "optim": asdict(self.optim) if self.optim else {},
+            "trainer": dict(self.trainer or {}),
         }
 
 

@@ -14,7 +14,7 @@ from shotcaller.data.episodes import drawn_episodes
 from shotcaller.data.records import EvalTask, Example
 from shotcaller.data.settings import EvalSettings
 from shotcaller.errors import ShotcallerError
-from shotcaller.learners.kinds import kind_of
+from shotcaller.learners.kinds import settled
 from shotcaller.learners.lm.prompts import PromptBuilder, PromptSettings, Query, Tokens
 from shotcaller.learners.lm.prompts.checking import check_names, check_rows, rows_by_task
 from shotcaller.learners.lm.prompts.records import Characters
@@ -40,7 +40,7 @@ def show_prompts(
 
     Returns those lengths, by task. There are none without a language model's tokenizer.
     """
-    if kind_of(model) != "lm":
+    if settled(model).kind != "lm":
         return {}
     builder, lengths = _prompt_builder(model, prompt), {}
     if builder:

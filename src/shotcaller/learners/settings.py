@@ -26,6 +26,7 @@ class ModelSettings:
     precision: Literal["auto", "float32", "bf16"] = "auto"
     device: str = "auto"
     token_budget: Annotated[int, Ge(1)] | None = None
+    arguments: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
         kind, colon, index = self.device.partition(":")
@@ -45,7 +46,7 @@ class OptimSettings:
     lr: Annotated[float, Gt(0)] = 2e-5
     weight_decay: Annotated[float, Ge(0)] = 0.0
     schedule: Literal["constant", "linear"] = "constant"
-    warmup_steps: Annotated[int, Ge(0)] = 0
+    warmup_steps: Annotated[int | float, Ge(0)] = 0  # below 1, a share of all steps
     clip_norm: Annotated[float, Gt(0)] | None = 1.0
 
 

@@ -16,6 +16,7 @@ from sklearn.svm import LinearSVC
 
 from shotcaller.atomic import write_whole
 from shotcaller.hashing import digest
+from shotcaller.learners.classifier import Classifier, Guess
 from shotcaller.learners.linear import fit_quietly, number_labels, reading_classifier, softmax
 from shotcaller.learners.texts import without_surrogates
 
@@ -33,13 +34,13 @@ _BLANK = "\N{SYMBOL FOR NULL}"  # stands for an empty text, so that no vocabular
 
 
 @dataclass(frozen=True, eq=False)
-class TfidfModel:
+class TfidfModel(Classifier):
     """A classifier of texts. Its probabilities are the softmax of margins over a temperature."""
 
-    labels: tuple[str, ...]
     vectorizers: dict[str, TfidfVectorizer]
     weights: sparse.csc_array  # terms x labels
     bias: np.ndarray
+    labels: tuple[str, ...] = ()
     temperature: float = 1.0
 
     @classmethod
@@ -74,7 +75,10 @@ class TfidfModel:
         if len(names) == 2:
             weights, bias = np.vstack([-weights, weights]), np.hstack([-bias, bias])
         weights[np.abs(weights) < _LEAST_WEIGHT] = 0
-        return cls(names, vectorizers, sparse.csc_array(weights.T, dtype=np.float32), bias)
+        return cls(vectorizers, sparse.csc_array(weights.T, dtype=np.float32), bias, names)
+
+    def guess(self, texts: Sequence[str]) -> list[Guess]:
+        return self.likeliest(self.probabilities(texts))
 
     def probabilities(self, texts: Sequence[str]) -> np.ndarray:
         """Rows x labels. The most probable label is the SVM's prediction."""
@@ -110,7 +114,7 @@ class TfidfModel:
             shape = (sum(map(len, facts["terms"].values())), len(labels))
             weights = sparse.csc_array((arrays["data"], arrays["indices"], arrays["indptr"]), shape)
             weights.check_format()  # SciPy's products follow the indices blindly
-            return cls(labels, vectorizers, weights, arrays["bias"], facts["temperature"])
+            return cls(vectorizers, weights, arrays["bias"], labels, facts["temperature"])
 
 
 def _vectorizer(kind: str, terms: list[str] | None = None) -> TfidfVectorizer:

@@ -16,7 +16,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from shotcaller.atomic import written_whole
-from shotcaller.data.cache import cache_folder, writing_in
+from shotcaller.data.store import cache_folder, writing_in
 from shotcaller.hashing import digest
 
 _TEXTS_PER_FILE = 1024
@@ -24,12 +24,15 @@ _HASH_BYTES = 16
 
 
 def cached_vectors(
-    key: str, texts: Sequence[str], compute: Callable[[list[str]], np.ndarray]
+    key: str | None, texts: Sequence[str], compute: Callable[[list[str]], np.ndarray]
 ) -> np.ndarray:
     """One float32 row for each text. `key` must name everything that the vectors depend on.
 
     `compute` gets only distinct texts that are not stored, some at a time, and may not be called.
+    Without a key, nothing is read or stored.
     """
+    if key is None:
+        return np.asarray(compute(list(texts)), np.float32)
     folder = cache_folder() / "vectors" / digest(key)
     hashes = [_hash(text) for text in texts]
     text_of = dict(zip(hashes, texts, strict=True))

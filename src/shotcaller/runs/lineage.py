@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from shotcaller.learners.kinds import manifest_of
+from shotcaller.learners.settings import ModelSettings
 from shotcaller.store import schema
 from shotcaller.store.records import LoggedRun
 
@@ -30,8 +31,7 @@ def seen_tasks(store: "Store", ancestors: Sequence[Ancestor]) -> tuple[str, ...]
     trained = [run for run, _ in ancestors if run.has_checkpoint]
     names = {task for run in trained for task in store.tasks_used(run.id)}
     names |= {run.tags[schema.HELD_OUT] for run in trained if schema.HELD_OUT in run.tags}
-    base = ancestors[-1].config["model"]
-    manifest = manifest_of(base["name"], base["revision"])
+    manifest = manifest_of(ModelSettings(**ancestors[-1].config["model"]))
     return tuple(sorted(names.union(manifest.seen_tasks if manifest else ())))
 
 

@@ -27,8 +27,11 @@ log = logging.getLogger(__name__)
 class _Fitting:
     """A run as its learner sees it: a `FitContext`. Its clock includes earlier processes' work."""
 
-    def __init__(self, plan: Plan, run: RunLog, until_epoch: int | None = None) -> None:
+    def __init__(
+        self, plan: Plan, run: RunLog, until_epoch: int | None = None, has_dev: bool = True
+    ) -> None:
         self._plan, self._run = plan, run
+        self.labels, self.has_dev = plan.suite.labels, has_dev
         self.seed, self.until_epoch = plan.settings.seed, until_epoch
         self.writing, self.reading, self.remove = run.writing, run.reading, run.remove
         self._zero = time.perf_counter() - float(run.tag(schema.seconds_tag(self.saved_epoch)) or 0)
@@ -127,7 +130,9 @@ def evaluate(planner: Planner, plan: Plan, run: RunLog) -> SplitResult:
     """The plan's model on `eval.split`: as it is, or fitted without Dev if it cannot answer so."""
     settings = plan.settings
     with planner.weights(settings) as start:
-        model = plan.learner.load(start)
+        if plan.training_data:
+            plan.learner.fit(start, _training_tasks(plan, run), _Fitting(plan, run, has_dev=False))
+        model = _stored_model(plan, run) if plan.training_data else plan.learner.load(start)
     _describe(run, model)
     if settings.eval.split == "test":
         return _score_test(plan, run, model, stored={})

@@ -6,8 +6,9 @@ import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
+from shotcaller.learners.kinds import learner_class
 from shotcaller.plugins import Shipment
 from shotcaller.redaction import without_credentials
 from shotcaller.runs.settings import RunSettings
@@ -49,6 +50,12 @@ class Order:
     @property
     def kind(self) -> str:
         return "eval" if "eval" in self.steps else "train"
+
+    def config(self, kind: str) -> dict[str, Any]:
+        """What a run of that kind logs of the settings. In `eval` only a classifier learns."""
+        learns = kind == "train" or not learner_class(self.settings.model).answers_untrained
+        training = () if learns else ("train_data", "optim", "trainer")
+        return self.settings.config("selector", "out", *training)
 
     @property
     def fingerprint(self) -> str:
@@ -101,7 +108,9 @@ def order_for(
     In a sweep a run is named by what is `swept`, since MLflow's UI cuts long names short.
     """
     tags = plan.tags | ({schema.PARENT: parent} if parent else {})
-    if swept:
+    if "eval" in steps:
+        del tags[schema.CHECKPOINT]  # whatever it fits was not chosen on Dev, and is not reused
+    if swept := [text for text in swept if plan.learner.reads(text.partition("=")[0].lstrip("+"))]:
         tags[schema.SWEPT] = " ".join(map(without_credentials, swept))
     steps = tuple(step for step in steps if step != "test" or plan.suite.test)
     imports = plan.learner.imports(fits=plan.training_data is not None and steps != ("test",))

@@ -130,7 +130,7 @@ class Plan:
     def fixed_episodes(self, split: Split) -> list[Episode]:
         """An episode for each of the split's tasks and each demonstration seed."""
         seed, (k, balanced) = self.settings.split_seed, self.learner.demonstrations
-        tasks = self.suite.test if split == "test" else self.suite.dev(seed)
+        tasks = self.suite.test_of_draw(seed) if split == "test" else self.suite.dev(seed)
         return fixed_episodes(tasks, k, self.settings.eval, balanced)
 
 

@@ -16,7 +16,7 @@ from shotcaller.data.training_data import TrainingData, open_training_data
 from shotcaller.errors import ShotcallerError
 from shotcaller.learners.files import first_release_digest
 from shotcaller.learners.hub import commit_of
-from shotcaller.learners.kinds import build_learner, kind_of, learner_class
+from shotcaller.learners.kinds import build_learner, learner_class, settled
 from shotcaller.learners.manifest import Manifest, read_manifest
 from shotcaller.learners.settings import ModelSettings
 from shotcaller.runs.lineage import ancestry, seen_tasks, split_trained_on
@@ -65,7 +65,9 @@ class Planner:
         suite = self._suite(settings, ("dev", "test"))
         if not suite.all_dev:
             raise ShotcallerError(
-                "suite.dev is empty, but Dev tasks choose the checkpoint: name some"
+                "suite.dev_share=0 leaves no Dev rows to choose by: raise it, or use `eval`"
+                if suite.single
+                else "suite.dev is empty, but Dev tasks choose the checkpoint: name some"
             )
         return self._plan(settings, suite, trains=True)
 
@@ -79,7 +81,7 @@ class Planner:
 
     def _plan(self, settings: RunSettings, suite: Suite, trains: bool) -> Plan:
         check_demo_seeds(suite.test, settings.eval)
-        settings = replace(settings, model=replace(settings.model, kind=kind_of(settings.model)))
+        settings = replace(settings, model=settled(settings.model))
         with self.weights(settings) as folder:
             learner, data = build_learner(settings, folder), None
             settings = cast("RunSettings", learner.settings)
@@ -149,7 +151,7 @@ class Planner:
                     yield stored
                 return
             # An untuned run keeps no weights, only the name that it found them under.
-            model = ModelSettings(**{"kind": "lm"} | store.config(run.id)["model"])
+            model = ModelSettings(**store.config(run.id)["model"])
             scored = run.tags.get(schema.WEIGHTS)
         model = replace(model, revision=self._commit or model.revision)
         folder = learner_class(model).locate(model)

@@ -46,6 +46,7 @@ def decide(store: Store, order: Order) -> Decision:
     runs = [
         run
         for run in store.runs_tagged(schema.CHECKPOINT, order.work)[::-1]
+        if run.kind == order.kind
         if order.settings.tracking.reuse or run.tags.get(schema.LAUNCH) == order.id
     ]
     named = [store.run(order.run_id)] if order.run_id else []

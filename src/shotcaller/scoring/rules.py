@@ -8,8 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from shotcaller.data.questions import question
-from shotcaller.data.records import EvalTask
+from shotcaller.data.records import EvalTask, question
 from shotcaller.scoring.answers import answer_end
 from shotcaller.scoring.metrics import is_built_in
 

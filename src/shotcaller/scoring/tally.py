@@ -9,8 +9,7 @@ from statistics import fmean
 
 from shotcaller.data.episodes import Episode
 from shotcaller.data.findings import check_predictions, check_task
-from shotcaller.data.questions import question
-from shotcaller.data.records import EvalTask, Example
+from shotcaller.data.records import EvalTask, Example, question
 from shotcaller.hashing import seeded_order
 from shotcaller.scoring.answers import as_scored
 from shotcaller.scoring.intervals import BLOCKS, MOST_TASKS

@@ -33,6 +33,7 @@ _LIBRARIES = (
     "datasets",
     "mlflow",
     "hydra-core",
+    "scikit-learn",
     "numpy",
     "scipy",
 )

@@ -211,13 +211,15 @@ class Store:
         ours = {key for key in self.run(run_id).params if role_of(key)}
         if not isinstance(config, dict) or not ours <= flatten(config).keys():
             raise gone(run_id, schema.CONFIG_FILE, "is damaged")
+        config.get("model", {}).setdefault("kind", "lm")  # the only kind before there were others
         return config
 
     def tasks_used(self, run_id: str) -> list[str]:
         """The tasks that shaped a run's checkpoint: by training it, or by choosing it."""
         trained = json.loads(self._read(run_id, schema.TRAINING_TASKS_FILE))
-        dev = json.loads(self._read(run_id, "scores/dev.json"))
-        return [task["name"] for task in trained] + list(dev["tasks"])
+        has_dev = self.run(run_id).kind == "train"
+        dev = json.loads(self._read(run_id, "scores/dev.json"))["tasks"] if has_dev else ()
+        return [task["name"] for task in trained] + list(dev)
 
     def artifact(self, run_id: str, name: str) -> AbstractContextManager[Path]:
         """A run's file or folder: in place if the store is local, else downloaded for a while.

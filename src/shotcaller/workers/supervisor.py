@@ -28,10 +28,6 @@ from shotcaller.workers.run_client import execute
 
 log = logging.getLogger(__name__)
 
-_NOT_LOGGED = {
-    "train": ("selector", "out"),
-    "eval": ("train_data", "optim", "trainer", "selector", "out"),
-}
 _OF_TRAINING = (schema.RECIPE, schema.CHECKPOINT, schema.WEIGHTS, schema.TRAINING_DATA)
 
 
@@ -113,7 +109,7 @@ class _Supervisor:
             # Its config names other Test tasks, so the scores on ours will go into another run.
             tags = {key: value for key, value in tags.items() if key == schema.PARENT}
             steps = ("train",)
-        config = order.settings.config(*_NOT_LOGGED[order.kind])
+        config = order.config(order.kind)
         run = self._start(order.kind, config, tags, earlier)
         started = time.perf_counter()
         with _marked_if_stopped(run):
@@ -135,7 +131,7 @@ class _Supervisor:
         if finished.measurement is None and finished.tags[schema.FINGERPRINT] == order.fingerprint:
             _, fault = self._execute(self._store.reopen(finished.id), ("test",))
             return _lacking_test(finished.id, fault) if fault else None
-        config = order.settings.config(*_NOT_LOGGED["eval"])
+        config = order.config("eval")
         config["model"]["run"], config["eval"]["split"] = finished.id, "test"
         tags = {key: value for key, value in order.tags.items() if key not in _OF_TRAINING}
         run = self._start("eval", config, tags | {schema.TEST_OF: finished.id})

@@ -16,6 +16,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
+from shotcaller import plugins
 from shotcaller.commands.config.keys import dict_keys, is_within, text_keys, unknown_key
 from shotcaller.commands.config.overrides import (
     Override,
@@ -36,6 +37,7 @@ _PACKAGE = Path(__file__).resolve().parents[2]
 CONFIG_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
 # An option of these groups that has no file is a plug-in's name, and goes to this key.
 _PLUGIN_KEYS = {"selector": "selector.method", "train_data": "train_data.name"}
+_OTHER_MODELS = ", or give a Hub id or folder as model.name, or your learner's module in plugins"
 
 
 @dataclass(frozen=True)
@@ -151,12 +153,28 @@ class Composer:
                 if override.literal and text != override.text:
                     OmegaConf.update(config, override.key, *override.literal, force_add=True)
         except (HydraException, OmegaConfBaseException, YAMLError, ValueError) as error:
-            if renamed := _with_plugin_named(error, overrides):
+            if renamed := _with_plugin_named(error, overrides) or self._with_learner(
+                error, overrides
+            ):
                 return self._compose(renamed)
             raise ShotcallerError(self._explain(error, overrides)) from error
         if config.hydra.runtime.choices["hydra/sweeper"] != "basic":
             raise ShotcallerError("hydra/sweeper cannot be changed: use `shotcaller select`")
         return config
+
+    def _with_learner(
+        self, error: Exception, overrides: Sequence[Override]
+    ) -> list[Override] | None:
+        """`model=mine` stands for `model.kind=mine`, if the user's plug-ins register that."""
+        missing = str(error.missing_cfg_file) if isinstance(error, MissingConfigException) else ""
+        group, _, name = missing.partition("/")
+        others = [override for override in overrides if override.key != "model"]
+        if group != "model" or len(others) == len(overrides):
+            return None
+        plugins.load_plugins(plugin_modules(_resolved(self._compose(others))))
+        if not any((one.kind, one.name) == ("learner", name) for one in plugins.users_plugins()):
+            return None
+        return [*(Override(f"model.{key}={quoted(name)}") for key in ("name", "kind")), *others]
 
     def _for_hydra(self, override: Override) -> str:
         """Hydra checks the key of a literal value, and that value is set afterwards."""
@@ -175,7 +193,7 @@ class Composer:
                 return why_unavailable(option)
             if group.startswith("model/"):  # a Hub id
                 group, _, option = str(error.missing_cfg_file).partition("/")
-            other = ", or give a Hub id or folder as model.name" if group == "model" else ""
+            other = _OTHER_MODELS if group == "model" else ""
             return f"{group}={option} is unknown: use one of {', '.join(error.options)}{other}"
         if unknown := re.match(r"Could not override '([^']+)'", first_line):
             if unknown[1].startswith("hydra.launcher."):
@@ -192,6 +210,14 @@ class Composer:
         if launcher := _launcher(self._compose(others)):
             return unknown_key(key, leaves({"hydra": {"launcher": launcher.options}}))
         return f"{key} needs a launcher: add hydra/launcher= with one of {', '.join(EXTRAS)}"
+
+
+def plugin_modules(config: Mapping[str, Any]) -> list[str]:
+    """The modules that a config names as its `plugins`."""
+    named = config["plugins"]
+    if not isinstance(named, list):
+        raise ShotcallerError(f"plugins={named} must be a list: write plugins=[{named}]")
+    return [str(name) for name in named]
 
 
 def _with_plugin_named(error: Exception, overrides: Sequence[Override]) -> list[Override] | None:

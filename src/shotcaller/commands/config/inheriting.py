@@ -9,7 +9,8 @@ from shotcaller.commands.config.composing import Point
 from shotcaller.commands.config.overrides import override_key
 from shotcaller.commands.config.validating import validate
 from shotcaller.commands.config.wordings import overridden
-from shotcaller.learners.kinds import manifest_of
+from shotcaller.errors import ShotcallerError
+from shotcaller.learners.kinds import learner_class, manifest_of, settled, with_defaults
 from shotcaller.learners.manifest import Manifest
 from shotcaller.learners.settings import WORDING_KEYS, PromptSettings
 from shotcaller.roles import WORDING_SETTINGS
@@ -20,25 +21,48 @@ from shotcaller.store.settings import TrackingSettings
 log = logging.getLogger(__name__)
 
 _INHERITED_SECTIONS = ("model", "suite", "prompt", "eval")
-# These say what to do now and where, rather than how the run was scored.
-_NOT_INHERITED = ("model.run", "model.device", "model.token_budget", "eval.split")
+# These say what to do now and where, rather than how the run was scored. Callbacks name code.
+_NOT_INHERITED = (
+    *("model.run", "model.device", "model.token_budget", "eval.split"),
+    *("trainer.callbacks", "trainer.devices"),
+)
 
 
 def run_settings(command: str, point: Point) -> RunSettings:
-    """The point's checked settings, with those of a logged or exported model filled in."""
-    if command == "eval":  # so that settings are not held to what only training needs
-        trainer = point.config["trainer"] | {"max_epochs": 0}
-        point = replace(point, config=point.config | {"trainer": trainer})
-    settings = validate(RunSettings, point.config)
-    model, sections = settings.model, _INHERITED_SECTIONS if command == "eval" else ("model",)
+    """The point's checked settings, with a stored model's and the learner's own filled in."""
+    given = validate(RunSettings, _untrained(point.config))
+    model, manifest = given.model, None
     if model.run:
-        run_id, logged = _logged_run(settings.tracking, model.run)
-        config = _inherit(point, logged, sections)
-        settings = validate(RunSettings, config | {"model": config["model"] | {"run": run_id}})
-    elif manifest := manifest_of(model.name, model.revision):
-        settings = validate(RunSettings, _inherit(point, manifest.config(), sections))
+        run_id, saved = _logged_run(given.tracking, model.run)
+        known: dict[str, Any] = {"run": run_id, "kind": saved["model"]["kind"]}
+        if model.kind not in ("auto", known["kind"]):
+            raise ShotcallerError(
+                f"model.run={model.run} has a model of the kind {known['kind']}, not "
+                f"{model.kind}: leave out model and model.kind"
+            )
+    else:
+        model = settled(model)
+        known = {"name": model.name, "kind": model.kind, "revision": model.revision}
+        saved = manifest.config() if (manifest := manifest_of(model)) else {}
+    config, sections = point.config, ["model"]
+    answers_untrained = learner_class(replace(model, kind=known["kind"])).answers_untrained
+    if command == "eval":
+        sections = [*_INHERITED_SECTIONS, *(() if answers_untrained else ("optim", "trainer"))]
+        if saved.get("suite", {}).get("shots"):
+            sections.append("split_seed")  # which drew the only rows that it may learn from
+    if saved:
+        config = _inherit(point, saved, sections)
+    if command == "eval" and answers_untrained:
+        config = _untrained(config)
+    settings = validate(RunSettings, with_defaults(config | {"model": config["model"] | known}))
+    if manifest and manifest.kind == "lm":
         _note_other_prompt(settings, manifest)
     return settings
+
+
+def _untrained(config: dict[str, Any]) -> dict[str, Any]:
+    """So that settings are not held to what only training needs."""
+    return config | {"trainer": config["trainer"] | {"max_epochs": 0}}
 
 
 def _logged_run(tracking: TrackingSettings, typed: str) -> tuple[str, dict[str, Any]]:

@@ -4,12 +4,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from shotcaller.commands.config.composing import Point
+from shotcaller.commands.config.composing import Point, plugin_modules
 from shotcaller.commands.config.inheriting import run_settings
 from shotcaller.commands.config.validating import validate
 from shotcaller.errors import ShotcallerError
+from shotcaller.learners.kinds import learner_class
 from shotcaller.plugins import find, load_plugins
 from shotcaller.runs.settings import Job
+from shotcaller.wording import listing
 from shotcaller.workers.launchers.choice import LauncherChoice
 
 T = TypeVar("T")
@@ -17,21 +19,36 @@ T = TypeVar("T")
 
 def checked_jobs(command: str, points: Sequence[Point], config_dir: Path | None) -> list[Job]:
     """A job for each point of `train`, `eval` or `select`."""
-    load_plugins(dict.fromkeys(name for point in points for name in _plugins(point.config)))
+    load_plugins(dict.fromkeys(name for point in points for name in plugin_modules(point.config)))
     flags = [f"--config-dir={config_dir}"] if config_dir else []
     jobs = [
         Job(run_settings(command, point), (*flags, *point.overrides), point.swept)
         for point in points
     ]
+    _check_arguments(points, jobs)
     if command == "select":
         find("policy", jobs[0].settings.selector.method)
     return jobs
 
 
+def _check_arguments(points: Sequence[Point], jobs: Sequence[Job]) -> None:
+    """Each learner of a sweep passes over the others' arguments, but one of them must take it."""
+    models = [job.settings.model for job in jobs]
+    for name in {
+        name: None for point in points for name in point.config["model"]["arguments"] or ()
+    }:
+        if not any(learner_class(model).takes(model, name) for model in models):
+            kinds = listing(dict.fromkeys(model.kind for model in models))
+            raise ShotcallerError(
+                f"model.arguments.{name} is not an argument of {kinds}: leave it out, or see "
+                "docs/learners.md for those of each learner"
+            )
+
+
 def checked_settings(kind: type[T], config: Mapping[str, Any]) -> T:
     """The settings of a command that starts no runs."""
     if "plugins" in config:
-        load_plugins(_plugins(config))
+        load_plugins(plugin_modules(config))
     return validate(kind, {key: value for key, value in config.items() if key != "plugins"})
 
 
@@ -55,10 +72,3 @@ def make_folders(folders: Iterable[Path | None]) -> None:
             raise ShotcallerError(
                 f"out={folder} cannot be created ({error.strerror}): choose another folder"
             ) from error
-
-
-def _plugins(config: Mapping[str, Any]) -> list[str]:
-    named = config["plugins"]
-    if not isinstance(named, list):
-        raise ShotcallerError(f"plugins={named} must be a list: write plugins=[{named}]")
-    return [str(name) for name in named]

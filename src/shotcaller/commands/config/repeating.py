@@ -1,11 +1,13 @@
 """From a logged run back to a command that does the same."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from shotcaller.commands.config.keys import is_within, key_types
 from shotcaller.commands.config.overrides import python_override
-from shotcaller.learners.kinds import manifest_of
+from shotcaller.learners.kinds import manifest_of, settled, with_defaults
+from shotcaller.learners.settings import ModelSettings
 from shotcaller.runs.settings import RunSettings
 from shotcaller.store import schema
 from shotcaller.store.location import command_line
@@ -20,11 +22,17 @@ def repeating_command(store: Store, run: LoggedRun, changes: Sequence[str] = ())
 
     Raises GoneError if the run has lost its config.
     """
-    config, defaults = store.logged_config(run.id), RunSettings().config()
+    config = store.logged_config(run.id)
+    model = ModelSettings(**config["model"])
+    own = with_defaults({name: config[name] for name in ("model", "suite")})
+    defaults = RunSettings().config()
+    defaults |= {name: defaults[name] | own[name] for name in own.keys() - {"model", "suite"}}
     if config["prompt"].get("names"):  # a wording that is spelled out would give another name
         config["candidate"] = run.tags[schema.CANDIDATE]
     skipped = [*_NOT_REPEATED, *(change.partition("=")[0] for change in changes)]
-    inherited, words = _inherited(store, run, config["model"]), []
+    if model.run or (model.name != model.kind and settled(replace(model, kind="auto")) == model):
+        skipped.append("model.kind")
+    inherited, words = _inherited(store, run, model), []
     for key in key_types(RunSettings):
         default = _value(defaults, key, None)
         value = _value(config, key, default)
@@ -35,11 +43,11 @@ def repeating_command(store: Store, run: LoggedRun, changes: Sequence[str] = ())
     )
 
 
-def _inherited(store: Store, run: LoggedRun, model: Mapping[str, Any]) -> Mapping[str, Any]:
+def _inherited(store: Store, run: LoggedRun, model: ModelSettings) -> Mapping[str, Any]:
     """The settings that the model brings, in the place of the defaults."""
-    if model["run"]:
-        return store.logged_config(model["run"])
-    manifest = manifest_of(model["name"], model["revision"]) if run.kind == "eval" else None
+    if model.run:
+        return store.logged_config(model.run)
+    manifest = manifest_of(model) if run.kind == "eval" else None
     return manifest.config() if manifest else {}
 
 

@@ -18,7 +18,6 @@ from shotcaller.data.files.settings import FileSettings
 from shotcaller.data.files.sheets import is_word_list, read_sheets
 from shotcaller.data.files.splits import FilePart, draw_apart, pair_up
 from shotcaller.data.formats.opening import format_of, read_errors
-from shotcaller.data.questions import question
 from shotcaller.data.records import (
     DEFAULT_METRICS,
     Doubt,
@@ -27,6 +26,7 @@ from shotcaller.data.records import (
     Kind,
     Metric,
     TrainTask,
+    question,
 )
 from shotcaller.errors import ShotcallerError
 from shotcaller.wording import listing

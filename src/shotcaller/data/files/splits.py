@@ -6,8 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from shotcaller.data.questions import question
-from shotcaller.data.records import Example
+from shotcaller.data.records import Example, question
 
 FilePart = Literal["train", "dev", "test", ""]
 

@@ -1,9 +1,8 @@
 """The learner that prompts a language model, after fine-tuning it or as it is."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +39,7 @@ from shotcaller.learners.lm.prompts.checking import (
 from shotcaller.learners.manifest import read_manifest
 from shotcaller.learners.settings import LearnerSettings, ModelSettings, PromptSettings
 from shotcaller.learners.tuning.user_callbacks import check_callbacks
-from shotcaller.roles import BASELINE, WORDING_SETTINGS, Role, role_of
+from shotcaller.roles import WORDING_SETTINGS
 from shotcaller.scoring.records import Prediction
 from shotcaller.spelling import leaves, wording_name
 
@@ -50,28 +49,11 @@ log = logging.getLogger(__name__)
 _usable: set[tuple[str, int]] = set()
 _tokenizer_rules: dict[str, dict[str, int]] = {}
 
-# An untuned model's folder may be the user's own, with files that are not for publishing.
-_EXPORTED_FILES = (
-    "config.json",
-    "model*.safetensors",
-    "model.safetensors.index.json",
-    "generation_config.json",
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "added_tokens.json",
-    "tekken.json",
-    "vocab.json",
-    "vocab.txt",
-    "merges.txt",
-    "*.model",
-    "*.tiktoken",
-    "chat_template.jinja",
-)
-
 
 class LanguageModelLearner(Learner):
     """A causal or encoder-decoder model that answers after an episode's demonstrations."""
+
+    answers_untrained = needs_files = True
 
     def __init__(self, settings: LearnerSettings, start: Path | None) -> None:
         super().__init__(settings, start)
@@ -96,6 +78,10 @@ class LanguageModelLearner(Learner):
     def check_availability(cls, settings: LearnerSettings) -> str:
         model = settings.model
         return check_availability(model.name, model.revision, settings.prompt.window)
+
+    @property
+    def read_keys(self) -> tuple[str, ...]:
+        return "model", "prompt", "train_data", "optim", "trainer"
 
     @property
     def epochs(self) -> int:
@@ -136,7 +122,7 @@ class LanguageModelLearner(Learner):
             prompt = checks.without_test_wordings(prompt, suite, data)
         elif columns := columns_digest(prompt, rows_by_task(suite.test)):
             found["the Test columns that the template reads"] = columns
-        changed = departures(replace(self.settings, prompt=prompt), trained=data is not None)
+        changed = self.departures(replace(self.settings, prompt=prompt), trained=data is not None)
         changed.pop("prompt.chat", None)  # the template that it leads to is among the influences
         # Hashed, a mapping is the same in any order.
         changed |= {key: digest(changed[key]) for key in WORDING_SETTINGS if key in changed}
@@ -158,7 +144,7 @@ class LanguageModelLearner(Learner):
         wording, named = wording_name(leaves(self.settings.config()))
         if wording:
             words.append(f"wording={wording}")
-        changed = departures(self.settings, trained=data is not None)
+        changed = self.departures(self.settings, trained=data is not None)
         return words, {k: value for k, value in changed.items() if k not in ("optim.lr", *named)}
 
     def fit(self, start: Path | None, tasks: Sequence[TrainTask], run: FitContext) -> Fit | None:
@@ -214,20 +200,6 @@ class LanguageModelLearner(Learner):
                 raise
             log.warning("The model's label words do not suit these options (%s).", error)
 
-    def exported_files(self, folder: Path | None, with_rows: bool) -> Iterator[tuple[str, Path]]:
-        for name, path in super().exported_files(folder, with_rows):
-            if path.is_file() and any(fnmatch(name, pattern) for pattern in _EXPORTED_FILES):
-                yield name, path
-
     def card_text(self, folder: Path | None, is_trained: bool) -> CardText:
         assert folder is not None
         return card_text(self.settings.prompt, has_encoder(folder), is_trained)
-
-
-def departures(settings: LearnerSettings, trained: bool) -> dict[str, Any]:
-    """The prompt's settings, and those of training if there is any, that are off the baseline."""
-    roles = (Role.PROMPT, Role.TRAINING) if trained else (Role.PROMPT,)
-    values = leaves(settings.config())
-    if not settings.trainer.lora_rank:
-        del values["trainer.lora_alpha"]
-    return {k: v for k, v in values.items() if role_of(k) in roles and v != BASELINE.get(k)}

@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
-from shotcaller.data.episodes import Episode
-from shotcaller.data.questions import question
+from shotcaller.data.episodes import Episode, rows_by_demonstrations
 from shotcaller.data.records import EvalTask, Example
 from shotcaller.learners.lm.prompts import (
     PromptBuilder,
@@ -148,15 +147,12 @@ class Asker:
 
 
 def _rows_by_prefix(episode: Episode) -> Iterator[tuple[Sequence[Example], bool, list[int]]]:
-    """Rows that can share a prefix. A row never sees itself among its demonstrations."""
-    shown = {question(demo) for demo in episode.demos}
-    groups = defaultdict(list)
-    for index in episode.rows:
-        row = episode.task.rows[index]
-        twin = question(row) if question(row) in shown else None
-        groups[twin, bool(row.options)].append(index)
-    for (twin, has_options), indices in groups.items():
-        yield [demo for demo in episode.demos if question(demo) != twin], has_options, indices
+    """Rows that can share a prefix, and whether they have options."""
+    for part in rows_by_demonstrations(episode):
+        groups = defaultdict(list)
+        for index in part.rows:
+            groups[bool(episode.task.rows[index].options)].append(index)
+        yield from ((part.demos, has_options, rows) for has_options, rows in groups.items())
 
 
 def _lowest(losses: Sequence[float]) -> int:

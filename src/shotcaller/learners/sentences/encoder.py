@@ -21,10 +21,11 @@ from transformers import (
 from shotcaller.atomic import write_whole
 from shotcaller.errors import ShotcallerError
 from shotcaller.learners.neural import pretrained
-from shotcaller.learners.neural.devices import find_device
+from shotcaller.learners.neural.devices import announce, find_device
 from shotcaller.learners.neural.precision import choose_precision, computing_in
 from shotcaller.learners.sentences.layout import DENSE_WEIGHTS, Dense, Layout
 from shotcaller.learners.texts import without_surrogates
+from shotcaller.learners.tuning.state import writing_into
 
 
 class SentenceEncoder(nn.Module):
@@ -54,6 +55,7 @@ class SentenceEncoder(nn.Module):
                 layout, max_length=pretrained.usable_length(self.network, layout.max_length)
             )
             self.to(place).eval()
+            announce(self.network.device, self.precision)
 
             opening = self._encode([""])[0]
             if len(opening) >= self.layout.max_length:
@@ -104,10 +106,15 @@ class SentenceEncoder(nn.Module):
                     vectors[start:][batch] = self([rows[at] for at in batch]).float().cpu().numpy()
         return vectors
 
+    def embed_and_cut(self, texts: Sequence[str]) -> np.ndarray:
+        """The result of `embed`, with that of `cut_tokens` as a last column."""
+        return np.column_stack([self.embed(texts), self.cut_tokens(texts)])
+
     def save(self, folder: Path) -> None:
         """Writes a folder that this class and sentence-transformers read alike, prefix and all."""
-        self.network.save_pretrained(folder)
-        self.tokenizer.save_pretrained(folder)
+        with writing_into(folder):
+            self.network.save_pretrained(folder)
+            self.tokenizer.save_pretrained(folder)
         self.layout.write(folder, self.network.config.hidden_size)
         for dense, layer in zip(self.layout.dense, self.dense, strict=True):
             write_whole(folder / dense.path / DENSE_WEIGHTS, save(layer.state_dict()))

@@ -9,20 +9,20 @@ from typing import Any, Self
 
 from shotcaller.atomic import write_whole
 from shotcaller.errors import ShotcallerError
-from shotcaller.hashing import digest, file_sha256
-from shotcaller.learners.files import LICENCE_FILES, locate_model
-from shotcaller.learners.hub import known_sha256, snapshot
+from shotcaller.hashing import digest
+from shotcaller.learners.files import (
+    EXPORTED_FILES,
+    file_hashes,
+    locate_model,
+    model_files,
+)
+from shotcaller.learners.hub import snapshot
 
 DENSE_WEIGHTS = "model.safetensors"
 _CARD = "README.md"
 _MODEL_CONFIG = "config_sentence_transformers.json"
 _MODULE_FILES = ["config.json", DENSE_WEIGHTS]
-_ROOT_FILES = [
-    *("config.json", "model*.safetensors", "model.safetensors.index.json"),
-    *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
-    *("vocab.txt", "vocab.json", "merges.txt", "*.model", "*.tiktoken"),
-    *("modules.json", "sentence_*_config.json", _MODEL_CONFIG),
-]
+_ROOT_FILES = [*EXPORTED_FILES, "modules.json", "sentence_*_config.json", _MODEL_CONFIG]
 # Each pooling and its switch in older configs, in the order in which those join several.
 _POOLINGS = {
     "cls": "pooling_mode_cls_token",
@@ -136,15 +136,21 @@ def _complete_download(name: str, folder: Path) -> Path:
     return snapshot(name, folder.name, [_CARD, *_module_files(folder)], [], "*.safetensors")
 
 
-def encoder_files(folder: Path) -> dict[str, Path]:
-    """The files of a complete copy, by relative name. The card may state the prefix."""
-    return _existing(folder, [*_ROOT_FILES, *_module_files(folder), _CARD, *LICENCE_FILES])
+def encoder_files(folder: Path, prefix: str | None = None) -> dict[str, Path | str]:
+    """A complete copy: by relative name, each file or its text. It has that `prefix`, if given."""
+    # The original may state its prefix only in its card, which is not copied.
+    prompts = {"query": _stated_prefix(folder) if prefix is None else prefix}
+    config = _json(folder / _MODEL_CONFIG, {}) | {
+        "prompts": prompts,
+        "default_prompt_name": "query",
+    }
+    files = model_files(folder, [*_ROOT_FILES, *_module_files(folder)])
+    return {**files, _MODEL_CONFIG: json.dumps(config, indent=2)}
 
 
 def encoder_digest(folder: Path) -> str:
-    """A hash of those files, wherever they lie. Of the card and licence, only the prefix counts."""
-    files = _existing(folder, [*_ROOT_FILES, *_module_files(folder)])
-    hashes = {name: known_sha256(path) or file_sha256(path) for name, path in files.items()}
+    """A hash of its files, wherever they lie. Of the card, only the prefix counts."""
+    hashes = file_hashes(folder, [*_ROOT_FILES, *_module_files(folder)])
     return digest(hashes, _stated_prefix(folder))
 
 
@@ -208,11 +214,6 @@ def _dense(folder: Path, path: str) -> Dense:
 
 def _module_files(folder: Path) -> list[str]:
     return [f"{path}/{name}" for _, path in _modules(folder)[1:] for name in _MODULE_FILES]
-
-
-def _existing(folder: Path, patterns: list[str]) -> dict[str, Path]:
-    paths = sorted(path for pattern in patterns for path in folder.glob(pattern) if path.is_file())
-    return {path.relative_to(folder).as_posix(): path for path in paths}
 
 
 def _json(path: Path, if_absent: Any = None) -> Any:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.learners import MODEL_FOLDER
 from shotcaller.learners.base import Fit, FitContext, Fitted
 from shotcaller.learners.tuning.callbacks import (
     BestSoFar,
@@ -35,6 +36,14 @@ def tune(
     tuning: Tuning, data: Batches, as_it_is: Callable[[], Fitted], run: FitContext
 ) -> Fit | None:
     """Does `Learner.fit` for a network. `as_it_is` gives the model to score after an epoch."""
+    users = build_callbacks(data.settings.callbacks)
+    steps = StepCallback(lambda step, loss: run.log("train", {"loss": loss}, step))
+    if not run.has_dev or not data.settings.max_epochs:
+        fit(tuning, data, [steps, *users], log_metrics=partial(run.log, "callback"))
+        with run.writing(MODEL_FOLDER) as folder:
+            tuning.save(folder)
+        return Fit()
+
     saved = SavedEpochs(run, tuning, data.settings)
     if so_far := saved.restore():
         log.info("  resuming after epoch %d", so_far.epoch)
@@ -47,9 +56,7 @@ def tune(
         saved.end_epoch(reached, pausing=reached.epoch == run.until_epoch)
         run.end_epoch(reached.epoch)
 
-    users = build_callbacks(data.settings.callbacks)
     dev = DevCallback(lambda epoch: run.score_dev(as_it_is(), epoch), so_far)
-    steps = StepCallback(lambda step, loss: run.log("train", {"loss": loss}, step))
     pause = PauseCallback(run.until_epoch)
     callbacks = [steps, dev, *users, CommitCallback(dev, users, commit), pause]
     fit(tuning, data, callbacks, so_far.epoch if so_far else 0, partial(run.log, "callback"))

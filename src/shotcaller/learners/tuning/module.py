@@ -75,8 +75,9 @@ class Tuning(LightningModule):
         return self
 
     def _share_of_lr(self, step: int) -> float:
+        total = self._data.settings.max_epochs * self._data.steps_per_epoch
         warmup = self._optim.warmup_steps
+        warmup = round(warmup * total if warmup < 1 else warmup)
         if step < warmup:
             return step / warmup
-        total = self._data.settings.max_epochs * self._data.steps_per_epoch
         return (total - step) / max(1, total - warmup) if self._optim.schedule == "linear" else 1.0

@@ -1,0 +1,5 @@
+# A fine-tuned encoder with a linear head. model.name may be any other.
+defaults: [pythia-14m, _self_]
+
+name: sentence-transformers/all-MiniLM-L6-v2
+kind: encoder

@@ -1,0 +1,5 @@
+# Word and character features, with a linear model.
+defaults: [pythia-14m, _self_]
+
+name: tfidf
+kind: tfidf

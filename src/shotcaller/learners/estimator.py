@@ -1,0 +1,198 @@
+"""The learner of a user's estimator: anything with `fit(texts, labels)` and `predict(texts)`.
+
+A fitted one is stored with skops if that loads it safely. Otherwise its rows are stored, and the
+user's code is fitted on them again whenever it is loaded. No stored file can make code be imported.
+"""
+
+import inspect
+import json
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from shotcaller import plugins
+from shotcaller.atomic import write_whole
+from shotcaller.data.suites import Suite
+from shotcaller.data.training_data import TrainingData
+from shotcaller.errors import ShotcallerError
+from shotcaller.learners.classifier import Classifier, ClassifierLearner, Guess
+from shotcaller.learners.linear import reading_classifier
+from shotcaller.learners.settings import LearnerSettings, ModelSettings
+from shotcaller.markdown import code
+from shotcaller.wording import listing
+
+log = logging.getLogger(__name__)
+
+_LABELS, _ROWS = "estimator.json", "rows.json"
+_TEXTS_COMPARED = 32
+
+
+@dataclass(frozen=True)
+class _Lesson:
+    """All that a fit took, beside the user's code."""
+
+    texts: Sequence[str]
+    labels: Sequence[str]
+    seed: int
+    arguments: Mapping[str, Any]
+    version: str | None  # of that code
+
+
+class _FittedEstimator(Classifier):
+    def __init__(
+        self, name: str, estimator: Any, labels: Sequence[str], lesson: _Lesson | None = None
+    ) -> None:
+        self._name, self._estimator, self._lesson = name, estimator, lesson
+        self.labels = tuple(labels)
+
+    def guess(self, texts: Sequence[str]) -> list[Guess]:
+        if len(self.labels) == 1:
+            return self.likeliest(np.ones((len(texts), 1)))
+        with _explained(self._name, "predict"):
+            answers = [str(answer) for answer in self._estimator.predict(list(texts))]
+        if len(answers) != len(texts) or not {*answers} <= {*self.labels}:
+            strange = [answer for answer in answers if answer not in self.labels]
+            gave = f"{strange[0]!r:.60}" if strange else f"{len(answers)} answers"
+            raise ShotcallerError(
+                f"predict of the learner {self._name} gave {gave} for {len(texts)} texts: make it "
+                f"give each text one of the labels that fit was given ({listing(self.labels)})"
+            )
+        if not hasattr(self._estimator, "predict_proba"):
+            return [Guess(answer) for answer in answers]
+        return list(map(Guess, answers, self._probabilities(texts).tolist()))
+
+    def _probabilities(self, texts: Sequence[str]) -> np.ndarray:
+        with _explained(self._name, "predict_proba"):
+            found = np.asarray(self._estimator.predict_proba(list(texts)), dtype=float)
+            classes = [str(label) for label in getattr(self._estimator, "classes_", self.labels)]
+        has_shape = found.shape == (len(texts), len(classes)) and {*classes} == {*self.labels}
+        if not has_shape or (found < 0).any() or not np.allclose(found.sum(axis=1), 1, atol=1e-3):
+            raise ShotcallerError(
+                f"predict_proba of the learner {self._name} gave no probabilities: make it give "
+                "each text a row that sums to 1, with the labels sorted or as in `classes_`"
+            )
+        return found[:, [classes.index(label) for label in self.labels]]
+
+    def save(self, folder: Path) -> None:
+        from shotcaller.learners.estimator_store import save_estimator  # noqa: PLC0415
+
+        assert self._lesson is not None
+        write_whole(folder / _LABELS, json.dumps({"labels": self.labels}))
+        if not save_estimator(self._estimator, folder, self._lesson.texts[:_TEXTS_COMPARED]):
+            write_whole(folder / _ROWS, json.dumps(vars(self._lesson)))
+
+
+class EstimatorLearner(ClassifierLearner):
+    """Whatever is registered as a learner under the name `model.kind`, and is no `Learner`."""
+
+    fitted_files = (_LABELS, "estimator.skops", _ROWS)
+
+    @classmethod
+    def takes(cls, model: ModelSettings, argument: str) -> bool:
+        if model.kind not in plugins.names("learner"):
+            return True  # its export must keep them all
+        with suppress(TypeError, ValueError):
+            inspect.signature(plugins.find("learner", model.kind).code).bind_partial(
+                **{argument: 0}
+            )
+            return True
+        return False
+
+    @classmethod
+    def imports(cls, fits: bool) -> tuple[str, ...]:
+        return (f"{__name__}_store",) if fits else ()
+
+    @classmethod
+    def check_availability(cls, settings: LearnerSettings) -> str:
+        if settings.model.name == settings.model.kind:
+            plugins.find("learner", settings.model.kind)
+        return super().check_availability(settings)
+
+    def check(
+        self,
+        start: Path | None,
+        suite: Suite,
+        data: TrainingData | None,
+        saved: Mapping[str, Any] | None,
+    ) -> None:
+        if not self.learned_labels or (start and (start / _ROWS).exists()):
+            self._new_estimator(self.settings.seed, self.arguments)
+        super().check(start, suite, data, saved)
+
+    def learn(self, texts: Sequence[str], labels: Sequence[str], seed: int) -> Classifier:
+        version = plugins.find("learner", self.settings.model.kind).version
+        # A slice's seed is larger than NumPy's older generator, and so scikit-learn, takes.
+        return self._fit(_Lesson(texts, labels, seed % 2**32, self.arguments, version))
+
+    def load_fitted(self, folder: Path) -> Classifier:
+        name = self.settings.model.kind
+        if not (folder / _ROWS).exists():
+            from shotcaller.learners.estimator_store import load_estimator  # noqa: PLC0415
+
+            return _FittedEstimator(name, load_estimator(folder), self._labels_in(folder))
+        with reading_classifier(folder):
+            lesson = _Lesson(**json.loads((folder / _ROWS).read_bytes()))
+        if lesson.version != plugins.find("learner", name).version:
+            log.warning("The code of the learner %s has changed since this model was scored.", name)
+        return self._fit(lesson)
+
+    def exported_files(self, folder: Path | None, with_rows: bool) -> Mapping[str, Path | str]:
+        files = super().exported_files(folder, with_rows)
+        if _ROWS in files and not with_rows:
+            raise ShotcallerError(
+                f"the learner {self.settings.model.kind} cannot be stored without a pickle, so it "
+                "is fitted again from its training rows: add rows=true to put those in the folder"
+            )
+        return files
+
+    def describe(self, folder: Path | None) -> str:
+        what = f"The estimator that was registered as the learner {code(self.settings.model.kind)}."
+        needs_code = " Import the module that registers it before you load it."
+        if not folder or not self.learned_labels:
+            return what + needs_code
+        if (folder / _ROWS).exists():
+            return (
+                f"{what} `{_ROWS}` holds its training rows, on which it is fitted again when it is "
+                f"loaded.{needs_code}"
+            )
+        return (
+            f"{what} `estimator.skops` holds all that it kept of its training rows, such as their "
+            "words or their vectors."
+        )
+
+    def _new_estimator(self, seed: int, arguments: Mapping[str, Any]) -> Any:
+        model = self.settings.model
+        make = plugins.find("learner", model.kind).code
+        with _explained(model.kind, "the function"):
+            estimator = make(
+                **({"seed": seed} if self.takes(model, "seed") else {}) | {**arguments}
+            )
+        if not all(callable(getattr(estimator, method, None)) for method in ("fit", "predict")):
+            raise ShotcallerError(
+                f"the learner {model.kind} returned a {type(estimator).__name__}: return an object "
+                "with fit(texts, labels) and predict(texts), such as a scikit-learn pipeline"
+            )
+        return estimator
+
+    def _fit(self, lesson: _Lesson) -> Classifier:
+        name, labels = self.settings.model.kind, sorted(set(lesson.labels))
+        estimator = self._new_estimator(lesson.seed, lesson.arguments)
+        if len(labels) > 1:  # most estimators refuse a single one, which demonstrations may have
+            with _explained(name, "fit"):
+                estimator.fit(list(lesson.texts), list(lesson.labels))
+        return _FittedEstimator(name, estimator, labels, lesson)
+
+
+@contextmanager
+def _explained(name: str, part: str) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        raise ShotcallerError(
+            f"{part} of the learner {name} failed ({plugins.describe_fault(error)}): mend it"
+        ) from error
