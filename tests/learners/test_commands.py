@@ -294,3 +294,16 @@ def test_a_head_is_not_put_on_an_encoder_that_has_changed(shotcaller, tickets, e
     Path("own/config_sentence_transformers.json").write_text('{"prompts": {"query": "why "}}')
     done = shotcaller("export", f"run={run['run_id']}")
     assert done.code and "has changed since this classifier was fitted" in done.err
+
+
+def test_an_eval_on_dev_is_no_run_of_train(shotcaller, tickets):
+    words = "suite=files", "suite.dev=[tickets.csv]", "suite.test=[]", "model=tfidf"
+    scored = succeeded(shotcaller("eval", *words, "eval.split=dev"))
+    trained = succeeded(shotcaller("train", *words))
+    assert not trained["reused"] and trained["run_id"] != scored["run_id"]
+
+
+def test_a_changed_argument_is_named_before_training_again(shotcaller, tickets, words_of):
+    succeeded(shotcaller("train", *tickets, *words_of["bayes"]))
+    done = shotcaller("train", *tickets, "model=bayes", "plugins=[my_plugins]")
+    assert "differs in model.arguments.alpha (was 0.5, now not set)." in done.err

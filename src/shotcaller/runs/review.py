@@ -154,6 +154,10 @@ def _nearest(plan: Plan, runs: Sequence[LoggedRun]) -> list[str]:
 def _differences(run: LoggedRun, params: Mapping[str, str], tags: Mapping[str, str]) -> list[str]:
     """How a logged run's checkpoint differs from that of a plan with these params and tags."""
     logged = {key: spell(value) for key, value in BASELINE.items()} | dict(run.params)
+    # The config has only those of a learner's arguments that were given.
+    unset = {key: "not set" for key in (*logged, *params) if key.startswith("model.arguments.")}
+    logged, params = unset | logged, unset | dict(params)
+    params.pop("model.arguments", None)
 
     def changed(roles: Collection[Role]) -> list[str]:
         return [

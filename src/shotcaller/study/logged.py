@@ -101,4 +101,5 @@ def _epochs(scores: LoggedScores) -> dict[str, int]:
         name: epochs
         for (name, _), run in runs
         if run.is_ours and (epochs := int(run.params.get("trainer.max_epochs", 0)))
+        if run.has_checkpoint or not run.is_complete  # else they were spent on demonstrations
     }
