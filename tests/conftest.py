@@ -19,6 +19,20 @@ from shotcaller import plugins
 from shotcaller.commands.main import main
 from shotcaller.store.settings import TrackingSettings
 from shotcaller.store.store import Store
+from shotcaller.workers import run_client
+
+ROOT = Path(__file__).parents[1]
+TORCH_LIBRARIES = ("torch", "transformers", "pytorch_lightning")
+# It notes the attempt first, since whoever imports it may catch the error.
+POISON = """
+import os, sys, traceback
+
+callers = [frame for frame in traceback.extract_stack()[:-1] if "<frozen" not in frame.filename]
+with open(os.path.join(os.path.dirname(__file__), "attempts"), "a") as attempts:
+    places = [f"{frame.filename}:{frame.lineno}" for frame in callers[-4:]]
+    print(__name__, "in", os.path.basename(sys.argv[0]), "from", *places, file=attempts)
+raise ImportError(f"this test must do without {__name__}")
+"""
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -38,7 +52,44 @@ def no_plugin_outlives_its_test():
     for plugin in plugins.users_plugins():
         if (plugin.kind, plugin.name) not in before:
             del plugins._registered[plugin.kind, plugin.name]
-    sys.modules.pop("my_plugins", None)
+    for module in ("my_plugins", "tests.fake_learner"):
+        sys.modules.pop(module, None)
+
+
+@pytest.fixture(scope="session")
+def poisoned_folder(tmp_path_factory):
+    """Has a module by the name of each of `TORCH_LIBRARIES`, which refuses to be imported."""
+    folder = tmp_path_factory.mktemp("no-torch")
+    for name in TORCH_LIBRARIES:
+        (folder / f"{name}.py").write_text(POISON)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def servers_without_torch():
+    """Idle run servers. They are kept apart, so that one that has imported torch can stay too."""
+    servers = []
+    yield servers
+    for server in servers:
+        server.stop()
+
+
+@pytest.fixture
+def no_torch(poisoned_folder, servers_without_torch, monkeypatch):
+    """Fails the test if any of its processes tries to import one of `TORCH_LIBRARIES`.
+
+    Gives the file of such attempts. This process may hold modules that imported them for an earlier
+    test, so test_without_torch.py checks the command in a process of its own.
+    """
+    for name in TORCH_LIBRARIES:
+        monkeypatch.delitem(sys.modules, name, raising=False)
+    monkeypatch.syspath_prepend(poisoned_folder)
+    monkeypatch.setenv("PYTHONPATH", f"{poisoned_folder}{os.pathsep}{ROOT}", prepend=os.pathsep)
+    monkeypatch.setattr(run_client, "_idle", servers_without_torch)
+    attempts = poisoned_folder / "attempts"
+    attempts.write_text("")
+    yield attempts
+    assert attempts.read_text() == ""
 
 
 @pytest.fixture(scope="session")

@@ -28,6 +28,7 @@ SETTINGS = {
     "eval.demo_seeds": [100],
     "tracking.uri": "old",
 }
+FAKE = SETTINGS | {"plugins": ["tests.fake_learner"], "model": "fake", "model.name": "fake"}
 BUDGET = {"selector": "non_adaptive_fb", "selector.budget": 4}
 
 
@@ -60,9 +61,12 @@ def test_select_recipe_and_evaluate(shotcaller, expected):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("no_torch")
 def test_a_failed_run_raises_after_the_others_have_ended():
+    settings = FAKE | {"trainer.max_epochs": 2}
+    api.train(settings)
     with pytest.raises(api.ShotcallerError, match="1 of 2 runs failed") as raised:
-        api.train(SETTINGS | {"trainer.max_epochs": 2}, sweep={"optim.lr": [1e30, 0.01]})
+        api.train(settings, sweep={"optim.lr": [1e30, 0.01]})
     assert [run.reused for run in raised.value.runs] == [True]
 
 
@@ -115,7 +119,7 @@ before = state()
 def constant(predictions, answers):
     return 0.125
 
-settings = {json.dumps(SETTINGS, default=int)} | {{"suite.files.metric": "constant"}}
+settings = {json.dumps(FAKE, default=int)} | {{"suite.files.metric": "constant"}}
 [run] = shotcaller.train(settings | {{"trainer.max_epochs": 1}})
 assert (run.dev_fresh, run.test_mean, state()) == (0.125, 0.125, before)
 assert run.id in set(shotcaller.load_runs(settings)["run_id"])
@@ -123,6 +127,7 @@ assert run.id in set(shotcaller.load_runs(settings)["run_id"])
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("no_torch")
 def test_a_notebook_trains_with_a_metric_of_its_own_and_keeps_its_state(project):
     manager, client = start_new_kernel(cwd=project)
     try:

@@ -40,6 +40,7 @@ def with_weights():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("no_torch")
 def test_it_lists_first_and_keeps_each_selections_leaders(shotcaller, project, lab):
     scores = {"a": (0.7, 0.8), "b": (0.6, 0.5), "c": (0.3, 0.4)}
     ids = {(n, d): trained(lab, n, d, score) for n in scores for d, score in enumerate(scores[n])}
@@ -64,6 +65,7 @@ def test_it_lists_first_and_keeps_each_selections_leaders(shotcaller, project, l
     )
 
 
+@pytest.mark.usefixtures("no_torch")
 def test_it_spares_what_is_live_built_on_or_not_its_own(shotcaller, project, lab):
     store = lab.store
     best, base, loser, tested = (
@@ -88,6 +90,7 @@ def test_it_spares_what_is_live_built_on_or_not_its_own(shotcaller, project, lab
     ("refused", "freed"), [(["delete_artifacts"], 1000), (["delete_artifacts", "log_artifact"], 0)]
 )
 @pytest.mark.slow
+@pytest.mark.usefixtures("no_torch")
 def test_a_server_that_refuses_is_not_said_to_have_freed(
     shotcaller, lab, monkeypatch, refused, freed
 ):

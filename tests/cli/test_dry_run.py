@@ -1,13 +1,15 @@
-"""`dry_run=true`, against what the same command then does. The model is format_1.zip's."""
+"""`dry_run=true`, against what the same command then does. The old store is format_1.zip's."""
 
 import pytest
 
 from shotcaller import ShotcallerError, dry_run, train
 from tests.cli.test_listing import contents, size_of
 from tests.released.surface import SWEEP, TINY
-from tests.survival.commands import Logged
+from tests.survival.commands import FAKE_LEARNER, Logged
 
 pytestmark = pytest.mark.usefixtures("expected")
+
+FAKE = (*TINY, *FAKE_LEARNER, "model.name=fake")
 
 
 def actions(result):
@@ -15,9 +17,10 @@ def actions(result):
 
 
 @pytest.mark.parametrize("place", ["tracking.uri=new", "tracking.experiment=new"])
+@pytest.mark.usefixtures("no_torch")
 def test_it_creates_no_store_and_no_experiment(shotcaller, project, place):
     before = contents(project / "old")
-    done = shotcaller("select", *SWEEP, place, "dry_run=true", "hydra/launcher=joblib")
+    done = shotcaller("select", *SWEEP, *FAKE, place, "dry_run=true", "hydra/launcher=joblib")
     assert actions(done.result) == [("train", 0), ("train", 1), ("score", 0), ("score", 1)]
     assert (done.result["seconds"], done.result["at_most"]) == (None, None)
     assert contents(project / "old") == before
@@ -57,17 +60,19 @@ def test_an_open_ended_selection_has_a_bound(shotcaller):
     assert "at most 6 new runs" in done.out
 
 
+@pytest.mark.usefixtures("no_torch")
 def test_python_has_a_function_for_it():
     with pytest.raises(ShotcallerError, match="call dry_run"):
         train({"dry_run": True})
-    settings = {"model.name": "model", "prompt.window": 256, "tracking.uri": "new"}
+    settings = {"plugins": ["tests.fake_learner"], "model": "fake", "tracking.uri": "new"}
     assert [one.action for one in dry_run("eval", settings).would_launch] == ["score"]
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("no_torch")
 def test_a_screened_selection_does_as_foreseen_also_after_cleaning(shotcaller):
     field = ("optim.lr=0.01,0.02,0.03,1e-9,1e-8", "trainer.max_epochs=2", "tracking.experiment=s")
-    words = (*TINY, *field, "selector.screen=true", "selector.budget=5", "eval.score_test=false")
+    words = (*FAKE, *field, "selector.screen=true", "selector.budget=5", "eval.score_test=false")
     foreseen = shotcaller("select", *words, "dry_run=true").result
     done = shotcaller("select", *words)
     assert {run["candidate"] for run in foreseen["would_launch"]} == {

@@ -1,4 +1,4 @@
-"""Real runs of pythia-14m, through the command line and into a real store."""
+"""Runs of pythia-14m and of the fake learner, through the command line and into a real store."""
 
 import json
 import shlex
@@ -10,7 +10,12 @@ import yaml
 from mlflow import MlflowClient
 from safetensors.torch import load_file, save_file
 
+from shotcaller.data import starter
+from shotcaller.data.episodes import drawn_episodes
 from shotcaller.learners.files import locate_model
+from shotcaller.learners.lm.evaluator import Evaluator
+from shotcaller.learners.lm.prompts import PromptSettings
+from tests.survival.commands import FAKE_LEARNER
 
 QUICK = (
     "debug=quick",
@@ -21,6 +26,7 @@ QUICK = (
     "train_data.max_rows=3",
     "prompt.k=2",
 )
+FAKE = (*FAKE_LEARNER, *QUICK)
 
 
 @pytest.fixture
@@ -121,16 +127,35 @@ def test_an_untuned_run_is_never_scored_with_other_weights(shotcaller, client, p
 
 
 @pytest.mark.slow
+def test_prompts_that_share_a_loaded_model_score_their_slices_as_each_would_alone(
+    shotcaller, pythia
+):
+    race = ("selector=race", "selector.slice_rows=3", "selector.max_runs=8", "prompt.k=1,2")
+    words = (*QUICK, *race, "trainer.max_epochs=0", "prompt.balanced=true", "eval.score_test=false")
+    slices = shotcaller("select", *words).result["slices"]
+    assert len(slices) >= 8
+    tasks = [t for t in starter.dev_tasks() if t.name.endswith(("news_topic", "verb_agreement"))]
+    for piece in slices:
+        k = 2 if "k=2" in piece["candidate"] else 1
+        episodes = drawn_episodes(tasks, k, 3, 2**32 + piece["draw"], balanced=True)
+        alone = Evaluator(pythia, PromptSettings(k=k), max_new_tokens=4).score(episodes)
+        assert piece["score"] == pytest.approx(alone.mean)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("no_torch")
 def test_a_fault_in_a_test_task_does_not_cost_the_run(shotcaller, client):
-    done = shotcaller("train", *QUICK, "trainer.max_epochs=0", "eval.max_new_tokens=5000")
+    fault = "model.arguments.crashes_on=starter-past_tense"
+    done = shotcaller("train", *FAKE, "trainer.max_epochs=0", fault)
     [run] = all_runs(client)
     assert (done.code, run.data.tags["shotcaller.complete"]) == (1, "true")
     assert f"run {run.info.run_id} is kept" in done.err
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("no_torch")
 def test_a_failed_run_does_not_stop_a_sweep(shotcaller, client):
-    done = shotcaller("train", "-m", *QUICK, "optim.lr=1e30,1e-4", "trainer.max_epochs=1")
+    done = shotcaller("train", "-m", *FAKE, "optim.lr=1e30,1e-4", "trainer.max_epochs=1")
     assert (done.code, len(done.result["runs"]), len(done.result["failures"])) == (1, 1, 1)
     [failed] = [run for run in all_runs(client) if run.info.status == "FAILED"]
     assert "shotcaller.complete" not in failed.data.tags
@@ -138,9 +163,10 @@ def test_a_failed_run_does_not_stop_a_sweep(shotcaller, client):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("no_torch")
 def test_select_launches_what_is_lacking_and_tests_only_the_winner(shotcaller, client):
-    sweep = (*QUICK, "trainer.max_epochs=0,1", "selector=non_adaptive_fb", "selector.budget=4")
-    shotcaller("train", *QUICK, "trainer.max_epochs=0", "eval.score_test=false")
+    sweep = (*FAKE, "trainer.max_epochs=0,1", "selector=non_adaptive_fb", "selector.budget=4")
+    shotcaller("train", *FAKE, "trainer.max_epochs=0", "eval.score_test=false")
 
     dry = shotcaller("select", *sweep, "selector.launch=false")
     assert (dry.result["stop_reason"], dry.result["runs_launched"]) == ("out_of_logged_runs", 0)
@@ -168,24 +194,26 @@ def test_select_launches_what_is_lacking_and_tests_only_the_winner(shotcaller, c
     assert set(linked.split(",")) == {run.info.run_id for run in runs}
 
     page = artifact(client, result["run_id"], "report/report.html")
-    assert "All candidates: pythia-14m" in page
+    assert "All candidates: fake" in page
     assert ">untuned<" in page
     assert result["caveats"] == []
     again = shotcaller("select", *sweep).result
     assert (again["best"], again["runs_launched"], again["runs_reused"]) == (result["best"], 0, 4)
 
 
+@pytest.mark.usefixtures("no_torch")
 def test_select_says_when_fresh_rows_also_chose_the_checkpoint(shotcaller):
     # A starter task has 28 rows, so two episodes of 16 share 4.
-    shotcaller("train", *QUICK, "trainer.max_epochs=1", "eval.max_dev_rows=16", "suite.test=[]")
+    shotcaller("train", *FAKE, "trainer.max_epochs=1", "eval.max_dev_rows=16", "suite.test=[]")
     overlap, lone = shotcaller("select").result["caveats"]
     assert overlap.startswith("25% of the rows")
     assert lone.startswith("There is one candidate")
 
 
+@pytest.mark.usefixtures("no_torch")
 def test_select_merges_sweep_points_that_are_one_candidate(shotcaller):
     words = ("trainer.max_epochs=0,1", "optim.lr=1e-4,1e-3", "selector.launch=false")
-    assert len(shotcaller("select", *QUICK, *words).result["candidates"]) == 3
+    assert len(shotcaller("select", *FAKE, *words).result["candidates"]) == 3
 
 
 @pytest.mark.parametrize(
@@ -196,16 +224,19 @@ def test_select_merges_sweep_points_that_are_one_candidate(shotcaller):
         ("prompt.k=1,2 selector.metric=dev/maen", "did you mean dev/mean"),
     ],
 )
+@pytest.mark.usefixtures("no_torch")
 def test_select_refuses_a_sweep_that_is_not_over_candidates(shotcaller, swept, named):
-    done = shotcaller("select", *QUICK, *swept.split())
+    done = shotcaller("select", *FAKE, *swept.split())
     assert done.code == 1
     assert named in done.err
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("no_torch")
 def test_real_tasks_missing_ones_and_test_tasks_in_training(shotcaller, client, real_data):
     suite = ("suite=metaicl", f"suite.root={real_data}/metaicl", "debug=quick", "eval.max_rows=2")
     suite += ("suite.dev=[trec,circa]", "suite.test=[emo,unifiedqa:qasc]", "train_data=metaicl")
+    suite += FAKE_LEARNER
     assert "circa" in shotcaller("train", *suite, "train_data.tasks=[glue-sst2]").err
     suite += ("suite.only_present=true",)
     refused = shotcaller("train", *suite, "train_data.tasks=[emo]")

@@ -1,9 +1,12 @@
-"""Real runs through each launcher."""
+"""Whole commands through each launcher."""
+
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from shotcaller.store.schema import LOG_FILE
 from tests.cluster.launching import CLUSTER, LAUNCHERS, QUICK, two_workers
-from tests.survival.commands import TINY, Logged
+from tests.survival.commands import FAKE, Logged, hold_at_epoch, wait_until
 
 SWEEP = [*QUICK, "optim.lr=1e-4,1e-3"]
 
@@ -23,9 +26,20 @@ def test_a_sweep_is_done_by_workers_and_is_reused_without_them(name, shotcaller,
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", LAUNCHERS[:1])
+@pytest.mark.usefixtures("no_torch_on_local_workers")
 def test_a_live_selection_runs_on_two_workers(name, shotcaller, project):
-    words = [*TINY, "trainer.max_epochs=1", "optim.lr=1e-4,1e-3", "selector.budget=5"]
-    done = shotcaller("select", *words, *two_workers(name))
+    def release_two_runs(release):
+        try:
+            wait_until(
+                lambda: len(list(project.glob(f"mlruns/artifacts/*/artifacts/{LOG_FILE}"))) >= 2
+            )
+        finally:
+            release()
+
+    words = [*FAKE, "trainer.max_epochs=1", "optim.lr=1e-4,1e-3", "selector.budget=5"]
+    with ThreadPoolExecutor() as pool:
+        pool.submit(release_two_runs, hold_at_epoch(0))
+        done = shotcaller("select", *words, *two_workers(name))
     assert done.code == 0, done.err
     assert (done.result["runs_launched"], done.result["stop_reason"]) == (5, "budget_spent")
     assert done.result["test_mean"] is not None

@@ -12,13 +12,13 @@ from shotcaller.store.records import LoggedRun
 from shotcaller.store.settings import TrackingSettings
 from shotcaller.store.store import Store
 from tests.released.surface import SWEEP, TINY
-from tests.survival.commands import Logged
+from tests.survival.commands import FAKE_LEARNER, Logged
 
 pytestmark = pytest.mark.usefixtures("expected")
 
 TRAIN = (*TINY, "trainer.max_epochs=2")
 TWO_TASKS = "suite.test=[tasks/test.csv,tasks/more.csv]"
-STORES = pytest.mark.parametrize("store", ["old", pytest.param("mlruns", marks=pytest.mark.slow)])
+FAKE_TRAIN = (*TRAIN, *FAKE_LEARNER, "model.name=fake", "tracking.uri=mlruns")
 
 
 def write_task(name, *extra_lines):
@@ -39,9 +39,12 @@ def file_of(store, run_id, name):
     return Path(store, "artifacts", run_id, "artifacts", name).read_text()
 
 
-@STORES
-def test_other_test_settings_score_only_what_is_missing(shotcaller, store):
-    words = (*TRAIN, f"tracking.uri={store}")
+@pytest.mark.parametrize(
+    ("store", "words"), [("old", TRAIN), ("mlruns", FAKE_TRAIN)], ids=["old", "fake"]
+)
+def test_other_test_settings_score_only_what_is_missing(shotcaller, request, store, words):
+    if words is FAKE_TRAIN:
+        request.getfixturevalue("no_torch")
     first = shotcaller("train", *words).result
     trained, scores = trained_runs(store), file_of(store, first["run_id"], "scores/test.json")
     write_task("more")
@@ -84,8 +87,9 @@ def test_a_new_test_task_with_training_rows_is_refused(shotcaller, command):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("no_torch")
 def test_dropping_leaks_retrains_only_if_other_rows_are_dropped(shotcaller):
-    words = (*TRAIN, "train_data.on_leak=drop", "train_data.max_rows=null", "tracking.uri=mlruns")
+    words = (*FAKE_TRAIN, "train_data.on_leak=drop", "train_data.max_rows=null")
     first = shotcaller("train", *words).result
     write_task("more")
     assert shotcaller("train", *words, TWO_TASKS).result["run_id"] == first["run_id"]

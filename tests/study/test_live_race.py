@@ -1,34 +1,31 @@
-"""Races and screens of real pythia-14m candidates, through the command line into a real store."""
+"""Races and screens of fake candidates, through the command line into a real store."""
 
-import math
-import shutil
 import signal
 from collections import Counter
 from pathlib import Path
+from pkgutil import resolve_name
 
 import psutil
 import pytest
-from safetensors.torch import load_file, save_file
 
 from shotcaller import load_runs
 from shotcaller.data import starter
 from shotcaller.data.episodes import drawn_episodes
-from shotcaller.learners.files import locate_model
-from shotcaller.learners.lm.evaluator import Evaluator
-from shotcaller.learners.lm.prompts import PromptSettings
 from shotcaller.selection.screen import Screen
 from shotcaller.store.schema import SLICE_SCORE
 from shotcaller.study.slices import LiveSlices
 from shotcaller.workers import run_client
 from tests.cluster.launching import two_workers
-from tests.survival.commands import TINY, Logged, is_alive, read_until, started, wait_until
+from tests.survival.commands import FAKE, Logged, is_alive, read_until, started, wait_until
+
+pytestmark = pytest.mark.usefixtures("no_torch")
 
 # Both tasks are scored by accuracy, so slices may meet whole runs.
 BY_ACCURACY = "suite.dev=[starter-everyday_objects,starter-verb_agreement]"
-RACE = (*TINY, "selector=race", "selector.slice_rows=3", "selector.tolerance=0.3")
+RACE = (*FAKE, "selector=race", "selector.slice_rows=3", "selector.tolerance=0.3")
 UNTUNED = (*RACE, "trainer.max_epochs=0")
 THREE = "prompt.k=0,1,2"
-SCREEN = (*TINY, "trainer.max_epochs=3", "selector.screen=true", "eval.score_test=false")
+SCREEN = (*FAKE, "trainer.max_epochs=3", "selector.screen=true", "eval.score_test=false")
 # However fast the machine is, the command halts in mid-race, with its first two rounds saved.
 HALT_IN_MID_RACE = """
 import signal
@@ -53,13 +50,17 @@ def verdict(result):
     return [result[key] for key in ("verdict", "gap_bound", "not_ruled_out")]
 
 
+def untuned_score(episodes):
+    return resolve_name("tests.fake_learner:FakeModel")().score(episodes).mean
+
+
 def forks():
     """The processes that this one's run servers have started."""
     return [fork for s in run_client._idle for fork in psutil.Process(s._process.pid).children()]
 
 
 @pytest.mark.slow
-def test_a_race_scores_shared_slices_and_every_command_reads_them(shotcaller, project, pythia):
+def test_a_race_scores_shared_slices_and_every_command_reads_them(shotcaller, project):
     done = shotcaller("select", *UNTUNED, THREE, "prompt.balanced=true")
     raced, store = done.result, Logged(project / "mlruns")
     assert (done.code, raced["guaranteed"], raced["runs"]) == (0, True, [])
@@ -71,10 +72,9 @@ def test_a_race_scores_shared_slices_and_every_command_reads_them(shotcaller, pr
 
     tasks = [t for t in starter.dev_tasks() if t.name.endswith(("news_topic", "verb_agreement"))]
     two_shot = next(name for name, _ in table(raced) if "k=2" in name)
-    evaluator = Evaluator(pythia, PromptSettings(k=2), max_new_tokens=4)
     for number in range(4):
         episodes = drawn_episodes(tasks, 2, 3, 2**32 + number, balanced=True)
-        assert table(raced)[two_shot, number] == pytest.approx(evaluator.score(episodes).mean)
+        assert table(raced)[two_shot, number] == pytest.approx(untuned_score(episodes))
 
     [winner] = store.runs()
     assert len(store.runs("slices")) == 3
@@ -106,11 +106,23 @@ def test_a_race_scores_shared_slices_and_every_command_reads_them(shotcaller, pr
     assert len(store.runs("slices")) == 4
 
 
-def test_an_untuned_run_scores_only_the_fresh_episode(shotcaller, project, pythia):
-    run = shotcaller("train", *TINY, "trainer.max_epochs=0", "eval.score_test=false").result
+@pytest.mark.slow
+def test_the_leaders_are_compared_on_the_slices_that_the_race_used(shotcaller, project):
+    words = (*UNTUNED, "prompt.k=1,2", "selector.max_runs=8", "eval.score_test=false")
+    raced, store = shotcaller("select", *words).result, Logged(project / "mlruns")
+    for run, score in zip(store.runs("slices"), (0, 1), strict=True):
+        store.client.log_metric(run.info.run_id, SLICE_SCORE, score, step=1000)  # scored ahead
+    assert shotcaller("compare").result["slices"] == len(raced["slices"]) / 2
+    report = shotcaller("report").result
+    gap = report["candidates"][1]["difference"]["value"]
+    assert report["runner_up"]["difference"]["value"] == pytest.approx(-gap)
+
+
+def test_an_untuned_run_scores_only_the_fresh_episode(shotcaller, project):
+    run = shotcaller("train", *FAKE, "trainer.max_epochs=0", "eval.score_test=false").result
     tasks = [t for t in starter.dev_tasks() if t.name.endswith(("news_topic", "verb_agreement"))]
-    fresh = Evaluator(pythia, PromptSettings(k=2), 4).score(drawn_episodes(tasks, 2, 6, 0, True))
-    assert run["dev_fresh"] == run["dev_mean"] == pytest.approx(fresh.mean)
+    fresh = untuned_score(drawn_episodes(tasks, 2, 6, 0, True))
+    assert run["dev_fresh"] == run["dev_mean"] == pytest.approx(fresh)
     files = project / "mlruns/artifacts" / run["run_id"] / "artifacts/predictions"
     assert (files / "dev.jsonl").read_text() == (files / "dev_fresh.jsonl").read_text()
 
@@ -135,11 +147,7 @@ def test_a_killed_race_continues_to_the_same_verdict_on_workers(shotcaller, proj
 
 
 @pytest.mark.slow
-def test_a_broken_model_or_a_dead_process_costs_no_other_slice(shotcaller, project, monkeypatch):
-    broken = shutil.copytree(locate_model("EleutherAI/pythia-14m"), project / "broken")
-    weights = load_file(broken / "model.safetensors")
-    weights = {name: tensor * math.nan for name, tensor in weights.items()}
-    save_file(weights, broken / "model.safetensors", {"format": "pt"})
+def test_a_broken_model_or_a_dead_process_costs_no_other_slice(shotcaller, monkeypatch):
     launch, killed = LiveSlices.launch, []
 
     def launch_after_a_kill(self, requests, parent):
@@ -149,9 +157,12 @@ def test_a_broken_model_or_a_dead_process_costs_no_other_slice(shotcaller, proje
         return launch(self, requests, parent)
 
     monkeypatch.setattr(LiveSlices, "launch", launch_after_a_kill)
-    done = shotcaller("select", *UNTUNED, "model.name=EleutherAI/pythia-14m,broken", "prompt.k=0,1")
+    sound_and_broken = "model.arguments.diverges_on='',starter-news_topic"
+    done = shotcaller("select", *UNTUNED, sound_and_broken, "prompt.k=0,1")
     assert (done.code, len(killed)) == (1, 1)
-    assert all(("broken" in s["candidate"]) == (s["score"] is None) for s in done.result["slices"])
+    assert all(
+        ("diverges_on" in s["candidate"]) == (s["score"] is None) for s in done.result["slices"]
+    )
     assert [bool(one["retired"]) for one in done.result["candidates"]] == [False] * 2 + [True] * 2
     assert done.err.count("A slice of") == 2
     replayed = shotcaller("select", "selector.tolerance=0.3").result
@@ -208,7 +219,7 @@ def test_a_stopped_run_is_unfinished_and_continues_to_the_same_scores(
 
 @pytest.mark.slow
 def test_the_time_budget_ends_a_race(shotcaller):
-    endless = ("selector.tolerance=0", "prompt.example_tokens=255,256")
+    endless = ("selector.tolerance=0", "model.arguments.skill=0.5,0.500001")
     done = shotcaller("select", *UNTUNED, *endless, "selector.max_hours=0.001")
     assert (done.code, done.result["stop_reason"]) == (0, "budget_spent")
     assert not done.result["guaranteed"]

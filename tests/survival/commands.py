@@ -22,6 +22,8 @@ TINY = (
     "train_data.max_rows=4",
     "prompt.k=2",
 )
+FAKE_LEARNER = ("plugins=[tests.fake_learner]", "model=fake")
+FAKE = (*FAKE_LEARNER, *TINY)
 
 
 @contextmanager
@@ -39,6 +41,13 @@ def started(*words, cwd=None, prefix=(), prelude=None):
             yield process
         finally:
             process.kill()
+
+
+def hold_at_epoch(number):
+    """Has the fake learner wait after that epoch's Dev score. Gives the function that frees it."""
+    sign = Path(f"hold-epoch-{number}").resolve()
+    sign.touch()
+    return sign.unlink
 
 
 def read_until(process, text):

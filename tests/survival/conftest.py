@@ -7,7 +7,7 @@ import pytest
 def on_message(monkeypatch):
     """Has `action` called once, when a command in this process first says `text`."""
 
-    def arrange(text, action):
+    def arrange(text, action, logger="shotcaller.workers.supervisor"):
         pending = [action]
 
         def watch(record):
@@ -15,6 +15,6 @@ def on_message(monkeypatch):
                 pending.pop()()
             return True
 
-        monkeypatch.setattr(logging.getLogger("shotcaller.workers.supervisor"), "filters", [watch])
+        monkeypatch.setattr(logging.getLogger(logger), "filters", [watch])
 
     return arrange

@@ -7,9 +7,11 @@ from shotcaller.store.query import read_scores
 from shotcaller.store.settings import LoggedSelectorSettings, TrackingSettings
 from shotcaller.study.candidates import Pruner
 from tests.report.conftest import Lab
-from tests.survival.commands import TINY, Logged
+from tests.survival.commands import FAKE, Logged
 
-ONE_EPOCH = (*TINY, "trainer.max_epochs=1")
+pytestmark = pytest.mark.usefixtures("no_torch")
+
+ONE_EPOCH = (*FAKE, "trainer.max_epochs=1")
 SELECT = (
     "select",
     *ONE_EPOCH,

@@ -13,9 +13,20 @@ import psutil
 import pytest
 
 from shotcaller.workers.supervisor import supervise
-from tests.survival.commands import TINY, Logged, is_alive, read_until, started, wait_until
+from tests.survival.commands import (
+    FAKE,
+    TINY,
+    Logged,
+    hold_at_epoch,
+    is_alive,
+    read_until,
+    started,
+    wait_until,
+)
 
-LONGER = (*TINY, "trainer.max_epochs=3", "optim.lr=1e-3", "trainer.save_every_seconds=0")
+THREE_EPOCHS = ("trainer.max_epochs=3", "optim.lr=1e-3", "trainer.save_every_seconds=0")
+LONGER = (*FAKE, *THREE_EPOCHS)
+ON_A_FILE = ("suite=files", "suite.dev=[task.csv]", "suite.test=[]")
 
 
 def process_of_the_run():
@@ -24,14 +35,26 @@ def process_of_the_run():
     return process
 
 
+@pytest.fixture
+def at_epoch(project, on_message):
+    """Has `action` called once, while a run of this process waits after that epoch's Dev score."""
+
+    def arrange(number, action):
+        release = hold_at_epoch(number)
+        on_message(f"epoch {number}", lambda: (action(), release()))
+
+    return arrange
+
+
 def undisturbed(shotcaller, project, *words):
     run_id = shotcaller("train", *words, "tracking.reuse=false").result["run_id"]
     return Logged(project / "mlruns").curves(run_id)
 
 
 @pytest.mark.slow
-def test_a_crash_fails_one_run_and_the_same_command_continues_it(shotcaller, project, on_message):
-    on_message("epoch 2", lambda: process_of_the_run().send_signal(signal.SIGSEGV))
+@pytest.mark.usefixtures("no_torch")
+def test_a_crash_fails_one_run_and_the_same_command_continues_it(shotcaller, project, at_epoch):
+    at_epoch(2, lambda: process_of_the_run().send_signal(signal.SIGSEGV))
     crashed = shotcaller("train", "-m", *LONGER, "seed=0,1")
     [failure] = crashed.result["failures"]
     assert (crashed.code, [run["seed"] for run in crashed.result["runs"]]) == (1, [1])
@@ -55,30 +78,30 @@ def test_a_crash_fails_one_run_and_the_same_command_continues_it(shotcaller, pro
     assert "params.`seed`" in logged.experiment.tags["mlflow.sharedViewState.shotcaller"]
     assert logged.curves(failure["run_id"]) == undisturbed(shotcaller, project, *LONGER)
     folder = project / "mlruns" / "artifacts" / failure["run_id"] / "artifacts"
-    large = [path for path in folder.rglob("*") if path.stat().st_size > 10**7]
-    assert large == [folder / "checkpoint" / "model.safetensors"]
+    assert list(folder.rglob("*.safetensors")) == [folder / "checkpoint" / "model.safetensors"]
 
 
 @pytest.mark.slow
-def test_data_that_changes_under_a_sweep_fails_its_runs(shotcaller, project, on_message):
+@pytest.mark.usefixtures("no_torch")
+def test_data_that_changes_under_a_sweep_fails_its_runs(shotcaller, project, at_epoch):
     def write(label):
         rows = "".join(f"row {n},{label if n % 2 else 'no'}\n" for n in range(30))
         (project / "task.csv").write_text(f"input,output\n{rows}")
 
     write("yes")
-    on_message("epoch 0", lambda: write("maybe"))
-    words = ("suite=files", "suite.dev=[task.csv]", "suite.test=[]", "trainer.max_epochs=1")
-    done = shotcaller("train", "-m", *TINY[:2], *TINY[4:], *words, "seed=0,1")
+    at_epoch(0, lambda: write("maybe"))
+    done = shotcaller("train", "-m", *FAKE, *ON_A_FILE, "trainer.max_epochs=1", "seed=0,1")
     assert "changed after the command began" in done.result["failures"][0]["error"]
     assert [run["seed"] for run in done.result["runs"]] == [0]
 
 
 @pytest.mark.long
-def test_data_that_is_away_for_a_while_costs_no_finished_epoch(shotcaller, project, on_message):
+@pytest.mark.usefixtures("no_torch")
+def test_data_that_is_away_for_a_while_costs_no_finished_epoch(shotcaller, project, at_epoch):
     task, rows = project / "task.csv", "".join(f"row {n},{'ab'[n % 2]}\n" for n in range(30))
     task.write_text(f"input,output\n{rows}")
-    words = (*LONGER[:2], *LONGER[4:], "suite=files", "suite.dev=[task.csv]", "suite.test=[]")
-    on_message("epoch 2", lambda: process_of_the_run().kill())
+    words = (*LONGER, *ON_A_FILE)
+    at_epoch(2, lambda: process_of_the_run().kill())
     assert shotcaller("train", *words).code == 1
 
     # The command has planned by now, and the run's own process has not.
@@ -103,7 +126,9 @@ def away(path, order):
         pytest.param(os.killpg, signal.SIGINT, marks=pytest.mark.long),
     ],
 )
+@pytest.mark.usefixtures("no_torch")
 def test_a_signal_ends_a_sweep_which_then_continues(shotcaller, project, send, stop):
+    release = hold_at_epoch(2)
     with started("train", "-m", *LONGER, "seed=0,1") as process:
         read_until(process, "epoch 2")
         family = psutil.Process(process.pid).children(recursive=True)
@@ -111,6 +136,7 @@ def test_a_signal_ends_a_sweep_which_then_continues(shotcaller, project, send, s
         assert "Traceback" not in process.stderr.read()
         assert process.wait() == 130
     wait_until(lambda: not any(map(is_alive, family)))
+    release()
     logged = Logged(project / "mlruns")
     [run], [parent] = logged.runs(), logged.runs("sweep")
     assert run.info.status == parent.info.status == "KILLED"
@@ -121,8 +147,10 @@ def test_a_signal_ends_a_sweep_which_then_continues(shotcaller, project, send, s
 
 
 @pytest.mark.slow
-def test_two_commands_never_do_the_same_run(shotcaller, project):
+@pytest.mark.usefixtures("no_torch")
+def test_two_commands_never_do_the_same_run(shotcaller, project, on_message):
     sweep = ("train", "-m", *LONGER, "seed=0,1")
+    on_message("is under way", hold_at_epoch(0), "shotcaller.workers.runner")
     with started(*sweep) as other:
         read_until(other, "epoch 0")
         mine = shotcaller(*sweep)
@@ -139,7 +167,8 @@ def test_a_disk_that_fills_during_a_checkpoint_costs_one_epoch(shotcaller, proje
     if subprocess.run(["unshare", "-rm", "true"]).returncode:
         pytest.skip("needs a mount namespace for a small disk")
     # One epoch's state takes 169 MB, and the next state is written beside them.
-    train = shlex.join([sys.executable, "-m", "shotcaller", "train", *LONGER, "tracking.uri=disk"])
+    words = (*TINY, *THREE_EPOCHS)
+    train = shlex.join([sys.executable, "-m", "shotcaller", "train", *words, "tracking.uri=disk"])
     script = (
         "mkdir disk && mount -t tmpfs -o size=300m none disk && cp mlruns/mlflow.db disk && "
         f"! {train} && cp -r disk roomy"
@@ -151,20 +180,22 @@ def test_a_disk_that_fills_during_a_checkpoint_costs_one_epoch(shotcaller, proje
     [run] = Logged(project / "roomy").runs()
     assert (run.info.status, run.data.tags["shotcaller.resume_epoch"]) == ("FAILED", "1")
 
-    assert shotcaller("train", *LONGER, "tracking.uri=roomy").result["run_id"] == run.info.run_id
+    assert shotcaller("train", *words, "tracking.uri=roomy").result["run_id"] == run.info.run_id
     curves = Logged(project / "roomy").curves(run.info.run_id)
-    assert curves == undisturbed(shotcaller, project, *LONGER)
+    assert curves == undisturbed(shotcaller, project, *words)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("moment", ["the run server starts", "the first run starts"])
+@pytest.mark.usefixtures("no_torch")
 def test_ctrl_c_early_in_a_live_selection_gives_one_line(project, moment):
     def has_a_run_server():
         with suppress(psutil.NoSuchProcess):
             children = psutil.Process(process.pid).children()
             return any("run_server" in " ".join(child.cmdline()) for child in children)
 
-    with started("select", *TINY, "optim.lr=1e-4,1e-3") as process:
+    hold_at_epoch(0)
+    with started("select", *FAKE, "optim.lr=1e-4,1e-3") as process:
         if moment == "the run server starts":
             wait_until(has_a_run_server)
         else:

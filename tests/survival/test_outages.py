@@ -12,8 +12,10 @@ from sqlalchemy.exc import OperationalError
 from shotcaller.errors import ShotcallerError
 from shotcaller.store.settings import TrackingSettings
 from shotcaller.store.store import Store
-from tests.survival.commands import TINY, Logged, free_port
+from tests.survival.commands import FAKE, Logged, free_port, hold_at_epoch
 from tests.survival.server import Server
+
+pytestmark = pytest.mark.usefixtures("no_torch")
 
 
 @pytest.fixture
@@ -24,14 +26,14 @@ def server(project):
 
 @pytest.mark.slow
 def test_a_run_waits_for_its_server_and_loses_nothing(shotcaller, project, server, on_message):
-    restart = threading.Thread(target=server.start)
-    on_message("epoch 1", lambda: (server.kill(), restart.start()))
-    done = shotcaller("train", *TINY, f"tracking.uri=http://ann:hunter2@{server.address}")
+    restart, release = threading.Thread(target=server.start), hold_at_epoch(1)
+    on_message("epoch 1", lambda: (server.kill(), release(), restart.start()))
+    done = shotcaller("train", *FAKE, f"tracking.uri=http://ann:hunter2@{server.address}")
     restart.join()
     assert done.code == 0
     assert "does not answer" in done.err
 
-    local = shotcaller("train", *TINY, "tracking.uri=local").result["run_id"]
+    local = shotcaller("train", *FAKE, "tracking.uri=local").result["run_id"]
     served, here = Logged(f"http://{server.address}"), Logged(project / "local")
     [run] = served.runs()
     assert served.curves(run.info.run_id) == here.curves(local)
@@ -67,7 +69,7 @@ def test_a_refusal_in_mid_command_is_one_line_without_the_password(shotcaller, m
         raise kind("403 for url: http://ann:hunter2@127.0.0.1/api")
 
     monkeypatch.setattr(MlflowClient, "set_experiment_tag", refuse)
-    done = shotcaller("train", "-m", *TINY, "seed=0,1")
+    done = shotcaller("train", "-m", *FAKE, "seed=0,1")
     [line] = done.err.splitlines()
     assert (done.code, "403" in line, "hunter2" in line) == (1, True, False)
 
@@ -75,7 +77,7 @@ def test_a_refusal_in_mid_command_is_one_line_without_the_password(shotcaller, m
 @pytest.mark.parametrize("scheme", ["http", "postgresql"])
 def test_a_server_that_is_down_at_the_start_is_an_error(shotcaller, scheme):
     uri = f"{scheme}://ann:hunter2@127.0.0.1:{free_port()}/runs"
-    done = shotcaller("train", *TINY, f"tracking.uri={uri}")
+    done = shotcaller("train", *FAKE, f"tracking.uri={uri}")
     [line] = done.err.splitlines()
     assert (done.code, "does not answer" in line, "hunter2" in line) == (1, True, False)
 
