@@ -2,8 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from pydantic import TypeAdapter
@@ -44,6 +44,8 @@ class Side:
     name: str
     store: Store
     runs: Sequence[LoggedRun]
+    # By run, the slices that a selection used. The run may hold more, which were scored ahead.
+    slices_used: Mapping[str, Collection[int]] = field(default_factory=dict)
 
     @cached_property
     def details(self) -> Details:
@@ -52,6 +54,12 @@ class Side:
     def of_kind(self, kind: str) -> list[LoggedRun]:
         """Its runs of `train`, of `eval` or of slices."""
         return [run for run in self.runs if run.kind == kind]
+
+    def slice_scores(self, run: LoggedRun) -> dict[int, float]:
+        """By number, those that count of the slices in one of its runs."""
+        scores = self.details.history(run.id, schema.SLICE_SCORE)
+        used = self.slices_used.get(run.id, scores)
+        return {number: score for number, score in scores.items() if number in used}
 
 
 class SideFinder:
@@ -124,7 +132,9 @@ class SideFinder:
 def side_in(store: Store, record: SelectionRecord, name: str) -> Side:
     """A candidate of a selection, with the runs and the slices that the verdict rests on."""
     ids = [run_id for (candidate, _), run_id in record.run_ids.items() if candidate == name]
-    ids += [record.slice_run_ids[name]] if name in record.slice_run_ids else []
+    numbers = {o.draw for o in record.verdict.outcomes if o.is_slice and o.candidate == name}
+    slices = {record.slice_run_ids[name]: numbers} if name in record.slice_run_ids else {}
+    ids += list(slices)
     ids += [record.best_run_id] if name == record.best and record.best_run_id else []
     runs = [run for run in Details(store).runs(ids).values() if _is_scored(run)]
     if not runs:
@@ -132,7 +142,7 @@ def side_in(store: Store, record: SelectionRecord, name: str) -> Side:
             f"the selection has no finished run of {name} with predictions, which only "
             "`shotcaller train` and `shotcaller eval` store: name other runs or candidates"
         )
-    return Side(name, store, sorted(runs, key=lambda run: run.started))
+    return Side(name, store, sorted(runs, key=lambda run: run.started), slices)
 
 
 def _with_later_runs(store: Store, record: SelectionRecord, name: str) -> Side:
@@ -247,8 +257,7 @@ def _on_slices(sides: Sequence[Side]) -> Means | None:
     if not (kinds := [kind for kind in found[0] if kind in found[-1]]):
         return None
     scores = [
-        side.details.history(by_kind[kinds[-1]].id, schema.SLICE_SCORE)
-        for side, by_kind in zip(sides, found, strict=True)
+        side.slice_scores(by_kind[kinds[-1]]) for side, by_kind in zip(sides, found, strict=True)
     ]
     shared = {n: [its[n] for its in scores] for n in scores[0] if n in scores[-1]}
     return over_pieces(shared, {}, "slices") if shared else None
