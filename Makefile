@@ -9,7 +9,8 @@ VERSION_TESTS ?= tests/gpu/test_arithmetic.py \
 	$(addprefix tests/models/test_,scoring.py encoder_decoder.py hub.py) \
 	$(addprefix tests/training/test_,training.py lora.py) tests/released/test_format_1.py \
 	tests/data/test_hub.py tests/data/tables/test_reading.py \
-	tests/cli/test_runs.py::test_select_launches_what_is_lacking_and_tests_only_the_winner
+	tests/cli/test_runs.py::test_a_run_logs_everything_and_tests_its_best_epoch \
+	$(addprefix tests/learners/test_,classifiers.py estimator_store.py encoder_tuning.py)
 SITE_PACKAGES := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 export TRANSFORMERS_VERBOSITY ?= error
 export HF_HUB_DISABLE_PROGRESS_BARS ?= 1

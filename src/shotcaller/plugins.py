@@ -114,7 +114,7 @@ def find(kind: Kind, name: str) -> Plugin:
     if name not in known:
         raise ShotcallerError(
             f"there is no {kind} called {name}: use one of {listing(known, most=12)}, "
-            "or name the module that registers it in plugins=[...]"
+            "or name the module that registers it in plugins=[...], or in a script import it"
         )
     return known[name]
 

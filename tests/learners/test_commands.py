@@ -23,6 +23,8 @@ from tests.learners.conftest import TOPICS, files_of, predictions_of, write_tick
 MY_PLUGINS = """
 from collections import Counter
 
+from numpy.random import RandomState
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
@@ -43,6 +45,12 @@ class FirstWord:
 
     def predict(self, texts):
         return [self.known.get(text.split()[0], self.other) for text in texts]
+
+
+@shotcaller.register("learner", "forest")
+def forest(seeded_by_numpy=True):
+    state = None if seeded_by_numpy else RandomState()
+    return make_pipeline(CountVectorizer(), RandomForestClassifier(5, random_state=state))
 
 
 @shotcaller.register("learner", "numbers")
@@ -270,13 +278,15 @@ def test_a_mixed_field_is_raced_reported_compared_and_repeated(
 ):
     field = f"model.name={encoder}", "model.kind=tfidf,embedding,encoder,bayes"
     words = *tickets, *field, "plugins=[my_plugins]", "wording=bare,question", "selector.budget=8"
+    words += ("suite.shots=5",)
     verdict = succeeded(shotcaller("select", *words, "selector=non_adaptive_fb"))
     names = {"tfidf", "bayes", "tiny-bert frozen", "tiny-bert fine-tuned"}
     assert {one["name"] for one in verdict["candidates"]} == names
     assert succeeded(shotcaller("select", *words, "selector=non_adaptive_fb"))["runs_launched"] == 0
     succeeded(shotcaller("report"))
     page = Path("out/report.html").read_text()
-    assert all(name in page for name in names)
+    assert all(name in page for name in names) and "optim.lr" not in page
+    assert "at most 5 rows of each label. Those with epochs" in page
     succeeded(shotcaller("compare", "runs=[tfidf,'tiny-bert frozen']"))
     succeeded(shotcaller("export"))
     assert Predictor("out").labels == list(TOPICS)
@@ -307,3 +317,16 @@ def test_a_changed_argument_is_named_before_training_again(shotcaller, tickets, 
     succeeded(shotcaller("train", *tickets, *words_of["bayes"]))
     done = shotcaller("train", *tickets, "model=bayes", "plugins=[my_plugins]")
     assert "differs in model.arguments.alpha (was 0.5, now not set)." in done.err
+
+
+def test_an_unseeded_estimator_is_the_same_at_every_load_or_refused(shotcaller, tickets, words_of):
+    words = *tickets, "model=forest", "plugins=[my_plugins]"
+    run = succeeded(shotcaller("train", *words))
+    succeeded(shotcaller("export", f"run={run['run_id']}", "rows=true"))
+    logged = predictions_of(run["run_id"])
+    found = Predictor("out").predict_proba(column(logged, "input"), options=logged[0]["options"])
+    np.testing.assert_allclose(found, column(logged, "probabilities"))
+    with pytest.raises(ShotcallerError, match="has not learned the label 'logn'"):
+        Predictor("out").predict(["a"], options=["logn", "card_fee"])
+    done = shotcaller("train", *words, "model.arguments.seeded_by_numpy=false")
+    assert done.code and "then gives other answers" in done.err

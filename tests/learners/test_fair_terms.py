@@ -162,3 +162,11 @@ def test_an_estimator_without_fit_is_refused(plans, tickets):
     shotcaller.register("learner", "mine")(lambda: json.JSONDecoder())
     with pytest.raises(ShotcallerError, match="returned a JSONDecoder: return an object with fit"):
         plans(*tickets, "model=mine")
+
+
+def test_a_label_that_only_test_has_is_named(plans, tickets, caplog):
+    rows = [f"{text} {number},{text},train" for text in ("fee", "box") for number in range(20)]
+    rows += [f"{text} again {number},{text},test" for text in ("fee", "pin") for number in range(9)]
+    Path("tickets.csv").write_text("\n".join(["text,label,split", *rows]))
+    plans(*tickets, "model=tfidf")
+    assert "No training row has the label pin," in caplog.text

@@ -112,7 +112,7 @@ def _print_split(split: str, result: SplitResult) -> None:
             "Worst": points(task.worst),
             "Chance": points(task.chance),
             "Majority": points(task.majority),
-            "Mean k": f"{task.summary()['mean_k']:.1f}",
+            "Mean k": f"{k:.1f}" if (k := task.summary()["mean_k"]) else "-",
         }
         for name, task in result.tasks.items()
     ]

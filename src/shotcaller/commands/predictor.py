@@ -103,8 +103,8 @@ class Predictor:
         rows = [row.probabilities for row in self._answer(inputs, demonstrations, columns)]
         if not all(rows):
             raise ShotcallerError(
-                "this model gives no probabilities for these options: use predict, or an estimator "
-                "that has predict_proba and has learned them"
+                "this model gives no probabilities: use predict, or an estimator that has "
+                "predict_proba"
             )
         return np.array(rows, dtype=float).reshape(len(rows), len(columns))
 

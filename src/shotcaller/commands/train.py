@@ -114,7 +114,7 @@ def _print_runs(runs: Sequence[Run]) -> None:
             "Run": run.id[:8],
             "Seed": str(run.seed),
             "Split": str(run.split_seed),
-            "Epoch": str(run.best_epoch),
+            "Epoch": str(run.best_epoch or "-"),
             "Dev": points(run.dev_mean),
             "Fresh": points(run.dev_fresh),
             "Test": points(run.test_mean),

@@ -99,7 +99,7 @@ def check_predictions(
     if varied and all(len(texts) == 1 for texts in distinct):
         message = (
             "every row got the same prediction, so the score reflects how common that answer is, "
-            "and not the inputs. Try another prompt or model."
+            "and not the inputs. Try another model, prompt or more rows to learn from."
         )
         return [Finding(task, "equal_predictions", message)]
     return []

@@ -53,6 +53,8 @@ def gather_card(
         "prompt": _read_by(learner, config, "prompt"),
         "eval": {key: config["eval"][key] for key in ("max_rows", "demo_seeds", "max_new_tokens")},
     }
+    if not learner.reads("prompt.k"):  # the other keys are about prompts
+        scoring["eval"] = {"max_rows": config["eval"]["max_rows"]}
     if config["suite"].get("shots"):
         scoring["split_seed"] = config["split_seed"]
     return Card(

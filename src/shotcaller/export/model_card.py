@@ -129,7 +129,7 @@ def _dev(card: Card) -> Iterator[str]:
     yield "## How it was chosen"
     fresh = ""
     if card.training and card.training.epoch and card.dev_fresh is not None:
-        fresh = f", and {points(card.dev_fresh)} on a second draw"
+        fresh = f", and {points(card.dev_fresh)} on a second Dev episode"
     yield (
         f"Its Dev score is {points(card.dev)}{fresh}. Dev scores are for choosing, which flatters "
         "them: do not quote them as the model's result."

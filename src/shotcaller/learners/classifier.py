@@ -5,10 +5,11 @@ suite of tasks nothing is stored, and it is fitted anew on the demonstrations of
 """
 
 import json
+import logging
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -38,6 +39,8 @@ from shotcaller.markdown import fenced
 from shotcaller.roles import BASELINE
 from shotcaller.scoring.records import Prediction
 from shotcaller.wording import listing
+
+log = logging.getLogger(__name__)
 
 _ROWS_AT_ONCE = 4096
 _OPENING = 'import shotcaller\n\npredictor = shotcaller.Predictor("path/to/this/folder")\n'
@@ -213,7 +216,8 @@ class ClassifierLearner(Learner):
                     f"{task.name} has none of them: train a model on that task"
                 )
         if data:
-            training_rows(data.sample(self.settings.split_seed).tasks, suite.labels)
+            rows = training_rows(data.sample(self.settings.split_seed).tasks, suite.labels)
+            _warn_of_unlearned(frozenset(suite.labels) - {row.output for row in rows})
         elif not self.learned_labels and not self.settings.prompt.k:
             raise ShotcallerError(
                 f"{self.stem} learns each task from its demonstrations, and prompt.k=0 gives it "
@@ -230,6 +234,17 @@ class ClassifierLearner(Learner):
         if folder and self._labels_in(folder):
             return self.load_fitted(folder)
         return _FromDemonstrations(self._learn_rows)
+
+    def answer(
+        self, model: Fitted, rows: Sequence[Example], demonstrations: Sequence[Example]
+    ) -> list[Prediction]:
+        asked = {option.strip() for options in {row.options for row in rows} for option in options}
+        if model.labels and (unknown := sorted(asked - set(model.labels))):
+            raise ShotcallerError(
+                f"this classifier has not learned the label {unknown[0]!r}: take the options from "
+                f"its labels ({listing(model.labels)})"
+            )
+        return super().answer(model, rows, demonstrations)
 
     def exported_files(self, folder: Path | None, with_rows: bool) -> Mapping[str, Path | str]:
         return model_files(folder, self.fitted_files) if folder and self.learned_labels else {}
@@ -266,6 +281,15 @@ def training_rows(tasks: Sequence[TrainTask], labels: Collection[str]) -> list[E
             "train_data has none: leave out train_data, to learn from the file's own rows"
         )
     return rows
+
+
+@cache  # every candidate of a sweep is checked
+def _warn_of_unlearned(labels: frozenset[str]) -> None:
+    if labels:
+        log.warning(
+            "No training row has the label %s, so a classifier cannot give it.",
+            listing(sorted(labels)),
+        )
 
 
 def _stripped(rows: Sequence[Example]) -> list[Example]:

@@ -7,6 +7,7 @@ user's code is fitted on them again whenever it is loaded. No stored file can ma
 import inspect
 import json
 import logging
+import random
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -41,6 +42,15 @@ class _Lesson:
     seed: int
     arguments: Mapping[str, Any]
     version: str | None  # of that code
+
+    def fit(self, name: str) -> "_FittedEstimator":
+        labels = sorted(set(self.labels))
+        with _seeded(self.seed):
+            estimator = _new_estimator(name, self.seed, self.arguments)
+            if len(labels) > 1:  # most estimators refuse a single one, as demonstrations may have
+                with _explained(name, "fit"):
+                    estimator.fit(list(self.texts), list(self.labels))
+        return _FittedEstimator(name, estimator, labels, self)
 
 
 class _FittedEstimator(Classifier):
@@ -83,8 +93,19 @@ class _FittedEstimator(Classifier):
 
         assert self._lesson is not None
         write_whole(folder / _LABELS, json.dumps({"labels": self.labels}))
-        if not save_estimator(self._estimator, folder, self._lesson.texts[:_TEXTS_COMPARED]):
-            write_whole(folder / _ROWS, json.dumps(vars(self._lesson)))
+        # An estimator may know its own rows by heart, so it is also asked halves of them.
+        texts = list(self._lesson.texts[:_TEXTS_COMPARED])
+        texts += [text[: len(text) // 2] for text in texts] + [
+            text[len(text) // 2 :] for text in texts
+        ]
+        if save_estimator(self._estimator, folder, texts):
+            return
+        if not _agree(self.guess(texts), self._lesson.fit(self._name).guess(texts)):
+            raise ShotcallerError(
+                f"the learner {self._name} has to be fitted again whenever it is loaded, and then "
+                "gives other answers: make all its randomness follow the function's `seed`"
+            )
+        write_whole(folder / _ROWS, json.dumps(vars(self._lesson)))
 
 
 class EstimatorLearner(ClassifierLearner):
@@ -94,14 +115,8 @@ class EstimatorLearner(ClassifierLearner):
 
     @classmethod
     def takes(cls, model: ModelSettings, argument: str) -> bool:
-        if model.kind not in plugins.names("learner"):
-            return True  # its export must keep them all
-        with suppress(TypeError, ValueError):
-            inspect.signature(plugins.find("learner", model.kind).code).bind_partial(
-                **{argument: 0}
-            )
-            return True
-        return False
+        # Without the code, an export must keep them all.
+        return model.kind not in plugins.names("learner") or _takes(model.kind, argument)
 
     @classmethod
     def imports(cls, fits: bool) -> tuple[str, ...]:
@@ -121,13 +136,13 @@ class EstimatorLearner(ClassifierLearner):
         saved: Mapping[str, Any] | None,
     ) -> None:
         if not self.learned_labels or (start and (start / _ROWS).exists()):
-            self._new_estimator(self.settings.seed, self.arguments)
+            _new_estimator(self.settings.model.kind, self.settings.seed, self.arguments)
         super().check(start, suite, data, saved)
 
     def learn(self, texts: Sequence[str], labels: Sequence[str], seed: int) -> Classifier:
-        version = plugins.find("learner", self.settings.model.kind).version
+        plugin = plugins.find("learner", self.settings.model.kind)
         # A slice's seed is larger than NumPy's older generator, and so scikit-learn, takes.
-        return self._fit(_Lesson(texts, labels, seed % 2**32, self.arguments, version))
+        return _Lesson(texts, labels, seed % 2**32, self.arguments, plugin.version).fit(plugin.name)
 
     def load_fitted(self, folder: Path) -> Classifier:
         name = self.settings.model.kind
@@ -139,7 +154,7 @@ class EstimatorLearner(ClassifierLearner):
             lesson = _Lesson(**json.loads((folder / _ROWS).read_bytes()))
         if lesson.version != plugins.find("learner", name).version:
             log.warning("The code of the learner %s has changed since this model was scored.", name)
-        return self._fit(lesson)
+        return lesson.fit(name)
 
     def exported_files(self, folder: Path | None, with_rows: bool) -> Mapping[str, Path | str]:
         files = super().exported_files(folder, with_rows)
@@ -165,27 +180,47 @@ class EstimatorLearner(ClassifierLearner):
             "words or their vectors."
         )
 
-    def _new_estimator(self, seed: int, arguments: Mapping[str, Any]) -> Any:
-        model = self.settings.model
-        make = plugins.find("learner", model.kind).code
-        with _explained(model.kind, "the function"):
-            estimator = make(
-                **({"seed": seed} if self.takes(model, "seed") else {}) | {**arguments}
-            )
-        if not all(callable(getattr(estimator, method, None)) for method in ("fit", "predict")):
-            raise ShotcallerError(
-                f"the learner {model.kind} returned a {type(estimator).__name__}: return an object "
-                "with fit(texts, labels) and predict(texts), such as a scikit-learn pipeline"
-            )
-        return estimator
 
-    def _fit(self, lesson: _Lesson) -> Classifier:
-        name, labels = self.settings.model.kind, sorted(set(lesson.labels))
-        estimator = self._new_estimator(lesson.seed, lesson.arguments)
-        if len(labels) > 1:  # most estimators refuse a single one, which demonstrations may have
-            with _explained(name, "fit"):
-                estimator.fit(list(lesson.texts), list(lesson.labels))
-        return _FittedEstimator(name, estimator, labels, lesson)
+def _takes(name: str, argument: str) -> bool:
+    with suppress(TypeError, ValueError):
+        inspect.signature(plugins.find("learner", name).code).bind_partial(**{argument: None})
+        return True
+    return False
+
+
+def _new_estimator(name: str, seed: int, arguments: Mapping[str, Any]) -> Any:
+    make, seeded = (
+        plugins.find("learner", name).code,
+        {"seed": seed} if _takes(name, "seed") else {},
+    )
+    with _explained(name, "the function"):
+        estimator = make(**seeded | dict(arguments))
+    if not all(callable(getattr(estimator, method, None)) for method in ("fit", "predict")):
+        raise ShotcallerError(
+            f"the learner {name} returned a {type(estimator).__name__}: return an object with "
+            "fit(texts, labels) and predict(texts), such as a scikit-learn pipeline"
+        )
+    return estimator
+
+
+def _agree(first: Sequence[Guess], second: Sequence[Guess]) -> bool:
+    return all(
+        one.label == other.label and np.allclose(one.probabilities, other.probabilities, atol=1e-4)
+        for one, other in zip(first, second, strict=True)
+    )
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """An estimator without a `random_state` draws from these generators, which are the caller's."""
+    python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002
+    try:
+        yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)  # noqa: NPY002
 
 
 @contextmanager

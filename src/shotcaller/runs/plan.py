@@ -112,6 +112,7 @@ class Plan:
             schema.TRAINING_DATA: data.digest_without_test if data else "",
             schema.DEV_SUITE: self.dev_suite,
             schema.DEV_RULES: self.dev_rules,
+            schema.SHOTS: str(self.settings.suite.shots or ""),
             schema.MISSING_TASKS: ",".join(self.suite.missing),
             **{
                 f"{schema.INFLUENCE}{name}": value

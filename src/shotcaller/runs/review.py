@@ -147,7 +147,8 @@ def _draw_of(plan: Plan) -> tuple[int, int]:
 
 def _nearest(plan: Plan, runs: Sequence[LoggedRun]) -> list[str]:
     """How the plan differs from the most similar of these runs."""
-    params, tags = flatten(plan.settings.config()), plan.tags
+    params = {k: v for k, v in flatten(plan.settings.config()).items() if plan.learner.reads(k)}
+    tags = plan.tags
     return min((_differences(run, params, tags) for run in runs), key=len)
 
 

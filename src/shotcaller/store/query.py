@@ -94,6 +94,8 @@ def require_one_dev_suite(suites: Sequence[tuple[str | None, Mapping[str, str]]]
         differences = _differences(examples.values(), (Role.SUITE, Role.TEST))
         if "suite.files.input" in differences or "suite.files.labels" in differences:
             differences += " (to compare wordings, sweep prompt.template or prompt.labels instead)"
+        if "suite.shots" in differences:
+            differences += " (for each number of shots, make one selection)"
         latest = [suite for suite, _ in suites if suite][-1]
         raise ShotcallerError(
             "scores from different Dev suites cannot be compared, and these differ in "

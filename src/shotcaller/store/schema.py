@@ -78,6 +78,7 @@ MISSING_TASKS = "shotcaller.missing_tasks"
 PRECISION = "shotcaller.precision"
 FRESH_OVERLAP = "shotcaller.fresh_overlap"
 FINDINGS = "shotcaller.findings."  # and the episode: dev, dev_fresh or test
+SHOTS = "shotcaller.suite.shots"
 HELD_OUT = "shotcaller.suite.held_out"
 COMPLETE = "shotcaller.complete"
 FAILURE = "shotcaller.failure"

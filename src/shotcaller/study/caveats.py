@@ -39,6 +39,7 @@ def caveats(
     is_single = any(schema.HELD_OUT in tags for tags in (slice_tags, *(run.tags for run in runs)))
     if is_single and len(verdict.candidates) > 1:
         found.append(_ONE_DATA_SET)
+    found += _of_the_shots(runs, slice_tags)
     if not selector.fixed_split:
         found += _of_constant_scores(scored)
         found += _of_the_splits(runs) if scores.pair_by == OUR_DRAW else ()
@@ -49,6 +50,14 @@ def caveats(
             "which can move scores."
         )
     return found
+
+
+def _of_the_shots(runs: Sequence[LoggedRun], slice_tags: Mapping[str, str]) -> Iterator[str]:
+    if shots := (runs[0].tags if runs else slice_tags).get(schema.SHOTS):
+        chose = any(run.metrics.get(schema.BEST_EPOCH, 0) > 0 for run in runs)
+        on_dev = " Those with epochs also chose theirs on labelled Dev rows." if chose else ""
+        rows = counted(int(shots), "row")
+        yield f"The candidates learned from at most {rows} of each label.{on_dev}"
 
 
 def _of_the_slices(verdict: Verdict, tags: Mapping[str, str]) -> Iterator[str]:

@@ -57,6 +57,8 @@ class _Tested:
             parts.append(counted(self.size[1] // self.episodes, "row"))
         if (most := self.run.params.get("eval.max_rows", "null")) != "null":
             parts.append(f"at most {most} rows a task")
+        if shots := shots_drawn(self.run):
+            parts.append(f"after learning from at most {counted(int(shots[0]), 'row')} a label")
         if self.episodes and self.has_demonstrations:
             parts.append(f"under {counted(self.episodes, 'set')} of demonstrations")
         return ", ".join(parts)

@@ -42,7 +42,8 @@ def card_text(prompt: PromptSettings, encoder_decoder: bool, is_trained: bool) -
     }
     usage = [
         fenced("python", _USE),
-        "Without options, the answer is generated. Plain transformers loads the model too:",
+        "Without options it chooses among `predictor.labels`, or if it has none, generates the "
+        "answer. Plain transformers loads the model too:",
         fenced("python", _LOAD.format(loader=loader)),
         *describe_prompt(prompt, encoder_decoder),
     ]

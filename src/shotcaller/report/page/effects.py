@@ -53,15 +53,19 @@ def effects(study: Study) -> Section | None:
     evidence = study.evidence
     settings = {name: params for name, params in evidence.settings.items() if name in study.scores}
     # An untuned model's training settings do nothing, so it is no twin of a trained candidate.
-    untuned = {
-        name: params for name, params in settings.items() if evidence.untuned.get(name) == name
-    }
-    trained = {name: params for name, params in settings.items() if name not in untuned}
-    found = list(_of_fine_tuning(study, list(trained)))
+    # Nor is a candidate the twin of another kind of learner, which reads other settings.
+    groups: dict[tuple[str | None, bool], dict[str, Settings]] = {}
+    for name, params in settings.items():
+        kind = params.get("model.kind") if evidence.ours else None
+        groups.setdefault((kind, evidence.untuned.get(name) == name), {})[name] = params
+    trained = [name for name in settings if evidence.untuned.get(name) != name]
+    found = list(_of_fine_tuning(study, trained))
     entangled: list[str] = []
-    for group, suffix in ((trained, ""), (untuned, (" (untuned)" if trained else ""))):
+    for (kind, is_untuned), group in sorted(groups.items(), key=lambda item: item[0][1]):
+        words = [str(kind)] * any(other != kind for other, _ in groups)
+        words += ["untuned"] * (is_untuned and (kind, False) in groups)
         for factor in factors(group):
-            found += _of_factor(study, factor, suffix)
+            found += _of_factor(study, factor, f" ({', '.join(words)})" if words else "")
             entangled += [] if factor.contrasts else factor.keys
     if not found and not entangled:
         return None

@@ -179,7 +179,7 @@ def _method(pair: HeldOutPair) -> str:
     worst = " The worst case takes each task's worst demonstrations."
     return (
         f"Intervals are 95% {how}{paired}. They cover {covered}, and not the luck of training "
-        f"this one checkpoint.{worst if pair.winner.worst else ''}"
+        f"this one model.{worst if pair.winner.worst else ''}"
     )
 
 

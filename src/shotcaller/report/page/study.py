@@ -146,7 +146,7 @@ class Study:
     def omissions(self, shown: int | None = None) -> str:
         """What a figure leaves out of the names, and of the candidates if it has only `shown`."""
         total = len(self.scores)
-        some = f" Of {total} candidates, {shown} are shown." if shown and shown < total else ""
+        some = f" It shows {shown} of {total} candidates." if shown and shown < total else ""
         return f"{some} {self.names.shared}".rstrip()
 
     @cached_property
