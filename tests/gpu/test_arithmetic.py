@@ -126,5 +126,7 @@ def test_the_host_waits_no_more_often_for_more_rows(kind, folder_of, on_device, 
                 model.losses(*random_episode(rows, shared=70))
             finally:
                 torch.cuda.set_sync_debug_mode("default")
-        waits.append(sum("synchronizing CUDA" in str(warning.message) for warning in caught))
+        files = [w.filename for w in caught if "synchronizing CUDA" in str(w.message)]
+        # transformers' BLOOM copies a number to the device in each pass: see docs/limits.md.
+        waits.append(sum(not file.endswith("modeling_bloom.py") for file in files))
     assert 0 < waits[1] <= waits[0]

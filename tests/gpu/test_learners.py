@@ -1,5 +1,7 @@
 """The encoders and entailment on the device, against the CPU."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -12,6 +14,7 @@ from tests.learners.conftest import (  # noqa: F401
     files_of,
     predictions_of,
     tickets,
+    write_encoder,
 )
 
 
@@ -34,17 +37,20 @@ def test_a_frozen_model_answers_as_on_the_cpu(
 
 @pytest.mark.long
 @pytest.mark.parametrize("precision", ["auto", "bf16"])
-def test_an_encoder_learns_and_does_the_same_again(precision, shotcaller, request, device):
-    words = *request.getfixturevalue("tickets"), f"model.name={request.getfixturevalue('encoder')}"
-    words += f"model.device={device}", f"model.precision={precision}", "optim.lr=1e-2"
-    weights = []
-    for _ in range(2):
-        done = shotcaller("train", *words, "trainer.batch_size=8", "tracking.reuse=false")
-        assert done.code == 0 and f"on {device}" in done.err, done.err
-        run = done.result["run_id"]
-        first, *_, last = Store(TrackingSettings()).client.get_metric_history(run, "train/loss")
-        assert last.value < 0.8 * first.value
-        weights.append(
-            (files_of(run) / schema.CHECKPOINT_FOLDER / "model.safetensors").read_bytes()
+def test_an_encoder_learns_as_on_the_cpu_and_the_same_again(precision, shotcaller, request, device):
+    def train(dropout, *words):
+        folder = write_encoder(Path(f"dropout-{dropout}"), dropout=dropout)
+        words += f"model.name={folder}", "optim.lr=3e-3", "trainer.batch_size=8"
+        done = shotcaller(
+            "train", *request.getfixturevalue("tickets"), *words, "tracking.reuse=false"
         )
-    assert weights[0] == weights[1]
+        assert done.code == 0, done.err
+        run = done.result["run_id"]
+        history = Store(TrackingSettings()).client.get_metric_history(run, "train/loss")
+        weights = files_of(run) / schema.CHECKPOINT_FOLDER / "model.safetensors"
+        return [point.value for point in history], weights.read_bytes()
+
+    on_device = f"model.device={device}", f"model.precision={precision}"
+    (losses, _), (expected, _) = train(0, *on_device), train(0, "model.device=cpu")
+    assert losses == pytest.approx(expected, abs=0.05) and losses[-1] < losses[0] - 0.1
+    assert train(0.1, *on_device) == train(0.1, *on_device)

@@ -33,7 +33,7 @@ def write_tickets(path, rows=120, seed=0, topics=TOPICS):
     return path
 
 
-def write_encoder(folder, labels=None):
+def write_encoder(folder, labels=None, dropout=0.1):
     """A BERT without a head, or with one for these labels."""
     import torch  # noqa: PLC0415
     import transformers as hf  # noqa: PLC0415
@@ -47,6 +47,7 @@ def write_encoder(folder, labels=None):
         initializer_range=0.3,
         **sizes,
     )
+    config.hidden_dropout_prob = config.attention_probs_dropout_prob = dropout
     if labels:
         config.id2label = dict(enumerate(labels))
         config.label2id = {label: at for at, label in enumerate(labels)}
