@@ -127,6 +127,6 @@ def test_the_host_waits_no_more_often_for_more_rows(kind, folder_of, on_device, 
             finally:
                 torch.cuda.set_sync_debug_mode("default")
         files = [w.filename for w in caught if "synchronizing CUDA" in str(w.message)]
-        # transformers' BLOOM copies a number to the device in each pass: see docs/limits.md.
-        waits.append(sum(not file.endswith("modeling_bloom.py") for file in files))
+        # For BLOOM's mask, transformers copies a number to the device in each pass.
+        waits.append(sum(kind != "bloom" or "masking_utils" not in file for file in files))
     assert 0 < waits[1] <= waits[0]

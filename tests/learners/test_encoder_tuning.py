@@ -8,8 +8,10 @@ from torch.nn.functional import cross_entropy, normalize
 from transformers import AutoModel, AutoTokenizer, get_linear_schedule_with_warmup
 
 from shotcaller.hashing import seeded_rng
+from shotcaller.learners.sentences import tuning
 from shotcaller.runs import one_run
 from shotcaller.runs.planner import Planner
+from tests.learners.conftest import write_encoder
 from tests.training.conftest import FolderLog
 
 FAST = ("optim.lr=3e-3", "trainer.batch_size=8", "trainer.save_every_seconds=0", "suite.shots=7")
@@ -35,7 +37,9 @@ def test_a_paused_or_killed_run_ends_exactly_as_a_calm_one(plans, tickets, encod
         assert trained(plan, tmp_path / str(lives)).outcome() == calm.outcome()
 
 
-def test_eval_keeps_the_last_epoch_of_a_plain_training_loop(plans, tickets, encoder, tmp_path):
+def test_eval_keeps_the_last_epoch_of_a_plain_training_loop(plans, tickets, tmp_path, monkeypatch):
+    encoder = write_encoder(tmp_path / "without-dropout", dropout=0)
+    monkeypatch.setattr(tuning, "_TOKENS_WORTH_A_PASS", 1)  # so that a batch takes several
     words = *tickets, f"model.name={encoder}", *FAST, "optim.clip_norm=null", "seed=4"
     [plan], run = plans(*words, command="eval"), FolderLog(tmp_path / "run")
     one_run.evaluate(Planner(), plan, run)
@@ -58,9 +62,7 @@ def test_eval_keeps_the_last_epoch_of_a_plain_training_loop(plans, tickets, enco
     groups = [{"params": model.parameters()}, {"params": [centres.requires_grad_()], "lr": 3e-2}]
     optimizer = torch.optim.Adam(groups, lr=3e-3)
     schedule = get_linear_schedule_with_warmup(optimizer, 2, 15)
-    model.train()
     for epoch in range(5):
-        torch.manual_seed(seeded_rng(4, "dropout", epoch, 0).integers(2**32))
         for rows in np.split(seeded_rng(4, "order", epoch).permutation(24), 3):
             scores = embed([texts[row] for row in rows]) @ normalize(centres).T / 0.1
             cross_entropy(scores, targets[rows]).backward()

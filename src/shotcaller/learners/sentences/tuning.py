@@ -24,6 +24,7 @@ from shotcaller.learners.tuning.module import Batches, Tuning
 
 _TEMPERATURE = 0.1
 _SPEED_OF_CENTRES = 10.0
+_TOKENS_WORTH_A_PASS = 64
 
 
 class ShuffledRows(Batches):
@@ -79,8 +80,11 @@ class EncoderTuning(Tuning):
         return _SPEED_OF_CENTRES if parameter == "centres" else 1.0
 
     def training_step(self, batch: Tensor, batch_idx: int) -> Tensor:
-        scores = self.model([self._tokens[row] for row in batch.tolist()])
-        return cross_entropy(scores, self._targets[batch])
+        # Padded to its longest row, a random batch is mostly padding, which a CPU pays for.
+        rows = sorted(batch.tolist(), key=lambda row: len(self._tokens[row]))
+        tokens = [self._tokens[row] for row in rows]
+        parts = _of_like_length(tokens) if self.device.type == "cpu" else [tokens]
+        return cross_entropy(torch.cat([self.model(part) for part in parts]), self._targets[rows])
 
     def classifier(self) -> Classifier:
         """The encoder as it is now, with a regression on its vectors of the training rows."""
@@ -91,3 +95,13 @@ class EncoderTuning(Tuning):
 
     def save(self, folder: Path) -> None:
         self.classifier().save(folder)
+
+
+def _of_like_length(ascending: Sequence[list[int]]) -> list[list[list[int]]]:
+    """Runs of the rows. A new one begins where padding would cost more than another pass."""
+    parts: list[list[list[int]]] = [[]]
+    for row in ascending:
+        if sum(len(row) - len(other) for other in parts[-1]) > _TOKENS_WORTH_A_PASS:
+            parts.append([])
+        parts[-1].append(row)
+    return parts
