@@ -126,7 +126,5 @@ def test_the_host_waits_no_more_often_for_more_rows(kind, folder_of, on_device, 
                 model.losses(*random_episode(rows, shared=70))
             finally:
                 torch.cuda.set_sync_debug_mode("default")
-        files = [w.filename for w in caught if "synchronizing CUDA" in str(w.message)]
-        # For BLOOM's mask, transformers copies a number to the device in each pass.
-        waits.append(sum(kind != "bloom" or "masking_utils" not in file for file in files))
+        waits.append(sum("synchronizing CUDA" in str(warning.message) for warning in caught))
     assert 0 < waits[1] <= waits[0]
