@@ -28,7 +28,7 @@ def test_every_suite_and_source_has_an_option_with_all_the_keys():
     for group in "suite", "train_data":
         for file in (CONFIG_DIR / group).iterdir():
             (config,) = configs(f"{group}={file.stem}")
-            assert config[group]["name"] == file.stem
+            assert config[group]["name"] == (None if file.stem == "auto" else file.stem)
             assert config[group].keys() == default[group].keys()
 
 

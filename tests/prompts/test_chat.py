@@ -221,7 +221,7 @@ def test_losses_and_answers_are_those_of_plain_transformers():
     instruction, options = "Say whether it is good or bad.", ["good", "rather bad"]
     predictor = shotcaller.Predictor(SMOLLM, chat=True, instruction=instruction, max_new_tokens=6)
     pairs, inputs = [(d.input, d.output) for d in DEMOS], ["The pen skips.", "What a view!"]
-    assert predictor._model.shares_prefix
+    assert predictor._model.facts["shared_prefix"] == "true"
     losses, answers = predictor.losses(inputs, pairs, options), predictor.predict(inputs, pairs)
     for text, found, answer in zip(inputs, losses, answers, strict=True):
         prompt = list(expected(original, DEMOS, text, instruction))
