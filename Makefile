@@ -95,6 +95,7 @@ bench-overflow: install
 bench-selection: .venv/.installed-bench
 	$(BIN)/python benchmarks/selection_speed.py
 	$(BIN)/python benchmarks/reading_runs.py
+	$(BIN)/python benchmarks/selection_new_rows.py
 	$(BIN)/python benchmarks/selection_errors.py
 	$(BIN)/python benchmarks/selection_errors.py --method paired
 	$(BIN)/python benchmarks/selection_savings.py

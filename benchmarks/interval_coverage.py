@@ -92,8 +92,11 @@ WORLDS = {
     "macro-F1, a label on 4% of 100 rows": World(shares=(0.6, 0.24, 0.12, 0.04)),
     "macro-F1, 10 labels on 50 rows": World(rows=50, shares=(0.1,) * 10, skill=2.5),
     "macro-F1, 300 rows, demonstrations dominate": World(rows=300, bias=1.2),
+    "macro-F1, 1,000 rows, demonstrations dominate": World(rows=1000, bias=0.8),
+    "accuracy, 1,000 rows, demonstrations dominate": World("accuracy", rows=1000, bias=1.0),
     "macro-F1, two tasks of 50 rows": World(rows=50, tasks=2),
     "macro-F1, the difference of two models, 100 rows": World(rival_skill=1.0),
+    "the same, 300 rows, demonstrations dominate": World(rows=300, bias=1.2, rival_skill=1.0),
 }
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ from shotcaller.learners.lm.prompts import PromptSettings
 from shotcaller.learners.settings import ModelSettings, TrainerSettings
 from shotcaller.runs.planner import Planner
 from shotcaller.runs.settings import Job, RunSettings
-from shotcaller.runs.slicing import slice_episodes, slice_seed
+from shotcaller.runs.slicing import Slicer
 from shotcaller.store.settings import LoggedSelectorSettings, TrackingSettings
 
 DISTILGPT2, PYTHIA = "distilbert/distilgpt2", "EleutherAI/pythia-14m"
@@ -113,15 +113,14 @@ def overhead(options):
         race(4, store, "warm-up")
         short, long = race(4, store, "short"), race(24 if options.tiny else 104, store, "long")
 
-    suite, slices = Planner().training(base).suite, long[2] - short[2]
+    slicer, slices = Slicer(Planner().training(base).suite, base), long[2] - short[2]
     model = TimedModel(load_model(locate_model(DISTILGPT2), base.model, base.prompt.window))
     with model.model.fixed_weights():
         for counted in (short[2], slices):
             model.wall = model.cpu = 0.0
             for request in counted:
                 settings = replace(base, prompt=prompts[request.candidate])
-                seed = slice_seed(settings, request.draw)
-                episodes = slice_episodes(settings, suite.dev(seed), seed)
+                episodes = slicer.episodes(request.draw, settings.prompt.k, balanced=False)
                 Evaluator(model, settings.prompt, max_new_tokens=1).predict(episodes)
     for kind, live, bare in (
         ("wall-clock", long[0] - short[0], model.wall),

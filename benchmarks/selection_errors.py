@@ -3,7 +3,9 @@
     python benchmarks/selection_errors.py [--method race] [--effort 1] [--only TEXT] [--sizes 2 3]
 
 Prints a Markdown table. For `race`, a cell is the share of selections that end with a false claim.
-For `paired`, it is the share of wrong choices, whatever the stop reason. Gaps are in noise
+Where a rare outcome decides, it is followed by the share that is false as the verdict words it:
+the winner's draws held such an outcome, or those are commoner than the rate that it names.
+For `paired`, a cell is the share of wrong choices, whatever the stop reason. Gaps are in noise
 deviations: the root mean square of the two candidates'. Noise is the part of a score that pairing
 cannot cancel.
 
@@ -15,16 +17,19 @@ false claim, and a selection that reaches the run limit makes none. A cell above
 
 import argparse
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from shotcaller.selection.contrast import effects_on_mean
+from shotcaller.selection.driver import run_selection
+from shotcaller.selection.records import Outcome, ScoredRows
 from shotcaller.selection.settings import SelectorSettings
 from shotcaller.selection.simulation import simulate, simulate_rows, summarise
 from shotcaller.selection.worlds import World
 
 SIZES = (2, 3, 8, 20)
-RACE_REPEATS = (2000, 1000, 400, 100)  # for each size; a fifth of that with workers or by row
+RACE_REPEATS = (2000, 1000, 400, 100)  # for each size; a fifth of that by row
 NEARLY_0 = 1e-6
 
 
@@ -66,10 +71,10 @@ class Scenario:
         settings = SelectorSettings(
             method, tolerance=self.tolerance, seed=seed, batch_size=self.workers
         )
-        repeats = max(repeats // 5, 2) if self.workers > 1 else repeats
         return simulate(self.worlds(count), settings, repeats)
 
-    def worlds(self, count):
+    def worlds(self, count, scatters=None):
+        """The list `scatters` gets the noise of each block of draws."""
         noise = np.array([*self.noise, *[1] * (count - 2)], dtype=float)[:, None]
         behind = self.gap * np.sqrt((noise[0] ** 2 + noise**2) / 2)
         behind[0] = 0
@@ -86,6 +91,8 @@ class Scenario:
                 scatter = self.shape(rng, (count, draws))
                 if self.shape_of_best:
                     scatter[0] = self.shape_of_best(rng, draws)
+                if scatters is not None:
+                    scatters.append(scatter)
                 return means + luck + noise * scatter
 
             return World(means[:, 0], scores)
@@ -107,28 +114,65 @@ class RowScenario:
         return simulate_rows(np.array([self.best, *rivals]), None, settings, max(repeats // 5, 2))
 
 
+class RareOutcomes:
+    """Candidate 0 is the best. `draws` gives the scores, and where the rare outcome came."""
+
+    def rates(self, count, seed, repeats):
+        """Of false claims, and of those that are false as they are worded."""
+        false = np.zeros(2)
+        for repeat in range(repeats):
+            scores, is_rare, rows = self.draws(np.random.default_rng([seed, repeat]), count)
+
+            def launch(requests, scores=scores, rows=rows):
+                for request in requests:
+                    place = int(request.candidate), request.draw
+                    yield replace(Outcome.of(request, scores[place]), rows=rows(*place))
+
+            settings = SelectorSettings(tolerance=self.tolerance, seed=repeat)
+            verdict = run_selection(list(map(str, range(count))), settings, (), launch)
+            if verdict.guaranteed and verdict.best != "0":
+                was_seen = is_rare[int(verdict.best), : verdict.leaders_draws].any()
+                false += 1, was_seen or self.rate >= verdict.rarest_seen
+        return false / repeats
+
+
 @dataclass(frozen=True)
-class RareScenario:
-    """Slices of 16 rows. All agree, but the best alone is right on a share `tolerance` of rows."""
+class Collapses(RareOutcomes):
+    """A scenario in which only the rivals collapse."""
+
+    scenario: Scenario
+    rate = 0.1
+    name = property(lambda self: self.scenario.name)
+    tolerance = property(lambda self: self.scenario.tolerance)
+
+    def draws(self, rng, count):
+        scatters = []
+        scores = self.scenario.worlds(count, scatters)(rng).scores(30 * count)
+        return scores, scatters[0] < -1.25, lambda *_: None
+
+
+@dataclass(frozen=True)
+class RareRows(RareOutcomes):
+    """Slices of 16 new rows. All agree, but the best alone is right on a share `tolerance`."""
 
     name: str
     tolerance: float
     accuracy: float  # on the other rows
+    rows_are_known: bool = True
+    rate = property(lambda self: 1 - (1 - self.tolerance) ** 16)
 
-    def trials(self, count, method, seed, repeats):
-        lead, accuracy = self.tolerance * (1 + NEARLY_0), self.accuracy
-        shares = [lead, (1 - lead) * accuracy, (1 - lead) * (1 - accuracy)]
-        is_best = np.arange(count) == 0
+    def draws(self, rng, count):
+        best_alone, everyone = rng.random((2, 30 * count, 16))
+        best_alone = best_alone < self.tolerance * (1 + NEARLY_0)
+        right = np.array([(everyone < self.accuracy) & ~best_alone] * count)
+        right[0] |= best_alone
 
-        def world(rng):
-            def scores(draws):
-                best_alone, everyone, _ = rng.multinomial(16, shares, draws).T
-                return (everyone + is_best[:, None] * best_alone) / 16
+        def rows(candidate, draw):
+            groups = [f"{draw} {row}" for row in range(16)]
+            return ScoredRows(effects_on_mean(groups, right[candidate, draw].tolist()), 16)
 
-            return World(shares[1] + is_best * lead, scores)
-
-        settings = SelectorSettings(method, tolerance=self.tolerance, seed=seed)
-        return simulate(world, settings, repeats)
+        is_rare = np.tile(best_alone.any(axis=1), (count, 1))
+        return right.mean(axis=2), is_rare, rows if self.rows_are_known else lambda *_: None
 
 
 SCENARIOS = [
@@ -150,24 +194,30 @@ FOR_THE_RACE = [
     Scenario("Gap of nearly 0", gap=NEARLY_0),
     Scenario("Gap and tolerance of 0.25", gap=0.25, tolerance=0.25),
     Scenario("Gap and tolerance of 1, every rival", gap=1, tolerance=1, all_close=True),
-    Scenario("Gap and tolerance of 1, four workers", gap=1, tolerance=1, workers=4),
+    Scenario("Gap and tolerance of 1, eight workers", gap=1, tolerance=1, workers=8),
     Scenario("All skewed, gap of nearly 0", gap=NEARLY_0, shape=skewed),
     Scenario("All collapse, gap and tolerance of 0.5", tolerance=0.5, shape=collapsing),
     Scenario("Only rivals skewed, gap of 0.1", gap=0.1, shape=skewed, shape_of_best=gaussian),
     Scenario(
         "Only rivals skewed, gap of nearly 0", gap=NEARLY_0, shape=skewed, shape_of_best=gaussian
     ),
-    Scenario(
-        "Only rivals collapse, gap and tolerance of 0.5",
-        tolerance=0.5,
-        shape=collapsing,
-        shape_of_best=gaussian,
+    Collapses(
+        Scenario(
+            "Only rivals collapse, gap and tolerance of 0.5",
+            tolerance=0.5,
+            shape=collapsing,
+            shape_of_best=gaussian,
+        )
     ),
     RowScenario("By row: right or wrong", 1.0 * (ROWS < 520), 1.0 * (ROWS < 500)),
     RowScenario("By row: only rivals collapse", np.full(1000, 0.97), 1.0 * (ROWS < 950)),
-    Scenario("A constant best, rivals collapse, gap of 0.1", 0.1, 0, (0, 1), 0, collapsing),
-    RareScenario("Rare differences, gap and tolerance of 0.01", 0.01, accuracy=0.7),
-    RareScenario("Rare differences, gap and tolerance of 0.002, else all wrong", 0.002, accuracy=0),
+    Collapses(
+        Scenario("A constant best, rivals collapse, gap of 0.1", 0.1, 0, (0, 1), 0, collapsing)
+    ),
+    RareRows("Rare differences, gap and tolerance of 0.01", 0.01, 0.7),
+    RareRows("Rare differences, gap and tolerance of 0.002, else all wrong", 0.002, 0),
+    RareRows("The first of those, with the rows unknown", 0.01, 0.7, rows_are_known=False),
+    RareRows("The second, with the rows unknown", 0.002, 0, rows_are_known=False),
 ]
 
 
@@ -188,9 +238,14 @@ def main():
         for count in arguments.sizes:
             repeats = (RACE_REPEATS if is_race else scenario.paired_repeats)[SIZES.index(count)]
             repeats = max(2, round(repeats * arguments.effort))
-            figures = summarise(list(scenario.trials(count, arguments.method, seed, repeats)))
-            rate = figures["false_claim_rate"] if is_race else 1 - figures["correct_rate"]
-            cells.append(f"**{rate:.1%}**" if rate > 0.05 + 1e-9 else f"{rate:.1%}")
+            if isinstance(scenario, RareOutcomes):
+                rates = scenario.rates(count, seed, repeats)
+            else:
+                figures = summarise(list(scenario.trials(count, arguments.method, seed, repeats)))
+                rates = [figures["false_claim_rate"] if is_race else 1 - figures["correct_rate"]]
+            cells.append(
+                ", ".join(f"**{r:.1%}**" if r > 0.05 + 1e-9 else f"{r:.1%}" for r in rates)
+            )
         print(f"| {scenario.name} |", " | ".join(cells), "|", flush=True)
 
 

@@ -8,9 +8,9 @@ our mean cost as their budget, which they could not know beforehand. Optuna's pr
 defaults and no budget, so the length of their trials is fitted to that cost, except by epoch.
 
 The constants of the race and the screen were chosen on made-up scores, but these tables were not
-entirely unseen. A first version of the race was run once on FIESTA's scores and on MMLU-Pro. It
-took 9.8% of the cells without the best three models, which led to a stronger prior for the stakes
-by row. The screen's design knew of a simpler screen's results on DeBERTa.
+entirely unseen. Several forms of the race's bound, and two ways to spend a budget, were compared on
+FIESTA's scores. The stakes of the race by row were revised once after a run on MMLU-Pro, and the
+screen's design knew of a simpler screen's results on DeBERTa.
 
 The folder needs reference/tdsa_f1.json, which is results/TDSA/test_f1.json of apmoore1/fiesta
 (Apache-2.0), and scores/NAME.csv.gz. Those are the scores of these GitHub repositories, reshaped
@@ -27,6 +27,7 @@ import argparse
 import os
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -114,19 +115,28 @@ def fiesta(repeats):
     runs = read_score_file(DATA / "reference" / "tdsa_f1.json")
     names = sorted({run.candidate for run in runs if "200" not in run.candidate})
     worlds = replayed(comparable_scores(names, runs, SelectorSettings()), shared=True)
-    for tolerance, target in ((0.01, 90), (0.0, 144)):
-        title = f"FIESTA's 8 models, tolerance {tolerance:g}. Target: {target} runs."
-        printer = Printer(title, "Runs").heading()
-        race = simulate(worlds, SelectorSettings("race", tolerance=tolerance), 40 * repeats)
-        beside_runs(printer, worlds, tolerance, printer.trials("`race`", race), repeats)
+    printer = Printer("FIESTA's 8 models, tolerance 0.01.", "Runs").heading()
+    race = simulate(worlds, SelectorSettings(tolerance=0.01), 40 * repeats)
+    beside_runs(printer, worlds, 0.01, printer.trials("`race`", race), repeats)
 
 
-def real_tie(repeats):
-    worlds = replayed(runs_of("pretrain_on_test", SelectorSettings()), shared=True)
-    for tolerance in (0.0, 0.005):
-        title = f"pretrain_on_test, tolerance {tolerance:g}. Target: 5% false claims."
-        printer = Printer(title, "Runs").heading()
-        for method, times in (("race", 10 * repeats), ("paired", repeats)):
+def without_tolerance(repeats):
+    runs = read_score_file(DATA / "reference" / "tdsa_f1.json")
+    twelve = sorted({run.candidate for run in runs})
+    for names in ([name for name in twelve if "200" not in name], twelve):
+        worlds = replayed(comparable_scores(names, runs, SelectorSettings()), shared=True)
+        printer = Printer(f"FIESTA's {len(names)} models, no tolerance.", "Runs").heading()
+        printer.trials("`race`", simulate(worlds, SelectorSettings(), 10 * repeats))
+        at_budget = simulate(worlds, SelectorSettings(budget=48), 40 * repeats)
+        printer.trials("`race`, with only a budget of 48", at_budget)
+
+
+def real_ties(repeats):
+    """Each table's best two recipes are nearly equal."""
+    for name, tolerance in product(("pretrain_on_test", "setfit"), (0.0, 0.005)):
+        worlds = replayed(runs_of(name, SelectorSettings()), shared=True)
+        printer = Printer(f"{name}, tolerance {tolerance:g}.", "Runs").heading()
+        for method, times in (("race", 10 * repeats), ("paired", 2 * repeats)):
             settings = SelectorSettings(method, tolerance=tolerance)
             printer.trials(f"`{method}`", simulate(worlds, settings, times))
 
@@ -134,10 +144,10 @@ def real_tie(repeats):
 def mmlu_pro(repeats):
     everyone, tasks = table("mmlu_pro").by_row(table("mmlu_pro").names)
     everyone, rows = everyone[np.argsort(-everyone.mean(axis=1))], len(tasks)
-    for without, tolerance, target in ((0, 0.0, 0.015), (3, 0.01, 0.075)):
+    for without, tolerance in ((0, 0.0), (3, 0.01)):
         scores, settings = everyone[without:], SelectorSettings("race", tolerance=tolerance)
         title = f"mmlu_pro without its best {without}, tolerance {tolerance:g}."
-        printer = Printer(f"{title} Target: {target:.1%}.", "Cells", scores.size).heading()
+        printer = Printer(title, "Cells", scores.size).heading()
         budget = printer.trials("`race`", simulate_rows(scores, None, settings, 4 * repeats), rows)
 
         def stream(rng, steps, scores=scores):
@@ -155,9 +165,9 @@ def screen_by_run(repeats):
         ("nanogpt", 0.0005, False, lambda *run: True),
         ("mind_your_format", 0.01, True, is_k2),
     ):
-        settings = SelectorSettings(tolerance=tolerance, maximize=maximize)
+        settings = SelectorSettings("paired", tolerance=tolerance, maximize=maximize)
         worlds = replayed(runs_of(name, settings, keep), shared=name != "nanogpt")
-        title = f"{name}, tolerance {tolerance:g}. Target: a third fewer runs, 95% right."
+        title = f"{name}, tolerance {tolerance:g}."
         printer = Printer(title, "Runs").heading()
         printer.trials("`paired`", simulate(worlds, settings, 4 * repeats))
         screened = simulate(worlds, replace(settings, screen=True), 20 * repeats)
@@ -166,15 +176,12 @@ def screen_by_run(repeats):
 
 def screen_by_epoch(repeats):
     """One run of each of 27 candidates, where the aim is the best of those runs."""
-    for name, maximize, target in (
-        ("deberta_mnli", True, "Target: 40% of the epochs, 97% right."),
-        ("nanogpt", False, "Its curves cross."),
-    ):
+    for name, maximize in (("deberta_mnli", True), ("nanogpt", False)):
         settings, data = SelectorSettings(maximize=maximize), table(name)
         curves = scores_by_epoch(data.names, data.curves(), EPOCHS, settings, best_so_far=False)
         everyone, rng = replayed(curves, shared=False), np.random.default_rng(0)
         fields = [rng.choice(everyone(rng).scores(1), 27, False) for _ in range(10 * repeats)]
-        printer = Printer(f"{name} by epoch, within 0.002. {target}", "Epochs", 27 * EPOCHS)
+        printer = Printer(f"{name} by epoch, within 0.002.", "Epochs", 27 * EPOCHS)
         trials = [screen_trial(replayed(field, shared=True)(rng), settings) for field in fields]
         costs, right = [t.runs * EPOCHS for t in trials], [t.shortfall <= 0.002 for t in trials]
         budget = printer.heading().line("Screened", costs, right)
@@ -197,7 +204,7 @@ def main():
     arguments = parser.parse_args()
     if not (DATA / "scores").is_dir():
         parser.exit(message="Not run: set SHOTCALLER_TEST_DATA to the folder of the real scores.\n")
-    for case in (fiesta, mmlu_pro, screen_by_run, screen_by_epoch, real_tie):
+    for case in (fiesta, without_tolerance, mmlu_pro, screen_by_run, screen_by_epoch, real_ties):
         if arguments.only in case.__name__:
             case(max(round(50 * arguments.effort), 2))
 

@@ -17,9 +17,10 @@ import numpy as np
 
 from selection_errors import Scenario
 from shotcaller.selection.driver import run_selection
+from shotcaller.selection.policy import Policy
 from shotcaller.selection.records import Outcome
 from shotcaller.selection.score_tables import read_score_file
-from shotcaller.selection.settings import DEFAULT_RUNS_PER_CANDIDATE, SelectorSettings
+from shotcaller.selection.settings import SelectorSettings
 from shotcaller.selection.worlds import comparable_scores, replayed
 
 WORKERS = (1, 4, 16, 64)
@@ -35,7 +36,7 @@ def trial(worlds, workers, seed, in_batches):
     """A seed gives the same scores whatever the number of workers."""
     rng = np.random.default_rng(seed)
     world = worlds(rng)
-    scores = world.scores(DEFAULT_RUNS_PER_CANDIDATE * len(world.means))
+    scores = world.scores(Policy.runs_per_candidate * len(world.means))
     now, queued, running = 0.0, deque(), []
 
     def launch(requests):
@@ -50,7 +51,9 @@ def trial(worlds, workers, seed, in_batches):
                 return
 
     names = [str(row) for row in range(len(scores))]
-    verdict = run_selection(names, SelectorSettings(batch_size=workers, seed=seed), (), launch)
+    verdict = run_selection(
+        names, SelectorSettings("paired", batch_size=workers, seed=seed), (), launch
+    )
     return verdict.runs, now, int(verdict.best) != world.means.argmax()
 
 

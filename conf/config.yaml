@@ -8,7 +8,7 @@ defaults:
   - wording: null  # a named file of prompt keys
   - optim: adam
   - trainer: default
-  - selector: paired
+  - selector: race
   - tracking: default
   - hydra/preset: null  # follows hydra/launcher
   - experiment: null
@@ -17,7 +17,7 @@ defaults:
 eval:
   split: test  # what `eval` scores: dev or test
   max_rows: null  # per task; Test takes a task's first rows, and null takes all
-  max_dev_rows: null  # per Dev task, drawn by split_seed; null is max_rows, or else 100
+  max_dev_rows: null  # per Dev task, drawn by split_seed; null is max_rows, or else 100, or 500 of a fold
   demo_seeds: null  # the demonstration files for Test; null is all five
   max_new_tokens: 32  # the longest answer to a free-form task
   score_test: true  # false leaves the Test tasks unseen by `train` and `select`

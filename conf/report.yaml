@@ -1,5 +1,5 @@
 defaults:
-  - selector: paired  # left as it is, the selection's own settings hold
+  - selector: race  # left as it is, the selection's own settings hold
   - tracking: default
   - _self_
 

@@ -1,5 +1,5 @@
 defaults:
-  - selector: paired
+  - selector: race
   - tracking: default
   - _self_
 

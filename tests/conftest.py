@@ -3,6 +3,7 @@ import logging
 import os
 import shutil
 import sys
+from copy import copy
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
@@ -54,6 +55,17 @@ def no_plugin_outlives_its_test():
             del plugins._registered[plugin.kind, plugin.name]
     for module in ("my_plugins", "tests.fake_learner"):
         sys.modules.pop(module, None)
+
+
+@pytest.fixture(autouse=True)
+def no_logging_outlives_its_test(monkeypatch):
+    """The command takes over the package's logger, which other tests read through caplog."""
+    logger = logging.getLogger("shotcaller")
+    for name in ("handlers", "propagate"):
+        monkeypatch.setattr(logger, name, copy(getattr(logger, name)))
+    level = logger.level
+    yield
+    logger.setLevel(level)
 
 
 @pytest.fixture(scope="session")
@@ -119,12 +131,8 @@ def project(tmp_path, monkeypatch, empty_database):
 
 
 @pytest.fixture
-def shotcaller(project, capsys, monkeypatch):
+def shotcaller(project, capsys):
     """Runs the command in `project`, and returns its exit code, output and result.json."""
-    # The command takes over the package's logger, which other tests read through caplog.
-    logger = logging.getLogger("shotcaller")
-    for name in ("handlers", "propagate", "level"):
-        monkeypatch.setattr(logger, name, getattr(logger, name))
 
     def run(command, *words):
         shutil.rmtree("out", ignore_errors=True)

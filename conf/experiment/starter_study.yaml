@@ -4,7 +4,7 @@ train_data: {max_tasks: 12, max_rows: 8}
 # Half of a starter task's pool and rows, so that the fresh Dev episode is all fresh.
 prompt: {k: 10}
 eval: {max_dev_rows: 14}
-selector: {tolerance: 0.01, max_runs: 12}
+selector: {budget: 24}
 tracking: {experiment: starter_study}
 
 hydra:

@@ -1,8 +1,9 @@
 # Keys that all methods share. Choose a method with selector=NAME.
-p_value: null # stop at a confidence of 1 - p; null is 0.05, or with only a budget, spend it all
+p_value: null # stop at a confidence of 1 - p; null is 0.05, but paired with only a budget spends it all
 budget: null # runs to spend, reused and failed ones included
-tolerance: 0.0 # accept a candidate this close to the best
-max_runs: null # give up after this many runs; null is 200 per candidate
+tolerance: null # accept a candidate this close to the best; null is 0.01 for race on Shotcaller's own scores, else 0
+max_runs: null # give up after this many runs; null is 30 per candidate for race, else 200
+min_runs: 10 # race names no winner that has played fewer draws
 maximize: null # false if lower scores are better; null is true, except that a loss or error must say
 logit: false # compare log(score / (1 - score)), for scores near 0 or 1
 fixed_split: false # vary only the seed, and keep one split
@@ -20,4 +21,4 @@ reduce: last # last or best: the step at which a logged metric counts
 filter: null # an MLflow filter string that narrows the runs
 allow_test_metric: false # true allows selecting on a Test metric, which spoils it as a result
 keep_leaders: null # keep the weights of only this many candidates; null keeps every run's
-slice_rows: 16 # the rows of each Dev task in one slice of a race
+slice_rows: 16 # the rows of each Dev task in one slice of a race; for macro-F1, of each label

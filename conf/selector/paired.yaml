@@ -1,4 +1,4 @@
-# Shared draws cancel the luck of a split. For a confidence, a budget or both.
+# The fewest runs, and a posterior, which overstates where candidates are close.
 defaults:
   - base
   - _self_

@@ -1,4 +1,4 @@
-# A verdict that is wrong with a probability of at most p, at any gap and whenever it stops.
+# A verdict about new rows, with a confidence of 1 - p at any gap and whenever it stops.
 defaults:
   - base
   - _self_

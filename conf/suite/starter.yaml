@@ -7,7 +7,7 @@ only_present: false  # go on without the tasks that root lacks, and record which
 draw_dev: null  # score only this many Dev tasks, drawn anew by each split_seed
 shots: null  # every candidate learns from at most this many rows of each label
 test_share: 0.2  # of the rows of suite=single
-dev_share: 0.2  # likewise, drawn anew by each split_seed
+dev_share: null  # likewise, drawn anew by each split_seed; null cross-validates on all rows but Test
 revision: main  # of the Hub data set
 files:  # how to read your own files; null is inferred
   input: null  # a column, or a template of {column} names

@@ -6,7 +6,7 @@ who needs more runs. This is the use that FIESTA (Moss et al., 2019) was made fo
     python examples/fiesta/select_classifier.py [FILE]
 
 Each line of FILE is a text, a tab and a label. Every run is logged to MLflow, so after Ctrl-C the
-same command goes on. It needs scikit-learn.
+same command goes on.
 """
 
 import hashlib
@@ -19,7 +19,6 @@ import torch
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import SGDClassifier
-from sklearn.metrics import f1_score
 from sklearn.model_selection import train_test_split
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -29,7 +28,7 @@ from transformers.utils import logging
 import shotcaller
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-SAMPLE = files("shotcaller") / "tasks/starter/dev/news_topic.tsv"
+SAMPLE = files("shotcaller") / "data/starter/dev/news_topic.tsv"
 
 
 class Encoder:
@@ -84,29 +83,31 @@ def main() -> None:
     lines = path.read_text(encoding="utf-8").splitlines()
     texts, labels = zip(*(line.rsplit("\t", 1) for line in lines if line), strict=True)
 
-    def macro_f1(make_model: Callable) -> Callable[[shotcaller.Draw], float]:
-        def run(draw: shotcaller.Draw) -> float:
+    def right_by_row(make_model: Callable) -> Callable[[shotcaller.Draw], dict[int, bool]]:
+        def run(draw: shotcaller.Draw) -> dict[int, bool]:
             # All candidates meet the same split on a draw, so its luck cancels out between them.
-            train, dev, train_labels, dev_labels = train_test_split(
-                texts, labels, test_size=1 / 3, stratify=labels, random_state=draw.split_seed
+            train, dev = train_test_split(
+                range(len(texts)), test_size=1 / 3, stratify=labels, random_state=draw.split_seed
             )
-            model = make_model(draw.seed).fit(train, train_labels)
-            return f1_score(dev_labels, model.predict(dev), average="macro")
+            model = make_model(draw.seed).fit([texts[n] for n in train], [labels[n] for n in train])
+            guesses = model.predict([texts[n] for n in dev])
+            return {n: guess == labels[n] for n, guess in zip(dev, guesses, strict=True)}
 
         return run
 
     # Logged runs are reused by name, so other data needs another experiment.
     experiment = f"classifiers-{hashlib.sha256(path.read_bytes()).hexdigest()[:8]}"
     verdict = shotcaller.select(
-        {name: macro_f1(make_model) for name, make_model in MODELS.items()},
+        {name: right_by_row(make_model) for name, make_model in MODELS.items()},
+        rows=len(texts),
         tolerance=0.01,
-        max_runs=60,
         tracking={"experiment": experiment},
     )
     for candidate in verdict.candidates:
-        print(f"{candidate.name:8} {candidate.runs:3} runs, mean macro-F1 {candidate.mean:.3f}")
-    sure = min(verdict.confidence, 0.999)
-    print(f"{verdict.best} leads, with probability {sure:.1%}; stopped as {verdict.stop_reason}.")
+        print(f"{candidate.name:8} {candidate.runs:3} runs, mean accuracy {candidate.mean:.3f}")
+    print(f"{verdict.best} leads; stopped as {verdict.stop_reason}.")
+    if verdict.gap_bound is not None:
+        print(f"With 95% confidence, no rival leads by more than {verdict.gap_bound:.3f}.")
     print(f"For the evidence: shotcaller report tracking.experiment={experiment}")
 
 

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -98,7 +99,8 @@ class Sweep:
         seconds = time.perf_counter() - started if len(jobs) == 1 else None
         for request, returned in zip(requests, returns, strict=True):
             # Reading the value raises what the job raised.
-            outcome = replace(attempt(request, getattr, returned, "return_value"), seconds=seconds)
+            outcome = attempt(request, partial(getattr, returned, "return_value"))
+            outcome = replace(outcome, seconds=seconds)
             with (self._folder / "scores.jsonl").open("a" if self._jobs else "w") as file:
                 print(json.dumps({"job": self._jobs, **asdict(outcome)}), file=file)
             self._jobs += 1

@@ -20,10 +20,10 @@ class ShotcallerSweeperConf:
     """The `selector` settings of Shotcaller, and where the app takes its seeds."""
 
     _target_: str = "hydra_plugins.shotcaller_sweeper.ShotcallerSweeper"
-    method: str = "paired"
+    method: str = "race"
     p_value: float | None = None
     budget: int | None = None
-    tolerance: float = 0.0
+    tolerance: float | None = None
     max_runs: int | None = None
     maximize: bool = True
     logit: bool = False
@@ -32,6 +32,7 @@ class ShotcallerSweeperConf:
     batch_size: int = 1
     screen: bool = False
     max_hours: float | None = None
+    min_runs: int = 10
     seed_key: str | None = "seed"
     split_seed_key: str | None = "split_seed"
     params: dict[str, Any] = field(default_factory=dict)

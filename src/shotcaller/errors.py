@@ -1,5 +1,12 @@
 """Errors for faults that the user can mend."""
 
+import errno
+import os
+from concurrent.futures import BrokenExecutor
+
+# Libraries that write files pass the system's words on, in exceptions of their own.
+_NO_ROOM = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "disk is full")
+
 
 class ShotcallerError(ValueError):
     """Bad input or settings. The message names the cause and the remedy, in one line."""
@@ -11,6 +18,16 @@ class DivergedError(ShotcallerError):
 
 class GoneError(ShotcallerError):
     """The store answered, and it does not have a run's file."""
+
+
+def is_outside_fault(error: BaseException | None, *others: type[BaseException]) -> bool:
+    """Whether a full disk, a lost worker or one of `others` caused it, and not the work itself."""
+    if error is None:
+        return False
+    is_full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+    is_full = is_full or any(words in str(error) for words in _NO_ROOM)
+    is_lost = isinstance(error, (BrokenExecutor, *others))
+    return is_full or is_lost or is_outside_fault(error.__cause__, *others)
 
 
 def missing_extra(setting: str, extra: str) -> str:

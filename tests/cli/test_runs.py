@@ -10,11 +10,10 @@ import yaml
 from mlflow import MlflowClient
 from safetensors.torch import load_file, save_file
 
-from shotcaller.data import starter
-from shotcaller.data.episodes import drawn_episodes
 from shotcaller.learners.files import locate_model
 from shotcaller.learners.lm.evaluator import Evaluator
 from shotcaller.learners.lm.prompts import PromptSettings
+from tests.study.slicing import suite_and_slicer
 from tests.survival.commands import FAKE_LEARNER
 
 QUICK = (
@@ -134,10 +133,10 @@ def test_prompts_that_share_a_loaded_model_score_their_slices_as_each_would_alon
     words = (*QUICK, *race, "trainer.max_epochs=0", "prompt.balanced=true", "eval.score_test=false")
     slices = shotcaller("select", *words).result["slices"]
     assert len(slices) >= 8
-    tasks = [t for t in starter.dev_tasks() if t.name.endswith(("news_topic", "verb_agreement"))]
+    _, slicer = suite_and_slicer(*(word for word in words if word != "prompt.k=1,2"))
     for piece in slices:
         k = 2 if "k=2" in piece["candidate"] else 1
-        episodes = drawn_episodes(tasks, k, 3, 2**32 + piece["draw"], balanced=True)
+        episodes = slicer.episodes(piece["draw"], k, balanced=True)
         alone = Evaluator(pythia, PromptSettings(k=k), max_new_tokens=4).score(episodes)
         assert piece["score"] == pytest.approx(alone.mean)
 

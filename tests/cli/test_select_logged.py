@@ -85,7 +85,7 @@ def test_runs_without_a_score_are_counted_and_cannot_win(shotcaller, ours):
         ours("a", draw, 0.5 + draw / 100), ours("b", draw, 0.4 - draw / 100)
     ours("b", 4, math.inf), ours("b", 5, math.nan), ours("b", 6, 9.0, complete=None)
     ours("a", 0, 0.5)
-    result = shotcaller("select").result
+    result = shotcaller("select", "selector=paired").result
     assert {c["name"]: c["mean"] for c in result["candidates"]} == pytest.approx(
         {"a": 0.515, "b": 0.385}
     )
@@ -115,7 +115,8 @@ def test_different_dev_suites_are_refused_with_a_remedy_that_works(shotcaller, o
 def test_seeds_on_one_split_come_with_a_caveat(shotcaller, ours):
     for draw in range(3):
         ours("a", draw, 0.5, {"split_seed": 0}), ours("b", draw, 0.4, {"split_seed": 0})
-    assert "only 1 split_seed" in shotcaller("select").err
+    assert "only 1 split between them, and each counts once" in shotcaller("select").err
+    assert "overstates" in shotcaller("select", "selector=paired").err
     ours("b", 3, 0.99)
     fixed = shotcaller("select", "selector.fixed_split=true").result
     assert (fixed["caveats"], fixed["runs_reused"]) == ([], 6)
@@ -130,20 +131,23 @@ def test_scores_that_never_vary_and_mixed_precision_come_with_caveats(shotcaller
     assert "whatever model says" in done.err
 
 
-@pytest.mark.parametrize(("lead", "warned"), [(0, True), (0.001, False)])
-def test_a_race_between_mostly_equal_scores_comes_with_a_caveat(shotcaller, ours, lead, warned):
-    for draw in range(20):  # exact ties are weak evidence, so the race needs many
-        score = draw % 6 / 9
-        ours("a", draw, score + lead * (-1) ** draw), ours("b", draw, score)
-    raced = shotcaller("select", "selector=race", "selector.tolerance=0.1").result
-    assert raced["stop_reason"] == "within_tolerance"
-    assert any("mostly scored exactly the same" in text for text in raced["caveats"]) == warned
+def test_the_default_is_the_race_with_a_tolerance_only_on_our_own_scores(shotcaller, ours, log):
+    for draw, noise in enumerate(np.random.default_rng(0).normal(0, 0.001, 12)):
+        for name, score in ("a", 0.5 + noise), ("b", 0.5):
+            ours(name, draw, score), log({"net": name}, {"cost": score})
+    raced = shotcaller("select").result
+    assert (raced["stop_reason"], raced["guaranteed"]) == ("within_tolerance", True)
+    assert "is within 1 point of the best" in raced["verdict"]
+    assert shotcaller("simulate", "repeats=2").result["tolerance"] == 0.01
+    for words in ["selector.tolerance=0"], FOREIGN:
+        assert shotcaller("select", *words).result["stop_reason"] == "out_of_logged_runs"
+    assert shotcaller("simulate", "repeats=2", *FOREIGN).result["tolerance"] == 0
 
 
 def test_a_verdict_says_what_dropping_losers_saved(shotcaller, ours):
     noise = np.random.default_rng(0).normal(0, 0.02, (3, 20))
     for row, (name, mean) in enumerate({"a": 0.8, "b": 0.76, "c": 0.2}.items()):
-        for draw in range(20):
+        for draw in range(4 if name == "c" else 20):
             ours(name, draw, mean + noise[row, draw])
     done = shotcaller("select", "selector=race")
     runs = {each["name"]: each["runs"] for each in done.result["candidates"]}
@@ -178,7 +182,7 @@ def test_any_experiment_is_paged_paired_and_minimised(shotcaller, log, monkeypat
     log({"net": "rnn", "fold": 10}, {"cost": -99}, status="RUNNING")
     log({"net": "rnn", "fold": 11}, {"cost": -math.inf})
 
-    words = (*FOREIGN, "selector.maximize=false")
+    words = (*FOREIGN, "selector.maximize=false", "selector=paired")
     paired = shotcaller("select", *words, "selector.pair_by=[fold]").result
     assert (paired["best"], paired["stop_reason"]) == ("cnn", "confident")
     assert sum(paired["runs_left_out"].values()) == 3
@@ -204,9 +208,9 @@ def test_what_is_lacking_is_named(shotcaller, log, words, named):
 
 
 def test_a_saved_selection_loads_as_it_was_made(shotcaller, ours):
-    for draw in range(4):
+    for draw in range(10):
         ours("a", draw, 0.5 + draw / 100), ours("b", draw, 0.4 - draw / 100)
-    ours("b", 4, math.nan)
+    ours("b", 10, math.nan)
     result = shotcaller("select", "selector.p_value=0.1").result
     store = Store(TrackingSettings())
     record = load_selection(store, latest_selection(store)[0])
@@ -216,7 +220,7 @@ def test_a_saved_selection_loads_as_it_was_made(shotcaller, ours):
 
 @pytest.mark.parametrize(("fault", "code"), [(KeyboardInterrupt, 130), (ShotcallerError("no"), 1)])
 def test_the_verdict_outlives_a_fault_on_the_test_tasks(shotcaller, ours, monkeypatch, fault, code):
-    for draw in range(4):
+    for draw in range(10):
         ours("a", draw, 0.5 + draw / 100), ours("b", draw, 0.4 - draw / 100)
     monkeypatch.setattr("shotcaller.study.field.Field.with_winner", Mock(side_effect=fault))
     done = shotcaller("select")

@@ -55,7 +55,7 @@ def test_one_command_compares_prompting_with_fine_tuning(shotcaller):
     assert chosen.result["test_majority"] == pytest.approx(report["test"]["majority"])
     assert f"The majority baseline is {100 * report['test']['majority']:.1f}." in chosen.out
     assert f"(95% interval {100 * mean['low']:.1f} to " in chosen.out
-    assert [c for c in report["caveats"] if "the confidence is about those rows" in c]
+    assert report["about"] == "rows"
     assert report["test"]["interval_over"] == "rows and demonstrations"
     assert [c for c in report["caveats"] if c.startswith("In reviews: the inputs spell out")]
     assert [c for c in report["caveats"] if c.startswith("In reviews_dev: the inputs spell out")]

@@ -43,5 +43,7 @@ def test_the_selector_goes_on_choosing_while_one_run_is_slow(monkeypatch):
     monkeypatch.setattr(Runner, "_reusable", lambda *_: None)
     monkeypatch.setattr("shotcaller.workers.runner.wait", wait)
     runner, told = Runner(None, OneSlowRun()), []
-    verdict = run_selection(["a", "b"], SelectorSettings(budget=14, batch_size=2), (), launch)
+    verdict = run_selection(
+        ["a", "b"], SelectorSettings("paired", budget=14, batch_size=2), (), launch
+    )
     assert verdict.runs == len(set(told)) == 14

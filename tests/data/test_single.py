@@ -42,7 +42,7 @@ def inputs(rows):
 
 
 def test_every_row_is_on_one_side_and_the_labels_are_in_proportion():
-    suite = single()
+    suite = single(dev_share=0.2)
     for seed in range(5):
         train, dev, test = parts(suite, seed)
         assert sorted((row.input, row.output) for row in train + dev + test) == sorted(ROWS)
@@ -60,13 +60,57 @@ def test_the_files_order_and_label_words_move_no_row():
     assert list(map(inputs, parts(plain, 3))) == list(map(inputs, parts(other, 3)))
 
 
-def test_repeated_inputs_stay_on_one_side():
+@pytest.mark.parametrize("rows", [8, 23, 87, 100])
+@pytest.mark.parametrize("test_share", [0.1, 0.2, 0.5])
+def test_cross_validation_scores_each_row_once_a_pass_and_trains_on_no_fewer(rows, test_share):
+    shared = {"test_share": test_share, "files": FileSettings(metric="accuracy")}
+    suite = single(ROWS[::-1][5:][:rows], **shared)
+    drawn = single(ROWS[::-1][5:][:rows], **shared, dev_share=0.2)
+    assert suite.test == drawn.test
+    others = Counter(parts(drawn)[0] + parts(drawn)[1])
+    for first in 0, suite.folds:
+        scored = Counter()
+        for seed in range(first, first + suite.folds):
+            train, (fold, choosing) = parts(suite, seed)[0], suite.single.held_out(seed)
+            assert fold and choosing and Counter([*train, *fold, *choosing]) == others
+            assert len(train) >= len(parts(drawn, seed)[0])
+            scored.update(fold)
+        assert scored == others
+    assert Counter(suite.single.training(3, on_all_rows=True).rows) == others
+
+
+def test_each_pass_has_other_folds_with_the_labels_in_proportion():
+    data = single().single
+    folds = [data.held_out(seed)[0] for seed in range(2 * data.folds)]
+    assert (data.folds, len(set(map(frozenset, folds)))) == (6, 12)
+    for labels in (Counter(row.output for row in fold) for fold in folds):
+        assert (labels["good"], labels["bad"], labels["mixed"] in (1, 2)) == (8, 4, True)
+
+
+def test_under_macro_f1_every_fold_has_the_rare_label():
+    suite = single(ROWS[:64])
+    for seed in range(12):
+        train, (fold, choosing) = parts(suite, seed)[0], suite.single.held_out(seed)
+        assert {row.output for row in fold} == {row.output for row in train} == {"good", "bad"}
+        assert (len(train), bool(choosing), {*train} & {*fold}) == (38, True, set())
+
+
+def test_a_refit_adds_to_a_draws_shots_and_keeps_their_cap():
+    data = single().single
+    drawn, more = (data.training(0, 8, on_all_rows).rows for on_all_rows in (False, True))
+    assert set(drawn) < set(more)
+    assert Counter(row.output for row in more) == {"good": 8, "bad": 8, "mixed": 8}
+
+
+@pytest.mark.parametrize("dev_share", [0.2, None])
+def test_repeated_inputs_stay_on_one_side(dev_share):
     repeats = [(f" {text.upper()}", "bad") for text, _ in ROWS[::2]]
-    suite = single(ROWS + repeats + [("Fine", "good")] * 60)
+    suite = single(ROWS + repeats + [("Fine", "good")] * 60, dev_share=dev_share)
     for seed in range(5):
         train, dev, test = map(inputs, parts(suite, seed))
         assert len(train | dev | test) == len(train) + len(dev) + len(test) == 101
-    assert [len(rows) for rows in parts(suite)] == pytest.approx([126, 42, 42], abs=2)
+    if dev_share:
+        assert [len(rows) for rows in parts(suite)] == pytest.approx([126, 42, 42], abs=2)
 
 
 def test_a_shared_instruction_is_no_repeat():

@@ -112,20 +112,19 @@ def test_the_interval_holds_the_true_difference_where_rows_rarely_differ(won, lo
     assert covered > 0.94
 
 
-def test_draws_give_students_paired_interval_and_many_tasks_no_less():
+def test_neither_draws_nor_many_tasks_give_less_than_students_paired_interval():
     rng, gold = np.random.default_rng(1), "abc" * 10
     pairs = [[task(gold, {0: guessed(rng, gold, s)}) for s in (0.7, 0.5)] for _ in range(6)]
     student = stats.ttest_rel(*np.transpose([[one.score for one in pair] for pair in pairs]))
     expected = tuple(student.confidence_interval())
 
+    # The draws have the same rows, whose luck widens the interval.
     draws = [[{"t": one} for one in pair] for pair in pairs]
     for splits, over in ("012345", "draws"), ("000000", "seeds"):
         result = compare_runs(draws, splits)
         for found in (result.overall, result.tasks[0].means):
-            assert (found.over, ends(found.estimate)) == (over, pytest.approx(expected))
-    by_split = np.reshape([a.score - b.score for a, b in pairs], (3, 2)).mean(axis=1)
-    clustered = tuple(stats.ttest_1samp(by_split, 0).confidence_interval())
-    assert ends(compare_runs(draws, "001122").overall.estimate) == pytest.approx(clustered)
+            assert (found.over, found.estimate.value) == (over, pytest.approx(np.mean(expected)))
+            assert found.estimate.low < expected[0] < expected[1] < found.estimate.high
 
     runs = [{str(n): pair[side] for n, pair in enumerate(pairs)} for side in (0, 1)]
     found = compare_runs([runs], "0").overall
@@ -170,3 +169,10 @@ def test_an_answer_pattern_is_applied():
 def test_unlike_is_not_compared(other, cause):
     with pytest.raises(ShotcallerError, match=cause):
         compared(task("ab", {0: "ab"}), other)
+
+
+def test_repeating_the_same_predictions_does_not_narrow_the_interval():
+    rng, gold = np.random.default_rng(1), "abc" * 100
+    draw = [{"t": task(gold, {0: guessed(rng, gold, s)})} for s in (0.7, 0.5)]
+    once, often = (compare_runs([draw] * n, list(map(str, range(n)))) for n in (1, 20))
+    assert ends(often.overall.estimate) == pytest.approx(ends(once.overall.estimate), abs=0.015)

@@ -48,7 +48,7 @@ def selected(store, winner, stop_reason="confident", verdict="So it ended.", cav
     result |= {"verdict": verdict, "caveats": caveats, "best": "a", "metric": "best/dev_fresh"}
     standing = {"runs": 0, "failures": 0, "mean": None, "estimate": None, "belief": None}
     result |= {"candidates": [{"name": name, **standing} for name in "ab"], "runs": [], "next": []}
-    result |= {"pair_by": [], "runs_left_out": {}}
+    result |= {"pair_by": [], "runs_left_out": {}, "about": "rows"}
     with store.new_run("select", "selection", RunSettings().config(), {}) as run:
         run.json("selection.json", {"run_id": run.id, **result})
     return run.id
@@ -215,7 +215,7 @@ def on_draw(store, name, draw, score):
 def test_a_selection_without_a_winner_is_out_of_date_too(shotcaller, store, monkeypatch):
     monkeypatch.setattr("shotcaller.study.selecting.attach_report", lambda *arguments: None)
     on_draw(store, "a", 0, 0.3), on_draw(store, "b", 0, 0.4)
-    assert "too few runs" in shotcaller("select").out
+    assert "A claim takes 10 draws" in shotcaller("select").out
     on_draw(store, "a", 1, 0.9)
     done = shotcaller("export")
     assert (done.code, "is out of date (1 run added)" in done.err) == (1, True)
@@ -242,13 +242,14 @@ def test_report_and_export_say_when_a_selection_is_out_of_date(shotcaller, store
 
     for draw in range(1, 4):
         on_draw(store, "early", draw, 0.3 - draw / 99), on_draw(store, "late", draw + 1, 0.7)
-    winner = shotcaller("select").result["best_run_id"]
+    winner = shotcaller("select", "selector=paired").result["best_run_id"]
     assert "out of date" not in shotcaller("export").err
     store.client.delete_run(winner)
     assert "1 of its runs deleted, the winner's" in shotcaller("report").err
     done = shotcaller("export")
     assert (done.code, "out of date" in done.err) == (1, True)
-    assert (shotcaller("select").code, shotcaller("export").result["candidate"]) == (0, "late")
+    assert shotcaller("select", "selector=paired").code == 0
+    assert shotcaller("export").result["candidate"] == "late"
 
 
 @pytest.mark.parametrize("hashed", [True, False])

@@ -19,6 +19,7 @@ from shotcaller.commands.config.repeating import repeating_command
 from shotcaller.store.settings import TrackingSettings
 from shotcaller.store.store import Store
 from tests.learners.conftest import TOPICS, files_of, predictions_of, write_tickets
+from tests.survival.commands import Logged
 
 MY_PLUGINS = """
 from collections import Counter
@@ -86,7 +87,7 @@ def column(rows, name):
 
 
 def training_rows(plan):
-    [task] = plan.training_data.sample(plan.settings.split_seed).tasks
+    [task] = plan.training_data.sample(plan.settings.split_seed, on_all_rows=True).tasks
     return [row.input for row in task.rows], [row.output for row in task.rows]
 
 
@@ -261,7 +262,8 @@ def test_eval_fits_without_dev_and_is_no_run_of_train(shotcaller, tickets):
     trained = succeeded(shotcaller("train", *tickets, "model=tfidf"))
     assert not trained["reused"] and trained["test_mean"] == scored["mean"]
     on_all = succeeded(shotcaller("eval", *tickets, "model=tfidf", "suite.dev_share=0"))
-    assert (rows_learned(scored), rows_learned(on_all)) == (72, 96)
+    drawn = succeeded(shotcaller("eval", *tickets, "model=tfidf", "suite.dev_share=0.2"))
+    assert list(map(rows_learned, (drawn, scored, trained, on_all))) == [72, 96, 96, 96]
 
     Path("tfidf").mkdir()  # a folder of that name is not the learner
     succeeded(shotcaller("export", f"run={on_all['run_id']}"))
@@ -330,3 +332,25 @@ def test_an_unseeded_estimator_is_the_same_at_every_load_or_refused(shotcaller, 
         Predictor("out").predict(["a"], options=["logn", "card_fee"])
     done = shotcaller("train", *words, "model.arguments.seeded_by_numpy=false")
     assert done.code and "then gives other answers" in done.err
+
+
+@pytest.mark.slow
+def test_a_tuned_winner_is_refitted_up_to_the_epoch_that_its_runs_chose(
+    shotcaller, tickets, words_of
+):
+    stopping = "{_target_:pytorch_lightning.callbacks.EarlyStopping,monitor:dev/mean,mode:max}"
+    words = (
+        *tickets,
+        *words_of["encoder"],
+        "trainer.max_epochs=4",
+        f"trainer.callbacks=[{stopping}]",
+    )
+    done = shotcaller("select", *words, "optim.lr=1e-3,1e-2", "selector.max_runs=4")
+    store, refit = Logged(Path("mlruns")), succeeded(done)["best_run_id"]
+    first_fits = [run for run in store.runs() if run.info.run_id != refit]
+    its = [r for r in first_fits if r.data.tags["shotcaller.candidate"] == done.result["best"]]
+    totals = np.sum([[s for _, s in store.curves(r.info.run_id)["dev/mean"]] for r in its], axis=0)
+    epochs = max(range(4, 0, -1), key=totals.__getitem__)
+    assert f"fitting again on 96 rows, for {epochs} epoch" in done.err
+    steps = [store.curves(id)["train/loss"][-1][0] for id in (its[0].info.run_id, refit)]
+    assert steps[1] / epochs >= steps[0] / 4 and len(store.curves(refit)["train/loss"]) == epochs

@@ -60,7 +60,7 @@ COMMANDS = {
     "eval": ("eval", *TINY),
     "select": ("select", *SWEEP),
     "select, out of runs": ("select", *TINY, "trainer.max_epochs=0,2", "selector.launch=false"),
-    "simulate": ("simulate", "tracking.uri=old", "exclude=['*=6']", "repeats=2"),
+    "simulate": ("simulate", "tracking.uri=old", "exclude=['*=6']", "repeats=2", "selector=paired"),
     "tasks": ("tasks", "path=tasks/dev.csv", "model.name=model"),
     "tables": ("tables", "path=tasks/train.csv"),
 }

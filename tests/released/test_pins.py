@@ -40,6 +40,8 @@ def test_each_result_keeps_its_keys(shotcaller, expected):
 
 def test_python_keeps_its_names_fields_and_arguments():
     released, now = PINS["python"], python_surface()
+    assert now["functions"]["select"][1].pop() == "'race'"  # CHANGELOG.md has the upgrade step
+    now["functions"]["select"][1].append("'paired'")
     assert set(released["names"]) <= set(now["names"])
     for name, fields in released["records"].items():
         assert now["records"][name][: len(fields)] == fields

@@ -69,8 +69,11 @@ PAUSED = ("trainer.max_epochs=6", "trainer.save_every_seconds=0", "seed=7")
 
 
 def commands(suite):
-    """What the release was told, by the name under which expected.json has the outcome."""
-    shared = (*TINY, *DATA[suite])
+    """What the release was told, by the name under which expected.json has the outcome.
+
+    Its default for suite.dev_share is spelled out, as CHANGELOG.md says.
+    """
+    shared = (*TINY, *DATA[suite], "suite.dev_share=0.2")
     tuned = (*shared, *SOURCE[suite], *OPTIMISER)
     return {
         "untuned": ("train", *shared, "trainer.max_epochs=0"),
@@ -130,16 +133,6 @@ def assert_same_run(now, then):
     assert_same(now, then, "test_run_id", "test_mean", "test_worst")
 
 
-def assert_same_selection(now, then):
-    assert_same(now, then, "best", "best_run_id", "stop_reason", "guaranteed", "gap_bound")
-    assert_same(now, then, "test_run_id", "test_mean", "test_worst")
-    assert_same(now["candidates"], then["candidates"], "runs", "slices", "mean")
-    for work in ("runs", "slices"):
-        # The order within a round is no promise: the release itself changes it when it reuses.
-        new, old = (sorted(r.get(work, []), key=itemgetter("draw", "run_id")) for r in (now, then))
-        assert_same(new, old, "run_id", "draw", "score")
-
-
 def assert_predicts_as_released(folder, released):
     then = released["predictor"]
     asked = (then["inputs"], [tuple(pair) for pair in then["demonstrations"]])
@@ -154,12 +147,33 @@ def losses(path):
     return [loss for line in path.read_text().splitlines() for loss in json.loads(line)["losses"]]
 
 
-@pytest.mark.parametrize("name", ["race", "limited"])
-def test_the_same_selection_reuses_everything(succeed, suite, released, store, name):
-    again = succeed(*commands(suite)[name]).result
-    assert (again["runs_launched"], again.get("slices_scored", 0)) == (0, 0)
-    assert_same_selection(again, released[name])
+def test_the_same_race_reuses_its_runs(succeed, suite, released, store):
+    again = succeed(*commands(suite)["race"], "selector.launch=false").result
+    new, old = (sorted(r["runs"], key=itemgetter("run_id")) for r in (again, released["race"]))
+    assert_same(new, old, "run_id", "draw", "score")
+    assert (again["best"], again["about"]) == (released["race"]["best"], "rows")
     assert fingerprints(store) == released["fingerprints"]
+
+
+@pytest.mark.parametrize("suite", ["single"])
+def test_cross_validation_pools_no_old_run_and_says_why(succeed, shotcaller, released):
+    done = succeed(*commands("single")["untuned"], "suite.dev_share=null")
+    assert not done.result["reused"]
+    assert "suite.dev_share=0.2 divides it as they did" in done.err
+    assert_same(done.result, released["untuned"], "test_mean", "test_worst")
+    refused = shotcaller("select", "tracking.uri=old")
+    assert (refused.code, "suite.dev_share (0.2 or null)" in refused.err) == (1, True)
+
+
+@pytest.mark.parametrize("suite", ["single"])
+def test_an_old_model_is_never_scored_on_rows_that_it_learned(succeed, shotcaller, released, store):
+    winner = store.get_run(released["race"]["best_run_id"])
+    on_dev = ("eval", "tracking.uri=old", "eval.split=dev", "eval.demo_seeds=null")
+    its_own = (f"model.run={winner.info.run_id}", f"split_seed={winner.data.params['split_seed']}")
+    assert succeed(*on_dev, *its_own).result["mean"] == winner.data.metrics["best/dev_mean"]
+    for model in its_own, ("model.name=exported", *DATA["single"]):
+        refused = shotcaller(*on_dev, *model, "suite.dev_share=null")
+        assert (refused.code, "was trained on rows" in refused.err) == (1, True)
 
 
 @pytest.mark.parametrize("name", ["untuned", "default_data"])
@@ -173,12 +187,10 @@ def test_a_run_made_without_naming_train_data_is_reused(succeed, suite, released
 
 
 @pytest.mark.slow
-def test_a_race_goes_on_under_a_larger_limit(succeed, suite, released, store):
-    further = succeed(*commands(suite)["extended"]).result
-    assert further["slices_reused"] == released["limited"]["slices_scored"]
-    assert_same(further, released["extended"], "slices_scored", "runs_launched")
-    assert_same_selection(further, released["extended"])
-    assert fingerprints(store) == released["fingerprints"]
+def test_slices_that_kept_no_rows_are_scored_again(succeed, suite, released):
+    done = succeed(*commands(suite)["extended"])
+    assert (done.result["slices_reused"], done.result["about"]) == (0, "rows")
+    assert "logged slices hold other rows than these, and are not reused" in done.err
 
 
 @pytest.mark.slow
@@ -190,7 +202,8 @@ def test_the_paused_run_continues_to_the_same_end(succeed, suite, released, stor
     # The losses would show a lost state of the optimiser, which the scores are too coarse for.
     for name, curve in released["paused_curves"].items():
         history = store.get_metric_history(done.result["run_id"], name)
-        now = sorted([point.step, point.value] for point in history)
+        # Another processor repeats the interrupted epoch with other last digits.
+        now = sorted(map(list, {point.step: point.value for point in history}.items()))
         assert now == [pytest.approx(point, abs=1e-3) for point in curve], name
     assert fingerprints(store) == released["fingerprints"]
 
@@ -201,7 +214,7 @@ def test_the_race_is_reported(succeed, released):
     assert_same(now, then, "best", "stop_reason", "guaranteed", "gap_bound", "runs", "slices")
     assert_same(now["candidates"], then["candidates"], "name", "runs", "mean", "low", "high")
     assert_same(now["test"], then["test"], "run_id", "mean", "untuned_run_id", "untuned_mean")
-    assert Path("out/report.html").exists()
+    assert "An earlier release made this verdict" in Path("out/report.html").read_text()
 
 
 def test_its_runs_are_compared(succeed, released):

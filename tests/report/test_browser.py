@@ -63,7 +63,7 @@ def guessing(guess):
 
 
 def study_of(candidates, draws):
-    rng, selector = np.random.default_rng(0), SelectorSettings()
+    rng, selector = np.random.default_rng(0), SelectorSettings("paired" if draws < 10 else "race")
     names = [MARKUP] + [
         f"pythia-14m tables:{'software-documentation-' * (n % 9)} optim.lr={n}e-05"
         for n in range(1, candidates)
@@ -94,7 +94,7 @@ def study_of(candidates, draws):
     return Study(MARKUP, None, selector, *selected, sentence, verdict, {}, [], [], evidence)
 
 
-@pytest.mark.parametrize(("candidates", "draws"), [(1, 1), (4, 5), (50, 3)])
+@pytest.mark.parametrize(("candidates", "draws"), [(1, 1), (4, 5), (4, 12), (50, 3)])
 def test_the_page_is_whole_readable_and_inert(browser, tmp_path, candidates, draws):
     study = study_of(candidates, draws)
     write_files(tmp_path, build_report(study).files)

@@ -54,7 +54,9 @@ def test_runs_and_candidates_are_compared_on_dev_and_on_test_if_asked(lab, shotc
 
     done = shotcaller("compare", "runs=[fine-tuned,untuned]")
     expected = stats.ttest_rel([0.8, 0.9, 0.7], [0.5, 0.4, 0.5]).confidence_interval()
-    assert list(done.result["difference"].values()) == pytest.approx([1 / 3, *expected])
+    value, low, high = done.result["difference"].values()
+    assert value == pytest.approx(1 / 3)
+    assert low < expected.low < expected.high < high  # since all draws have the same ten rows
     assert done.result["run_ids"] == [tuned[:3], untuned]
     assert "A scores 80.0 and B 46.7" in done.out
     assert "disagree in 10 of 30 predictions: A is right in 10 of those, and B in 0." in done.out

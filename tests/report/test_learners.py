@@ -102,7 +102,7 @@ def test_a_classifiers_report_speaks_of_no_epoch_0_demonstrations_or_untuned_mod
 def test_caveats_speak_of_a_chosen_epoch_only_if_there_was_one(lab, metric):
     def caveats():
         selector = LoggedSelectorSettings(metric=metric)
-        field = LoggedCandidates(RunSettings(selector=selector, tracking=lab.store.settings), True)
+        field = LoggedCandidates(RunSettings(selector=selector, tracking=lab.store.settings))
         return [c for c in field.record(field.verdict()).caveats if "epoch" in c or "chose" in c]
 
     lab.train("frozen", 0, 0.6, fresh_overlap="0.5", **CLASSIFIER)

@@ -81,12 +81,12 @@ def test_names_that_would_gain_nothing_or_lose_their_sense_stay(names):
 @pytest.mark.parametrize(
     ("in_points", "shown"),
     [
-        (True, ["78.0", "within 1 point of", "more than 2.5 points.", "c: 12.3 points behind"]),
-        (False, ["0.7800", "within 0.01 of", "more than 0.025.", "c: 0.123 behind"]),
+        (True, ["78.0", "within 1 point of", "more than 2.5 points on", "c: 12.3 points behind"]),
+        (False, ["0.7800", "within 0.01 of", "more than 0.025 on", "c: 0.123 behind"]),
     ],
 )
 def test_scores_tolerance_and_gaps_share_a_scale(capsys, in_points, shown):
-    settings, means = SelectorSettings(tolerance=0.01), {"a": 0.78, "b": 0.5, "c": 0.4}
+    settings, means = SelectorSettings("paired", tolerance=0.01), {"a": 0.78, "b": 0.5, "c": 0.4}
     logged = [Outcome(name, n, mean) for name, mean in means.items() for n in range(3)]
     verdict = run_selection(list(means), settings, logged)
     *kept, last = verdict.candidates
@@ -116,7 +116,7 @@ def test_people_get_short_names_and_programs_whole_ones(lab, shotcaller, table):
     for draw in range(3):
         lab.train(best, draw, 0.7 + draw / 100)
         lab.train(other, draw, 0.5 + draw / 90)
-    done = shotcaller("select", "selector.tolerance=0.01")
+    done = shotcaller("select", "selector=paired", "selector.tolerance=0.01")
     assert (done.result["best"], done.result["candidates"][0]["mean"]) == (
         best,
         pytest.approx(0.71),

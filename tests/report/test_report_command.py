@@ -138,8 +138,7 @@ def test_a_selection_outlives_its_policy(lab, shotcaller, monkeypatch):
     later = shotcaller("report").result
     assert (later["best"], later["runs"]) == ("a", 7)
     assert "The last selection chose b" in later["caveats"][-1]
-    assert "The method paired chose" in page_text()
-    assert "on one run is Gaussian" in page_text()
+    assert "The method race chose" in page_text()
     named = shotcaller("report", f"run={selection['run_id']}").result
     assert (named["best"], named["stop_reason"]) == ("b", "chosen")
 
@@ -333,4 +332,4 @@ def test_a_races_report_speaks_only_of_what_the_race_has(lab, shotcaller):
     assert "These scores use only 1 draw that all share" in text
     assert "15 rows, under 2 sets of demonstrations" in text  # 10 predictions in each of 3 tasks
     assert "too few to say" not in text
-    assert not Path("out/figures/course.svg").exists()
+    assert "P(best)" not in text and "Belief" not in Path("out/figures/course.svg").read_text()

@@ -211,9 +211,9 @@ def test_settings_that_change_together_are_never_given_an_effect_each():
 @pytest.mark.parametrize(
     "settings",
     [
-        {},
+        {"method": "paired"},
         {"method": "ttts", "maximize": False},
-        {"logit": True},
+        {"method": "paired", "logit": True},
         {"method": "kn", "tolerance": 0.05},
         {"method": "sequential_halving", "budget": 24},
     ],
@@ -235,6 +235,6 @@ def test_a_replay_ends_at_the_verdict(rng, settings):
 
 def test_a_replay_believes_what_a_selection_cut_short_would(rng):
     logged = [Outcome(name, draw, rng.normal()) for draw in range(6) for name in "abc"]
-    moments = progression("abc", logged, SelectorSettings())
-    early = run_selection("abc", SelectorSettings(), logged[:11])
+    moments = progression("abc", logged, SelectorSettings("paired"))
+    early = run_selection("abc", SelectorSettings("paired"), logged[:11])
     assert moments[10].beliefs == pytest.approx({s.name: s.belief for s in early.candidates})

@@ -121,7 +121,7 @@ def test_order_and_units_change_nothing(settings, seed, order, factor, offset):
     plain = run(scores, settings)
     changed = run(
         {name: (scores[name] + offset) * factor for name in order},
-        replace(settings, tolerance=settings.tolerance * factor),
+        replace(settings, tolerance=settings.accepted_gap * factor),
     )
     assert places(changed.outcomes) == places(plain.outcomes)
     assert (changed.best, changed.stop_reason) == (plain.best, plain.stop_reason)

@@ -27,12 +27,13 @@ assert shotcaller.__version__ and not {"torch", "mlflow"} & set(sys.modules)
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
-@pytest.mark.parametrize(("fixed_split", "splits"), [(False, [0, 1, 2]), (True, [0, 0, 0])])
+@pytest.mark.parametrize(("fixed_split", "splits"), [(False, range(10)), (True, [0] * 10)])
 def test_candidates_get_the_same_draws(fixed_split, splits):
     a, b = [], []
     functions = {"a": lambda draw: a.append(draw) or 1, "b": lambda draw: b.append(draw) or 2}
     assert shotcaller.select(functions, fixed_split=fixed_split).best == "b"
-    assert a == b == [shotcaller.Draw(n, n, split) for n, split in enumerate(splits)]
+    assert a == b[:5]
+    assert b == [shotcaller.Draw(n, n, split) for n, split in enumerate(splits)]
 
 
 def test_a_function_that_raises_is_retired_with_the_reason(caplog):
@@ -58,7 +59,7 @@ def test_an_interrupt_returns_what_can_be_resumed():
     cut = shotcaller.select(functions)
     assert cut.stop_reason == "interrupted"
     assert shotcaller.select(functions, resume=cut.outcomes).stop_reason == "confident"
-    assert calls == [0, 1, 2, 2]
+    assert calls == [0, 1, 2, *range(2, 10)]
 
 
 @pytest.mark.parametrize("candidates", [[abs], {"a": 0.5}, {1: abs}])
@@ -132,7 +133,8 @@ def test_long_names_are_shown_by_what_tells_them_apart(capsys):
     names = [f"{shared} optim.lr={lr}" for lr in ("1e-4", "2e-5")]
     scores = {names[0]: [0.5, 0.6, 0.4], names[1]: [0.6, 0.5, 0.5]}
     logged = [Outcome(name, n, score) for name in names for n, score in enumerate(scores[name])]
-    print_verdict(run_selection(names, SelectorSettings(), logged), SelectorSettings())
+    paired = SelectorSettings("paired")
+    print_verdict(run_selection(names, paired, logged), paired)
     text = " ".join(capsys.readouterr().out.split())
     assert "1 optim.lr=2e-5 3 0.5333" in text
     assert "The logged runs ran out after 6 runs. optim.lr=2e-5 leads" in text
@@ -143,7 +145,7 @@ def test_long_names_are_shown_by_what_tells_them_apart(capsys):
 
 def test_a_bound_beyond_the_whole_scale_is_not_called_a_guarantee():
     logged = [Outcome(name, n, 0.1 * (n + len(name))) for name in ("a", "bb") for n in range(3)]
-    verdict = run_selection(["a", "bb"], SelectorSettings(), logged)
+    verdict = run_selection(["a", "bb"], SelectorSettings("paired"), logged)
     for bound, said in (0.3, "more than 30 points"), (3.0, "do not suffice"):
         bounded = replace(verdict, gap_bound=bound, guaranteed=False)
         assert said in describe_verdict(bounded, SelectorSettings(), in_points=True)

@@ -49,7 +49,7 @@ def test_a_run_is_the_mean_over_its_tasks_and_needs_them_all(tmp_path):
     rows = [("a", draw, task, 0.9 if task == "x" else 0.1) for draw in range(3) for task in "xy"]
     rows += [("b", draw, task, 0.6) for draw in range(3) for task in "xy"] + [("a", 3, "x", 0.9)]
     path = csv(tmp_path, "candidate,draw,task,score", rows)
-    by_run = on(path, pilot=False)
+    by_run = on(path, {"method": "paired"}, pilot=False)
     assert (by_run["mean_runs"], by_run["mean_shortfall"]) == (6, 0)
     by_task = on(path, {"method": "non_adaptive_fb", "budget": 2}, 60, by="task", pilot=False)
     assert by_task["mean_runs"] == 2

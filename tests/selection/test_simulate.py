@@ -56,7 +56,10 @@ def test_one_run_each_is_right_as_often_as_theory_says(tmp_path, draws, deviatio
 def test_a_pilot_does_not_take_its_means_for_the_truth(tmp_path):
     close = {"a": [0.50, 0.53, 0.48], "b": [0.52, 0.51, 0.50]}
     far = close | {"b": [0.92, 0.91, 0.90]}
-    costs = [on(tmp_path, pilot, {"max_runs": 60}, repeats=100) for pilot in (close, far)]
+    costs = [
+        on(tmp_path, pilot, {"method": "paired", "max_runs": 60}, repeats=100)
+        for pilot in (close, far)
+    ]
     assert costs[0]["pilot"]
     assert costs[0]["median_runs"] < costs[0]["p90_runs"]
     assert costs[0]["mean_runs"] > 15
@@ -119,17 +122,20 @@ def test_the_configs_defaults_are_the_dataclasses():
     selector, _ = plain.pop("selector"), plain.pop("tracking")
     assert (
         yaml.safe_load((conf / "selector/base.yaml").read_text())
-        | {"method": "paired", "maximize": True}
+        | {"method": "race", "maximize": True}
         == selector
     )
     assert plain.items() <= yaml.safe_load((conf / "simulate.yaml").read_text()).items()
 
 
-def test_paired_on_the_papers_scores(real_data, tmp_path):
+@pytest.mark.parametrize(
+    ("word", "runs"), [("selector=paired", 55), ("selector.tolerance=0.01", 90)]
+)
+def test_the_cost_on_the_papers_scores(real_data, tmp_path, word, runs):
     scores = real_data / "reference/tdsa_f1.json"
-    assert main(["simulate", f"scores={scores}", "exclude=[*200*]", f"out={tmp_path}"]) == 0
+    assert main(["simulate", f"scores={scores}", "exclude=[*200*]", word, f"out={tmp_path}"]) == 0
     result = json.loads((tmp_path / "result.json").read_text())
-    assert result["mean_runs"] <= 55
+    assert result["mean_runs"] <= runs
     assert result["correct_rate"] >= 0.97
 
 

@@ -55,7 +55,7 @@ def test_a_sweep_with_a_broken_candidate(sweep, tmp_path):
     assert (verdict["best"], verdict["stop_reason"]) == ("model='é,='", "confident")
     assert "MemoryError: too big" in verdict["candidates"][-1]["retired"]
     jobs = [json.loads(line) for line in (tmp_path / "out/scores.jsonl").read_text().splitlines()]
-    assert len(jobs) == verdict["runs"] == 9
+    assert len(jobs) == verdict["runs"] == 16
     for job in jobs:
         overrides = (tmp_path / f"out/{job['job']}/.hydra/overrides.yaml").read_text()
         assert f"train.seed={job['draw']}" in overrides

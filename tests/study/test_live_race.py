@@ -16,16 +16,23 @@ from shotcaller.store.schema import SLICE_SCORE
 from shotcaller.study.slices import LiveSlices
 from shotcaller.workers import run_client
 from tests.cluster.launching import two_workers
+from tests.study.slicing import suite_and_slicer
 from tests.survival.commands import FAKE, Logged, is_alive, read_until, started, wait_until
 
 pytestmark = pytest.mark.usefixtures("no_torch")
 
-# Both tasks are scored by accuracy, so slices may meet whole runs.
+# Both tasks are scored by accuracy, so a slice is smaller than a run.
 BY_ACCURACY = "suite.dev=[starter-everyday_objects,starter-verb_agreement]"
 RACE = (*FAKE, "selector=race", "selector.slice_rows=3", "selector.tolerance=0.3")
 UNTUNED = (*RACE, "trainer.max_epochs=0")
 THREE = "prompt.k=0,1,2"
-SCREEN = (*FAKE, "trainer.max_epochs=3", "selector.screen=true", "eval.score_test=false")
+SCREEN = (
+    *FAKE,
+    "trainer.max_epochs=3",
+    "selector=paired",
+    "selector.screen=true",
+    "eval.score_test=false",
+)
 # However fast the machine is, the command halts in mid-race, with its first two rounds saved.
 HALT_IN_MID_RACE = """
 import signal
@@ -65,15 +72,15 @@ def test_a_race_scores_shared_slices_and_every_command_reads_them(shotcaller, pr
     raced, store = done.result, Logged(project / "mlruns")
     assert (done.code, raced["guaranteed"], raced["runs"]) == (0, True, [])
     assert len(done.err.splitlines()) < 10 < len(raced["slices"])
-    assert "on slices of 3 rows a task" in done.out
-    assert any("macro_f1" in caveat for caveat in raced["caveats"])
+    assert f"on slices of {raced['slice_rows']} rows a task" in done.out
+    assert (raced["about"], raced["caveats"]) == ("rows", [])
     assert all(standing["seconds"] > 0 for standing in raced["candidates"])
     assert not forks()
 
-    tasks = [t for t in starter.dev_tasks() if t.name.endswith(("news_topic", "verb_agreement"))]
     two_shot = next(name for name, _ in table(raced) if "k=2" in name)
-    for number in range(4):
-        episodes = drawn_episodes(tasks, 2, 3, 2**32 + number, balanced=True)
+    _, slicer = suite_and_slicer(*UNTUNED, "prompt.k=2")
+    for number in range(3):
+        episodes = slicer.episodes(number, 2, balanced=True)
         assert table(raced)[two_shot, number] == pytest.approx(untuned_score(episodes))
 
     [winner] = store.runs()
@@ -95,7 +102,7 @@ def test_a_race_scores_shared_slices_and_every_command_reads_them(shotcaller, pr
     replayed = shotcaller("select", "selector.tolerance=0.3").result
     assert (verdict(replayed), table(replayed)) == (verdict(raced), table(raced))
     assert replayed["best_run_id"] == winner.info.run_id
-    assert "only selector=race reads" in shotcaller("select", "selector=paired").err
+    assert "selector=race reads them" in shotcaller("select", "selector=paired").err
 
     # On a busy machine the store has more slices than the race used, since it scored ahead.
     [kept] = [run for run in store.runs("slices") if run.data.params["prompt.k"] == "2"]
@@ -171,7 +178,9 @@ def test_a_broken_model_or_a_dead_process_costs_no_other_slice(shotcaller, monke
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("suite", "has_slices"), [((BY_ACCURACY,), True), ((), False)])
-def test_trained_candidates_meet_slices_unless_the_metric_is_biased(shotcaller, suite, has_slices):
+def test_beside_trained_candidates_there_are_slices_if_those_are_small(
+    shotcaller, suite, has_slices
+):
     field = ("trainer.max_epochs=0,1", "prompt.k=0,1", "selector.max_runs=6")
     done = shotcaller("select", *RACE, *suite, *field, "eval.score_test=false")
     assert (done.code, done.result["stop_reason"]) == (0, "run_limit")
@@ -219,7 +228,11 @@ def test_a_stopped_run_is_unfinished_and_continues_to_the_same_scores(
 
 @pytest.mark.slow
 def test_the_time_budget_ends_a_race(shotcaller):
-    endless = ("selector.tolerance=0", "model.arguments.skill=0.5,0.500001")
+    endless = (
+        "selector.tolerance=0",
+        "model.arguments.skill=0.5,0.500001",
+        "selector.min_runs=9999",
+    )
     done = shotcaller("select", *UNTUNED, *endless, "selector.max_hours=0.001")
     assert (done.code, done.result["stop_reason"]) == (0, "budget_spent")
     assert not done.result["guaranteed"]

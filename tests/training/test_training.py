@@ -219,7 +219,7 @@ def test_merged_adapters_are_a_plain_model_that_computes_the_same():
 
 def test_the_best_epoch_is_the_earliest_of_the_highest():
     means, standings = {1: 0.2, 2: 0.5, 3: 0.5, 4: 0.3}, []
-    dev = DevCallback(lambda epoch: SimpleNamespace(mean=means[epoch]), None)
+    dev = DevCallback(lambda epoch: SimpleNamespace(mean=means[epoch]), None, None)
     train([dev, CommitCallback(dev, [], standings.append)], max_epochs=4)
     found = [(each.epoch, each.best_epoch, each.best_dev.mean) for each in standings]
     assert found == [(1, 1, 0.2), (2, 2, 0.5), (3, 2, 0.5), (4, 2, 0.5)]

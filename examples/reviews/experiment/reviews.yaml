@@ -2,14 +2,12 @@
 # What `make run` does: which model and wording read reviews best, and does fine-tuning beat them?
 defaults:
   - override /suite: single
-  - override /selector: race
 
 suite:
   root: examples/reviews/reviews.csv
   files: {metric: accuracy}
 prompt: {k: 4}
 trainer: {max_epochs: 0}
-selector: {max_runs: 40}
 tracking: {experiment: reviews}
 
 hydra:

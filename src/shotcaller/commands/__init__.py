@@ -38,7 +38,7 @@ COMMANDS = {
     "select": Command(
         "Choose the best candidate on Dev scores, launching only the runs that it takes.",
         (
-            "optim.lr=2e-5,1e-4,5e-4 selector.tolerance=0.01 selector.max_runs=20",
+            "optim.lr=2e-5,1e-4,5e-4 selector.budget=20",
             "model=pythia-14m,pythia-70m selector.budget=8 hydra/launcher=joblib",
             "optim.lr=2e-5,1e-4 selector.budget=8 dry_run=true",
             "selector=ttts selector.launch=false",

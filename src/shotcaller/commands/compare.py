@@ -20,7 +20,7 @@ from shotcaller.store import schema
 from shotcaller.store.client import without_tracebacks
 from shotcaller.store.scores import OUR_DRAW
 from shotcaller.store.settings import TrackingSettings
-from shotcaller.study.comparisons import Side, SideFinder, compare_sides
+from shotcaller.study.comparisons import Side, SideFinder, compare_sides, with_bound
 from shotcaller.wording import listing, one_line
 
 log = logging.getLogger(__name__)
@@ -51,6 +51,8 @@ def run(settings: Settings) -> dict[str, Any]:
     finder = SideFinder(settings.tracking)
     sides = [finder.named(typed) for typed in settings.runs]
     comparison = compare_sides(sides, settings.split)
+    if sides[1:] and (record := finder.selection_of(sides)):
+        comparison = with_bound(comparison, record)
     commands = _whole_run_commands(sides) if comparison.episode == "slices" else []
 
     names = short_names(comparison.names)

@@ -161,7 +161,7 @@ def _for_winner(swept: SweptCandidates, forecaster: Forecaster, verdict: Verdict
     if verdict.best is None:
         return []
     [draw, *_] = swept.record(verdict).draws_to_test(swept.scores) or [0]
-    order = swept.order(verdict.best, draw, swept.settings.eval.score_test)
+    order = swept.winners_order(verdict.best, draw)
     last = forecaster.of(swept.plan(verdict.best, draw), order)
     return [] if last.action == "reuse" else [replace(last, why=f"the winner: {last.why}")]
 

@@ -68,6 +68,7 @@ class ExportedModel:
                 "stop_reason": selection.stop_reason,
                 "confidence": selection.confidence,
                 "settled": selection.settled,
+                "gap_bound": selection.verdict.gap_bound,
                 "candidates": len(selection.candidates),
                 "verdict": selection.summary,
                 "out_of_date": selection.out_of_date,

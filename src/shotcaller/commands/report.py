@@ -113,5 +113,5 @@ def _worked_out(
     tracking: TrackingSettings, selector: LoggedSelectorSettings, split_seed: int = 0
 ) -> SelectionRecord:
     settings = RunSettings(selector=selector, tracking=tracking, split_seed=split_seed)
-    logged = LoggedCandidates(settings, selector.method != LoggedSelectorSettings.method)
+    logged = LoggedCandidates(settings)
     return logged.record(logged.verdict())

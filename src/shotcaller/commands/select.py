@@ -31,7 +31,6 @@ from shotcaller.workers.launching import Launcher
 log = logging.getLogger(__name__)
 
 _FOR_RUNS = ("model", "train_data", "suite", "prompt", "optim", "trainer")
-_METHOD = ("selector=", "selector.method=")
 _NO_TEST = "eval.score_test=false"
 _NOT_FOR_TRAIN = ("seed", "split_seed", "out", "eval.score_test")
 
@@ -64,7 +63,7 @@ def field_of(jobs: Sequence[Job], launcher: Launcher | None = None) -> Field:
             "says. selector.filter narrows them.",
             listing(unused),
         )
-    return LoggedCandidates(job.settings, any(text.startswith(_METHOD) for text in job.overrides))
+    return LoggedCandidates(job.settings)
 
 
 def run_jobs(jobs: Sequence[Job], launcher: Launcher | None = None) -> None:
@@ -77,16 +76,19 @@ def run_jobs(jobs: Sequence[Job], launcher: Launcher | None = None) -> None:
         log.warning("%s", finding)
     if record.report:
         out.print(f"Report: {record.report}", soft_wrap=True)
-    if record.runs_failed:
-        raise ShotcallerError(
-            f"{record.runs_failed} of {record.runs_launched} launched runs failed, and the verdict "
-            "is without them: the causes are above"
+    failed = [
+        f"{count} of {total} {what}"
+        for count, total, what in (
+            (record.runs_failed, record.runs_launched, "launched runs"),
+            (record.slices_failed, record.slices_scored, "slices"),
         )
-    if record.slices_failed:
-        raise ShotcallerError(
-            f"{record.slices_failed} of {record.slices_scored} slices failed, and the verdict is "
-            "without them: the causes are above"
-        )
+        if count
+    ]
+    if failed:
+        fate = "the verdict is without them"
+        if record.verdict.failure_score is not None:
+            fate = "a candidate's own failures count against it"
+        raise ShotcallerError(f"{' and '.join(failed)} failed, and {fate}: the causes are above")
 
 
 def _print_verdict(record: SelectionRecord) -> None:
@@ -97,7 +99,12 @@ def _print_verdict(record: SelectionRecord) -> None:
         out.print("Run next:")
         for run in record.next_runs:
             out.print(f"  {run.how}", soft_wrap=True)
-    left_out = ", ".join(f"{count} ({why})" for why, count in record.runs_left_out.items())
+    are_counted = record.verdict.failure_score is not None
+    left_out = ", ".join(
+        f"{count} ({why})"
+        for why, count in record.runs_left_out.items()
+        if not (are_counted and why.endswith(("failed", "not finite")))
+    )
     sentences = [f"Selected on {record.measure}."]
     if record.slice_rows:
         sentences.append(f"Slices scored: {record.slices_scored}, reused: {record.slices_reused}.")
@@ -116,8 +123,9 @@ def _print_test_score(record: SelectionRecord, tracking: TrackingSettings) -> No
     if record.test_mean is None:
         line = f"For its Test score: {eval_command(record.best_run_id, tracking)}"
     else:
+        model = "refit on all rows outside Test" if record.refitted else "best run"
         line = (
-            f"Test score of its best run ({record.best_run_id}): {points(record.test_mean)} points"
+            f"Test score of its {model} ({record.best_run_id}): {points(record.test_mean)} points"
         )
         if record.test_interval:
             low, high = map(points, record.test_interval)

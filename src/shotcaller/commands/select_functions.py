@@ -1,12 +1,14 @@
 """`shotcaller.select`: the best of some plain Python functions."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.hashing import digest
 from shotcaller.selection.driver import Candidates, calling, run_selection
 from shotcaller.selection.records import Outcome, SelectionInterrupted, Verdict
+from shotcaller.selection.row_scores import RowScores
 from shotcaller.selection.settings import SelectorSettings
 
 logger = logging.getLogger(__name__)
@@ -14,7 +16,7 @@ logger = logging.getLogger(__name__)
 
 def select(
     candidates: Candidates,
-    method: str = "paired",
+    method: str = "race",
     *,
     p_value: float | None = None,
     budget: int | None = None,
@@ -28,19 +30,24 @@ def select(
     screen: bool = False,
     max_hours: float | None = None,
     tracking: Mapping[str, Any] | None = None,
+    min_runs: int = 10,
+    rows: int | None = None,
+    groups: Sequence[Hashable] | None = None,
 ) -> Verdict:
     """Find the function with the best mean score, calling the functions as seldom as possible.
 
     Args:
         candidates: Functions by name. Each takes a `Draw` and returns one noisy score. A call
-            that raises, or returns no finite number, counts as a failed run.
-        method: paired, race, kn, ttts, non_adaptive_fc, sequential_halving, non_adaptive_fb, or
+            that raises, or returns no finite number, is a failed run, which `race` counts as the
+            worst score so far.
+        method: race, paired, kn, ttts, non_adaptive_fc, sequential_halving, non_adaptive_fb, or
             the name of a policy that you have registered.
         p_value: Stop at a confidence of 1 - p. By default 0.05; but `paired`, given nothing but
             a budget, spends it all.
-        budget: The runs to spend.
-        tolerance: Accept a candidate this close to the best.
-        max_runs: Give up after this many runs. By default 200 per candidate.
+        budget: The runs to spend. Without a `p_value`, `race` gives them to the likeliest winners.
+        tolerance: Accept a candidate this close to the best. By default 0.
+        max_runs: Give up after this many runs. By default 30 for each candidate under `race`, and
+            200 under the others.
         maximize: False if lower scores are better.
         logit: Compare log(score / (1 - score)).
         fixed_split: Keep `draw.split_seed` at 0, and vary only `draw.seed`.
@@ -50,6 +57,10 @@ def select(
         max_hours: Start no run after this much time.
         tracking: Log every run, the verdict and a report to MLflow, as in `{"experiment": "mine"}`
             or `{"tracking.uri": uri}`. Logged runs of the same names are then used again.
+        min_runs: `race` names no winner that has had fewer runs.
+        rows: How many rows of data there are. Each function then returns `{row number: score}`
+            for the rows that it scored, and the verdict is about new rows like them.
+        groups: With `rows`, each row's group, such as its author. A group counts once.
 
     Returns:
         The verdict. After Ctrl-C, its stop reason is "interrupted" and it has the runs so far.
@@ -62,7 +73,7 @@ def select(
         method=method,
         p_value=p_value,
         budget=budget,
-        tolerance=0.0 if tolerance is None else tolerance,
+        tolerance=tolerance,
         max_runs=max_runs,
         maximize=maximize,
         logit=logit,
@@ -70,18 +81,21 @@ def select(
         seed=seed,
         screen=screen,
         max_hours=max_hours,
+        min_runs=min_runs,
     )
     resume = tuple(resume)
     if tracking is not None and resume:
         raise ShotcallerError("With tracking, a selection resumes from MLflow: leave out resume.")
-    launch = calling(candidates, settings)
+    by_row = None if rows is None and groups is None else RowScores(rows, groups)
+    launch = calling(candidates, settings, by_row.outcome if by_row else Outcome.of)
     try:
         if tracking is None:
             return run_selection(list(candidates), settings, resume, launch)
         # MLflow takes seconds to import, and most calls do without it.
         from shotcaller.study.logged_calls import run_logged_selection  # noqa: PLC0415
 
-        return run_logged_selection(dict.fromkeys(candidates), settings, launch, tracking).verdict
+        fingerprints = dict.fromkeys(candidates, digest(vars(by_row)) if by_row else None)
+        return run_logged_selection(fingerprints, settings, launch, tracking).verdict
     except SelectionInterrupted as interrupt:
         how = " with resume=verdict.outcomes" if tracking is None else ""
         logger.warning("Interrupted. To go on, call select again%s.", how)

@@ -18,7 +18,6 @@ from shotcaller.selection import simulation
 from shotcaller.selection.history import Floats
 from shotcaller.selection.records import Outcome
 from shotcaller.selection.score_tables import DetailedScores, read_score_file
-from shotcaller.selection.settings import DEFAULT_RUNS_PER_CANDIDATE
 from shotcaller.selection.worlds import comparable_scores, forecast, replayed, scores_by_epoch
 from shotcaller.store.settings import LoggedSelectorSettings, TrackingSettings
 from shotcaller.wording import counted, direction, listing
@@ -57,7 +56,7 @@ def simulate(settings: Settings) -> Result:
     """Repeat a selection many times, on the scores in a file or those of the logged runs."""
     if settings.selector.max_hours:
         raise ShotcallerError("simulate counts runs and not hours: use selector.budget instead.")
-    source = _read(settings)
+    source, settings = _read(settings)
     if not isinstance(source, DetailedScores):
         if settings.by not in (None, "run"):
             raise ShotcallerError(
@@ -108,7 +107,7 @@ def _by_task(names: list[str], table: DetailedScores, settings: Settings) -> Res
     selector = settings.selector
     tasks = len({cell.task for cell in table.cells}) if table.varies("draw") else 1
     budget = selector.budget and selector.budget * tasks
-    most = selector.max_runs or selector.budget or DEFAULT_RUNS_PER_CANDIDATE * len(names)
+    most = selector.max_runs or selector.budget or selector.policy.runs_per_candidate * len(names)
     in_tasks = replace(selector, budget=budget, max_runs=most * tasks)
     result = _by_run(names, table.by_task(), replace(settings, selector=in_tasks))
     costs = {key: value / tasks for key, value in result.items() if "_runs" in key}
@@ -131,17 +130,14 @@ def _by_step(names: list[str], table: DetailedScores, settings: Settings) -> Res
 
 def _by_row(names: list[str], table: DetailedScores, settings: Settings) -> Result:
     selector = settings.selector
-    is_default = selector.method == LoggedSelectorSettings.method
-    may_race = is_default or selector.policy.claims_by == "betting"
-    if not may_race or selector.logit or selector.screen:
+    if selector.policy.claims_by != "bounds" or selector.logit or selector.screen:
         raise ShotcallerError(
             "Only the plain race works by row: use selector=race, without logit or screen."
         )
-    selector = replace(selector, method="race")
     scores, row_tasks = table.by_row(names)
     tasks = row_tasks if settings.weigh == "tasks" else None
     trials = simulation.simulate_rows(scores, tasks, selector, settings.repeats)
-    result = _result(trials, names, replace(settings, selector=selector, draws="shared"), "row")
+    result = _result(trials, names, replace(settings, draws="shared"), "row")
     result |= {"rows": len(row_tasks), "share_of_table": result["mean_runs"] / len(names)}
     return result | simulation.lead_of(names, scores, tasks, selector)
 
@@ -155,8 +151,9 @@ def _result(
         for trial in trials:
             done.append(trial)
             advance(1)
-    what = {"method": settings.selector.method, "candidates": names, "draws": settings.draws}
-    return {**what, "pilot": False, "by": by, **simulation.summarise(done)}
+    method = {"method": settings.selector.method, "tolerance": settings.selector.accepted_gap}
+    what = {"candidates": names, "draws": settings.draws, "pilot": False, "by": by}
+    return {**method, **what, **simulation.summarise(done)}
 
 
 def _chosen(found: list[str], settings: Settings) -> list[str]:
@@ -168,13 +165,18 @@ def _chosen(found: list[str], settings: Settings) -> list[str]:
     return names
 
 
-def _read(settings: Settings) -> DetailedScores | tuple[list[str], Sequence[Outcome]]:
-    """A table with several scores of a run, or else the candidates and their runs."""
+def _read(
+    settings: Settings,
+) -> tuple[DetailedScores | tuple[list[str], Sequence[Outcome]], Settings]:
+    """A table with several scores of a run, or else the candidates and their runs.
+
+    The settings get the tolerance that a selection on those runs would have.
+    """
     if settings.scores is not None:
         found = read_score_file(settings.scores, settings.selector.metric)
         if isinstance(found, DetailedScores):
-            return found
-        return list(dict.fromkeys(run.candidate for run in found)), found
+            return found, settings
+        return (list(dict.fromkeys(run.candidate for run in found)), found), settings
     # MLflow takes seconds to import, and a score file does not need it.
     from shotcaller.store.query import read_scores  # noqa: PLC0415
 
@@ -183,7 +185,9 @@ def _read(settings: Settings) -> DetailedScores | tuple[list[str], Sequence[Outc
     logger.info("Simulating on %s (%s).", logged.metric, direction(settings.selector.maximize))
     for caveat in logged.caveats:
         logger.warning("%s", caveat)
-    return list(logged.names), logged.outcomes
+    if logged.are_own:
+        settings = replace(settings, selector=settings.selector.on_own_scores())
+    return (list(logged.names), logged.outcomes), settings
 
 
 def _matching(names: list[str], patterns: Sequence[str], key: str) -> list[str]:
@@ -228,7 +232,7 @@ def run(settings: Settings) -> Result:
 
 
 def _summary(result: Result, settings: Settings) -> Iterator[str]:
-    names, tolerance = result["candidates"], settings.selector.tolerance
+    names, tolerance = result["candidates"], result["tolerance"]
     yield f"Candidates: {listing(names, 12)}."
     if result["method"] == _SCREEN_ALONE:
         yield (

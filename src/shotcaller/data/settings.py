@@ -32,7 +32,7 @@ class SuiteSettings:
     files: FileSettings = field(default_factory=FileSettings)
     # How suite=single divides its rows.
     test_share: Share = 0.2
-    dev_share: Annotated[float, Interval(ge=0, lt=1)] = 0.2
+    dev_share: Annotated[float, Interval(ge=0, lt=1)] | None = None  # None cross-validates
 
     def __post_init__(self) -> None:
         known = ("starter", "files", "single", *SUITES)
@@ -48,7 +48,7 @@ class SuiteSettings:
                 "suite=single divides suite.root, and takes no suite.test, suite.dev or "
                 "suite.draw_dev; remove them, or use suite=files."
             )
-        if self.test_share + self.dev_share >= 1:
+        if self.test_share + (self.dev_share or 0) >= 1:
             raise ShotcallerError(
                 "suite.test_share and suite.dev_share leave no training rows; lower them."
             )
@@ -106,6 +106,7 @@ class TrainDataSettings(SourceSettings):
 
 
 _PROTOCOL_DEV_ROWS = 100
+_MOST_FOLD_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -124,5 +125,15 @@ class EvalSettings:
             raise ShotcallerError("eval.demo_seeds repeats a seed: name each one once")
 
     @property
+    def given_dev_rows(self) -> int | None:
+        return self.max_dev_rows or self.max_rows
+
+    @property
     def dev_rows(self) -> int:
-        return self.max_dev_rows or self.max_rows or _PROTOCOL_DEV_ROWS
+        """The most rows of a task in a Dev episode."""
+        return self.given_dev_rows or _PROTOCOL_DEV_ROWS
+
+    @property
+    def fold_rows(self) -> int:
+        """The same for a fold, which is scored only once for each fit."""
+        return self.given_dev_rows or _MOST_FOLD_ROWS

@@ -1,14 +1,21 @@
-"""One data set, divided into training, Dev and Test rows."""
+"""One data set, divided into training, Dev and Test rows.
+
+Unless the file or the user says which rows are Dev, all rows outside Test are cross-validated. A
+draw then holds a fifth of the file out: a fold, which scores it, and half as many rows again, which
+choose its epoch. Consecutive split seeds take the folds in turn, and then deal new ones.
+"""
 
 import hashlib
 import logging
+import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
 from shotcaller.data.episodes import at_most
 from shotcaller.data.files.reading import FileTask, read_tasks
+from shotcaller.data.folds import Groups, deal
 from shotcaller.data.records import EvalTask, Example, TrainTask, comparable, question
 from shotcaller.data.settings import SuiteSettings
 from shotcaller.errors import ShotcallerError
@@ -21,8 +28,7 @@ _MOST_DEMONSTRATION_ROWS = 256
 # An input that this share of a multiple-choice task's rows have is an instruction.
 _INSTRUCTION_SHARE = 0.1
 _HELD_OUT = " without the Test rows "
-
-Groups = Mapping[str, Sequence[Example]]  # the rows that share an input, by its hash
+_DEV_SHARE, _FOLD_SHARE = 0.2, 2 / 3  # of the file, and of that
 
 
 @dataclass(frozen=True)
@@ -31,33 +37,87 @@ class SingleDataSet:
 
     task: FileTask
     test_rows: Groups
-    # Test takes its demonstrations from these, so that no seed changes a Test prompt.
+    test_pool: Groups  # Test's demonstrations, which no seed changes
     always_training: Groups
     redrawn: Groups  # Dev takes `dev_size` rows of these, and training the rest
     dev_size: int
+    folds: int  # 0 unless it is cross-validated
+    dev_part: float  # the share of any further rows that could become Dev rows
+
+    @property
+    def draws_dev(self) -> bool:
+        """Whether one draw's Dev rows are training rows in others."""
+        return _size(self.redrawn) > self.dev_size
 
     @property
     def test(self) -> EvalTask:
         """Its rows are in an order of which every beginning has the labels in proportion."""
         groups = self.test_rows
         rows = _rows(groups[key] for key in _stratified(groups, self.task, 0, "Test order"))
-        return self.task.scored_on(self.task.name, rows, _rows(self.always_training.values()))
+        return self.task.scored_on(self.task.name, rows, _rows(self.test_pool.values()))
+
+    @property
+    def all_dev(self) -> EvalTask:
+        """The rows that any draw may take for Dev, with those that none does as their pool."""
+        rows, pool = _rows(self.redrawn.values()), _rows(self.always_training.values())
+        return self.task.scored_on(f"{self.task.name}_dev", rows, pool)
 
     def dev(self, split_seed: int, shots: int | None = None) -> EvalTask:
         """The Dev rows of one draw, with that draw's training rows as their demonstrations."""
-        dev, rest = _divide(self.redrawn, self.dev_size, self.task, split_seed, "Dev")
-        training = at_most(
-            _rows([*self.always_training.values(), *rest.values()]), shots, split_seed
-        )
-        return self.task.scored_on(f"{self.task.name}_dev", _rows(dev.values()), tuple(training))
+        if self.folds:
+            dev = [row for part in self.held_out(split_seed) for row in part]
+            held = set(map(id, dev))
+            rest = [row for row in _rows(self.redrawn.values()) if id(row) not in held]
+        else:
+            drawn, left = _divide(self.redrawn, self.dev_size, self.task, split_seed, "Dev")
+            dev, rest = list(_rows(drawn.values())), list(_rows(left.values()))
+        training = at_most([*_rows(self.always_training.values()), *rest], shots, split_seed)
+        return self.task.scored_on(f"{self.task.name}_dev", tuple(dev), tuple(training))
+
+    def held_out(self, split_seed: int) -> tuple[Sequence[Example], Sequence[Example]]:
+        """A cross-validated draw's fold, and then the rows that choose its epoch.
+
+        Every beginning of either has the labels in proportion.
+        """
+        groups, (repeat, number) = self.redrawn, divmod(split_seed, self.folds)
+        fold = set(deal(groups, self.folds, repeat, self.task.kind == "classification")[number])
+        fold |= self._of_missing_labels(fold, split_seed)
+        scoring = {key: rows for key, rows in groups.items() if key in fold}
+        others = {key: rows for key, rows in groups.items() if key not in fold}
+        choosing: list[Example] = []
+        room = self.dev_size - _size(scoring)
+        for key in _stratified(others, self.task, split_seed, "epoch")[:-1]:
+            if choosing and len(choosing) + len(groups[key]) > room:
+                break
+            choosing += groups[key]
+        in_order = _stratified(scoring, self.task, split_seed, "fold")
+        return _rows(groups[key] for key in in_order), choosing
+
+    def _of_missing_labels(self, fold: set[str], split_seed: int) -> set[str]:
+        """A group of each label that is too rare for every fold, if Dev has room for them all.
+
+        Macro-F1 ignores a label that is absent, which would flatter a model that never gives it.
+        """
+        if self.task.metric != "macro_f1" or self.task.kind != "classification":
+            return set()
+        groups, spare = self.redrawn, defaultdict(list)
+        present = {row.output for key in fold for row in groups[key]}
+        rare = [key for key, rows in groups.items() if rows[0].output not in present]
+        for key in seeded_order(rare, split_seed, "rare labels"):
+            spare[groups[key][0].output].append(key)
+        added = {first for first, *others in spare.values() if others}  # one is left to learn from
+        return added if sum(len(groups[key]) for key in fold | added) < self.dev_size else set()
 
     def dev_was_trained_on(self, seen: Collection[str]) -> bool:
         """Whether a model with these seen tasks was trained on rows that some draws use for Dev."""
-        return f"{self.task.name}_train" in seen and _size(self.redrawn) > self.dev_size
+        return f"{self.task.name}_train" in seen and self.draws_dev
 
-    def training(self, split_seed: int, shots: int | None = None) -> TrainTask:
-        """The rows that one draw may train on."""
-        rows = self.dev(split_seed, shots).pool
+    def training(
+        self, split_seed: int, shots: int | None = None, on_all_rows: bool = False
+    ) -> TrainTask:
+        """The rows that one draw may train on, or also its Dev rows, as far as `shots` allow."""
+        dev = self.dev(split_seed, shots)
+        rows = tuple(at_most([*dev.pool, *dev.rows], shots)) if on_all_rows else dev.pool
         return TrainTask(f"{self.task.name}_train", rows, self.task.source)
 
 
@@ -70,19 +130,31 @@ def read_single(settings: SuiteSettings) -> SingleDataSet:
     test = given["test"]
     if not test:
         test, rest = _divide(rest, round(settings.test_share * size), task, 0, "Test")
+    folds, share = 0, settings.dev_share
     if redrawn := given["dev"]:
-        always, dev_size = rest, _size(redrawn)
+        pool, always, dev_size, dev_part = rest, rest, _size(redrawn), 1.0
     else:
-        dev_size = max(round(settings.dev_share * size), 2) if settings.dev_share else 0
+        dev_size = 0 if share == 0 else max(round((share or _DEV_SHARE) * size), 2)
         training = _size(rest) - dev_size
         pool_size = task.pool_size or min(training // 2, _MOST_DEMONSTRATION_ROWS)
-        always, redrawn = _divide(rest, min(pool_size, training), task, 0, "demonstrations")
-    if not (test and always) or _size(redrawn) < dev_size:
+        pool, redrawn = _divide(rest, min(pool_size, training), task, 0, "demonstrations")
+        always = pool
+        if share is None:
+            always, redrawn, folds = {}, rest, _fold_count(rest, dev_size)
+        dev_part = _size(redrawn) / size
+    if not (test and pool) or _size(redrawn) < dev_size or (folds and len(rest) < 3):
         raise ShotcallerError(
             f"{task.source} has too few different inputs to give training, Dev and Test rows: add "
             "rows, or lower suite.test_share and suite.dev_share."
         )
-    return SingleDataSet(task, test, always, redrawn, dev_size)
+    return SingleDataSet(task, test, pool, always, redrawn, dev_size, folds, dev_part)
+
+
+def _fold_count(groups: Groups, dev_size: int) -> int:
+    """Six, at the usual shares. A fold leaves at least one of the Dev rows to choose the epoch."""
+    rows = _size(groups)
+    wanted = max(round(rows / (_FOLD_SHARE * dev_size)), math.ceil(rows / (dev_size - 1)))
+    return min(wanted, len(groups))
 
 
 def held_out_mark(test: EvalTask) -> str:

@@ -42,6 +42,16 @@ class Suite:
         drawn = set(names[: self.settings.draw_dev])
         return tuple(task for task in self.all_dev if task.name in drawn)
 
+    @property
+    def folds(self) -> int:
+        """0 unless it is one data set that is cross-validated."""
+        return self.single.folds if self.single else 0
+
+    @cached_property
+    def all_dev_rows(self) -> tuple[EvalTask, ...]:
+        """The Dev tasks, with every row that is a Dev row in some draw."""
+        return (self.single.all_dev,) if self.single and self.all_dev else self.all_dev
+
     def test_of_draw(self, split_seed: int) -> tuple[EvalTask, ...]:
         """The Test tasks. With `shots`, one data set's demonstrations are the draw's own rows."""
         if not (self.single and self.settings.shots):
@@ -71,7 +81,10 @@ class Suite:
         if self.single:
             if shots and not self.all_dev:  # the Test demonstrations may be any of these rows
                 shots.append(task_digest(self.single.dev(split_seed=0)))
-            return digest(sorted(self.single.redrawn), *map(task_digest, self.all_dev), *shots)
+            folds = [{"folds": self.folds}] if self.folds else []
+            return digest(
+                sorted(self.single.redrawn), *map(task_digest, self.all_dev), *shots, *folds
+            )
         drawn = min(self.settings.draw_dev or len(self.all_dev), len(self.all_dev))
         return digest(drawn, *map(task_digest, self.all_dev), *shots)
 
@@ -138,7 +151,11 @@ def _single(settings: SuiteSettings, splits: Sequence[Split]) -> Suite:
         tuple(splits),
         (dev,) if "dev" in splits and dev.rows else (),
         (test,) if "test" in splits else (),
-        provenance={"path": str(settings.root), "held_out": held_out_mark(test)},
+        provenance={
+            "path": str(settings.root),
+            "held_out": held_out_mark(test),
+            "dev_part": f"{data.dev_part:.2f}",
+        },
         single=data,
     )
 

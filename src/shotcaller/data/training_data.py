@@ -75,8 +75,20 @@ class TrainingData:
             for key, value in source.provenance.items()
         }
 
-    def sample(self, split_seed: int) -> TrainingSample:
-        """Draw the tasks and their rows. A smaller sample is part of a larger one of that seed."""
+    def gains_from_refit(self, split_seed: int) -> bool:
+        """Whether cross-validation kept rows from this draw that it could otherwise train on."""
+        single, shots = self.suite.single, self.suite.settings.shots
+        own = [source.settings for source in self.sources if source.settings.name == "suite"]
+        if not (single and single.folds and own):
+            return False
+        rows, all_rows = (len(single.training(split_seed, shots, b).rows) for b in (False, True))
+        return rows < min(all_rows, own[0].max_rows or all_rows)
+
+    def sample(self, split_seed: int, on_all_rows: bool = False) -> TrainingSample:
+        """Draw the tasks and their rows. A smaller sample is part of a larger one of that seed.
+
+        `on_all_rows` adds the Dev rows of one data set to its training rows.
+        """
         dev = self.suite.dev(split_seed)
         dev_names = {task.name for task in dev}
         held_out = dev_names if self.settings.hold_out_dev else set()
@@ -87,7 +99,7 @@ class TrainingData:
         for source in self.sources:
             warnings += source.warnings
             # The subsets of a corpus overlap, and a task is trained on once.
-            usable = self._usable(source, held_out | tasks.keys(), screen, split_seed)
+            usable = self._usable(source, held_out | tasks.keys(), screen, split_seed, on_all_rows)
             wanted = source.settings.max_tasks
             drawn = {task.name: task for task in islice(usable, wanted)}
             if wanted and len(drawn) < wanted:
@@ -116,14 +128,14 @@ class TrainingData:
         return TrainingSample(tuple(tasks[name] for name in sorted(tasks)), tuple(warnings))
 
     def _usable(
-        self, source: Source, skipped: Collection[str], screen: LeakScreen, seed: int
+        self, source: Source, skipped: Collection[str], screen: LeakScreen, seed: int, on_all: bool
     ) -> Iterator[TrainTask]:
         shots = self.suite.settings.shots
         for name in seeded_order(source.names, seed, "training tasks"):
             if name in skipped:
                 continue
             if source.settings.name == "suite" and self.suite.single:
-                task = self.suite.single.training(seed, shots)  # apart from Dev and Test already
+                task = self.suite.single.training(seed, shots, on_all)  # which leaks nothing
                 rows = list(task.rows)
             else:
                 task = source.read(name)

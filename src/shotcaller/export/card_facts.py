@@ -119,10 +119,11 @@ def _training(store: Store, trained: Sequence[Ancestor], learner: Learner) -> Tr
             for key, value in sorted(run.tags.items())
             if key.startswith("shotcaller.train_data.") and key.endswith(".hub")
         ],
-        epoch=int(run.metrics.get(schema.BEST_EPOCH, 0)),
+        epoch=int(run.tags.get(schema.REFIT, run.metrics.get(schema.BEST_EPOCH, 0))),
         recipe=_public_settings(recipe),
         earlier_runs=[ancestor.run.id for ancestor in trained[1:]],
         warned="shotcaller.warnings" in run.tags,
+        is_refit=run.is_refit,
     )
 
 

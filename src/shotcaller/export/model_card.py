@@ -7,6 +7,7 @@ from typing import Any
 from shotcaller.learners.base import CardText
 from shotcaller.markdown import as_yaml, code, escaped, fenced
 from shotcaller.report.terminal import points
+from shotcaller.selection.records import StopReason
 from shotcaller.study.record import SelectionRecord
 from shotcaller.wording import counted, listing
 
@@ -24,6 +25,7 @@ class Training:
     recipe: Mapping[str, Any]
     earlier_runs: Sequence[str]
     warned: bool
+    is_refit: bool = False  # on all rows outside Test, after its Dev scores
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,8 @@ def reservation(selection: SelectionRecord) -> str | None:
         return f"{selection.out_of_date} Another candidate may lead now."
     if selection.unopposed:
         return "The selection compared nothing, so this is no winner."
+    if selection.stop_reason is StopReason.ROWS_EXHAUSTED:
+        return "The rows were too few to name a winner, so this is the leader."
     return "The selection did not reach a confident verdict, so this is only its leader."
 
 
@@ -130,9 +134,10 @@ def _dev(card: Card) -> Iterator[str]:
     fresh = ""
     if card.training and card.training.epoch and card.dev_fresh is not None:
         fresh = f", and {points(card.dev_fresh)} on a second Dev episode"
+    whose = "Its first fit's" if card.training and card.training.is_refit else "Its"
     yield (
-        f"Its Dev score is {points(card.dev)}{fresh}. Dev scores are for choosing, which flatters "
-        "them: do not quote them as the model's result."
+        f"{whose} Dev score is {points(card.dev)}{fresh}. Dev scores are for choosing, which "
+        "flatters them: do not quote them as the model's result."
     )
     if selection := card.selection:
         opening = f"**{escaped(doubt)}** " if (doubt := reservation(selection)) else ""
@@ -154,9 +159,12 @@ def _training(card: Card) -> Iterator[str]:
     yield "## Training"
     tasks = training.tasks
     chosen = f" These are the weights after epoch {training.epoch}, which had the best Dev score."
+    refit = " It was fitted with no rows held out for Dev." if training.is_refit else ""
+    if refit:
+        chosen = f" These are the weights after epoch {training.epoch}."
     yield (
         f"{counted(training.rows, 'row')} of {counted(len(tasks), 'task')}: "
-        f"{listing(list(map(code, tasks)), _TASKS_NAMED)}.{chosen if training.epoch else ''}"
+        f"{listing(list(map(code, tasks)), _TASKS_NAMED)}.{refit}{chosen if training.epoch else ''}"
     )
     if training.hub_data:
         yield f"The data came from {', '.join(map(code, training.hub_data))}."

@@ -99,6 +99,7 @@ class FitContext(Protocol):
         labels: Those of the one data set, if it has any.
         has_dev: Whether epochs are chosen on Dev. Otherwise the last one is kept, as in `eval`.
         until_epoch: The epoch after which to pause, if any.
+        last_epoch: The epoch after which no better one will come, if that is known.
         saved_epoch: The epoch whose state is whole in `RESUME_FOLDER`, or 0. Set it to commit one.
     """
 
@@ -106,6 +107,7 @@ class FitContext(Protocol):
     labels: tuple[str, ...]
     has_dev: bool
     until_epoch: int | None
+    last_epoch: int | None
     saved_epoch: int
 
     def score_dev(self, model: Fitted, epoch: int) -> SplitResult:

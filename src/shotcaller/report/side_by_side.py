@@ -12,14 +12,15 @@ _COVERS = {
     "rows": "It leaves out the luck of the demonstrations and of any training.",
     "rows and demonstrations": "It holds for these tasks, and leaves out the luck of any training.",
     "tasks": "It leaves out the luck of any training.",
-    "draws": "The draws share their tasks, so it says nothing of other data.",
-    "seeds": "The draws share one split, so it leaves out the luck of rows and demonstrations.",
-    "slices": "The slices share their tasks, so it says nothing of other data.",
+    "draws": "A row counts once, however often it is scored, so it holds for new rows like these.",
+    "seeds": "The draws share one split, so it leaves out the luck of other training rows.",
+    "slices": "A row counts once, however often it is scored, so it holds for new rows like these.",
 }
-_COVERS_WITHOUT_DEMONSTRATIONS = _COVERS | {
-    "rows": "It leaves out the luck of any training.",
-    "seeds": "The draws share one split, so it leaves out the luck of rows.",
-}
+_COVERS_WITHOUT_DEMONSTRATIONS = _COVERS | {"rows": "It leaves out the luck of any training."}
+_OF_THE_RACE = (
+    "The interval is the race's own: a row counts once, a failed run counts against its candidate, "
+    "and it allows for the choice of the leader and of when to stop."
+)
 
 Labels = Sequence[str]  # what to call each model within a sentence
 
@@ -27,9 +28,11 @@ Labels = Sequence[str]  # what to call each model within a sentence
 def findings(comparison: Comparison, labels: Labels) -> list[str]:
     """The scores, their difference with its interval, and the count of disagreements or errors."""
     overall, slices = comparison.overall, comparison.on_slices
+    bound = [comparison.bound] if comparison.bound else []
     if comparison.episode == "slices":
         return [
             _scores(f"On {counted(overall.pieces, 'slice')}", overall, labels),
+            *bound,
             "Slices keep no predictions. To see tasks and rows, give each candidate a whole run "
             "with `shotcaller train`, and then run `shotcaller compare`.",
         ]
@@ -38,25 +41,28 @@ def findings(comparison: Comparison, labels: Labels) -> list[str]:
     found = [_scores(f"On {counted(len(comparison.tasks), noun)}{draws}", overall, labels)]
     if slices:
         found.append(_scores(f"On {counted(slices.pieces, 'slice')}", slices, labels))
-    return [*found, _counts(comparison, labels)]
+    return [*found, *bound, _counts(comparison, labels)]
 
 
 def method(comparison: Comparison) -> str:
     """What the intervals cover, and what they must not be taken for."""
     overall, sentences = comparison.overall, []
     covers = _COVERS if comparison.has_demonstrations else _COVERS_WITHOUT_DEMONSTRATIONS
-    if overall.estimate.low is not None:
+    if comparison.has_races_interval:
+        sentences.append(_OF_THE_RACE)
+    elif overall.estimate.low is not None:
         sentences.append(f"The interval is 95%, over {overall.over}. {covers[overall.over]}")
         if overall.over == "draws" and overall.pieces <= _FEW_DRAWS:
             sentences.append("So few draws make it wide.")
-    if spreads := {t.means.over for t in comparison.tasks if t.means.estimate.low is not None}:
+    spreads = {t.means.over for t in comparison.tasks if t.means.estimate.low is not None}
+    if spreads and not (comparison.has_races_interval and len(comparison.tasks) == 1):
         sentences.append(
             f"A task's interval is over {max(spreads, key=len)}, and is not corrected for the "
             "number of tasks."
         )
     if comparison.episode == "test":
         sentences.append("A Test score that steers what you run next is no longer a fair result.")
-    else:
+    elif not comparison.has_races_interval:
         sentences.append("If these scores also chose a winner, they flatter it.")
     return " ".join(sentences)
 
@@ -100,7 +106,7 @@ def _scores(where: str, means: Means, labels: Labels) -> str:
         f"{POINTS.estimate(estimate, signed=True)} points."
     )
     if estimate.low is None:
-        return f"{sentence} It does not vary over {means.over}, which gives no interval."
+        return f"{sentence} The {means.over} give it no interval."
     return sentence if estimate.excludes_zero else f"{sentence} That interval includes zero."
 
 

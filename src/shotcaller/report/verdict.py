@@ -16,6 +16,13 @@ from shotcaller.selection.records import CLAIMS, Standing, StopReason, Verdict
 from shotcaller.selection.settings import DEFAULT_P_VALUE, SelectorSettings
 from shotcaller.wording import counted, listing
 
+_ABOUT = {
+    "rows": "on new rows like these",
+    "draws": "on new draws like these",
+    "seeds": "on new seeds with this split",
+    "table": "on all of these rows",
+}
+
 
 @dataclass(frozen=True)
 class Cost:
@@ -85,11 +92,12 @@ def print_verdict(verdict: Verdict, settings: SelectorSettings, in_points: bool 
 
 
 def describe_verdict(verdict: Verdict, settings: SelectorSettings, in_points: bool = False) -> str:
-    """The verdict in plain words: what the method says, what is guaranteed, and what is not."""
+    """The verdict in plain words: what the method says, the bound, and what that does not cover."""
     sentences = [_finding(verdict, settings, in_points)]
-    compared = verdict.best is not None and len(_still_in(verdict)) > 1
-    if compared and not verdict.guaranteed:
-        sentences.append(describe_guarantee(verdict, settings, in_points))
+    if verdict.best is not None and len(_still_in(verdict)) > 1:
+        sentences.append(describe_bound(verdict, settings, in_points))
+    if verdict.stop_reason is StopReason.ROWS_EXHAUSTED:
+        sentences.append(_what_would_settle(verdict))
     if screened := [standing.name for standing in verdict.candidates if standing.screened]:
         them = "it" if len(screened) == 1 else "them"
         sentences.append(f"The screen dropped {listing(screened)}; no guarantee covers {them}.")
@@ -132,12 +140,15 @@ def _finding(verdict: Verdict, settings: SelectorSettings, in_points: bool) -> s
         return f"The policy {settings.method} chose {best} after {work}, on grounds of its own."
     if reason is StopReason.TIE:
         return f"It is a tie: {listing(verdict.not_ruled_out)} score the same on all the rows."
+    if reason is StopReason.ROWS_EXHAUSTED:
+        rivals = listing(_unsettled(verdict, settings))
+        return f"{best} leads after {work}, and these rows are too few to tell it from {rivals}."
     if reason not in CLAIMS:
         return f"{_why_it_stopped(verdict, settings)} after {work}{_lead(verdict, settings, field)}"
     if len(still_in) == 1:
         return f"{best} is the only candidate{field and ' left'}, so nothing was compared."
 
-    margin = describe_gap(settings.tolerance, settings, in_points)
+    margin = describe_gap(settings.accepted_gap, settings, in_points)
     if settings.policy.claims_by == "indifference_zone":
         return (
             f"{best} is chosen after {work}. If the best{field} leads by {margin} or more, "
@@ -145,13 +156,14 @@ def _finding(verdict: Verdict, settings: SelectorSettings, in_points: bool) -> s
         )
     claim = "the best" if reason is StopReason.CONFIDENT else f"within {margin} of the best"
     if verdict.guaranteed:
-        return f"{best} is {claim}{field} after {work}, guaranteed {_terms(verdict, settings)}."
-    if settings.policy.claims_by == "betting":
+        return f"{best} is {claim}{field} after {work}."
+    if settings.policy.claims_by == "bounds":
         return (
             f"The race found {best} to be {claim}{field} after {work}, but it started over when a "
             "candidate was retired, so that is not guaranteed."
         )
-    return f"{best} is {claim}{field}, with a posterior probability of {sure} after {work}."
+    rows = " on the scored rows" if verdict.about == "rows" else ""
+    return f"{best} is {claim}{field}{rows}, with a posterior probability of {sure} after {work}."
 
 
 def _why_it_stopped(verdict: Verdict, settings: SelectorSettings) -> str:
@@ -166,11 +178,12 @@ def _why_it_stopped(verdict: Verdict, settings: SelectorSettings) -> str:
 
 def _lead(verdict: Verdict, settings: SelectorSettings, field: str) -> str:
     """The end of the sentence of a selection that makes no claim."""
-    best, rivals = verdict.best, verdict.not_ruled_out[1:]
-    if best is None:
+    if (best := verdict.best) is None:
         return ", and no candidate has a score."
-    if settings.policy.claims_by == "betting" and rivals:
-        return f". {best} leads, but cannot be told apart from {listing(rivals)}."
+    if settings.policy.claims_by == "bounds" and len(_still_in(verdict)) > 1:
+        rivals = _unsettled(verdict, settings) if verdict.gap_bound is not None else ()
+        doubt = f", but cannot yet be told from {listing(rivals)}" if rivals else ""
+        return f". {best} leads{doubt}."
     if verdict.candidates[0].belief is None or len(_still_in(verdict)) == 1:
         return f". {best} leads, but there are too few runs to say how surely."
     sure = percent(verdict.confidence)
@@ -182,34 +195,56 @@ def _lead(verdict: Verdict, settings: SelectorSettings, field: str) -> str:
     return f"{lead}: short of the {100 * (1 - settings.risk):g}% asked for."
 
 
-def describe_guarantee(verdict: Verdict, settings: SelectorSettings, in_points: bool) -> str:
-    """The bound on how far a rival may lead, as a sentence."""
-    means = [standing.mean for standing in verdict.candidates if standing.mean is not None]
-    are_shares = not settings.logit and settings.maximize and all(0 <= mean <= 1 for mean in means)
-    if verdict.gap_bound is None or (are_shares and verdict.gap_bound >= 1):
-        return "The scores do not suffice to guarantee how close to the best it is."
-    field = "" if len(_still_in(verdict)) == len(verdict.candidates) else "of those left, "
-    promise = f"Guaranteed {_terms(verdict, settings)}: {field}no rival leads it"
-    if verdict.gap_bound == 0:
-        return f"{promise}."
-    gap = describe_gap(float(rounded_up(verdict.gap_bound)), settings, in_points)
-    return f"{promise} by more than {gap}."
+def describe_bound(
+    verdict: Verdict, settings: SelectorSettings, in_points: bool, name_leader: bool = False
+) -> str:
+    """How far a rival may lead, how surely and on what. Every page and command has these words."""
+    bound, draws = verdict.gap_bound, verdict.leaders_draws
+    if draws is not None and draws < settings.min_runs:
+        return f"A claim takes {settings.min_runs} draws of the leader, and it has played {draws}."
+    if bound is None or (in_points and not settings.logit and bound >= 1):
+        return "The scores do not suffice to say how close to the best it is."
+    confidence = f"{100 * (1 - (settings.risk or DEFAULT_P_VALUE)):g}% confidence"
+    rival = "no rival" + (
+        "" if len(_still_in(verdict)) == len(verdict.candidates) else " that is left"
+    )
+    by = f" by more than {describe_gap(_as_shown(bound, settings, in_points), settings, in_points)}"
+    sentence = (
+        f"With {confidence}, {rival} leads {verdict.best if name_leader else 'it'}"
+        f"{by if bound else ''} {_ABOUT[verdict.about]}"
+    )
+    if verdict.rarest_seen is None:
+        return f"{sentence}."
+    rate = math.ceil(100 * verdict.rarest_seen)
+    return f"{sentence}, though its {draws} draws can have missed an outcome rarer than {rate}%."
 
 
-def assumed_shape(verdict: Verdict, settings: SelectorSettings) -> str:
-    """What the guarantee of a selection by run or slice takes score differences to be."""
-    # A race that starts over has only the bound that follows any method.
-    started_over = any(s.retired and s.mean is not None for s in verdict.candidates)
-    is_betting = settings.policy.claims_by == "betting" and not started_over
-    return "symmetric" if is_betting else "Gaussian"
+def _as_shown(bound: float, settings: SelectorSettings, in_points: bool) -> float:
+    """Rounded up: in points to the tenth that scores have, but never past a tolerance it meets."""
+    in_tenths = in_points and not settings.logit and bound >= 0.001
+    shown = math.ceil(1000 * bound - 1e-9) / 1000 if in_tenths else float(rounded_up(bound))
+    return min(shown, settings.accepted_gap) if bound <= settings.accepted_gap else shown
 
 
-def _terms(verdict: Verdict, settings: SelectorSettings) -> str:
-    """The risk and the assumption, which belong in any sentence that may be quoted alone."""
-    risk = f"at p = {settings.risk or DEFAULT_P_VALUE:g}"
-    if any(standing.rows for standing in verdict.candidates):
-        return risk
-    return f"{risk} if score differences are {assumed_shape(verdict, settings)}"
+def _unsettled(verdict: Verdict, settings: SelectorSettings) -> list[str]:
+    """The rivals that may lead by more than the tolerance."""
+    gaps = {s.name: s.gap for s in verdict.candidates}
+    return [
+        name
+        for name in verdict.not_ruled_out[1:]
+        if not (gap := gaps[name])
+        or (gap.high if settings.maximize else -gap.low) >= settings.accepted_gap
+    ]
+
+
+def _what_would_settle(verdict: Verdict) -> str:
+    if not verdict.rows_needed:
+        return "More draws cannot help, and without a tolerance no number of rows settles a tie."
+    rows = round(float(rounded_up(verdict.rows_needed)))
+    return (
+        f"More draws cannot help. About {counted(rows, 'more labelled row')} would settle it, or "
+        "fewer if its lead is real."
+    )
 
 
 def _still_in(verdict: Verdict) -> list[Standing]:
@@ -252,9 +287,9 @@ def _table(verdict: Verdict, names: ShortNames, in_points: bool) -> Table:
     if any((standing.seconds or 0) >= 1 for standing in standings):
         columns["Seconds"] = ["-" if s.seconds is None else f"{s.seconds:,.0f}" for s in standings]
     compared = len(_still_in(verdict)) > 1
-    columns["P(best)"] = [_belief(standing, compared) for standing in standings]
-    if "Slices" in columns:
-        columns = {name: cells for name, cells in columns.items() if set(cells) - {"0", "-"}}
+    heading = "P(best)" if any(standing.belief for standing in standings) else "State"
+    columns[heading] = [_belief(standing, compared) for standing in standings]
+    columns = {name: cells for name, cells in columns.items() if set(cells) - {"0", "-"}}
 
     labels = [names.of[standing.name] for standing in standings]
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)

@@ -35,11 +35,14 @@ def seen_tasks(store: "Store", ancestors: Sequence[Ancestor]) -> tuple[str, ...]
     return tuple(sorted(names.union(manifest.seen_tasks if manifest else ())))
 
 
-def split_trained_on(store: "Store", run_id: str) -> int | None:
-    """The `split_seed` that divided one data set to train this run's weights, if just one did."""
-    seeds = {
-        int(config["split_seed"])
+def split_trained_on(store: "Store", run_id: str) -> tuple[int, float | None] | None:
+    """The `split_seed` and `suite.dev_share` whose Dev rows this run's weights have never learned.
+
+    None if they were trained on several divisions of one data set, or on all of its rows.
+    """
+    splits = {
+        None if run.is_refit else (int(config["split_seed"]), config["suite"]["dev_share"])
         for run, config in ancestry(store, run_id)
         if run.has_checkpoint and schema.HELD_OUT in run.tags
     }
-    return seeds.pop() if len(seeds) == 1 else None
+    return splits.pop() if len(splits) == 1 else None

@@ -24,7 +24,7 @@ from shotcaller.store.run_log import RunLog
 log = logging.getLogger(__name__)
 
 
-class _Fitting:
+class Fitting:
     """A run as its learner sees it: a `FitContext`. Its clock includes earlier processes' work."""
 
     def __init__(
@@ -33,6 +33,7 @@ class _Fitting:
         self._plan, self._run = plan, run
         self.labels, self.has_dev = plan.suite.labels, has_dev
         self.seed, self.until_epoch = plan.settings.seed, until_epoch
+        self.last_epoch: int | None = None
         self.writing, self.reading, self.remove = run.writing, run.reading, run.remove
         self._zero = time.perf_counter() - float(run.tag(schema.seconds_tag(self.saved_epoch)) or 0)
 
@@ -76,14 +77,14 @@ def train(
     Returns `until_epoch` if it paused there, to be continued by a later call. Otherwise `keep`
     gets the run's loaded model, so that `score_test` need not load it again.
     """
-    fitting = _Fitting(plan, run, until_epoch)
+    fitting = Fitting(plan, run, until_epoch)
     with planner.weights(plan.settings) as start:
         fit: Fit | None = Fit()
         if plan.training_data:
-            fit = plan.learner.fit(start, _training_tasks(plan, run), fitting)
+            fit = plan.learner.fit(start, training_tasks(plan, run), fitting)
         if fit is None:
             return until_epoch
-        model = _stored_model(plan, run) if plan.training_data else plan.learner.load(start)
+        model = stored_model(plan, run) if plan.training_data else plan.learner.load(start)
     _finish(plan, run, model, fit)
     fitting.record_cost()
     keep(model)
@@ -92,10 +93,10 @@ def train(
 
 def score_dev_again(planner: Planner, plan: Plan, run: RunLog, source: str) -> None:
     """Takes over the model of the run `source`, whose Dev scores followed older rules."""
-    store, fitting = planner.store(plan.settings), _Fitting(plan, run)
+    store, fitting = planner.store(plan.settings), Fitting(plan, run)
     log.info("  the checkpoint of run %s is scored again, by corrected rules", source)
     epoch = int(store.run(source).metrics[schema.BEST_EPOCH])
-    _training_tasks(plan, run)
+    training_tasks(plan, run)
     run.tags({schema.CHECKPOINT_FROM: source, schema.FITTED: "true"})
     with store.artifact(source, schema.CHECKPOINT_FOLDER) as stored:
         with run.writing(schema.CHECKPOINT_FOLDER) as copy:
@@ -122,7 +123,7 @@ def score_test(
         with weights as folder:
             loaded = plan.learner.load(folder)
     if source and source != run.id:
-        _describe(run, loaded)
+        describe(run, loaded)
     _score_test(plan, run, loaded, stored)
 
 
@@ -131,13 +132,15 @@ def evaluate(planner: Planner, plan: Plan, run: RunLog) -> SplitResult:
     settings = plan.settings
     with planner.weights(settings) as start:
         if plan.training_data:
-            plan.learner.fit(start, _training_tasks(plan, run), _Fitting(plan, run, has_dev=False))
-        model = _stored_model(plan, run) if plan.training_data else plan.learner.load(start)
-    _describe(run, model)
+            tasks = training_tasks(plan, run, settings.eval.split == "test" and plan.can_refit)
+            plan.learner.fit(start, tasks, Fitting(plan, run, has_dev=False))
+        model = stored_model(plan, run) if plan.training_data else plan.learner.load(start)
+    describe(run, model)
     if settings.eval.split == "test":
         return _score_test(plan, run, model, stored={})
     published = settings.eval.demo_seeds is not None
-    result = score(model, "Dev", plan.fixed_episodes("dev") if published else plan.dev_episodes())
+    episodes = plan.fixed_episodes("dev") if published else plan.dev_episodes(whole=True)
+    result = score(model, "Dev", episodes)
     run.predictions("dev", result)
     run.scores("dev", result)
     return result
@@ -148,10 +151,10 @@ def score(model: Fitted, label: str, episodes: Sequence[Episode]) -> SplitResult
     return model.score(episodes, partial(progress, label))
 
 
-def _training_tasks(plan: Plan, run: RunLog) -> Sequence[TrainTask]:
+def training_tasks(plan: Plan, run: RunLog, on_all_rows: bool = False) -> Sequence[TrainTask]:
     """Draws them, and records what they are."""
     assert plan.training_data is not None
-    sample = plan.training_data.sample(plan.settings.split_seed)
+    sample = plan.training_data.sample(plan.settings.split_seed, on_all_rows)
     tasks = [{"name": t.name, "rows": len(t.rows), "source": t.source} for t in sample.tasks]
     run.json(schema.TRAINING_TASKS_FILE, tasks)
     for warning in sample.warnings:
@@ -161,7 +164,7 @@ def _training_tasks(plan: Plan, run: RunLog) -> Sequence[TrainTask]:
     return sample.tasks
 
 
-def _stored_model(plan: Plan, run: RunLog) -> Fitted:
+def stored_model(plan: Plan, run: RunLog) -> Fitted:
     """What is scored is what a fit has stored, since that is what an export will hold."""
     run.tags({schema.FITTED: "true"})
     with run.reading(schema.CHECKPOINT_FOLDER) as folder:
@@ -173,7 +176,7 @@ def _finish(plan: Plan, run: RunLog, model: Fitted, fit: Fit) -> None:
 
     If no epoch was chosen, that episode is the only one, and stands under both names.
     """
-    _describe(run, model)
+    describe(run, model)
     episodes = plan.dev_episodes(fresh=True)
     if dev := fit.dev:
         run.tags({schema.FRESH_OVERLAP: f"{shared_rows(plan.dev_episodes(), episodes):.3f}"})
@@ -201,5 +204,6 @@ def _score_test(
     return result
 
 
-def _describe(run: RunLog, model: Fitted) -> None:
+def describe(run: RunLog, model: Fitted) -> None:
+    """Tags the run with how its model computes."""
     run.tags({f"shotcaller.{name}": value for name, value in model.facts.items()})

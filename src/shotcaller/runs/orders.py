@@ -13,12 +13,13 @@ from shotcaller.plugins import Shipment
 from shotcaller.redaction import without_credentials
 from shotcaller.runs.settings import RunSettings
 from shotcaller.scoring.records import SplitResult
+from shotcaller.selection.records import ScoredRows
 from shotcaller.store import schema
 
 if TYPE_CHECKING:  # the run server starts before a command pays for these imports
     from shotcaller.runs.plan import Plan
 
-Step = Literal["train", "test", "eval", "slice"]
+Step = Literal["train", "refit", "test", "eval", "slice"]
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,11 @@ class Order:
         return "slice" in self.steps
 
     @property
+    def refits(self) -> bool:
+        """Whether the run's model is to learn from all rows outside Test."""
+        return schema.REFIT in self.tags
+
+    @property
     def kind(self) -> str:
         return "eval" if "eval" in self.steps else "train"
 
@@ -74,8 +80,9 @@ class Done:
     run_id: str
     reused: bool = False
     scores: SplitResult | None = None  # of an evaluation
-    # Of a slice: its Dev score, its time once the model was loaded, and its log, with levels.
+    # Of a slice: its Dev score and rows, its time once the model was loaded, and its log.
     slice_score: float = math.nan
+    slice_rows: ScoredRows | None = None
     seconds: float = 0.0
     lines: tuple[tuple[int, str], ...] = ()
 
@@ -88,6 +95,7 @@ class Failed:
     run_id: str | None = None
     seconds: float | None = field(default=None, compare=False)
     diverged: bool = False  # so there is nothing to continue from
+    lost: bool = False  # the cause lies outside the candidate, as a full disk or a kill does
 
 
 Ending = Done | Failed
@@ -103,7 +111,7 @@ class Busy:
 def order_for(
     plan: "Plan", steps: Sequence[Step], swept: Sequence[str] = (), parent: str | None = None
 ) -> Order:
-    """The order for these steps of a plan, less a Test that has no tasks.
+    """The order for these steps of a plan, less a Test that has no tasks and a needless refit.
 
     In a sweep a run is named by what is `swept`, since MLflow's UI cuts long names short.
     """
@@ -112,7 +120,11 @@ def order_for(
         del tags[schema.CHECKPOINT]  # whatever it fits was not chosen on Dev, and is not reused
     if swept := [text for text in swept if plan.learner.reads(text.partition("=")[0].lstrip("+"))]:
         tags[schema.SWEPT] = " ".join(map(without_credentials, swept))
-    steps = tuple(step for step in steps if step != "test" or plan.suite.test)
+    on_test = "eval" in steps and plan.settings.eval.split == "test"
+    if ("refit" in steps or on_test) and plan.can_refit:
+        tags[schema.REFIT] = str(plan.learner.epochs)
+    needless = {"test": not plan.suite.test, "refit": schema.REFIT not in tags}
+    steps = tuple(step for step in steps if not needless.get(step))
     imports = plan.learner.imports(fits=plan.training_data is not None and steps != ("test",))
     name = tags.get(schema.SWEPT, plan.run_name)
     return Order(plan.settings, steps, name, tags, plan.measurement, imports)
@@ -122,7 +134,9 @@ def steps_of(verb: str, plan: "Plan") -> tuple[Step, ...]:
     """What `train` or `eval` asks of the plan's run."""
     if verb == "eval":
         return ("eval",)
-    return ("train", "test") if plan.settings.eval.score_test else ("train",)
+    # A second fit would double the cost of epochs, so of those only a selection's winner gets one.
+    fits: tuple[Step, ...] = ("train",) if plan.learner.epochs else ("train", "refit")
+    return (*fits, "test") if plan.settings.eval.score_test else fits
 
 
 def cause_of(error: Exception) -> str:

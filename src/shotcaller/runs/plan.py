@@ -122,11 +122,29 @@ class Plan:
         }
         return {key: value for key, value in tags.items() if value}
 
-    def dev_episodes(self, fresh: bool = False) -> list[Episode]:
-        """The episodes that choose the epoch or, if `fresh`, those that score the choice."""
+    @cached_property
+    def can_refit(self) -> bool:
+        """Whether a fit on all rows outside Test would have more than this draw's has."""
+        data = self.training_data
+        return data is not None and data.gains_from_refit(self.settings.split_seed)
+
+    def dev_episodes(self, fresh: bool = False, whole: bool = False) -> list[Episode]:
+        """The episodes that choose the epoch or, if `fresh`, those that score the choice.
+
+        Under cross-validation, `whole` takes the rows of both.
+        """
         seed, (k, balanced) = self.settings.split_seed, self.learner.demonstrations
-        rows = self.suite.dev_rows(self.settings.eval.dev_rows, seed)
-        return drawn_episodes(self.suite.dev(seed), k, rows, seed, fresh, balanced)
+        evaluation, single = self.settings.eval, self.suite.single
+        rows = self.suite.dev_rows(evaluation.dev_rows, seed)
+        episodes = drawn_episodes(self.suite.dev(seed), k, rows, seed, fresh, balanced)
+        if not (single and single.folds):
+            return episodes
+        places, fold = range(len(episodes[0].task.rows)), len(single.held_out(seed)[0])
+        if fresh or whole:
+            places = (places if whole else places[:fold])[: evaluation.fold_rows]
+        else:
+            places = places[fold:][: evaluation.dev_rows]
+        return [replace(episodes[0], rows=tuple(places))]
 
     def fixed_episodes(self, split: Split) -> list[Episode]:
         """An episode for each of the split's tasks and each demonstration seed."""
@@ -138,7 +156,8 @@ class Plan:
 def dev_suite_of(settings: RunSettings, suite: Suite, published: bool = False) -> str:
     """A hash of what a Dev score measures. Scores are comparable only where it is equal."""
     evaluation = settings.eval
-    rows = evaluation.max_rows if published else evaluation.dev_rows
+    drawn = evaluation.fold_rows if suite.folds else evaluation.dev_rows
+    rows = evaluation.max_rows if published else drawn
     seeds = evaluation.demo_seeds if published else None
     return digest(suite.dev_digest, rows, seeds, evaluation.max_new_tokens)
 

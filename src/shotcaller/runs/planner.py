@@ -23,6 +23,7 @@ from shotcaller.runs.lineage import ancestry, seen_tasks, split_trained_on
 from shotcaller.runs.naming import candidate_name
 from shotcaller.runs.plan import Plan, dev_suite_of
 from shotcaller.runs.settings import RunSettings
+from shotcaller.spelling import spell
 from shotcaller.store import schema
 from shotcaller.store.snapshot import Snapshot
 from shotcaller.store.store import Store
@@ -124,10 +125,12 @@ class Planner:
             )
             raise ShotcallerError(f"{given} was trained or chosen on {listing(tested)}: {remedy}")
         if suite.single and suite.all_dev and suite.single.dev_was_trained_on(seen):
-            split_seed = split_trained_on(self.store(settings), model.run) if model.run else None
+            split = split_trained_on(self.store(settings), model.run) if model.run else None
             # Only eval, which loads no Test rows beside Dev, is sure to stay on one draw.
-            if suite.test or split_seed != settings.split_seed:
-                on_dev = "" if split_seed is None else f", or on Dev with split_seed={split_seed}"
+            if suite.test or split != (settings.split_seed, settings.suite.dev_share):
+                on_dev = f", or on Dev with split_seed={split[0]}" if split else ""
+                if split and split[1] != settings.suite.dev_share:
+                    on_dev += f" suite.dev_share={spell(split[1])}"
                 raise ShotcallerError(
                     f"{given} was trained on rows of {suite.single.task.name} that other draws "
                     f"take for Dev: use eval to score it on Test{on_dev}, or train it on a file "

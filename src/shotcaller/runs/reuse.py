@@ -21,6 +21,7 @@ class Action(Enum):
     ADD_TEST = auto()  # to a run that has all else
     CONTINUE = auto()  # from the last epoch that was saved
     SCORE_AGAIN = auto()  # a stored model, whose Dev scores are outdated
+    REFIT = auto()  # in a new run, which takes over the Dev scores of a complete one
     START = auto()
 
 
@@ -50,6 +51,10 @@ def decide(store: Store, order: Order) -> Decision:
         if order.settings.tracking.reuse or run.tags.get(schema.LAUNCH) == order.id
     ]
     named = [store.run(order.run_id)] if order.run_id else []
+    scored = [run for run in (*named, *runs) if run.is_complete and _has_current_dev(run, order)]
+    # A refit has the Dev scores of the first fit, but another model, and so other Test scores.
+    refit = order.tags.get(schema.REFIT)
+    named, runs = ([r for r in its if r.tags.get(schema.REFIT) == refit] for its in (named, runs))
     for run in (*named, *runs):
         is_past = order.until_epoch is not None and run.epochs_done >= order.until_epoch
         if (run.is_complete or is_past) and _has_current_dev(run, order):
@@ -57,10 +62,14 @@ def decide(store: Store, order: Order) -> Decision:
                 return Decision(Action.REUSE, "logged", run)
             if not run.weights_removed:
                 return Decision(Action.ADD_TEST, LACKS_TEST, run)
+    if scored and order.steps == ("train",):
+        return Decision(Action.REUSE, "logged", scored[0])
 
     unfinished = next((r for r in runs if r.can_continue and _has_current_dev(r, order)), None)
+    if scored and order.refits:
+        return Decision(Action.REFIT, "lacks the fit on all rows", scored[0], unfinished)
     for run in runs:
-        if run.is_complete and run.has_checkpoint and not run.weights_removed:
+        if run.is_complete and run.has_checkpoint and not (run.weights_removed or run.is_refit):
             return Decision(Action.SCORE_AGAIN, _OUTDATED, run, unfinished)
     if unfinished and _has_resume_state(store, unfinished):
         why = f"stopped after epoch {unfinished.epochs_done}"

@@ -46,6 +46,7 @@ def review_logged_runs(planner: Planner, plans: Sequence[Plan], any_draw: bool =
     for store, reusing in by_store.items():
         adopt_runs(planner, store, reusing)
         _check_for_leaks(store, reusing, any_draw)
+        _announce_cross_validation(store, reusing[0])
         _announce_retraining(store, [plan for plan in reusing if plan.training_data], any_draw)
 
 
@@ -72,6 +73,28 @@ def _check_for_leaks(store: Store, plans: Sequence[Plan], any_draw: bool) -> Non
             is_reused = run.params and (any_draw or run.tags.get(schema.CHECKPOINT) in wanted)
             if is_reused and run.tags[schema.FINGERPRINT] != fingerprint:
                 plan.training_data.sample_digest(int(run.params["split_seed"]))
+
+
+def _announce_cross_validation(store: Store, plan: Plan) -> None:
+    """Says why a file's runs are done again, until it has a cross-validated one."""
+    if not plan.suite.folds or store.latest(f"tags.`{schema.DEV_SUITE}` = '{plan.dev_suite}'"):
+        return
+    shares = Counter(
+        share
+        for run in store.runs(
+            "params.`suite.name` = 'single' and params.`suite.dev_share` != 'null'"
+        )
+        if run.is_complete and run.kind != "eval"
+        if run.tags.get(schema.HELD_OUT) == plan.tags[schema.HELD_OUT]
+        if (share := run.params["suite.dev_share"])
+    )
+    for share, count in shares.most_common(1):
+        log.warning(
+            "This file is cross-validated, which scores other rows than %s of it did, so the work "
+            "is done again. suite.dev_share=%s divides it as they did.",
+            counted(count, "logged run"),
+            share,
+        )
 
 
 def _announce_retraining(store: Store, plans: Sequence[Plan], any_draw: bool) -> None:

@@ -14,12 +14,14 @@ from shotcaller.errors import ShotcallerError
 from shotcaller.scoring.intervals import (
     MOST_TASKS,
     Estimate,
+    RowsByDraw,
     Splits,
     bootstrap_interval,
     mean_over_draws,
     over_rows_and_demos,
 )
 from shotcaller.scoring.records import RowSource
+from shotcaller.scoring.row_effects import scored_rows
 from shotcaller.scoring.shared_rows import SharedTask, StoredTasks, shared_tasks
 from shotcaller.scoring.tally import is_correct
 from shotcaller.wording import listing
@@ -107,6 +109,8 @@ class Comparison:
     run_ids: Sequence[Sequence[str]] = ()  # for each model, by draw
     episode: str = "dev"  # or dev_fresh, test or slices
     on_slices: Means | None = None  # if they have slices in common as well as runs
+    bound: str | None = None  # a selection's, in words, if the two are its leader and a rival
+    has_races_interval: bool = False
 
     def to_json(self) -> dict[str, Any]:
         """What result.json holds."""
@@ -121,6 +125,7 @@ class Comparison:
             "tasks": {task.name: task.to_json() for task in self.tasks},
             "disagreements" if self.names[1:] else "errors": list(map(asdict, self.rows)),
             "confusions": list(map(asdict, self.confusions)),
+            "bound": self.bound,
             "caveats": list(self.caveats),
         }
 
@@ -173,11 +178,13 @@ def compare_runs(runs: Sequence[Sequence[StoredTasks]], split_seeds: Sequence[st
     )
 
 
-def over_pieces(scores: Mapping[int, Sequence[float]], splits: Splits, over: Spread) -> Means:
-    """Takes the models' scores on each draw or slice."""
+def over_pieces(
+    scores: Mapping[int, Sequence[float]], rows: Sequence[RowsByDraw], splits: Splits, over: Spread
+) -> Means:
+    """Takes the models' scores on each draw or slice, and each model's rows."""
     means = tuple(map(fmean, zip(*scores.values(), strict=True)))
     values = {piece: _first_minus_second(pair) for piece, pair in scores.items()}
-    estimate = mean_over_draws(values, splits)
+    estimate = mean_over_draws(values, splits, list(zip((1, -1), rows, strict=False)))
     return Means(means, _bounded(estimate, means), over, len(scores))
 
 
@@ -188,9 +195,13 @@ def _means(draws: TasksByDraw, splits: Splits, of_several: bool = False) -> Mean
         for draw, tasks in draws.items()
     }
     if len(draws) > 1 or of_several:
+        rows = [
+            {draw: scored_rows([task.guessed(side) for task in its]) for draw, its in draws.items()}
+            for side in range(len(next(iter(scores.values()))))
+        ]
         if len(set(splits.values())) == 1:
-            return over_pieces(scores, {}, "seeds")
-        return over_pieces(scores, splits, "draws")
+            return over_pieces(scores, rows, {}, "seeds")
+        return over_pieces(scores, rows, splits, "draws")
     [tasks], [means] = draws.values(), scores.values()
     if len(tasks) > MOST_TASKS:
         estimate = bootstrap_interval([_first_minus_second(task.scores) for task in tasks])

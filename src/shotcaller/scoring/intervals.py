@@ -7,6 +7,9 @@ from statistics import fmean, harmonic_mean
 import numpy as np
 from scipy import special
 
+from shotcaller.selection.contrast import Contrast
+from shotcaller.selection.records import ScoredRows
+
 TAIL = 0.025
 RESAMPLES = 10_000
 # With fewer values, not even their whole range covers the mean 9 times in 10.
@@ -14,14 +17,16 @@ _LEAST_TO_BOOTSTRAP = 5
 _ROUNDING = 1e-12
 MOST_TASKS = 4  # more get an interval over tasks
 BLOCKS = 40
-# Now and then a set of demonstrations is very bad, and a few draws tend to miss those. Their
-# variance is widened by 1 + this / draws, without which simulated coverage falls to 88%.
-_SKEW_ALLOWANCE = 5
+# Now and then a set of demonstrations is very bad, and a few draws tend to miss those. So their
+# variance is widened by 1 + this / draws: much for a score's lower end, and little for its upper.
+# A difference can be surprised on either side.
+_SKEW_ALLOWANCES, _SKEW_ALLOWANCES_OF_DIFFERENCE = (20, 1), (5, 5)
 # Two models may differ on rows so rare that a sample has few or none. So, as in Bonett and Price's
 # interval for paired shares, the variance counts one more row for each model that it alone wins.
 _UNSEEN_DISAGREEMENTS = 2
 
 ByDraw = Mapping[int, float]
+RowsByDraw = Mapping[int, ScoredRows | None]
 Splits = Mapping[int, Hashable]  # by draw; a draw that is not listed has a split to itself
 
 
@@ -45,6 +50,10 @@ class Estimate:
     def includes_zero(self) -> bool:
         """False without an interval, as `excludes_zero` is."""
         return self.low is not None and not self.excludes_zero
+
+    def __neg__(self) -> "Estimate":
+        low, high = (-end for end in self.ends[::-1]) if self.ends else (None, None)
+        return Estimate(-self.value, low, high)
 
     def clipped(self, least: float = 0.0) -> "Estimate":
         """With no end below `least` or above 1, as suits a share or a difference of two."""
@@ -77,9 +86,16 @@ def t_interval(values: Sequence[float]) -> Estimate:
     return _around(float(np.mean(values)), deviation(values) / count**0.5, count - 1)
 
 
-def mean_over_draws(scores: ByDraw, splits: Splits) -> Estimate:
-    """Student's interval, in which the draws on one split count as one measurement."""
-    return _around(float(np.mean(list(scores.values()))), *_error(scores, splits))
+def mean_over_draws(
+    scores: ByDraw, splits: Splits, rows: Sequence[tuple[float, RowsByDraw]] = ()
+) -> Estimate:
+    """Student's interval, in which a split counts once, and so does a row if `rows` are known.
+
+    Where a score is a weighted sum of others, `rows` has the weight and the rows of each.
+    """
+    contrast = _contrast(scores, splits, rows)
+    mean, reach = contrast.mean, contrast.reach(TAIL)
+    return Estimate(mean, mean - reach, mean + reach) if 0 < reach < np.inf else Estimate(mean)
 
 
 def bootstrap_interval(values: Sequence[float]) -> Estimate:
@@ -98,8 +114,13 @@ def bootstrap_interval(values: Sequence[float]) -> Estimate:
     return Estimate(student.value, min(float(low), student.low), max(float(high), student.high))
 
 
-def difference(pairs: Sequence[tuple[ByDraw, ByDraw]], paired: bool, splits: Splits) -> Difference:
-    """The first of a pair minus the second, averaged over the pairs.
+def difference(
+    pairs: Sequence[tuple[ByDraw, ByDraw]],
+    paired: bool,
+    splits: Splits,
+    rows: Sequence[tuple[RowsByDraw, RowsByDraw]] = (),
+) -> Difference:
+    """The first of a pair minus the second, averaged over the pairs. `rows` has theirs, if known.
 
     Pairs on one draw share its luck, so the interval is over draws, and each draw holds every
     pair. Scores that are not `paired`, or share too few draws, get Welch's interval.
@@ -107,20 +128,21 @@ def difference(pairs: Sequence[tuple[ByDraw, ByDraw]], paired: bool, splits: Spl
     kept, draws = _on_common_draws(pairs) if paired else ([], [])
     samples = [scores for pair in pairs for scores in pair]
     if len(draws) > 1 or (draws and min(map(len, samples)) == 1):
-        gaps = {draw: float(np.mean([a[draw] - b[draw] for a, b in kept])) for draw in draws}
-        return Difference(mean_over_draws(gaps, splits), len(draws), len(kept))
+        gaps = {d: fmean(pairs[n][0][d] - pairs[n][1][d] for n in kept) for d in draws}
+        weights = 1 / len(kept), -1 / len(kept)
+        terms = [term for n in kept if rows for term in zip(weights, rows[n], strict=True)]
+        return Difference(mean_over_draws(gaps, splits, terms), len(draws), len(kept))
     return Difference(_welch(samples, splits), 0, len(pairs))
 
 
-def _on_common_draws(
-    pairs: Sequence[tuple[ByDraw, ByDraw]],
-) -> tuple[list[tuple[ByDraw, ByDraw]], list[int]]:
-    """As many of the pairs as have two draws in common, or else one, and those draws."""
-    by_depth = sorted(pairs, key=lambda pair: -len(pair[0].keys() & pair[1].keys()))
-    kept, draws = by_depth[:1], by_depth[0][0].keys() & by_depth[0][1].keys()
-    for a, b in by_depth[1:]:
-        if len(common := draws & a.keys() & b.keys()) >= min(2, len(draws)):
-            kept.append((a, b))
+def _on_common_draws(pairs: Sequence[tuple[ByDraw, ByDraw]]) -> tuple[list[int], list[int]]:
+    """The places of as many pairs as have two draws in common, or else one, and those draws."""
+    shared = [a.keys() & b.keys() for a, b in pairs]
+    first, *others = sorted(range(len(pairs)), key=lambda place: -len(shared[place]))
+    kept, draws = [first], shared[first]
+    for place in others:
+        if len(common := draws & shared[place]) >= min(2, len(draws)):
+            kept.append(place)
             draws = common
     return kept, sorted(draws)
 
@@ -128,7 +150,7 @@ def _on_common_draws(
 def _welch(samples: Sequence[ByDraw], splits: Splits) -> Estimate:
     """The samples are added and subtracted in turn."""
     means = np.array([np.mean(list(sample.values())) for sample in samples])
-    errors, freedoms = np.transpose([_error(sample, splits) for sample in samples])
+    errors, freedoms = np.transpose([_contrast(one, splits).error_of_draws() for one in samples])
     value, error = float(np.mean(means[::2] - means[1::2])), float(np.hypot.reduce(errors))
     if not freedoms.min() or not error:
         return Estimate(value)
@@ -136,20 +158,13 @@ def _welch(samples: Sequence[ByDraw], splits: Splits) -> Estimate:
     return _around(value, error / (len(samples) / 2), freedom)
 
 
-def _error(scores: ByDraw, splits: Splits) -> tuple[float, float]:
-    """The mean's standard error and its degrees of freedom, by leaving out each split in turn."""
-    values, numbers = np.array(list(scores.values())), dict[Hashable, int]()
-    keys = [("split", splits[draw]) if draw in splits else draw for draw in scores]
-    groups = [numbers.setdefault(key, len(numbers)) for key in keys]
-    if (count := len(numbers)) < 2 or not deviation(values.tolist()):
-        return 0.0, count - 1
-    sizes = np.bincount(groups)
-    shifts = np.bincount(groups, values - values.mean()) / (len(values) - sizes)
-    if np.abs(shifts).max() <= _ROUNDING * np.abs(values).max():
-        return 0.0, count - 1
-    # Splits of unequal size are worth fewer than their number (Kish).
-    effective = max(len(values) ** 2 / float(sizes @ sizes), 2.0)
-    return float(np.hypot.reduce(shifts) * np.sqrt((count - 1) / count)), effective - 1
+def _contrast(
+    scores: ByDraw, splits: Splits, rows: Sequence[tuple[float, RowsByDraw]] = ()
+) -> Contrast:
+    contrast = Contrast()
+    for draw, score in scores.items():
+        contrast.add(score, splits.get(draw), [(weight, its.get(draw)) for weight, its in rows])
+    return contrast
 
 
 def _around(value: float, error: float, freedom: float) -> Estimate:
@@ -168,6 +183,7 @@ class Resampled:
     rows: int
     is_share: bool  # it lies in [0, 1], whatever the predictions
     unseen_rows: int = 0  # imagined ones, each of which moves the score by a whole row's worth
+    is_difference: bool = False
 
     def pairs_with(self, other: "Resampled") -> bool:
         """Whether both have as many rows, blocks and sets of demonstrations."""
@@ -182,6 +198,7 @@ class Resampled:
             self.rows,
             is_share=False,
             unseen_rows=_UNSEEN_DISAGREEMENTS if self.is_share else 0,
+            is_difference=True,
         )
 
 
@@ -195,7 +212,12 @@ def over_rows_and_demos(tasks: Sequence[Resampled]) -> Estimate:
     value = fmean(fmean(task.by_demos) for task in tasks)
     if not all(task.without_block for task in tasks):
         return Estimate(value)
-    parts = [part for task in tasks for part in _variances(task)]
+    below, above = _SKEW_ALLOWANCES_OF_DIFFERENCE if tasks[0].is_difference else _SKEW_ALLOWANCES
+    return Estimate(value, _allowing(below, value, tasks).low, _allowing(above, value, tasks).high)
+
+
+def _allowing(skew: float, value: float, tasks: Sequence[Resampled]) -> Estimate:
+    parts = [part for task in tasks for part in _variances(task, skew)]
     total = sum(variance for variance, _ in parts)
     if total:  # Satterthwaite's degrees of freedom
         freedom = 1 / sum((variance / total) ** 2 / count for variance, count in parts if variance)
@@ -208,13 +230,13 @@ def over_rows_and_demos(tasks: Sequence[Resampled]) -> Estimate:
     return _wilson(value, value * (1 - value) / error**2 if error else rows, t)
 
 
-def _variances(task: Resampled) -> list[tuple[float, int]]:
+def _variances(task: Resampled, skew: float) -> list[tuple[float, int]]:
     """Of the score, from the demonstrations and from the rows, with their degrees of freedom."""
     draws, blocks = len(task.by_demos), len(task.without_block)
     jackknife = (deviation(task.without_block) * (blocks - 1)) ** 2 / blocks
     of_demos = deviation(task.by_demos) ** 2 / draws
     # Both allowances are for what a small sample misses, so only the larger one counts.
-    for_skew = of_demos * _SKEW_ALLOWANCE / draws
+    for_skew = of_demos * skew / draws
     for_unseen = max(task.unseen_rows / task.rows**2 - for_skew, 0)
     return [(of_demos + for_skew, draws - 1), (jackknife + for_unseen, blocks - 1)]
 

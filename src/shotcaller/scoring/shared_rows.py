@@ -10,6 +10,7 @@ from shotcaller.errors import ShotcallerError
 from shotcaller.scoring.intervals import Resampled
 from shotcaller.scoring.metrics import is_built_in, score
 from shotcaller.scoring.records import Prediction
+from shotcaller.scoring.row_effects import GuessedTask
 from shotcaller.scoring.tally import guesses_as_scored, row_as_scored, without_each_block
 
 Episodes = Sequence[Sequence[Prediction]]  # by set of demonstrations, and by row
@@ -67,6 +68,10 @@ class SharedTask:
         """What the metric sees: by run, by set of demonstrations and by row."""
         pattern = self.stored[0].answer_pattern
         return [[guesses_as_scored(e, self.rows, pattern) for e in run] for run in self.predicted]
+
+    def guessed(self, run: int) -> GuessedTask:
+        """One run's part."""
+        return GuessedTask(self.name, self.metric, self.rows, self.guesses[run])
 
     @cached_property
     def by_demonstrations(self) -> list[list[float]]:

@@ -15,6 +15,7 @@ from shotcaller.scoring.answers import as_scored
 from shotcaller.scoring.intervals import BLOCKS, MOST_TASKS
 from shotcaller.scoring.metrics import ROW_METRICS, MetricError, chance, majority, score
 from shotcaller.scoring.records import Prediction, RowSource, SplitResult, TaskResult
+from shotcaller.scoring.row_effects import GuessedTask
 
 
 def tally(
@@ -37,15 +38,20 @@ def tally(
     return SplitResult(tasks, time.perf_counter() - started)
 
 
-def mean_score(episodes: Sequence[Episode], predicted: Sequence[Sequence[Prediction]]) -> float:
+def as_guessed(episode: Episode, predictions: Sequence[Prediction]) -> GuessedTask:
+    """One episode, as its metric sees it."""
+    task = episode.task
+    rows = [row_as_scored(task.rows[index], task.answer_pattern) for index in episode.rows]
+    guesses = guesses_as_scored(predictions, rows, task.answer_pattern)
+    return GuessedTask(task.name, task.metric, rows, [guesses])
+
+
+def mean_score(tasks: Sequence[GuessedTask]) -> float:
     """The mean that `tally` gives for one episode of each task, without its checks and details."""
     scores = []
-    for episode, predictions in zip(episodes, predicted, strict=True):
-        task, pattern = episode.task, episode.task.answer_pattern
-        rows = [row_as_scored(task.rows[index], pattern) for index in episode.rows]
-        texts = guesses_as_scored(predictions, rows, pattern)
+    for task in tasks:
         with _naming_task(task.name):
-            scores.append(score(task.metric, texts, [row.answers for row in rows]))
+            scores.append(score(task.metric, task.guesses[0], [row.answers for row in task.rows]))
     return fmean(scores)
 
 

@@ -1,12 +1,13 @@
 """Runs a policy to its verdict, logged runs first, and launches runs that are plain functions."""
 
+import functools
 import logging
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import SupportsFloat
 
-from shotcaller.errors import ShotcallerError
+from shotcaller.errors import ShotcallerError, is_outside_fault
 from shotcaller.selection.records import (
     WHOLE_RUNS_ONLY,
     Draw,
@@ -14,6 +15,7 @@ from shotcaller.selection.records import (
     PartialWork,
     Progress,
     Request,
+    SelectionError,
     SelectionInterrupted,
     StopReason,
     Verdict,
@@ -23,7 +25,8 @@ from shotcaller.selection.state import Selection
 
 logger = logging.getLogger(__name__)
 
-Candidates = Mapping[str, Callable[[Draw], SupportsFloat | None]]
+Candidates = Mapping[str, Callable[[Draw], SupportsFloat | Mapping[int, SupportsFloat] | None]]
+Read = Callable[[Request, object], Outcome]  # from what a function returned
 Launch = Callable[[Sequence[Request]], Iterable[Outcome]]
 
 
@@ -54,12 +57,15 @@ def run_selection(
                 selection.tell(outcome)
                 if watch and not outcome.is_slice:
                     watch(selection.progress())
+    except SelectionError as error:
+        error.outcomes = tuple(selection.outcomes)
+        raise
     except KeyboardInterrupt:
         raise SelectionInterrupted(selection.verdict(StopReason.INTERRUPTED)) from None
     return step
 
 
-def calling(candidates: Candidates, settings: SelectorSettings) -> Launch:
+def calling(candidates: Candidates, settings: SelectorSettings, read: Read = Outcome.of) -> Launch:
     """The launcher that answers each request by calling its candidate's function."""
     check_functions(candidates, "a draw")
 
@@ -67,7 +73,7 @@ def calling(candidates: Candidates, settings: SelectorSettings) -> Launch:
         for request in requests:
             draw = Draw.at(request.draw, settings.fixed_split)
             started = time.perf_counter()
-            outcome = attempt(request, candidates[request.candidate], draw)
+            outcome = attempt(request, functools.partial(candidates[request.candidate], draw), read)
             yield replace(outcome, seconds=time.perf_counter() - started)
 
     return launch
@@ -85,13 +91,15 @@ def check_functions(candidates: Mapping[str, object], argument: str) -> None:
             )
 
 
-def attempt(request: Request, function: Callable[..., object], *arguments: object) -> Outcome:
+def attempt(request: Request, call: Callable[[], object], read: Read = Outcome.of) -> Outcome:
     """The outcome of a call, whatever it returns or raises. A failure is also logged."""
     try:
-        outcome = Outcome.of(request, function(*arguments))
+        value = call()
     except Exception as error:
         logger.debug("The run's traceback:", exc_info=True)
-        outcome = Outcome.failed(request, describe_error(error))
+        outcome = Outcome.failed(request, describe_error(error), lost=is_outside_fault(error))
+    else:
+        outcome = read(request, value)
     if outcome.failure:
         logger.warning("%s failed on draw %d: %s", request.candidate, request.draw, outcome.failure)
     return outcome

@@ -23,25 +23,27 @@ class ScoreTable:
         self._scores = np.full((candidates, 8), np.nan)
         self._claimed = np.zeros((candidates, 8), dtype=bool)
         self._failed = np.zeros((candidates, 8), dtype=bool)
-        self._width = 0
+        self.width = 0
         self.counts = np.zeros(candidates, dtype=np.intp)  # runs with a score
         self.pending = np.zeros(candidates, dtype=np.intp)  # runs under way
         self.failures = np.zeros(candidates, dtype=np.intp)
         self.keeps_failing = np.zeros(candidates, dtype=bool)
+        self.outcome_at: dict[tuple[int, int], Outcome] = {}  # by row and column, once it has ended
+        self._lost = np.zeros(candidates, dtype=np.intp)
 
     @property
     def scores(self) -> Floats:
         """NaN where there is no score."""
-        return self._scores[:, : self._width]
+        return self._scores[:, : self.width]
 
     @property
     def claimed(self) -> Mask:
         """Where a run has been started, whatever came of it."""
-        return self._claimed[:, : self._width]
+        return self._claimed[:, : self.width]
 
     @property
     def failed(self) -> Mask:
-        return self._failed[:, : self._width]
+        return self._failed[:, : self.width]
 
     def means(self) -> Floats:
         """Minus infinity for a candidate without a score."""
@@ -49,14 +51,11 @@ class ScoreTable:
         return np.where(self.counts > 0, totals / np.maximum(self.counts, 1), -np.inf)
 
     def is_started(self, candidate: int, draw: int) -> bool:
-        return draw < self._width and bool(self._claimed[candidate, draw])
+        return draw < self.width and bool(self._claimed[candidate, draw])
 
-    def ended(self, candidates: Ints, draw: int) -> bool:
+    def ended(self, candidates: Sequence[int], draw: int) -> bool:
         """Whether each of them has a score or a failure on the draw."""
-        if draw >= self._width:
-            return False
-        scored = ~np.isnan(self._scores[candidates, draw])
-        return bool((scored | self._failed[candidates, draw]).all())
+        return all((candidate, draw) in self.outcome_at for candidate in candidates)
 
     def top_up(self, candidates: Ints | Sequence[int], target: int) -> list[int]:
         """The runs that bring each candidate to `target` scores, those with fewest first."""
@@ -67,7 +66,7 @@ class ScoreTable:
     def first_free(self, candidate: int) -> int:
         """The first draw that the candidate has not been started on."""
         claimed = self.claimed[candidate]
-        return self._width if claimed.all() else int(claimed.argmin())
+        return self.width if claimed.all() else int(claimed.argmin())
 
     def start(self, candidate: int, draw: int) -> None:
         if draw >= self._scores.shape[1]:
@@ -75,13 +74,15 @@ class ScoreTable:
             self._scores = np.pad(self._scores, room, constant_values=np.nan)
             self._claimed = np.pad(self._claimed, room)
             self._failed = np.pad(self._failed, room)
-        self._width = max(self._width, draw + 1)
+        self.width = max(self.width, draw + 1)
         self._claimed[candidate, draw] = True
         self.pending[candidate] += 1
 
-    def finish(self, candidate: int, draw: int, score: float | None) -> None:
+    def finish(self, candidate: int, draw: int, outcome: Outcome) -> None:
         self.pending[candidate] -= 1
-        if score is None:
+        self.outcome_at[candidate, draw] = outcome
+        if (score := outcome.score) is None:
+            self._lost[candidate] += outcome.lost
             self._failed[candidate, draw] = True
             self.failures[candidate] += 1
         else:
@@ -93,7 +94,7 @@ class ScoreTable:
     def _keeps_failing(self, candidate: int) -> bool:
         scored = np.flatnonzero(~np.isnan(self.scores[candidate]))
         streak = self.failed[candidate, scored.max(initial=0) :].sum()
-        mostly = self.failures[candidate] > self.counts[candidate]
+        mostly = self.failures[candidate] - self._lost[candidate] > self.counts[candidate]
         return bool(streak >= FAILURES_TO_RETIRE * (1 if mostly else 2))
 
 

@@ -20,8 +20,8 @@ from shotcaller.selection.round_policies import KimNelson, NonAdaptiveBudget, Se
 from shotcaller.selection.settings import SelectorSettings
 
 BUILT_IN: dict[str, type[Policy]] = {
-    "paired": Paired,
     "race": Race,
+    "paired": Paired,
     "kn": KimNelson,
     "ttts": TopTwoThompson,
     "non_adaptive_fc": NonAdaptiveConfidence,
@@ -141,7 +141,7 @@ class UserPolicy(Policy):
             outcomes=tuple(history.outcomes),
             under_way=tuple(history.under_way),
             sliceable=frozenset(name for name, row in rows.items() if history.sliceable[row]),
-            tolerance=self.settings.tolerance,
+            tolerance=self.settings.accepted_gap,
             p_value=self.risk,
             last_call=last,
         )

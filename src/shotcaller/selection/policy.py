@@ -2,27 +2,21 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
-from scipy import special
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.selection.history import Floats, History, Ints, Mask
+from shotcaller.selection.bounds import Bound, Pair, shares_of
+from shotcaller.selection.history import Floats, History, Ints
 from shotcaller.selection.posterior import Posterior, fit_shared_draws
 from shotcaller.selection.records import StopReason
 from shotcaller.selection.settings import (
     DEFAULT_P_VALUE,
-    DEFAULT_RUNS_PER_CANDIDATE,
     SelectorSettings,
 )
-
-# The ladder of `after_any_method`: its counts of draws, and each one's share of p.
-_RUNGS = np.arange(40)
-_COUNTS = np.ceil(3 * 1.33**_RUNGS).astype(int)  # 3, 4, 6, 8, 10, 13, 17, ...
-_SHARES = 3 / ((_RUNGS + 3) * (_RUNGS + 4))  # they add up to less than 1
 
 
 class Piece(NamedTuple):
@@ -41,17 +35,22 @@ Decision = StopReason | Sequence[int | Piece]
 
 @dataclass(frozen=True)
 class Guarantee:
-    """Statements that hold together with a probability of 1 - p.
+    """Statements about a leader that hold together with a confidence of 1 - p.
 
     Attributes:
-        gap_bound: No active rival leads the leader by more. None if too little is known.
-        ruled_out: For each candidate, whether it is not the best.
+        bounds: By row, on each active rival's lead. Nothing is known of one that has none.
+        beaten: The rivals that another candidate has shown not to be the best.
         covers_claim: Whether the method's claim, if it makes one, is among the statements.
+
+    `Verdict` explains the others.
     """
 
-    gap_bound: float | None
-    ruled_out: Mask
+    bounds: Mapping[int, Bound]
+    beaten: Sequence[int] = ()
     covers_claim: bool = False
+    leaders_draws: int | None = None
+    rarest_seen: float | None = None
+    failure_score: float | None = None
 
 
 def refuse_screen(settings: SelectorSettings) -> None:
@@ -59,7 +58,7 @@ def refuse_screen(settings: SelectorSettings) -> None:
     if settings.screen:
         raise ShotcallerError(
             f"{settings.method} gives every candidate the same runs and cannot honour "
-            "selector.screen: leave that out, or use the method paired."
+            "selector.screen: leave that out, or use the method race."
         )
 
 
@@ -73,21 +72,28 @@ class Policy(ABC):
 
     Attributes:
         reuses: Whether it starts from all logged runs, takes any that a candidate has when it is
-            to run, or takes only the draw whose turn it is.
+            to run, or takes only the draw whose turn it is. "all_or_in_turn" is the first of these
+            where nothing can be launched, and else the last.
         takes_draws_in_order: Whether the draws' numbers must owe nothing to which were run.
         takes_slices: Whether it may ask for slices in place of whole runs.
+        counts_failures: Whether a run that fails by its own fault counts against its candidate.
         is_open_ended: Whether it is known to judge any number of logged runs, with no limit set.
         claims_by: What its claim rests on. A "posterior" gives a probability, and no guarantee. An
             "indifference_zone" finds the best at the stated rate if that leads by the tolerance.
-            "betting" is guaranteed at any gap, if score differences are symmetric.
+            "bounds" are those of the verdict itself, which hold at any gap.
+        runs_per_candidate: Its default limit.
+        own_tolerance: Its default tolerance on Shotcaller's own scores.
         ranks_by: What its `estimates` are, in words for the reader of a verdict.
     """
 
-    reuses: ClassVar[Literal["all", "any", "in_turn"]] = "all"
+    reuses: ClassVar[Literal["all", "any", "in_turn", "all_or_in_turn"]] = "all"
     takes_draws_in_order: ClassVar[bool] = False
     takes_slices: ClassVar[bool] = False
+    counts_failures: ClassVar[bool] = False
     is_open_ended: ClassVar[bool] = True
-    claims_by: ClassVar[Literal["posterior", "indifference_zone", "betting"]] = "posterior"
+    claims_by: ClassVar[Literal["posterior", "indifference_zone", "bounds"]] = "posterior"
+    runs_per_candidate: ClassVar[int] = 200
+    own_tolerance: ClassVar[float] = 0.0
     ranks_by: ClassVar[str] = "the method's own estimate of the mean"
 
     @classmethod  # noqa: B027 (most methods honour any settings)
@@ -129,7 +135,7 @@ class Policy(ABC):
                 )
         if settings.budget is not None and settings.budget <= (settings.max_runs or math.inf):
             return settings.budget, StopReason.BUDGET_SPENT
-        default = max(DEFAULT_RUNS_PER_CANDIDATE * count, logged)
+        default = max(max(self.runs_per_candidate, settings.min_runs) * count, logged)
         return settings.max_runs or default, StopReason.RUN_LIMIT
 
     @abstractmethod
@@ -161,41 +167,8 @@ class Policy(ABC):
         return None
 
     def guarantee(self, history: History, leader: int) -> Guarantee:
-        """What is proven about the leader, however the selection stopped."""
-        return after_any_method(history, leader, self.risk)
-
-
-def after_any_method(history: History, leader: int, risk: float) -> Guarantee:
-    """What can be proven about a leader, whichever method chose the runs and the moment to stop.
-
-    For each active rival, take the differences on the draws that it shares with the leader.
-    Student's bound on their mean is computed only at a ladder of counts that is fixed in advance,
-    with p divided among the rungs and the rivals. Every one of those bounds then holds at once with
-    a probability of 1 - p, so it does not matter which are looked at, or when. The differences must
-    be Gaussian.
-    """
-    count = len(history.names)
-    rivals = [row for row in history.active.tolist() if row != leader]
-    # Only the comparisons with the true best can make a statement false. Once a candidate is gone,
-    # the scores may have decided which the best of the rest is, so every pair is counted.
-    comparisons = count - 1 if len(rivals) == count - 1 else count * (count - 1)
-    leads = np.full(count, np.inf)
-    for rival in rivals:
-        differences = history.scores[rival] - history.scores[leader]
-        leads[rival] = _upper_bound(differences[~np.isnan(differences)], risk / comparisons)
-    bound = float(leads[rivals].max(initial=0.0))
-    return Guarantee(bound if rivals and bound < np.inf else None, leads < 0)
-
-
-def _upper_bound(differences: Floats, risk: float) -> float:
-    """The lowest of the bounds on their mean at the rungs that they reach."""
-    reached = len(differences) >= _COUNTS
-    bound = np.inf
-    for count, level in zip(_COUNTS[reached].tolist(), risk * _SHARES[reached], strict=True):
-        mean = differences[:count].mean()
-        # hypot neither overflows nor underflows, whatever the scores' unit.
-        error = np.hypot.reduce(differences[:count] - mean) / np.sqrt(count * (count - 1))
-        # Coarse scores repeat by chance, so equal differences must also pass a sign test.
-        if error > 1e-9 * abs(mean) or 0.5**count <= level:
-            bound = min(bound, mean - special.stdtrit(count - 1, level) * error)
-    return float(bound)
+        """What is known of the leader, whichever method chose the runs and the moment to stop."""
+        rivals, end = [row for row in history.active.tolist() if row != leader], history.width
+        pairs = {rival: Pair(history, rival, leader, 0, None).extend(end) for rival in rivals}
+        risks = shares_of(self.risk, pairs, self.candidates - 1)
+        return Guarantee({row: pairs[row].bound(risks[row], self.settings) for row in rivals})

@@ -1,6 +1,6 @@
 """The methods that stop once a posterior is sure enough.
 
-`paired` is the default. The other two are FIESTA's for a fixed confidence (Moss et al. 2019).
+All but `paired` are FIESTA's for a fixed confidence (Moss et al. 2019).
 """
 
 from abc import abstractmethod
@@ -23,7 +23,7 @@ class PosteriorPolicy(Policy):
             return history.top_up(active, self.first_runs)
         posterior = self.posterior(history)
         assert posterior is not None
-        lenient = posterior.favouring_leader(self.settings.tolerance)
+        lenient = posterior.favouring_leader(self.settings.accepted_gap)
         risk = self.settings.risk
         if risk and (last or self.may_stop(history)) and lenient.is_sure(risk):
             return self.claim(posterior, risk)
@@ -31,7 +31,7 @@ class PosteriorPolicy(Policy):
 
     def claim(self, posterior: Posterior, risk: float) -> StopReason:
         """The stop reason, once the leader is surely within the tolerance."""
-        outright = not self.settings.tolerance or posterior.is_sure(risk)
+        outright = not self.settings.accepted_gap or posterior.is_sure(risk)
         return StopReason.CONFIDENT if outright else StopReason.WITHIN_TOLERANCE
 
     def may_stop(self, history: History) -> bool:
@@ -54,7 +54,7 @@ class PosteriorPolicy(Policy):
         posterior = self.posterior(history) if reason is StopReason.WITHIN_TOLERANCE else None
         if posterior is None:
             return None
-        return posterior.favouring_leader(self.settings.tolerance).confidence()
+        return posterior.favouring_leader(self.settings.accepted_gap).confidence()
 
 
 class Paired(PosteriorPolicy):
@@ -67,7 +67,7 @@ class Paired(PosteriorPolicy):
 
     @classmethod
     def spends_whole_budget(cls, settings: SelectorSettings) -> bool:
-        return settings.budget is not None and not settings.tolerance
+        return settings.budget is not None and not settings.accepted_gap
 
     @property
     def first_runs(self) -> int:

@@ -1,234 +1,240 @@
-"""`race`: a verdict that is wrong with a probability of at most p, at any gap and at any time.
+"""`race`: score the leader and each rival whose bound is open, until none is. See bounds.py.
 
-contest.py has the proof, given fair bets. Here a bet on a difference d pays 1 + stake *
-tanh(slope * d), which is fair if d is symmetric about 0, whatever its variance or its tails.
+A candidate takes its draws in order, and a step counts only when all of its work has ended. So the
+verdict is a function of the table of all possible scores: neither parallel workers nor the order
+in which work ends can change it.
 
-The race goes round by round, and a round is settled only when all of its work has ended. So the
-verdict is a function of the table of all possible scores: neither logged runs, nor parallel
-workers, nor the order in which work ends can change it.
+Nothing is settled for good. Every rival is judged anew against whoever leads, on the draws that
+the two share, and one that has sat out makes up what it missed if that leaves its bound open.
 """
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple, Self
+from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 
-from shotcaller.selection.contest import MAX_BALANCE, Contest
-from shotcaller.selection.history import Floats, History, Ints, Mask, ScoreTable
+from shotcaller.selection.bounds import Bound, rarest_seen, shares_of
+from shotcaller.selection.history import Floats, History, Ints
 from shotcaller.selection.policy import Decision, Guarantee, Piece, Policy
 from shotcaller.selection.posterior import Posterior
+from shotcaller.selection.posterior_policies import next_run
+from shotcaller.selection.race_stream import Stream
 from shotcaller.selection.records import StopReason
 from shotcaller.selection.screen import SCREENED_DRAWS
 from shotcaller.selection.settings import SelectorSettings
 
-# While a candidate that needs training is in, the others get this many slices for each run.
-_SLICES_BETWEEN_RUNS = 16
-_BOLDNESS = 4.0  # the stake after n rounds is 1 - 1 / (1 + n times this)
-_OFTEN_TIED = 1 / 3  # of a pair's rounds
-_UNSEEN_SPREAD = 6.0  # in tolerances, of scores that have never varied
 
+class _Match(NamedTuple):
+    """A rival against the leader or, on slices, against the best of those that can be sliced."""
 
-@dataclass(frozen=True)
-class _SymmetricBets:
-    stake: Floats
-    slope: Floats
-    difference: Floats
+    stream: Stream
+    rival: int
+    against: int
+    bound: Bound
 
-    def payoff(self, head_start: Floats | float) -> Floats:
-        return 1 + self.stake * np.tanh(self.slope * (self.difference + head_start))
-
-    def of(self, opponent: int) -> Self:
-        arrays = self.stake, self.slope, self.difference
-        return type(self)(*(array[opponent].copy() for array in arrays))
-
-
-class DrawContest(Contest[Floats]):
-    """A round is a score of each candidate. No bet is made on a NaN."""
-
-    prior_weight = 1.0
-
-    def __init__(self, shape: tuple[int, ...], tolerance: float, risk: float) -> None:
-        super().__init__(shape, tolerance, risk)
-        # For each pair: its ties, and the sums of its tied scores and of their squares.
-        self._ties, self._tied_total, self._tied_squares = np.zeros((3, *self._count.shape))
-
-    def _bet(self, scores: Floats, variances: Floats) -> _SymmetricBets:
-        stake = 1 - 1 / (1 + _BOLDNESS * self._count)
-        # With a stake of 1, this is the best bet on Gaussian differences of that mean and variance.
-        slope = self._edges(variances, self.tolerance) / variances / np.where(stake, stake, 1)
-        slope = np.minimum(slope, self._steepest_slope())
-
-        scores = np.where(self.playing, scores, np.nan)
-        difference = scores[..., None] - scores[..., None, :]
-        seen = ~np.isnan(difference)
-        difference[~seen] = 0.0
-        self._count += seen
-        self._total += difference
-        self._squares += difference**2
-        tied = seen & (difference == 0)
-        tied_scores = np.where(tied, scores[..., None], 0.0)
-        self._ties += tied
-        self._tied_total += tied_scores
-        self._tied_squares += tied_scores**2
-        return _SymmetricBets(stake * seen, slope, difference)
-
-    def _steepest_slope(self) -> Floats:
-        """Scores that often tie are coarse, so a pair may differ rarely, by a whole step at once.
-
-        That is far from symmetric. Such a step is about as large as the scores' own spread at
-        most, and a bet that is nearly linear over that range stays nearly fair.
-        """
-        ties = np.maximum(self._ties, 1)
-        variance = self._tied_squares / ties - (self._tied_total / ties) ** 2
-        has_varied = variance > 1e-12 * self._tied_squares / ties
-        spread = np.where(has_varied, np.sqrt(np.abs(variance)), _UNSEEN_SPREAD * self.tolerance)
-        is_coarse = (self._ties >= _OFTEN_TIED * np.maximum(self._count, 1)) & (spread > 0)
-        return np.where(is_coarse, 0.5 / np.where(is_coarse, spread, 1), np.inf)
-
-
-class _Turn(NamedTuple):
-    """Where a race stands in the two streams of work."""
-
-    draw: int
-    slice: int = 0
-    slices_since_run: int = _SLICES_BETWEEN_RUNS
+    @property
+    def column(self) -> int:
+        """The first that one of the two lacks."""
+        return min(self.stream.depth[self.rival], self.stream.depth[self.against])
 
 
 class _Course:
-    """One field's race, as far as the history has been read."""
+    """One field's race, as far as the history has been read.
+
+    Attributes:
+        matches: For each rival, the one that decides its standing.
+        open: The matches that need more work.
+        players: Who is to play `column` of `stream` next. It is empty when the race is over.
+    """
 
     def __init__(self, history: History, settings: SelectorSettings, risk: float) -> None:
-        self.field = history.active
-        self._history, self._settings, self._risk = history, settings, risk
-        self._turn = _Turn(SCREENED_DRAWS if settings.screen else 0)
-        self._rounds: list[Floats] = []
-        self.unit = 1.0  # scores are divided by this, so that their squares stay finite
-        self.contest = self._new_contest()
+        self.field: list[int] = history.active.tolist()
+        self._history, self._settings = history, settings
+        # Those that were retired had their chance to be wrongly preferred.
+        self._risk, self.rivals = risk, int(np.count_nonzero(~history.screened)) - 1
+        self.runs = Stream(history, SCREENED_DRAWS if settings.screen else 0, settings)
+        self.slices = Stream(history.slices, 0, settings)
+        sliceable = [row for row in self.field if history.sliceable[row]]
+        self._sliced = sliceable if len(sliceable) > 1 else []
+        self.common = self.slices if self._sliced == self.field else self.runs  # where all meet
+        self._judge()
 
     @property
-    def has_begun(self) -> bool:
-        return bool(self._rounds)
+    def leaders_draws(self) -> int:
+        return self.common.splits(self.leader)
 
     def advance(self) -> None:
-        """Settles each round whose work has ended."""
-        while not self.contest.is_over:
-            table, column, players, following = next(self._coming_rounds())
-            if not table.ended(self.field[players], column):
-                return
-            scores = np.where(players, table.scores[self.field, column], np.nan)
-            if not self._rounds:
-                largest = np.fmax.reduce(np.abs(scores), initial=self._settings.tolerance)
-                self.unit = float(largest) or 1.0
-                self.contest = self._new_contest()
-            with np.errstate(over="ignore"):
-                self._rounds.append(np.clip(scores / self.unit, -MAX_BALANCE, MAX_BALANCE))
-            self.contest.play(self._rounds[-1])
-            self._turn = following
+        """Takes each step whose work has ended."""
+        while self.players and self.stream.table.ended(self.players, self.column):
+            for row in self.players:
+                self.stream.read(row, self.column + 1)
+            self._judge()
+
+    def read_all_runs(self) -> None:
+        """When no more can be had, runs that are out of turn are too good to waste."""
+        for row, column in sorted(self._history.outcome_at):
+            if row in self.field:
+                self.runs.read(row, column + 1)
+        self._judge()
 
     def work(self, slots: int) -> list[Piece]:
-        """The rest of this round, and as much of the next ones as it takes to fill the slots."""
-        work: list[Piece] = []
-        rounds = islice(self._coming_rounds(), self._settings.batch_size)
-        for ahead, (table, column, players, _) in enumerate(rounds):
-            if ahead and len(work) >= slots:
-                break
-            rows, is_slice = self.field[players].tolist(), table is self._history.slices
-            new = [
-                Piece(row, column, is_slice) for row in rows if not table.is_started(row, column)
-            ]
-            work += new[: slots - len(work)] if ahead else new
-        return work
+        """The rest of this step, and as much of the likely next ones as fills the slots."""
+        table, is_slice = self.stream.table, self.stream is self.slices
+        now = [(row, self.column) for row in self.players if not table.is_started(row, self.column)]
+        later = (one for one in self._likely() if one not in now and not table.is_started(*one))
+        return [Piece(*one, is_slice) for one in (*now, *islice(later, max(slots - len(now), 0)))]
 
-    def gap_bound(self) -> float | None:
-        winner = int(self.contest.leader.argmax())
-        bound = self._new_contest().gap_bound(self._rounds, winner) if self._rounds else None
-        if bound is None:
-            return None
-        claimed = self._settings.tolerance if self.contest.is_over else np.inf
-        return float(min(bound * self.unit, claimed))
+    def _likely(self) -> Iterator[tuple[int, int]]:
+        matches = [match for match in self.open if match.stream is self.stream]
+        rows = dict.fromkeys(row for match in matches for row in (match.against, match.rival))
+        rounds = self._settings.batch_size if rows else self._settings.min_runs - self.leaders_draws
+        for ahead in range(rounds):
+            yield from ((row, self.stream.depth[row] + ahead) for row in rows or [self.leader])
 
-    def _new_contest(self) -> DrawContest:
-        return DrawContest(self.field.shape, self._settings.tolerance / self.unit, self._risk)
-
-    def _coming_rounds(self) -> Iterator[tuple[ScoreTable, int, Mask, _Turn]]:
-        """Each one's table, column and players, and the turn after it, if nobody drops out."""
-        history, playing = self._history, self.contest.playing
-        sliced = playing & history.sliceable[self.field]
-        all_sliced, some_sliced = (sliced == playing).all(), sliced.sum() > 1
-        draw, piece, since_run = self._turn
-        while True:
-            if all_sliced or (some_sliced and since_run < _SLICES_BETWEEN_RUNS):
-                piece, since_run = piece + 1, since_run + 1
-                yield history.slices, piece - 1, sliced, _Turn(draw, piece, since_run)
+    def _judge(self) -> None:
+        best = self.common.best_of(self.field)
+        champion = best if self.common is self.slices else None
+        if self._sliced and champion is None:
+            champion = self.slices.best_of(self._sliced)
+        self.leader = champion if champion is not None and best in self._sliced else best
+        rivals = [row for row in self.field if row != self.leader]
+        pairs = {rival: self.common.pair(rival, self.leader) for rival in rivals}
+        risks = shares_of(self._risk, pairs, self.rivals)
+        self.matches: dict[int, _Match] = {}
+        self.open: list[_Match] = []
+        for rival in rivals:
+            # Two that can be sliced meet on slices alone, which are cheaper than runs.
+            on_slices = None
+            if champion is not None and rival != champion and rival in self._sliced:
+                on_slices = self._match(self.slices, rival, champion, risks[rival])
+            if on_slices and (champion == self.leader or on_slices.bound.upper < 0):
+                match, on_slices = on_slices, None
             else:
-                draw, since_run = draw + 1, 0
-                yield history, draw - 1, playing, _Turn(draw, piece, since_run)
+                match = self._match(self.runs, rival, self.leader, risks[rival])
+            self.matches[rival] = match
+            if self._is_open(match):
+                self.open += (
+                    [match, on_slices] if on_slices and self._is_open(on_slices) else [match]
+                )
+        self._choose_step()
+
+    def _match(self, stream: Stream, rival: int, against: int, risk: float) -> _Match:
+        bound = stream.pair(rival, against).bound(risk, self._settings)
+        if stream.has_collapsed(against, rival):
+            bound = Bound(bound.lead, math.inf, bound.draws)
+        return _Match(stream, rival, against, bound)
+
+    def _is_open(self, match: _Match) -> bool:
+        return not (match.bound.rows_used_up or match.bound.is_settled(self._settings))
+
+    def _choose_step(self) -> None:
+        on_runs = [match for match in self.open if match.stream is self.runs]
+        on_slices = [match for match in self.open if match.stream is self.slices]
+        # Slices go first, but get no more than the work of one run for each round of runs.
+        allowed = self._history.slices_per_run * (max(self.runs.depth) + 1)
+        if on_slices and (not on_runs or min(match.column for match in on_slices) < allowed):
+            self.stream, matches = self.slices, on_slices
+        else:
+            self.stream, matches = self.runs if on_runs else self.common, on_runs
+        depth = self.stream.depth
+        if not matches:
+            self.column = depth[self.leader]
+            self.players = [self.leader] if self.leaders_draws < self._settings.min_runs else []
+            return
+        rows = sorted({row for match in matches for row in (match.rival, match.against)})
+        # A budget may not settle every rival, so it goes where `paired` would put it.
+        by_need = self._settings.budget and self._settings.p_value is None
+        if (
+            by_need
+            and self.stream is self.common
+            and (posterior := self.common.posterior(self.field))
+        ):
+            places, counts = [self.field.index(row) for row in rows], np.take(depth, rows)
+            self.players = [rows[next_run(posterior[places], counts, counts).argmax()]]
+            self.column = depth[self.players[0]]
+        else:
+            self.column = min(match.column for match in matches)
+            self.players = [row for row in rows if depth[row] == self.column]
 
 
 class Race(Policy):
-    """Score the leader and every rival that it has not beaten, round after round."""
+    """Score the leader and every rival that may still beat it, draw after draw."""
 
-    reuses = "in_turn"
+    reuses = "all_or_in_turn"
     takes_draws_in_order = True
     takes_slices = True
-    claims_by = "betting"
+    counts_failures = True
+    claims_by = "bounds"
     ranks_by = "the leader's mean, less its lead on the work they share"
+    runs_per_candidate = 30
+    own_tolerance = 0.01
 
     _course: _Course | None = None  # only saves reading the history again from its start
 
     def decide(self, history: History, last: bool = False) -> Decision:
-        course = self._up_to_date(history)
-        if not course.contest.is_over:
+        course = self._up_to_date(history, last and not history.under_way)
+        if course.players:
             return course.work(self.settings.batch_size - len(history.under_way))
-        return StopReason.CONFIDENT if course.contest.is_outright else StopReason.WITHIN_TOLERANCE
+        bounds = [match.bound for match in course.matches.values()]
+        if not all(bound.is_settled(self.settings) for bound in bounds):
+            return StopReason.ROWS_EXHAUSTED
+        is_outright = all(bound.upper < 0 for bound in bounds)
+        return StopReason.CONFIDENT if is_outright else StopReason.WITHIN_TOLERANCE
 
     def estimates(self, history: History) -> Floats:
         estimates = history.means()
-        if (leader := self._leader(history)) is not None:
-            course = self._up_to_date(history)
-            ahead = course.unit * course.contest.ahead_of_leader()
-            # A candidate that has never met the leader keeps its mean.
-            met = course.contest.has_met_leader()
-            estimates[course.field[met]] = estimates[leader] + ahead[met]
+        if course := self._begun(history):
+            estimates[course.leader] = fmean(course.common.scores(course.leader).values())
+            # Those who met the leader come first, since the others are placed by one of them.
+            for match in sorted(course.matches.values(), key=lambda m: m.against != course.leader):
+                if match.bound.draws:
+                    estimates[match.rival] = estimates[match.against] + match.bound.lead
         return estimates
 
     def ranking(self, history: History) -> Ints:
-        order = super().ranking(history)
-        return order[np.argsort(order != self._leader(history), kind="stable")]
+        order, course = super().ranking(history), self._begun(history)
+        return order[np.argsort(order != course.leader, kind="stable")] if course else order
 
     def contenders(self, history: History) -> Ints:
         course = self._up_to_date(history)
-        return course.field[course.contest.playing]
+        return np.array(sorted({course.leader, *(match.rival for match in course.open)}))
 
     def posterior(self, history: History) -> Posterior | None:
-        # One from the runs alone would ignore most of what is known.
-        return None if history.slices.counts.any() else super().posterior(history)
+        return None  # it would take each repeat of a row for news, and contradict the bounds
 
     def claimed_confidence(self, history: History, reason: StopReason) -> float | None:
         return 1 - self.risk
 
     def guarantee(self, history: History, leader: int) -> Guarantee:
-        # A retirement starts the race over. If the first field could have led to a claim too,
-        # those are two chances to err.
-        retired = np.flatnonzero(history.retired).tolist()
-        if leader != self._leader(history) or any(map(history.has_score, retired)):
-            return super().guarantee(history, leader)
-        course = self._up_to_date(history)
-        ruled_out = np.zeros(self.candidates, dtype=bool)
-        ruled_out[course.field] = course.contest.ruled_out & ~course.contest.leader
-        return Guarantee(course.gap_bound(), ruled_out, covers_claim=True)
+        if not (course := self._begun(history)):
+            return Guarantee({})
+        draws, matches = course.leaders_draws, course.matches
+        failure_score = course.common.failure_score
+        if draws < self.settings.min_runs:
+            return Guarantee({}, leaders_draws=draws, failure_score=failure_score)
+        return Guarantee(
+            {row: match.bound for row, match in matches.items() if match.against == leader},
+            beaten=[row for row, match in matches.items() if match.against != leader],
+            covers_claim=True,
+            leaders_draws=draws,
+            rarest_seen=rarest_seen(draws, self.risk / course.rivals),
+            failure_score=failure_score,
+        )
 
-    def _leader(self, history: History) -> int | None:
+    def _begun(self, history: History) -> _Course | None:
         """None while the race has nothing to go on."""
-        if len(history.active) < 2 or not (course := self._up_to_date(history)).has_begun:
+        if len(history.active) < 2:
             return None
-        leader = int(course.field[course.contest.leader.argmax()])
-        return leader if history.has_score(leader) else None
+        course = self._up_to_date(history)
+        return course if course.common.scores(course.leader) else None
 
-    def _up_to_date(self, history: History) -> _Course:
-        if self._course is None or not np.array_equal(self._course.field, history.active):
+    def _up_to_date(self, history: History, is_final: bool = False) -> _Course:
+        if self._course is None or self._course.field != history.active.tolist():
             self._course = _Course(history, self.settings, self.risk)
+        if is_final:
+            self._course.read_all_runs()
         self._course.advance()
         return self._course

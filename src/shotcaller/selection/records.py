@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from shotcaller.errors import ShotcallerError
 
@@ -14,6 +14,7 @@ class StopReason(StrEnum):
 
     CONFIDENT = "confident"
     WITHIN_TOLERANCE = "within_tolerance"
+    ROWS_EXHAUSTED = "rows_exhausted"  # more draws cannot help, but more labelled rows would
     TIE = "tie"  # on all the rows, the leaders score exactly the same
     CHOSEN = "chosen"  # by a user's policy, on grounds of its own
     BUDGET_SPENT = "budget_spent"
@@ -59,12 +60,34 @@ class Request:
         return f"{self.candidate} on {'slice' if self.is_slice else 'draw'} {self.draw}{epoch}"
 
 
+class ScoredRows(NamedTuple):
+    """The rows behind one score. Rows that ask the same are one group, and any other is its own.
+
+    Attributes:
+        effects: By group, the score minus what it would be without that group. If there is only
+            one group, the score itself.
+        size: How many rows the groups hold.
+        step: How far one row's own score can lie from the others'.
+        is_share: Whether the score lies from 0 to 1, whatever the rows.
+    """
+
+    effects: Mapping[str, float]
+    size: int
+    step: float = 1.0
+    is_share: bool = False
+
+
 @dataclass(frozen=True, slots=True)
 class Outcome:
     """What came of a request: either a finite score or the reason why there is none.
 
-    The score of a stopped run is the one that it would report if it ended there. `seconds` is
-    what this piece alone cost, if that is known, and plays no part in equality.
+    The score of a stopped run is the one that it would report if it ended there.
+
+    Attributes:
+        seconds: What this piece alone cost, if that is known. It plays no part in equality.
+        lost: Whether it failed through no fault of the candidate, as on a full disk.
+        split: What it shares with other draws on the same split of the data, if there may be any.
+        rows: The rows behind the score, if they are known. They play no part in equality.
     """
 
     candidate: str
@@ -74,6 +97,9 @@ class Outcome:
     is_slice: bool = False
     until_epoch: int | None = None
     seconds: float | None = field(default=None, compare=False)
+    lost: bool = False
+    split: str | None = None
+    rows: ScoredRows | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.failure is None and self.score is not None and math.isfinite(self.score):
@@ -88,15 +114,25 @@ class Outcome:
         try:
             if isinstance(value, str | bytes):
                 raise TypeError
-            return cls(**asdict(request), score=float(value), seconds=seconds)
+            score = float(value)
         except (TypeError, ValueError, OverflowError, RuntimeError):
             kind = "None" if value is None else f"a {type(value).__name__}"
-            return cls.failed(request, f"it returned {kind}, not a number", seconds)
+            hint = ": for scores by row, add rows=N" if isinstance(value, Mapping) else ""
+            return cls.failed(request, f"it returned {kind}, not a number{hint}", seconds)
+        kind_of_work = request.is_slice, request.until_epoch
+        return cls(request.candidate, request.draw, score, None, *kind_of_work, seconds)
 
     @classmethod
-    def failed(cls, request: Request, reason: str, seconds: float | None = None) -> Self:
+    def failed(
+        cls, request: Request, reason: str, seconds: float | None = None, lost: bool = False
+    ) -> Self:
         """The outcome of work that gave no score."""
-        return cls(**asdict(request), score=None, failure=reason, seconds=seconds)
+        kind_of_work = request.is_slice, request.until_epoch
+        return cls(request.candidate, request.draw, None, reason, *kind_of_work, seconds, lost)
+
+    def counted(self, failure_score: float | None) -> float | None:
+        """Its score or, if it failed by its own fault, the one that failures count as."""
+        return failure_score if self.score is None and not self.lost else self.score
 
     @property
     def request(self) -> Request:
@@ -114,9 +150,8 @@ class PartialWork:
     """What a launcher can do short of a whole run. No request goes beyond it.
 
     Attributes:
-        sliceable: The candidates that can be scored on a slice. A slice's score must have the
-            same mean as a run's, unless every candidate is named here. Each slice is drawn
-            afresh, demonstrations and rows alike, and is the same for every candidate.
+        sliceable: The candidates that can be scored on a slice. A slice measures what a run does,
+            on other rows and demonstrations, and is the same for every candidate.
         slices_per_run: How many slices are the work of one run. Budgets count by this.
         epochs: For each candidate whose run can be stopped and continued, its number of epochs.
     """
@@ -143,13 +178,27 @@ class Screening:
 
 
 @dataclass(frozen=True, slots=True)
+class Gap:
+    """A candidate's score minus the leader's, on the draws that they share.
+
+    All of a verdict's gaps lie between their ends with its confidence, as far as it bears on who is
+    the best. The end that favours the candidate is what `Verdict.gap_bound` is the largest of.
+    """
+
+    value: float
+    low: float
+    high: float
+    draws: int
+
+
+@dataclass(frozen=True, slots=True)
 class Standing:
     """One candidate's line in a verdict."""
 
     name: str
     runs: int  # whole runs, failed ones included
     failures: int  # of runs and of slices
-    mean: float | None  # of its runs' scores as they came or, without any, of its slices'
+    mean: float | None  # of its runs or, without any, of its slices; `race` counts failures in
     estimate: float | None  # what the method ranks by; `paired` takes out the luck of the draws
     belief: float | None  # the posterior probability that it is the best, given runs enough
     retired: str | None = None  # why its failures ended its chances
@@ -158,6 +207,7 @@ class Standing:
     rows: int = 0  # those that `select_on_rows` had it score
     seconds: float | None = field(default=None, compare=False)  # of the work whose cost is known
     screening: Screening | None = None  # the facts that `screened` states
+    gap: Gap | None = None  # if it has a bound; in logits under `logit`
 
 
 @dataclass(frozen=True)
@@ -166,22 +216,25 @@ class Verdict:
 
     Attributes:
         best: None only if no candidate has a score yet.
-        confidence: 1 - p if `race` or `kn` made its claim. Otherwise the posterior probability
-            that `best` is the best or, if the selection stopped within tolerance, that close to
-            it. With too few runs to say, or on slices or rows, it is what a guess would have.
+        confidence: 1 - p if `race` or `kn` made its claim. Under a method with a posterior, the
+            probability that `best` is the best or, if the selection stopped within tolerance, that
+            close to it. Otherwise it is what a guess would have.
         runs: Whole runs, failed and reused ones included.
         candidates: The leader first.
         outcomes: All the work, slices and stopped runs included, in the order in which it ended.
-        guaranteed: Whether the selection ended with a claim that is wrong with a probability of
-            at most p, at any gap and any stopping time.
-        gap_bound: With a probability of 1 - p, no rival leads `best` by more. None if too little
+        guaranteed: Whether the race ended with its claim, which has a confidence of 1 - p.
+        gap_bound: With a confidence of 1 - p, no rival leads `best` by more. None if too little
             is known.
         not_ruled_out: The candidates that may still be the best, the leader first. The true best
-            is among them with a probability of 1 - p.
-
-    The last three say nothing of candidates that were retired or screened out. They assume that
-    the difference between two candidates' scores is symmetric under `race`, and Gaussian under any
-    other method. `select_on_rows` assumes no distribution.
+            is among them with a confidence of 1 - p.
+        about: What those three hold for: new "rows" like the scored ones; new "draws", if the rows
+            are not known; new "seeds" on a fixed split; or the "table" of `select_on_rows`. They
+            say nothing of candidates that were retired or screened out.
+        rows_needed: After "rows_exhausted", about how many more labelled rows would settle it.
+            None for an exact tie without a tolerance.
+        leaders_draws: How many draws the race counts for `best`. Those on one split are one.
+        rarest_seen: An outcome with a lower rate, such as a collapse, may be missing from them.
+        failure_score: What the race counted a failed run as, if any failed.
     """
 
     best: str | None
@@ -194,14 +247,17 @@ class Verdict:
     guaranteed: bool = False
     gap_bound: float | None = None
     not_ruled_out: tuple[str, ...] = field(default=(), repr=False)
+    about: Literal["rows", "draws", "seeds", "table"] = "draws"
+    rows_needed: int | None = None
+    leaders_draws: int | None = field(default=None, repr=False)
+    rarest_seen: float | None = field(default=None, repr=False)
+    failure_score: float | None = field(default=None, repr=False)
 
 
 class SelectionError(ShotcallerError):
     """A selection cannot go on. `outcomes` keeps the runs so far."""
 
-    def __init__(self, message: str, outcomes: tuple[Outcome, ...] = ()) -> None:
-        super().__init__(message)
-        self.outcomes = outcomes
+    outcomes: tuple[Outcome, ...] = ()
 
 
 class SelectionInterrupted(KeyboardInterrupt):
@@ -225,7 +281,7 @@ class Progress:
         screenings: How often a run was stopped after an epoch, to be judged.
         most_left: The most work that the limits still allow, with that under way. It is counted
             in slices if `on_slices`, and else in runs.
-        on_slices: Whether all who are still in can be scored on slices.
+        on_slices: Whether all candidates can be scored on slices.
         seconds: Since the selection began.
         seconds_left: What `most_left` would take at the pace so far, or else what is left of
             `selector.max_hours`. None if neither is known.

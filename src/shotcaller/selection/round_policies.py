@@ -42,11 +42,11 @@ class _FixedBudget(Policy):
             raise ShotcallerError(
                 f"{settings.method} needs selector.budget: set it to the number of runs to spend."
             )
-        if settings.p_value is not None or settings.tolerance:
-            key = "tolerance" if settings.tolerance else "p_value"
+        if settings.p_value is not None or settings.accepted_gap:
+            key = "tolerance" if settings.accepted_gap else "p_value"
             raise ShotcallerError(
                 f"{settings.method} spends its whole budget and cannot honour selector.{key}: "
-                "leave that out, or use the method paired."
+                "leave that out, or use the method race."
             )
 
     @classmethod
@@ -117,7 +117,7 @@ class KimNelson(EliminationPolicy):
 
     @classmethod
     def check(cls, settings: SelectorSettings) -> None:
-        if not settings.tolerance:
+        if not settings.accepted_gap:
             raise ShotcallerError(
                 f"{settings.method} needs selector.tolerance: set it to the smallest difference "
                 "that matters."
@@ -144,7 +144,7 @@ class KimNelson(EliminationPolicy):
     def replay(self, history: History) -> tuple[Ints, Ints, int]:
         survivors = history.active
         dropped = survivors[:0]
-        scores = history.scores / self.settings.tolerance
+        scores = history.scores / self.settings.accepted_gap
         width = scores.shape[1]
         used = np.empty(0, dtype=np.intp)
         margins = None

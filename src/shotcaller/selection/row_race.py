@@ -187,7 +187,7 @@ class RowRace:
         elif self._batches and len(field) > 1:
             bound = self._new_contest().gap_bound(self._batches, leader)
         if claims and bound is not None:
-            bound = min(bound, float(self._settings.tolerance))
+            bound = min(bound, float(self._settings.accepted_gap))
 
         order = sorted(range(len(field)), key=lambda r: (r != leader, ruled_out[r], -ahead[r]))
         retired = [scorer for scorer in self._scorers if scorer.retired]
@@ -205,6 +205,7 @@ class RowRace:
             guaranteed=claims and proven,
             gap_bound=bound if proven else None,
             not_ruled_out=remain if proven else tuple(field[row].name for row in order),
+            about="table",
         )
 
     def _start_over(self) -> None:
@@ -220,7 +221,7 @@ class RowRace:
 
     def _new_contest(self) -> RowContest:
         assert self._settings.risk is not None
-        return RowContest((len(self._field),), self._settings.tolerance, self._settings.risk)
+        return RowContest((len(self._field),), self._settings.accepted_gap, self._settings.risk)
 
     def _step(self) -> StopReason | None:
         """Plays a round, or says why the race ends."""
@@ -269,7 +270,7 @@ class RowRace:
         self._exact = means
         if np.count_nonzero(means >= means.max() - _ROUNDING) == 1:
             return StopReason.CONFIDENT
-        return StopReason.WITHIN_TOLERANCE if self._settings.tolerance else StopReason.TIE
+        return StopReason.WITHIN_TOLERANCE if self._settings.accepted_gap else StopReason.TIE
 
     def _standing(self, scorer: RowScorer) -> Standing:
         seen = len(scorer.scores)

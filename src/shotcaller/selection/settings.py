@@ -1,9 +1,9 @@
 """What the user asks of a selection."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from shotcaller.errors import ShotcallerError
 
@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from shotcaller.selection.policy import Policy
 
 DEFAULT_P_VALUE = 0.05
-DEFAULT_RUNS_PER_CANDIDATE = 200
 
 
 @dataclass(frozen=True)
@@ -22,10 +21,10 @@ class SelectorSettings:
     without the plug-in that made it.
     """
 
-    method: str = "paired"
+    method: str = "race"
     p_value: float | None = None
     budget: int | None = None
-    tolerance: float = 0.0
+    tolerance: float | None = None
     max_runs: int | None = None
     maximize: bool = True
     logit: bool = False
@@ -34,6 +33,7 @@ class SelectorSettings:
     batch_size: int = 1
     screen: bool = False
     max_hours: float | None = None
+    min_runs: int = 10
 
     def __post_init__(self) -> None:
         self._check_values()
@@ -53,6 +53,22 @@ class SelectorSettings:
             return self.p_value
         return None if self.policy.spends_whole_budget(self) else DEFAULT_P_VALUE
 
+    @property
+    def accepted_gap(self) -> float:
+        """The tolerance, which is 0 unless it is given or `on_own_scores` has set it."""
+        return self.tolerance or 0.0
+
+    def on_own_scores(self) -> Self:
+        """With the method's tolerance for scores that go from 0 to 1, unless one is given."""
+        if self.tolerance is not None or not self.policy.own_tolerance:
+            return self
+        return replace(self, tolerance=self.policy.own_tolerance)
+
+    def as_given(self, score: float) -> float:
+        """The inverse of `comparable`."""
+        score = score if self.maximize else -score
+        return (1 + math.tanh(score / 2)) / 2 if self.logit else score
+
     def comparable(self, score: float) -> float:
         """A score as the methods see it: transformed, and the higher the better."""
         score = math.log(score / (1 - score)) if self.logit else score
@@ -60,15 +76,16 @@ class SelectorSettings:
 
     def _check_values(self) -> None:
         if not isinstance(self.method, str):
-            raise self.refusal("method", "the name of a policy, such as paired")
+            raise self.refusal("method", "the name of a policy, such as race")
         if self.p_value is not None and not (_is_real(self.p_value) and 0 < self.p_value < 1):
             raise self.refusal("p_value", "above 0 and below 1, such as 0.05")
-        if not (_is_real(self.tolerance) and 0 <= self.tolerance < math.inf):
+        gap = 0 if self.tolerance is None else self.tolerance
+        if not (_is_real(gap) and 0 <= gap < math.inf):
             raise self.refusal("tolerance", "a difference in score, 0 or more")
         if self.max_hours is not None and not (_is_real(self.max_hours) and self.max_hours > 0):
             raise self.refusal("max_hours", "a number of hours above 0, such as 0.5")
-        for key, least in (("budget", 1), ("max_runs", 1), ("batch_size", 1), ("seed", 0)):
-            value = getattr(self, key)
+        for key in ("budget", "max_runs", "min_runs", "batch_size", "seed"):
+            value, least = getattr(self, key), int(key != "seed")
             if value is None and key in ("budget", "max_runs"):
                 continue
             if not (_is_real(value) and isinstance(value, Integral) and int(value) >= least):

@@ -13,7 +13,6 @@ from shotcaller.selection.history import Floats
 from shotcaller.selection.policies import policy_for
 from shotcaller.selection.posterior import fit_shared_draws
 from shotcaller.selection.posterior_policies import Paired, next_run
-from shotcaller.selection.race import DrawContest, Race
 from shotcaller.selection.records import CLAIMS, Outcome, PartialWork, Request, StopReason
 from shotcaller.selection.row_race import RowRace, row_weights
 from shotcaller.selection.settings import DEFAULT_P_VALUE, SelectorSettings
@@ -22,7 +21,6 @@ from shotcaller.selection.worlds import World, Worlds
 
 _BLOCK = 64  # draws made at a time
 _ROWS_AT_ONCE = 4000  # candidates times selections, which bounds the memory
-_PAIRS_AT_ONCE = 30_000
 
 Case = tuple[World, int]  # with the seed of its selection
 
@@ -42,7 +40,9 @@ class Trial:
     ) -> Self:
         gap, rounding = float(means.max() - means[chosen]), 1e-12 * abs(means.max())
         # kn promises to resolve a gap of exactly the tolerance, so that counts as an error.
-        return cls(runs, reason, bool(gap <= rounding or gap < settings.tolerance - rounding), gap)
+        return cls(
+            runs, reason, bool(gap <= rounding or gap < settings.accepted_gap - rounding), gap
+        )
 
 
 def simulate(worlds: Worlds, settings: SelectorSettings, repeats: int) -> Iterator[Trial]:
@@ -57,9 +57,6 @@ def simulate(worlds: Worlds, settings: SelectorSettings, repeats: int) -> Iterat
     if in_lockstep and isinstance(policy, Paired):
         for group in _groups(cases, _ROWS_AT_ONCE // count):
             yield from paired_in_lockstep(group, policy)
-    elif in_lockstep and isinstance(policy, Race):
-        for group in _groups(cases, min(_ROWS_AT_ONCE // count, _PAIRS_AT_ONCE // count**2)):
-            yield from races_in_lockstep(group, policy)
     else:
         yield from (one_trial(world, replace(settings, seed=seed)) for world, seed in cases)
 
@@ -75,7 +72,9 @@ def one_trial(world: World, settings: SelectorSettings) -> Trial:
 def screen_trial(world: World, settings: SelectorSettings) -> Trial:
     """For candidates with one run each: the best that the screen lets finish is chosen."""
     scorer = _Scorer(world)
-    screen_only = SelectorSettings(tolerance=settings.tolerance, seed=settings.seed, screen=True)
+    screen_only = SelectorSettings(
+        "paired", tolerance=settings.tolerance, seed=settings.seed, screen=True
+    )
     selection = Selection(scorer.names, screen_only, partial=scorer.partial)
     finished = []
     while isinstance(step := selection.ask(), list) and (work := [r for r in step if not r.draw]):
@@ -111,36 +110,6 @@ class _Scorer:
             yield Outcome.of(request, self._blocks[block][int(request.candidate), draw, epoch - 1])
 
 
-def races_in_lockstep(cases: Sequence[Case], policy: Race) -> Iterator[Trial]:
-    """What `one_trial` gives for each case, as they end. One contest holds them all."""
-    settings, count = policy.settings, policy.candidates
-    rows = [list(map(int, in_tie_order(_names(count), seed))) for _, seed in cases]
-    limit, at_limit = policy.run_limit()
-    going, runs = np.arange(len(cases)), np.zeros(len(cases), dtype=int)
-
-    def more_scores() -> Floats:
-        return np.array([cases[case][0].scores(_BLOCK)[rows[case]] for case in going.tolist()])
-
-    scores = more_scores()
-    unit = float(max(np.abs(scores[..., 0]).max(), settings.tolerance)) or 1.0
-    contest = DrawContest((len(cases), count), settings.tolerance / unit, policy.risk)
-    while len(going):
-        scores = scores if scores.size else more_scores()
-        runs += contest.playing.sum(axis=1)
-        contest.play(scores[..., 0] / unit)
-        scores, over = scores[..., 1:], contest.is_over
-        ended = over | (runs + contest.playing.sum(axis=1) > limit)
-        for place in np.flatnonzero(ended):
-            outright = contest.is_outright[place]
-            claim = StopReason.CONFIDENT if outright else StopReason.WITHIN_TOLERANCE
-            cost, reason = (int(runs[place]), claim) if over[place] else (limit, at_limit)
-            chosen = rows[going[place]][contest.leader[place].argmax()]
-            yield Trial.of(cost, reason, cases[going[place]][0].means, chosen, settings)
-        if ended.any():
-            going, runs, scores = going[~ended], runs[~ended], scores[~ended]
-            contest.keep_only(~ended)
-
-
 def paired_in_lockstep(cases: Sequence[Case], policy: Paired) -> Iterator[Trial]:
     """What `one_trial` gives for each case, as they end. One fit serves them all."""
     settings, count = policy.settings, policy.candidates
@@ -156,7 +125,7 @@ def paired_in_lockstep(cases: Sequence[Case], policy: Paired) -> Iterator[Trial]
             scores = np.concatenate([scores, more], axis=2)
         seen = np.where(np.arange(width) < done[..., None], scores[..., :width], np.nan)
         posterior = fit_shared_draws(seen).posterior
-        lenient = posterior.favouring_leader(settings.tolerance)
+        lenient = posterior.favouring_leader(settings.accepted_gap)
         risk = settings.risk
         sure = lenient.is_sure(risk) if risk else np.zeros(len(going), dtype=bool)
         ended = sure | (runs == limit)

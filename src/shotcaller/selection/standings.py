@@ -2,13 +2,23 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Literal
 
 import numpy as np
-from scipy.special import expit
 
+from shotcaller.selection.bounds import Bound
 from shotcaller.selection.history import History
-from shotcaller.selection.policy import Policy
-from shotcaller.selection.records import CLAIMS, Outcome, Screening, Standing, StopReason, Verdict
+from shotcaller.selection.policy import Guarantee, Policy
+from shotcaller.selection.records import (
+    CLAIMS,
+    Gap,
+    Outcome,
+    Screening,
+    Standing,
+    StopReason,
+    Verdict,
+)
 from shotcaller.selection.settings import SelectorSettings
 
 
@@ -20,10 +30,14 @@ def verdict_of(
     reason: StopReason,
 ) -> Verdict:
     """`outcomes` have their scores as they came, and `screened` has the reasons by row."""
-    names, active = history.names, history.active.tolist()
+    names, active, settings = history.names, history.active.tolist(), policy.settings
     order = policy.ranking(history).tolist() if active else []
     estimates = policy.estimates(history) if active else history.means()
     beliefs = _beliefs(policy, history)
+    leader = order[0] if order and history.has_score(order[0]) else None
+    guarantee = Guarantee({}) if leader is None else policy.guarantee(history, leader)
+    worst, bounds = guarantee.failure_score, guarantee.bounds
+    failure_score = None if worst is None else settings.as_given(worst)
 
     work: dict[str, list[Outcome]] = {name: [] for name in names}
     for outcome in outcomes:
@@ -31,32 +45,54 @@ def verdict_of(
     retired = np.flatnonzero(history.retired).tolist()
     last_dropped_first = [row for row in reversed(list(screened)) if row not in retired]
     standings = tuple(
-        _standing(
-            names[row],
-            work[names[row]],
-            _as_given(estimates[row], policy.settings) if history.has_score(row) else None,
-            beliefs.get(row),
-            screened.get(row),
-            is_retired=row in retired,
+        replace(
+            _standing(names[row], work[names[row]], failure_score, is_retired=row in retired),
+            estimate=settings.as_given(float(estimates[row])) if history.has_score(row) else None,
+            belief=0.0 if row in retired else beliefs.get(row),
+            screened=screened[row].describe() if row in screened else None,
+            screening=screened.get(row),
+            gap=_gap(bounds[row], settings) if row in bounds else None,
         )
         for row in (*order, *last_dropped_first, *retired)
     )
     runs = sum(standing.runs for standing in standings)
     so_far = runs, reason, standings, tuple(outcomes), tuple(history.under_way)
-    if not order or not history.has_score(order[0]):
+    if leader is None:
         return Verdict(None, 0.0, *so_far, not_ruled_out=tuple(names[row] for row in order))
 
-    leader, claims = order[0], reason in CLAIMS and len(active) > 1
+    claims = reason in CLAIMS and len(active) > 1
     claimed = policy.claimed_confidence(history, reason) if claims else None
-    guarantee = policy.guarantee(history, leader)
+    rivals = [row for row in order[1:] if row not in guarantee.beaten]
+    leads = {row: bounds[row].upper if row in bounds else math.inf for row in rivals}
+    gap_bound = max(0.0, *leads.values()) if leads else math.inf
+    unsettled = [bound.rows_needed for bound in bounds.values() if not bound.is_settled(settings)]
+    needed = [rows for rows in unsettled if rows and reason is StopReason.ROWS_EXHAUSTED]
     return Verdict(
         names[leader],
         beliefs.get(leader, 1 / len(active)) if claimed is None else claimed,
         *so_far,
         guaranteed=claims and guarantee.covers_claim,
-        gap_bound=guarantee.gap_bound,
-        not_ruled_out=tuple(names[row] for row in order if not guarantee.ruled_out[row]),
+        gap_bound=gap_bound if gap_bound < math.inf else None,
+        not_ruled_out=(names[leader], *(names[row] for row in rivals if not leads[row] < 0)),
+        about=_about(outcomes, settings),
+        rows_needed=max(needed) if needed and len(needed) == len(unsettled) else None,
+        leaders_draws=guarantee.leaders_draws,
+        rarest_seen=guarantee.rarest_seen,
+        failure_score=failure_score,
     )
+
+
+def _about(
+    outcomes: Sequence[Outcome], settings: SelectorSettings
+) -> Literal["rows", "draws", "seeds"]:
+    if all(one.rows for one in outcomes if one.score is not None and not one.until_epoch):
+        return "rows"
+    return "seeds" if settings.fixed_split else "draws"
+
+
+def _gap(bound: Bound, settings: SelectorSettings) -> Gap | None:
+    value, reach = bound.lead if settings.maximize else -bound.lead, bound.reach
+    return Gap(value, value - reach, value + reach, bound.draws) if reach < math.inf else None
 
 
 def _beliefs(policy: Policy, history: History) -> dict[int, float]:
@@ -67,22 +103,13 @@ def _beliefs(policy: Policy, history: History) -> dict[int, float]:
     return {} if posterior is None else dict(zip(active, posterior.beliefs().tolist(), strict=True))
 
 
-def _as_given(estimate: float, settings: SelectorSettings) -> float:
-    estimate = estimate if settings.maximize else -estimate
-    return float(expit(estimate) if settings.logit else estimate)
-
-
 def _standing(
-    name: str,
-    work: Sequence[Outcome],
-    estimate: float | None,
-    belief: float | None,
-    screening: Screening | None,
-    is_retired: bool,
+    name: str, work: Sequence[Outcome], failure_score: float | None, is_retired: bool
 ) -> Standing:
+    """What the candidate's own work says of it."""
     runs = [piece for piece in work if piece.is_run]
     slices = [piece for piece in work if piece.is_slice]
-    scores = _scores(runs) or _scores(slices)
+    scores = _scores(runs, failure_score) or _scores(slices, failure_score)
     failures = [piece.failure for piece in work if piece.failure]
     seconds = [piece.seconds for piece in work if piece.seconds is not None]
     retired = None
@@ -94,15 +121,16 @@ def _standing(
         runs=len(runs),
         failures=len(failures),
         mean=math.fsum(scores) / len(scores) if scores else None,
-        estimate=estimate,
-        belief=0.0 if is_retired else belief,
+        estimate=None,
+        belief=None,
         retired=retired,
-        screened=screening.describe() if screening else None,
-        screening=screening,
         slices=len(slices),
         seconds=math.fsum(seconds) if seconds else None,
     )
 
 
-def _scores(work: Sequence[Outcome]) -> list[float]:
-    return [piece.score for piece in work if piece.score is not None]
+def _scores(work: Sequence[Outcome], failure_score: float | None) -> list[float]:
+    """There are none if all of the work failed."""
+    if all(piece.score is None for piece in work):
+        return []
+    return [score for piece in work if (score := piece.counted(failure_score)) is not None]

@@ -19,6 +19,7 @@ from shotcaller.selection.records import (
     PartialWork,
     Progress,
     Request,
+    ScoredRows,
     SelectionError,
     StopReason,
     Verdict,
@@ -47,10 +48,10 @@ class Selection:
         self._policy = policy = policy_for(settings, len(names))
         self._history = history = History(in_tie_order(names, settings.seed), partial)
         self._rows = {name: row for row, name in enumerate(history.names)}
-        self._screen = Screen(history, settings.tolerance) if settings.screen else None
+        self._screen = Screen(history, settings.accepted_gap) if settings.screen else None
         self._began = time.monotonic()
         self._deadline = self._began + 3600 * (settings.max_hours or math.inf)
-        self._outcomes: list[Outcome] = []
+        self.outcomes: list[Outcome] = []
 
         runs = [outcome for outcome in logged if outcome.is_run]
         self._logged = _UnusedRuns(history.names, runs, policy.takes_draws_in_order)
@@ -70,7 +71,10 @@ class Selection:
 
     def ask(self, can_launch: bool = True) -> list[Request] | Verdict:
         """The work to start now, which is none while other work must end first; or the verdict."""
-        history = self._history
+        history, policy = self._history, self._policy
+        if policy.reuses == "all_or_in_turn" and not (can_launch or history.sliceable.all()):
+            for outcome in self._logged.take_evenly(self._slices_left // history.slices_per_run, 1):
+                self._reuse(outcome)
         while True:
             in_time = time.monotonic() < self._deadline
             decision = self._decide(last=not (self._slices_left and in_time and can_launch))
@@ -88,18 +92,15 @@ class Selection:
         """Takes the outcome of a request that is under way."""
         history = self._history
         del history.under_way[outcome.request]
-        self._outcomes.append(outcome)
-        score = self._comparable(outcome)
-        history.outcomes.append(
-            outcome if score == outcome.score else replace(outcome, score=score)
-        )
+        self.outcomes.append(outcome)
+        history.outcomes.append(comparable := self._comparable(outcome))
         table, column = self._place(outcome.request)
-        table.finish(self._rows[outcome.candidate], column, score)
+        table.finish(self._rows[outcome.candidate], column, comparable)
 
     def verdict(self, reason: StopReason) -> Verdict:
         """The standing now."""
         screened = self._screen.dropped if self._screen else {}
-        return verdict_of(self._policy, self._history, self._outcomes, screened, reason)
+        return verdict_of(self._policy, self._history, self.outcomes, screened, reason)
 
     def progress(self) -> Progress:
         """The leader and the work so far, without the cost of a verdict's bounds."""
@@ -112,7 +113,7 @@ class Selection:
         seconds_left = max(self._deadline - now, 0)
         if done_here := self._slices_allowed - left - self._slices_reused:
             seconds_left = min(seconds_left, left * (now - self._began) / done_here)
-        on_slices = bool(history.sliceable[rows].all())
+        on_slices = bool(history.sliceable[history.active].all())
         runs = int((history.counts + history.failures).sum())
         slices = int((history.slices.counts + history.slices.failures).sum())
         return Progress(
@@ -121,7 +122,7 @@ class Selection:
             still_in=tuple(history.names[row] for row in rows),
             runs=runs,
             slices=slices,
-            screenings=len(self._outcomes) - runs - slices,
+            screenings=len(self.outcomes) - runs - slices,
             most_left=left if on_slices else left // history.slices_per_run,
             on_slices=on_slices,
             seconds=now - self._began,
@@ -134,22 +135,17 @@ class Selection:
             return work
         active = history.active
         if len(active) > 1:
-            try:
-                return self._policy.decide(history, last)
-            except SelectionError as error:
-                error.outcomes = tuple(self._outcomes)
-                raise
+            return self._policy.decide(history, last)
         if len(active) == 1:
             # It wins unopposed, but not before it has shown that it can run.
             has_run = history.has_score(active[0])
             return StopReason.CONFIDENT if has_run else history.top_up(active, 1)
         if history.under_way:
             return []
-        failed = next(outcome for outcome in reversed(self._outcomes) if outcome.failure)
+        failed = next(outcome for outcome in reversed(self.outcomes) if outcome.failure)
         raise SelectionError(
             f"Every candidate keeps failing; the last was {failed.candidate!r} on "
-            f"{'slice' if failed.is_slice else 'draw'} {failed.draw}: {failed.failure}",
-            tuple(self._outcomes),
+            f"{'slice' if failed.is_slice else 'draw'} {failed.draw}: {failed.failure}"
         )
 
     def _affordable(self, decision: Sequence[int | Piece], can_launch: bool) -> list[Piece]:
@@ -215,16 +211,23 @@ class Selection:
             return self._history.early, request.until_epoch
         return self._history, self._logged.column(request.draw)
 
-    def _comparable(self, outcome: Outcome) -> float | None:
-        if outcome.score is None:
-            return None
-        if self._settings.logit and not 0 < outcome.score < 1:
+    def _comparable(self, outcome: Outcome) -> Outcome:
+        """The outcome as the method sees it."""
+        settings, score, rows = self._settings, outcome.score, outcome.rows
+        if score is None:
+            return outcome if self._policy.counts_failures else replace(outcome, lost=False)
+        if settings.logit and not 0 < score < 1:
             raise SelectionError(
-                f"{outcome.request} scored {outcome.score:g}, but the logit needs scores above 0 "
-                "and below 1: turn selector.logit off.",
-                tuple(self._outcomes),
+                f"{outcome.request} scored {score:g}, but the logit needs scores above 0 "
+                "and below 1: turn selector.logit off."
             )
-        return self._settings.comparable(outcome.score)
+        if settings.logit and rows:
+            slope = 1 / (score * (1 - score))
+            effects = {group: slope * effect for group, effect in rows.effects.items()}
+            rows = ScoredRows(effects, rows.size, slope * rows.step)
+        if settings.maximize and not settings.logit:
+            return outcome
+        return replace(outcome, score=settings.comparable(score), rows=rows)
 
 
 def in_tie_order(names: Sequence[str], seed: int) -> list[str]:
@@ -270,6 +273,8 @@ class _UnusedRuns:
         return sum(map(len, self._unused.values()))
 
     def column(self, draw: int) -> int:
+        while draw not in self._columns:
+            self.draw(len(self._draws))
         return self._columns[draw]
 
     def draw(self, column: int) -> int:

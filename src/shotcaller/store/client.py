@@ -30,7 +30,8 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-STORE_ERRORS = (MlflowException, SQLAlchemyError, OSError)
+DATABASE_ERRORS = (MlflowException, SQLAlchemyError)
+STORE_ERRORS = (*DATABASE_ERRORS, OSError)
 _ANSWER_SECONDS = 5
 _RETRY_SECONDS = 2
 _LOCKED = "database is locked"

@@ -1,13 +1,18 @@
 """Work short of a whole run, as MLflow holds it: slices, and runs that stopped after an epoch."""
 
+import json
 import math
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from mlflow.entities import Metric
 
-from shotcaller.selection.records import Outcome, Request
+from shotcaller.errors import GoneError
+from shotcaller.hashing import digest
+from shotcaller.selection.records import Outcome, Request, ScoredRows
 from shotcaller.store import schema
 from shotcaller.store.client import explained
 from shotcaller.store.details import Details
@@ -31,12 +36,19 @@ def read_slices(store: Store, run: LoggedRun, name: str) -> list[Outcome]:
     scores = {m.step: m.value for m in logged if math.isfinite(m.value)}
     seconds = Details(store).history(run.id, schema.SLICE_SECONDS)
     failure = run.tags.get(schema.SLICE_FAILURE, "it failed")
-    return [
-        Outcome.of(Request(name, number, is_slice=True), scores[number], seconds.get(number))
-        if number in scores
-        else Outcome.failed(Request(name, number, is_slice=True), failure)
-        for number in sorted({metric.step for metric in logged})
-    ]
+    rows: dict[str, Any] = {}
+    with suppress(GoneError), store.artifact(run.id, schema.SLICES_FOLDER) as folder:
+        for path in folder.glob("[!.]*.json"):
+            rows |= json.loads(path.read_bytes())
+    outcomes = []
+    for number in sorted({metric.step for metric in logged}):
+        request, its = Request(name, number, is_slice=True), rows.get(str(number))
+        if number in scores:
+            outcome = Outcome.of(request, scores[number], seconds.get(number))
+            outcomes.append(replace(outcome, rows=ScoredRows(*its) if its else None))
+        else:
+            outcomes.append(Outcome.failed(request, failure))
+    return outcomes
 
 
 class SliceLog:
@@ -55,6 +67,10 @@ class SliceLog:
             self.save()
 
     def save(self) -> None:
+        # The rows go first, so that no score is without them.
+        if rows := {outcome.draw: outcome.rows for outcome in self._unsaved if outcome.rows}:
+            name = f"{schema.SLICES_FOLDER}/{digest(rows)}.json"
+            self._store.reopen(self._run_id).text(name, json.dumps(rows))
         now, metrics = int(time.time() * 1000), []
         for outcome in self._unsaved:
             score = math.nan if outcome.score is None else outcome.score

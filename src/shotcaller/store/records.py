@@ -44,6 +44,11 @@ class LoggedRun:
         return schema.FITTED in self.tags or self.metrics.get(schema.BEST_EPOCH, 0) > 0
 
     @property
+    def is_refit(self) -> bool:
+        """Whether its model learned from the rows that gave its Dev scores, too."""
+        return schema.REFIT in self.tags
+
+    @property
     def start_hashes(self) -> set[str]:
         """The hashes by which its start weights are known."""
         names = (schema.WEIGHTS, schema.WEIGHTS_WITHOUT_STRAYS)

@@ -156,7 +156,7 @@ class RunLog:
         self.untag(schema.RESUME_EPOCH)
 
     def revive(self, tags: Mapping[str, str]) -> None:
-        self.untag(schema.COMPLETE, schema.FAILURE)
+        self.untag(schema.COMPLETE, schema.FAILURE, schema.LOST)
         self._client.update_run(self.id, status="RUNNING")
         self.tags(tags)
 
@@ -164,15 +164,16 @@ class RunLog:
         self._client.set_terminated(self.id, "FINISHED")
         self.tags({schema.COMPLETE: "true"})
 
-    def end(self, status: str, cause: str) -> None:
-        self.tags({schema.FAILURE: without_credentials(cause)})
+    def end(self, status: str, cause: str, lost: bool = False) -> None:
+        marks = {schema.LOST: "true"} if lost else {}
+        self.tags({schema.FAILURE: without_credentials(cause), **marks})
         self._client.set_terminated(self.id, status)
 
     def fail(self, error: BaseException) -> None:
         # The store may be the very thing that failed, and the first error is the one to show.
         with self._client.without_waiting(), suppress(*STORE_ERRORS):
             if isinstance(error, Exception):
-                self.end("FAILED", str(error) or type(error).__name__)
+                self.end("FAILED", str(error) or type(error).__name__, lost=True)
             else:
                 self.end("KILLED", "it was interrupted")
 

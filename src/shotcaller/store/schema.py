@@ -8,7 +8,9 @@ The tags of a run, each after `shotcaller.`:
     learner             Its `model.kind`. Without this tag, it is lm.
     fitted              It stored a model. Without this tag, it did so if its best epoch is above 0.
     complete            Written last. Without it, a run has no score.
-    failure             Why the run failed or was killed.
+    failure, lost       Why the run failed or was killed, and that its candidate was not the cause.
+    refit               Its model learned from all rows outside Test, for so many epochs. Its Dev
+                        scores are those of an earlier fit on the same draw.
     recipe, checkpoint, dev_suite, fingerprint, measurement
                         The hashes of runs/plan.py.
     weights, training_data, influence.*
@@ -27,9 +29,10 @@ The tags of a run, each after `shotcaller.`:
     resume_epoch        The epoch from which an unfinished run would continue.
     work, launch        What its lease is held on, and the launch that last worked on it.
     weights_removed     Its checkpoint was deleted to save disk.
-    slicing, slice_rows, slices_per_run, biased_metrics, slice_failure
+    slicing, slice_rows, slices_per_run, slice_failure
                         On slices: a hash that is equal where they can be compared, their size,
-                        the metrics that are no mean over rows, and the last failure.
+                        and the last failure.
+    has_rows            On a function's run: rows.json has what each row did to its score.
     standing            On a live selection: where it stands, until it has a verdict.
     best, best_run_id, stop_reason, verdict, metric, runs_used.N, policy_version
                         On a selection: its verdict, and what that rests on.
@@ -39,7 +42,8 @@ The experiment has a lease tag for each run under way, and `artifacts_beside_dat
 files lie in artifacts/RUN_ID/artifacts next to the SQLite file.
 
 Beyond the artifacts that the manual lists, resume/epoch-N holds an unfinished run's state, and
-episodes/test.json the Test episodes that a checkpoint has been scored on. A selection's
+episodes/test.json the Test episodes that a checkpoint has been scored on. The files in slices/ have
+what each row did to a slice's score, by the slice's number. A selection's
 runs_seen.json has the runs that were finished when it began, which tells when it is out of date.
 A selection's metrics are `selection/` and confidence, runs_launched, runs_reused, test_mean or
 test_worst. An untuned run scores only the fresh Dev episode, and logs that as every Dev metric.
@@ -80,8 +84,11 @@ FRESH_OVERLAP = "shotcaller.fresh_overlap"
 FINDINGS = "shotcaller.findings."  # and the episode: dev, dev_fresh or test
 SHOTS = "shotcaller.suite.shots"
 HELD_OUT = "shotcaller.suite.held_out"
+DEV_PART = "shotcaller.suite.dev_part"
 COMPLETE = "shotcaller.complete"
 FAILURE = "shotcaller.failure"
+LOST = "shotcaller.lost"
+REFIT = "shotcaller.refit"
 WORK = "shotcaller.work"
 LAUNCH = "shotcaller.launch"
 SWEPT = "shotcaller.swept"
@@ -91,7 +98,7 @@ SLICING = "shotcaller.slicing"
 SLICE_ROWS = "shotcaller.slice_rows"
 SLICES_PER_RUN = "shotcaller.slices_per_run"
 SLICE_FAILURE = "shotcaller.slice_failure"
-BIASED_METRICS = "shotcaller.biased_metrics"
+HAS_ROWS = "shotcaller.has_rows"
 WEIGHTS_REMOVED = "shotcaller.weights_removed"
 # Of a selection.
 BEST = "shotcaller.best"
@@ -122,6 +129,8 @@ CONFIG_FILE = "config.yaml"
 CHECKPOINT_FOLDER = learners.MODEL_FOLDER
 RESUME_FOLDER = learners.RESUME_FOLDER
 REPORT_FOLDER = "report"
+SLICES_FOLDER = "slices"
+ROWS_FILE = "rows.json"
 LOG_FILE = "log.txt"
 TEST_EPISODES_FILE = "episodes/test.json"
 TRAINING_TASKS_FILE = "training_tasks.json"

@@ -4,11 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from shotcaller.report.tables import is_in_points
 from shotcaller.selection.records import Outcome
 from shotcaller.store import schema
 from shotcaller.store.records import LoggedRun
+from shotcaller.wording import words_of
 
 OUR_DRAW = ("seed", "split_seed")
+_OF_SPLIT = {"split", "fold"}
 
 DrawKey = tuple[str, ...]
 
@@ -29,15 +32,29 @@ class LoggedScores:
     unfinished: Mapping[tuple[str, DrawKey], LoggedRun] = field(default_factory=dict)
 
     @property
+    def are_own(self) -> bool:
+        """Whether they are Shotcaller's own scores, whose scale is known."""
+        return is_in_points(self.metric) and all(run.is_ours for run in self.runs.values())
+
+    def outcome(self, candidate: str, draw: int) -> Outcome:
+        """The run's score, or why it has none, as a selection takes it."""
+        run, metric = self.runs[candidate, draw], self.metric
+        if (score := run.score(metric)) is not None:
+            return Outcome(candidate, draw, score, seconds=run.seconds, split=self.split_of(draw))
+        failure = run.tags.get(schema.FAILURE) or run.why_unscored(metric)
+        # A run that ended well and never logged the metric says nothing against its candidate.
+        lost = schema.LOST in run.tags or (run.is_complete and metric not in run.metrics)
+        split = self.split_of(draw)
+        return Outcome(candidate, draw, None, failure, seconds=run.seconds, lost=lost, split=split)
+
+    @property
     def outcomes(self) -> list[Outcome]:
-        return [outcome_of(run, *place, self.metric) for place, run in self.runs.items()]
+        return [self.outcome(*place) for place in self.runs]
 
-
-def outcome_of(run: LoggedRun, candidate: str, draw: int, metric: str) -> Outcome:
-    """The run's score, or why it has none, as a selection takes it."""
-    score = run.score(metric)
-    failure = run.tags.get(schema.FAILURE) or run.why_unscored(metric)
-    return Outcome(candidate, draw, score, failure if score is None else None, seconds=run.seconds)
+    def split_of(self, draw: int) -> str | None:
+        """The values of those of `pair_by` that name a split or a fold, if any do."""
+        values = zip(self.pair_by, self.draws[draw] if self.draws else (), strict=False)
+        return ",".join(value for key, value in values if _OF_SPLIT & {*words_of(key)}) or None
 
 
 def tabulate(
@@ -68,7 +85,8 @@ def tabulate(
             if keep_failures and reason != "unfinished":
                 table.setdefault(place, run)
             continue
-        if place in table and table[place].score(metric) is not None:
+        earlier = table.get(place)
+        if earlier and earlier.score(metric) is not None and earlier.is_refit == run.is_refit:
             left_out["repeated draw"] += 1
         table[place] = run
 

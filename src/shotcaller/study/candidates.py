@@ -8,9 +8,10 @@ from functools import partial
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.runs.naming import disambiguate_names
-from shotcaller.runs.orders import Done, Failed, Order, order_for
+from shotcaller.runs.orders import Done, Failed, Order, Step, order_for
 from shotcaller.runs.plan import Plan
 from shotcaller.runs.planner import Planner
+from shotcaller.runs.refit import best_epoch
 from shotcaller.runs.reuse import is_current, run_with_test
 from shotcaller.runs.review import review_logged_runs
 from shotcaller.runs.settings import Job
@@ -19,18 +20,19 @@ from shotcaller.selection.driver import Launch
 from shotcaller.selection.records import Outcome, Request
 from shotcaller.spelling import flatten
 from shotcaller.store import schema
+from shotcaller.store.details import Details
 from shotcaller.store.partial import read_epochs, slice_runs
 from shotcaller.store.query import require_one_dev_suite
 from shotcaller.store.records import LoggedRun
-from shotcaller.store.scores import OUR_DRAW, LoggedScores, outcome_of, tabulate
+from shotcaller.store.scores import OUR_DRAW, LoggedScores, tabulate
 from shotcaller.store.snapshot import Snapshot
 from shotcaller.store.store import Store
 from shotcaller.study.field import (
     Field,
     in_order_for,
+    is_worth_slicing,
     screens_epochs,
     seeds_of,
-    slices_comparable_with_runs,
     takes_slices,
 )
 from shotcaller.study.record import SelectionRecord
@@ -106,14 +108,14 @@ class SweptCandidates(Field):
         if isinstance(ending, Failed):
             self.failed.add(place)
             self.scores.left_out["failed"] += 1
-            return Outcome.failed(request, ending.cause, ending.seconds)
+            return Outcome.failed(request, ending.cause, ending.seconds, ending.lost)
         run = self._scored(self.store.run(ending.run_id, self.scores.metric), name)
         earlier = self.first_runs.get(name) if draw == 0 else None
         if request.until_epoch:
             self.first_runs[name] = run
             return read_epochs(self.store, run, name, draw)[request.until_epoch - 1]
         self.scores.runs[place] = run
-        outcome = outcome_of(run, name, draw, self.scores.metric)
+        outcome = self.outcome(name, draw)
         if earlier and not earlier.is_complete and outcome.seconds:
             # Its first epochs have outcomes of their own, which carry their cost.
             paid = earlier.seconds_until(earlier.epochs_done)
@@ -121,22 +123,31 @@ class SweptCandidates(Field):
         return outcome
 
     def with_winner(self, record: SelectionRecord, parent: str) -> SelectionRecord:
-        """A winner that was raced on slices alone, and has no logged run, is first given one."""
-        if record.best and self.launches and not record.draws_to_test(self.scores):
-            order = self.order(record.best, 0, self.settings.eval.score_test, parent)
-            self._outcome(Request(record.best, 0), self._do(order, "the winner's run failed"))
-            record = replace(record, runs_launched=len(self.launched))
+        """The winner's best run is refitted and tested. One that had only slices gets a run."""
+        if not (record.best and self.launches):
+            return super().with_winner(record, parent)
+        name, draws = record.best, record.draws_to_test(self.scores)
+        if not draws:
+            ending = self._do(self.winners_order(name, 0, parent), "the winner's run failed")
+            self._outcome(Request(name, 0), ending)
+            return super().with_winner(replace(record, runs_launched=len(self.launched)), parent)
+        place, metric = (name, draws[0]), self.scores.metric
+        best, order = self.scores.runs[place], self.winners_order(*place, parent)
+        if order.steps != ("train",):
+            trouble = (
+                "the winner's refit failed" if order.refits else "the winner has no Test score"
+            )
+            run = self.store.run(self._do(order, trouble).run_id, metric)
+            self.scores.runs[place] = self._scored(run, name)
+            if run.is_refit and run.id != best.id:
+                self._pruner.replaced.append(best)
+                record = replace(record, run_ids={**record.run_ids, place: run.id})
         return super().with_winner(record, parent)
 
-    def test_run(self, name: str, draw: int, parent: str) -> LoggedRun | None:
-        run_id, measured = self.scores.runs[name, draw].id, None
-        if self.launches:
-            order = replace(self.order(name, draw, True, parent), run_id=run_id)
-            run_id = self._do(order, "the winner has no Test score").run_id
-            measured = self.store.run(run_id, self.scores.metric)
-            self.scores.runs[name, draw] = self._scored(measured, name)
-        measurement = self._plans[name].measurement
-        return run_with_test(self.store, self.store.run(run_id), measurement) or measured
+    def test_run(self, name: str, draw: int) -> LoggedRun | None:
+        run = self.store.run(self.scores.runs[name, draw].id)
+        tested = run_with_test(self.store, run, self._plans[name].measurement)
+        return tested or (run if self.launches else None)
 
     def _do(self, order: Order, trouble: str) -> Done:
         [(_, ending)] = self._runner.do([order])
@@ -167,15 +178,28 @@ class SweptCandidates(Field):
         return self._plans[name].on_draw(*seeds_of(self.scores, draw, self.settings))
 
     def order_of(self, request: Request, parent: str | None = None) -> Order:
-        on_test = self.scores.metric.startswith("test/")
-        order = self.order(request.candidate, request.draw, on_test, parent)
+        steps: list[Step] = (
+            ["train", "test"] if self.scores.metric.startswith("test/") else ["train"]
+        )
+        order = self._order(request.candidate, request.draw, steps, parent)
         return replace(order, until_epoch=request.until_epoch)
 
-    def order(self, name: str, draw: int, score_test: bool, parent: str | None = None) -> Order:
+    def winners_order(self, name: str, draw: int, parent: str | None = None) -> Order:
+        """What is left to do for the winner's run on that draw."""
+        steps: list[Step] = ["train", "refit", "test"]
+        order = self._order(name, draw, steps[: 2 + self.settings.eval.score_test], parent)
+        if order.refits and self._plans[name].learner.epochs:
+            ids = [run.id for (its, _), run in self.scores.runs.items() if its == name]
+            epochs = str(best_epoch(Details(self.store), ids))
+            order = replace(order, tags={**order.tags, schema.REFIT: epochs})
+        run = self.scores.runs.get((name, draw))
+        return replace(order, run_id=run.id if run else None)
+
+    def _order(self, name: str, draw: int, steps: Sequence[Step], parent: str | None) -> Order:
         plan = self.plan(name, draw)
         seed, split_seed = plan.settings.seed, plan.settings.split_seed
         swept = (*self.jobs[name].swept, f"seed={seed}", f"split_seed={split_seed}")
-        order = order_for(plan, ("train", "test") if score_test else ("train",), swept, parent)
+        order = order_for(plan, steps, swept, parent)
         # Under the same id, a stopped run is continued even where logged runs are not reused.
         return replace(order, id=self._order_ids.setdefault((name, draw), order.id))
 
@@ -206,20 +230,17 @@ class SweptCandidates(Field):
         untuned = {plan.recipe: name for name, plan in plans.items() if plan.training_data is None}
         if untuned and takes_slices(selector):
             tags = slice_tags(plans[next(iter(untuned.values()))])
-            runs = [
+            logged = [
                 (untuned[run.tags[schema.RECIPE]], run)
                 for run in slice_runs(self.store, selector.filter)
                 if self.settings.tracking.reuse and run.tags[schema.RECIPE] in untuned
-                if run.tags[schema.SLICING] == tags[schema.SLICING]
             ]
+            runs = [one for one in logged if one[1].tags[schema.SLICING] == tags[schema.SLICING]]
             sliceable = untuned.values() if selector.launch else {name for name, _ in runs}
-            if slices_comparable_with_runs(sliceable, plans, tags):
+            if is_worth_slicing(sliceable, plans, tags):
                 self.allow_slices(sliceable, tags, runs)
-            elif len(sliceable) > 1:
-                log.info(
-                    "All candidates get whole runs, since %s on a slice is no match for a run's.",
-                    tags[schema.BIASED_METRICS],
-                )
+                if logged and not runs:
+                    log.info("The logged slices hold other rows than these, and are not reused.")
         if screens_epochs(selector):
             seeds_of(self.scores, 0, self.settings)  # so that there is a first draw
             self.allow_stopping({n: p.learner.epochs for n, p in plans.items() if p.learner.epochs})
@@ -274,10 +295,14 @@ class Pruner:
         self._store, self._scores, self._sign = store, scores, 1 if maximize else -1
         # A run's tag is not enough: a kill may have come between the tag and the deleting.
         self._removed: set[str] = set()
+        self.replaced: list[LoggedRun] = []  # by a refit
 
     def prune(self, parent: str, leaders: Collection[str]) -> None:
         """Of the runs that this selection launched, only each leader's best keeps its weights."""
         runs, metric = self._scores.runs, self._scores.metric
+        for run in self.replaced:
+            if run.tags.get(schema.PARENT) == parent:
+                self._store.reopen(run.id).remove_weights()
         launched: dict[str, dict[int, LoggedRun]] = {}
         for name, draw in sorted(runs):
             run = runs[name, draw]

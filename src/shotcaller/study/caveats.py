@@ -7,14 +7,9 @@ from shotcaller.selection.records import Outcome, StopReason, Verdict
 from shotcaller.store import schema
 from shotcaller.store.details import Details
 from shotcaller.store.records import LoggedRun
-from shotcaller.store.scores import OUR_DRAW, LoggedScores
+from shotcaller.store.scores import LoggedScores
 from shotcaller.store.settings import LoggedSelectorSettings
 from shotcaller.wording import counted, listing
-
-_ONE_DATA_SET = (
-    "Every draw takes its Dev rows from the same data set, so the confidence is about those rows. "
-    "On new rows a small lead can vanish, however many draws confirmed it."
-)
 
 
 def caveats(
@@ -27,22 +22,25 @@ def caveats(
     scored = [o for o in verdict.outcomes if o.is_run and o.score is not None]
     runs = [scores.runs[outcome.candidate, outcome.draw] for outcome in scored]
     found = [*scores.caveats, *_of_the_metric(runs, scores.metric, selector)]
-    found += _of_the_slices(verdict, slice_tags)
-    if selector.policy.claims_by == "betting":
-        found += _of_rare_differences(verdict)
+    wants_slices = any(request.is_slice for request in verdict.next_requests)
+    if wants_slices and verdict.stop_reason is StopReason.OUT_OF_LOGGED_RUNS:
+        found.append("The race wants more slices, which `select` scores when candidates are swept.")
     if retired := [standing.name for standing in verdict.candidates if standing.retired]:
         found.append(f"Nothing is known of {listing(retired)}, whose runs kept failing.")
     elif len(verdict.candidates) == 1:
         found.append(
             "There is one candidate, so this is no evidence that it is better than another."
         )
-    is_single = any(schema.HELD_OUT in tags for tags in (slice_tags, *(run.tags for run in runs)))
-    if is_single and len(verdict.candidates) > 1:
-        found.append(_ONE_DATA_SET)
+    is_ours = bool(slice_tags) or any(run.is_ours for run in runs)
+    if is_ours and verdict.about != "rows" and verdict.gap_bound is not None:
+        found.append(
+            "The rows behind some scores are not known, so the confidence holds for the scored "
+            "rows alone. Their predictions are gone, or their metric needs its plugins=[...]."
+        )
     found += _of_the_shots(runs, slice_tags)
     if not selector.fixed_split:
-        found += _of_constant_scores(scored)
-        found += _of_the_splits(runs) if scores.pair_by == OUR_DRAW else ()
+        found += _of_constant_scores(scored) if verdict.about != "rows" else ()
+        found += _of_the_splits(verdict, selector)
     precisions = {run.tags[schema.PRECISION] for run in runs if schema.PRECISION in run.tags}
     if len(precisions) > 1:
         found.append(
@@ -60,46 +58,15 @@ def _of_the_shots(runs: Sequence[LoggedRun], slice_tags: Mapping[str, str]) -> I
         yield f"The candidates learned from at most {rows} of each label.{on_dev}"
 
 
-def _of_the_slices(verdict: Verdict, tags: Mapping[str, str]) -> Iterator[str]:
-    if metrics := tags.get(schema.BIASED_METRICS):
-        yield (
-            f"The verdict is about slices of {tags[schema.SLICE_ROWS]} rows a task. A score by "
-            f"{metrics} can be biased on so few, and more for one candidate than for another: a "
-            "higher selector.slice_rows brings it closer to that of a whole run."
-        )
-    wants_slices = any(request.is_slice for request in verdict.next_requests)
-    if wants_slices and verdict.stop_reason is StopReason.OUT_OF_LOGGED_RUNS:
-        yield "The race wants more slices, which `select` scores when the candidates are swept."
-
-
-def _of_rare_differences(verdict: Verdict) -> Iterator[str]:
-    """Differences that are mostly 0 are far from symmetric about any other mean."""
-    scores: dict[str | None, dict[tuple[bool, int], float]] = defaultdict(dict)
-    for outcome in verdict.outcomes:
-        if outcome.score is not None and not outcome.until_epoch:
-            scores[outcome.candidate][outcome.is_slice, outcome.draw] = outcome.score
-    leader = scores[verdict.best]
-    alike = [
-        rival
-        for rival in verdict.not_ruled_out[1:]
-        if 2 * len(leader.items() & scores[rival].items()) > len(leader.keys() & scores[rival])
-    ]
-    if alike and verdict.gap_bound is not None:
-        yield (
-            f"The leader mostly scored exactly the same as {listing(alike)}. Rare differences are "
-            "not symmetric, so the guarantee can miss a lead on a few rows: score more rows at a "
-            "time, with a higher selector.slice_rows or eval.max_dev_rows."
-        )
-
-
-def _of_the_splits(runs: Sequence[LoggedRun]) -> Iterator[str]:
-    draws = {(run.params["seed"], run.params["split_seed"]) for run in runs}
-    splits = len({split for _, split in draws})
-    if splits < len(draws):
-        yield (
-            f"The {len(draws)} draws have only {counted(splits, 'split_seed')} between "
-            "them, so the confidence holds for those, and overstates what is known of other splits."
-        )
+def _of_the_splits(verdict: Verdict, selector: LoggedSelectorSettings) -> Iterator[str]:
+    draws = {o.draw: o.split for o in verdict.outcomes if o.is_run and o.split is not None}
+    if (splits := len(set(draws.values()))) == len(draws):
+        return
+    few = f"The {len(draws)} draws have only {counted(splits, 'split')} between them"
+    if selector.policy.claims_by != "bounds":
+        yield f"{few}, so the confidence holds for those, and overstates what is known of others."
+    elif splits < selector.min_runs:
+        yield f"{few}, and each counts once. For a claim about one, set selector.fixed_split=true."
 
 
 def _of_constant_scores(scored: Sequence[Outcome]) -> Iterator[str]:

@@ -1,24 +1,24 @@
 """From what a user names to the runs that stand beside each other, and their comparison."""
 
 import re
-from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from pydantic import TypeAdapter
-
 from shotcaller.data.records import Split
-from shotcaller.errors import ShotcallerError
+from shotcaller.errors import GoneError, ShotcallerError
 from shotcaller.report.names import has_words, short_names
+from shotcaller.report.tables import is_in_points
+from shotcaller.report.verdict import describe_bound
 from shotcaller.scoring.comparing import Comparison, Means, compare_runs, over_pieces
-from shotcaller.scoring.records import Prediction
-from shotcaller.scoring.rules import missed_corrections
-from shotcaller.scoring.shared_rows import StoredTask, StoredTasks
+from shotcaller.scoring.intervals import Estimate
+from shotcaller.scoring.shared_rows import StoredTasks
+from shotcaller.selection.records import Outcome
 from shotcaller.store import schema
-from shotcaller.store.artifacts import gone
 from shotcaller.store.details import Details
 from shotcaller.store.ids import find_run
+from shotcaller.store.partial import read_slices
 from shotcaller.store.records import LoggedRun
 from shotcaller.store.scores import OUR_DRAW
 from shotcaller.store.settings import TrackingSettings
@@ -26,13 +26,13 @@ from shotcaller.store.store import Store
 from shotcaller.study.held_out import eval_command, run_with_test_scores, shots_drawn
 from shotcaller.study.outdated import outdated_scores
 from shotcaller.study.record import SelectionRecord, names_in
-from shotcaller.study.saved import latest_selection, load_selection
+from shotcaller.study.saved import latest_selection, load_selection, mark_if_stale
+from shotcaller.study.stored_rows import read_predictions
 from shotcaller.wording import counted, listing
 
 _RANK = re.compile(r"#?([0-9]{1,3})")
 _ID = re.compile(r"[0-9a-f]{4,32}")
 _SCORED_KINDS = ("train", "eval", schema.SLICES)
-_PREDICTION = TypeAdapter(Prediction)
 
 RunOfEach = Sequence[LoggedRun]  # on one draw, in the order of the sides
 
@@ -55,11 +55,11 @@ class Side:
         """Its runs of `train`, of `eval` or of slices."""
         return [run for run in self.runs if run.kind == kind]
 
-    def slice_scores(self, run: LoggedRun) -> dict[int, float]:
-        """By number, those that count of the slices in one of its runs."""
-        scores = self.details.history(run.id, schema.SLICE_SCORE)
-        used = self.slices_used.get(run.id, scores)
-        return {number: score for number, score in scores.items() if number in used}
+    def slices(self, run: LoggedRun) -> dict[int, Outcome]:
+        """By number, those that count of the scored slices in one of its runs."""
+        scored = {o.draw: o for o in read_slices(self.store, run, self.name) if not o.failure}
+        used = self.slices_used.get(run.id, scored)
+        return {number: outcome for number, outcome in scored.items() if number in used}
 
 
 class SideFinder:
@@ -84,6 +84,19 @@ class SideFinder:
                 "`shotcaller eval`, as `shotcaller runs` lists them"
             )
         return Side(run.tags[schema.CANDIDATE], store, [run])
+
+    def selection_of(self, sides: Sequence[Side]) -> SelectionRecord | None:
+        """The latest selection, if it still stands and the sides hold all that it used of them."""
+        store = sides[0].store
+        logged, _ = latest_selection(store)
+        with suppress(GoneError):
+            if logged and (record := load_selection(store, logged)):
+                used = {id for side in sides for id in record.runs_of(side.name).values()}
+                used |= {id for side in sides if (id := record.slice_run_ids.get(side.name))}
+                is_whole = used <= {run.id for side in sides for run in side.runs}
+                if is_whole and not mark_if_stale(store, logged, record).out_of_date:
+                    return record
+        return None
 
     @cached_property
     def _store(self) -> Store:
@@ -214,6 +227,33 @@ def compare_sides(
     )
 
 
+def with_bound(comparison: Comparison, record: SelectionRecord) -> Comparison:
+    """Adds what the verdict says of its leader and a rival. A race's interval replaces others."""
+    verdict, names = record.verdict, list(comparison.names)
+    rivals = [s for s in verdict.candidates[1:] if {s.name, verdict.best} == set(names)]
+    if not rivals or verdict.gap_bound is None or comparison.episode == "test":
+        return comparison
+    bound = describe_bound(verdict, record.selector, is_in_points(record.metric), name_leader=True)
+    comparison = replace(comparison, bound=names_in(record).shorten(bound))
+    gap, selector = rivals[0].gap, record.selector
+    is_same_scale = record.metric == schema.FRESH_DEV and not selector.logit
+    if not (gap and is_same_scale and selector.policy.claims_by == "bounds"):
+        return comparison
+    estimate = Estimate(gap.value, gap.low, gap.high)
+    estimate = -estimate if names[0] == verdict.best else estimate
+    overall, slices, tasks = comparison.overall, comparison.on_slices, comparison.tasks
+    if all(0 <= score <= 1 for score in overall.scores):
+        estimate = estimate.clipped(-1.0)
+    if slices:  # two that have slices met on those alone
+        slices, estimate = replace(slices, estimate=estimate), Estimate(overall.estimate.value)
+    overall = replace(overall, estimate=estimate)
+    if len(tasks) == 1:
+        tasks = [replace(tasks[0], means=overall)]
+    return replace(
+        comparison, overall=overall, on_slices=slices, tasks=tasks, has_races_interval=True
+    )
+
+
 def _dev_draws(sides: Sequence[Side]) -> list[RunOfEach]:
     """Runs with the same seeds; failing that, on the same split; failing that, one of each."""
     of_sides = [_dev_runs(side) for side in sides]
@@ -239,7 +279,9 @@ def _dev_runs(side: Side) -> list[LoggedRun]:
 
 def _tested(side: Side) -> LoggedRun:
     """The run with a side's Test scores. As in the report, Dev scores alone choose it."""
-    trained = sorted(side.of_kind("train"), key=lambda run: -run.metrics.get(schema.FRESH_DEV, 0))
+    trained = sorted(
+        side.of_kind("train"), key=lambda r: (-r.metrics.get(schema.FRESH_DEV, 0), not r.is_refit)
+    )
     for run in side.details.runs(run.id for run in trained).values():
         if holder := run_with_test_scores(side.details, run, None):
             return side.store.run(holder)
@@ -256,18 +298,17 @@ def _on_slices(sides: Sequence[Side]) -> Means | None:
     found = [{r.tags[schema.SLICING]: r for r in side.of_kind(schema.SLICES)} for side in sides]
     if not (kinds := [kind for kind in found[0] if kind in found[-1]]):
         return None
-    scores = [
-        side.slice_scores(by_kind[kinds[-1]]) for side, by_kind in zip(sides, found, strict=True)
-    ]
-    shared = {n: [its[n] for its in scores] for n in scores[0] if n in scores[-1]}
-    return over_pieces(shared, {}, "slices") if shared else None
+    slices = [side.slices(its[kinds[-1]]) for side, its in zip(sides, found, strict=True)]
+    shared = {n: [its[n].score or 0.0 for its in slices] for n in slices[0] if n in slices[-1]}
+    rows = [{number: outcome.rows for number, outcome in its.items()} for its in slices]
+    return over_pieces(shared, rows, {}, "slices") if shared else None
 
 
 def _read_draw(sides: Sequence[Side], runs: RunOfEach, episode: str) -> list[StoredTasks]:
     """Each run's predictions. Refuses runs that were scored by different rules."""
     tag = schema.TEST_RULES if episode == "test" else schema.DEV_RULES
     rules = [run.tags.get(tag, "") for run in runs]
-    read = [_read(*of_side, episode) for of_side in zip(sides, runs, rules, strict=True)]
+    read = [read_predictions(s.details, run, episode) for s, run in zip(sides, runs, strict=True)]
     if rules[0] != rules[-1] and _scored_differently(read[0], read[-1]):
         raise ShotcallerError(
             f"runs {runs[0].id[:8]} and {runs[-1].id[:8]} were scored by different versions of the "
@@ -275,27 +316,6 @@ def _read_draw(sides: Sequence[Side], runs: RunOfEach, episode: str) -> list[Sto
             "that made the older one again, which scores it anew and trains nothing"
         )
     return read
-
-
-def _read(side: Side, run: LoggedRun, rules: str, episode: str) -> StoredTasks:
-    if (summaries := side.details.task_scores(run.id, episode)) is None:
-        raise gone(run.id, f"scores/{episode}.json", "is missing or damaged")
-    name = f"predictions/{episode}.jsonl"
-    with side.store.artifact(run.id, name) as path:
-        lines = path.read_bytes().splitlines()
-    episodes: dict[str, dict[int, list[Prediction]]] = defaultdict(lambda: defaultdict(list))
-    try:
-        for one in map(_PREDICTION.validate_json, lines):
-            episodes[one.task][one.demo_seed].append(one)
-    except ValueError as error:
-        raise gone(run.id, name, "is damaged") from error
-    tasks = {}
-    for task, summary in summaries.items():
-        if sum(map(len, episodes[task].values())) != summary["rows"]:
-            raise gone(run.id, name, "is damaged")
-        scored = summary["metric"], summary.get("answer_pattern"), summary["score"]
-        tasks[task] = StoredTask(*scored, episodes[task], missed_corrections(summary, rules))
-    return tasks
 
 
 def _scored_differently(one: StoredTasks, other: StoredTasks) -> bool:

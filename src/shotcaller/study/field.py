@@ -1,9 +1,11 @@
 """The candidates of a selection, of whichever kind, and which seeds their draws stand for."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import cached_property
 from itertools import count
 from statistics import fmean
 
@@ -22,6 +24,7 @@ from shotcaller.store.store import Store
 from shotcaller.study.caveats import caveats
 from shotcaller.study.outdated import holder_of_test
 from shotcaller.study.record import SelectionRecord
+from shotcaller.study.stored_rows import rows_behind
 
 _MOST_DRAWS = 10_000
 
@@ -50,6 +53,8 @@ class Field:
     """
 
     def __init__(self, store: Store, settings: RunSettings, scores: LoggedScores) -> None:
+        if scores.are_own:
+            settings = replace(settings, selector=settings.selector.on_own_scores())
         self.store, self.settings, self.scores = store, settings, scores
         self.selector = settings.selector
         self.allowed = WHOLE_RUNS_ONLY
@@ -65,10 +70,19 @@ class Field:
         self.failed: set[tuple[str, int]] = set()
         self.slices_scored: dict[Request, Outcome] = {}
 
-    @property
+    @cached_property
     def outcomes(self) -> list[Outcome]:
-        """All the logged work."""
-        return [*self.scores.outcomes, *self.logged_parts]
+        """All the work that was logged when the selection began."""
+        return [*(self.outcome(*place) for place in self.scores.runs), *self.logged_parts]
+
+    def outcome(self, name: str, draw: int) -> Outcome:
+        """Of a logged run, with the rows behind its score."""
+        outcome, run = self.scores.outcome(name, draw), self.scores.runs[name, draw]
+        rows = None if outcome.failure else rows_behind(self.store, run, self.scores.metric)
+        # With a fixed split, the user asks what holds on that split.
+        return replace(
+            outcome, rows=rows, split=None if self.selector.fixed_split else outcome.split
+        )
 
     def allow_slices(
         self, names: Collection[str], tags: Mapping[str, str], runs: Iterable[tuple[str, LoggedRun]]
@@ -80,7 +94,7 @@ class Field:
         for name, run in runs:
             self.slice_runs[name] = run
             logged = read_slices(self.store, run, name)
-            self.logged_parts += [o for o in logged if not (o.failure and self.launches)]
+            self.logged_parts += [o for o in logged if o.rows or not self.launches]
 
     def allow_stopping(self, epochs: Mapping[str, int]) -> None:
         """Allows stopping runs of so many epochs, and reads how far the first draw's have come."""
@@ -108,6 +122,11 @@ class Field:
     def record(self, verdict: Verdict) -> SelectionRecord:
         """The verdict with the runs behind it, and how much of its work was new."""
         scores, selector, outcomes = self.scores, self.selector, verdict.outcomes
+        if verdict.rows_needed:
+            # Of the rows that are added to a file, some go to Test.
+            tags = next((run.tags for run in scores.runs.values()), self.slice_tags)
+            part = float(tags.get(schema.DEV_PART, 1)) or 1
+            verdict = replace(verdict, rows_needed=math.ceil(verdict.rows_needed / part))
         runs = {(o.candidate, o.draw) for o in outcomes if not o.is_slice}
         whole = [(o.candidate, o.draw) for o in outcomes if o.is_run]
         stopped = {outcome.candidate for outcome in outcomes if outcome.until_epoch}
@@ -140,15 +159,16 @@ class Field:
         if record.best is None or not draws:
             return record
         place = record.best, draws[0]
-        if not self.scores.runs[place].is_ours or not self.settings.eval.score_test:
-            return replace(record, best_run_id=self.scores.runs[place].id)
-        tested = self.test_run(*place, parent)
+        best = self.scores.runs[place]  # a new run, if it was refitted or had lost its weights
+        record = replace(record, best_run_id=best.id, refitted=best.is_refit)
+        if not best.is_ours or not self.settings.eval.score_test:
+            return record
+        tested = self.test_run(*place)
         metrics = tested.metrics if tested else {}
         summary = Details(self.store).json(tested.id, "scores/test.json") if tested else None
         majorities = [task.get("majority") for task in (summary or {}).get("tasks", {}).values()]
         return replace(
             record,
-            best_run_id=self.scores.runs[place].id,  # a new run, if the weights had been removed
             test_run_id=tested.id if tested and tested.measurement else None,
             test_mean=metrics.get(schema.TEST_MEAN),
             test_worst=metrics.get(schema.TEST_WORST),
@@ -157,8 +177,8 @@ class Field:
             test_wanted=True,
         )
 
-    def test_run(self, name: str, draw: int, parent: str) -> LoggedRun | None:
-        """The run that holds a run's Test scores. A field that launches work measures them."""
+    def test_run(self, name: str, draw: int) -> LoggedRun | None:
+        """The run that holds a run's Test scores."""
         return self.store.run(holder_of_test(Details(self.store), self.scores.runs[name, draw].id))
 
     def prune(self, parent: str, leaders: Collection[str]) -> None:
@@ -181,7 +201,7 @@ def seeds_of(scores: LoggedScores, draw: int, settings: RunSettings) -> tuple[in
 def in_order_for(settings: RunSettings, scores: LoggedScores, launches: bool) -> LoggedScores:
     """The scores, with their draws numbered as the selector needs.
 
-    A race's proof does not allow its scores to decide the order, as they do by deciding who ran.
+    A race's bounds do not allow its scores to decide the order, as they do by deciding who ran.
     A race that launches runs, or screens, counts up from the command's seeds, so that it finds
     the same draws however much is logged. Any other takes the logged draws by their values.
     """
@@ -218,14 +238,13 @@ def takes_slices(selector: LoggedSelectorSettings) -> bool:
     return selector.policy.takes_slices and fits and selector.metric in (None, schema.FRESH_DEV)
 
 
-def slices_comparable_with_runs(
+def is_worth_slicing(
     sliceable: Collection[str], names: Collection[str], tags: Mapping[str, str]
 ) -> bool:
-    """Whether slices with these tags can be used in this field.
-
-    A metric such as macro-F1 is biased on few rows, so it cannot mix slices with whole runs.
-    """
-    return bool(sliceable) and (len(sliceable) == len(names) or schema.BIASED_METRICS not in tags)
+    """Beside candidates that need runs, slices only help if they are smaller than a run."""
+    if len(sliceable) == len(names):
+        return bool(names)
+    return len(sliceable) > 1 and int(tags[schema.SLICES_PER_RUN]) > 1
 
 
 def screens_epochs(selector: LoggedSelectorSettings) -> bool:

@@ -85,6 +85,8 @@ class Forecaster:
             dev = self.scoring_seconds(plan, "dev")
             return its("score", seconds=dev and 2 * dev)  # Dev, and then fresh Dev
         epochs = order.until_epoch or settings.trainer.max_epochs
+        if action is Action.REFIT:
+            epochs = int(order.tags[schema.REFIT])
         if run and action is Action.CONTINUE:
             seconds = self.training_seconds(plan, epochs - run.epochs_done)
             return its("continue", seconds=seconds)

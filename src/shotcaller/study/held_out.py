@@ -236,6 +236,7 @@ def _same_test(run: DetailedRun, other: DetailedRun) -> bool:
     return (
         _agree(run, other, *_SAME_PARAMS)
         and run.tags.get(schema.TEST_RULES) == other.tags.get(schema.TEST_RULES)
+        and run.is_refit == other.is_refit
         and run.tasks("test").keys() == other.tasks("test").keys()
     )
 

@@ -16,8 +16,8 @@ from shotcaller.store.store import Store
 from shotcaller.study.field import (
     Field,
     in_order_for,
+    is_worth_slicing,
     screens_epochs,
-    slices_comparable_with_runs,
     takes_slices,
 )
 from shotcaller.study.outdated import holder_of_test, with_outdated_scores
@@ -26,12 +26,9 @@ from shotcaller.wording import listing
 
 
 class LoggedCandidates(Field):
-    """An experiment's runs, slices and stopped runs. Nothing is launched.
+    """An experiment's runs, slices and stopped runs. Nothing is launched."""
 
-    Unless a method is given, candidates that have only slices make it `race`.
-    """
-
-    def __init__(self, settings: RunSettings, method_is_given: bool) -> None:
+    def __init__(self, settings: RunSettings) -> None:
         selector, store = settings.selector, Store(settings.tracking, create=False)
         raced = [] if selector.group_by else slice_runs(store, selector.filter)
         scores = _whole_runs(store, settings, are_needed=not raced)
@@ -39,20 +36,13 @@ class LoggedCandidates(Field):
         sliceable = {run.tags[schema.CANDIDATE] for run in raced}
         names, caveats = sorted({*scores.names, *sliceable}), list(scores.caveats)
 
-        only_raced = sorted(sliceable - {name for name, _ in scores.runs})
-        tags, as_race = raced[-1].tags if raced else {}, replace(selector, method="race")
-        can_race = slices_comparable_with_runs(sliceable, names, tags) and takes_slices(as_race)
-        if only_raced and can_race and not method_is_given:
-            selector, settings = as_race, replace(settings, selector=as_race)
-            caveats.append("The method is race, since some candidates were scored on slices alone.")
-        reads_slices = can_race and takes_slices(selector)
-        if only_raced and not reads_slices:
-            why = (
-                "only selector=race reads"
-                if can_race
-                else "cannot stand for runs in this selection"
+        tags = raced[-1].tags if raced else {}
+        reads_slices = takes_slices(selector) and is_worth_slicing(sliceable, names, tags)
+        if not reads_slices and (only_raced := sliceable - {name for name, _ in scores.runs}):
+            caveats.append(
+                f"Nothing but slices is logged of {listing(sorted(only_raced))}, which this "
+                "selection cannot use. selector=race reads them, on the Dev score."
             )
-            caveats.append(f"Nothing but slices is logged of {listing(only_raced)}, which {why}.")
 
         scores = replace(scores, names=names, caveats=caveats)
         super().__init__(store, settings, in_order_for(settings, scores, launches=False))

@@ -82,8 +82,11 @@ class _CalledCandidates(Field):
         run.params({"seed": str(draw.seed), "split_seed": str(draw.split_seed)})
         metrics = {_METRIC: outcome.score, "seconds": outcome.seconds}
         run.metrics({key: value for key, value in metrics.items() if value is not None})
+        if outcome.rows:
+            run.json(schema.ROWS_FILE, outcome.rows)
+            run.tags({schema.HAS_ROWS: "true"})
         if outcome.failure:
-            run.end("FAILED", outcome.failure)
+            run.end("FAILED", outcome.failure, outcome.lost)
             self.failed.add(place)
         else:
             run.complete()

@@ -18,6 +18,10 @@ from shotcaller.wording import direction
 
 _OF_TEST = ("test_mean", "test_worst", "test_interval", "test_run_id", "test_majority")
 _OF_SLICES = ("slice_rows", "slices_scored", "slices_failed", "slices_reused")
+_COUNTED_REPEATS = (
+    "An earlier release made this verdict, and took each repeat of a row or a split for news. "
+    "Run `shotcaller select` again for one that holds on new rows."
+)
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,7 @@ class SelectionRecord:
         slices_reused: How many logged slices it used.
         next_runs: What to run next, if the logged runs ran out.
         best_run_id: The winner's run with the best Dev score.
+        refitted: Whether that run's model was then fitted again, on all rows outside Test.
         test_mean: That run's Test score, from 0 to 1, if it has one.
         test_worst: The same, with each task's worst demonstrations.
         test_interval: The ends of its 95% interval over rows and demonstrations, on few tasks.
@@ -85,6 +90,7 @@ class SelectionRecord:
     slices_reused: int = field(default=0, repr=False)
     next_runs: Sequence[NextRun] = field(default=(), repr=False)
     best_run_id: str | None = None
+    refitted: bool = field(default=False, repr=False, kw_only=True)
     test_mean: float | None = None
     test_worst: float | None = field(default=None, repr=False)
     test_interval: Sequence[float] | None = field(default=None, repr=False)
@@ -118,7 +124,7 @@ class SelectionRecord:
 
     @property
     def candidates(self) -> tuple[Standing, ...]:
-        """Each candidate's runs, mean and chance of being the best, the leader first."""
+        """Each candidate's runs, mean and gap to the leader, the leader first."""
         return self.verdict.candidates
 
     @property
@@ -171,7 +177,8 @@ class SelectionRecord:
 
     def to_json(self) -> dict[str, Any]:
         """What result.json and selection.json hold."""
-        verdict = TypeAdapter(Verdict).dump_python(self.verdict, mode="json")
+        rows = {"outcomes": {"__all__": {"rows"}}}  # which the runs hold
+        verdict = TypeAdapter(Verdict).dump_python(self.verdict, mode="json", exclude=rows)
         work: dict[str, list[dict[str, Any]]] = {"runs": []}
         for outcome, entry in zip(self.verdict.outcomes, verdict.pop("outcomes"), strict=True):
             kind, run_id = self._kind_and_run(outcome)
@@ -196,7 +203,7 @@ class SelectionRecord:
         if self.slice_rows:
             data |= {key: getattr(self, key) for key in _OF_SLICES}
         if self.best_run_id:
-            data["best_run_id"] = self.best_run_id
+            data |= {"best_run_id": self.best_run_id, "refitted": self.refitted}
         if self.test_wanted:
             data |= {key: getattr(self, key) for key in _OF_TEST}
         return data
@@ -218,12 +225,14 @@ class SelectionRecord:
         verdict["candidates"] = [_with_screening(standing) for standing in data["candidates"]]
         if verdict["confidence"] is None:
             verdict["confidence"] = 1.0  # an unopposed candidate's
+        is_earlier = "about" not in data and data["confidence"] is not None
         return TypeAdapter(cls).validate_python(
             {
                 # The earliest files do not say how their runs were paired.
                 "pair_by": selector.pair_by or (() if selector.group_by else OUR_DRAW),
                 **data,
                 "summary": _on_one_scale(data["verdict"], selector, data["metric"]),
+                "caveats": [*data["caveats"], *[_COUNTED_REPEATS] * is_earlier],
                 "verdict": verdict,
                 "selector": selector,
                 "run_ids": {(r["candidate"], r["draw"]): r["run_id"] for r in runs if r["run_id"]},
@@ -256,9 +265,9 @@ def _with_screening(standing: Mapping[str, Any]) -> Mapping[str, Any]:
 
 def _on_one_scale(summary: str, selector: LoggedSelectorSettings, metric: str) -> str:
     """Earlier releases gave the tolerance in logged units, even where scores are in points."""
-    margin = describe_gap(selector.tolerance, selector, is_in_points(metric))
+    margin = describe_gap(selector.accepted_gap, selector, is_in_points(metric))
     for sentence in ("is within {} of the best", "leads by {} or more"):
         summary = summary.replace(
-            sentence.format(f"{selector.tolerance:g}"), sentence.format(margin)
+            sentence.format(f"{selector.accepted_gap:g}"), sentence.format(margin)
         )
     return summary

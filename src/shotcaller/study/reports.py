@@ -21,10 +21,11 @@ from shotcaller.store.run_log import RunLog
 from shotcaller.store.settings import LoggedSelectorSettings
 from shotcaller.store.store import Store
 from shotcaller.study.caveats import earlier_looks, logged_findings
-from shotcaller.study.comparisons import compare_sides, side_in
+from shotcaller.study.comparisons import compare_sides, side_in, with_bound
 from shotcaller.study.held_out import read_held_out
 from shotcaller.study.outdated import with_outdated_scores
 from shotcaller.study.record import SelectionRecord, leaders_runs
+from shotcaller.study.stored_rows import with_rows
 from shotcaller.wording import counted
 
 log = logging.getLogger(__name__)
@@ -59,7 +60,7 @@ def write_report(
         reading=record.measure,
         confidence=record.confidence,
         summary=record.summary,
-        verdict=record.verdict,
+        verdict=replace(record.verdict, outcomes=tuple(with_rows(store, record))),
         left_out=record.runs_left_out,
         notes=notes,
         caveats=[record.out_of_date, *record.caveats] if record.out_of_date else record.caveats,
@@ -103,7 +104,8 @@ def _beside_runner_up(details: Details, record: SelectionRecord) -> Comparison |
     if len(leaders) < 2 or record.metric.startswith("test/"):
         return None
     sides = [side_in(details.store, record, name) for name in leaders]
-    return compare_sides(sides, "dev", record.metric == schema.FRESH_DEV, _MOST_DRAWS_COMPARED)
+    fresh = record.metric == schema.FRESH_DEV
+    return with_bound(compare_sides(sides, "dev", fresh, _MOST_DRAWS_COMPARED), record)
 
 
 def _of_runs(details: Details, record: SelectionRecord) -> Evidence:

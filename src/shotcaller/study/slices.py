@@ -43,7 +43,8 @@ class LiveSlices:
             request = Request(self._names[order.id], order.slice_number, is_slice=True)
             if request not in scored:
                 scored[request] = outcome = self._outcome(request, ending)
-                self._logs[request.candidate].add(outcome)
+                if not outcome.lost:
+                    self._logs[request.candidate].add(outcome)
                 if request in wanted:
                     yield outcome
 
@@ -87,10 +88,11 @@ class LiveSlices:
     def _outcome(self, request: Request, ending: Ending) -> Outcome:
         if isinstance(ending, Failed):
             self._say_once(logging.ERROR, f"A slice of {request.candidate} failed: {ending.cause}")
-            return Outcome.failed(request, ending.cause)
+            return Outcome.failed(request, ending.cause, lost=ending.lost)
         for level, text in ending.lines:
             self._say_once(level, text)
-        return Outcome.of(request, ending.slice_score, ending.seconds)
+        outcome = Outcome.of(request, ending.slice_score, ending.seconds)
+        return replace(outcome, rows=ending.slice_rows)
 
     def _say_once(self, level: int, text: str) -> None:
         if text not in self._said:

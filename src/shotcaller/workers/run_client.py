@@ -76,7 +76,7 @@ class RunServer:
         with self._process.stdout as stream, suppress(EOFError, pickle.UnpicklingError):
             while True:
                 self._messages.put(pickle.load(stream))
-        self._messages.put(Ended(Failed(describe_exit(self._process.wait()))))
+        self._messages.put(Ended(Failed(describe_exit(self._process.wait()), lost=True)))
 
 
 def warm_up(imports: Sequence[str]) -> None:

@@ -15,15 +15,17 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from shotcaller import console
-from shotcaller.errors import DivergedError, ShotcallerError
+from shotcaller.errors import DivergedError, GoneError, ShotcallerError, is_outside_fault
 from shotcaller.learners.base import Fitted, other_ranks
 from shotcaller.redaction import without_credentials
 from shotcaller.runs import one_run
 from shotcaller.runs.orders import Done, Failed, Order, cause_of
 from shotcaller.runs.plan import Plan
 from shotcaller.runs.planner import Planner
+from shotcaller.runs.refit import refit
 from shotcaller.runs.slices import SliceScorer
 from shotcaller.store import schema
+from shotcaller.store.client import DATABASE_ERRORS
 from shotcaller.workers.messages import Advance, Assignment, Bar, Ended, Line, Message, StepDone
 
 log = logging.getLogger("shotcaller")
@@ -84,8 +86,7 @@ class _Worker:
     def _steps(self, assignment: Assignment, plan: Plan) -> Iterator[StepDone]:
         planner, order, source = self._planner, assignment.order, assignment.source
         if order.is_slice:
-            score, seconds = self._slices.score(plan, order.slice_number)
-            yield StepDone("slice", Done(assignment.run_id, slice_score=score, seconds=seconds))
+            yield StepDone("slice", self._slices.score(plan, order.slice_number, assignment.run_id))
             return
         run = planner.store(plan.settings).reopen(assignment.run_id, muted=self._rank > 0)
         loaded: list[Fitted] = []  # the model that training leaves for the Test tasks
@@ -96,6 +97,10 @@ class _Worker:
             elif step == "train":
                 if one_run.train(planner, plan, run, order.until_epoch, loaded.append):
                     return  # paused, so the step is not done
+            elif step == "refit":
+                loaded.clear()
+                loaded.append(refit(planner, plan, run, source or run.id))
+                source = None  # the model to test is its own
             elif step == "test":
                 one_run.score_test(planner, plan, run, source or run.id, *loaded)
             else:
@@ -124,13 +129,15 @@ def _plan_again(planner: Planner, order: Order) -> Plan:
 
 
 def _fault(error: BaseException) -> Failed:
+    lost = is_outside_fault(error, KeyboardInterrupt, GoneError, *DATABASE_ERRORS)
     if isinstance(error, ShotcallerError):
-        return Failed(str(error), diverged=isinstance(error, DivergedError))
+        return Failed(str(error), diverged=isinstance(error, DivergedError), lost=lost)
     if isinstance(error, OSError):
-        return Failed(cause_of(error))
+        return Failed(cause_of(error), lost=lost)
     if isinstance(error, KeyboardInterrupt):
-        return Failed("its process was told to stop")
-    return Failed(f"it crashed with {traceback.format_exception_only(error)[0].splitlines()[0]}")
+        return Failed("its process was told to stop", lost=lost)
+    first_line = traceback.format_exception_only(error)[0].splitlines()[0]
+    return Failed(f"it crashed with {first_line}", lost=lost)
 
 
 def _die_with_parent() -> None:

@@ -32,6 +32,9 @@ from shotcaller.workers.messages import Assignment, Ended, Instruction, Message,
 _CONTEXT: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
 _LOOPBACK = "127.0.0.1"
 
+# Signals that come from outside. Any other, such as SIGSEGV, is a crash of the run itself.
+_KILLS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
+
 
 def serve() -> None:
     """Does what comes on stdin, until that closes."""
@@ -107,7 +110,8 @@ class _Forks:
                 if process.exitcode and pipe in faults:
                     fault = next(iter(faults.values()))  # the others follow from the first
                 elif process.exitcode:
-                    fault = Failed(describe_exit(process.exitcode))
+                    lost = -process.exitcode in _KILLS
+                    fault = Failed(describe_exit(process.exitcode), lost=lost)
                 continue
             if isinstance(message, Ended):
                 return None  # its process waits for the next slice

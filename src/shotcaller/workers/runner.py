@@ -84,7 +84,7 @@ class Runner:
             try:
                 yield from zip(jobs[job], job.result(), strict=True)
             except JobLost as lost:
-                yield from ((order, Failed(str(lost))) for order in jobs[job])
+                yield from ((order, Failed(str(lost), lost=True)) for order in jobs[job])
 
     @property
     def _workers(self) -> int:
@@ -110,7 +110,8 @@ class Runner:
                 if reused := self._reusable(order):
                     return order, reused
                 if not self._launcher:
-                    self._say(order, "is scored on the Test tasks" if order.run_id else "")
+                    last_step = "is refitted" if order.refits else "is scored on the Test tasks"
+                    self._say(order, last_step if order.run_id else "")
                     return order, supervise(order)
                 self._launched[self._launcher.submit(order.name, partial(supervise, order))] = order
             if not self._launched:
@@ -128,7 +129,7 @@ class Runner:
         except JobLost as lost:
             self._store(order).reconcile()
             finished = self._reusable(order)
-            return order, Done(finished.run_id) if finished else Failed(str(lost))
+            return order, Done(finished.run_id) if finished else Failed(str(lost), lost=True)
 
     def _reusable(self, order: Order) -> Done | None:
         decision = decide(self._store(order), order)

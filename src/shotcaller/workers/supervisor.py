@@ -44,7 +44,7 @@ def supervise(order: Order) -> Ending | Busy:
     except Taken as taken:
         return Busy(str(taken))
     except (ShotcallerError, *STORE_ERRORS) as error:
-        return Failed(cause_of(error))
+        return Failed(cause_of(error), lost=True)
 
 
 def _score_slice(order: Order) -> Ending:
@@ -101,20 +101,21 @@ class _Supervisor:
         return ending
 
     def _make_run(self, decision: Decision) -> Ending:
-        """Continues a run, takes over the checkpoint of one with outdated scores, or starts one."""
+        """Continues a run, builds on a complete one, or starts one."""
         order, earlier = self._order, decision.unfinished
-        source = decision.run if decision.action is Action.SCORE_AGAIN else None
-        tags, steps = dict(order.tags), order.steps
+        source = decision.run if decision.action in (Action.SCORE_AGAIN, Action.REFIT) else None
+        tags, steps = dict(order.tags), order.steps[decision.action is Action.REFIT :]
+        fits = tuple(step for step in steps if step != "test")
         if earlier and earlier.params and earlier.tags[schema.FINGERPRINT] != order.fingerprint:
             # Its config names other Test tasks, so the scores on ours will go into another run.
             tags = {key: value for key, value in tags.items() if key == schema.PARENT}
-            steps = ("train",)
+            steps = fits
         config = order.config(order.kind)
         run = self._start(order.kind, config, tags, earlier)
         started = time.perf_counter()
         with _marked_if_stopped(run):
             done, fault = self._execute(run, steps, source.id if source else None)
-        if fault and "train" not in done:
+        if fault and fits[-1] not in done:
             return replace(self._failed(run, fault), seconds=time.perf_counter() - started)
         if not done:
             run.end("KILLED", f"it was stopped after epoch {order.until_epoch}, and can continue")
@@ -160,8 +161,8 @@ class _Supervisor:
             run.drop_resume_state()
             run.remove(schema.CHECKPOINT_FOLDER)
         with suppress(*STORE_ERRORS):  # on a full disk, the next command reconciles it
-            run.end("FAILED", fault.cause)
-        return Failed(fault.cause, run.id)
+            run.end("FAILED", fault.cause, fault.lost)
+        return Failed(fault.cause, run.id, lost=fault.lost)
 
     def _tidy(self) -> None:
         """Once a draw is complete, none of its runs will be continued."""
@@ -213,4 +214,6 @@ def _marked_if_stopped(run: RunLog) -> Iterator[None]:
 
 
 def _lacking_test(run_id: str, fault: Failed) -> Failed:
-    return Failed(f"run {run_id} is kept, but has no Test score: {fault.cause}", run_id)
+    return Failed(
+        f"run {run_id} is kept, but has no Test score: {fault.cause}", run_id, lost=fault.lost
+    )

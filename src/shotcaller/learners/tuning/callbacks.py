@@ -37,12 +37,15 @@ class BestSoFar:
 class DevCallback(Callback):
     """Scores Dev after each epoch, for the callbacks that follow, and keeps the standing."""
 
-    def __init__(self, score: Callable[[int], SplitResult], standing: BestSoFar | None) -> None:
-        self._score, self.standing = score, standing
+    def __init__(
+        self, score: Callable[[int], SplitResult], standing: BestSoFar | None, last: int | None
+    ) -> None:
+        self._score, self.standing, self._last = score, standing, last
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         epoch = trainer.current_epoch + 1
         dev = self._score(epoch)
+        trainer.should_stop |= epoch == self._last
         pl_module.log(DEV_SCORE, dev.mean, logger=False)
         if self.standing is None or dev.mean > self.standing.best_dev.mean:
             self.standing = BestSoFar(epoch, epoch, dev)

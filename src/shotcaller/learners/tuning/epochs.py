@@ -56,7 +56,7 @@ def tune(
         saved.end_epoch(reached, pausing=reached.epoch == run.until_epoch)
         run.end_epoch(reached.epoch)
 
-    dev = DevCallback(lambda epoch: run.score_dev(as_it_is(), epoch), so_far)
+    dev = DevCallback(lambda epoch: run.score_dev(as_it_is(), epoch), so_far, run.last_epoch)
     pause = PauseCallback(run.until_epoch)
     callbacks = [steps, dev, *users, CommitCallback(dev, users, commit), pause]
     fit(tuning, data, callbacks, so_far.epoch if so_far else 0, partial(run.log, "callback"))
@@ -67,6 +67,6 @@ def tune(
         )
     if pause.has_paused:
         return None
-    if dev.standing.epoch < data.settings.max_epochs:
+    if dev.standing.epoch < (run.last_epoch or data.settings.max_epochs):
         log.info("  a callback stopped training after epoch %d", dev.standing.epoch)
     return Fit(dev.standing.best_epoch, dev.standing.best_dev)

@@ -1,7 +1,7 @@
 """A selection replayed: its beliefs, and each candidate's runs, as the runs came in."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator
@@ -35,8 +35,6 @@ def course(study: Study) -> Section | None:
     """The section on how the beliefs moved as the runs came in, if there were rivals."""
     if study.confidence is None or not study.outcomes:
         return None
-    if study.selector.policy.claims_by == "betting" and study.standings[0].belief is None:
-        return None  # its verdict needs no belief, and there is none to draw
     section = Section("course", "How the selection went")
     moments = progression(list(study.ranks), study.outcomes, study.selector)
     section.figure = _figure(study, moments)
@@ -47,10 +45,12 @@ def course(study: Study) -> Section | None:
         for name in names
     ]
     columns = [Column("Runs so far", COUNT), Column("Candidate"), Column("Its runs", COUNT)]
-    caption = "Belief and runs as the selection went on"
+    caption = _title(moments)
     caption += f", for the first {len(names)} candidates" if len(names) < len(study.ranks) else ""
     table = Table("course", caption, [*columns, Column("P(best)", BELIEF)], rows, folded=True)
     section.tables.append(table.trimmed())
+    if study.selector.policy.claims_by == "bounds":
+        return section  # it has no beliefs to explain
     if not moments[-1].beliefs:
         section.findings.append("The runs are too few to say how likely each is to be the best.")
     method = (
@@ -77,9 +77,8 @@ def progression(
     for count, outcome in enumerate(outcomes, start=1):
         place = rows[outcome.candidate], columns.setdefault(outcome.draw, len(columns))
         history.start(*place)
-        history.finish(
-            *place, None if outcome.score is None else selector.comparable(outcome.score)
-        )
+        score = None if outcome.score is None else selector.comparable(outcome.score)
+        history.finish(*place, replace(outcome, score=score, lost=False))
         runs[outcome.candidate] += 1
         if count not in stops:
             continue
@@ -93,14 +92,17 @@ def progression(
     return moments
 
 
+def _title(moments: Sequence[Moment]) -> str:
+    return f"{'Belief and runs' if moments[-1].beliefs else 'Runs'} as the selection went on"
+
+
 def _figure(study: Study, moments: Sequence[Moment]) -> Canvas:
     colours = dict(zip(study.ranks, PALETTE, strict=False))
-    canvas = Canvas(
-        "course",
-        "Belief and runs as the selection went on",
-        f"Belief starts once there are runs enough to estimate the noise.{study.omissions()}",
-    )
     believed = [moment for moment in moments if moment.beliefs]
+    note = "A line levels off when its candidate gets no more runs."
+    if believed:
+        note = "Belief starts once there are runs enough to estimate the noise."
+    canvas = Canvas("course", _title(moments), f"{note}{study.omissions()}")
     panels = [("Probability of being the best (%)", believed, 170)] if believed else []
     for title, shown, height in [*panels, ("Runs of each candidate", moments, 120)]:
         is_belief = shown is believed

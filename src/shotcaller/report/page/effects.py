@@ -85,8 +85,7 @@ def effects(study: Study) -> Section | None:
     method = (
         "An effect is the mean difference between candidates that differ in that setting alone, "
         "on the draws that they all share. Settings that only change together are taken as one. "
-        "Its 95% interval is descriptive, as above, and holds for the other settings that were "
-        "tried."
+        "Its interval is as above, and holds for the other settings that were tried."
     )
     if not evidence.ours:
         method += (
@@ -137,7 +136,7 @@ def _table(study: Study, found: Sequence[_Effect]) -> Table:
         for e in found
         for gap in [e.difference]
     ]
-    caption = f"Effects on {study.unit.label(study.measure)}, with descriptive 95% intervals"
+    caption = f"Effects on {study.unit.label(study.measure)}, with intervals"
     return Table("effects", caption, columns, rows, folded=True).trimmed()
 
 
@@ -154,7 +153,7 @@ def _figure(study: Study, found: Sequence[_Effect]) -> Canvas:
     canvas = Canvas(
         "effects",
         f"Effect of each setting on {study.measure}",
-        "Bars are descriptive 95% intervals. Blue helps and orange hurts; grey does not exclude "
+        "Bars are intervals. Blue helps and orange hurts; grey does not exclude "
         "zero."
         + (f" Of {len(found)} effects, {len(rows)} are shown." if len(rows) < len(found) else "")
         + study.omissions(),

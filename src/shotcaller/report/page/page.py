@@ -28,6 +28,7 @@ _AT_THE_TOP = ("noise", "test")  # their warnings qualify the verdict and the fi
 _WHY = {
     "confident": "It stopped on reaching the confidence that was asked for.",
     "within_tolerance": "It stopped once no rival was likely to lead by more than the tolerance.",
+    "rows_exhausted": "It stopped once more draws on these rows could not help.",
 }
 _WHY_IF_GUARANTEED = {
     "confident": "It stopped once every rival was ruled out.",
@@ -119,7 +120,7 @@ def _tiles(study: Study, done: Cost, even: Cost) -> list[tuple[str, str]]:
     has_figure = study.verdict.guaranteed or study.standings[0].belief is not None
     if study.confidence is not None and has_figure:
         claim = "within tolerance" if study.stop_reason == "within_tolerance" else "the best"
-        kind = "guaranteed" if study.verdict.guaranteed else "posterior probability"
+        kind = "confidence" if study.verdict.guaranteed else "posterior probability"
         label = f"{kind} that the {study.role} is {claim}"
         if study.selector.policy.claims_by == "indifference_zone" and study.role == "winner":
             label = f"{study.selector.method}'s guarantee"

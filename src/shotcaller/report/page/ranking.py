@@ -7,7 +7,7 @@ from shotcaller.report.page.canvas import ACCENT, OTHER, Canvas
 from shotcaller.report.page.forest import ForestRow, Mark, Panel, draw_forest
 from shotcaller.report.page.study import Section, Study
 from shotcaller.report.tables import BELIEF, COUNT, Cell, Column, Table, Unit, percent, work_time
-from shotcaller.report.verdict import assumed_shape, describe_guarantee, why_screened
+from shotcaller.report.verdict import describe_bound, why_screened
 from shotcaller.scoring.intervals import Difference, Estimate, mean_over_draws
 from shotcaller.selection.records import Standing
 from shotcaller.wording import counted, listing
@@ -21,16 +21,14 @@ def ranking(study: Study) -> Section:
     """The section that ranks the candidates, with intervals."""
     section = Section("ranking", "Candidates")
     scores, unit = study.scores, study.unit
-    means = {name: mean_over_draws(by_draw, study.splits) for name, by_draw in scores.items()}
-    # A user's metric, such as a correlation, can go below 0.
-    if unit.points and all(
-        0 <= score <= 1 for by_draw in scores.values() for score in by_draw.values()
-    ):
+    means = {n: mean_over_draws(scores[n], study.splits, [(1, study.rows[n])]) for n in scores}
+    if study.are_shares:
         means = {name: mean.clipped() for name, mean in means.items()}
     gaps = {
         name: study.difference((name, study.best))
-        for name in scores
+        for name in study.ranks
         if study.best is not None and name != study.best
+        if name in study.race_gaps or {name, study.best} <= scores.keys()
     }
     section.tables = [_candidates(study, means, gaps), _runs(study)]
     section.warnings = [f"Retired {s.name}: {s.retired}" for s in study.standings if s.retired]
@@ -48,8 +46,19 @@ def ranking(study: Study) -> Section:
         f"Brackets and bars are 95% Student intervals over {study.piece}s; one {study.piece}, or "
         "scores that never vary, give none."
         + (" Runs on one split count as one measurement." if study.splits else "")
+        + (
+            " A row counts once, however often it is scored."
+            if study.verdict.about == "rows"
+            else ""
+        )
     )
-    if gaps:
+    if study.race_gaps:
+        section.method.append(
+            f"The interval of a difference from the {study.role} is the race's own, on the work "
+            "that the two share. It allows for the number of rivals and for the choice of when to "
+            "stop, and the verdict's bound is the end that most favours a rival."
+        )
+    elif gaps:
         section.method.append(
             f"A difference is paired on the {_shared(study)}s that both candidates ran, so it need "
             "not equal the gap between their means; without any, its interval is Welch's. "
@@ -119,7 +128,7 @@ def _candidates(study: Study, means: dict[str, Estimate], gaps: dict[str, Differ
         }
 
     columns, rows = list(cells(standings[0])), [list(cells(s).values()) for s in standings]
-    caption = f"Candidates by {unit.label(study.measure)}, with descriptive 95% intervals"
+    caption = f"Candidates by {unit.label(study.measure)}, with intervals"
     return Table("candidates", caption, columns, rows, folded=len(rows) > 12).trimmed()
 
 
@@ -167,7 +176,7 @@ def _figure(study: Study, means: dict[str, Estimate], gaps: dict[str, Difference
     canvas = Canvas(
         "ranking",
         f"Candidates ranked by {study.measure}",
-        f"A dot is one {study.piece}. A diamond is a mean, and its bar a descriptive 95% interval. "
+        f"A dot is one {study.piece}. A diamond is a mean, and its bar an interval. "
         f"{'Higher' if study.selector.maximize else 'Lower'} is better."
         f"{study.omissions(len(rows))}",
     )
@@ -180,19 +189,16 @@ def guarantee(study: Study) -> Section | None:
     verdict, in_points = study.verdict, study.unit.points
     if study.confidence is None or study.best is None:
         return None
-    section = Section("guarantee", "What is guaranteed")
-    if verdict.guaranteed:
+    section = Section("guarantee", "How sure it is")
+    if study.standings[0].belief is not None:
         section.findings.append(
-            "Under the assumptions below, the verdict is wrong with a probability of at most "
-            f"{study.selector.risk:g}, however small the gaps are and whenever the selection stops."
+            "P(best) is a posterior probability. It takes each repeat of a row for news, and "
+            "overstates where candidates are close."
         )
-    else:
-        if study.standings[0].belief is not None:
-            section.findings.append(
-                "P(best) is a posterior probability, and no guarantee: it overstates where "
-                "candidates are close."
-            )
-        section.findings.append(describe_guarantee(verdict, study.selector, in_points))
+    section.findings.append(describe_bound(verdict, study.selector, in_points))
+    if verdict.failure_score is not None:
+        worst = study.unit.number(verdict.failure_score)
+        section.findings.append(f"A run that failed by its own fault counts as a score of {worst}.")
     screened = {
         s.name: why for s in study.standings if (why := why_screened(s, study.selector, in_points))
     }
@@ -212,14 +218,14 @@ def guarantee(study: Study) -> Section | None:
             "candidate that starts badly can still end best."
         )
     section.method.append(
-        f"This assumes that the draws are independent, and that the difference between two "
-        f"candidates on one {study.piece} is {assumed_shape(verdict, study.selector)} about its "
-        "mean. That fails if only some candidates sometimes collapse, or if two differ on so few "
-        "rows that their scores are mostly equal. A lead that rarely shows can then be missed."
+        "The bound is from Student's t, made wider to hold whenever the selection stops. It is "
+        "exact for Gaussian differences between two candidates, and approximate for others."
     )
     section.headlines |= {
         "guaranteed": verdict.guaranteed,
         "gap_bound": verdict.gap_bound,
+        "about": verdict.about,
+        "rows_needed": verdict.rows_needed,
         "not_ruled_out": list(verdict.not_ruled_out),
         "screened_out": list(screened),
     }

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Self
 from shotcaller.report.names import ShortNames, short_names
 from shotcaller.report.tables import Table, Unit, is_in_points
 from shotcaller.scoring.comparing import Comparison
-from shotcaller.scoring.intervals import Difference, Resampled, difference
-from shotcaller.selection.records import CLAIMS, Outcome, Standing, Verdict
+from shotcaller.scoring.intervals import Difference, Estimate, Resampled, RowsByDraw, difference
+from shotcaller.selection.records import CLAIMS, Outcome, ScoredRows, Standing, Verdict
 from shotcaller.selection.settings import SelectorSettings
 
 if TYPE_CHECKING:  # Matplotlib is slow to import, and only drawing needs it.
@@ -154,9 +154,36 @@ class Study:
         """By candidate, in order of rank, and by draw. Only for candidates that have any."""
         scores: dict[str, dict[int, float]] = {name: {} for name in self.ranks}
         for outcome in self.outcomes:
-            if outcome.score is not None:
-                scores[outcome.candidate][outcome.draw] = outcome.score
-        return {name: by_draw for name, by_draw in scores.items() if by_draw}
+            if (score := outcome.counted(self.verdict.failure_score)) is not None:
+                scores[outcome.candidate][outcome.draw] = score
+        return {
+            s.name: scores[s.name] for s in self.standings if s.mean is not None and scores[s.name]
+        }
+
+    @cached_property
+    def rows(self) -> dict[str, RowsByDraw]:
+        """The rows behind those scores, where they are known."""
+        rows: dict[str, dict[int, ScoredRows | None]] = {name: {} for name in self.ranks}
+        for outcome in self.outcomes:
+            rows[outcome.candidate][outcome.draw] = outcome.rows
+        return dict(rows)
+
+    @cached_property
+    def race_gaps(self) -> dict[str, Difference]:
+        """Each rival minus the leader, with the interval that a race's verdict rests on."""
+        if self.selector.policy.claims_by != "bounds" or self.selector.logit:
+            return {}
+        return {
+            s.name: Difference(Estimate(s.gap.value, s.gap.low, s.gap.high), s.gap.draws, 1)
+            for s in self.standings
+            if s.gap
+        }
+
+    @cached_property
+    def are_shares(self) -> bool:
+        """Whether the scores lie from 0 to 1. A user's metric, such as a correlation, may not."""
+        scores = (score for by_draw in self.scores.values() for score in by_draw.values())
+        return self.unit.points and all(0 <= score <= 1 for score in scores)
 
     @cached_property
     def unit(self) -> Unit:
@@ -182,12 +209,23 @@ class Study:
         splits = {
             draw: seeds["split_seed"] for draw, seeds in draws.items() if "split_seed" in seeds
         }
+        splits |= {o.draw: o.split for o in self.outcomes if o.split is not None}
         return splits if 1 < len(set(splits.values())) < len(splits) else {}
 
     def difference(self, *pairs: tuple[str, str]) -> Difference:
         """The first candidate of a pair minus the second, averaged over the pairs."""
-        scores = [(self.scores[first], self.scores[second]) for first, second in pairs]
-        return difference(scores, self.paired, self.splits)
+        (first, second), *others = pairs
+        rival = first if second == self.best else second if first == self.best else None
+        if not others and rival in self.race_gaps:
+            found = self.race_gaps[rival]
+            found = found if rival == first else replace(found, estimate=-found.estimate)
+        else:
+            scores = [(self.scores[first], self.scores[second]) for first, second in pairs]
+            rows = [(self.rows[first], self.rows[second]) for first, second in pairs]
+            found = difference(scores, self.paired, self.splits, rows)
+            if not others and rival and self.race_gaps:  # another has beaten it, on slices
+                found = replace(found, estimate=Estimate(found.estimate.value))
+        return replace(found, estimate=found.estimate.clipped(-1.0)) if self.are_shares else found
 
     @property
     def role(self) -> str:
