@@ -47,6 +47,7 @@ class Example:
     other_answers: tuple[str, ...] = ()
     source: Place | None = field(default=None, compare=False, repr=False)
     columns: Mapping[str, Any] | None = field(default=None, compare=False, repr=False)
+    group: str | None = field(default=None, compare=False, repr=False)  # by `files.group`
 
     @property
     def answers(self) -> tuple[str, ...]:
