@@ -18,6 +18,7 @@ files:  # how to read your own files; null is inferred
   kind: null  # classification, multi-choice or free-form
   metric: null  # macro_f1, accuracy, exact_match, token_f1 or a plug-in's
   answer_pattern: null  # a regular expression that picks the answer out of gold and prediction
+  group: null  # a column, such as a customer, whose rows stay on one side of every split
   pool_size: null  # rows set aside as demonstrations when a task has no training split
   bad_rows: stop  # or skip, which counts them in a warning
   sheet: null  # of an Excel workbook

@@ -130,3 +130,21 @@ def test_unclear_folders_are_refused(save, tmp_path, refusal, files, message):
     for name, content in files.items():
         save(name, content)
     assert message in refusal(tmp_path)
+
+
+def test_a_group_stays_on_one_side(save):
+    rows = [row for n in range(12) for row in records(f"a{n}", f"b{n}", f"c{n}", who=n)]
+    rows += records("a0", who="1.0") + records("alone", who="")
+    [task] = read_eval_tasks(save("a.jsonl", rows), FileSettings(group="who"))
+    shown, scored = ({row.group for row in side} for side in (task.pool, task.rows))
+    assert shown | scored == {*map(str, range(12)), None}
+    assert len(task.pool) >= 14
+    assert not shown & scored
+    assert ("0" in shown) == ("1" in shown)  # they share a question
+
+
+def test_a_scored_group_gives_no_demonstration(save):
+    rows = records("a", who=1, split="train") + records("b", who=2, split="train")
+    path = save("a.jsonl", rows + records("c", who=1, split="test"))
+    [task] = read_eval_tasks(path, FileSettings(group="who"))
+    assert inputs(task.pool) == "b"

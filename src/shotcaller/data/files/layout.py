@@ -94,7 +94,8 @@ class Layout:
     def _mention_unused(self, record: Record) -> None:
         """Name the unused text columns, since one may hold a passage or an instruction."""
         options = self.options(record) or ()
-        settings = (self.input, self.output, *([options] if isinstance(options, str) else options))
+        listed = [options] if isinstance(options, str) else options
+        settings = (self.input, self.output, self._settings.group or "", *listed)
         used = _BOOKKEEPING.union(*map(root_keys, settings))
         names = (
             name

@@ -80,11 +80,16 @@ class FileTask:
                     f"{self.name} as demonstrations. Lower it."
                 )
             return scored, pool
-        asked = set(map(question, rows))
-        pool = [row for row in self.splits["train"] if question(row) not in asked]
+        asked, groups = set(map(question, rows)), {row.group for row in rows} - {None}
+        pool = [
+            row
+            for row in self.splits["train"]
+            if question(row) not in asked and row.group not in groups
+        ]
         if repeats := len(self.splits["train"]) - len(pool):
             logger.warning(
-                "%s: training rows that are also in the %s split, and so no demonstrations: %d.",
+                "%s: training rows whose input or group is also in the %s split, and so no "
+                "demonstrations: %d.",
                 self.name,
                 split,
                 repeats,

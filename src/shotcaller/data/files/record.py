@@ -88,6 +88,10 @@ class Record:
     def text(self, column: str) -> str:
         return self._as_text(self.get(column), column)
 
+    def read(self, setting: str) -> str:
+        """The text of a setting that is either a column or a template."""
+        return self.fill(setting) if "{" in setting else self.text(setting)
+
     def fill(self, template: str) -> str:
         pieces = parse_template(template)
         return "".join(

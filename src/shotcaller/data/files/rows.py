@@ -106,10 +106,13 @@ class _RowReader:
         self._names_tasks = first.has("task") and "task" not in self._taken
 
     def read(self, record: Record) -> ParsedRow:
-        text = record.fill(self._input) if "{" in self._input else record.text(self._input)
+        text = record.read(self._input)
         options = self._read_options(record)
         output, *others = self._read_answers(record, options or ())
-        example = Example(text, output, options or (), tuple(others), record.where, record.visible)
+        group = self._settings.group and label_key(record.read(self._settings.group))
+        example = Example(
+            text, output, options or (), tuple(others), record.where, record.visible, group or None
+        )
         length = len(text) + sum(map(len, (output, *others, *example.options)))
         if length > self._settings.max_row_mb * MEGABYTE:
             raise self._settings.row_too_long(record.where)

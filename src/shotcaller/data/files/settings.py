@@ -34,6 +34,8 @@ class FileSettings(Limits):
     header: bool = True
     # A regular expression for the part of an answer or a prediction that is scored.
     answer_pattern: str | None = None
+    # A column, or a template, whose rows stay on one side of every split.
+    group: str | None = None
 
     @property
     def label_words(self) -> dict[str, str]:

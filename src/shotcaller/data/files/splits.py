@@ -53,11 +53,11 @@ def draw_apart(rows: Sequence[Example], size: int | None) -> tuple[list[Example]
     """Return a pool of at most `size` demonstrations and the rows to score, in file order.
 
     A hash of the question decides, so the order of the file does not matter, and rows that ask
-    the same stay on one side.
+    the same, or are of one group, stay on one side.
     """
     if size is None:
         size = min(max(len(rows) // 4, 16), len(rows) // 2, 256)
-    keys = [hashlib.sha256(question(row).encode()).digest() for row in rows]
+    keys = _side_keys(rows)
     chosen = set()
     for key, count in sorted(Counter(keys).items()):
         if count <= size:
@@ -65,3 +65,18 @@ def draw_apart(rows: Sequence[Example], size: int | None) -> tuple[list[Example]
             size -= count
     pool = [row for row, key in zip(rows, keys, strict=True) if key in chosen]
     return pool, [row for row, key in zip(rows, keys, strict=True) if key not in chosen]
+
+
+def _side_keys(rows: Sequence[Example]) -> list[bytes]:
+    """For each row, the least hash among the questions that groups tie it to."""
+    keys = [hashlib.sha256(question(row).encode()).digest() for row in rows]
+    if all(row.group is None for row in rows):
+        return keys
+    from scipy.cluster.hierarchy import DisjointSet  # noqa: PLC0415 (slow to import)
+
+    tied, first = DisjointSet(keys), dict[str, bytes]()
+    for row, key in zip(rows, keys, strict=True):
+        if row.group is not None:
+            tied.merge(key, first.setdefault(row.group, key))
+    least = {tied[key]: key for key in sorted(keys, reverse=True)}
+    return [least[tied[key]] for key in keys]

@@ -48,7 +48,8 @@ def require_replaceable(path: Path) -> None:
 
 def _line(task: TrainTask, split: FilePart, row: Example) -> str:
     record = {"task": task.name, "input": row.input, "output": row.output, "options": row.options}
-    extras = {"other_answers": row.other_answers, "split": split, "source": task.source}
+    extras = {"other_answers": row.other_answers, "group": row.group, "split": split}
+    extras["source"] = task.source
     record |= {key: value for key, value in extras.items() if value}
     line = json.dumps(record, ensure_ascii=False)
     return (line if line.isascii() else line.translate(_LINE_BREAKS)) + "\n"
