@@ -19,7 +19,7 @@ from shotcaller.learners.kinds import build_learner
 from shotcaller.learners.manifest import MANIFEST_FILE, Manifest
 from shotcaller.learners.settings import ModelSettings
 from shotcaller.report.terminal import points
-from shotcaller.runs.lineage import ancestry, seen_tasks
+from shotcaller.runs.lineage import ancestry, seen_rows, seen_tasks
 from shotcaller.runs.planner import Planner
 from shotcaller.runs.settings import RunSettings
 from shotcaller.store.client import without_tracebacks
@@ -109,6 +109,7 @@ def export(settings: Settings) -> ExportedModel:
         card = gather_card(store, ancestors, selection, learner)
         labels = logged_labels(store, ancestors[0])
         manifest = Manifest.of(run_id, learner, seen_tasks(store, ancestors), labels)
+        manifest = replace(manifest, seen_rows=seen_rows(store, ancestors).text())
         text = learner.card_text(folder, is_trained=card.training is not None)
         files: dict[str, Content] = {
             **(licence_files(base.name, base.revision) if learner.needs_files else {}),

@@ -37,6 +37,7 @@ _SCHEMA = pa.schema(
         "options": pa.list_(_TEXTS),
         "other_answers": pa.list_(_TEXTS),
         "columns": pa.large_string(),  # JSON, or null if the rows have none
+        "groups": _TEXTS,  # likewise null
     }
 )
 
@@ -63,6 +64,9 @@ class ArrowStore:
         if record["columns"]:
             pairs = zip(rows, json.loads(record["columns"]), strict=True)
             rows = tuple(replace(row, columns=columns) for row, columns in pairs)
+        if record["groups"]:
+            groups = zip(rows, record["groups"], strict=True)
+            rows = tuple(replace(row, group=group) for row, group in groups)
         return TrainTask(record["task"], rows, record["source"])
 
 
@@ -135,7 +139,7 @@ class _FirstWarnings(logging.Handler):
 def _batches(pieces: Iterable[TrainTask]) -> Iterator[list[dict[str, Any]]]:
     batch, rows = [], 0
     for piece in pieces:
-        columns = [row.columns for row in piece.rows]
+        columns, groups = [row.columns for row in piece.rows], [row.group for row in piece.rows]
         batch.append(
             {
                 "task": whole_characters(piece.name),
@@ -146,6 +150,7 @@ def _batches(pieces: Iterable[TrainTask]) -> Iterator[list[dict[str, Any]]]:
                 "options": [row.options for row in piece.rows],
                 "other_answers": [row.other_answers for row in piece.rows],
                 "columns": json.dumps(columns, default=str) if any(columns) else None,
+                "groups": groups if any(groups) else None,
             }
         )
         rows += len(piece.rows)

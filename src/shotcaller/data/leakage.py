@@ -1,12 +1,13 @@
-"""Find training rows that repeat Dev or Test rows, whatever their tasks are called."""
+"""Find training rows that copy or nearly copy Dev or Test rows, whatever their tasks' names."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from shotcaller.data.catalogue import SAME_SOURCE
+from shotcaller.data.catalogue import KINDS, SAME_SOURCE
+from shotcaller.data.copies import gists
 from shotcaller.data.records import EvalTask, Example, TrainTask, comparable
 from shotcaller.errors import ShotcallerError
 from shotcaller.wording import counted, listing
@@ -25,6 +26,21 @@ _SAME_SOURCE_PAIRS = {
     for test in group.test
 }
 _comparable_answer = lru_cache(maxsize=4096)(comparable)  # labels and options recur
+_Texts = Sequence[tuple[bytes, bytes | None]]  # of each row: its comparable input, and its gist
+
+
+def are_many(shared: int, smaller: int) -> bool:
+    """Whether two tasks share too many short texts for chance, given the size of the smaller."""
+    return shared >= min(max(MANY_ROWS, LARGE_SHARE * smaller), max(smaller, 2))
+
+
+def has_same_source(test: str, trained: Collection[str]) -> bool:
+    """Whether the published splits take that Test task and one of these from one source."""
+    return any(frozenset((train, test)) in _SAME_SOURCE_PAIRS for train in trained)
+
+
+def _exact(rows: Sequence[Example]) -> list[bytes]:
+    return [comparable(row.input) for row in rows]
 
 
 class Match(NamedTuple):
@@ -67,12 +83,16 @@ class RowIndex:
     An input that comes with different options is an instruction: the options tell its rows apart.
     """
 
-    def __init__(self, tasks: Mapping[str, Sequence[Example]]) -> None:
+    def __init__(
+        self,
+        tasks: Mapping[str, Sequence[Example]],
+        texts_of: Callable[[Sequence[Example]], list[bytes]] = _exact,
+    ) -> None:
         self._inputs, self._instructions = _Holders(), _Holders()
         # These keys have a space after the input, which no comparable text contains.
         self._answers, self._options = _Holders(), _Holders()
         for name, rows in tasks.items():
-            self._add(name, rows)
+            self._add(name, rows, texts_of(rows))
 
     def matches(self, task: str, text: bytes, row: Example) -> Iterator[Match]:
         """The tasks that hold `row`, which is a row of `task` and whose input is `text`."""
@@ -96,11 +116,10 @@ class RowIndex:
             if name not in same_answer:
                 yield Match(name, text)
 
-    def _add(self, name: str, rows: Sequence[Example]) -> None:
+    def _add(self, name: str, rows: Sequence[Example], texts: Sequence[bytes]) -> None:
         firsts: dict[bytes, Example] = {}
         option_sets = defaultdict[bytes, set[bytes]](set)
-        for row in rows:
-            text = comparable(row.input)
+        for row, text in zip(rows, texts, strict=True):
             for answer in row.answers:
                 self._answers.add(text + b" " + _comparable_answer(answer), name)
             first = firsts.setdefault(text, row)
@@ -118,6 +137,47 @@ class RowIndex:
 
 def _comparable_options(row: Example) -> bytes:
     return b"|".join(sorted(set(map(_comparable_answer, row.options))))
+
+
+class _Split:
+    """The Dev or the Test rows. Each index is built when it is first asked."""
+
+    def __init__(self, tasks: Mapping[str, Sequence[Example]]) -> None:
+        self._tasks = tasks
+
+    @cached_property
+    def _exact(self) -> RowIndex:
+        return RowIndex(self._tasks)
+
+    @cached_property
+    def _near(self) -> tuple[RowIndex, _Holders]:
+        groups = _Holders()
+        for name, rows in self._tasks.items():
+            for group in {row.group for row in rows if row.group}:
+                groups.add(_as_long_text(group), name)
+        return RowIndex(self._tasks, gists), groups
+
+    def matches(self, task: str, row: Example, text: bytes, near: bytes | None) -> list[Match]:
+        """One for each task that holds the row or, given its gist, a near copy or its group."""
+        found = list(self._exact.matches(task, text, row))
+        if near is None:
+            return found
+        index, groups = self._near
+        more = list(index.matches(task, near, row))
+        if row.group:
+            group = _as_long_text(row.group)
+            more += [Match(name, group) for name in groups.of(group)]
+        for match in more:
+            # Between MetaICL's own tasks, only what its published splits were checked for counts.
+            is_published = task in KINDS and match.task in KINDS
+            if not is_published and all(match.task != other.task for other in found):
+                found.append(match)
+        return found
+
+
+def _as_long_text(group: str) -> bytes:
+    """One shared group is a leak, as one long text is."""
+    return ascii(group).encode().ljust(LONG_TEXT)
 
 
 @dataclass(frozen=True)
@@ -138,23 +198,27 @@ class LeakScreen:
     def __init__(self, dev: Sequence[EvalTask], test: Sequence[EvalTask], *, drop: bool) -> None:
         # A Test task's demonstrations are part of the task, so they must be unseen too.
         test_rows = {task.name: [*task.rows, *task.pool] for task in test}
-        self._test = RowIndex(test_rows)
+        self._test = _Split(test_rows)
         self._test_sizes = {task.name: len(task.rows) for task in test}
-        self._dev = RowIndex({task.name: task.rows for task in dev})
+        self._dev = _Split({task.name: task.rows for task in dev})
         self._dev_tasks = dev
         self._drop = drop
         self._overlaps: list[_Overlap] = []
         self._strays: dict[str, set[bytes]] = defaultdict(set)
         self._dev_rows: Counter[str] = Counter()
+        self.dropped_near_dev = False  # which earlier releases trained on
 
-    def clean_rows(self, task: TrainTask) -> list[Example]:
-        """The rows that may be trained on. Raises if the task leaks Test rows."""
-        texts = [comparable(row.input) for row in task.rows]
-        dropped = {
-            position
-            for position, (row, text) in enumerate(zip(task.rows, texts, strict=True))
-            if any(self._dev.matches(task.name, text, row))
-        }
+    def clean_rows(self, task: TrainTask, near: bool = True) -> list[Example]:
+        """The rows that may be trained on. Raises if the task leaks Test rows.
+
+        Without `near`, only exact copies count.
+        """
+        texts = _texts(task.rows, near)
+        dropped = set()
+        for position, (row, (text, gist)) in enumerate(zip(task.rows, texts, strict=True)):
+            if self._dev.matches(task.name, row, text, gist):
+                dropped.add(position)
+                self.dropped_near_dev |= not self._dev.matches(task.name, row, text, None)
         if dropped:
             self._dev_rows[task.name] += len(dropped)
         for overlap in self._test_overlaps(task, texts):
@@ -203,16 +267,16 @@ class LeakScreen:
             f"{overlap.example!r}; remove them, or set train_data.on_leak=drop."
         )
 
-    def _test_overlaps(self, task: TrainTask, texts: Sequence[bytes]) -> list[_Overlap]:
+    def _test_overlaps(self, task: TrainTask, texts: _Texts) -> list[_Overlap]:
         found: dict[str, list[tuple[int, Match]]] = defaultdict(list)
         for position, (row, text) in enumerate(zip(task.rows, texts, strict=True)):
-            for match in self._test.matches(task.name, text, row):
+            for match in self._test.matches(task.name, row, *text):
                 found[match.task].append((position, match))
         return [self._overlap(task, test, matches) for test, matches in found.items()]
 
     def _dev_in_test(self) -> Iterator[_Overlap]:
         for task in self._dev_tasks:
-            texts = [comparable(row.input) for row in task.rows]
+            texts = _texts(task.rows, near=task.name not in KINDS)
             for overlap in self._test_overlaps(TrainTask(task.name, task.rows), texts):
                 if not overlap.stray and not _same_source(overlap):
                     yield overlap
@@ -222,7 +286,7 @@ class LeakScreen:
     ) -> _Overlap:
         texts = frozenset(match.text for _, match in matches)
         smaller = min(len(task.rows), self._test_sizes[test])
-        many = len(texts) >= min(max(MANY_ROWS, LARGE_SHARE * smaller), max(smaller, 2))
+        many = are_many(len(texts), smaller)
         position, longest = max(matches, key=lambda found: len(found[1].text))
         row = task.rows[position]
         return _Overlap(
@@ -235,8 +299,12 @@ class LeakScreen:
         )
 
 
+def _texts(rows: Sequence[Example], near: bool) -> _Texts:
+    return list(zip(_exact(rows), gists(rows) if near else [None] * len(rows), strict=True))
+
+
 def _same_source(overlap: _Overlap) -> bool:
-    return frozenset((overlap.train, overlap.test)) in _SAME_SOURCE_PAIRS
+    return has_same_source(overlap.test, [overlap.train])
 
 
 def _same_source_warning(train: list[str], test: list[str], kept: Sequence[_Overlap]) -> str:

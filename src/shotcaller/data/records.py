@@ -37,7 +37,7 @@ class Place(NamedTuple):
 class Example:
     """One row, with its text exactly as the source has it. A free-form row has no options.
 
-    `source` and `columns` play no part in equality or in any hash. `columns` holds the values of
+    Only its text and answers play a part in equality. `columns` holds the values of
     a user's file as they were parsed; read one with `files.record.column_text`.
     """
 
@@ -48,6 +48,8 @@ class Example:
     source: Place | None = field(default=None, compare=False, repr=False)
     columns: Mapping[str, Any] | None = field(default=None, compare=False, repr=False)
     group: str | None = field(default=None, compare=False, repr=False)  # by `files.group`
+    # Equal for the near copies and groups that count as one row. `copies.join` gives it.
+    unit: str | None = field(default=None, compare=False, repr=False)
 
     @property
     def answers(self) -> tuple[str, ...]:

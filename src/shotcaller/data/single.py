@@ -3,20 +3,23 @@
 Unless the file or the user says which rows are Dev, all rows outside Test are cross-validated. A
 draw then holds a fifth of the file out: a fold, which scores it, and half as many rows again, which
 choose its epoch. Consecutive split seeds take the folds in turn, and then deal new ones.
+
+Exact repeats, near copies and the rows of a group are never parted.
 """
 
 import hashlib
 import logging
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
+from shotcaller.data.copies import Joined, join
 from shotcaller.data.episodes import at_most
 from shotcaller.data.files.reading import FileTask, read_tasks
 from shotcaller.data.folds import Groups, deal
-from shotcaller.data.records import EvalTask, Example, TrainTask, comparable, question
+from shotcaller.data.records import EvalTask, Example, Kind, TrainTask, comparable, question
 from shotcaller.data.settings import SuiteSettings
 from shotcaller.errors import ShotcallerError
 from shotcaller.hashing import digest, seeded_order
@@ -28,6 +31,7 @@ _MOST_DEMONSTRATION_ROWS = 256
 # An input that this share of a multiple-choice task's rows have is an instruction.
 _INSTRUCTION_SHARE = 0.1
 _HELD_OUT = " without the Test rows "
+_AND_COPIES = " or their near copies"
 _DEV_SHARE, _FOLD_SHARE = 0.2, 2 / 3  # of the file, and of that
 
 
@@ -43,6 +47,22 @@ class SingleDataSet:
     dev_size: int
     folds: int  # 0 unless it is cross-validated
     dev_part: float  # the share of any further rows that could become Dev rows
+    left_out: Counter[str]  # as in `Joined`
+
+    @property
+    def mark(self) -> str:
+        """Stands among a model's seen tasks for this file less its Test rows.
+
+        Earlier releases trained on near copies of given Test rows, so their models have another.
+        """
+        return held_out_mark(self.test) + _AND_COPIES * bool(self.left_out.keys() - {"repeat"})
+
+    @property
+    def joined_rows(self) -> int:
+        """How many rows were joined or left out as near copies, or for their group."""
+        sets = {**self.test_rows, **self.always_training, **self.redrawn}.values()
+        left_out = self.left_out.total() - self.left_out["repeat"]
+        return sum(len(rows) for rows in sets if rows[0].unit) + left_out
 
     @property
     def draws_dev(self) -> bool:
@@ -53,7 +73,7 @@ class SingleDataSet:
     def test(self) -> EvalTask:
         """Its rows are in an order of which every beginning has the labels in proportion."""
         groups = self.test_rows
-        rows = _rows(groups[key] for key in _stratified(groups, self.task, 0, "Test order"))
+        rows = _rows(groups[key] for key in _stratified(groups, self.task.kind, 0, "Test order"))
         return self.task.scored_on(self.task.name, rows, _rows(self.test_pool.values()))
 
     @property
@@ -69,7 +89,7 @@ class SingleDataSet:
             held = set(map(id, dev))
             rest = [row for row in _rows(self.redrawn.values()) if id(row) not in held]
         else:
-            drawn, left = _divide(self.redrawn, self.dev_size, self.task, split_seed, "Dev")
+            drawn, left = _divide(self.redrawn, self.dev_size, self.task.kind, split_seed, "Dev")
             dev, rest = list(_rows(drawn.values())), list(_rows(left.values()))
         training = at_most([*_rows(self.always_training.values()), *rest], shots, split_seed)
         return self.task.scored_on(f"{self.task.name}_dev", tuple(dev), tuple(training))
@@ -86,11 +106,11 @@ class SingleDataSet:
         others = {key: rows for key, rows in groups.items() if key not in fold}
         choosing: list[Example] = []
         room = self.dev_size - _size(scoring)
-        for key in _stratified(others, self.task, split_seed, "epoch")[:-1]:
+        for key in _stratified(others, self.task.kind, split_seed, "epoch")[:-1]:
             if choosing and len(choosing) + len(groups[key]) > room:
                 break
             choosing += groups[key]
-        in_order = _stratified(scoring, self.task, split_seed, "fold")
+        in_order = _stratified(scoring, self.task.kind, split_seed, "fold")
         return _rows(groups[key] for key in in_order), choosing
 
     def _of_missing_labels(self, fold: set[str], split_seed: int) -> set[str]:
@@ -110,7 +130,9 @@ class SingleDataSet:
 
     def dev_was_trained_on(self, seen: Collection[str]) -> bool:
         """Whether a model with these seen tasks was trained on rows that some draws use for Dev."""
-        return f"{self.task.name}_train" in seen and self.draws_dev
+        is_renamed = _digest_of(self.test.rows, self.task.kind) in _marked_digests(seen)
+        trained = any(name.endswith("_train") for name in seen) and is_renamed
+        return (trained or f"{self.task.name}_train" in seen) and self.draws_dev
 
     def training(
         self, split_seed: int, shots: int | None = None, on_all_rows: bool = False
@@ -124,12 +146,13 @@ class SingleDataSet:
 def read_single(settings: SuiteSettings) -> SingleDataSet:
     """Reads `suite.root`. Rows that come with a split keep it, and missing splits are drawn."""
     task = _only_task(settings)
-    given = _groups_by_split(task)
+    joined = _joined(task)
+    given = joined.splits
     rest = given["train"]
     size = _size(rest)
     test = given["test"]
     if not test:
-        test, rest = _divide(rest, round(settings.test_share * size), task, 0, "Test")
+        test, rest = _divide(rest, round(settings.test_share * size), task.kind, 0, "Test")
     folds, share = 0, settings.dev_share
     if redrawn := given["dev"]:
         pool, always, dev_size, dev_part = rest, rest, _size(redrawn), 1.0
@@ -137,17 +160,23 @@ def read_single(settings: SuiteSettings) -> SingleDataSet:
         dev_size = 0 if share == 0 else max(round((share or _DEV_SHARE) * size), 2)
         training = _size(rest) - dev_size
         pool_size = task.pool_size or min(training // 2, _MOST_DEMONSTRATION_ROWS)
-        pool, redrawn = _divide(rest, min(pool_size, training), task, 0, "demonstrations")
+        pool, redrawn = _divide(rest, min(pool_size, training), task.kind, 0, "demonstrations")
         always = pool
         if share is None:
             always, redrawn, folds = {}, rest, _fold_count(rest, dev_size)
         dev_part = _size(redrawn) / size
     if not (test and pool) or _size(redrawn) < dev_size or (folds and len(rest) < 3):
+        if any(row.group for row in chain(*task.splits.values())):
+            raise ShotcallerError(
+                f"{task.source} has too few groups to give training, Dev and Test rows of their "
+                "own: name a column with more values as suite.files.group, or leave it out."
+            )
         raise ShotcallerError(
             f"{task.source} has too few different inputs to give training, Dev and Test rows: add "
             "rows, or lower suite.test_share and suite.dev_share."
         )
-    return SingleDataSet(task, test, pool, always, redrawn, dev_size, folds, dev_part)
+    sizes = dev_size, folds, dev_part
+    return SingleDataSet(task, test, pool, always, redrawn, *sizes, joined.left_out)
 
 
 def _fold_count(groups: Groups, dev_size: int) -> int:
@@ -159,21 +188,51 @@ def _fold_count(groups: Groups, dev_size: int) -> int:
 
 def held_out_mark(test: EvalTask) -> str:
     """Stands among a model's seen tasks for the rest of the data set that `test` was taken from."""
-    # Label words are no part of it, as they move no row.
-    asked = (question(row) if test.kind == "multi-choice" else row.input for row in test.rows)
-    return f"{test.name}{_HELD_OUT}{digest(sorted(set(map(_key, asked))))[:12]}"
+    return f"{test.name}{_HELD_OUT}{_digest_of(test.rows, test.kind)}"
 
 
-def seen_before(tests: Iterable[EvalTask], seen: Collection[str]) -> list[str]:
-    """The names of those Test tasks whose rows may have shaped a model with these seen tasks."""
-    marks = defaultdict(set)
+def seen_before(
+    tests: Iterable[EvalTask], seen: Collection[str], single: SingleDataSet | None = None
+) -> list[str]:
+    """The names of those Test tasks whose rows may have shaped a model with these seen tasks.
+
+    `single` is the data set that they were taken from, if any.
+    """
+    marks, digests = defaultdict(set), _marked_digests(seen)
     for name in seen:
-        marks[name.rpartition(_HELD_OUT)[0]].add(name)
-    return [
-        task.name
-        for task in tests
-        if task.name in seen or (task.name in marks and marks[task.name] != {held_out_mark(task)})
-    ]
+        marks[name.rpartition(_HELD_OUT)[0]].update(_marked_digests([name]))
+
+    def was_seen(task: EvalTask) -> bool:
+        own = _digest_of(task.rows, task.kind)
+        if task.name in seen or marks.get(task.name, {own}) != {own}:
+            return True
+        if own in digests:
+            return single is not None and single.mark.endswith(_AND_COPIES) and not digests[own]
+        if not digests:
+            return False
+        # A model that has only its mark to go by knows its file by that file's usual Test rows.
+        rows = [*chain(*single.task.splits.values())] if single else [*task.rows, *task.pool]
+        repeats = defaultdict(list)
+        for key, row in _keyed({"": rows}, task.kind)[""]:
+            repeats[key].append(row)
+        usual, _ = _divide(
+            repeats, round(SuiteSettings.test_share * len(rows)), task.kind, 0, "Test"
+        )
+        return _digest_of(_rows(usual.values()), task.kind) in digests
+
+    return [task.name for task in tests if was_seen(task)]
+
+
+def _digest_of(test: Iterable[Example], kind: Kind) -> str:
+    # Label words are no part of it, as they move no row.
+    asked = (question(row) if kind == "multi-choice" else row.input for row in test)
+    return digest(sorted(set(map(_key, asked))))[:12]
+
+
+def _marked_digests(seen: Iterable[str]) -> dict[str, bool]:
+    """The digest in each mark, and whether near copies of those rows were always kept out too."""
+    ends = sorted((name.rpartition(_HELD_OUT)[2] for name in seen if _HELD_OUT in name), key=len)
+    return {end.removesuffix(_AND_COPIES): end.endswith(_AND_COPIES) for end in ends[::-1]}
 
 
 def _only_task(settings: SuiteSettings) -> FileTask:
@@ -194,38 +253,45 @@ def _only_task(settings: SuiteSettings) -> FileTask:
     return task
 
 
-def _groups_by_split(task: FileTask) -> dict[str, Groups]:
-    """An input that the file has in two splits stays in Test, or else in Dev."""
-    inputs = Counter(_key(row.input) for row in chain(*task.splits.values()))
-    most = max(_INSTRUCTION_SHARE * inputs.total(), 2) if task.kind == "multi-choice" else None
-    splits: dict[str, Groups] = {}
-    repeats = 0
-    for split in ("test", "dev", "train"):
-        groups = defaultdict(list)
-        for row in task.splits.get(split) or (task.splits.get("", ()) if split == "train" else ()):
-            key = _key(row.input)
-            if most and inputs[key] > most:
-                key = _key(question(row))
-            if any(key in earlier for earlier in splits.values()):
-                repeats += 1
-            else:
-                groups[key].append(row)
-        splits[split] = dict(groups)
-    if repeats:
+def _joined(task: FileTask) -> Joined:
+    """What the file has in two splits stays in Test, or else in Dev."""
+    given = {"test": task.splits.get("test", ()), "dev": task.splits.get("dev", ())}
+    splits = given | {"train": task.splits.get("train") or task.splits[""]}
+    joined = join(_keyed(splits, task.kind), whole=list(given))
+    if copies := joined.left_out["repeat"] + joined.left_out["near"]:
         logger.warning(
-            "%s: left out %s whose input is also in the file's Dev or Test rows.",
+            "%s: left out %s with a copy, a near copy or its group in the file's Dev or Test rows.",
             task.name,
-            counted(repeats, "row"),
+            counted(copies, "row"),
         )
-    return splits
+    if bridges := joined.left_out["bridge"]:
+        logger.warning(
+            "%s: left out %s whose input another group has too.", task.name, counted(bridges, "row")
+        )
+    return joined
+
+
+def _keyed(
+    splits: Mapping[str, Sequence[Example]], kind: Kind
+) -> dict[str, list[tuple[str, Example]]]:
+    """Each row with the key of its exact repeats, which also seeds its place in every draw."""
+    keyed = {split: [(_key(row.input), row) for row in rows] for split, rows in splits.items()}
+    if kind != "multi-choice":
+        return keyed
+    inputs = Counter(key for key, _ in chain(*keyed.values()))
+    most = max(_INSTRUCTION_SHARE * inputs.total(), 2)
+    return {
+        split: [(_key(question(row)) if inputs[key] > most else key, row) for key, row in pairs]
+        for split, pairs in keyed.items()
+    }
 
 
 def _divide(
-    groups: Groups, size: int, task: FileTask, seed: int, purpose: str
+    groups: Groups, size: int, kind: Kind, seed: int, purpose: str
 ) -> tuple[Groups, Groups]:
     """About `size` rows with the labels in proportion, and the others."""
     taken = set[str]()
-    for key in _stratified(groups, task, seed, purpose):
+    for key in _stratified(groups, kind, seed, purpose):
         if len(groups[key]) < 2 * size:
             taken.add(key)
             size -= len(groups[key])
@@ -233,9 +299,9 @@ def _divide(
     return chosen, {key: rows for key, rows in groups.items() if key not in taken}
 
 
-def _stratified(groups: Groups, task: FileTask, seed: int, purpose: str) -> list[str]:
+def _stratified(groups: Groups, kind: Kind, seed: int, purpose: str) -> list[str]:
     """The keys in a seeded order, over which each label's rows are evenly spread."""
-    labelled = task.kind == "classification"
+    labelled = kind == "classification"
     labels = {key: min(r.output for r in rows) if labelled else "" for key, rows in groups.items()}
     totals, passed, places = Counter[str](), Counter[str](), {}
     for key, rows in groups.items():

@@ -6,10 +6,11 @@ from functools import cached_property
 
 from shotcaller.data import catalogue
 from shotcaller.data.available import Available, available_tasks
+from shotcaller.data.copies import without_twins
 from shotcaller.data.findings import require_scorable
 from shotcaller.data.records import EvalTask, Split, labels_of, rows_digest
 from shotcaller.data.settings import SuiteSettings
-from shotcaller.data.single import SingleDataSet, held_out_mark, read_single
+from shotcaller.data.single import SingleDataSet, read_single
 from shotcaller.errors import ShotcallerError
 from shotcaller.hashing import digest, seeded_order
 from shotcaller.plugins import find
@@ -120,6 +121,8 @@ def load_suite(settings: SuiteSettings, splits: Sequence[Split] = ("dev", "test"
 
     def read(split: Split) -> tuple[EvalTask, ...]:
         tasks = available.read([name for name in lists.get(split, ()) if name not in missing])
+        if settings.name == "files":  # whose tasks may also be in MetaICL's layout
+            tasks = [task if task.published else without_twins(task) for task in tasks]
         for task in tasks:
             require_scorable(task)
         return tuple(
@@ -153,8 +156,9 @@ def _single(settings: SuiteSettings, splits: Sequence[Split]) -> Suite:
         (test,) if "test" in splits else (),
         provenance={
             "path": str(settings.root),
-            "held_out": held_out_mark(test),
+            "held_out": data.mark,
             "dev_part": f"{data.dev_part:.2f}",
+            **({"joined_rows": str(data.joined_rows)} if data.joined_rows else {}),
         },
         single=data,
     )
@@ -200,4 +204,6 @@ def task_digest(task: EvalTask) -> str:
     # These count only where they are set, so that all other tasks keep their hashes.
     version, pattern = find("metric", task.metric).version, task.answer_pattern
     extra = [] if version is None and not pattern else [version, pattern]
+    if any(units := [row.unit for row in (*task.rows, *task.pool)]):
+        parts.append(digest(units))
     return digest(*parts, published, *extra, *([{"shots": task.shots}] if task.shots else []))

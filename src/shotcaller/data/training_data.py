@@ -16,6 +16,8 @@ from shotcaller.errors import ShotcallerError
 from shotcaller.hashing import digest, seeded_order, seeded_rng
 from shotcaller.wording import listing
 
+_PUBLISHED_SOURCES = ("starter", "metaicl", "unpredictable")
+
 
 @dataclass(frozen=True)
 class TrainingSample:
@@ -23,6 +25,7 @@ class TrainingSample:
 
     tasks: tuple[TrainTask, ...]
     warnings: tuple[str, ...]
+    dropped_near_dev: bool = False  # whether near copies of Dev rows were left out
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class TrainingData:
     settings: TrainDataSettings
     suite: Suite
     sources: tuple[Source, ...]
-    _sample_digests: dict[int, str] = field(default_factory=dict, repr=False, compare=False)
+    _samples: dict[int, tuple[str, bool]] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def drops_leaks(self) -> bool:
@@ -56,12 +59,23 @@ class TrainingData:
 
     def sample_digest(self, split_seed: int) -> str:
         """A hash of the rows that one draw trains on. Like `sample`, it refuses a leak."""
-        if split_seed not in self._sample_digests:
-            tasks = self.sample(split_seed).tasks
-            self._sample_digests[split_seed] = digest(
-                [(t.name, rows_digest(t.rows)) for t in tasks]
-            )
-        return self._sample_digests[split_seed]
+        if split_seed not in self._samples:
+            sample = self.sample(split_seed)
+            rows = digest([(task.name, rows_digest(task.rows)) for task in sample.tasks])
+            self._samples[split_seed] = rows, sample.dropped_near_dev
+        return self._samples[split_seed][0]
+
+    def screened_digest(self, split_seed: int) -> str | None:
+        """`sample_digest`, if the draw may lack more than exact copies of Dev rows."""
+        if not (self.drops_leaks or any(map(self._may_nearly_copy, self.sources))):
+            return None
+        rows = self.sample_digest(split_seed)
+        return rows if self.drops_leaks or self._samples[split_seed][1] else None
+
+    def _may_nearly_copy(self, source: Source) -> bool:
+        """The published corpora meet the published suites as they did in the papers."""
+        name, is_published = source.settings.name, self.suite.name in (*SUITES, "starter")
+        return name != "suite" and not (is_published and name in _PUBLISHED_SOURCES)
 
     def for_suite(self, suite: Suite) -> "TrainingData":
         """The same sources, screened against another suite."""
@@ -125,7 +139,8 @@ class TrainingData:
                 "suite.test is narrowed: do not report this model on the whole suite."
             )
         warnings += screen.warnings(tasks)
-        return TrainingSample(tuple(tasks[name] for name in sorted(tasks)), tuple(warnings))
+        in_order = tuple(tasks[name] for name in sorted(tasks))
+        return TrainingSample(in_order, tuple(warnings), screen.dropped_near_dev)
 
     def _usable(
         self, source: Source, skipped: Collection[str], screen: LeakScreen, seed: int, on_all: bool
@@ -139,7 +154,7 @@ class TrainingData:
                 rows = list(task.rows)
             else:
                 task = source.read(name)
-                rows = screen.clean_rows(task)
+                rows = screen.clean_rows(task, self._may_nearly_copy(source))
                 if shots and labels_of(rows):
                     rows = at_most(rows, shots, seed)
             order = seeded_rng(seed, "training rows", name).permutation(len(rows))

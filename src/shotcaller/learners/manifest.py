@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
 
 from annotated_types import Ge
-from pydantic import TypeAdapter, ValidationError
+from pydantic import AfterValidator, TypeAdapter, ValidationError
 
+from shotcaller.data.seen_rows import SeenRows
 from shotcaller.errors import ShotcallerError
 from shotcaller.learners.settings import OptimSettings, PromptSettings
 
@@ -19,6 +20,11 @@ _FORMAT = 1
 _LATER_PROMPT_KEYS = ("instruction", "template", "labels", "balanced", "chat", "names")
 # Never the callbacks, which name code to import.
 _TrainerKey = Literal["max_epochs", "batch_size", "accumulate_grad_batches"]
+
+
+def _parsable(seen_rows: str) -> str:
+    SeenRows.parse(seen_rows)
+    return seen_rows
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,7 @@ class Manifest:
     # For a learner that is tuned anew on the demonstrations that it is given.
     optim: OptimSettings | None = None
     trainer: dict[_TrainerKey, int] | None = None
+    seen_rows: Annotated[str, AfterValidator(_parsable)] = ""  # see `SeenRows.text`
 
     @classmethod
     def of(

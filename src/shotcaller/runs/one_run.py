@@ -14,6 +14,7 @@ from shotcaller.data.episodes import Episode, shared_rows
 from shotcaller.data.records import TrainTask
 from shotcaller.learners.base import Fit, Fitted
 from shotcaller.report.terminal import points
+from shotcaller.runs.lineage import SEEN_ROWS_FILE, rows_of_fit
 from shotcaller.runs.plan import Plan
 from shotcaller.runs.planner import Planner
 from shotcaller.runs.stored_episodes import episode_keys, stored_predictions
@@ -132,7 +133,8 @@ def evaluate(planner: Planner, plan: Plan, run: RunLog) -> SplitResult:
     settings = plan.settings
     with planner.weights(settings) as start:
         if plan.training_data:
-            tasks = training_tasks(plan, run, settings.eval.split == "test" and plan.can_refit)
+            on_all_rows = settings.eval.split == "test" and plan.can_refit
+            tasks = training_tasks(plan, run, on_all_rows, has_dev=False)
             plan.learner.fit(start, tasks, Fitting(plan, run, has_dev=False))
         model = stored_model(plan, run) if plan.training_data else plan.learner.load(start)
     describe(run, model)
@@ -151,12 +153,16 @@ def score(model: Fitted, label: str, episodes: Sequence[Episode]) -> SplitResult
     return model.score(episodes, partial(progress, label))
 
 
-def training_tasks(plan: Plan, run: RunLog, on_all_rows: bool = False) -> Sequence[TrainTask]:
+def training_tasks(
+    plan: Plan, run: RunLog, on_all_rows: bool = False, has_dev: bool = True
+) -> Sequence[TrainTask]:
     """Draws them, and records what they are."""
     assert plan.training_data is not None
     sample = plan.training_data.sample(plan.settings.split_seed, on_all_rows)
     tasks = [{"name": t.name, "rows": len(t.rows), "source": t.source} for t in sample.tasks]
     run.json(schema.TRAINING_TASKS_FILE, tasks)
+    dev_seed = plan.settings.split_seed if has_dev else None
+    run.text(SEEN_ROWS_FILE, rows_of_fit(plan.suite, sample.tasks, dev_seed).text())
     for warning in sample.warnings:
         log.warning("%s", warning)
     if sample.warnings:

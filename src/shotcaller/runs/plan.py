@@ -3,7 +3,7 @@
     recipe       Equal for the runs of one candidate. It covers what the learner starts from, the
                  content of the training data and Dev tasks, and the learner's own identity.
     checkpoint   Equal for runs that would train the same weights: the recipe and both seeds, and
-                 under `train_data.on_leak=drop` the rows that are left.
+                 the rows that are left if leaks or near copies of Dev rows were dropped.
     dev_suite    Equal where Dev scores can be compared.
     fingerprint  The recipe, with the Test tasks, their rows and their demonstration seeds.
     measurement  The fingerprint, with the versions of the rules that scored the Test tasks.
@@ -12,6 +12,7 @@ Paths, devices and logging are in none of them, nor is a setting that the learne
 They are stored, so what they cover today must never change.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,10 +21,11 @@ from shotcaller.data.episodes import Episode, drawn_episodes, fixed_episodes
 from shotcaller.data.records import EvalTask, Split
 from shotcaller.data.suites import Suite
 from shotcaller.data.training_data import TrainingData
-from shotcaller.hashing import digest
+from shotcaller.hashing import digest, seeded_order
 from shotcaller.learners.base import Identity, Learner
 from shotcaller.roles import BASELINE
 from shotcaller.runs.settings import RunSettings
+from shotcaller.scoring.row_effects import group_of
 from shotcaller.scoring.rules import corrections
 from shotcaller.spelling import leaves, spell
 from shotcaller.store import schema
@@ -62,7 +64,7 @@ class Plan:
         """Equal for runs that would train the same weights."""
         seed, split_seed, data = self.settings.seed, self.settings.split_seed, self.training_data
         # Rows that match Test rows are dropped, and other Test tasks may drop the same or others.
-        rows = data.sample_digest(split_seed) if data and data.drops_leaks else None
+        rows = data.screened_digest(split_seed) if data else None
         return digest(self.recipe, seed, split_seed, rows)
 
     @cached_property
@@ -138,7 +140,7 @@ class Plan:
         rows = self.suite.dev_rows(evaluation.dev_rows, seed)
         episodes = drawn_episodes(self.suite.dev(seed), k, rows, seed, fresh, balanced)
         if not (single and single.folds):
-            return episodes
+            return [_in_whole_units(episode, fresh) for episode in episodes]
         places, fold = range(len(episodes[0].task.rows)), len(single.held_out(seed)[0])
         if fresh or whole:
             places = (places if whole else places[:fold])[: evaluation.fold_rows]
@@ -160,6 +162,19 @@ def dev_suite_of(settings: RunSettings, suite: Suite, published: bool = False) -
     rows = evaluation.max_rows if published else drawn
     seeds = evaluation.demo_seeds if published else None
     return digest(suite.dev_digest, rows, seeds, evaluation.max_new_tokens)
+
+
+def _in_whole_units(episode: Episode, fresh: bool) -> Episode:
+    """Keeps near copies and groups out of the other episode, where the task has rows for both."""
+    rows, size, units = episode.task.rows, len(episode.rows), defaultdict(list)
+    if 2 * size > len(rows) or not any(row.unit for row in rows):
+        return episode
+    for place, row in enumerate(rows):
+        units[group_of(episode.task.name, row)].append(place)
+    first, second = list[int](), list[int]()
+    for unit in seeded_order(units, episode.demo_seed, "rows"):
+        min(first, second, key=len).extend(units[unit])
+    return replace(episode, rows=tuple(sorted(((fresh and second) or first)[:size])))
 
 
 def _spelled_corrections(tasks: Iterable[EvalTask]) -> str:

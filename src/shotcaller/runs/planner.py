@@ -9,7 +9,9 @@ from typing import Any, cast
 
 from shotcaller.data.episodes import check_demo_seeds
 from shotcaller.data.findings import check_task, sentences
+from shotcaller.data.leakage import has_same_source
 from shotcaller.data.records import Split
+from shotcaller.data.seen_rows import SeenRows
 from shotcaller.data.single import seen_before
 from shotcaller.data.suites import Suite, load_suite
 from shotcaller.data.training_data import TrainingData, open_training_data
@@ -19,7 +21,7 @@ from shotcaller.learners.hub import commit_of
 from shotcaller.learners.kinds import build_learner, learner_class, settled
 from shotcaller.learners.manifest import Manifest, read_manifest
 from shotcaller.learners.settings import ModelSettings
-from shotcaller.runs.lineage import ancestry, seen_tasks, split_trained_on
+from shotcaller.runs.lineage import ancestry, seen_rows, seen_tasks, split_trained_on
 from shotcaller.runs.naming import candidate_name
 from shotcaller.runs.plan import Plan, dev_suite_of
 from shotcaller.runs.settings import RunSettings
@@ -27,7 +29,7 @@ from shotcaller.spelling import spell
 from shotcaller.store import schema
 from shotcaller.store.snapshot import Snapshot
 from shotcaller.store.store import Store
-from shotcaller.wording import listing
+from shotcaller.wording import counted, listing
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +47,7 @@ class Planner:
         self._suites: dict[str, Suite] = {}
         self._training_data: dict[str, TrainingData] = {}
         self._stores: dict[tuple[str | None, str], Store] = {}
+        self._rows_of_runs: dict[str, SeenRows] = {}
 
     def store(self, settings: RunSettings) -> Store:
         """The experiment that a run with these settings logs to."""
@@ -94,6 +97,8 @@ class Planner:
                 learner.check(folder, suite, data, self._saved_config(settings, manifest))
         seen = self._seen_tasks(settings, manifest)
         self._check_unseen(settings, suite, seen)
+        if seen and not self._in_run:
+            self._check_unseen_rows(settings, suite, seen, self._seen_rows(settings, manifest))
         published = not trains and settings.eval.demo_seeds is not None
         return Plan(
             settings,
@@ -115,17 +120,20 @@ class Planner:
 
     def _check_unseen(self, settings: RunSettings, suite: Suite, seen: set[str]) -> None:
         """Refuses to score a model on rows that shaped it. `seen` are the tasks that did."""
-        model = settings.model
-        given = f"model.run={model.run}" if model.run else f"model.name={model.name}"
-        if tested := seen_before(suite.test, seen):
+        model, given = settings.model, _given(settings.model)
+        if tested := seen_before(suite.test, seen, suite.single):
             remedy = (
                 "only a model from suite=single can be scored here, on the same file and settings"
+                if suite.single and not suite.single.joined_rows
+                else "only a model that had the same Test rows, and learned no near copy or group "
+                "of them, can be scored here, so train it again"
                 if suite.single
                 else "take that out of suite.test"
             )
             raise ShotcallerError(f"{given} was trained or chosen on {listing(tested)}: {remedy}")
         if suite.single and suite.all_dev and suite.single.dev_was_trained_on(seen):
-            split = split_trained_on(self.store(settings), model.run) if model.run else None
+            joined = bool(suite.single.joined_rows)
+            split = split_trained_on(self.store(settings), model.run, joined) if model.run else None
             # Only eval, which loads no Test rows beside Dev, is sure to stay on one draw.
             if suite.test or split != (settings.split_seed, settings.suite.dev_share):
                 on_dev = f", or on Dev with split_seed={split[0]}" if split else ""
@@ -136,6 +144,27 @@ class Planner:
                     f"take for Dev: use eval to score it on Test{on_dev}, or train it on a file "
                     "whose split column fixes the Dev rows"
                 )
+
+    def _check_unseen_rows(
+        self, settings: RunSettings, suite: Suite, seen: set[str], rows: SeenRows
+    ) -> None:
+        """The same by the rows themselves, whatever their file is called now."""
+        counts = {
+            task.name: rows.count_in(task.rows)
+            for task in suite.test
+            if not has_same_source(task.name, seen)
+        }
+        if suite.single:  # Only eval, which loads no Test rows beside Dev, stays on one draw.
+            dev = suite.all_dev_rows if suite.test else suite.dev(settings.split_seed)
+            counts |= {task.name: rows.count_in(task.rows, learned_only=True) for task in dev}
+        if found := [
+            f"{counted(count, 'row')} of {name}" for name, count in counts.items() if count
+        ]:
+            key = "suite.root" if suite.single else "suite.test"
+            raise ShotcallerError(
+                f"{_given(settings.model)} was trained or chosen on {listing(found)}, or on near "
+                f"copies: give {key} a file without the rows that it has seen"
+            )
 
     @contextmanager
     def weights(self, settings: RunSettings) -> Iterator[Path | None]:
@@ -178,6 +207,14 @@ class Planner:
             return set(seen_tasks(store, ancestry(store, settings.model.run)))
         return set(manifest.seen_tasks if manifest else ())
 
+    def _seen_rows(self, settings: RunSettings, manifest: Manifest | None) -> SeenRows:
+        if not (run := settings.model.run):
+            return SeenRows.parse(manifest.seen_rows if manifest else "")
+        if run not in self._rows_of_runs:
+            store = self.store(settings)
+            self._rows_of_runs[run] = seen_rows(store, ancestry(store, run))
+        return self._rows_of_runs[run]
+
     def _suite(self, settings: RunSettings, splits: tuple[Split, ...]) -> Suite:
         key = repr((settings.suite, splits))
         if key not in self._suites:
@@ -189,6 +226,10 @@ class Planner:
                 for sentence in sentences(found for task in tasks for found in check_task(task)):
                     log.warning("%s", sentence)
         return self._suites[key]
+
+
+def _given(model: ModelSettings) -> str:
+    return f"model.run={model.run}" if model.run else f"model.name={model.name}"
 
 
 def _is_model(digest: str, settings: RunSettings, folder: Path) -> bool:

@@ -32,6 +32,7 @@ _CONTENT = {
     Role.SUITE: (schema.DEV_SUITE, "the content of the Dev tasks"),
 }
 _LONGEST_VALUE = 60
+_PATH, _JOINED_ROWS = "shotcaller.suite.path", "shotcaller.suite.joined_rows"
 
 
 def review_logged_runs(planner: Planner, plans: Sequence[Plan], any_draw: bool = False) -> None:
@@ -47,6 +48,7 @@ def review_logged_runs(planner: Planner, plans: Sequence[Plan], any_draw: bool =
         adopt_runs(planner, store, reusing)
         _check_for_leaks(store, reusing, any_draw)
         _announce_cross_validation(store, reusing[0])
+        _announce_joined_rows(store, reusing[0])
         _announce_retraining(store, [plan for plan in reusing if plan.training_data], any_draw)
 
 
@@ -94,6 +96,28 @@ def _announce_cross_validation(store: Store, plan: Plan) -> None:
             "is done again. suite.dev_share=%s divides it as they did.",
             counted(count, "logged run"),
             share,
+        )
+
+
+def _announce_joined_rows(store: Store, plan: Plan) -> None:
+    """The same, for a file whose logged runs parted its near copies or its groups."""
+    single = plan.suite.single
+    if not (single and single.joined_rows):
+        return
+    if store.latest(f"tags.`{schema.DEV_SUITE}` = '{plan.dev_suite}'"):
+        return
+    parted = [
+        run
+        for run in store.runs("params.`suite.name` = 'single'")
+        if run.is_complete and run.kind != "eval" and _JOINED_ROWS not in run.tags
+        if run.tags.get(_PATH) == plan.tags[_PATH]
+    ]
+    if parted:
+        log.warning(
+            "%s of this file are near copies or in groups, which stay on one side of every split. "
+            "%s did not keep them so, and the work is done again.",
+            counted(single.joined_rows, "row"),
+            counted(len(parted), "logged run"),
         )
 
 
@@ -204,6 +228,8 @@ def _differences(run: LoggedRun, params: Mapping[str, str], tags: Mapping[str, s
     if found:
         return found
     if schema.RECIPE in run.tags:
+        if params.get("train_data.on_leak") != "drop":
+            return ["the near copies of Dev rows, which are no longer trained on"]
         return ["the rows that train_data.on_leak=drop takes out for these Test tasks"]
     return ["the content of the training data or of the Test tasks, which format 1 hashed as one"]
 

@@ -92,7 +92,10 @@ def _parts(task: EvalTask, settings: RunSettings) -> int:
         size *= len(task.rows) / harmonic_mean(counts)
     elif task.metric not in ROW_METRICS:
         size = max(size, evaluation.dev_rows)  # nothing is known of a user's metric
-    return math.ceil(len(task.rows) / min(size, evaluation.given_dev_rows or math.inf) - 1e-9)
+    parts = math.ceil(len(task.rows) / min(size, evaluation.given_dev_rows or math.inf) - 1e-9)
+    # The rows of one data set's only slice would be each other's demonstrations.
+    has_twins = settings.suite.name == "single" and any(row.unit for row in task.rows)
+    return max(parts, 2) if has_twins else parts
 
 
 def _grouped(task: EvalTask) -> Groups:

@@ -39,6 +39,7 @@ class Prediction:
     correct: bool | None = None
     source: RowSource | None = None
     probabilities: tuple[float, ...] = ()  # by option, from a learner that has them
+    unit: str | None = None  # equal for near copies and the rows of a group, which count as one
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class TaskResult:
     findings: Sequence[Finding] = ()
     without_block: Sequence[float] = ()  # see `Resampled`; only in a split of a few tasks
     answer_pattern: str | None = None  # without it, the predictions cannot be scored again
+    labels_left_out: Sequence[str] = ()  # by macro-F1, since no scored row has them
 
     @property
     def score(self) -> float:
@@ -82,6 +84,7 @@ class TaskResult:
             "interval": _ends(over_rows_and_demos([self.resampled])),
             "without_block": list(self.without_block),
             **({"answer_pattern": self.answer_pattern} if self.answer_pattern else {}),
+            **({"labels_left_out": list(self.labels_left_out)} if self.labels_left_out else {}),
         }
 
 

@@ -38,8 +38,8 @@ def scored_rows(tasks: Sequence[GuessedTask]) -> ScoredRows | None:
 
 
 def group_of(task: str, row: Example) -> str:
-    """Equal for the rows of a task that ask the same, in whichever episode they are."""
-    return hashlib.sha256(comparable(f"{task}\0{question(row)}")).hexdigest()[:12]
+    """Equal for the rows of a task that count as one, in whichever episode they are."""
+    return hashlib.sha256(comparable(f"{task}\0{row.unit or question(row)}")).hexdigest()[:12]
 
 
 def _effects(

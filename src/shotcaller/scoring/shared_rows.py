@@ -55,6 +55,7 @@ class SharedTask:
     def described(self) -> Sequence[Prediction]:
         """Each row's prediction in a run that kept the row's text, if one did."""
         firsts = [episodes[0] for episodes in self.predicted]
+        firsts.sort(key=lambda first: not any(one.unit for one in first))  # older runs have none
         return next((first for first in firsts if first[0].input is not None), firsts[0])
 
     @cached_property
@@ -154,4 +155,5 @@ def _paired_seeds(tasks: Sequence[StoredTask]) -> tuple[list[list[int]], bool]:
 def _row_of(one: Prediction) -> Example:
     """The first release kept a row's answers and a loss for each option, but none of its text."""
     text = f"row {one.row}" if one.input is None else one.input
-    return Example(text, one.answers[0], one.options or ("",) * len(one.losses), one.answers[1:])
+    options = one.options or ("",) * len(one.losses)
+    return Example(text, one.answers[0], options, one.answers[1:], unit=one.unit)

@@ -8,14 +8,15 @@ from itertools import compress, groupby
 from statistics import fmean
 
 from shotcaller.data.episodes import Episode
-from shotcaller.data.findings import check_predictions, check_task
-from shotcaller.data.records import EvalTask, Example, question
+from shotcaller.data.findings import Finding, check_predictions, check_task
+from shotcaller.data.records import EvalTask, Example, labels_of, question
 from shotcaller.hashing import seeded_order
 from shotcaller.scoring.answers import as_scored
 from shotcaller.scoring.intervals import BLOCKS, MOST_TASKS
 from shotcaller.scoring.metrics import ROW_METRICS, MetricError, chance, majority, score
 from shotcaller.scoring.records import Prediction, RowSource, SplitResult, TaskResult
 from shotcaller.scoring.row_effects import GuessedTask
+from shotcaller.wording import listing
 
 
 def tally(
@@ -75,15 +76,25 @@ def _tally_task(
         for prediction, text, row in zip(predicted, texts, rows, strict=True):
             predictions.append(_described(prediction, task, is_correct(text, row, task.metric)))
     answers, by_episode = [row.answers for row in rows], list(guesses.values())
+    findings = [*check_task(task), *check_predictions(task.name, rows, by_episode)]
+    labels = labels_of(rows) if task.metric == "macro_f1" else ()
+    scored = {answer.strip() for row in rows for answer in row.answers}
+    if left_out := [label for label in labels if label not in scored]:
+        message = (
+            f"macro-F1 covers {len(labels) - len(left_out)} of {len(labels)} labels, since no "
+            f"scored row has {listing([repr(label) for label in left_out])}."
+        )
+        findings.append(Finding(task.name, "labels_left_out", message))
     return TaskResult(
         metric=task.metric,
         scores={seed: score(task.metric, texts, answers) for seed, texts in guesses.items()},
         chance=chance(task.metric, rows),
         majority=majority(task.kind, task.metric, rows),
         predictions=predictions,
-        findings=[*check_task(task), *check_predictions(task.name, rows, by_episode)],
+        findings=findings,
         without_block=without_each_block(task.metric, rows, by_episode) if with_interval else (),
         answer_pattern=task.answer_pattern,
+        labels_left_out=left_out,
     )
 
 
@@ -91,7 +102,7 @@ def row_as_scored(row: Example, pattern: str | None) -> Example:
     """The row with its answers and options as a metric sees them."""
     output, *others = (as_scored(answer, row, pattern) for answer in row.answers)
     options = tuple(as_scored(option, row, pattern) for option in row.options)
-    return Example(row.input, output, options, tuple(others))
+    return Example(row.input, output, options, tuple(others), unit=row.unit)
 
 
 def guesses_as_scored(
@@ -117,6 +128,7 @@ def _described(prediction: Prediction, task: EvalTask, correct: bool) -> Predict
         input=row.input,
         options=row.options,
         correct=correct,
+        unit=row.unit,
         source=RowSource(row.source.file, row.source.line) if row.source else None,
     )
 
@@ -128,8 +140,8 @@ def without_each_block(
 
     The blocks depend on the rows alone, so that two models' scores can be paired by block.
     """
-    questions = list(map(question, rows))
-    # Rows that ask the same are right or wrong together, so they are one piece of evidence.
+    questions = [row.unit or question(row) for row in rows]
+    # Rows that ask the same or share a unit are right or wrong together: one piece of evidence.
     order = seeded_order({ascii(text) for text in questions}, 0, "blocks")
     block_of = {text: rank % BLOCKS for rank, text in enumerate(order)}
     blocks, scores = [block_of[ascii(text)] for text in questions], []
