@@ -72,6 +72,7 @@ def assert_apart(parts, key):
     ("one", "other"),
     [
         *((TEXT, copy.format(TEXT)) for copy in COPIES),
+        (f"{TEXT};", f"({TEXT}?)"),
         (TEXT, "the kettles lid doesnt close and it leaks"),
         (TEXT, TEXT.replace("'", "\u2019").replace(",", " \u2013") + "\u200b"),
         (TEXT, "Fwd: " + TEXT.replace("'", "&#39;") + "<br />"),

@@ -35,8 +35,8 @@ _NO_LETTERS = re.compile(r"[\W\d_]+")
 _WORD = re.compile(r"[^\W\d_][^\W\d_]|[^\W\d_][\u0300-\u036f\u0900-\u0eff]")
 # Signs of code, a formula or an address, in which every mark counts but the end of a sentence.
 _FORMAL = re.compile(
-    r"[=+*^<>{}\[\]\\|`_\u00d7\u00f7]|\w\(|\w\w\.[a-z]\w|--?(?<!\S-)[a-z]|;$|!(?<!\w!)\w"
-    r"|(?<![\w'])(?:\d+|[a-z])\s*[-\u2212/]\s*(?:[\d(]|[a-z]\b)"
+    r"[=+*^<>{}\[\]\\|`_\u00d7\u00f7]|\w\(|\w\w\.[a-z]\w|--?(?<!\S-)[a-z]|!(?<!\w!)\w"
+    r"|^\S+(?: \S+)?;$|(?<![\w'])(?:\d+|[a-z])\s*[-\u2212/]\s*(?:[\d(]|[a-z]\b)"
 )
 _SENTENCE_ENDS = re.compile(
     r'(?:(?<=[^\W\d][^\W\d])[.!?]+|(?<=[\w)])[.?]+)(?=["\u201d]?(?:\s|$))|^["\u201c]|["\u201d]$'
