@@ -17,7 +17,7 @@ export HF_HUB_DISABLE_PROGRESS_BARS ?= 1
 
 .PHONY: install install-dev run lint
 .PHONY: test test-slow test-long test-kills test-team test-slurm test-ray
-.PHONY: test-servers test-floors test-python313
+.PHONY: test-servers test-lm-eval test-floors test-python313
 .PHONY: bench bench-learners bench-overflow bench-race bench-selection bench-workers
 .PHONY: test-gpu bench-gpu bench-precision
 
@@ -52,6 +52,11 @@ test-slurm: .venv/.installed-dev
 
 test-ray: .venv-ray/.installed
 	.ci/isolated .ci/with-ray .venv-ray/bin/python -m pytest $(LAUNCHER_TESTS)
+
+test-lm-eval: .venv-lm-eval/.installed
+	.venv-lm-eval/bin/python -m pytest tests/data/test_beside_lm_eval.py \
+		$(addprefix tests/data/files/test_,formats.py right_task.py tasks_command.py) \
+		tests/data/tables/test_reading.py
 
 # These two need uv. Each makes an environment of its own, with several GB of torch.
 test-floors test-python313: test-%: .venv-%/.installed
@@ -127,6 +132,14 @@ $(BIN)/python:
 	echo "import site; site.addsitedir('$$($(BIN)/python $(SITE_PACKAGES))')" \
 		> "$$(.venv-ray/bin/python $(SITE_PACKAGES))/main.pth"
 	$(PIP:$(BIN)/%=.venv-ray/bin/%) ray
+	@touch $@
+
+# lm-eval on top of .venv, without the constraints: it takes the versions that it needs.
+.venv-lm-eval/.installed: .venv/.installed-dev
+	$(BIN)/python -m venv .venv-lm-eval
+	echo "import site; site.addsitedir('$$($(BIN)/python $(SITE_PACKAGES))')" \
+		> "$$(.venv-lm-eval/bin/python $(SITE_PACKAGES))/main.pth"
+	.venv-lm-eval/bin/python -m pip install --quiet --disable-pip-version-check lm-eval
 	@touch $@
 
 # What MLflow's login needs, on top of .venv.

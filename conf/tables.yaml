@@ -21,6 +21,8 @@ max_options: 10  # a task with more distinct outputs is free-form
 max_mean_option_length: 20.0  # so is one whose outputs average more characters
 
 # Files
+separator: null  # between a text file's cells, such as @, tab or space; null finds , ; | or tab
+quote: null  # the mark around a text file's cell: single, double, none or the mark itself
 encoding: null  # as in cp1252; without it, a file that is not UTF-8 has its encoding guessed
 max_row_mb: 10.0  # one row
 max_columns: 200  # one table

@@ -25,6 +25,8 @@ files:  # how to read your own files; null is inferred
   bad_rows: stop  # or skip, which counts them in a warning
   sheet: null  # of an Excel workbook
   header: true  # false if the first line is a row; the columns are then 0, 1, 2, ...
+  separator: null  # between a text file's cells, such as @, tab or space; null finds , ; | or tab
+  quote: null  # the mark around a text file's cell: single, double, none or the mark itself
   encoding: null  # as in cp1252; without it, a file that is not UTF-8 has its encoding guessed
   max_row_mb: 10  # larger rows are refused
   max_file_mb: 2000  # larger files are refused
@@ -42,6 +44,8 @@ tables:  # how tables become tasks
   max_tasks_per_site: 2500  # for tables that have a URL
   max_options: 10  # a task with more distinct outputs is free-form
   max_mean_option_length: 20.0  # so is one whose outputs average more characters
+  separator: null  # between a text file's cells, such as @, tab or space; null finds , ; | or tab
+  quote: null  # the mark around a text file's cell: single, double, none or the mark itself
   encoding: null  # as in cp1252; without it, a file that is not UTF-8 has its encoding guessed
   max_row_mb: 10.0  # one row
   max_columns: 200  # one table

@@ -42,7 +42,7 @@ class HubRequest(BaseHTTPRequestHandler):
             hub.closing.wait()
         if hub.state != "up":
             return
-        listing = re.fullmatch(r"/api/datasets/([^/]+/[^/]+)(?:/revision/([^/]+))?", path)
+        listing = re.fullmatch(r"/api/datasets/([^/]+/[^/]+)(?:/revision/(.+))?", path)
         download = re.fullmatch(r"/datasets/([^/]+/[^/]+)/resolve/([^/]+)/(.+)", path)
         route = listing or download
         commit = route and hub.commits.get((route[1], route[2] or "main"))

@@ -83,7 +83,10 @@ def test_hidden_labels_of_multiple_choice_are_all_one_place(found):
 
 def test_options_in_a_column_of_another_name_are_not_left_unread(found):
     rows = [{**row, "endings": [f"x{n}", f"y{n}"]} for n, row in enumerate(labelled([0, 1] * 4))]
-    settings = re.findall(r"(\w+)=(\w+)", found(rows)["unread_options"])
+    with pytest.raises(ShotcallerError, match="the model would never see") as caught:
+        found(rows)
+    settings = re.findall(r"(\w+)=(\w+)", str(caught.value))
+    assert found(rows, kind="classification") == {}
     assert found(rows, **dict(settings)) == {}
     assert found(rows, input="{text} {endings.0} {endings.1}") == {}
 
@@ -152,16 +155,29 @@ def test_long_answers_need_another_metric_or_a_pattern(found):
 
 
 @pytest.mark.parametrize("name", ["rows.csv", "rows.csv.gz"])
-def test_a_guessed_encoding_is_shown_until_it_is_named(tmp_path, name):
-    def doubts(saved_as, **settings):
+def test_a_guessed_encoding_is_shown_until_it_is_named(tmp_path, caplog, name):
+    def warnings(saved_as, **settings):
+        caplog.clear()
         data = "input,output\nplain,a\nOn to mówi: proszę,b\n".encode(saved_as)
         (tmp_path / name).write_bytes(gzip.compress(data) if name.endswith("gz") else data)
-        [task] = read_tasks(tmp_path / name, FileSettings(**settings))
-        return [doubt.message for doubt in task.doubts]
+        read_tasks(tmp_path / name, FileSettings(**settings))
+        return caplog.messages[:]
 
-    [message] = doubts("cp1250")
-    assert "read as windows-1250. if 'mówi: proszę' is right" in message.lower()
-    assert doubts("cp1250", encoding="cp1250") == doubts("utf-8") == doubts("utf-16") == []
+    [message] = warnings("cp1250")
+    assert "as windows-1250, which is a guess. if 'mówi: proszę,b' is wrong" in message.lower()
+    assert warnings("cp1250", encoding="cp1250") == warnings("utf-8") == warnings("utf-16") == []
+
+
+def test_labels_that_macro_f1_leaves_out_are_named(found):
+    rows = labelled("abcd" * 2, split="train") + labelled("ab" * 4, split="test")
+    assert "2 of the 4 labels, since no scored row has c, d." in found(rows)["unscored_labels"]
+    assert found(rows, metric="accuracy") == {}
+
+
+def test_inputs_with_two_answers_are_counted(found):
+    rows = labelled("ab" * 10)
+    assert found(rows + rows[:4]) == {}
+    assert "rows of 3 inputs disagree" in found(rows + labelled("bab"))["conflicting_answers"]
 
 
 def test_a_bad_metric_or_pattern_takes_one_line(found):

@@ -5,6 +5,7 @@ A finding's `check`, which result.json shows, is one of these:
     one_label        Every scored row has the same answer.
     one_place        Every right option is in the same place, and the demonstrations' are not.
     missing_labels   A stand-in such as -1 is among the labels.
+    unscored_labels  Macro-F1 leaves out labels that no scored row has.
     marked_option    A space, a capital or a mark singles out the right option.
     answer_in_input  The inputs name their right option and no other, or end with their answer.
     worked_answers, long_answers
@@ -22,7 +23,7 @@ from itertools import product
 
 import regex
 
-from shotcaller.data.records import Doubt, EvalTask, Example
+from shotcaller.data.records import Doubt, EvalTask, Example, labels_of
 from shotcaller.errors import ShotcallerError
 from shotcaller.plugins import find
 from shotcaller.wording import listing
@@ -76,6 +77,7 @@ def check_task(task: EvalTask) -> list[Finding]:
         _one_answer,
         _one_place,
         _missing_labels,
+        _unscored_labels,
         _marked_option,
         _answer_in_input,
         _worked_answers,
@@ -169,6 +171,19 @@ def _missing_labels(task: EvalTask) -> Iterator[Doubt]:
                 f"the label {label!r} counts as a class, but may mean that a row has none. "
                 "To leave such rows out, give `labels` for the others and set `bad_rows` to skip.",
             )
+
+
+def _unscored_labels(task: EvalTask) -> Iterator[Doubt]:
+    scored = _answers(task.rows)
+    if task.metric != "macro_f1" or task.kind != "classification" or task.published:
+        return
+    labels = labels_of(task.rows)
+    if len(scored) > 1 and (absent := [label for label in labels if label not in scored]):
+        yield Doubt(
+            "unscored_labels",
+            f"macro-F1 covers {len(scored)} of the {len(labels)} labels, since no scored row has "
+            f"{listing(absent, 20)}. Add rows of those.",
+        )
 
 
 def _may_be_a_class(stand_in: str, labels: Counter[str]) -> bool:

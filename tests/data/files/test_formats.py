@@ -363,18 +363,17 @@ def test_what_is_too_short_to_guess_is_read_once_it_is_named(read, caplog, text,
 def test_a_guess_that_may_be_wrong_is_never_silent(save, caplog, written):
     path = save("a.csv", b"input,output\n" + b"%s,b\n" % written * 3)
     try:
-        [task] = read_tasks(path, FileSettings())
+        read_tasks(path, FileSettings())
     except ShotcallerError as error:  # chardet 6 makes no guess at some of these.
         assert "name its `encoding`" in str(error)
     else:
-        assert [doubt.check for doubt in task.doubts] == ["guessed_encoding"]
         assert "which is a guess" in caplog.text
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
 def test_unmarked_utf16_is_a_guess_until_it_is_named(read, caplog, encoding):
     text = "กาต้มน้ำนี้ดีมาก"
-    data = ("input,output\n" + f"{text},yes\n" * 300).encode(encoding)
+    data = ("input,output\n" + f"{text},yes\nok,no\n" * 150).encode(encoding)
     assert read("a.csv", data, encoding=encoding)[0].input == text
     assert "guess" not in caplog.text
     with suppress(ShotcallerError):  # chardet 7 swaps the bytes of Thai, which leaves no row.

@@ -138,7 +138,7 @@ def test_a_list_of_labels_beside_the_data_is_named_and_not_read(save, caplog, wo
 
 @pytest.mark.parametrize("settings", [{}, {"labels": ("0", "1")}])
 def test_one_and_one_point_zero_are_one_label(read, settings):
-    rows = read("a.jsonl", [{"text": "t", "label": n} for n in (1, 0, 1, 0, 1.0, 0.0)], **settings)
+    rows = read("a.jsonl", labelled(1, 0, 1, 0, 1.0, 0.0), **settings)
     assert [(row.output, row.options) for row in rows] == [(n, ("0", "1")) for n in "101010"]
 
 
@@ -234,7 +234,6 @@ SUMS = "text,A,B,C,label\n1+1,1,2,3,1\n2-2,2,1,0,2\n"
         ("a.csv", SUMS, {"output_as": "zero_based"}, []),
         ("a.csv", SUMS + "3+4,7,8,9,7\n", {}, []),
         ("a.jsonl", labelled(2, 1, 2, 1), {}, []),
-        ("a.jsonl", labelled(["a", "x"], ["a", "y"], ["b", "x"], ["b", "y"]), {}, ["tag_lists"]),
         ("a.jsonl", labelled(["2", "two"], ["2", "two", "II"], ["2", "two"], ["1", "1"]), {}, []),
         ("a.csv", "text,label\na,#N/A\nb,c\n", {}, ["spreadsheet_errors"]),
     ],

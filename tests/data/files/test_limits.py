@@ -35,12 +35,20 @@ def test_limits_hold_under_a_memory_cap(save):
     with small, zipfile.ZipFile(far := save("far.xlsx", b""), "w") as book:
         for name in small.namelist():
             book.writestr(name, small.read(name).replace(b'<row r="2"', b'<row r="2000000000"'))
+    cell, huge = save("cell.xlsx", b""), b"<t>" + b"a" * 100_000_000 + b"</t>"
+    with zipfile.ZipFile(far) as parts, zipfile.ZipFile(cell, "w", zipfile.ZIP_DEFLATED) as book:
+        for name in parts.namelist():
+            book.writestr(name, parts.read(name).replace(b"<t>a</t>", huge), compresslevel=1)
+    wide = {f"c{number}": "a" for number in range(300_000)}
     spanned = f"<table><tr><td rowspan=0>{'word ' * 100_000}<td>a" + "<tr><td>b" * 2000
     expected = {
         save("rows.csv.gz", gzip.compress(b"a,b\n" * 2_000_000, 1)): "MB of memory that are free",
         save("rows.jsonl.gz", gzip.compress(b"{}\n" * 2_000_000, 1)): "MB of memory that are free",
         save("long.csv.gz", gzip.compress(b"a" * 10**7, 1) * 300): "MB of memory that are free",
         save("key.yaml", f"a0: &a0 x\n{aliases}? [*a12]\n: x\n"): "more than 1,000,000",
+        cell: "the row is longer than 10 MB",
+        save("wide.csv", f"{','.join(wide)}\n" * 2): "300,000 columns, and at most 16,384",
+        save("wide.jsonl", [wide] * 2): "300,000 columns, and at most 16,384",
         far: "more than 1,048,576 rows",
         save("span.html", spanned): "with its spans filled in, holds more than 100 MB",
     }

@@ -120,7 +120,7 @@ def test_a_hub_task_fetches_only_its_files_and_works_offline(save, hub):
 
 def test_the_card_names_the_classes(save, hub):
     hub.publish("lab/nli", FILES)
-    path = save("a.yaml", "hub: lab/nli\nsubset: pairs\ninput: premise\noutput: gold")
+    path = save("a.yaml", "hub: lab/nli\nsubset: pairs\ntrain: train\ninput: premise\noutput: gold")
     [task] = read_train_tasks(path, DEFAULTS)
     assert task.rows == [Example("p", "unrelated", ("entailed", "unrelated"))]
 
@@ -146,10 +146,54 @@ def test_a_hub_data_set_without_a_card(save, hub, train, test, lines):
         (FILES, "subset: pears", "did you mean pairs?"),
         (FILES, "subset: pairs\ntest: match", "did you mean matched?"),
         ({"en/train.csv": TRAIN, "de/train.csv": TRAIN}, "", "could each be the train split"),
-        ({"nli.py": b""}, "", "download its files"),
+        ({"nli.py": b""}, "", "Add `revision: refs/convert/parquet`"),
+        ({"nli.zip": b""}, "", "download its files"),
+        (FILES, "subset: pairs", "set `train` and `test` to two of train, matched"),
+        (dict.fromkeys(("train.csv", "dev.csv", "val.csv"), TRAIN), "", "set `train` and `test`"),
         ({"a.csv": TRAIN, "README.md": b"---\nconfigs: [{a: b}]\n---"}, "", "has a card that"),
     ],
 )
 def test_faults_of_a_hub_task(save, hub, refusal, files, lines, message):
     hub.publish("lab/nli", files)
     assert message in refusal(save("a.yaml", f"hub: lab/nli\n{lines}\n{TASK}"))
+
+
+def test_labels_are_their_words_where_a_column_has_them(save, hub):
+    rows = b"text,label,label_text\na,0,low\nb,1,high\nc,0,low\nd,1,high\n"
+    hub.publish("lab/levels", {"test.csv": rows})
+    for lines, words in (("", ["low", "high"]), ("output: label", ["0", "1"])):
+        path = save("a.yaml", f"hub: lab/levels\npath: test.csv\n{lines}")
+        [task] = read_train_tasks(path, DEFAULTS)
+        assert [row.output for row in task.rows] == words * 2
+
+
+@pytest.mark.parametrize("lines", ["", "output_as: letter", "output_as: zero_based"])
+def test_mmlu_as_the_hub_has_it(save, hub, tmp_path, lines):
+    features = {
+        "question": datasets.Value("string"),
+        "choices": datasets.Sequence(datasets.Value("string")),
+        "answer": datasets.ClassLabel(names=list("ABCD")),
+    }
+    files = {}
+    for place, split in enumerate(("dev", "validation", "test")):
+        row = {"question": [split], "choices": [[*"DCB", split]], "answer": [place]}
+        files[f"law/{split}-00000-of-00001.parquet"] = tmp_path / split
+        datasets.Dataset.from_dict(row, datasets.Features(features)).to_parquet(tmp_path / split)
+    hub.publish("lab/exams", files)
+    tasks = read_eval_tasks(save("a.yaml", f"hub: lab/exams\nsubset: law\n{lines}"), DEFAULTS)
+    read = [[(row.input, row.output) for row in (*task.pool, *task.rows)] for task in tasks]
+    assert read == [[("dev", "D"), ("test", "B")], [("dev", "D"), ("validation", "C")]]
+
+
+def test_the_hubs_own_copy_keeps_its_splits_apart(save, hub, refusal):
+    splits = ("train", "validation_matched", "validation_mismatched")
+    files = {
+        f"nli/{s}/0000.parquet": save(f"{s}.parquet", [{"text": s, "label": "x"}]) for s in splits
+    }
+    hub.commits["lab/nli", "refs/convert/parquet"] = hub.publish("lab/nli", files)
+    hub.publish("lab/nli", {"nli.py": b""})
+    lines = "hub: lab/nli\nrevision: refs/convert/parquet\n"
+    assert f"two of {', '.join(splits)}." in refusal(save("a.yaml", lines))
+    path = save("a.yaml", f"{lines}train: train\ntest: validation_matched")
+    [task] = read_eval_tasks(path, DEFAULTS)
+    assert [row.input for row in (*task.pool, *task.rows)] == list(splits[:2])

@@ -1,5 +1,6 @@
 """YAML tasks: a few lines that say where a task's rows are and how to read them."""
 
+import re
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,9 @@ from shotcaller.wording import suggestion
 
 _SPLIT_KEYS: dict[str, FilePart] = {"path": "", "train": "train", "dev": "dev", "test": "test"}
 _HARNESS_KEYS = {"dataset_path", "doc_to_text", "doc_to_target", "output_type"}
+_TASK_KEY = re.compile(
+    r"""(^|[{,] *)["']?(hub|path|train|dev|test|input|doc_to_text)["']? *:(?! *\d+\s*$)""", re.M
+)
 _QUOTE_HINT = "A template, or any value that holds { or a colon, needs quotes around it."
 
 
@@ -35,6 +39,11 @@ class _Location:
     train: str | None = None
     dev: str | None = None
     test: str | None = None
+
+
+def is_task(path: Path, settings: FileSettings) -> bool:
+    """Whether a YAML file in a folder is meant as a task, even as a faulty one."""
+    return bool(_TASK_KEY.search(decode(read_bytes(path, settings), str(path))))
 
 
 def read_definition(path: Path, defaults: FileSettings) -> Origin:

@@ -5,7 +5,7 @@ missing value. So the files are fetched as they are and read like any others.
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import PurePath, PurePosixPath
@@ -23,6 +23,7 @@ from shotcaller.errors import ShotcallerError
 from shotcaller.wording import listing, suggestion
 
 _FRONT_MATTER = re.compile(r"\s*---\s*\n(.*?)\n---", re.DOTALL)
+_CONVERTED = re.compile(r"[^/]+/(?:partial-)?(\w+)/\d+\.parquet")
 _NOT_DATA = ("dataset_infos.json", "dataset_info.json", "dataset_dict.json", "config.json")
 
 
@@ -38,6 +39,11 @@ def fetch(
         if format_of(PurePosixPath(name)) in DATA_SUFFIXES and not name.endswith(_NOT_DATA)
     ]
     where = f"{task.definition}: {repo_id}"
+    if not data and any(name.endswith(".py") for name in dataset.files):
+        raise ShotcallerError(
+            f"{where} has only a loading script, which is not run. Add `revision: "
+            f"refs/convert/parquet` for the Hub's own copy of its rows, or {remedy}."
+        )
     if not data:
         raise ShotcallerError(f"{where} has no {', '.join(DATA_SUFFIXES)} files; {remedy}.")
     names_files = wanted and all(_matching(data, [entry]) for entry in wanted.values())
@@ -50,12 +56,7 @@ def fetch(
         classes = class_names(_features(card, config.get("config_name")))
     except (yaml.YAMLError, AttributeError, KeyError, TypeError) as error:
         raise ShotcallerError(f"{where} has a card that cannot be followed; {remedy}.") from error
-    if not wanted:
-        wanted = {SPLITS[name]: name for name in splits if name in SPLITS}
-        if not wanted:
-            raise ShotcallerError(f"{where}: set `train` and `test` to two of {listing(splits)}.")
-        if len(wanted) == 1:
-            wanted = {"": next(iter(wanted.values()))}
+    wanted = wanted or _usual_splits(splits, where)
     files = []
     for split, entry in wanted.items():
         if not (names := splits.get(entry) or _matching(data, [entry])):
@@ -65,6 +66,22 @@ def fetch(
             )
         files += [(dataset.fetch(name), split) for name in names]
     return replace(task, files=files, source=str(dataset), class_names=classes)
+
+
+def _usual_splits(names: Collection[str], where: str) -> dict[FilePart, str]:
+    """Which split plays which part, where their names leave no doubt."""
+    parts = {name: SPLITS[name] for name in names if name in SPLITS}
+    if parts.keys() >= {"dev", "validation"} and "train" not in parts.values():
+        parts["dev"] = "train"  # As in MMLU, whose demonstrations these are.
+    wanted = {part: name for name, part in parts.items()}
+    # A data set of one split is not divided yet. Beside other splits, train is not for scoring.
+    if (
+        len(wanted) < len(parts)
+        or (wanted.keys() <= {"train"} and len(names) > len(wanted))
+        or not wanted
+    ):
+        raise ShotcallerError(f"{where}: set `train` and `test` to two of {listing(names, 12)}.")
+    return wanted if len(wanted) > 1 else {"": next(iter(parts))}
 
 
 def _card(dataset: HubDataset) -> dict[str, Any]:
@@ -120,6 +137,9 @@ def _by_name(
     for name in data:
         words = re.split(r"[^a-z]+", name.lower())
         split = next((word for word in reversed(words) if word in SPLITS), "train")
+        # The Hub's own copies have a folder for each split, such as validation_matched.
+        if converted := _CONVERTED.fullmatch(name):
+            split = converted[1]
         splits.setdefault(split, []).append(name)
     for split, names in splits.items():
         stems = {re.sub(r"\d+$", "", SHARD.sub("", str(_stem(name)))) for name in names}

@@ -1,28 +1,50 @@
 """What a task's file does not state: its options and kind, and doubts about how it was read."""
 
 import logging
-import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import combinations, islice
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
 
+from shotcaller.data.files.columns import NAMES, column_key, root_keys
+from shotcaller.data.files.contents import Contents
+from shotcaller.data.files.record import Record, brief
 from shotcaller.data.files.rows import PLACE_STYLES, ParsedRow, answer_key, label_key, place_names
 from shotcaller.data.files.settings import FileSettings
-from shotcaller.data.formats.grids import EXCEL_SUFFIXES
-from shotcaller.data.formats.opening import format_of, read_bytes
-from shotcaller.data.formats.text import encoding_of, is_guess
-from shotcaller.data.records import Doubt, Example, Kind
+from shotcaller.data.files.tags import refuse_tags
+from shotcaller.data.records import Doubt, Example, Kind, question
 from shotcaller.errors import ShotcallerError
+from shotcaller.wording import counted
 
 logger = logging.getLogger(__name__)
 
 _FEW_LABELS = 10
-_MOST_LABELS = 200
+_MANY_LABELS, _MOST_LABELS = 200, 1000
+_LEAST_ROWS = 5
 _SPREADSHEET_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!"}
-_MOST_TAGS = 200
-_BEYOND_ASCII = re.compile(r"\w{0,20}[^\0-\x7f].{0,20}")
+
+
+def check_reading(name: str, rows: Sequence[ParsedRow], settings: FileSettings) -> None:
+    """Raises if the rows, as they were read, cannot be the task that is meant."""
+    examples = [row.example for row in rows]
+    first = examples[0]
+    if not any(row.input.strip() or row.options for row in examples):
+        raise ShotcallerError(f"{first.source}: every input of {name} is empty. Check `input`.")
+    if len(rows) >= _LEAST_ROWS and all(question(row) == question(first) for row in examples):
+        records = [Record(row.source, dict(row.columns or {})) for row in examples]
+        contents = Contents(records)
+        other = contents.likely_input(root_keys(settings.output or "") | set(NAMES["output"]))
+        example = f", such as {other}" if other and contents.variety(other) > 1 else ""
+        raise ShotcallerError(
+            f"{first.source}: {name} has too few different inputs, as every row has "
+            f"{brief(first.input)}. Set `input` to what differs between them{example}."
+        )
+    if settings.kind:
+        return
+    # An empty list of options, or a column of other answers, says what the answers are.
+    free_form = any(row.states_options and not row.example.options for row in rows)
+    if not (free_form or "otheranswers" in map(column_key, first.columns or ())):
+        refuse_tags(examples)
+    _refuse_unread_options(examples)
 
 
 def infer_options(rows: Sequence[ParsedRow], settings: FileSettings) -> tuple[str, ...]:
@@ -40,7 +62,7 @@ def infer_options(rows: Sequence[ParsedRow], settings: FileSettings) -> tuple[st
     for answer, _ in counts.most_common():
         labels.setdefault(label_key(answer), answer)
     if not needs_options:
-        if not _look_like_labels(len(labels), rows):
+        if not _look_like_labels(rows):
             return ()
         _check_spellings(labels.values(), counts, rows)
     if len(labels) < 2:
@@ -50,11 +72,21 @@ def infer_options(rows: Sequence[ParsedRow], settings: FileSettings) -> tuple[st
     return tuple(sorted(labels.values(), key=answer_key))
 
 
-def _look_like_labels(count: int, rows: Sequence[ParsedRow]) -> bool:
+def _look_like_labels(rows: Sequence[ParsedRow]) -> bool:
+    """Whether the answers repeat: often, or so surely that a new row would bring no new one."""
     if any(row.example.other_answers for row in rows):
         return False
-    rows_per_label = 2 if count <= _FEW_LABELS else 5
-    return 2 <= count <= _MOST_LABELS and len(rows) >= rows_per_label * count
+    count = len({label_key(row.example.output) for row in rows})
+    if not 2 <= count <= _MOST_LABELS:
+        return False
+    if count <= _MANY_LABELS and len(rows) >= (2 if count <= _FEW_LABELS else 5) * count:
+        return True
+    pairs = {(row.example.input, label_key(row.example.output)) for row in rows}
+    counts = Counter(label for _, label in pairs)
+    lone = sum(times == 1 for times in counts.values())
+    if any(character.isalpha() for label in counts for character in label):
+        return lone <= 0.1 * len(pairs)
+    return lone == 0 and count <= _MANY_LABELS  # The results of sums repeat by chance.
 
 
 def _check_spellings(
@@ -110,37 +142,23 @@ def _kind_by_options(rows: Sequence[ParsedRow]) -> Kind:
     return "multi-choice"
 
 
-def doubts_about(
-    rows: Sequence[Example], settings: FileSettings, guesses: Mapping[str, str]
-) -> tuple[Doubt, ...]:
-    """The doubts about one task's rows. `guesses` comes from `guessed_encodings`."""
+def doubts_about(rows: Sequence[Example], kind: Kind, settings: FileSettings) -> tuple[Doubt, ...]:
+    """The doubts about one task's rows."""
     places = _places(rows) if settings.output_as == "text" and not settings.labels else ()
-    others = (*_unread_options(rows), *_tags(rows), *_spreadsheet_errors(rows))
-    return (*places, *others, *_guessed_text(rows, guesses))
+    conflicts = () if kind == "free-form" else _conflicts(rows)
+    return (*places, *conflicts, *_spreadsheet_errors(rows))
 
 
-def guessed_encodings(paths: Iterable[Path], settings: FileSettings) -> Iterator[tuple[str, str]]:
-    """Each of these files whose encoding had to be guessed, with the guess."""
-    for path in paths:
-        if not settings.encoding and format_of(path) not in (*EXCEL_SUFFIXES, ".parquet"):
-            data = read_bytes(path, settings)
-            encoding = encoding_of(data, str(path))
-            if is_guess(data, encoding):
-                yield str(path), encoding
-
-
-def _guessed_text(rows: Sequence[Example], guesses: Mapping[str, str]) -> Iterator[Doubt]:
-    """Quote text beyond ASCII, since only the user can tell whether the guess was right."""
+def _conflicts(rows: Sequence[Example]) -> Iterator[Doubt]:
+    answers = defaultdict[str, dict[frozenset[str], Example]](dict)
     for row in rows:
-        if row.source and (guess := guesses.get(row.source.file)):
-            text = "\n".join((row.input, *row.answers, *row.options))
-            if quote := _BEYOND_ASCII.search(text):
-                yield Doubt(
-                    "guessed_encoding",
-                    f"{row.source.file} is not UTF-8, and is read as {guess}. If {quote[0]!r} is "
-                    f"right, set `encoding` to {guess}; if not, to the file's own, such as cp1252.",
-                )
-                return
+        answers[question(row)].setdefault(frozenset(map(label_key, row.answers)), row)
+    if found := [list(each.values()) for each in answers.values() if len(each) > 1]:
+        yield Doubt(
+            "conflicting_answers",
+            f"the rows of {counted(len(found), 'input')} disagree on the answer, so no model can "
+            f"get them all right. The first are {found[0][0].source} and {found[0][1].source}.",
+        )
 
 
 def _places(rows: Sequence[Example]) -> Iterator[Doubt]:
@@ -163,17 +181,17 @@ def _is_own_place(row: Example, style: str) -> bool:
     return place_names(style, len(row.options)).index(row.output) == row.options.index(row.output)
 
 
-def _unread_options(rows: Sequence[Example]) -> Iterator[Doubt]:
-    """Warn when labels such as 0, 1, 2 look like positions in a list that is not read."""
+def _refuse_unread_options(rows: Sequence[Example]) -> None:
+    """Raises if labels such as 0, 1, 2 look like positions in a list that is not read."""
     labels = [] if rows[0].options else sorted({row.output for row in rows})
     styles = [style for style in PLACE_STYLES if labels == place_names(style, len(labels))]
     for column in (rows[0].columns or ()) if len(labels) > 1 and styles else ():
         lists = ((row, (row.columns or {}).get(column)) for row in rows)
         if all(_is_unread_list(texts, len(labels), row) for row, texts in lists):
-            yield Doubt(
-                "unread_options",
-                f"the answers are read as classes, but look like places in the list {column!r}, "
-                f"which the model never sees. If so, set options={column} output_as={styles[0]}.",
+            raise ShotcallerError(
+                f"{rows[0].source}: the answers look like places in the list {column!r}, which "
+                f"the model would never see. Set options={column} output_as={styles[0]}, or else "
+                "`kind` to classification."
             )
 
 
@@ -184,30 +202,6 @@ def _is_unread_list(texts: object, length: int, row: Example) -> bool:
         and all(isinstance(text, str) for text in texts)
         and not all(text in row.input or text == row.output for text in texts)
     )
-
-
-def _tags(rows: Sequence[Example]) -> Iterator[Doubt]:
-    """Warn when answer lists look like multi-label tags.
-
-    Alternative spellings of one answer always come together. Tags are few, and each one comes with
-    different others.
-    """
-    lists = [frozenset(row.answers) for row in rows if row.other_answers]
-    lists_with = defaultdict[str, set[frozenset[str]]](set)
-    for answers in lists:
-        for answer in answers:
-            lists_with[answer].add(answers)
-    if not 0 < len(lists_with) <= _MOST_TAGS or len({row.options for row in rows}) > 1:
-        return
-    pairs = (pair for found in lists_with.values() for pair in combinations(islice(found, 20), 2))
-    if sum(map(len, lists)) >= 1.5 * len(lists_with) and any(a - b and b - a for a, b in pairs):
-        example = next(row.answers for row in rows if row.other_answers)
-        yield Doubt(
-            "tag_lists",
-            f"lists such as {list(example)!r:.60} look like tags, but are read as alternative "
-            "answers, of which any one counts as right. Give each row one label, or make a yes/no "
-            "task for each tag.",
-        )
 
 
 def _spreadsheet_errors(rows: Sequence[Example]) -> Iterator[Doubt]:

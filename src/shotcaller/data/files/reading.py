@@ -3,19 +3,25 @@
 import logging
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
-from shotcaller.data.files.inference import (
-    doubts_about,
-    guessed_encodings,
-    infer_kind,
-    infer_options,
+from shotcaller.data.files.columns import NAMES, column_key, has_output, root_keys
+from shotcaller.data.files.inference import check_reading, doubts_about, infer_kind, infer_options
+from shotcaller.data.files.origins import (
+    YAML_SUFFIXES,
+    Origin,
+    group_files,
+    labelled_by_folder,
+    list_folder,
+    report_unread,
 )
-from shotcaller.data.files.origins import YAML_SUFFIXES, Origin, group_files, list_folder
+from shotcaller.data.files.record import Record
 from shotcaller.data.files.rows import ParsedRow, answer_key, label_key, read_rows
 from shotcaller.data.files.settings import FileSettings
-from shotcaller.data.files.sheets import is_word_list, read_sheets
+from shotcaller.data.files.sheets import is_word_list, read_sheets, sheet_by_folder
 from shotcaller.data.files.splits import FilePart, draw_apart, pair_up
 from shotcaller.data.formats.opening import format_of, read_errors
 from shotcaller.data.records import (
@@ -122,10 +128,9 @@ def read_tasks(path: Path, settings: FileSettings) -> list[FileTask]:
 
 def _tasks_of(origins: Sequence[Origin], path: Path) -> list[FileTask]:
     found: dict[str, tuple[Origin, list[ParsedRow]]] = {}
-    guesses: dict[str, str] = {}
+    faults: list[_Fault] = []
     for origin in origins:
-        guesses.update(guessed_encodings((file for file, _ in origin.files), origin.settings))
-        for spelling, rows in _rows_by_task(origin).items():
+        for spelling, rows in _rows_by_task(origin, faults if path.is_dir() else None).items():
             # macOS stores the accents of file names apart from their letters.
             name = unicodedata.normalize("NFC", spelling)
             first, earlier = found.setdefault(name, (origin, rows))
@@ -138,7 +143,8 @@ def _tasks_of(origins: Sequence[Origin], path: Path) -> list[FileTask]:
                     f"both make a task called {name}: rename one."
                 )
             earlier += rows
-    tasks = [_task(name, origin, rows, guesses) for name, (origin, rows) in found.items()]
+    _pass_over_side_files(faults, [rows[0] for _, rows in found.values()], path)
+    tasks = [_task(name, origin, rows) for name, (origin, rows) in found.items()]
     for task in tasks:
         if task.splits.keys() >= {"dev", "test"} and f"{task.name}_dev" in found:
             raise ShotcallerError(f"{path}: {task.name}_dev names a task and a split: rename one.")
@@ -150,41 +156,103 @@ def find_origins(path: Path, settings: FileSettings) -> list[Origin]:
     if not path.exists():
         raise ShotcallerError(f"{path} does not exist: give a file, a YAML task or a folder.")
     paths = list_folder(path) if path.is_dir() else [path]
-    if not paths:
-        raise ShotcallerError(f"{path} has no task files: add JSON, CSV, Excel, Parquet or YAML.")
-    defined = [_yaml_task(file, settings) for file in paths if format_of(file) in YAML_SUFFIXES]
+    definitions = [file for file in paths if format_of(file) in YAML_SUFFIXES]
+    read = {file: _yaml_task(file, settings, path.is_dir()) for file in definitions}
+    defined = [origin for origin in read.values() if origin]
+    report_unread(path, "being no tasks", [file for file in read if not read[file]])
     claimed = {file.resolve() for origin in defined for file, _ in origin.files}
-    data = [
-        file
-        for file in paths
-        if format_of(file) not in YAML_SUFFIXES and file.resolve() not in claimed
-    ]
+    data = [file for file in paths if file not in read and file.resolve() not in claimed]
+    if not path.is_dir():
+        return defined + group_files(path.parent, data, settings)
+    if not defined and (origin := labelled_by_folder(path, data, settings)):
+        return [origin]
+    unread = [f for f in data if not format_of(f) or (defined and format_of(f) == ".txt")]
+    report_unread(path, "for their extensions", unread)
+    data = [file for file in data if file not in unread]
     if len(data) > 1 and (lists := [file for file in data if is_word_list(file, settings)]):
-        names = listing([file.name for file in lists])
-        logger.warning("%s: not read, being lists of words and not of rows: %s.", path, names)
+        report_unread(path, "being lists of words and not of rows", lists)
         data = [file for file in data if file not in lists] or data
-    return defined + group_files(path if path.is_dir() else path.parent, data, settings)
+    if not (defined or data):
+        raise ShotcallerError(f"{path} has no task files: add JSON, CSV, Excel, Parquet or YAML.")
+    return defined + group_files(path, data, settings)
 
 
-def _yaml_task(path: Path, settings: FileSettings) -> Origin:
-    from shotcaller.data.files.definitions import read_definition  # noqa: PLC0415 (slow to import)
+def _yaml_task(path: Path, settings: FileSettings, in_folder: bool) -> Origin | None:
+    from shotcaller.data.files import definitions  # noqa: PLC0415 (slow to import)
 
-    return read_definition(path, settings)
+    if in_folder and not definitions.is_task(path, settings):
+        return None
+    return definitions.read_definition(path, settings)
 
 
-def _rows_by_task(origin: Origin) -> dict[str, list[ParsedRow]]:
+class _Fault(NamedTuple):
+    """A file that lacks an input or an output column."""
+
+    path: Path
+    is_split: bool
+    columns: set[str]
+    error: ShotcallerError
+
+
+def _pass_over_side_files(faults: Sequence[_Fault], read: Sequence[ParsedRow], path: Path) -> None:
+    """Raises the first fault, unless its file only accompanies those that were `read`.
+
+    Such a file has a part of their columns, as rows without labels do, or lies beside the splits
+    of the folder's one task.
+    """
+    whole = [set(map(column_key, row.example.columns or ())) for row in read]
+    for fault in faults:
+        beside_splits = len(read) == 1 and read[0].split and not fault.is_split
+        if not (beside_splits or any(fault.columns < columns for columns in whole)):
+            raise fault.error
+    report_unread(path, "for lack of inputs or answers", [fault.path for fault in faults])
+
+
+def _rows_by_task(origin: Origin, faults: list[_Fault] | None) -> dict[str, list[ParsedRow]]:
+    if origin.labels:
+        sheet = sheet_by_folder((path for path, _ in origin.files), origin.labels, origin.settings)
+        splits = {str(path): split for path, split in origin.files}
+        rows = read_rows(sheet, origin.settings, split_known=True)
+        return {
+            origin.name: [
+                r._replace(split=splits[r.example.source.file]) for r in rows if r.example.source
+            ]
+        }
     tasks: dict[str, list[ParsedRow]] = {}
     for path, split in origin.files:
-        count = 0
-        with read_errors(path):
-            for name, row in _file_rows(path, split, origin):
-                tasks.setdefault(name, []).append(row)
-                count += 1
-        if not count:
-            raise ShotcallerError(f"{path} has no usable rows: add some, or remove the file.")
+        try:
+            with read_errors(path):
+                named = list(_file_rows(path, split, origin))
+            if not named:
+                raise ShotcallerError(f"{path} has no usable rows: add some, or remove the file.")
+        except ShotcallerError as error:
+            if (
+                faults is None
+                or origin.definition
+                or not (columns := _columns_if_lacking(path, origin.settings))
+            ):
+                raise
+            faults.append(_Fault(path, bool(split), columns, error))
+            continue
+        for name, row in named:
+            tasks.setdefault(name, []).append(row)
     if origin.definition and len(tasks) == 1:
         return {origin.name: next(iter(tasks.values()))}
     return tasks
+
+
+def _columns_if_lacking(path: Path, settings: FileSettings) -> set[str]:
+    """The keys of a file's columns, if the input or the output is not among them."""
+    with suppress(ShotcallerError):
+        first = next(
+            (record for sheet in read_sheets(path, settings) for record in sheet.records), None
+        )
+        if isinstance(first, Record):
+            keys = set(map(column_key, first.visible))
+            inputs = root_keys(settings.input) if settings.input else set(NAMES["input"])
+            if not (keys & inputs and has_output(first.columns, settings.output)):
+                return keys
+    return set()
 
 
 def _file_rows(path: Path, file_split: FilePart, origin: Origin) -> Iterator[tuple[str, ParsedRow]]:
@@ -199,12 +267,9 @@ def _file_rows(path: Path, file_split: FilePart, origin: Origin) -> Iterator[tup
             yield row.task or name, row._replace(split=split) if split else row
 
 
-def _task(
-    name: str, origin: Origin, rows: Sequence[ParsedRow], guesses: Mapping[str, str]
-) -> FileTask:
+def _task(name: str, origin: Origin, rows: Sequence[ParsedRow]) -> FileTask:
     settings = origin.settings
-    if not any(row.example.input.strip() or row.example.options for row in rows):
-        raise ShotcallerError(f"{rows[0].where}: every input of {name} is empty. Check `input`.")
+    check_reading(name, rows, settings)
     shared = infer_options(rows, settings)
     kind = infer_kind(rows, shared, settings)
     spelled = {key(option): option for key in (label_key, answer_key) for option in shared}
@@ -223,7 +288,7 @@ def _task(
         raise ShotcallerError(f"{where}: no split, though other rows of {name} have one. Add it.")
     metric = settings.metric or DEFAULT_METRICS[kind]
     source = rows[0].source or origin.source
-    doubts = doubts_about([row.example for row in rows], settings, guesses)
+    doubts = doubts_about([row.example for row in rows], kind, settings)
     return FileTask(
         name, kind, metric, splits, source, settings.pool_size, settings.answer_pattern, doubts
     )

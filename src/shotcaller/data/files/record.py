@@ -12,6 +12,7 @@ from typing import Any
 
 from shotcaller.data.files.columns import column_key, parse_template
 from shotcaller.data.formats.json_values import DECODER
+from shotcaller.data.formats.opening import check_width
 from shotcaller.data.formats.text import ErrorCell, whole_characters
 from shotcaller.data.records import Example, Place
 from shotcaller.errors import ShotcallerError
@@ -38,6 +39,7 @@ class Record:
         self.where = where
         if not isinstance(values, dict):
             raise self.fault(f'{brief(values)} is no row. Write {{"input": ..., "output": ...}}.')
+        check_width(where, len(values))
         self.values: dict[str, Any] = values
         self.visible: dict[str, Any] = {**around, **values} if around else values
         self.from_grid = from_grid
@@ -85,6 +87,10 @@ class Record:
         """The paths that lead to text; with `lists`, also through every item of a list."""
         return [path for path, _ in _leaves(self.values, "", lists)]
 
+    def texts(self) -> Iterator[tuple[str, str]]:
+        """Each path that leads to text, with that text."""
+        return _leaves(self.values, "", lists=False)
+
     def text(self, column: str) -> str:
         return self._as_text(self.get(column), column)
 
@@ -105,7 +111,7 @@ class Record:
             raise self._not_text(value, column, lists=True)
         if not isinstance(value, list):
             cell = self._as_text(value, column)
-            value = [cell] if separators is None else _split_cell(cell, separators)
+            value = [cell] if separators is None else split_cell(cell, separators)
         elif value and isinstance(value[0], dict):
             raise self._not_text(value, column, lists=True)
         return tuple([self._as_text(_joined(item), column) for item in value])
@@ -168,9 +174,9 @@ def _leaves(value: Any, path: str, lists: bool) -> Iterator[tuple[str, str]]:
             yield from _leaves(part, f"{path}.{key}" if path else key, lists)
     elif not isinstance(value, list):
         if not isinstance(value, bytes):
-            yield path, str(value)
-    elif value:
-        yield from _leaves(value[0], path if lists else f"{path}.0", lists)
+            yield path, "" if value is None else str(value)
+    elif value:  # The last item, since a chat begins with what all rows share.
+        yield from _leaves(value[-1], path if lists else f"{path}.-1", lists)
 
 
 @lru_cache(maxsize=256)
@@ -189,7 +195,7 @@ def _joined(item: Any) -> Any:
 
 
 @lru_cache(maxsize=256)
-def _split_cell(cell: str, separators: str) -> list[Any]:
+def split_cell(cell: str, separators: str) -> list[Any]:
     """A list as JSON, Python or NumPy print it, or as people type it."""
     cell = cell.strip()
     if cell.startswith("["):

@@ -12,7 +12,7 @@ from shotcaller.data.files.layout import Layout
 from shotcaller.data.files.record import OR_SKIP, Record, brief
 from shotcaller.data.files.settings import FileSettings
 from shotcaller.data.files.sheets import ClassNames, Sheet
-from shotcaller.data.files.splits import SPLITS, FilePart
+from shotcaller.data.files.splits import SPLIT_VALUES, FilePart
 from shotcaller.data.formats.opening import MEGABYTE
 from shotcaller.data.records import Example
 from shotcaller.errors import ShotcallerError
@@ -59,12 +59,18 @@ def place_names(style: str, count: int) -> list[str]:
 
 def read_rows(sheet: Sheet, settings: FileSettings, *, split_known: bool) -> Iterator[ParsedRow]:
     """Every record's row. Whatever is left out, or looks wrong, is reported."""
-    reader = None
-    skipped, without_input = [], []
+    skipped, without_input, records = [], [], []
     for record in sheet.records:
-        if record.is_blank():
-            continue
-        reader = reader or _RowReader(record, settings, sheet.class_names, split_known)
+        if isinstance(record, Record):
+            records += [] if record.is_blank() else [record]
+        elif settings.bad_rows == "stop":
+            raise record
+        else:
+            skipped.append(str(record))
+    if not records:
+        return
+    reader = _RowReader(records, settings, sheet.class_names, split_known)
+    for record in records:
         try:
             row = reader.read(record)
         except ShotcallerError as error:
@@ -75,8 +81,7 @@ def read_rows(sheet: Sheet, settings: FileSettings, *, split_known: bool) -> Ite
         if not row.example.input.strip():
             without_input.append(record.where)
         yield row
-    if reader:
-        reader.refuse_vectors()
+    reader.refuse_vectors()
     if skipped:
         logger.warning("Bad rows skipped: %d. The first is %s", len(skipped), skipped[0])
     if without_input:
@@ -86,24 +91,39 @@ def read_rows(sheet: Sheet, settings: FileSettings, *, split_known: bool) -> Ite
 
 
 class _RowReader:
-    """Reads the records of one sheet. The first one settles the input and output columns."""
+    """Reads the records of one sheet. Together, they settle which column is which."""
 
     def __init__(
-        self, first: Record, settings: FileSettings, class_names: ClassNames, split_known: bool
+        self,
+        records: Sequence[Record],
+        settings: FileSettings,
+        class_names: ClassNames,
+        split_known: bool,
     ) -> None:
         self._settings = settings
-        self._split_known = split_known
-        self._layout = layout = Layout(first, settings)
+        self._layout = layout = Layout(records, settings, "label" in class_names)
         self._input, self._output = layout.input, layout.output
-        self._first = first
+        self._first = first = records[0]
         # The lists of answers, for as long as each could be one score for each class.
         self._vectors: set[tuple[str, ...]] | None = set()
         names = class_names.get(column_key(self._output), ())
-        self._words = _label_words(settings, names if layout.output_as == "text" else ())
+        # Classes called A, B, C, as in MMLU, are places among the options.
+        lettered = bool(names) and list(names) == place_names("letter", len(names))
+        if (
+            lettered
+            and layout.output_as == "text"
+            and not settings.labels
+            and layout.options(first)
+        ):
+            layout.output_as = "letter"
+        named = layout.output_as == "text" or (lettered and layout.output_as == "letter")
+        self._words = _label_words(settings, names if named else ())
         self._label_words = tuple(dict.fromkeys(self._words.values()))
         # A column called task, split or source is just data if it is the input or the output.
         self._taken = root_keys(self._output) | {column_key(self._input)}
         self._names_tasks = first.has("task") and "task" not in self._taken
+        marked = ["split"] if first.has("split") or not layout.splits else layout.splits
+        self._split_columns = [] if split_known else marked
 
     def read(self, record: Record) -> ParsedRow:
         text = record.read(self._input)
@@ -119,17 +139,31 @@ class _RowReader:
         task = self._optional_text(record, "task")
         if bool(task) != self._names_tasks:
             raise record.fault("some rows name their task and others do not. Name it on every row.")
-        split = "" if self._split_known else self._optional_text(record, "split").lower()
-        if split and split not in SPLITS:
-            raise record.fault(f"the split {split!r} is not train, dev or test. Rename its column.")
         return ParsedRow(
             example,
             options is not None,
             self._label_words,
             task,
-            SPLITS.get(split, ""),
+            self._read_split(record),
             self._optional_text(record, "source"),
         )
+
+    def _read_split(self, record: Record) -> FilePart:
+        found = set[FilePart]()
+        for column in self._split_columns:
+            word = self._optional_text(record, column)
+            if word and column_key(word) not in SPLIT_VALUES:
+                raise record.fault(
+                    f"the split {word!r} is not train, dev or test. Mend the row, take the column "
+                    f"{column!r} away, or {OR_SKIP}."
+                )
+            found.add(SPLIT_VALUES.get(column_key(word), ""))
+        if len(found) > 1:
+            raise record.fault(
+                f"the columns {brief(self._split_columns)} name different splits. Rename the one "
+                "that counts to `split`."
+            )
+        return found.pop() if found else ""
 
     def refuse_vectors(self) -> None:
         """After the last record: [1, 0, 0] must not mean that both 1 and 0 are right."""

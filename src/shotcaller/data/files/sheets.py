@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from shotcaller.data.files.columns import NAMES, column_key, has_output, header_test
-from shotcaller.data.files.record import Record
+from shotcaller.data.files.record import OR_SKIP, Record
 from shotcaller.data.files.settings import FileSettings
 from shotcaller.data.files.splits import SPLITS
 from shotcaller.data.formats.grids import GRID_SUFFIXES, Grid, GridRow, read_grids
@@ -38,7 +38,7 @@ class Sheet:
     """The records of a file, of a workbook's sheet or of a list in a JSON object."""
 
     name: str  # "" when the file has just this one.
-    records: Iterable[Record]
+    records: Iterable[Record | ShotcallerError]  # A row that cannot be split is its error.
     class_names: ClassNames = field(default_factory=dict)
 
 
@@ -47,17 +47,29 @@ def read_sheets(path: Path, settings: FileSettings) -> list[Sheet]:
     suffix = format_of(path)
     if suffix in JSON_SUFFIXES:
         named = _json_sheets(path, settings)
-    elif suffix in GRID_SUFFIXES:
+    elif suffix == ".txt" and b"__label__" in read_bytes(path, settings)[:MEGABYTE].replace(
+        b"\0", b""
+    ):
+        return [Sheet("", _fasttext_records(path, settings))]
+    elif suffix in (*GRID_SUFFIXES, ".txt"):
         named = _grid_sheets(path, settings)
     elif suffix == ".parquet":
         return [_parquet_sheet(path, settings)]
-    elif suffix == ".txt":
-        return [Sheet("", _fasttext_records(path, settings))]
     else:
         raise ShotcallerError(
             f"Cannot read {path} by its extension: save it as one of {', '.join(DATA_SUFFIXES)}."
         )
     return [Sheet(name if len(named) > 1 else "", records) for name, records in named.items()]
+
+
+def sheet_by_folder(paths: Iterable[Path], labels: Iterable[str], settings: FileSettings) -> Sheet:
+    """One record for each file: its whole text, and its label."""
+    records = []
+    for path, label in zip(paths, labels, strict=True):
+        text = decode(read_bytes(path, settings), str(path), settings.encoding)
+        values = {"text": re.sub(r"\r\n?", "\n", text).strip(), "label": label}
+        records.append(Record(Place(str(path), 1), values))
+    return Sheet("", records)
 
 
 def class_names(features: Any) -> ClassNames:
@@ -103,12 +115,18 @@ def _grid_sheets(path: Path, settings: FileSettings) -> dict[str, Any]:
 def _headerless(grid: Grid) -> Grid:
     """The grid with every line as a row, under the names 0, 1, 2, ..."""
     rows = [*grid.title, GridRow(grid.header_line, grid.header), *grid.rows]
-    return Grid(grid.name, tuple(map(str, range(len(grid.header)))), rows, header_line=0)
+    [(width, _)] = Counter(len(row.cells) for row in rows).most_common(1)
+    return Grid(grid.name, tuple(map(str, range(width))), rows, header_line=0)
 
 
-def _grid_records(grid: Grid, path: Path) -> Iterator[Record]:
+def _grid_records(grid: Grid, path: Path) -> Iterator[Record | ShotcallerError]:
     unit = f"sheet {grid.name}, row" if grid.name else "line"
     file, place = str(path), f"{path}, {unit}"
+    if not grid.name and 2 * sum(len(row.cells) == 1 for row in grid.rows) > max(len(grid.rows), 2):
+        raise ShotcallerError(
+            f"{path} has one column: set `separator` to what parts text and label, such as @ or "
+            "space. If texts and labels lie side by side in two files, join their lines into one."
+        )
     _report_title(grid, place)
     named, seen = [], Counter[str]()
     for index, name in enumerate(grid.header):
@@ -121,11 +139,12 @@ def _grid_records(grid: Grid, path: Path) -> Iterator[Record]:
     allowed = len(grid.header) if grid.name else needed
     for line, cells in grid.rows:
         if len(cells) < needed or any(cell.strip() for cell in cells[allowed:]):
-            raise ShotcallerError(
+            yield ShotcallerError(
                 f"{place} {line}: the header has {needed} columns and this row {len(cells)}. The "
-                "line is cut off, or a cell that holds the separator needs quotes."
+                "line is cut off, or a cell that holds the separator needs quotes. Mend it, set "
+                f"`separator` or `quote` if the file has others, or {OR_SKIP}."
             )
-        if grid.header_line and all(cells[i].lstrip("\ufeff") == name for i, name in named):
+        elif grid.header_line and all(cells[i].lstrip("\ufeff") == name for i, name in named):
             logger.warning("%s %d repeats the header, so it is not read as a row.", place, line)
         else:
             values = {name: cells[index] for index, name in named}
@@ -182,8 +201,7 @@ def _fasttext_records(path: Path, settings: FileSettings) -> Iterator[Record]:
         labels, words = _FASTTEXT_LABEL.findall(line), _FASTTEXT_LABEL.sub("", line).strip()
         if words and not labels:
             raise ShotcallerError(
-                f"{path}, line {number}: no __label__, so this is not fastText's format. Save the "
-                f"file as one of {', '.join(DATA_SUFFIXES)}."
+                f"{path}, line {number}: no __label__, which fastText's format needs. Add one."
             )
         if labels:
             yield Record(Place(str(path), number), {"text": words, "label": labels})

@@ -19,6 +19,15 @@ SPLITS: dict[str, FilePart] = {
     "validation": "dev",
     "test": "test",
 }
+# What a column may say, as `column_key` spells it.
+SPLIT_VALUES: dict[str, FilePart] = SPLITS | {
+    "development": "dev",
+    "eval": "dev",
+    "evaluation": "dev",
+    "testing": "test",
+    "holdout": "test",
+    "heldout": "test",
+}
 SHARD = re.compile(r"-\d+-of-\d+(?:-[0-9a-f]+)?$")
 
 _WORD = f"(?P<split>{'|'.join(SPLITS)})"

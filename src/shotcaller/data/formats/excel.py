@@ -13,7 +13,7 @@ from typing import Any
 import openpyxl
 from openpyxl.utils import range_boundaries
 
-from shotcaller.data.formats.opening import Limits
+from shotcaller.data.formats.opening import MEGABYTE, Limits
 from shotcaller.data.formats.text import ErrorCell
 from shotcaller.errors import ShotcallerError
 
@@ -32,7 +32,8 @@ def read_workbook(data: bytes, path: Path, limits: Limits) -> Iterator[tuple[str
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             unpacked = sum(member.file_size for member in archive.infolist())
-        limits.check_size(f"{path}, unpacked,", unpacked)
+            limits.check_size(f"{path}, unpacked,", unpacked)
+            _check_cell_lengths(archive, path, limits)
         # openpyxl warns of every style and extension that it would lose on saving.
         with warnings.catch_warnings(action="ignore"):
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
@@ -50,6 +51,17 @@ def read_workbook(data: bytes, path: Path, limits: Limits) -> Iterator[tuple[str
             f"{path} is not a readable Excel workbook ({error}): save it again as .xlsx or CSV, "
             "without a password."
         ) from None
+
+
+def _check_cell_lengths(archive: zipfile.ZipFile, path: Path, limits: Limits) -> None:
+    """openpyxl would hold a huge cell several times over before it could be measured."""
+    size = max(int(limits.max_row_mb * MEGABYTE), 1000)
+    for member in archive.infolist():
+        if member.file_size > size and member.filename.endswith(".xml"):
+            with archive.open(member) as file:
+                while len(block := file.read(size)) == size:
+                    if b"<" not in block:
+                        raise limits.row_too_long(path)
 
 
 def _rows(sheet: Any, path: Path) -> _NumberedRows:

@@ -10,7 +10,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
-from shotcaller.data.formats.opening import MEGABYTE, Limits, format_of, read_bytes
+from shotcaller.data.formats.opening import MEGABYTE, Limits, check_width, format_of, read_bytes
 from shotcaller.data.formats.text import decode
 from shotcaller.errors import ShotcallerError
 
@@ -22,6 +22,8 @@ _HEAD_ROWS = 50  # The delimiter and the header are looked for in this many rows
 _LINE = re.compile(r".*\n|.+")
 _FENCE = re.compile(r"\s*```+ ?\w*\s*")  # Text copied from a chat or a README keeps its fence.
 _DELIMITER_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\n')
+_NAMED = {"tab": "\t", "\\t": "\t", "space": " "}
+_STAND_IN = "\x1f"  # The csv module takes only a separator of one character.
 
 HeaderTest = Callable[[Sequence[str]], bool]
 
@@ -69,6 +71,8 @@ def parse_grids(
         sheets = [("", _split_text(text, path, limits, is_header))]
     for name, rows in sheets:
         if rows:
+            widest = max(rows, key=lambda row: len(row.cells))
+            check_width(f"{path}, line {widest.line}", len(widest.cells))
             top = _find_header(rows[:_HEAD_ROWS], is_header)
             yield Grid(name, rows[top].cells, rows[top + 1 :], rows[:top], rows[top].line)
 
@@ -112,18 +116,29 @@ def _split_text(
     limits.check_size(path, 0, text.count("\n"))
     _check_line_lengths(text, path, limits)
     csv.field_size_limit(max(csv.field_size_limit(), min(len(text) + 1, 2**31 - 1)))
+    delimiter, quote = (
+        limits.separator and _NAMED.get(limits.separator, limits.separator),
+        limits.quote_mark,
+    )
     if hint := _DELIMITER_HINT.match(text):
-        delimiter, text = hint[1], text[hint.end() - 1 :]
-    else:
+        delimiter, text = delimiter or hint[1], text[hint.end() - 1 :]
+    if not delimiter:
         candidates = ",;\t|" if format_of(path) == ".csv" else "\t,;|"
-        delimiter = max(candidates, key=lambda candidate: _fit(text, candidate, is_header))
+        delimiter = max(candidates, key=lambda candidate: _fit(text, candidate, quote, is_header))
+    if len(delimiter) > 1:
+        text, delimiter = text.replace(delimiter, _STAND_IN), _STAND_IN
     try:
-        tabs = delimiter == "\t"
-        rows = _split_tabs(text, is_header) if tabs else _split_quoted(text, delimiter, is_header)
+        if limits.quote is None and delimiter == " ":
+            rows = _split_off_label(text)
+        elif limits.quote is None and delimiter not in ",;|":
+            rows = _split_corpus(text, delimiter, is_header)
+        else:
+            rows = _split_quoted(text, delimiter, quote, is_header)
     except _BadQuote as error:
         raise ShotcallerError(
             f"{path}, line {error.args[0]}: a quoted cell does not end where it should. The file "
-            'is cut off, or a " inside the cell needs to be doubled.'
+            f"is cut off, or a {quote} inside the cell needs to be doubled. If the file has "
+            "another layout, set `separator` or `quote`, which may be none."
         ) from None
     for row in rows:
         if sum(map(len, row.cells)) > limits.max_row_mb * MEGABYTE:
@@ -140,43 +155,54 @@ def _check_line_lengths(text: str, path: Path, limits: Limits) -> None:
         start = end + 1
 
 
-def _fit(text: str, delimiter: str, is_header: HeaderTest | None) -> tuple[bool, float]:
+def _fit(text: str, delimiter: str, quote: str, is_header: HeaderTest | None) -> tuple[bool, float]:
     """How well a delimiter fits: it finds the header, and gives most rows the same width."""
-    rows = _head(text, delimiter) if delimiter in text else []
+    rows = _head(text, delimiter, quote) if delimiter in text else []
     widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
     named = is_header is not None and any(is_header(row.cells) for row in rows)
     return named, max(widths.values(), default=0) / max(len(rows), 1)
 
 
-def _split_quoted(text: str, delimiter: str, is_header: HeaderTest | None) -> list[GridRow]:
+def _split_quoted(
+    text: str, delimiter: str, quote: str, is_header: HeaderTest | None
+) -> list[GridRow]:
     # In "a, b, c" the spaces belong to the separator. The header shows whether they do.
-    head = _head(text, delimiter)
+    head = _head(text, delimiter, quote)
     names = head[_find_header(head, is_header)].cells[1:] if head else ()
     spaced = bool(names) and all(name.startswith(" ") for name in names)
-    return list(_rows(text, delimiter, spaced=spaced))
+    return list(_rows(text, delimiter, quote, spaced=spaced))
 
 
-def _split_tabs(text: str, is_header: HeaderTest | None) -> list[GridRow]:
+def _split_off_label(text: str) -> list[GridRow]:
+    """Two cells a line: its first or its last word, whichever varies less, and the rest."""
+    lines = [(n, line.strip()) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
+    first = [GridRow(n, tuple(line.split(None, 1))) for n, line in lines]
+    last = [GridRow(n, tuple(line.rsplit(None, 1))) for n, line in lines]
+    starts, ends = len({row.cells[0] for row in first}), len({row.cells[-1] for row in last})
+    return first if ends == 1 or 1 < starts <= ends else last
+
+
+def _split_corpus(text: str, delimiter: str, is_header: HeaderTest | None) -> list[GridRow]:
     """Spreadsheets quote the cells of a TSV file; most corpora keep quotes as part of the text."""
-    plain = list(_rows(text, "\t", quoted=False))
+    plain = list(_rows(text, delimiter, ""))
     if '"' not in text:
         return plain
     table = plain[_find_header(plain[:_HEAD_ROWS], is_header) :]
     width = len(table[0].cells)
     if any(len(row.cells) < width or any(row.cells[width:]) for row in table):
-        return list(_rows(text, "\t"))
+        return list(_rows(text, delimiter, '"'))
     try:
-        quoted = list(_rows(text, "\t"))
+        quoted = list(_rows(text, delimiter, '"'))
     except _BadQuote:
         return plain
     # A program that quotes leaves no quote bare, and two stray ones swallow the rows between them.
     bare = any('"' in cell and cell[0] != '"' for row in table for cell in row.cells)
-    swallowed = any("\t" in cell and "\n" in cell for row in quoted for cell in row.cells)
+    swallowed = any(delimiter in cell and "\n" in cell for row in quoted for cell in row.cells)
     return plain if bare or swallowed else quoted
 
 
-def _head(text: str, delimiter: str) -> list[GridRow]:
-    return list(islice(_rows(text[:MEGABYTE], delimiter, strict=False), _HEAD_ROWS))
+def _head(text: str, delimiter: str, quote: str) -> list[GridRow]:
+    return list(islice(_rows(text[:MEGABYTE], delimiter, quote, strict=False), _HEAD_ROWS))
 
 
 class _BadQuote(Exception):
@@ -184,12 +210,13 @@ class _BadQuote(Exception):
 
 
 def _rows(
-    text: str, delimiter: str, *, quoted: bool = True, strict: bool = True, spaced: bool = False
+    text: str, delimiter: str, quote: str, *, strict: bool = True, spaced: bool = False
 ) -> Iterator[GridRow]:
     reader = csv.reader(
         map(itemgetter(0), _LINE.finditer(text)),  # StringIO would copy it at four times the size.
         delimiter=delimiter,
-        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+        quotechar=quote or None,
+        quoting=csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE,
         strict=strict,
         skipinitialspace=spaced,
     )

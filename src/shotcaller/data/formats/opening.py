@@ -15,25 +15,43 @@ from annotated_types import Gt
 from shotcaller.errors import ShotcallerError
 
 MEGABYTE = 1_000_000
+MAX_COLUMNS = 16_384  # Excel's own limit.
 _BYTES_A_RECORD = 400  # Less than any reader needs, so that what would fit is never refused.
 _ALWAYS_FITS = 50 * MEGABYTE
 
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """The settings that every parser takes. Without `encoding`, it is detected."""
+    """The settings that every parser takes. What is left at None is detected."""
 
     encoding: str | None = None
+    separator: str | None = None  # of a text file's cells: the text itself, tab or space
+    quote: str | None = None  # the mark around a cell: itself, single, double or none
     max_row_mb: Annotated[float, Gt(0)] = 10
     max_file_mb: Annotated[float, Gt(0)] = 2000
 
     def __post_init__(self) -> None:
+        if self.separator == "" or set(self.separator or "") & {"\n", "\r", self.quote_mark}:
+            raise ShotcallerError(
+                f"`separator` cannot be {self.separator!r}: give the text between two cells, such "
+                "as @, or tab or space."
+            )
+        if len(self.quote_mark) > 1 or self.quote_mark.isspace():
+            raise ShotcallerError(
+                f"`quote` cannot be {self.quote!r}: give one mark, or single, double or none."
+            )
         try:
             "a".encode(self.encoding or "utf-8")  # Unlike codecs.lookup, refuses base64.
         except LookupError:
             raise ShotcallerError(
                 f"Unknown encoding {self.encoding!r}: use a name such as cp1251 or shift_jis."
             ) from None
+
+    @property
+    def quote_mark(self) -> str:
+        """The mark around a cell, or "" if marks are only text."""
+        quote = "double" if self.quote is None else self.quote
+        return {"double": '"', "single": "'", "none": ""}.get(quote, quote)
 
     def check_size(self, name: object, size: int, records: int = 0) -> None:
         """Refuse `size` bytes in so many records, if past `max_file_mb` or the free memory."""
@@ -53,6 +71,15 @@ class Limits:
         return ShotcallerError(
             f"{where}: the row is longer than {self.max_row_mb:g} MB. "
             "Look for an unclosed quote or missing line ends, or raise max_row_mb."
+        )
+
+
+def check_width(where: object, columns: int) -> None:
+    """Refuse a row with more than `MAX_COLUMNS` cells."""
+    if columns > MAX_COLUMNS:
+        raise ShotcallerError(
+            f"{where}: {columns:,} columns, and at most {MAX_COLUMNS:,} are read. Keep only those "
+            "that you need, or look for missing line ends."
         )
 
 

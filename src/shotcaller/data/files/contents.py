@@ -1,0 +1,81 @@
+"""What a sheet's columns hold, for when their names do not say which part each one plays."""
+
+import random
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from functools import cached_property
+
+from shotcaller.data.files.columns import column_key
+from shotcaller.data.files.record import Record
+from shotcaller.data.files.splits import SPLIT_VALUES
+
+_SAMPLE = 2000
+
+
+class Contents:
+    """The values of each column, in a sample of the records."""
+
+    def __init__(self, records: Sequence[Record]) -> None:
+        self._records = records
+        few = len(records) <= _SAMPLE
+        self.sample = records if few else random.Random(0).sample(records, _SAMPLE)
+
+    @cached_property
+    def _values(self) -> dict[str, set[str]]:
+        values = defaultdict(set)
+        for record in self.sample:
+            for path, text in record.texts():
+                values[path].add(text.strip())
+        return values
+
+    def variety(self, column: str) -> int:
+        """The number of different values, without the empty one. 0 for an unknown column."""
+        key = column_key(column)
+        found = self._values.get(column) or next(
+            (texts for path, texts in self._values.items() if column_key(path) == key), set()
+        )
+        return len(found - {""})
+
+    def repeats(self, column: str) -> bool:
+        """Whether the column has its values twice each, on average."""
+        return 2 * self.variety(column) <= len(self.sample)
+
+    def is_prose(self, column: str) -> bool:
+        """Whether most values have several words, or a script that needs no spaces."""
+        texts = self._values.get(column, ())
+        return 2 * sum(" " in text or not text.isascii() for text in texts) > len(texts)
+
+    def likely_input(self, besides: Collection[str] = ()) -> str | None:
+        """The column with the most text that does not repeat, and prose before any other."""
+        columns = (path for path in self._values if column_key(path) not in besides)
+        return max(
+            columns,
+            key=lambda c: (self.is_prose(c) and not self.repeats(c), self._size(c)),
+            default=None,
+        )
+
+    def likely_output(self, columns: Sequence[str]) -> str:
+        """The one of `columns` with the fewest values, if they repeat, or else the last."""
+        labels = [c for c in reversed(columns) if self.variety(c) > 1 and self.repeats(c)]
+        return min(labels, key=self.variety, default=columns[-1])
+
+    def _size(self, column: str) -> int:
+        return sum(map(len, self._values[column]))
+
+    def split_columns(self) -> list[str]:
+        """The columns that mostly hold words such as train and test, and name two splits."""
+        few = self.sample[:25]
+        return [
+            column
+            for column in self._records[0].columns
+            if 2 * sum(map(bool, _splits(few, column))) > len(few)
+            and len(set(_splits(self._records, column)) - {None}) > 1
+        ]
+
+
+def _splits(records: Sequence[Record], column: str) -> list[str | None]:
+    cells = (record.values.get(column) for record in records)
+    return [
+        SPLIT_VALUES.get(column_key(c)) if isinstance(c, str) and len(c) < 20 else None
+        for c in cells
+    ]
