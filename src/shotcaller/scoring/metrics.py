@@ -1,21 +1,30 @@
 """Task metrics, and what a task scores by them without any model.
 
-A metric takes the predictions and each row's right answers; higher is better.
+A metric takes the predictions and each row's right answers; higher is better. A user's metric by
+which right answers score above 1 counts in points, as a percentage does, and is divided by 100.
 """
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import lru_cache
 from statistics import fmean
+from typing import Any
 
 from shotcaller.data.records import Example, Kind, Metric
 from shotcaller.errors import ShotcallerError
 from shotcaller.hashing import seeded_rng
 from shotcaller.plugins import describe_fault, find, register
-from shotcaller.scoring.answers import words
+from shotcaller.scoring.answers import has_notation, words
 
 _GUESSED_ROWS = 20_000  # in all rounds of `chance`, for a standard error of under a point
 _MOST_ROUNDS = 1000
+_TRIED_ROWS = 300  # on which a user's metric is tried
+_TRIED_ALIKE = 10  # of those, with the same answer
+_ONE = 1.001  # with room for rounding
+
+_in_points: dict[Any, bool] = {}  # by function
 
 
 class MetricError(ShotcallerError):
@@ -23,7 +32,54 @@ class MetricError(ShotcallerError):
 
 
 def score(metric: str, predictions: Sequence[str], answers: Sequence[Sequence[str]]) -> float:
-    """The score by the metric that is registered under this name."""
+    """The score by the metric that is registered under this name, with 1 for 100 points."""
+    value = _call(metric, predictions, answers)
+    if is_built_in(metric) or not value:
+        return value
+    function = find("metric", metric).code
+    if function not in _in_points:
+        best = value
+        with suppress(MetricError):
+            best = max(value, _call(metric, [right[0] for right in answers], answers))
+        _in_points[function] = best > _ONE
+    return value / 100 if _in_points[function] else value
+
+
+def try_metric(metric: str, rows: Iterable[Example]) -> bool:
+    """Raises unless a user's metric prefers right answers to wrong. Says if it counts in points."""
+    seen, tried = Counter[str](), []
+    for row in rows:
+        seen[row.output] += 1
+        if seen[row.output] <= _TRIED_ALIKE and len(tried) < _TRIED_ROWS:
+            tried.append(row)
+    return bool(tried) and _try(metric, find("metric", metric).code, tuple(tried))
+
+
+@lru_cache(maxsize=256)
+def _try(metric: str, function: Any, rows: tuple[Example, ...]) -> bool:
+    answers, outputs = [row.answers for row in rows], [row.output for row in rows]
+    best, wrong = _call(metric, outputs, answers), []
+    swapped = [_wrong_answer(row, outputs[place:] + outputs) for place, row in enumerate(rows)]
+    # A metric of form, such as valid JSON, likes another row's answer, but not none at all.
+    for guesses in [swapped] if all(row.options for row in rows) else [swapped, [""] * len(rows)]:
+        with suppress(MetricError):
+            wrong.append(_call(metric, guesses, answers))
+    if wrong and best <= min(wrong):
+        raise MetricError(
+            f"the metric {metric} gives the right answers {best:.4g} and wrong ones "
+            f"{min(wrong):.4g}: mend it so that higher is better (it gets a list of right answers "
+            "for each row), or choose another metric"
+        )
+    return _in_points.setdefault(function, best > _ONE)
+
+
+def _wrong_answer(row: Example, outputs: Sequence[str]) -> str:
+    right = {answer.strip() for answer in row.answers}
+    others = [*(text for text in outputs if not row.options or text in row.options), *row.options]
+    return next((text for text in others if text.strip() not in right), "?")
+
+
+def _call(metric: str, predictions: Sequence[str], answers: Sequence[Sequence[str]]) -> float:
     function = find("metric", metric).code
     try:
         value = function(list(predictions), [list(right) for right in answers])
@@ -77,11 +133,13 @@ def _same_text(prediction: str, answer: str) -> float:
 
 
 def _same_words(prediction: str, answer: str) -> float:
-    return words(prediction) == words(answer)
+    notation = has_notation(answer)
+    return words(prediction, notation) == words(answer, notation)
 
 
 def _shared_words(prediction: str, answer: str) -> float:
-    guessed, right = Counter(words(prediction)), Counter(words(answer))
+    notation = has_notation(answer)
+    guessed, right = Counter(words(prediction, notation)), Counter(words(answer, notation))
     return 2 * (guessed & right).total() / (guessed.total() + right.total())
 
 
