@@ -143,3 +143,81 @@ def test_samples_that_cannot_be_compared(tmp_path, keys, message):
 def test_tables_that_cannot_be_replayed(tmp_path, header, rows, arguments, message):
     with pytest.raises(ShotcallerError, match=message):
         on(csv(tmp_path, header, rows), **arguments)
+
+
+def results(folder, date="2025-01-31T12-00-00.000001", **keys):
+    (folder / f"results_{date}.json").write_text(json.dumps(keys, indent=2))
+
+
+@pytest.mark.parametrize("maximize", [None, False])
+def test_the_results_file_gives_the_direction(tmp_path, maximize):
+    for name, errors in {"neat": [0.1, 0.2] * 10, "messy": [0.5, 0.6] * 10}.items():
+        samples(tmp_path / name, "speech", errors)
+        results(tmp_path / name, higher_is_better={"speech": {"acc": False}})
+    result = on(tmp_path, {"maximize": maximize})
+    assert (result["leader"], result["lead"]) == ("neat", pytest.approx(0.4))
+
+
+def test_tasks_may_differ_in_direction(tmp_path):
+    for name, (error, right) in {"neat": (0.1, 0.5), "messy": (0.6, 0.6)}.items():
+        samples(tmp_path / name, "speech", [error] * 10)
+        samples(tmp_path / name, "quiz", [right] * 10)
+        results(tmp_path / name, higher_is_better={"speech": {"acc": False}, "quiz": {"acc": True}})
+    result = on(tmp_path)
+    assert (result["leader"], result["lead"]) == ("neat", pytest.approx((0.5 - 0.1) / 2))
+
+
+def test_an_error_without_a_results_file_needs_its_direction(tmp_path):
+    for name, error in {"neat": 0.1, "messy": 0.6}.items():
+        samples(tmp_path / name, "speech", [0] * 10, metrics=["wer"], wer=error)
+    with pytest.raises(ShotcallerError, match=r"selector\.maximize=false"):
+        on(tmp_path)
+    assert on(tmp_path, {"maximize": False})["leader"] == "neat"
+
+
+def test_metrics_that_are_no_score_of_a_row_are_passed_over(tmp_path, caplog):
+    for name, right in {"a": [1, 0] * 5, "b": [1] * 10}.items():
+        samples(tmp_path / name, "lambada", right, metrics=["perplexity", "acc"], perplexity=-0.0)
+        samples(tmp_path / name, "mrpc", right, metrics=["f1", "acc"], f1=[1, 0])
+        samples(tmp_path / name, "wiki", right, metrics=["bits_per_byte"], bits_per_byte=[-9, 5])
+    result = on(tmp_path)
+    assert (result["leader"], result["lead"], result["rows"]) == ("b", pytest.approx(0.5), 20)
+    assert "wiki" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("earlier", "later", "names"),
+    [
+        ({"model_name": "old"}, {"model_name": "new"}, ["old", "new"]),
+        (
+            {"config": {"model_args": "pretrained=m,revision=1,token=secret"}},
+            {"config": {"model_args": {"pretrained": "m", "revision": 2, "batch_size": 8}}},
+            ["m revision=1", "m revision=2"],
+        ),
+        ({"n-shot": {"quiz": 0}}, {"n-shot": {"quiz": 5}}, ["m shots=0", "m shots=5"]),
+    ],
+)
+def test_several_candidates_in_one_folder(tmp_path, earlier, later, names):
+    for year, right, keys in (2024, 1, earlier), (2025, 0, later):
+        samples(tmp_path, "quiz", [right] * 10, f"{year}-01-01T00-00-00.5")
+        results(tmp_path, f"{year}-01-01T00-00-00.5", **{"model_name": "m"} | keys)
+    result = on(tmp_path)
+    assert (result["candidates"], result["leader"]) == (names, names[0])
+
+
+@pytest.mark.parametrize(("won", "lost"), [(3, 0), (5, 0), (6, 0), (8, 1), (7, 1), (30, 17)])
+def test_a_lead_on_few_rows_takes_an_exact_test(tmp_path, capsys, won, lost):
+    samples(tmp_path / "a", "quiz", [1] * won + [0] * lost + [1] * 9)
+    samples(tmp_path / "b", "quiz", [0] * won + [1] * lost + [1] * 9)
+    result, exact = on(tmp_path), stats.binomtest(lost, won + lost)
+    assert ("may be the luck" in capsys.readouterr().out) == (exact.pvalue > 0.05)
+    lead = (2 * exact.proportion_ci().high - 1) * (won + lost) / (won + lost + 9)
+    assert result["gap_bound"] == pytest.approx(max(lead, 0))
+
+
+@pytest.mark.parametrize("header", ["candidate,draw,score", "candidate,row,score"])
+@pytest.mark.parametrize("goal", [{"tolerance": 5}, {"p_value": 0.95}])
+def test_a_goal_that_any_choice_meets_is_refused(tmp_path, header, goal):
+    path = csv(tmp_path, header, [(name, n, n / 9) for name in "ab" for n in range(9)])
+    with pytest.raises(ShotcallerError, match=f"selector.{next(iter(goal))} must be"):
+        on(path, goal)

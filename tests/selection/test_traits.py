@@ -23,7 +23,7 @@ GOALS = [
     {},
     {"budget": 30},
     {"tolerance": 0.5},
-    {"tolerance": 0.5, "p_value": 0.6},
+    {"tolerance": 0.5, "p_value": 0.4},
     {"budget": 30, "screen": True},
 ]
 

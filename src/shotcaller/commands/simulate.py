@@ -1,6 +1,7 @@
 """`shotcaller simulate`: what a selection method costs, and how often it errs."""
 
 import logging
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -19,7 +20,7 @@ from shotcaller.selection.history import Floats
 from shotcaller.selection.records import Outcome
 from shotcaller.selection.score_tables import DetailedScores, read_score_file
 from shotcaller.selection.worlds import comparable_scores, forecast, replayed, scores_by_epoch
-from shotcaller.store.settings import LoggedSelectorSettings, TrackingSettings
+from shotcaller.store.settings import LoggedSelectorSettings, TrackingSettings, is_cost
 from shotcaller.wording import counted, direction, listing
 
 logger = logging.getLogger(__name__)
@@ -64,10 +65,12 @@ def simulate(settings: Settings) -> Result:
                 f"{settings.by}: give one in scores=, or use by=run."
             )
         found, outcomes = source
+        settings.selector.check_goal(run.score for run in outcomes if run.score is not None)
         return _by_run(_chosen(found, settings), outcomes, settings)
 
     names = _chosen(source.names, settings)
     table = source.of(names)
+    settings.selector.check_goal(score for score in table.cells.values() if not math.isnan(score))
     by = settings.by or _natural_unit(table, settings)
     if by != "run" and not table.varies(by):
         raise ShotcallerError(f"by={by} needs a `{by}` column with several values: use by=run.")
@@ -175,7 +178,7 @@ def _read(
     if settings.scores is not None:
         found = read_score_file(settings.scores, settings.selector.metric)
         if isinstance(found, DetailedScores):
-            return found, settings
+            return found, replace(settings, selector=_directed(settings.selector, found))
         return (list(dict.fromkeys(run.candidate for run in found)), found), settings
     # MLflow takes seconds to import, and a score file does not need it.
     from shotcaller.store.query import read_scores  # noqa: PLC0415
@@ -188,6 +191,20 @@ def _read(
     if logged.are_own:
         settings = replace(settings, selector=settings.selector.on_own_scores())
     return (list(logged.names), logged.outcomes), settings
+
+
+def _directed(selector: LoggedSelectorSettings, table: DetailedScores) -> LoggedSelectorSettings:
+    """With the direction that lm-eval's results give. The name of an error is not guessed at."""
+    if False in table.directions.values():
+        logger.info("Its results say that lower is better.")
+        return replace(selector, maximize=False)
+    for metric, is_higher in table.directions.items():
+        if is_higher is None and not selector.metric and selector.maximize and is_cost(metric):
+            raise ShotcallerError(
+                f"{metric} sounds like a loss or an error, and no results file gives its "
+                f"direction: add selector.metric={metric} and selector.maximize=false, or true."
+            )
+    return selector
 
 
 def _matching(names: list[str], patterns: Sequence[str], key: str) -> list[str]:

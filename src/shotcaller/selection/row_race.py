@@ -73,6 +73,7 @@ def select_on_rows(
         settings = SelectorSettings(
             "race", p_value, budget, tolerance, maximize=maximize, seed=seed, max_hours=max_hours
         )
+        settings.check_goal([0.0, 1.0])
     except ShotcallerError as error:
         raise ShotcallerError(str(error).removeprefix("selector.")) from None
     race = RowRace(candidates, row_weights(int(rows), tasks), settings)

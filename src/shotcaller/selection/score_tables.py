@@ -5,22 +5,19 @@ They come from a score file, or from what lm-evaluation-harness writes with --lo
 
 import logging
 import math
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from shotcaller.data.files.columns import column_key
-from shotcaller.data.formats.json_values import stream_json
-from shotcaller.data.formats.opening import files_under
-from shotcaller.data.records import Place
 from shotcaller.errors import ShotcallerError
 from shotcaller.selection.history import Floats
+from shotcaller.selection.lm_eval import SAMPLES, read_samples
 from shotcaller.selection.records import Outcome
 from shotcaller.selection.score_files import (
     ScoreParser,
@@ -32,15 +29,10 @@ from shotcaller.selection.score_files import (
     read_score_rows,
     runs_of,
 )
-from shotcaller.wording import listing
 
 logger = logging.getLogger(__name__)
 
 _PARTS = ("task", "row", "step")
-
-_SAMPLES = re.compile(r"samples_(?P<task>.+?)(?P<date>_\d{4}-\d\d-\d\dT[\d.:-]+)?\.jsonl(\.gz)?")
-# For the versions of lm-eval whose lines do not list their metrics.
-_USUAL_METRICS = ("acc", "acc_norm", "exact_match", "em", "f1")
 
 
 class Cell(NamedTuple):
@@ -58,6 +50,8 @@ class DetailedScores:
     """Scores by their places. NaN is a score that is missing."""
 
     cells: dict[Cell, float]
+    # Of lm-eval's metrics: whether higher is better, or None where its files do not say.
+    directions: Mapping[str, bool | None] = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:
@@ -152,8 +146,9 @@ def read_score_file(path: Path, metric: str | None = None) -> DetailedScores | l
     A folder holds lm-eval's samples, which are read by `metric`.
     """
     if path.is_dir():
-        return _read_samples(path, metric)
-    if (samples := _SAMPLES.fullmatch(path.name)) and samples["date"]:
+        scores, directions = read_samples(path, metric)
+        return DetailedScores({Cell(*place): score for place, score in scores.items()}, directions)
+    if (samples := SAMPLES.fullmatch(path.name)) and samples["date"]:
         raise ShotcallerError(
             f"{path} has lm-eval's samples of one model: give its --output_path, the folder "
             "that has a folder for each model."
@@ -204,82 +199,3 @@ def _detailed_scores(rows: Sequence[ScoreRow]) -> DetailedScores | None:
 
 def _texts(values: Iterable[object]) -> list[str]:
     return ["" if value is None else str(value).strip() for value in values]
-
-
-def _read_samples(folder: Path, metric: str | None) -> DetailedScores:
-    """The rows' scores, where each folder that holds samples is a candidate.
-
-    `metric` is written as in lm-eval's results: `acc_norm`, or `exact_match,flexible-extract` with
-    a filter. By default it is each task's first. Of a task's files, the latest counts.
-    """
-    latest: dict[tuple[str, str], Path] = {}
-    for path in sorted(files_under(folder)):
-        if match := _SAMPLES.fullmatch(path.name):
-            place = path.parent.relative_to(folder).as_posix(), match["task"]
-            if place in latest:
-                logger.warning("%s is passed over for the later %s.", latest[place], path.name)
-            latest[place] = path
-    if not latest:
-        raise ShotcallerError(
-            f"{folder} holds no samples_*.jsonl: give lm-eval's --output_path after a run with "
-            "--log_samples, or a file of scores."
-        )
-
-    cells: dict[Cell, float] = {}
-    measures: dict[str, tuple[str, str]] = {}  # by task, so that all candidates have the same
-    documents: dict[tuple[str, str], Any] = {}
-    for (name, task), path in latest.items():
-        for where, line in stream_json(path):
-            if not isinstance(line, dict) or "doc_id" not in line:
-                raise ShotcallerError(
-                    f"{where} has no doc_id, so lm-eval did not write it: remove it."
-                )
-            if task not in measures:
-                measures[task] = _sample_measure(line, metric, where)
-            key, wanted_filter = measures[task]
-            if line.get("filter", wanted_filter) != wanted_filter:
-                continue
-            cell, document = Cell(name, task, str(line["doc_id"])), line.get("doc_hash")
-            if document and documents.setdefault((task, cell.row), document) != document:
-                raise ShotcallerError(
-                    f"{where}: document {cell.row} of {task} differs between the candidates: "
-                    "run them on the same version of the task."
-                )
-            if cell in cells:
-                raise ShotcallerError(
-                    f"{where}: document {cell.row} is there twice, and no filter tells the two "
-                    "apart: keep one line for each document."
-                )
-            cells[cell] = _sample_score(line, key, where)
-    if not cells:
-        raise ShotcallerError(f"No sample under {folder} has selector.metric={metric}: check it.")
-    used = dict.fromkeys(",".join(measure) for measure in measures.values())
-    logger.info("Read lm-eval's samples of %s, scored by %s.", listing(measures), listing(used))
-    return DetailedScores(cells)
-
-
-def _sample_measure(line: Mapping[str, Any], metric: str | None, where: Place) -> tuple[str, str]:
-    """The metric and the filter to read, given a task's first line."""
-    key, _, wanted_filter = (metric or "").partition(",")
-    if not key and not (key := next(iter(_metrics_of(line)), "")):
-        raise ShotcallerError(f"{where} lists no metric: name its key in selector.metric.")
-    return key, wanted_filter or str(line.get("filter", "none"))
-
-
-def _metrics_of(line: Mapping[str, Any]) -> list[str]:
-    listed = line.get("metrics")
-    return [
-        str(key)
-        for key in (listed if isinstance(listed, list) else _USUAL_METRICS)
-        if str(key) in line
-    ]
-
-
-def _sample_score(line: Mapping[str, Any], key: str, where: Place) -> float:
-    try:
-        return math.nan if line[key] is None else float(line[key])
-    except (KeyError, TypeError, ValueError):
-        raise ShotcallerError(
-            f"{where} has no single number for {key}: set selector.metric to a mean over rows. "
-            f"Its metrics are: {listing(_metrics_of(line)) or 'not listed'}."
-        ) from None

@@ -1,6 +1,7 @@
 """What the user asks of a selection."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Self
@@ -60,9 +61,24 @@ class SelectorSettings:
 
     def on_own_scores(self) -> Self:
         """With the method's tolerance for scores that go from 0 to 1, unless one is given."""
+        self.check_goal([0.0, 1.0])
         if self.tolerance is not None or not self.policy.own_tolerance:
             return self
         return replace(self, tolerance=self.policy.own_tolerance)
+
+    def check_goal(self, scores: Iterable[float] = ()) -> None:
+        """Refuses a goal that any choice would meet, among candidates with such scores.
+
+        It is asked when a selection starts, so that one that was stored with such a goal opens.
+        """
+        if self.p_value is not None and self.p_value >= 0.5:
+            raise self.refusal("p_value", "the risk of a wrong choice: below 0.5, such as 0.05")
+        if self.accepted_gap >= 1 and not self.logit:
+            in_range = [0 <= score <= 1 for score in scores]
+            if in_range and all(in_range):
+                raise self.refusal(
+                    "tolerance", "below 1 on scores from 0 to 1, where one point is 0.01"
+                )
 
     def as_given(self, score: float) -> float:
         """The inverse of `comparable`."""
@@ -78,7 +94,7 @@ class SelectorSettings:
         if not isinstance(self.method, str):
             raise self.refusal("method", "the name of a policy, such as race")
         if self.p_value is not None and not (_is_real(self.p_value) and 0 < self.p_value < 1):
-            raise self.refusal("p_value", "above 0 and below 1, such as 0.05")
+            raise self.refusal("p_value", "above 0 and below 0.5, such as 0.05")
         gap = 0 if self.tolerance is None else self.tolerance
         if not (_is_real(gap) and 0 <= gap < math.inf):
             raise self.refusal("tolerance", "a difference in score, 0 or more")

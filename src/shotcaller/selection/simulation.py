@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 from scipy import special
 
-from shotcaller.selection.driver import run_selection
 from shotcaller.selection.history import Floats
 from shotcaller.selection.policies import policy_for
 from shotcaller.selection.posterior import fit_shared_draws
@@ -21,6 +20,7 @@ from shotcaller.selection.worlds import World, Worlds
 
 _BLOCK = 64  # draws made at a time
 _ROWS_AT_ONCE = 4000  # candidates times selections, which bounds the memory
+_FEW_ROWS = 30  # on which two candidates differ, and too few for a t-test
 
 Case = tuple[World, int]  # with the seed of its selection
 
@@ -64,7 +64,10 @@ def simulate(worlds: Worlds, settings: SelectorSettings, repeats: int) -> Iterat
 def one_trial(world: World, settings: SelectorSettings) -> Trial:
     """A selection, by the code that real ones use."""
     scorer = _Scorer(world)
-    verdict = run_selection(scorer.names, settings, (), scorer.launch, scorer.partial)
+    selection = Selection(scorer.names, settings, (), scorer.partial, scale_is_checked=True)
+    while isinstance(verdict := selection.ask(), list):
+        for outcome in scorer.launch(verdict):
+            selection.tell(outcome)
     assert verdict.best is not None
     return Trial.of(scorer.runs, verdict.stop_reason, world.means, int(verdict.best), settings)
 
@@ -75,7 +78,7 @@ def screen_trial(world: World, settings: SelectorSettings) -> Trial:
     screen_only = SelectorSettings(
         "paired", tolerance=settings.tolerance, seed=settings.seed, screen=True
     )
-    selection = Selection(scorer.names, screen_only, partial=scorer.partial)
+    selection = Selection(scorer.names, screen_only, (), scorer.partial, scale_is_checked=True)
     finished = []
     while isinstance(step := selection.ask(), list) and (work := [r for r in step if not r.draw]):
         for outcome in scorer.launch(work):
@@ -195,7 +198,8 @@ def lead_of(
 ) -> dict[str, Any]:
     """The figures on who leads a table, and on what that says of further rows of the same kind.
 
-    It takes the rows for an independent sample, and their mean difference for Gaussian.
+    It takes the rows for an independent sample. A rival is ruled out only if a paired t-test and a
+    two-sided sign test agree, and where the two differ on few rows, the wider bound counts.
     """
     scores = scores if settings.maximize else -scores
     weights = row_weights(scores.shape[1], tasks)
@@ -207,6 +211,8 @@ def lead_of(
     errors *= np.sqrt(len(weights) / (len(weights) - 1))
     risk = (settings.risk or DEFAULT_P_VALUE) / len(leads)
     may_lead = -special.stdtrit(len(weights) - 1, risk) * errors - leads
+    exact, rows = _sign_test_bound(differences * weights, risk)
+    may_lead = np.where((may_lead < 0) | (rows < _FEW_ROWS), np.fmax(may_lead, exact), may_lead)
     return {
         "leader": names[order[0]],
         "runner_up": names[order[1]],
@@ -215,3 +221,17 @@ def lead_of(
         "gap_bound": float(may_lead.max(initial=0.0)),  # holds with a probability of about 1 - p
         "not_ruled_out": tuple(names[row] for row in order[np.append(True, may_lead >= 0)]),
     }
+
+
+def _sign_test_bound(parts: Floats, risk: float) -> tuple[Floats, Floats]:
+    """The most that each rival may lead by, given each row's part in the lead, and on what rows.
+
+    It is Clopper and Pearson's exact bound on the share of the differing rows that the rival wins.
+    Rows whose parts differ in size count as fewer rows of one size, with the same variance.
+    """
+    total = np.abs(parts).sum(axis=1)
+    with np.errstate(invalid="ignore"):  # NaN where no row differs
+        shares = parts / total[:, None]
+    rows = 1 / (shares**2).sum(axis=1)
+    won = rows * np.maximum(shares, 0).sum(axis=1)
+    return (2 * special.betaincinv(rows - won + 1, won, 1 - risk / 2) - 1) * total, rows

@@ -28,12 +28,15 @@ from shotcaller.selection.screen import Screen
 from shotcaller.selection.settings import SelectorSettings
 from shotcaller.selection.standings import verdict_of
 
+_SCORES_TO_SEE_SCALE = 10
+
 
 class Selection:
     """`ask` for work and `tell` its outcomes, in any order, until `ask` gives a verdict.
 
     `logged` is the work that exists already, of any kind and in any order; none of it is requested
-    again. `partial` says what can be requested besides whole runs.
+    again. `partial` says what can be requested besides whole runs. Unless `scale_is_checked`, the
+    scores stop a selection whose tolerance turns out to span them all.
     """
 
     def __init__(
@@ -42,8 +45,11 @@ class Selection:
         settings: SelectorSettings,
         logged: Sequence[Outcome] = (),
         partial: PartialWork = WHOLE_RUNS_ONLY,
+        scale_is_checked: bool = False,
     ) -> None:
         check_names(names)
+        settings.check_goal()
+        self._scale_is_checked = scale_is_checked or settings.accepted_gap < 1
         self._settings = settings
         self._policy = policy = policy_for(settings, len(names))
         self._history = history = History(in_tie_order(names, settings.seed), partial)
@@ -78,6 +84,7 @@ class Selection:
         while True:
             in_time = time.monotonic() < self._deadline
             decision = self._decide(last=not (self._slices_left and in_time and can_launch))
+            self._check_scale(at_end=isinstance(decision, StopReason))
             if isinstance(decision, StopReason):
                 return [] if history.under_way else self.verdict(decision)
             work = self._affordable(decision, can_launch) if in_time else []
@@ -128,6 +135,17 @@ class Selection:
             seconds=now - self._began,
             seconds_left=seconds_left if math.isfinite(seconds_left) else None,
         )
+
+    def _check_scale(self, at_end: bool) -> None:
+        if self._scale_is_checked:
+            return
+        scores = [outcome.score for outcome in self.outcomes if outcome.score is not None]
+        if at_end or len(scores) >= _SCORES_TO_SEE_SCALE:
+            self._scale_is_checked = True
+            try:
+                self._settings.check_goal(scores)
+            except ShotcallerError as error:  # as a SelectionError, it carries the outcomes
+                raise SelectionError(str(error)) from None
 
     def _decide(self, last: bool) -> Decision:
         history = self._history

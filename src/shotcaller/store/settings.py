@@ -45,7 +45,7 @@ class LoggedSelectorSettings(SelectorSettings):
     def __post_init__(self) -> None:
         words = _words_of_metric(self.metric or "")
         if self.maximize is None:
-            if _says_lower_is_better(words):
+            if is_cost(self.metric or ""):
                 raise ShotcallerError(
                     f"selector.metric={self.metric} sounds like a loss or an error, and its "
                     "direction is not guessed: add selector.maximize=false if lower is better, or "
@@ -65,7 +65,9 @@ def _words_of_metric(name: str) -> list[str]:
     return words_of(re.sub("^(dev|test)/task/.*", r"\1", name))
 
 
-def _says_lower_is_better(words: list[str]) -> bool:
+def is_cost(metric: str) -> bool:
+    """Whether a metric's name says that lower is better."""
+    words = _words_of_metric(metric)
     return any(
         word in _COSTS or (word.endswith(_COST_ENDINGS) and word != "gloss") for word in words
     )
