@@ -8,8 +8,9 @@ import gc
 import logging
 import socket
 import time
+import traceback
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
 from typing import Any, TypeVar
@@ -20,6 +21,8 @@ from mlflow import MlflowClient, environment_variables
 from mlflow.exceptions import MlflowException
 from sqlalchemy import NullPool, create_engine, make_url
 from sqlalchemy.exc import SQLAlchemyError
+from urllib3 import Retry
+from urllib3.exceptions import InvalidHeader
 
 from shotcaller.errors import ShotcallerError, missing_extra
 from shotcaller.process import uninterrupted
@@ -34,6 +37,7 @@ DATABASE_ERRORS = (MlflowException, SQLAlchemyError)
 STORE_ERRORS = (*DATABASE_ERRORS, OSError)
 _ANSWER_SECONDS = 5
 _RETRY_SECONDS = 2
+_URGENT_PATIENCE = 60  # with a server that answers, but limits its requests
 _LOCKED = "database is locked"
 _PORTS = {"http": 80, "https": 443, "postgresql": 5432, "mysql": 3306, "mssql": 1433}
 
@@ -106,9 +110,11 @@ class PatientClient:
             except STORE_ERRORS as error:
                 if "disk is full" in str(error):
                     raise OSError(errno.ENOSPC, "No space left", str(self.location)) from error
-                if _is_urgent.get() or not self.patience:
+                if self.patience and (seconds := _wait_asked(error)):
+                    self._pause("limits its requests (429)", "raise that setting", seconds)
+                elif _is_urgent.get() or not self.patience:
                     raise
-                if _LOCKED in str(error):
+                elif _LOCKED in str(error):
                     self._pause("is locked by another process", "end that process")
                 # MLflow reports an outage in a dozen ways, so the store itself is asked.
                 elif not self._waited_for_server():
@@ -139,24 +145,47 @@ class PatientClient:
             log.info("MLflow is back.")
         return waited
 
-    def _pause(self, trouble: str, remedy: str) -> None:
+    def _pause(self, trouble: str, remedy: str, asked: float = 0) -> None:
+        """Waits a moment, or the seconds that the server has `asked` for if patience allows it."""
         now, uri = time.monotonic(), self.location.uri
-        if uri not in _away_since:
-            log.warning("MLflow at %s %s: waiting for it.", self.location, trouble)
-        if now - _away_since.setdefault(uri, now) > self.patience:
+        is_new = uri not in _away_since
+        waited = now - _away_since.setdefault(uri, now)
+        if waited + asked > self.patience:
+            passed = "would pass" if asked else "have passed"
             raise TimeoutError(
-                f"MLflow at {self.location} {trouble}, and tracking.patience_seconds have passed: "
+                f"MLflow at {self.location} {trouble}, and tracking.patience_seconds {passed}: "
                 f"{remedy}, and run the same command to continue"
             )
-        time.sleep(min(_RETRY_SECONDS, self.patience))
+        if _is_urgent.get() and waited + asked > _URGENT_PATIENCE:
+            raise TimeoutError(f"MLflow at {self.location} {trouble}: try again in {asked:.0f} s")
+        if is_new:
+            log.warning("MLflow at %s %s: waiting for it.", self.location, trouble)
+        time.sleep(asked or min(_RETRY_SECONDS, self.patience))
 
     def _answers(self) -> bool:
         try:
             self._plain.search_experiments(max_results=1)
         except STORE_ERRORS as error:
             # A refusal is an answer.
-            return isinstance(error, MlflowException) and error.get_http_status_code() < 500
+            is_refusal = isinstance(error, MlflowException) and error.get_http_status_code() < 500
+            return is_refusal or bool(_wait_asked(error))
         return True
+
+
+def _wait_asked(error: BaseException | None) -> float:
+    """The seconds to wait if the error comes from a 429 answer, and else 0.
+
+    MLflow's errors keep no headers, so the answer is taken from the call that raised on it.
+    """
+    while error is not None:
+        for frame, _ in traceback.walk_tb(error.__traceback__):
+            answer: Any = frame.f_locals.get("response")  # that of requests, or of urllib3
+            if getattr(answer, "status_code", getattr(answer, "status", None)) == 429:
+                with suppress(InvalidHeader):
+                    return Retry().get_retry_after(answer) or _RETRY_SECONDS
+                return _RETRY_SECONDS
+        error = error.__context__
+    return 0
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from shotcaller.store.settings import TrackingSettings
 
 _SQLITE = "sqlite:///"
 _LOGIN = re.compile(r"(https?:?/+)?[^/:]{2,}:[^/]*@")
+_HOST = re.compile(r"https?:|(\w[\w.-]+|\[[\w:]+\]):\d+(/|$)|(localhost|\d+(\.\d+){3})(/|$)")
 _PLAIN = re.compile(r"(?!null$)[\w./:-]+", re.ASCII | re.IGNORECASE)
 
 
@@ -61,11 +62,11 @@ def locate_store(settings: TrackingSettings) -> Location:
         database = Path(unquote(uri.removeprefix(_SQLITE)))
     elif uri.startswith("file:"):
         database = Path(unquote(urlsplit(uri).path)) / "mlflow.db"
-    elif "://" in uri or uri == "databricks":
+    elif "://" in uri or uri == "databricks" or uri.startswith("arn:"):
         return Location(uri, None)
-    elif _LOGIN.match(uri):
+    elif _LOGIN.match(uri) or _HOST.match(uri):
         raise ShotcallerError(
-            "tracking.uri looks like a login and a host, and would name a folder: start it with "
+            "tracking.uri looks like a server's address, and would name a folder: start it with "
             "http:// or https://, or with ./ if it is a folder"
         )
     else:
