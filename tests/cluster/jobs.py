@@ -90,3 +90,7 @@ def linger_once():
 
 def home():
     return str(Path.home())
+
+
+def variables():
+    return dict(os.environ)

@@ -112,6 +112,26 @@ def test_a_pre_empted_run_resumes_and_ends_as_an_undisturbed_one(shotcaller, pro
 
 
 @needs("submitit_slurm")
+def test_a_job_that_died_is_noticed_without_accounting(folder, monkeypatch):
+    monkeypatch.setenv("SQUEUE_PARTITION", "urgent")
+    with opened(*two_workers("submitit_slurm")) as launcher:
+        assert "(it is FAILED" in str(launcher.submit("job", jobs.die).exception(jobs.PATIENCE))
+
+
+@needs("submitit_slurm")
+def test_a_job_inherits_nothing_from_the_job_that_submits_it(folder, monkeypatch):
+    outer = {"SLURM_JOB_ID": "999", "SLURM_CPU_BIND": "quiet,mask_cpu:0xF000000000"}
+    outer |= {"SLURM_MEM_PER_CPU": "99999", "SBATCH_PARTITION": "urgent"}
+    for name, value in outer.items():
+        monkeypatch.setenv(name, value)
+    with opened(*two_workers("submitit_slurm")) as launcher:
+        [inner] = results(launcher, jobs.variables)
+    assert (inner["SLURM_JOB_PARTITION"], inner.get("SLURM_MEM_PER_CPU")) == ("urgent", None)
+    assert inner.get("SLURM_CPU_BIND") != outer["SLURM_CPU_BIND"]
+    assert jobs.variables().items() >= outer.items()
+
+
+@needs("submitit_slurm")
 def test_slurms_refusal_is_passed_on(folder):
     with (
         opened(*two_workers("submitit_slurm"), "hydra.launcher.partition=nowhere") as launcher,

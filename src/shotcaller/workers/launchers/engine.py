@@ -4,7 +4,7 @@ import json
 import logging
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from queue import LifoQueue
@@ -110,9 +110,10 @@ class Shares:
 
 
 @contextmanager
-def temporary_env(variables: Mapping[str, str]) -> Iterator[None]:
-    """Sets environment variables for a library that takes them in no other way."""
+def temporary_env(variables: Mapping[str, str], without: Collection[str] = ()) -> Iterator[None]:
+    """Sets and hides environment variables for a library that takes them in no other way."""
     before = {name: os.environ[name] for name in variables if name in os.environ}
+    before |= {name: os.environ.pop(name) for name in without}
     os.environ.update(variables)
     try:
         yield

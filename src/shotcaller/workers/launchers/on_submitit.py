@@ -20,6 +20,7 @@ from submitit.helpers import Checkpointable
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.workers.launchers.engine import Engine, Needs, Shares, temporary_env, thread_share
+from shotcaller.workers.launchers.slurm import SlurmQueue, of_the_outer_job
 from shotcaller.workers.launchers.worker import POLL_SECONDS, Ticket, exit_with
 from shotcaller.workers.launching import JobLost
 
@@ -72,7 +73,7 @@ class _Submitit(Engine):
     def submit_and_wait(self, ticket: Ticket, abandoned: Event) -> object:
         command = None if self.spans_machines else os.getpid()
         # submitit writes the ticket to a file, but hands on the environment.
-        with self._lock, temporary_env({_SECRETS: json.dumps(ticket.secrets)}):
+        with self._lock, temporary_env({_SECRETS: json.dumps(ticket.secrets)}, of_the_outer_job()):
             executor = self.executor(f"{ticket.log.parent}/submitit/%j")
             job = executor.submit(_Requeueable(), replace(ticket, secrets=()), command)
         while not self._is_done(job):
@@ -99,6 +100,7 @@ class SubmititSlurm(_Submitit):
         if options["array_parallelism"] < 1:
             raise self.refusal("array_parallelism", "give the number of jobs to run at once")
         self.workers = int(options["array_parallelism"])
+        self._queue = SlurmQueue(options["additional_parameters"].get("clusters"))
 
     def run(self, ticket: Ticket, abandoned: Event) -> object:
         if not shutil.which("sbatch"):
@@ -127,6 +129,13 @@ class SubmititSlurm(_Submitit):
         )
         return executor
 
+    def _is_done(self, job: Job[object]) -> bool:
+        """submitit would ask sacct, which many clusters lack, and only every ten minutes."""
+        with suppress(OSError):  # This makes a network file system look for new files.
+            job.paths.folder.chmod(job.paths.folder.stat().st_mode)
+        with self._lock:
+            return job.paths.result_pickle.exists() or self._queue.has_ended(job.job_id)
+
     def cancel(self, job: Job[object]) -> None:
         try:
             job.cancel()
@@ -140,7 +149,8 @@ class SubmititSlurm(_Submitit):
                 f"Slurm job {job.job_id} ran out of time too often: "
                 "raise hydra.launcher.timeout_min or hydra.launcher.max_num_timeout"
             )
-        return f"Slurm job {job.job_id} ended as {job.state} (see {job.paths.folder})"
+        state = self._queue.state(job.job_id)
+        return f"Slurm job {job.job_id} gave no result (it is {state}; see {job.paths.folder})"
 
     @cached_property
     def _gpus_per_node(self) -> int:
