@@ -59,9 +59,9 @@ def test_a_run_is_the_mean_over_its_tasks_and_needs_them_all(tmp_path):
 WHOLE = [(name, draw, task, 0.5 + draw / 9) for name in "ab" for draw in range(4) for task in "xy"]
 
 
-@pytest.mark.parametrize("task", ["", "x"])
-def test_a_total_under_a_table_of_tasks_is_refused(tmp_path, task):
-    path = csv(tmp_path, "candidate,draw,task,score", [*WHOLE, ("Total", 24, task, 10.7)])
+@pytest.mark.parametrize(("name", "task"), [("Total", ""), ("Total", "x"), ("a", "Average")])
+def test_a_total_under_a_table_of_tasks_is_refused(tmp_path, name, task):
+    path = csv(tmp_path, "candidate,draw,task,score", [*WHOLE, (name, 24, task, 10.7)])
     with pytest.raises(ShotcallerError, match="line 18 is a summary"):
         on(path)
 
@@ -78,7 +78,6 @@ def test_a_summary_is_named_even_if_its_score_is_no_number(tmp_path, column):
     [
         ([], None),
         ([("A", *row[1:]) for row in WHOLE[:8]], "'a' and 'A' count as two candidates"),
-        ([(n, d, "Average", s) for n, d, _, s in WHOLE[::2]], "'Average' counts as a task"),
         ([("a", 4, "x", 0.5)], "1 of 9 lack 'y'"),
     ],
 )

@@ -171,6 +171,11 @@ def _detailed_scores(rows: Sequence[ScoreRow]) -> DetailedScores | None:
         name, task, number, step = _texts(row.get(keys.get(k, k)) for k in ("candidate", *_PARTS))
         if not name:
             raise ShotcallerError(f"{place} names no candidate: fill it in, or remove the row.")
+        if is_summary(task):
+            raise ShotcallerError(
+                f"{place} is a summary ({task}), which would count as a task: remove its rows, or "
+                "rename it if it is one."
+            )
         try:
             moment = float(step) if "step" in keys else 0.0
         except ValueError:
@@ -192,8 +197,6 @@ def _detailed_scores(rows: Sequence[ScoreRow]) -> DetailedScores | None:
             )
         score = parser.outcome(name, cell.draw, row.get(keys["score"]), place).score
         cells[cell] = math.nan if score is None else score
-    for task in filter(is_summary, dict.fromkeys(cell.task for cell in cells)):
-        logger.warning("%r counts as a task. If it sums up the others, remove its rows.", task)
     return DetailedScores(cells)
 
 
