@@ -71,9 +71,9 @@ def test_whole_scores_that_happen_to_count_are_scores(read):
     assert ("a", 2, 3) in read("s.csv", "a,b,c\n1,5,7\n2,5,9\n3,6,8\n")
 
 
-def test_names_that_differ_only_in_case_are_pointed_out(read, caplog):
-    read("s.csv", "candidate,score\nsmall,1\nSMALL,2\n")
-    assert "'small' and 'SMALL' count as two" in caplog.text
+def test_names_that_differ_only_in_case_are_refused(read):
+    with pytest.raises(ShotcallerError, match="'small' and 'SMALL' would be two"):
+        read("s.csv", "candidate,score\nsmall,1\nSMALL,2\n")
 
 
 def test_deep_json_is_refused(read):

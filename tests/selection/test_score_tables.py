@@ -77,7 +77,6 @@ def test_a_summary_is_named_even_if_its_score_is_no_number(tmp_path, column):
     ("added", "warning"),
     [
         ([], None),
-        ([("A", *row[1:]) for row in WHOLE[:8]], "'a' and 'A' count as two candidates"),
         ([("a", 4, "x", 0.5)], "1 of 9 lack 'y'"),
     ],
 )
@@ -220,3 +219,9 @@ def test_a_goal_that_any_choice_meets_is_refused(tmp_path, header, goal):
     path = csv(tmp_path, header, [(name, n, n / 9) for name in "ab" for n in range(9)])
     with pytest.raises(ShotcallerError, match=f"selector.{next(iter(goal))} must be"):
         on(path, goal)
+
+
+@pytest.mark.parametrize("twin", ["A", "a.", "\N{FULLWIDTH LATIN SMALL LETTER A}"])
+def test_a_mistyped_name_is_no_further_candidate(tmp_path, twin):
+    with pytest.raises(ShotcallerError, match=r"line 18: 'a' and .* spell them alike"):
+        on(csv(tmp_path, "candidate,draw,task,score", [*WHOLE, (twin, 4, "x", 0.5)]))

@@ -47,7 +47,7 @@ def score(metric: str, predictions: Sequence[str], answers: Sequence[Sequence[st
 
 def try_metric(metric: str, rows: Iterable[Example]) -> bool:
     """Raises unless a user's metric prefers right answers to wrong. Says if it counts in points."""
-    seen, tried = Counter[str](), []
+    seen, tried = Counter[str](), list[Example]()
     for row in rows:
         seen[row.output] += 1
         if seen[row.output] <= _TRIED_ALIKE and len(tried) < _TRIED_ROWS:

@@ -169,7 +169,7 @@ def _refuse_summary(label: str, place: Place) -> None:
 
 
 def check_candidates(rows: Sequence[ScoreRow], column: str) -> None:
-    """Refuses a summary in the last row, and warns of names in `column` that nearly match."""
+    """Refuses a summary in the last row, and names in `column` that nearly match."""
     names = [str(row.get(column) or "").strip() for _, row in rows]
     if names.count(names[-1]) == 1:  # With other rows, "mean" may be a candidate.
         _refuse_summary(names[-1], rows[-1][0])
@@ -177,7 +177,10 @@ def check_candidates(rows: Sequence[ScoreRow], column: str) -> None:
     for name in dict.fromkeys(names):
         folded = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
         if (twin := spellings.setdefault(folded, name)) != name:
-            logger.warning("%r and %r count as two candidates. Is one mistyped?", twin, name)
+            raise ShotcallerError(
+                f"{rows[names.index(name)][0]}: {twin!r} and {name!r} would be two candidates: "
+                "spell them alike, or give them names that differ in more."
+            )
 
 
 def draw_columns(keys: Mapping[str, str]) -> list[str]:
