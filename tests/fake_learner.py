@@ -94,10 +94,6 @@ class FakeLearner(Learner):
     def epochs(self):
         return self.settings.trainer.max_epochs
 
-    @property
-    def demonstrations(self):
-        return self.settings.prompt.k, self.settings.prompt.balanced
-
     def naming(self, data, was_trained):
         words, changed = super().naming(data, was_trained)
         return (words if data or was_trained else [*words, "untuned"]), changed

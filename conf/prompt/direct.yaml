@@ -4,9 +4,9 @@ k: 16  # demonstrations
 separator: newline  # or space, which the papers use for plain GPT-2
 overflow: drop_demos  # when a prompt is too long; cut_left is MetaICL's own, and much slower
 window: 1024  # tokens in a prompt
-example_tokens: 256  # an input is cut at its end so that its example fits in this
+example_tokens: auto  # an input is cut so that its example fits; auto is null on your own data, else 256
 instruction: null  # text before the demonstrations; the system message under a chat template
 template: null  # wraps every input, as in "Review: {input}\nSentiment:"
 labels: null  # the word shown and scored for each label, as in {neg: terrible, pos: great}
-balanced: false  # true takes the demonstrations from each label in turn
+balanced: auto  # true takes each label in turn, cover shows each once at least; auto is cover on your own data, else false
 chat: false  # true uses the model's chat template, and auto does if it has one

@@ -21,6 +21,8 @@ class Role(Enum):
 CANDIDATE_ROLES = (Role.MODEL, Role.PROMPT, Role.TRAINING_DATA, Role.TRAINING)
 # Each is one setting, though it may hold a mapping, whose keys are users' text.
 WORDING_SETTINGS = ("prompt.instruction", "prompt.template", "prompt.labels")
+# With the value "auto" these go by the data, so a learner hashes them only by their effect on it.
+_AUTOMATIC = ("prompt.example_tokens", "prompt.balanced")
 
 # A key takes the role of the longest entry that it begins with.
 _ROLES = {
@@ -96,3 +98,8 @@ def role_of(key: str) -> Role | None:
 def with_role(values: Mapping[str, Any], *roles: Role) -> dict[str, Any]:
     """Those of the dotted `values` that have one of the roles."""
     return {key: value for key, value in values.items() if role_of(key) in roles}
+
+
+def without_automatic(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The dotted `values`, less those that are left to the data. They depart from nothing."""
+    return {k: value for k, value in values.items() if k not in _AUTOMATIC or value != "auto"}

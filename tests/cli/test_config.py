@@ -43,7 +43,6 @@ def test_the_defaults_behind_format_1_fingerprints_stay():
             "separator": "newline",
             "overflow": "drop_demos",
             "window": 1024,
-            "example_tokens": 256,
         },
         "optim": {
             "lr": 2e-5,
@@ -56,6 +55,7 @@ def test_the_defaults_behind_format_1_fingerprints_stay():
         "eval": {"max_rows": None, "demo_seeds": None},
     }
     config = RunSettings().config()
+    assert RunSettings().prompt_in_use.example_limit == 256
     assert {
         name: {key: config[name][key] for key in keys} for name, keys in released.items()
     } == released

@@ -29,7 +29,7 @@ FORMAT_1 = {
     "max_new_tokens": 7,
     "seen_tasks": ["starter-news_topic"],
 }
-SAVED = PromptSettings(**FORMAT_1["prompt"])
+SAVED = PromptSettings(**FORMAT_1["prompt"], balanced=False)
 
 
 @pytest.fixture(autouse=True)

@@ -2,8 +2,11 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 import torch
+from datasets import Dataset
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import shotcaller
@@ -52,13 +55,36 @@ def test_rows_come_in_any_usual_form(predictor):
     ]
 
 
+def test_a_table_stands_for_its_rows(predictor):
+    inputs, options = ["Spain", "Peru", "Chad"], ["Madrid", "Lima"]
+    expected = predictor.losses(inputs, DEMOS, options)
+    demos = dict(zip(("input", "output"), map(list, zip(*DEMOS, strict=True)), strict=True))
+    for table in (pd.DataFrame, pa.table, Dataset.from_dict):
+        for columns in ({"text": inputs}, {"id": [1, 2, 3], "input": inputs}):
+            assert predictor.losses(table(columns), table(demos), options) == expected
+        with pytest.raises(shotcaller.ShotcallerError, match="table with the columns a"):
+            predictor.predict(table({"a": inputs, "b": inputs}), DEMOS, options)
+        with pytest.raises(shotcaller.ShotcallerError, match="name its columns input and output"):
+            predictor.predict(inputs, table({"label": inputs, "text": inputs}), options)
+    assert predictor.losses(pd.Series(inputs, index=[7, 8, 9]), DEMOS, options) == expected
+
+
+def test_demonstrations_sorted_by_label_show_each_label_in_turn(predictor):
+    labels = ["red", "green", "blue"]
+    many = [(f"{label} thing {number}", label) for label in labels for number in range(20)]
+    shown = [many[at] for at in (0, 20, 40, 1, 21, 41)]
+    assert predictor.losses(["sky"], many, labels) == predictor.losses(["sky"], shown, labels)
+    as_given = shotcaller.Predictor(MODEL, k=6, device="cpu", balanced=False)
+    assert as_given.losses(["sky"], many, labels) == predictor.losses(["sky"], many[:6], labels)
+
+
 def test_nothing_is_left_out_in_silence(predictor, caplog):
     expected = predictor.losses(["Spain"], DEMOS, ["Madrid"])
     assert not caplog.text
-    assert predictor.losses(["Spain"], [*DEMOS, ("Peru", "Lima")], ["Madrid"]) == expected
-    assert "first 6 of 7" in caplog.text
-    predictor.predict(["Spain " * 300], DEMOS, ["Madrid"])
-    assert "example_tokens=256" in caplog.text
+    assert predictor.losses(["Spain"], [*DEMOS, ("Peru", "in Europe")], ["Madrid"]) == expected
+    assert "Only 6 of 7" in caplog.text
+    predictor.predict(["Spain " * 300, "Spain " * 1100], DEMOS, ["Madrid"])
+    assert "1 of 2 inputs was cut to fit prompt.window=1024" in caplog.text
     shotcaller.Predictor(MODEL, window=8).predict(["Spain"], DEMOS, ["Madrid"])
     assert "window=8" in caplog.text
 

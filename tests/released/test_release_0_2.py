@@ -71,9 +71,11 @@ PAUSED = ("trainer.max_epochs=6", "trainer.save_every_seconds=0", "seed=7")
 def commands(suite):
     """What the release was told, by the name under which expected.json has the outcome.
 
-    Its default for suite.dev_share is spelled out, as CHANGELOG.md says.
+    Its defaults for suite.dev_share and, where two demonstrations of a user's file often had one
+    label, for prompt.balanced are spelled out, as CHANGELOG.md says.
     """
     shared = (*TINY, *DATA[suite], "suite.dev_share=0.2")
+    shared += ("prompt.balanced=false",) if suite == "single" else ()
     tuned = (*shared, *SOURCE[suite], *OPTIMISER)
     return {
         "untuned": ("train", *shared, "trainer.max_epochs=0"),

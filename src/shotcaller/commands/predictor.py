@@ -12,12 +12,20 @@ from pydantic import TypeAdapter, ValidationError
 
 from shotcaller.commands.config.validating import validate
 from shotcaller.data.records import Example
-from shotcaller.data.settings import EvalSettings
+from shotcaller.data.settings import EvalSettings, SuiteSettings
 from shotcaller.errors import ShotcallerError
+from shotcaller.learners.host import as_guest
 from shotcaller.learners.kinds import build_learner, learner_class, settled, with_defaults
 from shotcaller.learners.manifest import read_manifest
-from shotcaller.learners.settings import LearnerSettings, ModelSettings, PromptSettings
+from shotcaller.learners.settings import (
+    WORDING_KEYS,
+    LearnerSettings,
+    ModelSettings,
+    PromptSettings,
+    single_spaced,
+)
 from shotcaller.scoring.records import Prediction
+from shotcaller.wording import listing
 
 Input = str | Mapping[str, Any]
 Demonstration = tuple[str, str] | Mapping[str, Any]
@@ -55,13 +63,17 @@ class Predictor:
         saved = manifest.config() if manifest else {}
         inherited = saved.get("model", {}) | saved.get("prompt", {}) | saved.get("eval", {})
         inherited.pop("names", None)
-        checked = _checked(start.name, inherited | settings | {"kind": start.kind})
+        given = {"balanced": "auto"} | inherited | settings | {"kind": start.kind}
+        if settings.keys() & {"separator", *WORDING_KEYS}:  # an export's own wording stays as it is
+            given = single_spaced(given)
+        checked = _checked(start.name, given)
         config = with_defaults(saved | {"model": {"kind": start.kind}})
         own = replace(
             validate(
                 LearnerSettings, {name: config.get(name, {}) for name in ("optim", "trainer")}
             ),
             model=checked.model,
+            suite=SuiteSettings("files"),  # the inputs are the caller's own
             prompt=checked.prompt.of_task(checked.task),
             eval=EvalSettings(max_new_tokens=checked.max_new_tokens),
         )
@@ -72,7 +84,8 @@ class Predictor:
                 raise ShotcallerError(
                     f"{argument} is not an argument of {start.kind}: leave it out"
                 )
-        self._model = self._learner.load(folder)
+        with as_guest():
+            self._model = self._learner.load(folder)
         self.labels = list(self._model.labels or (manifest.labels if manifest else ()))
 
     def predict(
@@ -86,7 +99,8 @@ class Predictor:
         Without any, a language model generates its answer. `options` is one list for all inputs,
         or a list for each, under the task's own labels. A demonstration is an (input, output) pair,
         or a mapping with those keys. If the template reads columns, an input is a mapping with
-        those and `input`, and a demonstration has them too.
+        those and `input`, and a demonstration has them too. A table, such as a DataFrame, stands
+        for its rows as such mappings, or as inputs for its only column.
         """
         return [row.prediction for row in self._answer(inputs, demonstrations, options)]
 
@@ -123,7 +137,8 @@ class Predictor:
         shared, each = _options(self.labels if options is None else options, len(asked))
         rows = [_row(*pair) for pair in zip(asked, each, strict=True)]
         demos = tuple(_example(one, shared) for one in _items(given, "demonstrations"))
-        return self._learner.answer(self._model, rows, demos)
+        with as_guest():
+            return self._learner.answer(self._model, rows, demos)
 
 
 def _checked(name: str, settings: Mapping[str, Any]) -> _Settings:
@@ -146,12 +161,31 @@ def _checked(name: str, settings: Mapping[str, Any]) -> _Settings:
 
 
 def _items(values: Any, what: str) -> list[Any]:
+    if any(hasattr(type(values), name) for name in ("column_names", "columns")):
+        return _records(values, what)
     # These would iterate as letters, as keys, or in an order that changes between processes.
     if isinstance(values, str | bytes | Mapping | set | frozenset) or not isinstance(
         values, Iterable
     ):
         raise ShotcallerError(f"{what} must be a list, not a {type(values).__name__}")
     return list(values)
+
+
+def _records(table: Any, what: str) -> list[Any]:
+    """A table of pandas, Polars, Arrow or datasets, which mostly iterate by column."""
+    names = list(table.column_names if hasattr(type(table), "column_names") else table.columns)
+    needed = {"inputs": ["input"], "demonstrations": ["input", "output"]}.get(what, [])
+    is_named = bool(needed) and set(needed) <= set(names)
+    if not is_named and (what != "inputs" or len(names) != 1):
+        remedy = f"name its columns {' and '.join(needed)}, or " if needed else ""
+        raise ShotcallerError(
+            f"{what} is a table with the columns {listing([*map(str, names)])}: {remedy}give a list"
+        )
+    cells = (table[name] for name in names)
+    columns = [cell.to_pylist() if hasattr(cell, "to_pylist") else list(cell) for cell in cells]
+    if not is_named:
+        return columns[0]
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def _texts(values: Any, what: str) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """`shotcaller train`."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -16,8 +17,11 @@ from shotcaller.runs.settings import Job
 from shotcaller.store import schema
 from shotcaller.store.client import without_tracebacks
 from shotcaller.study.sweeps import sweep
+from shotcaller.wording import listing
 from shotcaller.workers.launching import Launcher
 from shotcaller.workers.runner import check_store
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class Run:
         test_run_id: The run that holds the Test scores: this one, or an `eval` of it.
         fingerprint: Equal for the runs of one candidate under the same Test settings.
         missing_tasks: Tasks of the suite that were not there to score.
+        findings: What is doubtful about its Test score, such as inputs that were cut.
     """
 
     id: str
@@ -51,10 +56,13 @@ class Run:
     test_run_id: str | None = field(repr=False)
     fingerprint: str = field(repr=False)
     missing_tasks: tuple[str, ...] = field(repr=False)
+    findings: tuple[str, ...] = field(default=(), repr=False)
 
     def to_json(self) -> dict[str, Any]:
         """What result.json holds."""
-        values = asdict(self) | {"missing_tasks": list(self.missing_tasks)}
+        values = asdict(self) | {
+            key: list(getattr(self, key)) for key in ("missing_tasks", "findings")
+        }
         return {"run_id": values.pop("id"), **values}
 
 
@@ -72,6 +80,7 @@ def train_jobs(
         run = store.run(done.run_id)
         tested = run_with_test(store, run, plan.measurement)
         test = tested.metrics if tested else {}
+        found = tested.tags.get(f"{schema.FINDINGS}test", "") if tested else ""
         return Run(
             id=run.id,
             candidate=plan.name,
@@ -86,6 +95,7 @@ def train_jobs(
             test_run_id=tested.id if tested else None,
             fingerprint=plan.fingerprint,
             missing_tasks=plan.suite.missing,
+            findings=tuple(found.splitlines()),
         )
 
     return sweep("train", planner, plans, jobs, launcher, record, _print_runs if show else None)
@@ -122,3 +132,10 @@ def _print_runs(runs: Sequence[Run]) -> None:
         for run in runs
     ]
     print_candidates(rows, numbers=("Seed", "Split", "Epoch", "Dev", "Fresh", "Test"))
+    holders: dict[str, dict[str, None]] = {}
+    for run in runs:
+        for finding in run.findings:
+            holders.setdefault(finding, {})[run.candidate] = None
+    candidates = len({run.candidate for run in runs})
+    for finding, names in holders.items():
+        log.warning("%s%s", finding, f" ({listing(names)})" if len(names) < candidates else "")

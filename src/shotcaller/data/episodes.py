@@ -1,12 +1,13 @@
 """Drawing demonstrations and queries from a task."""
 
 import logging
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from statistics import fmean
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from shotcaller.data.records import EvalTask, Example, question
 from shotcaller.data.settings import EvalSettings
@@ -17,6 +18,8 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 PUBLISHED_SEEDS = (100, 13, 21, 42, 87)
+
+Balance = bool | Literal["cover"]  # see `choose_demonstrations`
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ def drawn_episodes(
     max_rows: int,
     split_seed: int,
     fresh: bool = False,
-    balanced: bool = False,
+    balanced: Balance = False,
 ) -> list[Episode]:
     """One episode for each task, drawn by `split_seed`.
 
@@ -52,7 +55,7 @@ def drawn_episodes(
 
 
 def fixed_episodes(
-    tasks: Sequence[EvalTask], k: int, settings: EvalSettings, balanced: bool = False
+    tasks: Sequence[EvalTask], k: int, settings: EvalSettings, balanced: Balance = False
 ) -> list[Episode]:
     """An episode for each task and demonstration seed, on the task's first rows."""
     check_demo_seeds(tasks, settings)
@@ -106,9 +109,26 @@ def at_most(rows: Sequence[Example], shots: int | None, seed: int | None = None)
     return [rows[place] for place in sorted(kept)]
 
 
-def choose_demonstrations(rows: Sequence[Example], k: int, balanced: bool) -> tuple[Example, ...]:
-    """The first `k` rows, or if `balanced` the first of each label in turn."""
-    return tuple((label_balanced(rows) if balanced else rows)[:k])
+def choose_demonstrations(
+    rows: Sequence[Example], k: int, balanced: Balance
+) -> tuple[Example, ...]:
+    """The first `k` rows, or if `balanced` is true the first of each label in turn.
+
+    Under "cover" the last of them give way to any labels that they lack, if `k` allows for all.
+    """
+    if balanced != "cover":
+        return tuple((label_balanced(rows) if balanced else rows)[:k])
+    firsts = {row.output.strip(): at for at, row in reversed(list(enumerate(rows)))}
+    needed = set(firsts.values()) if len(firsts) <= k else set()
+    others = [at for at in range(min(k, len(rows))) if at not in needed]
+    return tuple(rows[at] for at in sorted([*needed, *others[: k - len(needed)]]))
+
+
+def may_lack_a_label(rows: Sequence[Example], drawn: int) -> bool:
+    """Whether more than one in a thousand random draws of so many of the rows lack a label."""
+    drawn, counts = min(drawn, len(rows)), Counter(row.output.strip() for row in rows).values()
+    lacking = sum(math.comb(len(rows) - count, drawn) for count in counts)
+    return 1000 * lacking > math.comb(len(rows), drawn)
 
 
 def check_demo_seeds(tasks: Iterable[EvalTask], settings: EvalSettings) -> None:
@@ -132,7 +152,7 @@ def _seeds_of(task: EvalTask) -> Sequence[int]:
     return usual + sorted(set(task.published) - set(usual)) or PUBLISHED_SEEDS
 
 
-def _demos(task: EvalTask, seed: int, k: int, balanced: bool) -> tuple[Example, ...]:
+def _demos(task: EvalTask, seed: int, k: int, balanced: Balance) -> tuple[Example, ...]:
     """The seed's published demonstrations, topped up from the pool."""
     published = task.published.get(seed, ())
     rest = [example for example in task.pool if example not in published]

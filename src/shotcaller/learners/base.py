@@ -10,7 +10,8 @@ from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Any, ClassVar, NamedTuple, Protocol
 
-from shotcaller.data.episodes import Episode, own_episode
+from shotcaller.data.episodes import Balance, Episode, may_lack_a_label, own_episode
+from shotcaller.data.findings import Finding
 from shotcaller.data.records import EvalTask, Example, TrainTask
 from shotcaller.data.suites import Suite
 from shotcaller.data.training_data import TrainingData
@@ -24,8 +25,8 @@ from shotcaller.learners.settings import (
     TrainerSettings,
 )
 from shotcaller.plugins import users_plugins
-from shotcaller.roles import BASELINE, WORDING_SETTINGS, Role, with_role
-from shotcaller.scoring.records import Prediction, SplitResult
+from shotcaller.roles import BASELINE, WORDING_SETTINGS, Role, with_role, without_automatic
+from shotcaller.scoring.records import Prediction, SplitResult, TaskResult
 from shotcaller.scoring.tally import tally
 from shotcaller.spelling import leaves
 
@@ -33,6 +34,7 @@ log = logging.getLogger(__name__)
 
 _SECTIONS = ("model", "prompt", "train_data", "optim", "trainer")
 _ARGUMENTS = "model.arguments."
+ALL_LABELS = "the labels that prompt.balanced shows"
 
 # Given the number of rows, a block that yields the function to call as rows are done.
 RowCounter = Callable[[int], AbstractContextManager[Callable[[int], None]]]
@@ -61,10 +63,12 @@ class Fitted(ABC):
     Attributes:
         facts: How it computes, such as its `device` and `precision`, for the tags of a run.
         labels: Those that it has learned, if it can give no others.
+        length_limit: What a long input is cut to fit, and the remedy.
     """
 
     facts: Mapping[str, str] = {}
     labels: tuple[str, ...] = ()
+    length_limit = "the model's length: use a model that reads longer texts, such as model=tfidf"
 
     @abstractmethod
     def predict(
@@ -89,7 +93,22 @@ class Fitted(ABC):
         started, known = time.perf_counter(), dict(stored or {})
         missing = [index for index in range(len(episodes)) if index not in known]
         known |= zip(missing, self.predict([episodes[i] for i in missing], counter), strict=True)
-        return tally(episodes, [known[index] for index in range(len(episodes))], started)
+        result = tally(episodes, [known[index] for index in range(len(episodes))], started)
+        # MetaICL's protocol, whose tasks have published demonstrations, cuts inputs as a rule.
+        own = {episode.task.name for episode in episodes if not episode.task.published}
+        counted = {name: self._with_cuts_counted(name, result.tasks[name]) for name in own}
+        return replace(result, tasks={**result.tasks, **counted})
+
+    def describe_cuts(self, predictions: Sequence[Prediction]) -> str | None:
+        """A sentence on how many rows lost the end of their input, if any did."""
+        cut = len({one.row for one in predictions if one.cut_input})
+        rows, verb = len({one.row for one in predictions}), "was" if cut == 1 else "were"
+        return f"{cut} of {rows} inputs {verb} cut to fit {self.length_limit}." if cut else None
+
+    def _with_cuts_counted(self, name: str, task: TaskResult) -> TaskResult:
+        message = self.describe_cuts(task.predictions)
+        found = [Finding(name, "inputs_cut", message)] if message else []
+        return replace(task, findings=[*task.findings, *found])
 
 
 class FitContext(Protocol):
@@ -224,9 +243,10 @@ class Learner(ABC):
         return 0
 
     @property
-    def demonstrations(self) -> tuple[int, bool]:
-        """How many an episode is to bring, and whether to take them from each label in turn."""
-        return 0, False
+    def demonstrations(self) -> tuple[int, Balance]:
+        """How many an episode is to bring, and how they are chosen."""
+        prompt = self.settings.prompt_in_use
+        return (prompt.k, prompt.balance) if self.reads("prompt.k") else (0, False)
 
     @property
     def read_keys(self) -> tuple[str, ...]:
@@ -258,6 +278,9 @@ class Learner(ABC):
         `saved` is the config that a logged or exported model brought along.
         """
 
+    def check_texts(self, tasks: Sequence[EvalTask]) -> None:  # noqa: B027
+        """Refuses tasks of the user's own whose texts its tokenizer does not know."""
+
     def identity(self, suite: Suite, data: TrainingData | None, on_test: bool) -> Identity:
         """What decides its fit and its Dev scores and, if `on_test`, its Test scores as well."""
         kind = self.settings.model.kind
@@ -269,14 +292,15 @@ class Learner(ABC):
         changed = self.departures(self.settings, trained=data is not None)
         # Hashed, a mapping is the same in any order, and the text "1" is not the number.
         hashed = [key for key in changed if key in WORDING_SETTINGS or key.startswith(_ARGUMENTS)]
-        return Identity(changed | {key: digest(changed[key]) for key in hashed}, code)
+        influences = code | self.automatic_influences(suite, on_test)
+        return Identity(changed | {key: digest(changed[key]) for key in hashed}, influences)
 
     def departures(
         self, settings: LearnerSettings, trained: bool, usual: Mapping[str, Any] = BASELINE
     ) -> dict[str, Any]:
         """The settings that decide its answers, or its training if any, and are not the usual."""
         roles = (Role.PROMPT, Role.TRAINING) if trained else (Role.PROMPT,)
-        values = with_role(leaves(settings.config()), *roles)
+        values = without_automatic(with_role(leaves(settings.config()), *roles))
         if not settings.trainer.lora_rank:
             values.pop("trainer.lora_alpha", None)
         return {
@@ -287,7 +311,25 @@ class Learner(ABC):
 
     def task_identity(self, task: EvalTask) -> list[object]:
         """What decides its answers to this Test task, if that is not the same for all."""
-        return []
+        return [*self.automatic_changes(task)]
+
+    def automatic_changes(self, task: EvalTask) -> list[str]:
+        """What the settings that are "auto" do to this task's episodes and MetaICL's would not.
+
+        Where they do nothing, runs keep the identity that they have under MetaICL's settings.
+        """
+        k, balance = self.demonstrations
+        if self.settings.prompt.balanced == balance or balance != "cover":
+            return []
+        allows_all = len({row.output.strip() for row in task.pool}) <= k
+        return [ALL_LABELS] if allows_all and may_lack_a_label(task.pool, k) else []
+
+    def automatic_influences(self, suite: Suite, on_test: bool) -> dict[str, str]:
+        """Those changes in any Dev task and, if `on_test`, in any Test task."""
+        # One data set's draws take their demonstrations from any rows outside Test.
+        dev = [replace(t, pool=[*t.pool, *t.rows]) if suite.single else t for t in suite.all_dev]
+        tasks = (*dev, *(suite.test if on_test else ()))
+        return {change: "1" for task in tasks for change in self.automatic_changes(task)}
 
     def naming(self, data: str | None, was_trained: bool) -> tuple[list[str], dict[str, Any]]:
         """The first words of the candidate's name, and the settings that the name must add.
@@ -330,7 +372,12 @@ class Learner(ABC):
         if demonstrations and not self.demonstrations[0]:
             log.warning("This model reads no demonstrations, so those given are left out.")
             demonstrations = ()
-        return model.predict([own_episode(rows, demonstrations)])[0]
+        episode = own_episode(rows, demonstrations)
+        self.check_texts([episode.task])
+        [predictions] = model.predict([episode])
+        if cuts := model.describe_cuts(predictions):
+            log.warning("%s", cuts)
+        return predictions
 
     def exported_files(self, folder: Path | None, with_rows: bool) -> Mapping[str, Path | str]:
         """An export of the model in `folder`: by name, each file to copy, or its text.

@@ -175,11 +175,6 @@ class ClassifierLearner(Learner):
         return self.has_training_rows and not self.learned_labels
 
     @property
-    def demonstrations(self) -> tuple[int, bool]:
-        prompt = self.settings.prompt
-        return (prompt.k, prompt.balanced) if self.reads("prompt.k") else (0, False)
-
-    @property
     def read_keys(self) -> tuple[str, ...]:
         if self.has_training_rows:
             return *super().read_keys, "train_data"
@@ -215,6 +210,8 @@ class ClassifierLearner(Learner):
                     f"{self.stem} has learned the labels {listing(self.learned_labels)}, and "
                     f"{task.name} has none of them: train a model on that task"
                 )
+        if self.settings.has_own_data:
+            self.check_texts((*suite.test, *suite.all_dev))
         if data:
             rows = training_rows(data.sample(self.settings.split_seed).tasks, suite.labels)
             _warn_of_unlearned(frozenset(suite.labels) - {row.output for row in rows})

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from shotcaller.data.episodes import Episode
+from shotcaller.data.records import EvalTask
 from shotcaller.data.suites import Suite
 from shotcaller.data.training_data import TrainingData
 from shotcaller.errors import ShotcallerError
@@ -21,6 +22,7 @@ from shotcaller.learners.lm.prompts.checking import check_names, check_rows, row
 from shotcaller.learners.settings import LearnerSettings, ModelSettings
 from shotcaller.learners.texts import as_words
 from shotcaller.learners.vector_cache import cached_vectors
+from shotcaller.learners.vocabulary import vocabulary_of
 from shotcaller.markdown import code, fenced
 from shotcaller.scoring.records import Prediction
 from shotcaller.wording import listing
@@ -48,6 +50,7 @@ class EntailmentLearner(Learner):
         super().__init__(settings, start)
         assert start is not None
         self.start_digest = digest(settings.model.kind, model_digest(start))
+        self._vocabulary = vocabulary_of(self.start_digest, start, self.stem)
         hypothesis = self.arguments["hypothesis"]
         if not isinstance(hypothesis, str) or not _PLACEHOLDER.search(hypothesis):
             raise ShotcallerError(
@@ -88,6 +91,14 @@ class EntailmentLearner(Learner):
         check_rows(self.settings.prompt, rows_by_task(tasks))
         if suite.single or len(suite.splits) > 1:  # otherwise a name may be of the other split
             check_names(self.settings.prompt, rows_by_task(tasks))
+        if self.settings.has_own_data:
+            self.check_texts(tasks)
+
+    def check_texts(self, tasks: Sequence[EvalTask]) -> None:
+        for task in tasks:
+            words = self.settings.prompt.wording(task.name).words
+            self._vocabulary.check_inputs(task.name, [row.input for row in task.rows])
+            self._vocabulary.check_options(task.name, [words(row.options) for row in task.rows])
 
     def naming(self, data: str | None, was_trained: bool) -> tuple[list[str], dict[str, Any]]:
         words, changed = super().naming(data, was_trained)

@@ -17,6 +17,7 @@ from shotcaller.learners.files import locate_tokenizer
 from shotcaller.learners.lm.models.tokenizer_rules import (
     tokenizer_rules_apply as tokenizer_rules_apply,
 )
+from shotcaller.learners.lm.prompts.settings import single_spaced
 from shotcaller.learners.manifest import Manifest, read_manifest
 from shotcaller.learners.settings import LearnerSettings, ModelSettings
 
@@ -64,13 +65,18 @@ def settled(model: ModelSettings) -> ModelSettings:
 
 
 def with_defaults(config: Mapping[str, Any]) -> dict[str, Any]:
-    """The config, with values for the null keys whose default depends on the learner or suite."""
+    """The config, with values for the null keys whose default depends on the learner or suite.
+
+    A wording loses its doubled spaces here, and so is hashed and stored as the model will see it.
+    """
     is_single = config.get("suite", {}).get("name") == "single"
     defaults = {
         "train_data": {"name": "suite" if is_single else "starter"},
         **learner_class(ModelSettings(kind=config["model"]["kind"])).defaults,
     }
     filled = dict(config)
+    if "prompt" in config:
+        filled["prompt"] = single_spaced(config["prompt"])
     for name, values in defaults.items():
         given = config.get(name, {})
         filled[name] = given | {key: v for key, v in values.items() if given.get(key) is None}

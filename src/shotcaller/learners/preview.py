@@ -18,7 +18,7 @@ from shotcaller.learners.kinds import settled
 from shotcaller.learners.lm.prompts import PromptBuilder, PromptSettings, Query, Tokens
 from shotcaller.learners.lm.prompts.checking import check_names, check_rows, rows_by_task
 from shotcaller.learners.lm.prompts.records import Characters
-from shotcaller.learners.settings import ModelSettings
+from shotcaller.learners.settings import ModelSettings, single_spaced
 from shotcaller.wording import counted, listing
 
 logger = logging.getLogger(__name__)
@@ -42,6 +42,7 @@ def show_prompts(
     """
     if settled(model).kind != "lm":
         return {}
+    prompt = PromptSettings(**single_spaced(vars(prompt))).for_own_data()
     builder, lengths = _prompt_builder(model, prompt), {}
     if builder:
         lengths = {name: _measure(task, builder) for name, task in tasks.items()}
@@ -96,7 +97,7 @@ def _queries(
 ) -> list[tuple[Example, Query, Tokens]]:
     """Some rows as evaluation asks them, each with its query and its demonstrations' tokens."""
     prompt, answer_tokens = builder.settings, EvalSettings().max_new_tokens
-    [episode] = drawn_episodes([task], prompt.k, count, split_seed=0, balanced=prompt.balanced)
+    [episode] = drawn_episodes([task], prompt.k, count, split_seed=0, balanced=prompt.balance)
     is_open = task.kind == "free-form"
     builder = builder.for_generation(task.name) if is_open else builder.for_task(task.name)
     demos = builder.demonstrations(episode.demos)
@@ -123,4 +124,4 @@ def _spread(values: Sequence[int]) -> dict[str, int]:
 
 
 def _uncut(prompt: PromptSettings) -> PromptSettings:
-    return replace(prompt, window=sys.maxsize, example_tokens=sys.maxsize, chat=False)
+    return replace(prompt, window=sys.maxsize, example_tokens=None, chat=False)

@@ -13,6 +13,7 @@ from shotcaller.errors import ShotcallerError, missing_extra
 from shotcaller.learners.lm.prompts.settings import OTHER_TASKS as OTHER_TASKS
 from shotcaller.learners.lm.prompts.settings import WORDING_KEYS as WORDING_KEYS
 from shotcaller.learners.lm.prompts.settings import PromptSettings as PromptSettings
+from shotcaller.learners.lm.prompts.settings import single_spaced as single_spaced
 
 
 @dataclass(frozen=True)
@@ -126,6 +127,16 @@ class LearnerSettings:
     eval: EvalSettings = field(default_factory=EvalSettings)
     seed: Seed = 0
     split_seed: Seed = 0
+
+    @property
+    def has_own_data(self) -> bool:
+        """Whether the suite is of the user's files, and so is held to no published protocol."""
+        return self.suite.name in ("single", "files")
+
+    @property
+    def prompt_in_use(self) -> PromptSettings:
+        """The prompt, with "auto" settled for the suite."""
+        return self.prompt.for_own_data() if self.has_own_data else self.prompt
 
     def config(self, *without: str) -> dict[str, Any]:
         """As plain values, less the named sections. No run is a dry one, so none has that key."""

@@ -133,6 +133,6 @@ def _may_fill_the_window(settings: LearnerSettings, task: EvalTask) -> bool:
 
 def _build(tokenizer: Tokenizer, settings: LearnerSettings, task: EvalTask) -> None:
     """The prompt of the task's first row, without demonstrations, which can always be dropped."""
-    row, builder = task.rows[0], PromptBuilder(tokenizer, settings.prompt)
+    row, builder = task.rows[0], PromptBuilder(tokenizer, settings.prompt_in_use)
     builder = (builder.for_task if row.options else builder.for_generation)(task.name)
     builder.ask(builder.demonstrations([]), row, settings.eval.max_new_tokens)

@@ -33,6 +33,9 @@ class Evaluator(Fitted):
         self._asker = Asker(model, prompt, max_new_tokens)
         self._max_new_tokens = max_new_tokens
         self._warned: set[str] = set()
+        limit = prompt.example_limit
+        key, tokens = ("example_tokens", limit) if limit else ("window", prompt.window)
+        self.length_limit = f"prompt.{key}={tokens}: raise that"
 
     def predict(
         self, episodes: Sequence[Episode], counter: RowCounter = uncounted

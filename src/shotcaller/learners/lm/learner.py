@@ -6,13 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from shotcaller.data.episodes import choose_demonstrations, own_episode
+from shotcaller.data.episodes import choose_demonstrations
 from shotcaller.data.records import EvalTask, Example, TrainTask
 from shotcaller.data.suites import Suite
 from shotcaller.data.training_data import TrainingData
 from shotcaller.errors import DivergedError, ShotcallerError
 from shotcaller.hashing import digest
 from shotcaller.learners.base import (
+    ALL_LABELS,
     CardText,
     Fit,
     FitContext,
@@ -22,7 +23,7 @@ from shotcaller.learners.base import (
     OpenFolder,
 )
 from shotcaller.learners.files import locate_model, model_digest
-from shotcaller.learners.lm import checks
+from shotcaller.learners.lm import checks, own_texts
 from shotcaller.learners.lm.card import card_text
 from shotcaller.learners.lm.models.checking import check_availability, check_model
 from shotcaller.learners.lm.models.tokenizer_rules import (
@@ -39,6 +40,7 @@ from shotcaller.learners.lm.prompts.checking import (
 from shotcaller.learners.manifest import read_manifest
 from shotcaller.learners.settings import LearnerSettings, ModelSettings, PromptSettings
 from shotcaller.learners.tuning.user_callbacks import check_callbacks
+from shotcaller.learners.vocabulary import vocabulary_of
 from shotcaller.roles import WORDING_SETTINGS
 from shotcaller.scoring.records import Prediction
 from shotcaller.spelling import leaves, wording_name
@@ -48,6 +50,9 @@ log = logging.getLogger(__name__)
 # A sweep asks once for each of its points, so these go by the hash of the model's files.
 _usable: set[tuple[str, int]] = set()
 _tokenizer_rules: dict[str, dict[str, int]] = {}
+_long_training_inputs: dict[str, bool] = {}
+
+_WHOLE_INPUTS = "the long inputs that prompt.example_tokens cuts"
 
 
 class LanguageModelLearner(Learner):
@@ -63,6 +68,8 @@ class LanguageModelLearner(Learner):
         if self.start_digest not in _tokenizer_rules:
             _tokenizer_rules[self.start_digest] = tokenizer_corrections(start)
         self._template = template_in_use(start, settings.model.name, settings.prompt.chat)
+        if settings.has_own_data:
+            self._vocabulary = vocabulary_of(self.start_digest, start, self.stem)
 
     @classmethod
     def locate(cls, model: ModelSettings) -> Path:
@@ -87,10 +94,6 @@ class LanguageModelLearner(Learner):
     def epochs(self) -> int:
         return self.settings.trainer.max_epochs
 
-    @property
-    def demonstrations(self) -> tuple[int, bool]:
-        return self.settings.prompt.k, self.settings.prompt.balanced
-
     def check(
         self,
         start: Path | None,
@@ -108,6 +111,12 @@ class LanguageModelLearner(Learner):
         inherited = PromptSettings(**saved["prompt"]) if saved else None
         checks.check_wording(settings, suite, data, inherited)
         checks.rehearse(settings, suite, start)
+        if settings.has_own_data:
+            self.check_texts((*suite.test, *suite.all_dev))
+
+    def check_texts(self, tasks: Sequence[EvalTask]) -> None:
+        for task in tasks:
+            own_texts.check_texts(self.settings, self._vocabulary, task)
 
     def identity(self, suite: Suite, data: TrainingData | None, on_test: bool) -> Identity:
         prompt, rules = self.settings.prompt, _tokenizer_rules[self.start_digest]
@@ -118,6 +127,9 @@ class LanguageModelLearner(Learner):
             callbacks = check_callbacks(self.settings.trainer.callbacks)
             found |= {f"the code of {name}": code for name, code in callbacks.items()}
         found |= checks.column_influences(prompt, suite, data)
+        found |= self.automatic_influences(suite, on_test)
+        if data and _WHOLE_INPUTS not in found and self._trains_on_long_inputs(data):
+            found[_WHOLE_INPUTS] = "1"
         if not on_test:
             prompt = checks.without_test_wordings(prompt, suite, data)
         elif columns := columns_digest(prompt, rows_by_task(suite.test)):
@@ -132,8 +144,35 @@ class LanguageModelLearner(Learner):
         prompt = self.settings.prompt
         wording = prompt.wording_values(task.name)
         if not any(wording.values()):
-            return []
-        return [wording, columns_digest(prompt, rows_by_task([task]))]
+            return super().task_identity(task)
+        return [wording, columns_digest(prompt, rows_by_task([task])), *super().task_identity(task)]
+
+    def automatic_changes(self, task: EvalTask) -> list[str]:
+        changes, settings = super().automatic_changes(task), self.settings
+        may_reorder = settings.has_own_data and settings.prompt.balanced == "auto"
+        if may_reorder and not changes and self._sizes(task.name).may_drop_a_label(task):
+            changes.append(ALL_LABELS)
+        if self._keeps_inputs_whole and self._sizes(task.name).may_be_cut([*task.rows, *task.pool]):
+            changes.append(_WHOLE_INPUTS)
+        return changes
+
+    @property
+    def _keeps_inputs_whole(self) -> bool:
+        return self.settings.has_own_data and self.settings.prompt.example_tokens == "auto"
+
+    def _trains_on_long_inputs(self, data: TrainingData) -> bool:
+        if not self._keeps_inputs_whole:
+            return False
+        settings = self.settings
+        key = digest(self.start_digest, data.digest, repr((settings.prompt, settings.eval)))
+        if key not in _long_training_inputs:
+            tasks = ((name, source.read(name)) for source in data.sources for name in source.names)
+            found = any(self._sizes(name).may_be_cut(task.rows) for name, task in tasks)
+            _long_training_inputs[key] = found
+        return _long_training_inputs[key]
+
+    def _sizes(self, task: str) -> own_texts.Sizes:
+        return own_texts.Sizes(self.settings, self._vocabulary, task)
 
     def naming(self, data: str | None, was_trained: bool) -> tuple[list[str], dict[str, Any]]:
         words = [self.stem]
@@ -167,20 +206,20 @@ class LanguageModelLearner(Learner):
     def answer(
         self, model: Fitted, rows: Sequence[Example], demonstrations: Sequence[Example]
     ) -> list[Prediction]:
-        prompt, given = self.settings.prompt, len(demonstrations)
-        self._check_wording([*rows, *demonstrations], any(row.options for row in rows))
-        if given > prompt.k:
+        prompt, shown = self.settings.prompt_in_use, tuple(demonstrations)
+        self._check_wording([*rows, *shown], any(row.options for row in rows))
+        if len(shown) > prompt.k:
             log.warning(
-                "Only the first %d of %d demonstrations are used: Predictor(..., k=%d) takes all.",
-                *(prompt.k, given, given),
+                "Only %d of %d demonstrations are used: Predictor(..., k=%d) takes all.",
+                *(prompt.k, len(shown), len(shown)),
             )
-        shown = choose_demonstrations(demonstrations, prompt.k, prompt.balanced)
+        if len(shown) > prompt.k or prompt.balanced is True:
+            # A caller's list is no random draw, and may well be sorted by label.
+            shown = choose_demonstrations(shown, prompt.k, bool(prompt.balanced))
         try:
-            [predictions] = model.predict([replace(own_episode(rows, demonstrations), demos=shown)])
+            predictions = super().answer(model, rows, shown)
         except DivergedError as error:
             raise ShotcallerError(f"{error.__cause__}: try precision='float32'") from error
-        if cut := sum(bool(row.cut_input) for row in predictions):
-            log.warning("Inputs cut to fit example_tokens=%d: %d.", prompt.example_tokens, cut)
         if short := sum(row.k < len(shown) for row in predictions):
             log.warning(
                 "Inputs that got fewer demonstrations, as they repeat one or overflow "

@@ -28,7 +28,7 @@ def load(settings: LearnerSettings, folder: Path, trains_all: bool = False) -> L
 def prompted(model: LoadedModel, settings: LearnerSettings) -> Evaluator:
     """The model with the prompt of these settings."""
     together = ranks if ranks.count() > 1 else None
-    evaluator = Evaluator(model, settings.prompt, settings.eval.max_new_tokens, together)
+    evaluator = Evaluator(model, settings.prompt_in_use, settings.eval.max_new_tokens, together)
     evaluator.facts = {
         "device": str(model.module.device),
         "precision": model.precision,

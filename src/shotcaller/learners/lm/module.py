@@ -34,7 +34,8 @@ def fine_tune(
     """Does `Learner.fit` for the language model in `start`."""
     make_products_repeatable()
     model = load(settings, start, trains_all=not settings.trainer.lora_rank)
-    evaluator, builder = prompted(model, settings), PromptBuilder(model.tokenizer, settings.prompt)
+    evaluator = prompted(model, settings)
+    builder = PromptBuilder(model.tokenizer, settings.prompt_in_use)
     data = EpisodeData(tasks, builder, settings.trainer, run.seed)
     return tune(EpisodeTuning(model, settings.optim, data), data, lambda: evaluator, run)
 

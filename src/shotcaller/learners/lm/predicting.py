@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 from shotcaller.data.episodes import Episode, rows_by_demonstrations
-from shotcaller.data.records import EvalTask, Example
+from shotcaller.data.records import EvalTask, Example, labels_of
 from shotcaller.learners.lm.prompts import (
     PromptBuilder,
     PromptSettings,
@@ -17,6 +17,7 @@ from shotcaller.learners.lm.prompts import (
     TokenRequest,
     Tokens,
 )
+from shotcaller.learners.lm.prompts.records import Demonstrations
 from shotcaller.scoring.answers import answer_end
 from shotcaller.scoring.records import Prediction
 
@@ -69,10 +70,11 @@ class Asker:
     def predict(self, episode: Episode) -> list[Prediction]:
         """A prediction for each row of the episode, under the task's own labels."""
         task, predictions = episode.task, []
-        for demos, has_options, indices in _rows_by_prefix(episode):
-            rows = [task.rows[index] for index in indices]
-            answers = (self._rank if has_options else self._generate)(task, demos, rows)
-            for index, row, (text, losses, query) in zip(indices, rows, answers, strict=True):
+        for builder, demos, queries in self._queries(episode):
+            rows, asked = [task.rows[index] for index in queries], list(queries.values())
+            answer = self._rank if rows[0].options else self._generate
+            answers = answer(task, builder, demos, rows, asked)
+            for index, row, (text, losses, query) in zip(queries, rows, answers, strict=True):
                 predictions.append(
                     Prediction(
                         task=task.name,
@@ -89,12 +91,36 @@ class Asker:
                 )
         return sorted(predictions, key=lambda prediction: prediction.row)
 
+    def _queries(
+        self, episode: Episode
+    ) -> Iterator[tuple[PromptBuilder, Demonstrations, dict[int, Query]]]:
+        """For each prefix, the queries of the rows that follow it.
+
+        Under `balanced=cover`, a row whose window would drop a label gets another order.
+        """
+        task = episode.task
+        for examples, has_options, indices in _rows_by_prefix(episode):
+            worded = self.builder.for_task if has_options else self.builder.for_generation
+            builder = worded(task.name)
+            prompt, needed = builder.settings, 0
+            if prompt.balanced == "cover" and (builder.chat or prompt.overflow == "drop_demos"):
+                needed = max(_first_of_each_label(examples), default=-1) + 1
+            while indices:
+                demos = builder.demonstrations(examples)
+                asked = {i: builder.ask(demos, task.rows[i], self._max_new_tokens) for i in indices}
+                if served := {i: query for i, query in asked.items() if query.k >= needed}:
+                    yield builder, demos, served
+                if indices := [i for i in indices if i not in served]:
+                    examples, needed = _shortest_first(examples), 0
+
     def _rank(
-        self, task: EvalTask, examples: Sequence[Example], rows: Sequence[Example]
+        self,
+        task: EvalTask,
+        builder: PromptBuilder,
+        demos: Demonstrations,
+        rows: Sequence[Example],
+        queries: Sequence[Query],
     ) -> Iterator[_Answer]:
-        builder = self.builder.for_task(task.name)
-        demos = builder.demonstrations(examples)
-        queries = [builder.ask(demos, row, self._max_new_tokens) for row in rows]
         is_pmi = builder.settings.method == "pmi"
         blanks = [
             builder.blank_query(demos, row.options, query.k).requests if is_pmi else ()
@@ -122,11 +148,14 @@ class Asker:
             )
 
     def _generate(
-        self, task: EvalTask, examples: Sequence[Example], rows: Sequence[Example]
+        self,
+        task: EvalTask,
+        builder: PromptBuilder,
+        demos: Demonstrations,
+        rows: Sequence[Example],
+        queries: Sequence[Query],
     ) -> Iterator[_Answer]:
-        builder, end = self.builder.for_generation(task.name), answer_end(task)
-        demos = builder.demonstrations(examples)
-        queries = [builder.ask(demos, row, self._max_new_tokens) for row in rows]
+        end = answer_end(task)
         requests = [query.requests[0] for query in queries]
         generated = self._model.generate(
             demos.tokens, requests, lambda new: self._read(new, end)[1]
@@ -153,6 +182,20 @@ def _rows_by_prefix(episode: Episode) -> Iterator[tuple[Sequence[Example], bool,
         for index in part.rows:
             groups[bool(episode.task.rows[index].options)].append(index)
         yield from ((part.demos, has_options, rows) for has_options, rows in groups.items())
+
+
+def _first_of_each_label(examples: Sequence[Example]) -> list[int]:
+    """Their places. Examples that share no labels count as having one."""
+    has_labels = bool(labels_of(examples))
+    labels = [row.output.strip() if has_labels else "" for row in examples]
+    return [labels.index(label) for label in dict.fromkeys(labels)]
+
+
+def _shortest_first(examples: Sequence[Example]) -> list[Example]:
+    """The shortest of each label, and then the others from short to long."""
+    rising = sorted(examples, key=lambda row: len(row.input))
+    firsts = _first_of_each_label(rising)
+    return [rising[at] for at in sorted(range(len(rising)), key=lambda at: at not in firsts)]
 
 
 def _lowest(losses: Sequence[float]) -> int:

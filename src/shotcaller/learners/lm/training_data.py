@@ -66,7 +66,7 @@ class EpochSamples(Dataset[Sample]):
         # Label words stand for options, so an answer that is written out stays as it is.
         builder = self._builder.for_task(task.name, **({} if example.options else {"labels": None}))
         rng = np.random.default_rng([self._seed, self._epoch, index])
-        draw = self._draw_balanced if builder.settings.balanced else self._draw
+        draw = self._draw_balanced if builder.settings.balanced is True else self._draw
         try:
             demos = builder.demonstrations(draw(task, row, rng))
             columns = builder.wording.column_values(example)

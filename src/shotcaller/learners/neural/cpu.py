@@ -9,6 +9,8 @@ from functools import cache
 
 import torch
 
+from shotcaller.learners.host import is_guest
+
 log = logging.getLogger(__name__)
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
@@ -31,7 +33,9 @@ def operator_works(gain: str, trial: Callable[[], None]) -> bool:
 
 
 def tune_process() -> None:
-    """Sets the defaults that suit a process which runs models."""
+    """Sets the defaults that suit a process which runs models, unless it is another program's."""
+    if is_guest():
+        return
     # A sharp softmax yields denormal numbers, which are slow and too small to matter.
     torch.set_flush_denormal(True)
     # oneDNN and torch each keep 1,024 kernels, one for each shape. Few shapes recur, and the

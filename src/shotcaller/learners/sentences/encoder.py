@@ -144,7 +144,8 @@ def _auto_class(config: PreTrainedConfig) -> Any:
 
 
 def _load_dense(folder: Path, dense: Dense) -> nn.Module:
-    linear = nn.Linear(dense.in_features, dense.out_features, dense.bias)
+    # Random weights would only be replaced, and would move the generator of a host program.
+    linear = nn.utils.skip_init(nn.Linear, dense.in_features, dense.out_features, dense.bias)
     layer = nn.Sequential(OrderedDict(linear=linear, activation=getattr(nn, dense.activation)()))
     layer.load_state_dict(load_file(folder / dense.path / DENSE_WEIGHTS))
     return layer

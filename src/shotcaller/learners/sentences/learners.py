@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from shotcaller.atomic import write_whole
-from shotcaller.data.records import TrainTask
+from shotcaller.data.records import EvalTask, TrainTask
 from shotcaller.data.suites import Suite
 from shotcaller.data.training_data import TrainingData
 from shotcaller.errors import ShotcallerError
@@ -28,6 +28,7 @@ from shotcaller.learners.sentences.layout import (
 from shotcaller.learners.settings import LearnerSettings, ModelSettings
 from shotcaller.learners.tuning.user_callbacks import check_callbacks
 from shotcaller.learners.vector_cache import cached_vectors
+from shotcaller.learners.vocabulary import Vocabulary, vocabulary_of
 
 if TYPE_CHECKING:
     from shotcaller.learners.sentences.encoder import SentenceEncoder
@@ -101,6 +102,12 @@ class _EncoderLearner(ClassifierLearner):
         Layout.read(self._folder)
         super().check(start, suite, data, saved)
 
+    def check_texts(self, tasks: Sequence[EvalTask]) -> None:
+        for task in tasks:
+            self._vocabulary.check_inputs(
+                task.name, [row.input for row in (*task.rows, *task.pool)]
+            )
+
     def load(self, folder: Path | None) -> Fitted:
         model = super().load(folder)
         model.facts = self._facts
@@ -109,6 +116,11 @@ class _EncoderLearner(ClassifierLearner):
     def exported_files(self, folder: Path | None, with_rows: bool) -> Mapping[str, Path | str]:
         head = super().exported_files(folder, with_rows)
         return {**encoder_files(self._folder, self._prefix), **head}
+
+    @cached_property
+    def _vocabulary(self) -> Vocabulary:
+        key = self._encoder_digest
+        return vocabulary_of(key, self._folder, self.stem, Layout.read(self._folder).lower_case)
 
     @cached_property
     def _facts(self) -> dict[str, str]:
@@ -214,10 +226,11 @@ class EncoderLearner(_EncoderLearner):
         return tune(tuning, tuning.rows, tuning.classifier, run)
 
     def learn(self, texts: Sequence[str], labels: Sequence[str], seed: int) -> Classifier:
-        from shotcaller.learners.tuning.fitting import fit  # noqa: PLC0415
+        from shotcaller.learners.tuning.fitting import fit, leaving_no_trace  # noqa: PLC0415
 
-        tuning = self._tuning(texts, labels, seed)
-        fit(tuning, tuning.rows, callbacks=[])
+        with leaving_no_trace():
+            tuning = self._tuning(texts, labels, seed)
+            fit(tuning, tuning.rows, callbacks=[])
         return tuning.classifier()
 
     def load_fitted(self, folder: Path) -> Classifier:

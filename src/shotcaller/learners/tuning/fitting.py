@@ -1,10 +1,11 @@
 """Running Lightning's trainer."""
 
 import logging
+import os
 import signal
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -13,14 +14,15 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint, LambdaCallback, ProgressBar
 from pytorch_lightning.loggers import Logger
 from pytorch_lightning.strategies import DDPStrategy
+from torch.backends import cudnn
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.learners.host import is_guest
 from shotcaller.learners.neural.precision import float32_products
 from shotcaller.learners.tuning import ranks
 from shotcaller.learners.tuning.module import Batches, Tuning
 
-for _name in ("pytorch_lightning", "lightning_fabric"):
-    logging.getLogger(_name).setLevel(logging.ERROR)
+_CUBLAS = "CUBLAS_WORKSPACE_CONFIG"
 
 
 def fit(
@@ -35,6 +37,9 @@ def fit(
     logger = _Forwarder(log_metrics, epochs_done * data.steps_per_epoch) if log_metrics else False
     with warnings.catch_warnings(), ExitStack() as fitting:
         warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
+        for chatty in map(logging.getLogger, ("pytorch_lightning", "lightning_fabric")):
+            fitting.callback(chatty.setLevel, chatty.level)
+            chatty.setLevel(logging.ERROR)
         # Lightning leaves it on, and later scores would get other kernels than in a new process.
         fitting.callback(torch.set_deterministic_debug_mode, torch.get_deterministic_debug_mode())
         # No sooner: Lightning's set-up reads torch's older switch, which then would raise.
@@ -56,6 +61,23 @@ def fit(
             # Lightning turns Ctrl-C into an exit, and ignores it from then on.
             signals.restore()
             raise KeyboardInterrupt from None
+
+
+@contextmanager
+def leaving_no_trace() -> Iterator[None]:
+    """Puts back what a fit changes in another program: torch's seeds, a switch and a variable."""
+    if not is_guest():
+        yield
+        return
+    workspace, benchmark = os.environ.get(_CUBLAS), cudnn.benchmark
+    gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
+    try:
+        with torch.random.fork_rng(gpus):
+            yield
+    finally:
+        cudnn.benchmark = benchmark
+        os.environ.pop(_CUBLAS, None)
+        os.environ.update({} if workspace is None else {_CUBLAS: workspace})
 
 
 def _trainer(

@@ -139,7 +139,8 @@ class PromptBuilder:
                 f"the instruction and the template leave an input no room in prompt.window="
                 f"{self.settings.window}: shorten them, or raise prompt.window"
             )
-        limit = min(self.settings.example_tokens - RESERVED_TOKENS, free)
+        example = self.settings.example_limit
+        limit = min(example - RESERVED_TOKENS, free) if example else free
         room = input_room(limit, [self._encode("\n" + word) for word in words])
         # No token is shorter than a byte, so a short row need not be tokenised here.
         if sum(len(value.encode()) for value in values.values()) <= room:

@@ -65,14 +65,14 @@ class PlainDemonstrations:
 
     def _fit(self, text: str, outputs: Sequence[str], k: int, spare: int) -> Query:
         window = self._settings.window - spare
-        pieces, cut_input = self._pieces(text, outputs, k)
+        pieces, cut_input = self._pieces(text, outputs, k, spare)
         if self._settings.overflow == "drop_demos":
             # The last ones go, so that what remains is still a start of the shared prefix.
             longest = max(len(context) + self._room_for(target) for context, target in pieces)
             while k and self._ends[k] + longest > window:
                 k -= 1
             if k == 0:
-                pieces, cut_input = self._pieces(text, outputs, k)
+                pieces, cut_input = self._pieces(text, outputs, k, spare)
 
         requests, most_cut = [], 0
         for context, target in pieces:
@@ -110,7 +110,12 @@ class PlainDemonstrations:
         return 0 if self._has_encoder else len(target)
 
     def _pieces(
-        self, text: str, outputs: Sequence[str], position: int, is_query: bool = True
+        self,
+        text: str,
+        outputs: Sequence[str],
+        position: int,
+        spare: int = 0,
+        is_query: bool = True,
     ) -> tuple[list[tuple[Tokens, Tokens]], int]:
         """Each output's first and second piece, and how many tokens the input lost."""
         channel = self._settings.method == "channel"
@@ -127,9 +132,12 @@ class PlainDemonstrations:
 
         kept = whole_input = self._encode(input_lead + text)
         output_pieces = [self._encode(output_lead + output) for output in outputs]
-        if self._cuts_inputs:
-            limit = self._settings.example_tokens - RESERVED_TOKENS
-            kept = whole_input[: input_room(limit, output_pieces)]
+        if self._cuts_inputs and (example := self._settings.example_limit):
+            kept = whole_input[: input_room(example - RESERVED_TOKENS, output_pieces)]
+        elif self._cuts_inputs:
+            free = self._settings.window - spare - self._ends[0] - len(closing)
+            beside = [()] if closing and not channel else output_pieces  # or in the decoder
+            kept = whole_input[: input_room(max(free, 1), beside)]
         pieces = [(piece, kept) if channel else (kept, piece) for piece in output_pieces]
         return [(first + closing, second) for first, second in pieces], len(whole_input) - len(kept)
 

@@ -1,19 +1,21 @@
 """The `prompt` settings."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal, Self
 
 from annotated_types import Ge
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, model_validator
 
+from shotcaller.data.episodes import Balance
 from shotcaller.errors import ShotcallerError
 from shotcaller.learners.lm.prompts.wordings import Wording
 from shotcaller.wording import listing
 
 OTHER_TASKS = "*"
 WORDING_KEYS = ("instruction", "template", "labels")
+METAICL_EXAMPLE_TOKENS = 256
 
 
 def _as_text(key: str, depth: int) -> BeforeValidator:
@@ -56,14 +58,17 @@ def names_for(task: str) -> tuple[str, str]:
 
 @dataclass(frozen=True)
 class PromptSettings:
-    """How rows become prompts. Each of `WORDING_KEYS` holds one value, or one for each task."""
+    """How rows become prompts. Each of `WORDING_KEYS` holds one value, or one for each task.
+
+    Where `example_tokens` and `balanced` are "auto", they are MetaICL's until `for_own_data`.
+    """
 
     method: Literal["direct", "channel", "pmi"] = "direct"
     k: Annotated[int, Ge(0)] = 16
     separator: Literal["newline", "space"] = "newline"
     overflow: Literal["drop_demos", "cut_left"] = "drop_demos"
     window: Annotated[int, Ge(8)] = 1024
-    example_tokens: Annotated[int, Ge(4)] = 256
+    example_tokens: Annotated[int, Ge(4)] | Literal["auto"] | None = "auto"
     instruction: Annotated[str | dict[str, str] | None, _as_text("instruction", 1)] = None
     template: Annotated[str | dict[str, str] | None, _as_text("template", 1)] = None
     labels: Annotated[
@@ -71,7 +76,7 @@ class PromptSettings:
         _as_text("labels", 2),
         BeforeValidator(_label_words),
     ] = None
-    balanced: bool = False
+    balanced: Balance | Literal["auto"] = "auto"
     chat: bool | Literal["auto"] = False
     # For those of `WORDING_KEYS` that a named file set, that name. Tables show it for the text.
     names: dict[str, str] = field(default_factory=dict, compare=False)
@@ -79,6 +84,28 @@ class PromptSettings:
     def __post_init__(self) -> None:
         for task in (OTHER_TASKS, *self.named_tasks):
             self.wording(task)  # which refuses what is malformed
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_stored(cls, given: Any) -> Any:
+        """A manifest leaves `balanced` out if it is false, and the first release had none."""
+        return {"balanced": False} | given if isinstance(given, dict) else given
+
+    def for_own_data(self) -> Self:
+        """With "auto" as it is meant for a user's data: whole inputs, and every label shown."""
+        tokens = None if self.example_tokens == "auto" else self.example_tokens
+        balanced = "cover" if self.balanced == "auto" else self.balanced
+        return replace(self, example_tokens=tokens, balanced=balanced)
+
+    @property
+    def example_limit(self) -> int | None:
+        """The most tokens in one example, or None if only the window limits them."""
+        return METAICL_EXAMPLE_TOKENS if self.example_tokens == "auto" else self.example_tokens
+
+    @property
+    def balance(self) -> Balance:
+        """How an episode's demonstrations are chosen."""
+        return False if self.balanced == "auto" else self.balanced
 
     def by_task(self, key: str) -> Mapping[str, Any]:
         """The values of one of `WORDING_KEYS`, by task name or under `OTHER_TASKS`."""
@@ -118,3 +145,17 @@ class PromptSettings:
                 f"the prompt is worded task by task: give Predictor a task= of {listing(named, 12)}"
             )
         return replace(self, **self.wording_values(task or ""))
+
+
+def single_spaced(prompt: Mapping[str, Any]) -> dict[str, Any]:
+    """The `prompt` section, less the spaces of its wording that `separator=space` would double."""
+
+    def trimmed(value: Any, trim: Callable[[str, str], str]) -> Any:
+        if isinstance(value, Mapping):
+            return {name: trimmed(part, trim) for name, part in value.items()}
+        return trim(value, " ") if isinstance(value, str) else value
+
+    if prompt.get("separator") != "space" or prompt.get("chat") is True:
+        return dict(prompt)
+    trims = {"instruction": str.rstrip, "template": str.strip, "labels": str.strip}
+    return {key: trimmed(v, trims[key]) if key in trims else v for key, v in prompt.items()}
