@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
+from shotcaller.data.copies import with_units
 from shotcaller.data.records import Example, question
 
 FilePart = Literal["train", "dev", "test", ""]
@@ -66,7 +67,8 @@ def draw_apart(rows: Sequence[Example], size: int | None) -> tuple[list[Example]
     """
     if size is None:
         size = min(max(len(rows) // 4, 16), len(rows) // 2, 256)
-    keys = _side_keys(rows)
+    tied = with_units(rows) if any(row.group for row in rows) else rows
+    keys = [hashlib.sha256((row.unit or question(row)).encode()).digest() for row in tied]
     chosen = set()
     for key, count in sorted(Counter(keys).items()):
         if count <= size:
@@ -74,18 +76,3 @@ def draw_apart(rows: Sequence[Example], size: int | None) -> tuple[list[Example]
             size -= count
     pool = [row for row, key in zip(rows, keys, strict=True) if key in chosen]
     return pool, [row for row, key in zip(rows, keys, strict=True) if key not in chosen]
-
-
-def _side_keys(rows: Sequence[Example]) -> list[bytes]:
-    """For each row, the least hash among the questions that groups tie it to."""
-    keys = [hashlib.sha256(question(row).encode()).digest() for row in rows]
-    if all(row.group is None for row in rows):
-        return keys
-    from scipy.cluster.hierarchy import DisjointSet  # noqa: PLC0415 (slow to import)
-
-    tied, first = DisjointSet(keys), dict[str, bytes]()
-    for row, key in zip(rows, keys, strict=True):
-        if row.group is not None:
-            tied.merge(key, first.setdefault(row.group, key))
-    least = {tied[key]: key for key in sorted(keys, reverse=True)}
-    return [least[tied[key]] for key in keys]
