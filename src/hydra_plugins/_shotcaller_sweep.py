@@ -1,31 +1,49 @@
 """One adaptive sweep. The leading underscore keeps Hydra from importing this at start-up."""
 
+import inspect
 import json
 import logging
+import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
 
+import yaml
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
+from hydra.core.utils import JobReturn
 from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
 from shotcaller.atomic import write_whole
+from shotcaller.code_hash import hash_of_function, module_of
 from shotcaller.console import out
 from shotcaller.errors import ShotcallerError
 from shotcaller.hashing import digest
+from shotcaller.own_modules import hashes_of_imports, with_parents
+from shotcaller.redaction import (
+    public,
+    public_override,
+    remember,
+    secret_variables,
+    variables_in,
+    without_credentials,
+    without_secrets,
+)
 from shotcaller.report.verdict import print_verdict
 from shotcaller.selection.driver import attempt, run_selection
 from shotcaller.selection.records import Draw, Outcome, Request, SelectionInterrupted, Verdict
 from shotcaller.selection.settings import SelectorSettings
+from shotcaller.sweep_size import check_size, swept_texts
 
 logger = logging.getLogger("shotcaller.sweeper")
+
+_DOTTED_NAME = re.compile(r"(?<=')[^\W\d]\w*(?:\.\w+)+(?=')")
 
 
 class Sweep:
@@ -37,7 +55,9 @@ class Sweep:
         config: DictConfig,
         launcher: Launcher,
         selector: Mapping[str, Any],
+        app: Callable[..., object],
     ) -> None:
+        self._app = app
         self._loader, self._config, self._launcher = context.config_loader, config, launcher
         self._settings = SelectorSettings(**selector)
         self._folder = Path(config.hydra.sweep.dir).resolve()
@@ -58,7 +78,9 @@ class Sweep:
         configs = [self._loader.load_sweep_config(self._config, c) for c in candidates.values()]
         keys = _keys_to_vary(seed_keys, overrides, configs)
         self._folder.mkdir(parents=True, exist_ok=True)
-        OmegaConf.save(self._config, self._folder / "multirun.yaml")
+        for written in map(_as_written, configs):
+            remember(written, [*variables_in(written), *secret_variables()], all_users=True)
+        OmegaConf.save(_public_config(self._config), self._folder / "multirun.yaml")
 
         def job(request: Request) -> list[str]:
             draw = asdict(Draw.at(request.draw, self._settings.fixed_split))
@@ -78,7 +100,7 @@ class Sweep:
                 # MLflow takes seconds to import, and most sweeps do without it.
                 from shotcaller.study.logged_calls import run_logged_selection  # noqa: PLC0415
 
-                hashes = (_fingerprint(config, keys) for config in configs)
+                hashes = (_fingerprint(config, keys, self._app) for config in configs)
                 fingerprints = dict(zip(candidates, hashes, strict=True))
                 record = run_logged_selection(fingerprints, self._settings, launch, tracking)
                 verdict, report = record.verdict, record.report
@@ -98,8 +120,7 @@ class Sweep:
         # What one job of several took is not known.
         seconds = time.perf_counter() - started if len(jobs) == 1 else None
         for request, returned in zip(requests, returns, strict=True):
-            # Reading the value raises what the job raised.
-            outcome = attempt(request, partial(getattr, returned, "return_value"))
+            outcome = attempt(request, partial(_score_of, returned))
             outcome = replace(outcome, seconds=seconds)
             with (self._folder / "scores.jsonl").open("a" if self._jobs else "w") as file:
                 print(json.dumps({"job": self._jobs, **asdict(outcome)}), file=file)
@@ -113,6 +134,16 @@ class Sweep:
         print_verdict(verdict, self._settings)
 
 
+def _score_of(job: JobReturn) -> object:
+    """Raises what the job raised, less any secret, since the message is printed and stored."""
+    try:
+        return job.return_value
+    except Exception as error:
+        if (message := without_credentials(str(error))) == str(error):
+            raise
+        raise type(type(error).__name__, (Exception,), {})(message) from None
+
+
 def _candidates(overrides: Sequence[Override]) -> dict[str, list[str]]:
     """The overrides of each point of the sweep, under a name made of the swept ones."""
     fixed, choices = [], []
@@ -121,12 +152,32 @@ def _candidates(overrides: Sequence[Override]) -> dict[str, list[str]]:
         if not override.is_sweep_override():
             fixed.append(str(override.input_line))
         elif override.is_discrete_sweep():
-            choices.append([f"{key}={value}" for value in override.sweep_string_iterator()])
+            choices.append([f"{key}={value}" for value in swept_texts(override)])
         else:
             raise ShotcallerError(f"{override.input_line} is no list of values: write {key}=a,b,c.")
     if not choices:
         raise ShotcallerError("Nothing is swept: give the candidates, as in model=a,b,c.")
-    return {" ".join(point): [*fixed, *point] for point in product(*choices)}
+    check_size(map(len, choices))
+    for texts in choices:
+        if len({_public(text) for text in texts}) < len({*texts}):
+            raise ShotcallerError(
+                f"The values of {texts[0].partition('=')[0]} differ only in a secret, which cannot "
+                "name a candidate: give one value, or rename the key if it is no secret."
+            )
+    return {" ".join(map(_public, point)): [*fixed, *point] for point in product(*choices)}
+
+
+def _public(override: str) -> str:
+    return public_override(override, all_users=True)
+
+
+def _public_config(config: DictConfig) -> Any:
+    whole: Any = OmegaConf.to_container(config)
+    typed = whole["hydra"].pop("overrides")
+    whole["hydra"]["job"].pop("override_dirname", None)
+    shown = public(whole, all_users=True)
+    shown["hydra"]["overrides"] = {part: list(map(_public, typed[part])) for part in typed}
+    return shown
 
 
 def _keys_to_vary(
@@ -152,10 +203,24 @@ def _keys_to_vary(
     return keys
 
 
-def _fingerprint(config: DictConfig, seed_keys: Mapping[str, str]) -> str:
-    """Of the app's config as written, so that a job is reused only under the same settings."""
+def _as_written(config: DictConfig) -> Any:
+    """The app's config, not resolved."""
     app = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-    return digest(OmegaConf.to_yaml(app, sort_keys=True), seed_keys)
+    return OmegaConf.to_container(app, enum_to_str=True)
+
+
+def _fingerprint(
+    config: DictConfig, seed_keys: Mapping[str, str], app: Callable[..., object]
+) -> str:
+    """Of the app's code and settings, with those from the environment, but without secrets."""
+    written = _as_written(config)
+    settings = without_secrets([written, variables_in(written)], all_users=True)
+    # What the config names, as a `_target_` or otherwise, is code too.
+    named = [part for name in _DOTTED_NAME.findall(str(written)) for part in with_parents(name)]
+    module = module_of(inspect.unwrap(app))
+    sources = hashes_of_imports([module, *named], packages=[module])
+    code = sources if module in sources else hash_of_function(app)
+    return digest(yaml.dump(settings), seed_keys, code)
 
 
 def _has(config: DictConfig, key: str) -> bool:

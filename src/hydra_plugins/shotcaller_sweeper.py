@@ -66,7 +66,7 @@ class ShotcallerSweeper(Sweeper):
     def setup(
         self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig
     ) -> None:
-        self.hydra_context, self.config = hydra_context, config
+        self.hydra_context, self.config, self._app = hydra_context, config, task_function
         self.launcher = Plugins.instance().instantiate_launcher(
             hydra_context=hydra_context, task_function=task_function, config=config
         )
@@ -77,7 +77,7 @@ class ShotcallerSweeper(Sweeper):
 
         assert self.hydra_context and self.launcher and self.config is not None
         try:
-            sweep = Sweep(self.hydra_context, self.config, self.launcher, self._selector)
+            sweep = Sweep(self.hydra_context, self.config, self.launcher, self._selector, self._app)
             return sweep.run([*self._preset, *arguments], self._seed_keys, self._tracking)
         except ShotcallerError as error:
             message = re.sub(r"\bselector\.|\b(?=tracking\.)", "hydra.sweeper.", str(error))

@@ -10,6 +10,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.segment import Segment
 from rich.text import Text
 
+from shotcaller.redaction import without_given_secrets
+
 # Control characters other than tab and line end, and the marks that reverse a line's direction.
 _ACTS_ON_TERMINAL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -22,7 +24,7 @@ class _TextConsole(Console):
 
     def render_str(self, text: str, **options: Any) -> Text:
         # Here a table has not yet measured its cells.
-        return super().render_str(self._harmless(text), **options)
+        return super().render_str(self._harmless(without_given_secrets(text)), **options)
 
     def render(
         self, renderable: RenderableType, options: ConsoleOptions | None = None

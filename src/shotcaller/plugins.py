@@ -19,9 +19,10 @@ from typing import Any, Literal, Self, TypeVar
 
 import cloudpickle
 
-from shotcaller.code_hash import hash_of_modules, hash_of_object, is_inline, module_of
+from shotcaller.code_hash import hash_of_modules, hash_of_plugin, is_inline, module_of
 from shotcaller.errors import ShotcallerError
 from shotcaller.hashing import digest
+from shotcaller.redaction import without_credentials
 from shotcaller.wording import listing
 
 Kind = Literal["metric", "source", "policy", "learner"]
@@ -60,7 +61,8 @@ def register(kind: Kind, name: str, *, version: str | int | None = None) -> Call
         kind: "learner", "metric", "source" or "policy".
         name: What settings and task files call it.
         version: Stands for the code in the identity of a run: change it when the results change.
-            By default that is a hash of the module's source, so any edit counts as a change.
+            By default that is a hash of the source of its module, and of your own modules which
+            that imports, so any edit counts as a change.
     """
     if kind not in _BUILT_IN:
         raise ShotcallerError(f"{kind!r} is not a kind of plug-in: use {', '.join(_BUILT_IN)}")
@@ -93,7 +95,8 @@ def _hashed(plugin: Plugin) -> Plugin:
             f"the code of the {plugin.kind} {plugin.name} cannot be read, so a change would go "
             f'unnoticed: write @register("{plugin.kind}", "{plugin.name}", version=1)'
         )
-    return replace(plugin, version=digest(source, hash_of_object(plugin.code))[:12])
+    code = hash_of_plugin(plugin.code, plugin.by_import)
+    return replace(plugin, version=digest(source, code)[:12])
 
 
 def _add(plugin: Plugin) -> None:
@@ -206,7 +209,7 @@ def describe_fault(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     users = [frame for frame in frames if not frame.filename.startswith(libraries)]
     place = f", at line {users[-1].lineno} of {users[-1].filename}" if users else ""
-    return " ".join(f"{type(error).__name__}: {error}{place}".split())
+    return " ".join(without_credentials(f"{type(error).__name__}: {error}{place}").split())
 
 
 def _of_kind(kind: Kind) -> dict[str, Plugin]:

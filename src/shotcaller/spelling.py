@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from shotcaller.redaction import public
 from shotcaller.roles import WORDING_SETTINGS
 
 _NAMES = "prompt.names."
@@ -21,10 +22,10 @@ def leaves(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def flatten(config: Mapping[str, Any]) -> dict[str, str]:
-    """A nested config as MLflow's params."""
+    """A nested config as MLflow's params, which hold no secret."""
     return {
         key: spelled(value) if isinstance(value, Mapping) else spell(value)
-        for key, value in leaves(config).items()
+        for key, value in leaves(public(config)).items()
     }
 
 

@@ -93,3 +93,30 @@ def test_select_gives_the_caveat_until_the_scores_are_measured_again(shotcaller,
     assert outdated(shotcaller("export", "tracking.uri=old").result["selection"]["caveats"]) == []
     done = shotcaller(*logged).result
     assert (outdated(done["caveats"]), done["test_run_id"]) == ([], again.id)
+
+
+def retag(project, runs, **tags):
+    for run in runs:
+        Lab(project / "old").store.add_tags(run, tags)
+
+
+def test_select_stops_if_every_score_is_outdated(shotcaller, project):
+    edit(project, "scores/dev.json", metric="exact_match")
+    done = shotcaller("select", "tracking.uri=old")
+    assert (done.code, "outdated every score" in done.err) == (1, True)
+
+
+def test_fast_path_runs_of_mpt_are_neither_ranked_nor_reused(shotcaller, project):
+    store = Lab(project / "old").store
+    trained = [run for run in store.runs() if run.kind == "train" and run.has_checkpoint]
+    retag(
+        project,
+        [run.id for run in trained],
+        **{schema.SHARED_PREFIX: "true", schema.CHECKPOINT: "c", schema.RECIPE: "r"},
+    )
+    assert len(store.runs_of("r")) == len(store.runs_tagged(schema.CHECKPOINT, "c")) == len(trained)
+    edit(project, "checkpoint/config.json", model_type="mpt")
+    assert store.runs_of("r") == store.runs_tagged(schema.CHECKPOINT, "c") == []
+    done = shotcaller("select", "tracking.uri=old")
+    assert done.result["runs_left_out"]["outdated"] == len(trained)
+    assert not any(run.id in json.dumps(done.result) for run in trained)

@@ -81,6 +81,34 @@ def test_a_logged_sweep_resumes_unless_the_apps_config_has_changed(sweep, tmp_pa
     assert jobs("hydra.sweeper.budget=4") == (4, 4)
     assert jobs("hydra.sweeper.budget=6") == (2, 6)
     assert jobs("hydra.sweeper.budget=4", "+size=2") == (4, 4)
+    (tmp_path / "app.py").write_text(APP.replace("luck + len", "luck - len"))
+    assert jobs("hydra.sweeper.budget=4") == (4, 4)
+
+
+@pytest.mark.slow
+def test_the_environment_counts_but_a_secret_is_neither_counted_nor_kept(
+    sweep, tmp_path, project, monkeypatch
+):
+    (tmp_path / "app.py").write_text(APP.replace('"too big"', "config.token"))
+
+    def jobs(token, size):
+        shutil.rmtree(tmp_path / "out", ignore_errors=True)
+        monkeypatch.setenv("SIZE", size)
+        logged = ("hydra.sweeper.tracking.experiment=app", "hydra.sweeper.budget=3")
+        done = sweep("model=a,longer,broken", f"+token={token}", "+size=${oc.env:SIZE}", *logged)
+        assert done.returncode == 0, done.stderr
+        ours = [*tmp_path.glob("out/*.*"), *tmp_path.glob("mlruns/**/*.*")]
+        assert [path for path in ours if token.encode() in path.read_bytes()] == []
+        # Hydra's launcher itself lists each job's overrides.
+        assert [
+            line for line in done.stdout.splitlines() if token in line and "#" not in line
+        ] == []
+        scores = map(json.loads, (tmp_path / "out/scores.jsonl").read_text().splitlines())
+        return sum(job["score"] is not None for job in scores)
+
+    first = jobs("first-t0ken", "1")
+    assert first >= 2
+    assert (jobs("second-t0ken", "1"), jobs("second-t0ken", "2")) == (0, first)
 
 
 @pytest.mark.slow
@@ -98,6 +126,8 @@ def test_a_parallel_launcher(sweep, tmp_path):
     ("overrides", "message"),
     [
         (["model=a"], "Nothing is swept"),
+        (["model=range(10000000000)"], "more than 10,000 points"),
+        (["model=range(400)", "+size=range(250)"], "more than 10,000 points"),
         (["model=a,b", "train.seed=1,2"], "leave it out of the sweep"),
         (["model=a,b", "hydra.sweeper.p_value=2"], "hydra.sweeper.p_value must be"),
         (["model=a,b", "hydra.sweeper.split_seed_key=fold"], "fold is not a key"),

@@ -24,7 +24,7 @@ from shotcaller.errors import ShotcallerError
 from shotcaller.learners.kinds import learner_class, settled, with_defaults
 from shotcaller.learners.settings import ModelSettings
 from shotcaller.process import import_with_gc_frozen, refuse_windows, uninterrupted
-from shotcaller.redaction import without_credentials
+from shotcaller.redaction import public, public_uri
 from shotcaller.report.files import write_result
 from shotcaller.runs.settings import Job, RunSettings
 from shotcaller.workers.launching import Launcher
@@ -63,7 +63,7 @@ def dispatch(command: str, arguments: Namespace) -> None:
         )
     if arguments.show_config:
         configs = [_shown(point, sweeps) for point in points]
-        print(without_credentials(yaml.safe_dump_all(configs, sort_keys=False)), end="")
+        print(yaml.safe_dump_all(configs, sort_keys=False), end="")
     elif command == "doctor":  # a launcher that does not open is one of its findings
         _module(command).run_points(points, arguments.config_dir)
     elif sweeps:
@@ -95,14 +95,16 @@ def _output_folder(folder: Path | None) -> Iterator[None]:
 
 
 def _shown(point: Point, of_a_run: bool) -> dict[str, Any]:
-    config = point.config
+    config: dict[str, Any] = public(point.config)
+    if uri := config.get("tracking", {}).get("uri"):
+        config["tracking"]["uri"] = public_uri(str(uri))
     if of_a_run and not (model := config["model"])["run"]:  # a logged run's kind is in its store
         kind = settled(ModelSettings(model["name"], model["kind"], model["revision"])).kind
         config = with_defaults(config | {"model": model | {"kind": kind}}) | {"model": model}
     if not point.launcher:
         return config
     hydra = {"launcher": point.launcher.options, "sweep": {"dir": point.launcher.logs}}
-    return config | {"hydra": hydra}
+    return config | {"hydra": public(hydra, all_users=True)}
 
 
 def _module(command: str) -> Any:

@@ -9,7 +9,6 @@ from shotcaller.commands.config.overrides import override_key
 from shotcaller.commands.config.repeating import repeating_command
 from shotcaller.console import err, out
 from shotcaller.errors import GoneError, ShotcallerError
-from shotcaller.redaction import without_credentials
 from shotcaller.report.tables import is_in_points
 from shotcaller.report.terminal import Display, in_lines, in_terminal, points
 from shotcaller.report.verdict import describe_saving, print_verdict
@@ -63,7 +62,7 @@ def field_of(jobs: Sequence[Job], launcher: Launcher | None = None) -> Field:
             "says. selector.filter narrows them.",
             listing(unused),
         )
-    return LoggedCandidates(job.settings)
+    return LoggedCandidates(job.settings, chooses=True)
 
 
 def run_jobs(jobs: Sequence[Job], launcher: Launcher | None = None) -> None:
@@ -152,7 +151,7 @@ def _next_run(field: Field, request: Request) -> NextRun:
     if job := field.jobs.get(name):
         kept = [text for text in job.overrides if _is_for_train(override_key(text))]
         words = ["shotcaller", "train", *kept, *seeds, _NO_TEST]
-        return NextRun(name, draw, shlex.join(map(without_credentials, words)))
+        return NextRun(name, draw, shlex.join(words))
     placed = (*scores.runs.items(), *scores.unfinished.items())
     logged = [*((of, run) for (of, _), run in placed), *field.slice_runs.items()]
     ours = [run for of, run in logged if of == name and run.is_ours]

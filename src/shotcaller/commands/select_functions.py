@@ -1,17 +1,24 @@
 """`shotcaller.select`: the best of some plain Python functions."""
 
 import logging
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
+from shotcaller.code_hash import hash_of_function
 from shotcaller.errors import ShotcallerError
 from shotcaller.hashing import digest
 from shotcaller.selection.driver import Candidates, calling, run_selection
 from shotcaller.selection.records import Outcome, SelectionInterrupted, Verdict
 from shotcaller.selection.row_scores import RowScores
 from shotcaller.selection.settings import SelectorSettings
+from shotcaller.sweep_size import check_size
 
 logger = logging.getLogger(__name__)
+
+# A function may fill a cache or count its calls, which is no edit. So the hash that it had after a
+# selection stands for the one that it had before.
+_before_calls: dict[str, str] = {}
 
 
 def select(
@@ -56,7 +63,8 @@ def select(
         screen: Drop clear losers after their first run. No guarantee covers them.
         max_hours: Start no run after this much time.
         tracking: Log every run, the verdict and a report to MLflow, as in `{"experiment": "mine"}`
-            or `{"tracking.uri": uri}`. Logged runs of the same names are then used again.
+            or `{"tracking.uri": uri}`. A function's logged runs are then used again, until its code
+            or a value that it refers to changes.
         min_runs: `race` names no winner that has had fewer runs.
         rows: How many rows of data there are. Each function then returns `{row number: score}`
             for the rows that it scored, and the verdict is about new rows like them.
@@ -88,15 +96,27 @@ def select(
         raise ShotcallerError("With tracking, a selection resumes from MLflow: leave out resume.")
     by_row = None if rows is None and groups is None else RowScores(rows, groups)
     launch = calling(candidates, settings, by_row.outcome if by_row else Outcome.of)
+    check_size([len(candidates)])
     try:
         if tracking is None:
             return run_selection(list(candidates), settings, resume, launch)
         # MLflow takes seconds to import, and most calls do without it.
         from shotcaller.study.logged_calls import run_logged_selection  # noqa: PLC0415
 
-        fingerprints = dict.fromkeys(candidates, digest(vars(by_row)) if by_row else None)
-        return run_logged_selection(fingerprints, settings, launch, tracking).verdict
+        with _fingerprints(candidates, vars(by_row) if by_row else None) as fingerprints:
+            return run_logged_selection(fingerprints, settings, launch, tracking).verdict
     except SelectionInterrupted as interrupt:
         how = " with resume=verdict.outcomes" if tracking is None else ""
         logger.warning("Interrupted. To go on, call select again%s.", how)
         return interrupt.verdict
+
+
+@contextmanager
+def _fingerprints(candidates: Candidates, rows: object) -> Iterator[dict[str, str]]:
+    hashes = {name: hash_of_function(function) for name, function in candidates.items()}
+    hashes = {name: _before_calls.get(now, now) for name, now in hashes.items()}
+    try:
+        yield {name: digest(code, rows) for name, code in hashes.items()}
+    finally:
+        for name, function in candidates.items():
+            _before_calls.setdefault(hash_of_function(function), hashes[name])

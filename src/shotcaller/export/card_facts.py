@@ -12,7 +12,7 @@ from shotcaller.data.records import Example, labels_of
 from shotcaller.errors import GoneError
 from shotcaller.export.model_card import Card, Training
 from shotcaller.learners.base import Learner
-from shotcaller.redaction import without_credentials
+from shotcaller.redaction import public, without_credentials
 from shotcaller.runs.lineage import Ancestor
 from shotcaller.runs.settings import RunSettings
 from shotcaller.store import schema
@@ -64,7 +64,7 @@ def gather_card(
         base_on_hub=on_hub,
         base_revision=base["revision"],
         training=_training(store, trained, learner) if trained else None,
-        scoring=_public_settings(scoring),
+        scoring=_public_settings(public(scoring)),
         precision=scored.tags.get(schema.PRECISION, "float32" if learner.needs_files else ""),
         missing_tasks=_split(scored.tags.get(schema.MISSING_TASKS, "")),
         dev=run.metrics.get(schema.BEST_DEV, run.metrics.get(schema.DEV_MEAN)),
@@ -120,7 +120,7 @@ def _training(store: Store, trained: Sequence[Ancestor], learner: Learner) -> Tr
             if key.startswith("shotcaller.train_data.") and key.endswith(".hub")
         ],
         epoch=int(run.tags.get(schema.REFIT, run.metrics.get(schema.BEST_EPOCH, 0))),
-        recipe=_public_settings(recipe),
+        recipe=_public_settings(public(recipe)),
         earlier_runs=[ancestor.run.id for ancestor in trained[1:]],
         warned="shotcaller.warnings" in run.tags,
         is_refit=run.is_refit,

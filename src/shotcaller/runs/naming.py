@@ -1,11 +1,11 @@
 """What a candidate is called."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from shotcaller.hashing import digest
 from shotcaller.learners.base import Learner
-from shotcaller.redaction import without_credentials
+from shotcaller.redaction import HIDDEN
 from shotcaller.roles import CANDIDATE_ROLES, WORDING_SETTINGS, Role, role_of, with_role
 from shotcaller.runs.settings import RunSettings
 from shotcaller.spelling import leaves, spell, spelled
@@ -30,9 +30,11 @@ def candidate_name(
     if trained:
         sources = with_role(values, Role.TRAINING_DATA)
         changed |= {key: value for key, value in sources.items() if value != _DEFAULTS.get(key)}
-    for key in values:
-        if key in changed and key not in ("train_data.name", "train_data.path"):
-            text = (_short_wording if key in WORDING_SETTINGS else _short_value)(changed[key])
+    shown = leaves(settings.public_config())
+    for key, value in values.items():
+        if key in changed and key not in ("train_data.name", "train_data.path") and value != HIDDEN:
+            part = changed[key] if shown[key] == value else shown[key]
+            text = (_short_wording if key in WORDING_SETTINGS else _short_value)(part)
             words.append(f"{key.removeprefix('train_data.')}={text}")
     return " ".join(words)
 
@@ -46,8 +48,13 @@ def disambiguate_names(points: Sequence[tuple[str, Sequence[str], str]]) -> list
     for name, _, recipe in points:
         rivals = namesakes[name]
         telling = [text for text in rivals[recipe] if not all(text in r for r in rivals.values())]
-        names.append(" ".join([name, *map(without_credentials, telling)]))
-    return names
+        names.append(" ".join([name, *telling]))
+    # What tells two apart may be a secret, such as the login that decides a source's rows.
+    recipes = Counter(name for name, _ in {*zip(names, (p[2] for p in points), strict=True)})
+    return [
+        name if recipes[name] == 1 else f"{name} recipe={recipe[:6]}"
+        for name, (_, _, recipe) in zip(names, points, strict=True)
+    ]
 
 
 def _names_a_candidate(override: str) -> bool:

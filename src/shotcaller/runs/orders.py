@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from shotcaller.learners.kinds import learner_class
 from shotcaller.plugins import Shipment
-from shotcaller.redaction import without_credentials
+from shotcaller.redaction import stand_ins, without_credentials
 from shotcaller.runs.settings import RunSettings
 from shotcaller.scoring.records import SplitResult
 from shotcaller.selection.records import ScoredRows
@@ -43,6 +43,12 @@ class Order:
     plugins: Shipment = field(default_factory=Shipment.of_this_process)
     id: str = field(default_factory=lambda: uuid.uuid4().hex)  # a candidate's slices share one
     folder: Path = field(default_factory=Path.cwd)  # where the settings' paths start
+    secrets: Mapping[str, str] = field(default_factory=stand_ins.copy, repr=False, compare=False)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """The process that receives an order must keep the command's secrets too."""
+        vars(self).update(state)
+        stand_ins.update(self.secrets)
 
     @property
     def is_slice(self) -> bool:
@@ -61,7 +67,7 @@ class Order:
         """What a run of that kind logs of the settings. In `eval` only a classifier learns."""
         learns = kind == "train" or not learner_class(self.settings.model).answers_untrained
         training = () if learns else ("train_data", "optim", "trainer")
-        return self.settings.config("selector", "out", *training)
+        return self.settings.public_config("selector", "out", *training)
 
     @property
     def fingerprint(self) -> str:
@@ -119,7 +125,7 @@ def order_for(
     if "eval" in steps:
         del tags[schema.CHECKPOINT]  # whatever it fits was not chosen on Dev, and is not reused
     if swept := [text for text in swept if plan.learner.reads(text.partition("=")[0].lstrip("+"))]:
-        tags[schema.SWEPT] = " ".join(map(without_credentials, swept))
+        tags[schema.SWEPT] = " ".join(swept)
     on_test = "eval" in steps and plan.settings.eval.split == "test"
     if ("refit" in steps or on_test) and plan.can_refit:
         tags[schema.REFIT] = str(plan.learner.epochs)

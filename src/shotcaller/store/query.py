@@ -1,5 +1,6 @@
 """An experiment's runs, ours or not, as the scores that a selection compares."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -19,17 +20,24 @@ from shotcaller.store.records import LoggedRun
 from shotcaller.store.scores import OUR_DRAW, LoggedScores, tabulate
 from shotcaller.store.settings import LoggedSelectorSettings, TrackingSettings
 from shotcaller.store.store import Store
-from shotcaller.wording import listing
+from shotcaller.wording import counted, listing
 
 _DEV_METRICS = (schema.FRESH_DEV, schema.BEST_DEV, schema.DEV_MEAN)
 
 
 def read_scores(
-    tracking: TrackingSettings, selector: LoggedSelectorSettings, split_seed: int | None = None
+    tracking: TrackingSettings,
+    selector: LoggedSelectorSettings,
+    split_seed: int | None = None,
+    outdated: Callable[[Sequence[LoggedRun]], Collection[str]] = lambda runs: (),
 ) -> LoggedScores:
-    """Reads the experiment once. A `split_seed` keeps only our runs on that split."""
+    """Reads the experiment once. A `split_seed` keeps only our runs on that split.
+
+    `outdated` gives the ids of those runs whose scores a correction has outdated.
+    """
     store = Store(tracking, create=False)
-    runs = candidate_runs(store, selector, split_seed)
+    found = _measurements(store, selector)
+    runs = _on_split(_comparable(found, selector), split_seed)
     if not runs:
         narrowed = ["selector.filter"] if selector.filter else []
         if split_seed is not None:
@@ -41,14 +49,17 @@ def read_scores(
         )
 
     seen = frozenset(run.id for run in runs if run.is_complete)
+    others = [run for run in found if not run.is_ours and run.is_complete and run.id not in seen]
     runs = _without_rescored(runs)
+    stale = {*outdated(runs)}
+    stale |= _under_older_rules([run for run in runs if run.id not in stale])
+    runs, left_out = [r for r in runs if r.id not in stale], [r for r in runs if r.id in stale]
     metric, maximize = _metric(store, runs, selector), bool(selector.maximize)
     if selector.reduce == "best":
         runs = [at_best_step(store, run, metric, maximize) for run in runs]
     name_of = _namer(runs, selector)
     scored = [run for run in runs if run.score(metric) is not None and name_of(run)]
     require_one_dev_suite([(run.tags.get(schema.DEV_SUITE), run.params) for run in scored])
-    _require_same_rules(scored)
     _require_one_recipe(scored, name_of, metric, selector.filter)
     pair_by = selector.pair_by or (OUR_DRAW if all(run.is_ours for run in runs) else ())
     _require_params(runs, pair_by, "pair_by")
@@ -57,6 +68,20 @@ def read_scores(
     scores = tabulate(runs, name_of, metric, pair_by)
 
     caveats = []
+    if left_out:
+        scores.left_out["outdated"] += len(left_out)
+        names = dict.fromkeys(run.tags.get(schema.CANDIDATE, run.id) for run in left_out)
+        caveats.append(
+            f"Left out, because a correction has outdated their scores: "
+            f"{counted(len(left_out), 'run')} of {listing(names)}. Run the `train` or `select` "
+            "command that made them again, which measures them anew."
+        )
+    if others:
+        caveats.append(
+            f"Left out: {counted(len(others), 'run')} of `shotcaller.select`, the sweeper or "
+            "another program. To select among those, name their metric in selector.metric, which "
+            "is `score` for the first two."
+        )
     if labels:
         caveats.append(
             f"Pooled runs differ in {listing(labels)}, which was taken for a mere label. If it is "
@@ -79,9 +104,16 @@ def candidate_runs(
     store: Store, selector: LoggedSelectorSettings, split_seed: int | None
 ) -> list[LoggedRun]:
     """The runs that a selection with nothing swept would look at, scored or not."""
+    return _on_split(_comparable(_measurements(store, selector), selector), split_seed)
+
+
+def _measurements(store: Store, selector: LoggedSelectorSettings) -> list[LoggedRun]:
     metric = selector.metric or schema.FRESH_DEV
     found = store.runs(selector.filter or "", metric)
-    runs = _comparable(unnested(store, found, metric, filtered=bool(selector.filter)), selector)
+    return unnested(store, found, metric, filtered=bool(selector.filter))
+
+
+def _on_split(runs: list[LoggedRun], split_seed: int | None) -> list[LoggedRun]:
     if split_seed is None:
         return runs
     return [r for r in runs if not r.is_ours or r.params.get("split_seed") == str(split_seed)]
@@ -106,10 +138,17 @@ def require_one_dev_suite(suites: Sequence[tuple[str | None, Mapping[str, str]]]
 
 
 def _comparable(runs: list[LoggedRun], selector: LoggedSelectorSettings) -> list[LoggedRun]:
-    """Our training runs, or failing those our Dev evaluations; with `group_by`, others' too."""
+    """Our training runs, or failing those our Dev evaluations; with `group_by`, others' too.
+
+    A metric that only others' runs have stands for those.
+    """
     ours = [run for run in runs if run.is_ours and run.kind == "train"] or [
         run for run in runs if run.kind == "eval" and run.params.get("eval.split") == "dev"
     ]
+    if not selector.group_by and (metric := selector.metric):
+        theirs = [run for run in runs if not run.is_ours and metric in run.metrics]
+        if theirs and not any(metric in run.metrics for run in ours):
+            ours = []
     kept = {run.id for run in ours}
     return [r for r in runs if r.id in kept or (not r.is_ours and (selector.group_by or not ours))]
 
@@ -185,15 +224,16 @@ def _without_rescored(runs: list[LoggedRun]) -> list[LoggedRun]:
     ]
 
 
-def _require_same_rules(runs: Sequence[LoggedRun]) -> None:
-    rules = [run.tags.get(schema.DEV_RULES, "") for run in runs if run.is_ours]
-    if older := sum(one != rules[-1] for one in rules):
-        raise ShotcallerError(
-            f"{older} of these runs were scored before a scoring rule was corrected, and cannot be "
-            "pooled with the others: run the commands that made them again, which scores their "
-            "checkpoints anew and trains nothing, or leave them out with "
-            f"\"selector.filter=tags.{schema.DEV_RULES} = '{rules[-1]}'\""
-        )
+def _under_older_rules(runs: Sequence[LoggedRun]) -> set[str]:
+    """The ids of those that missed a correction which another run on their Dev tasks has had."""
+
+    def raised(run: LoggedRun) -> int:
+        rules = run.tags.get(schema.DEV_RULES, "")
+        return sum(int(version) - 1 for version in re.findall(r"=(\d+)", rules))
+
+    ours = [run for run in runs if run.is_ours and run.is_complete]
+    most = {run.tags.get(schema.DEV_SUITE): raised(run) for run in sorted(ours, key=raised)}
+    return {run.id for run in ours if raised(run) < most[run.tags.get(schema.DEV_SUITE)]}
 
 
 def _require_one_recipe(

@@ -15,7 +15,7 @@ import yaml
 from mlflow.entities import Metric, Param, RunTag
 
 from shotcaller.data.findings import sentences
-from shotcaller.redaction import public_uri, without_credentials
+from shotcaller.redaction import public, public_uri, without_credentials
 from shotcaller.scoring.records import SplitResult
 from shotcaller.spelling import flatten
 from shotcaller.store import schema
@@ -56,7 +56,7 @@ class RunLog:
         """The config as params and as a file, and the versions of what interprets it."""
         tracking = config["tracking"]
         uri = tracking["uri"] and public_uri(tracking["uri"])
-        config = {**config, "tracking": {**tracking, "uri": uri}}
+        config = {**public(config), "tracking": {**tracking, "uri": uri}}
         self.text(schema.CONFIG_FILE, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
         versions = {"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES}
         self.tags({f"version.{name}": number for name, number in versions.items()})

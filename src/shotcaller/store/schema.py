@@ -59,6 +59,7 @@ from shotcaller import learners
 FORMAT_VERSION = 1
 
 FORMAT = "shotcaller.format"
+VERSION = "version.shotcaller"
 KIND = "shotcaller.kind"
 CANDIDATE = "shotcaller.candidate"
 FINGERPRINT = "shotcaller.fingerprint"
@@ -80,6 +81,7 @@ WEIGHTS_WITHOUT_STRAYS = "shotcaller.weights_without_strays"  # the first releas
 MODEL_COMMIT = "shotcaller.model_commit"
 MISSING_TASKS = "shotcaller.missing_tasks"
 PRECISION = "shotcaller.precision"
+SHARED_PREFIX = "shotcaller.shared_prefix"
 FRESH_OVERLAP = "shotcaller.fresh_overlap"
 FINDINGS = "shotcaller.findings."  # and the episode: dev, dev_fresh or test
 SHOTS = "shotcaller.suite.shots"

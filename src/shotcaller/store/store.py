@@ -5,7 +5,7 @@ import shlex
 import uuid
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
@@ -17,12 +17,14 @@ from mlflow.exceptions import MlflowException
 
 from shotcaller.atomic import remove_drafts, written_whole
 from shotcaller.errors import ShotcallerError
+from shotcaller.learners.hub import cached_folder
 from shotcaller.process import uninterrupted
 from shotcaller.roles import role_of
 from shotcaller.spelling import flatten
 from shotcaller.store import schema
 from shotcaller.store.artifacts import Artifacts, LocalArtifacts, RemoteArtifacts, gone
 from shotcaller.store.client import (
+    STORE_ERRORS,
     PatientClient,
     check_reachable,
     explained,
@@ -39,6 +41,7 @@ from shotcaller.store.location import (
 from shotcaller.store.records import LoggedRun
 from shotcaller.store.run_log import RunLog
 from shotcaller.store.settings import TrackingSettings
+from shotcaller.wording import words_of
 
 # MLflow hands over every metric of every run in a page, so the page bounds the memory.
 _PAGE_SIZE = 100
@@ -109,13 +112,33 @@ class Store:
                 return
 
     def runs_tagged(self, tag: str, hash_: str, *metrics: str) -> list[LoggedRun]:
-        """Only for hashes and ids, since quoting in MLflow's filters is fragile."""
-        return self.runs(f"tags.`{tag}` = '{hash_}'", *metrics)
+        """Only for hashes and ids, since quoting in MLflow's filters is fragile.
+
+        A run that `took_wrong_path` has no checkpoint that could serve another.
+        """
+        runs = self.runs(f"tags.`{tag}` = '{hash_}'", *metrics)
+        return [run for run in runs if tag != schema.CHECKPOINT or not self.took_wrong_path(run)]
 
     def runs_of(self, recipe: str, *metrics: str, also: str | None = None) -> list[LoggedRun]:
         """The training runs of one candidate, if they `also` pass a filter."""
         where = f"tags.`{schema.RECIPE}` = '{recipe}'" + (f" and {also}" if also else "")
-        return [run for run in self.runs(where, *metrics) if run.kind == "train"]
+        runs = self.runs(where, *metrics)
+        return [run for run in runs if run.kind == "train" and not self.took_wrong_path(run)]
+
+    def took_wrong_path(self, run: LoggedRun) -> bool:
+        """Whether version 0.1.0 let its model share a prefix, which gave it wrong losses."""
+        if (run.tags.get(schema.VERSION), run.tags.get(schema.SHARED_PREFIX)) != ("0.1.0", "true"):
+            return False
+        name, revision = run.params.get("model.name", ""), run.params.get("model.revision", "null")
+        folder = cached_folder(name, None if revision == "null" else revision) or Path(name)
+        model_type = PurePath(name).name  # if none of its files is left
+        with suppress(ShotcallerError, OSError, ValueError, KeyError, *STORE_ERRORS):
+            if run.has_checkpoint and not run.weights_removed:
+                config = self._read(run.id, f"{schema.CHECKPOINT_FOLDER}/config.json")
+            else:
+                config = (folder.expanduser() / "config.json").read_text(encoding="utf-8")
+            model_type = json.loads(config)["model_type"]
+        return not {"mpt", "rwkv"}.isdisjoint(words_of(model_type))
 
     def run(self, run_id: str, *metrics: str) -> LoggedRun:
         return _reduce(self._fetch(run_id), metrics)
@@ -297,7 +320,11 @@ def _create_database(database: Path) -> None:
 
 
 def _reduce(run: Run, metrics: Collection[str]) -> LoggedRun:
-    tags = {k: v for k, v in run.data.tags.items() if k.startswith(("shotcaller.", schema.PARENT))}
+    tags = {
+        k: v
+        for k, v in run.data.tags.items()
+        if k.startswith(("shotcaller.", schema.PARENT, schema.VERSION))
+    }
     if schema.FORMAT not in tags:  # Another program may keep its settings in tags.
         tags |= {k: v for k, v in run.data.tags.items() if not k.startswith("mlflow.")}
     version = tags.get(schema.FORMAT, "1")

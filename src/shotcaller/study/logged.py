@@ -1,9 +1,10 @@
 """The field of a selection with nothing swept: all that an experiment holds."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from shotcaller.errors import ShotcallerError
 from shotcaller.runs.settings import RunSettings
 from shotcaller.selection.records import Verdict
 from shotcaller.store import schema
@@ -20,19 +21,42 @@ from shotcaller.study.field import (
     screens_epochs,
     takes_slices,
 )
-from shotcaller.study.outdated import holder_of_test, with_outdated_scores
+from shotcaller.study.outdated import holder_of_test, outdated_in, with_outdated_scores
 from shotcaller.study.record import SelectionRecord
 from shotcaller.wording import listing
 
 
 class LoggedCandidates(Field):
-    """An experiment's runs, slices and stopped runs. Nothing is launched."""
+    """An experiment's runs, slices and stopped runs. Nothing is launched.
 
-    def __init__(self, settings: RunSettings) -> None:
+    Outdated scores are left out. If there are no others, a report still shows them as they were
+    logged, but one that `chooses` a winner stops.
+    """
+
+    def __init__(self, settings: RunSettings, chooses: bool = False) -> None:
         selector, store = settings.selector, Store(settings.tracking, create=False)
         raced = [] if selector.group_by else slice_runs(store, selector.filter)
-        scores = _whole_runs(store, settings, are_needed=not raced)
-        raced = _comparable(raced, scores)
+        split = "test" if (selector.metric or "").startswith("test/") else "dev"
+        stale_slices = outdated_in(Details(store), raced, split)
+        has_slices = len(stale_slices) < len(raced)
+
+        def outdated(runs: Sequence[LoggedRun]) -> set[str]:
+            stale = outdated_in(Details(store), runs, split)
+            if has_slices or any(run.is_complete and run.id not in stale for run in runs):
+                return stale | stale_slices
+            if chooses and (stale or stale_slices):
+                raise ShotcallerError(
+                    f"a correction has outdated every score in {settings.tracking.experiment}: "
+                    "run the `train` or `select` command that made them again, which measures "
+                    "them anew"
+                )
+            return set()
+
+        scores = _whole_runs(store, settings, outdated, are_needed=not raced)
+        left_out = stale_slices and outdated(list(scores.runs.values())) & stale_slices
+        if left_out:
+            scores.left_out["outdated slices"] += len(left_out)
+        raced = _comparable([run for run in raced if run.id not in left_out], scores)
         sliceable = {run.tags[schema.CANDIDATE] for run in raced}
         names, caveats = sorted({*scores.names, *sliceable}), list(scores.caveats)
 
@@ -58,11 +82,16 @@ class LoggedCandidates(Field):
         return with_outdated_scores(details, record, best and holder_of_test(details, best))
 
 
-def _whole_runs(store: Store, settings: RunSettings, are_needed: bool) -> LoggedScores:
+def _whole_runs(
+    store: Store,
+    settings: RunSettings,
+    outdated: Callable[[Sequence[LoggedRun]], set[str]],
+    are_needed: bool,
+) -> LoggedScores:
     selector = settings.selector
     split_seed = settings.split_seed if selector.fixed_split else None
     if are_needed or candidate_runs(store, selector, split_seed):
-        return read_scores(settings.tracking, selector, split_seed)
+        return read_scores(settings.tracking, selector, split_seed, outdated)
     return LoggedScores(selector.metric or schema.FRESH_DEV, OUR_DRAW, [], [], {}, Counter())
 
 

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.redaction import remember, secret_variables, without_credentials
 from shotcaller.runs.settings import RunSettings
 from shotcaller.selection.driver import Launch
 from shotcaller.selection.records import Draw, Outcome
@@ -28,15 +29,15 @@ _METRIC = "score"
 
 @without_tracebacks()
 def run_logged_selection(
-    fingerprints: Mapping[str, str | None],
+    fingerprints: Mapping[str, str],
     settings: SelectorSettings,
     launch: Launch,
     tracking: Mapping[str, Any],
 ) -> SelectionRecord:
     """As `run_selection`, but logged runs are reused and new ones are logged, with a report.
 
-    `fingerprints` has each candidate's name, and a hash of whatever else decides its scores, if
-    that is known. `tracking` has the keys of that group, with or without the prefix.
+    `fingerprints` has each candidate's name, and a hash of whatever else decides its scores.
+    `tracking` has the keys of that group, with or without the prefix.
     """
     return select_from(_CalledCandidates(fingerprints, settings, launch, tracking))
 
@@ -46,7 +47,7 @@ class _CalledCandidates(Field):
 
     def __init__(
         self,
-        fingerprints: Mapping[str, str | None],
+        fingerprints: Mapping[str, str],
         settings: SelectorSettings,
         launch: Launch,
         tracking: Mapping[str, Any],
@@ -55,6 +56,7 @@ class _CalledCandidates(Field):
         selector = TypeAdapter(LoggedSelectorSettings).validate_python(
             {**asdict(settings), "metric": _METRIC, "pair_by": OUR_DRAW}
         )
+        remember({}, secret_variables())
         store = Store(where)
         store.reconcile()
         logged = [run for run in store.runs("", _METRIC) if run.is_complete]
@@ -71,6 +73,8 @@ class _CalledCandidates(Field):
         )
 
     def _logged(self, outcome: Outcome, parent: str) -> Outcome:
+        if outcome.failure:  # which the verdict and the report quote
+            outcome = replace(outcome, failure=without_credentials(outcome.failure))
         name, index = place = outcome.candidate, outcome.draw
         draw = Draw.at(index, self.selector.fixed_split)
         tags = {
@@ -78,7 +82,7 @@ class _CalledCandidates(Field):
             schema.FINGERPRINT: self._fingerprints[name],
             schema.CANDIDATE: name,
         }
-        run = self.store.start_plain(f"{name} draw={index}", {k: v for k, v in tags.items() if v})
+        run = self.store.start_plain(f"{name} draw={index}", tags)
         run.params({"seed": str(draw.seed), "split_seed": str(draw.split_seed)})
         metrics = {_METRIC: outcome.score, "seconds": outcome.seconds}
         run.metrics({key: value for key, value in metrics.items() if value is not None})
@@ -109,7 +113,7 @@ def _tracking_settings(values: Mapping[str, Any]) -> TrackingSettings:
 
 
 def _by_place(
-    logged: Sequence[LoggedRun], fingerprints: Mapping[str, str | None], fixed_split: bool
+    logged: Sequence[LoggedRun], fingerprints: Mapping[str, str], fixed_split: bool
 ) -> dict[tuple[str, int], LoggedRun]:
     """The latest scored run of each candidate on each draw. A failed one is tried again."""
     runs = {}

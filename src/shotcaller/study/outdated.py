@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.learners.kinds import tokenizer_rules_apply
-from shotcaller.scoring.rules import missed_corrections
+from shotcaller.scoring.rules import VERSIONS, missed_corrections
 from shotcaller.store import schema
 from shotcaller.store.client import STORE_ERRORS
 from shotcaller.store.details import DetailedRun, Details
@@ -64,7 +64,36 @@ def outdated_scores(
             f"{listing(models)}, in training and in scoring. Run the command that made those runs "
             "again in a new tracking.experiment, which trains them anew."
         )
+    misread = {
+        r.params["model.name"] for r in (*runs, *holders) if details.store.took_wrong_path(r)
+    }
+    if misread:
+        caveats.append(
+            f"{_OPENING}Shotcaller 0.1.0 computed wrong losses for {listing(sorted(misread))}. Run "
+            "the command that made those runs again, which does them anew."
+        )
     return caveats
+
+
+def outdated_in(details: Details, runs: Iterable[LoggedRun], split: str) -> set[str]:
+    """The ids of those of these runs, or holders of slices, whose `split` scores are outdated."""
+    ours = [run for run in runs if run.is_ours and (run.is_complete or run.kind == schema.SLICES)]
+    tasks = schema.DEV_SUITE if split == "dev" else schema.FINGERPRINT
+    alike = defaultdict(list)
+    for run in ours:
+        first_release = run.tags.get(schema.VERSION) == "0.1.0"
+        model = (run.tags.get(schema.WEIGHTS), _JOINING_RULE in run.tags) if first_release else None
+        alike[run.tags.get(tasks), run.tags.get(_RULES[split], ""), model].append(run)
+    found = {run.id for run in ours if details.store.took_wrong_path(run)}
+    for (_, rules, _), group in alike.items():
+        # Slices keep no summary of their tasks, so only their tag can tell.
+        followed = (rule.partition("=") for rule in rules.split())
+        is_older = any(int(version) < VERSIONS.get(rule, 1) for rule, _, version in followed)
+        whole = [run for run in group if run.kind != schema.SLICES and run.id not in found]
+        whole.sort(key=lambda run: (f"{split}/mean" in run.metrics, run.has_checkpoint))
+        if is_older or outdated_scores(details, [run.id for run in whole[-3:]], None, split):
+            found |= {run.id for run in group}
+    return found
 
 
 def outdated_runs(details: Details, runs: Iterable[DetailedRun]) -> set[str]:
@@ -108,7 +137,7 @@ def _misjoined_models(details: Details, runs: Iterable[DetailedRun]) -> Iterator
     """Later releases have the tokenizer's rules in a run's identity."""
     # An editable install keeps its old version number until it is installed again.
     unruled = (run for run in runs if run.learner == "lm" and _JOINING_RULE not in run.tags)
-    old = [run for run in unruled if run.tags.get("version.shotcaller") == "0.1.0"]
+    old = [run for run in unruled if run.tags.get(schema.VERSION) == "0.1.0"]
     # Of the runs with the same start weights, one with a checkpoint has the tokenizer at hand.
     by_start = {run.start: run for run in sorted(old, key=lambda run: run.has_checkpoint)}
     for run in by_start.values():

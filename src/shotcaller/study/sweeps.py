@@ -9,7 +9,6 @@ from typing import Any, Protocol, TypeVar
 from shotcaller.errors import ShotcallerError
 from shotcaller.hashing import digest
 from shotcaller.plugins import find
-from shotcaller.redaction import without_credentials
 from shotcaller.report.files import write_result
 from shotcaller.runs.orders import Done, order_for, steps_of
 from shotcaller.runs.plan import Plan
@@ -147,6 +146,6 @@ def _swept_values(jobs: Sequence[Job]) -> dict[str, list[str]]:
     """Each swept key's values, as they were typed."""
     values: dict[str, dict[str, None]] = {}
     for override in (override for job in jobs for override in job.swept):
-        key, _, value = without_credentials(override).partition("=")
+        key, _, value = override.partition("=")
         values.setdefault(key.lstrip("+"), {})[value] = None
     return {key: list(spelled) for key, spelled in values.items()}

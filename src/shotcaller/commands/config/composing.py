@@ -27,9 +27,17 @@ from shotcaller.commands.config.overrides import (
 )
 from shotcaller.commands.config.wordings import is_wording, overridden, with_named_wording
 from shotcaller.errors import ShotcallerError
-from shotcaller.redaction import without_credentials
+from shotcaller.redaction import (
+    HIDDEN,
+    public_override,
+    remember,
+    stand_ins,
+    variables_in,
+    without_credentials,
+)
 from shotcaller.runs.settings import RunSettings
 from shotcaller.spelling import leaves
+from shotcaller.sweep_size import check_size, limited
 from shotcaller.workers.launchers.choice import BY_CLASS, EXTRAS, LauncherChoice, why_unavailable
 
 _PACKAGE = Path(__file__).resolve().parents[2]
@@ -93,7 +101,7 @@ class Composer:
         choices = [[python_override(key, value)] for key, value in fixed.items()]
         for key, values in sweep.items():
             is_a_list = isinstance(values, Iterable) and not isinstance(values, str | Mapping)
-            overrides = [python_override(key, value) for value in values] if is_a_list else []
+            overrides = [python_override(key, v) for v in limited(values)] if is_a_list else []
             if not overrides:
                 raise ShotcallerError(f"sweep[{key!r}] must be a list of one value or more")
             choices.append(list({override.text: override for override in overrides}.values()))
@@ -114,7 +122,9 @@ class Composer:
     def _points(
         self, choices: Sequence[Sequence[Override]], always_swept: Collection[str] = ()
     ) -> list[Point]:
-        points = []
+        stand_ins.clear()
+        points: list[Point] = []
+        check_size(map(len, choices))
         for chosen in product(*choices):
             config = self._compose(chosen)
             given = {override.key for override in chosen}
@@ -122,6 +132,7 @@ class Composer:
             more = self._typed(
                 f"{k}={v}" for k, v in preset.items() if override_key(k) not in given
             )
+            check_size(map(len, (*choices, *more)))
             for also in product(*more):
                 overrides = chosen + also
                 swept = tuple(
@@ -138,6 +149,8 @@ class Composer:
         def composed(*words: str) -> DictConfig:
             return compose(self._name, [*words, *self._search_path], return_hydra_config=True)
 
+        if copied := next((one.key for one in overrides if HIDDEN in one.text), None):
+            raise ShotcallerError(f"{copied} has a secret that was not stored: replace {HIDDEN}")
         if "prompt.template" in self._text_keys:  # then `_worded` sets the wordings
             overrides = [override for override in overrides if not is_wording(override.text)]
         texts = [self._for_hydra(override) for override in overrides]
@@ -202,7 +215,7 @@ class Composer:
             return unknown_key(unknown[1], known)
         if refused := re.match(r"Error merging override (.*)", first_line):
             cause = str(error.__cause__).partition("\n")[0]
-            return without_credentials(f"{refused[1]} is not possible: {cause}")
+            return without_credentials(f"{public_override(refused[1])} is not possible: {cause}")
         return without_credentials(first_line)
 
     def _unknown_launcher_key(self, key: str, overrides: Sequence[Override]) -> str:
@@ -250,10 +263,21 @@ def _launcher(config: DictConfig) -> LauncherChoice | None:
 
 def _worded(config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
     groups, values = dict(config.hydra.runtime.choices), _resolved(config)
+    remember(values, _variables_for_plugins(config))
     if not isinstance(values.get("prompt"), dict):
         return values
     values = with_named_wording(values, groups, list(map(override_key, overrides)))
     return values | {"prompt": overridden(values["prompt"], overrides)}
+
+
+def _variables_for_plugins(config: DictConfig) -> dict[str, str]:
+    """Those whose values go to a user's code, where they may be anything."""
+    written = leaves(cast("dict[str, Any]", OmegaConf.to_container(config)))
+    users = {one.name for one in plugins.users_plugins()}
+    built_in = {"auto", *plugins.names("learner")} - users if "model.kind" in written else set()
+    keys = ["train_data.arguments", "train_data.mix", "trainer.callbacks"]
+    keys += [] if written.get("model.kind") in built_in else ["model.arguments"]
+    return variables_in([value for key, value in written.items() if is_within(key, keys)])
 
 
 def _resolved(config: DictConfig) -> dict[str, Any]:

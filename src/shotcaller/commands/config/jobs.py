@@ -10,6 +10,7 @@ from shotcaller.commands.config.validating import validate
 from shotcaller.errors import ShotcallerError
 from shotcaller.learners.kinds import learner_class
 from shotcaller.plugins import find, load_plugins
+from shotcaller.redaction import public_override
 from shotcaller.runs.settings import Job
 from shotcaller.wording import listing
 from shotcaller.workers.launchers.choice import LauncherChoice
@@ -22,7 +23,11 @@ def checked_jobs(command: str, points: Sequence[Point], config_dir: Path | None)
     load_plugins(dict.fromkeys(name for point in points for name in plugin_modules(point.config)))
     flags = [f"--config-dir={config_dir}"] if config_dir else []
     jobs = [
-        Job(run_settings(command, point), (*flags, *point.overrides), point.swept)
+        Job(
+            run_settings(command, point),
+            (*flags, *map(public_override, point.overrides)),
+            tuple(map(public_override, point.swept)),
+        )
         for point in points
     ]
     _check_arguments(points, jobs)

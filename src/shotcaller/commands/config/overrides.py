@@ -20,7 +20,8 @@ from hydra.errors import HydraException, OverrideParseException
 from shotcaller.commands.config import wordings
 from shotcaller.commands.config.keys import is_within
 from shotcaller.errors import ShotcallerError
-from shotcaller.redaction import without_credentials
+from shotcaller.redaction import public_override
+from shotcaller.sweep_size import swept_texts
 
 # Quoted text and ${...} are passed over; else a whole item that Hydra would not read as text.
 _NOT_READ_AS_TEXT = re.compile(
@@ -98,7 +99,7 @@ def _parse(text: str, parser: OverridesParser) -> HydraOverride:
         except (OverrideParseException, HydraException):
             continue
     raise ShotcallerError(
-        f"cannot read {without_credentials(text)}: write key=value, key=a,b or key=[a,b], "
+        f"cannot read {public_override(text)}: write key=value, key=a,b or key=[a,b], "
         "with quotes around a value that has unusual characters, as in \"key=['é']\""
     )
 
@@ -111,11 +112,10 @@ def _texts(override: HydraOverride) -> list[str]:
         raise ShotcallerError(f"{key} cannot be swept: give one value")
     has_no_step = override.is_range_sweep() and not getattr(override.value(), "step", 1)
     is_a_list = override.is_discrete_sweep() and not has_no_step
-    values = list(override.sweep_string_iterator()) if is_a_list else []
+    values = swept_texts(override) if is_a_list else []
     if not values:
-        raise ShotcallerError(
-            f"{override.input_line} sweeps over no list of values: write {key}=a,b,c"
-        )
+        typed = public_override(str(override.input_line))
+        raise ShotcallerError(f"{typed} sweeps over no list of values: write {key}=a,b,c")
     return [f"{key}={value}" for value in dict.fromkeys(values)]
 
 

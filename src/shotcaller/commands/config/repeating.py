@@ -8,6 +8,7 @@ from shotcaller.commands.config.keys import is_within, key_types
 from shotcaller.commands.config.overrides import python_override
 from shotcaller.learners.kinds import manifest_of, settled, with_defaults
 from shotcaller.learners.settings import ModelSettings
+from shotcaller.redaction import public, withheld
 from shotcaller.runs.settings import RunSettings
 from shotcaller.store import schema
 from shotcaller.store.location import command_line
@@ -22,7 +23,7 @@ def repeating_command(store: Store, run: LoggedRun, changes: Sequence[str] = ())
 
     Raises GoneError if the run has lost its config.
     """
-    config = store.logged_config(run.id)
+    config = public(store.logged_config(run.id))
     model = ModelSettings(**config["model"])
     own = with_defaults({name: config[name] for name in ("model", "suite")})
     defaults = RunSettings().config()
@@ -37,7 +38,10 @@ def repeating_command(store: Store, run: LoggedRun, changes: Sequence[str] = ())
         default = _value(defaults, key, None)
         value = _value(config, key, default)
         if not is_within(key, skipped) and not value == default == _value(inherited, key, default):
-            words.append(python_override(key, value).text)
+            text = python_override(key, value).text
+            if withheld({key.rpartition(".")[2]: value}):  # so that the variable is read again
+                text = text.replace(r"\${oc.env:", "${oc.env:")
+            words.append(text)
     return command_line(
         "eval" if run.kind == "eval" else "train", [*words, *changes], store.settings
     )

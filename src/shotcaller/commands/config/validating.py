@@ -11,6 +11,7 @@ from pydantic_core import ErrorDetails
 
 from shotcaller.commands.config.keys import unknown_key
 from shotcaller.errors import ShotcallerError
+from shotcaller.redaction import public, without_credentials
 from shotcaller.spelling import leaves, spell
 
 T = TypeVar("T")
@@ -36,7 +37,7 @@ def _explain(problem: ErrorDetails, config: Mapping[str, Any]) -> str:
         return str(problem["ctx"]["error"])
     if problem["type"] in ("unexpected_keyword_argument", "extra_forbidden"):
         return unknown_key(key, set(leaves(config)) - {key})
-    value = spell(problem["input"])
+    value = without_credentials(spell(public(problem["input"], all_users=True)))
     if problem["type"] == "tuple_type":
         return f"{key}={value} must be a list: write {key}=[{value}]"
     if problem["type"] == "path_type":
