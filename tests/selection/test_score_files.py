@@ -76,6 +76,14 @@ def test_names_that_differ_only_in_case_are_refused(read):
         read("s.csv", "candidate,score\nsmall,1\nSMALL,2\n")
 
 
+def test_a_name_is_one_however_its_accents_are_stored(read):
+    runs = read(
+        "s.jsonl",
+        "\n".join(json.dumps({"candidate": name, "score": 1}) for name in ("\u00e9", "e\u0301")),
+    )
+    assert [run[:2] for run in runs] == [("\u00e9", 0), ("\u00e9", 1)]
+
+
 def test_deep_json_is_refused(read):
     with pytest.raises(ShotcallerError, match="not valid JSON"):
         read("s.json", '{"a":' + "[" * 2000 + "]" * 2000 + "}")

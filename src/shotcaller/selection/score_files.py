@@ -168,9 +168,14 @@ def _refuse_summary(label: str, place: Place) -> None:
         raise ShotcallerError(f"{place} is a summary ({label}), and not a run: remove it.")
 
 
+def name_in(cell: object) -> str:
+    """A cell's text, without outer spaces and however its accents are stored."""
+    return "" if cell is None else unicodedata.normalize("NFC", str(cell)).strip()
+
+
 def check_candidates(rows: Sequence[ScoreRow], column: str) -> None:
     """Refuses a summary in the last row, and names in `column` that nearly match."""
-    names = [str(row.get(column) or "").strip() for _, row in rows]
+    names = [name_in(row.get(column)) for _, row in rows]
     if names.count(names[-1]) == 1:  # With other rows, "mean" may be a candidate.
         _refuse_summary(names[-1], rows[-1][0])
     spellings: dict[str, str] = {}
@@ -199,7 +204,7 @@ def _by_row(rows: Sequence[ScoreRow], keys: Mapping[str, str]) -> Iterator[Outco
     for place, row in rows:
         if row.get("is_slice") is True or row.get("until_epoch"):  # The sweeper's partial work.
             continue
-        name = str(row.get(keys["candidate"]) or "").strip()
+        name = name_in(row.get(keys["candidate"]))
         if not name:
             raise ShotcallerError(f"{place} names no candidate: fill it in, or remove the row.")
         key = tuple(str(row.get(column)).strip().removesuffix(".0") for column in by)

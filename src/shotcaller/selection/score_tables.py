@@ -6,7 +6,7 @@ They come from a score file, or from what lm-evaluation-harness writes with --lo
 import logging
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
@@ -26,6 +26,7 @@ from shotcaller.selection.score_files import (
     draw_columns,
     is_long,
     is_summary,
+    name_in,
     read_score_rows,
     runs_of,
 )
@@ -168,7 +169,9 @@ def _detailed_scores(rows: Sequence[ScoreRow]) -> DetailedScores | None:
     cells: dict[Cell, float] = {}
     repeats: Counter[Cell] = Counter()
     for place, row in rows:
-        name, task, number, step = _texts(row.get(keys.get(k, k)) for k in ("candidate", *_PARTS))
+        name, task, number, step = (
+            name_in(row.get(keys.get(k, k))) for k in ("candidate", *_PARTS)
+        )
         if not name:
             raise ShotcallerError(f"{place} names no candidate: fill it in, or remove the row.")
         if is_summary(task):
@@ -182,7 +185,7 @@ def _detailed_scores(rows: Sequence[ScoreRow]) -> DetailedScores | None:
             moment = math.nan
         if not math.isfinite(moment):
             raise ShotcallerError(f"{place} has the step {step!r:.40}: write a number.")
-        key = tuple(text.removesuffix(".0") for text in _texts(map(row.get, by)))
+        key = tuple(name_in(row.get(column)).removesuffix(".0") for column in by)
         cell = Cell(
             name, task, number.removesuffix(".0"), moment, draws.setdefault(key, len(draws))
         )
@@ -198,7 +201,3 @@ def _detailed_scores(rows: Sequence[ScoreRow]) -> DetailedScores | None:
         score = parser.outcome(name, cell.draw, row.get(keys["score"]), place).score
         cells[cell] = math.nan if score is None else score
     return DetailedScores(cells)
-
-
-def _texts(values: Iterable[object]) -> list[str]:
-    return ["" if value is None else str(value).strip() for value in values]
