@@ -190,6 +190,19 @@ def test_a_files_task_has_no_twin_of_a_scored_row_as_a_demonstration():
     assert sorted(Counter(row.unit for row in task.rows).values()) == [5] * 10
 
 
+def test_dev_rows_that_copy_test_rows_choose_nothing():
+    def suite(dev):
+        test = save([(f"{note(n)}.", "ab"[n % 2], "test") for n in range(20)])
+        dev = save([(f"{note(n)}!", "ab"[n % 2], "test") for n in dev], "other.csv")
+        return load_suite(SuiteSettings("files", dev=(str(dev),), test=(str(test),)))
+
+    first = suite(range(15, 60))
+    tested, chosen = (set(map(number_of, t.rows)) for t in (*first.test, *first.all_dev))
+    assert tested & set(range(15, 20)) and chosen and not tested & chosen
+    with pytest.raises(ShotcallerError, match="every row of other copies a Test row"):
+        suite(sorted(tested))
+
+
 @pytest.mark.parametrize("copy", COPIES[1:])
 def test_training_data_that_nearly_copies_test_stops_or_is_dropped(copy):
     test = save([(f"{note(n)}.", "ab"[n % 2]) for n in range(20)])

@@ -92,4 +92,4 @@ def test_macro_f1_names_the_labels_that_it_leaves_out(shotcaller, project):
     save([*notes(range(40)), (note(40), "rare"), (note(41), "rarer")])
     done = shotcaller("eval", *FAKE, *SINGLE[:2])
     assert done.result["tasks"]["notes"]["labels_left_out"] == ["rare", "rarer"]
-    assert "macro-F1 covers 2 of 4 labels" in done.out + done.err
+    assert "macro-F1 covers 2 of the 4 labels" in done.out + done.err

@@ -198,7 +198,7 @@ def seen_before(
 
     `single` is the data set that they were taken from, if any.
     """
-    marks, digests = defaultdict(set), _marked_digests(seen)
+    marks, digests = defaultdict[str, set[str]](set), _marked_digests(seen)
     for name in seen:
         marks[name.rpartition(_HELD_OUT)[0]].update(_marked_digests([name]))
 

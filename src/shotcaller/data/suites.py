@@ -1,5 +1,6 @@
 """A suite: the Dev tasks that choose between candidates and the Test tasks that are reported."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,13 +9,16 @@ from shotcaller.data import catalogue
 from shotcaller.data.available import Available, available_tasks
 from shotcaller.data.copies import without_twins
 from shotcaller.data.findings import require_scorable
-from shotcaller.data.records import EvalTask, Split, labels_of, rows_digest
+from shotcaller.data.leakage import LeakScreen
+from shotcaller.data.records import EvalTask, Split, TrainTask, labels_of, rows_digest
 from shotcaller.data.settings import SuiteSettings
 from shotcaller.data.single import SingleDataSet, read_single
 from shotcaller.errors import ShotcallerError
 from shotcaller.hashing import digest, seeded_order
 from shotcaller.plugins import find
-from shotcaller.wording import listing, suggestion
+from shotcaller.wording import counted, listing, suggestion
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -137,6 +141,8 @@ def load_suite(settings: SuiteSettings, splits: Sequence[Split] = ("dev", "test"
             "from; lower it."
         )
     test = read("test")
+    if settings.name == "files":
+        dev = tuple(task if task.published else _without_test_rows(task, test) for task in dev)
     _require_labels_for_shots((*dev, *test), settings)
     return Suite(settings, tuple(splits), dev, test, tuple(missing), available.provenance)
 
@@ -162,6 +168,23 @@ def _single(settings: SuiteSettings, splits: Sequence[Split]) -> Suite:
         },
         single=data,
     )
+
+
+def _without_test_rows(dev: EvalTask, test: Sequence[EvalTask]) -> EvalTask:
+    """A choice on copies of Test rows would flatter Test. Other labels make another task."""
+    labels = set(labels_of(dev.rows))
+    alike = [replace(task, pool=()) for task in test if set(labels_of(task.rows)) == labels]
+    if not alike:
+        return dev
+    rows = LeakScreen((), alike, drop=True).clean_rows(TrainTask(dev.name, dev.rows))
+    if not rows:
+        raise ShotcallerError(
+            f"every row of {dev.name} copies a Test row, so the choice would be made on the Test "
+            "scores; change suite.dev or suite.test, or divide one file with suite=single."
+        )
+    if copies := len(dev.rows) - len(rows):
+        logger.warning("%s: left out %s with a copy in Test.", dev.name, counted(copies, "Dev row"))
+    return replace(dev, rows=rows) if copies else dev
 
 
 def _require_labels_for_shots(tasks: Sequence[EvalTask], settings: SuiteSettings) -> None:

@@ -8,7 +8,7 @@ from itertools import compress, groupby
 from statistics import fmean
 
 from shotcaller.data.episodes import Episode
-from shotcaller.data.findings import Finding, check_predictions, check_task
+from shotcaller.data.findings import check_predictions, check_task
 from shotcaller.data.records import EvalTask, Example, labels_of, question
 from shotcaller.hashing import seeded_order
 from shotcaller.scoring.answers import as_scored
@@ -16,7 +16,6 @@ from shotcaller.scoring.intervals import BLOCKS, MOST_TASKS
 from shotcaller.scoring.metrics import ROW_METRICS, MetricError, chance, majority, score
 from shotcaller.scoring.records import Prediction, RowSource, SplitResult, TaskResult
 from shotcaller.scoring.row_effects import GuessedTask
-from shotcaller.wording import listing
 
 
 def tally(
@@ -76,25 +75,18 @@ def _tally_task(
         for prediction, text, row in zip(predicted, texts, rows, strict=True):
             predictions.append(_described(prediction, task, is_correct(text, row, task.metric)))
     answers, by_episode = [row.answers for row in rows], list(guesses.values())
-    findings = [*check_task(task), *check_predictions(task.name, rows, by_episode)]
     labels = labels_of(rows) if task.metric == "macro_f1" else ()
     scored = {answer.strip() for row in rows for answer in row.answers}
-    if left_out := [label for label in labels if label not in scored]:
-        message = (
-            f"macro-F1 covers {len(labels) - len(left_out)} of {len(labels)} labels, since no "
-            f"scored row has {listing([repr(label) for label in left_out])}."
-        )
-        findings.append(Finding(task.name, "labels_left_out", message))
     return TaskResult(
         metric=task.metric,
         scores={seed: score(task.metric, texts, answers) for seed, texts in guesses.items()},
         chance=chance(task.metric, rows),
         majority=majority(task.kind, task.metric, rows),
         predictions=predictions,
-        findings=findings,
+        findings=[*check_task(task), *check_predictions(task.name, rows, by_episode)],
         without_block=without_each_block(task.metric, rows, by_episode) if with_interval else (),
         answer_pattern=task.answer_pattern,
-        labels_left_out=left_out,
+        labels_left_out=[label for label in labels if label not in scored],
     )
 
 
