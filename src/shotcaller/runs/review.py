@@ -4,7 +4,7 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
-from shotcaller.roles import BASELINE, Role, role_of
+from shotcaller.roles import BASELINE, Role, role_of, without_automatic
 from shotcaller.runs.first_release import adopt_runs
 from shotcaller.runs.orders import order_for, steps_of
 from shotcaller.runs.plan import Plan
@@ -194,7 +194,8 @@ def _draw_of(plan: Plan) -> tuple[int, int]:
 
 def _nearest(plan: Plan, runs: Sequence[LoggedRun]) -> list[str]:
     """How the plan differs from the most similar of these runs."""
-    params = {k: v for k, v in flatten(plan.settings.config()).items() if plan.learner.reads(k)}
+    config = without_automatic(flatten(plan.settings.config()))
+    params = {k: v for k, v in config.items() if plan.learner.reads(k)}
     tags = plan.tags
     return min((_differences(run, params, tags) for run in runs), key=len)
 

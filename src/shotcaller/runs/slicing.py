@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from statistics import fmean, harmonic_mean
 
-from shotcaller.data.episodes import Episode, at_most, drawn_episodes
+from shotcaller.data.episodes import Balance, Episode, at_most, drawn_episodes
 from shotcaller.data.folds import Groups, deal
 from shotcaller.data.records import EvalTask, Example
 from shotcaller.data.suites import Suite
@@ -37,7 +37,7 @@ class Slicer:
         }
         self._passes: dict[str, tuple[int, list[list[str]]]] = {}
 
-    def episodes(self, number: int, k: int, balanced: bool) -> list[Episode]:
+    def episodes(self, number: int, k: int, balanced: Balance) -> list[Episode]:
         """One slice, with `k` demonstrations for each task."""
         seed, suite = self._first_seed + number, self._suite
         names = self._tasks if suite.single else [task.name for task in suite.dev(seed)]
