@@ -183,7 +183,7 @@ class _Walk:
             yield function.__module__, function.__qualname__
             return
         yield code, function.__defaults__, function.__kwdefaults__
-        used = {}
+        used: dict[str, Any] = {}
         for steps in _instructions(code):
             for at, step in enumerate(steps):
                 if step.opname == "IMPORT_NAME":
