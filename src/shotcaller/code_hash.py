@@ -62,7 +62,9 @@ def hash_of_modules(*modules: str) -> str | None:
         return digest(
             [
                 *sources,
-                *_imported(importable, packages={*modules[:1]} & {*importable}, but=importable),
+                *imported_modules(
+                    importable, packages={*modules[:1]} & {*importable}, but=importable
+                ),
             ]
         )
     return None
@@ -83,7 +85,13 @@ def hash_of_function(code: Any) -> str:
     return _Walk(follows_modules=True, opens_objects=True).hash(code)
 
 
-def _imported(modules: Iterable[str], packages: Iterable[str], but: Iterable[str]) -> list[object]:
+def imported_modules(
+    modules: Iterable[str], packages: Iterable[str], but: Iterable[str]
+) -> list[object]:
+    """What a hash gains from the user's modules among these and their imports, `but` for some.
+
+    It is empty if there are none, so that code which imports none keeps its hash.
+    """
     found = hashes_of_imports(modules, packages)
     others = {name: found[name] for name in found.keys() - {*but}}
     return [others] if others else []
@@ -102,7 +110,7 @@ class _Walk:
             described = self._described(code, ())
         except RecursionError:  # so nothing shows that it is unchanged
             return uuid4().hex
-        return digest(described, *_imported(self._modules, (), but))
+        return digest(described, *imported_modules(self._modules, (), but))
 
     def _is_followed(self, module: str) -> bool:
         if is_inline(module):
