@@ -35,7 +35,7 @@ SOURCE = (
 
 
 @pytest.fixture(autouse=True)
-def _environment(project, monkeypatch, no_torch):
+def _environment(project, monkeypatch):
     (project / "my_plugins.py").write_text(PLUGINS)
     monkeypatch.setenv("DB_TOKEN", "first-t0ken")
     monkeypatch.setenv("WHO", "opaque-login")
