@@ -244,6 +244,13 @@ def test_a_budget_goes_to_the_likely_winners():
     assert np.mean([runs(one)["a"] + runs(one)["b"] for one in verdicts]) > 24
 
 
+@pytest.mark.parametrize("budget", [40, 200])
+def test_a_hopeless_rival_does_not_cost_a_budget_its_bound(budget):
+    verdict = Scores({"a": 0, "b": 0, "c": -30}).select(SelectorSettings(budget=budget))
+    assert 0 < verdict.gap_bound < 2
+    assert set(verdict.not_ruled_out) == {"a", "b"}
+
+
 def test_bad_luck_on_draws_that_it_plays_alone_does_not_unseat_the_leader():
     scores = Scores({"a": 5, "b": 0}, noise=0.01)
     scores.of = {name: its - 60 * (np.arange(3000) > 2) for name, its in scores.of.items()}

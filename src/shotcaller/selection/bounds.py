@@ -2,7 +2,7 @@
 
 A verdict is false only if the bound of the true best against some rival falls below their true
 gap, and that rival leads. So p is shared among those who may lead, and each share is spread over
-all the looks. Where rows are known, half is kept for a last look, when more draws cannot help.
+all the looks. Where rows are known, half is kept for the end, when more draws change little.
 
 Student's t is exact for Gaussian differences, and approximate for all others.
 """
@@ -20,8 +20,8 @@ _FIRST_LOOK = 3
 _FIRST_LOOK_IF_CONSTANT = 5  # coarse scores repeat by chance
 _UNSEEN_STEP = 6.0  # in tolerances, of scores that have never varied
 # Rows are used up once each has been scored this often, and the variance that more draws would
-# remove is at most this share of what would be left.
-_PASSES, _REMOVABLE = 2, 0.4
+# remove is at most this share of what would be left; or the second, if they might still settle it.
+_PASSES, _REMOVABLE, _REMOVABLE_IF_CLOSE = 2, 0.4, 0.1
 
 
 class Bound(NamedTuple):
@@ -89,10 +89,13 @@ class Pair(Contrast):
         if not rows.groups:
             return Bound(lead, self.reach(level(draws, risk), self._unseen(tolerance)), draws)
         removable = error * error + rows.shared - rows.lasting
-        is_last = rows.passes >= _PASSES and removable <= _REMOVABLE * (rows.lasting + rows.unseen)
-        if draws < settings.min_runs or not is_last:
+        lasting = rows.lasting + rows.unseen
+        if draws < settings.min_runs or rows.passes < _PASSES or removable > _REMOVABLE * lasting:
             return Bound(lead, self.reach(level(draws, risk / 2)), draws)
         reach = self.reach(risk / 2)
+        at_best = Bound(lead, reach * math.sqrt(lasting / (lasting + max(removable, 0))), draws)
+        if at_best.is_settled(settings) and removable > _REMOVABLE_IF_CLOSE * lasting:
+            return Bound(lead, reach, draws)
         return Bound(lead, reach, draws, True, self._rows_needed(reach, error, tolerance))
 
     def _unseen(self, tolerance: float) -> float:

@@ -95,6 +95,7 @@ class RowLuck:
         self._groups: dict[str, tuple[float, int]] = {}  # its effects' sum, and their number
         self._draws = self._rows = self._effects = 0
         self._step = 0.0
+        self._of_label: dict[str, set[str]] = defaultdict(set)  # the groups, under macro-F1
         # Running sums, so that a look costs nothing: of the effects and their squares, and over
         # the groups, of the three products of a group's sum and its number.
         self._total = self._squares = self._sum_sum = self._sum_count = 0.0
@@ -110,6 +111,8 @@ class RowLuck:
             self._step = max(self._step, rows.step)
             for group, effect in rows.effects.items():
                 effects[group] += weight * effect
+        for group, label in (known[0][1].labels or {}).items():
+            self._of_label[label].add(group)
         for group, effect in effects.items():
             total, count = self._groups.get(group, (0.0, 0))
             self._groups[group] = total + effect, count + 1
@@ -151,15 +154,18 @@ class RowLuck:
 
     @property
     def lasting(self) -> float:
-        """What would be left after endless draws on these rows."""
+        """What would be left after endless draws, in which each of these rows weighs the same."""
         if not (repeats := self._count_count - self._effects):
             return 0.0
-        return self._products()[1] / self._draws**2 * self._count_count / repeats
+        return self._products()[1] / repeats * self.groups * (self.passes / self._draws) ** 2
 
     @property
     def unseen(self) -> float:
         """For kinds of rows that the sample lacks."""
         share = self._step / self.groups if self.groups else 0.0
+        if labels := self._of_label:
+            # Labels weigh equally, so one row of the rarest can move the score much further.
+            share = max(share, 0.5 / (len(labels) * min(map(len, labels.values()))))
         return _UNSEEN_ROWS * share * share
 
     def _products(self) -> tuple[float, float]:

@@ -9,7 +9,7 @@ the two share, and one that has sat out makes up what it missed if that leaves i
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from statistics import fmean
 from typing import NamedTuple
@@ -25,6 +25,8 @@ from shotcaller.selection.race_stream import Stream
 from shotcaller.selection.records import StopReason
 from shotcaller.selection.screen import SCREENED_DRAWS
 from shotcaller.selection.settings import SelectorSettings
+
+_MOST_FIRST_DRAWS = 5
 
 
 class _Match(NamedTuple):
@@ -145,19 +147,27 @@ class _Course:
             self.players = [self.leader] if self.leaders_draws < self._settings.min_runs else []
             return
         rows = sorted({row for match in matches for row in (match.rival, match.against)})
-        # A budget may not settle every rival, so it goes where `paired` would put it.
-        by_need = self._settings.budget and self._settings.p_value is None
-        if (
-            by_need
-            and self.stream is self.common
-            and (posterior := self.common.posterior(self.field))
-        ):
+        if posterior := self._for_spending_by_need(matches):
             places, counts = [self.field.index(row) for row in rows], np.take(depth, rows)
             self.players = [rows[next_run(posterior[places], counts, counts).argmax()]]
             self.column = depth[self.players[0]]
         else:
             self.column = min(match.column for match in matches)
             self.players = [row for row in rows if depth[row] == self.column]
+
+    def _for_spending_by_need(self, matches: Sequence[_Match]) -> Posterior | None:
+        """A budget may not settle every rival, so it goes where `paired` would put it.
+
+        Up to half of it is first shared evenly, since a rival with few draws has no useful bound.
+        """
+        budget = self._settings.budget
+        if not budget or self._settings.p_value is not None or self.stream is not self.common:
+            return None
+        pieces = budget * (self._history.slices_per_run if self.stream is self.slices else 1)
+        first_draws = min(pieces // (2 * len(self.field)), _MOST_FIRST_DRAWS)
+        if any(match.bound.draws < first_draws for match in matches):
+            return None
+        return self.common.posterior(self.field)
 
 
 class Race(Policy):

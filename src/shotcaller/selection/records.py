@@ -69,12 +69,14 @@ class ScoredRows(NamedTuple):
         size: How many rows the groups hold.
         step: How far one row's own score can lie from the others'.
         is_share: Whether the score lies from 0 to 1, whatever the rows.
+        labels: By group, its label, if the score is a mean over labels.
     """
 
     effects: Mapping[str, float]
     size: int
     step: float = 1.0
     is_share: bool = False
+    labels: Mapping[str, str] | None = None
 
 
 @dataclass(frozen=True, slots=True)

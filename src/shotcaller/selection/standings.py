@@ -33,6 +33,9 @@ def verdict_of(
     names, active, settings = history.names, history.active.tolist(), policy.settings
     order = policy.ranking(history).tolist() if active else []
     estimates = policy.estimates(history) if active else history.means()
+    if any(outcome.rows and outcome.rows.is_share for outcome in history.outcomes):
+        # A mean plus a lead on other draws can leave the scale.
+        estimates = np.clip(estimates, *sorted(map(settings.comparable, (0.0, 1.0))))
     beliefs = _beliefs(policy, history)
     leader = order[0] if order and history.has_score(order[0]) else None
     guarantee = Guarantee({}) if leader is None else policy.guarantee(history, leader)

@@ -1,10 +1,12 @@
 """From what a user names to the runs that stand beside each other, and their comparison."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from statistics import fmean
 
 from shotcaller.data.records import Split
 from shotcaller.errors import GoneError, ShotcallerError
@@ -14,7 +16,7 @@ from shotcaller.report.verdict import describe_bound
 from shotcaller.scoring.comparing import Comparison, Means, compare_runs, over_pieces
 from shotcaller.scoring.intervals import Estimate
 from shotcaller.scoring.shared_rows import StoredTasks
-from shotcaller.selection.records import Outcome
+from shotcaller.selection.records import Outcome, Verdict
 from shotcaller.store import schema
 from shotcaller.store.details import Details
 from shotcaller.store.ids import find_run
@@ -244,6 +246,8 @@ def with_bound(comparison: Comparison, record: SelectionRecord) -> Comparison:
     overall, slices, tasks = comparison.overall, comparison.on_slices, comparison.tasks
     if all(0 <= score <= 1 for score in overall.scores):
         estimate = estimate.clipped(-1.0)
+    if verdict.failure_score is not None and not slices:
+        overall = _with_failures(overall, names, verdict)
     if slices:  # two that have slices met on those alone
         slices, estimate = replace(slices, estimate=estimate), Estimate(overall.estimate.value)
     overall = replace(overall, estimate=estimate)
@@ -252,6 +256,18 @@ def with_bound(comparison: Comparison, record: SelectionRecord) -> Comparison:
     return replace(
         comparison, overall=overall, on_slices=slices, tasks=tasks, has_races_interval=True
     )
+
+
+def _with_failures(means: Means, names: Sequence[str], verdict: Verdict) -> Means:
+    """The race's difference counts failed runs, which have no predictions, so the means must."""
+    scores: dict[int, dict[str, float]] = defaultdict(dict)
+    for one in verdict.outcomes:
+        is_of_kind = one.is_slice if means.over == "slices" else one.is_run
+        if is_of_kind and (score := one.counted(verdict.failure_score)) is not None:
+            scores[one.draw][one.candidate] = score
+    shared = [its for its in scores.values() if its.keys() >= set(names)]
+    counted_in = tuple(fmean(its[name] for its in shared) for name in names)
+    return replace(means, scores=counted_in, pieces=len(shared))
 
 
 def _dev_draws(sides: Sequence[Side]) -> list[RunOfEach]:
