@@ -1,3 +1,5 @@
+import json
+import shutil
 import subprocess
 import sys
 
@@ -11,6 +13,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import shotcaller
 from shotcaller.learners.files import locate_model
+from tests.export.test_inheriting import FORMAT_1
 
 MODEL = "EleutherAI/pythia-14m"
 DEMOS = [(land, "in Europe") for land in ("France", "Italy", "Norway", "Greece", "Malta", "Poland")]
@@ -76,6 +79,15 @@ def test_demonstrations_sorted_by_label_show_each_label_in_turn(predictor):
     assert predictor.losses(["sky"], many, labels) == predictor.losses(["sky"], shown, labels)
     as_given = shotcaller.Predictor(MODEL, k=6, device="cpu", balanced=False)
     assert as_given.losses(["sky"], many, labels) == predictor.losses(["sky"], many[:6], labels)
+
+
+def test_a_folder_of_an_earlier_release_keeps_its_cut_and_its_first_demonstrations(tmp_path):
+    folder = shutil.copytree(locate_model(MODEL), tmp_path / "exported")
+    manifest = FORMAT_1 | {"prompt": {"k": 2, "example_tokens": 256}, "precision": "float32"}
+    (folder / "shotcaller.json").write_text(json.dumps(manifest))
+    old, labels = shotcaller.Predictor(folder, device="cpu"), ["red", "blue"]
+    many, long = [("rose", "red"), ("ruby", "red"), ("sea", "blue")], "Spain " * 300
+    assert old.losses([long + "sky"], many, labels) == old.losses([long], many[:2], labels)
 
 
 def test_nothing_is_left_out_in_silence(predictor, caplog):

@@ -56,8 +56,13 @@ def test_flan_t5_generates_what_transformers_does():
     assert Predictor(name).predict(questions) == expected
 
 
-def test_options_that_the_tokenizer_cannot_tell_apart_are_warned_of(tiny_t5, caplog):
-    Predictor(tiny_t5()).predict([TEXT], DEMOS, ["好", "坏"])
+def test_options_that_the_tokenizer_cannot_tell_apart_stop_or_if_rare_are_warned_of(
+    tiny_t5, caplog
+):
+    predictor = Predictor(tiny_t5())
+    with pytest.raises(ShotcallerError, match="cannot write the options '好' and '坏'"):
+        predictor.predict([TEXT], DEMOS, ["好", "坏"])
+    predictor.predict([TEXT] * 21, DEMOS, [["好", "坏"], *[["good", "bad"]] * 20])
     assert "the same tokens" in caplog.text
 
 
