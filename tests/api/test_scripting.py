@@ -117,7 +117,7 @@ before = state()
 
 @shotcaller.register("metric", "constant")
 def constant(predictions, answers):
-    return 0.125
+    return 0.125 * any(guess in right for guess, right in zip(predictions, answers))
 
 settings = {json.dumps(FAKE, default=int)} | {{"suite.files.metric": "constant"}}
 [run] = shotcaller.train(settings | {{"trainer.max_epochs": 1}})

@@ -246,3 +246,9 @@ def test_a_mark_alone_knows_its_file_under_another_name():
     whole = load_suite(SuiteSettings("files", test=(str(path),)), ["test"])
     for suite in whole, load_suite(SuiteSettings("single", path, test_share=0.5)):
         assert seen_before(suite.test, seen, suite.single) == ["renamed"]
+
+
+def test_a_files_task_draws_its_demonstrations_in_whole_sets_of_copies():
+    [task] = load_suite(SuiteSettings("files", test=(str(save(copied())),)), ["test"]).test
+    assert (len(task.pool), len(task.rows)) == (50, 150)
+    assert_apart([task.pool, task.rows], number_of)

@@ -152,7 +152,7 @@ def test_generated_labels_match_however_accents_are_stored():
 
 def test_only_tasks_whose_scores_can_change_have_corrections():
     assert corrections([TASK, replace(TASK, metric="accuracy", pool=TASK.rows)]) == {}
-    assert corrections([OPEN]) == {"exact_match": 2}
+    assert corrections([OPEN]) == {"exact_match": 2, "notation": 2}
     assert "several_lines" in corrections([replace(OPEN, pool=[Example("q", "a\nb")])])
     respelled = replace(TASK.rows[0], options=("Yes", "No"))
     assert corrections([replace(TASK, pool=[respelled])]) == {"respelled_repeats": 2}

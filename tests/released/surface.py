@@ -25,7 +25,6 @@ TINY = (
     "prompt.k=2",
     "prompt.window=256",
     "prompt.balanced=false",  # that release's default, spelled out as CHANGELOG.md says
-    "prompt.example_tokens=256",
     "optim.lr=0.01",
     "eval.max_dev_rows=6",
     "eval.demo_seeds=[100]",

@@ -30,8 +30,7 @@ def test_its_runs_are_reused_reported_and_scored_again(shotcaller, project, expe
     assert again["test_mean"] == expected["test_mean"]
 
     winner = expected["best_run_id"]
-    again = shotcaller("eval", "tracking.uri=old", f"model.run={winner}", "prompt.balanced=false")
-    assert again.code == 0
+    assert shotcaller("eval", "tracking.uri=old", f"model.run={winner}").code == 0
     logged = project / "old" / "artifacts" / winner / "artifacts" / "predictions" / "test.jsonl"
     assert losses(project / "out" / "predictions.jsonl") == pytest.approx(losses(logged), abs=1e-4)
 

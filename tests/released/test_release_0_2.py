@@ -215,7 +215,9 @@ def test_the_race_is_reported(succeed, released):
     now = succeed("report", "tracking.uri=old", f"run={released['race']['run_id']}").result
     assert_same(now, then, "best", "stop_reason", "guaranteed", "gap_bound", "runs", "slices")
     assert_same(now["candidates"], then["candidates"], "name", "runs", "mean", "low", "high")
-    assert_same(now["test"], then["test"], "run_id", "mean", "untuned_run_id", "untuned_mean")
+    assert_same(now["test"], then["test"], "run_id", "untuned_run_id")
+    for score in "mean", "untuned_mean":  # CHANGELOG.md says how their intervals have changed
+        assert_same(now["test"][score], then["test"][score], "value")
     assert "An earlier release made this verdict" in Path("out/report.html").read_text()
 
 

@@ -229,6 +229,11 @@ def test_a_late_retirement_brings_back_those_it_beat():
     assert "no rival that is left" in describe_verdict(verdict, SelectorSettings())
 
 
+def test_the_last_one_standing_plays_its_ten_draws_too():
+    scores = Scores({"broken": np.nan, "sound": 0})
+    assert runs(scores.select()) == {"sound": 10, "broken": 3}
+
+
 def test_a_tie_ends_as_a_tie_after_thirty_runs_for_each():
     verdict = Scores({"a": 0, "b": 0, "c": -5}).select(SelectorSettings())
     assert (verdict.stop_reason, verdict.guaranteed, verdict.runs) == ("run_limit", False, 90)

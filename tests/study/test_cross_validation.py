@@ -4,6 +4,7 @@ import csv
 import json
 import re
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,6 +15,10 @@ from sklearn.metrics import f1_score
 from shotcaller.data.records import Example
 from shotcaller.runs.refit import best_epoch
 from shotcaller.scoring.row_effects import GuessedTask, group_of, scored_rows
+from shotcaller.scoring.tally import mean_score
+from shotcaller.selection.driver import run_selection
+from shotcaller.selection.records import Outcome
+from shotcaller.selection.settings import SelectorSettings
 from tests.study.slicing import suite_and_slicer
 from tests.survival.commands import Logged
 
@@ -175,3 +180,28 @@ def test_a_rows_effect_on_macro_f1_is_the_score_minus_that_without_its_group():
 def test_the_refit_stops_at_the_epoch_that_is_best_over_all_runs():
     curves = {"a": {0: 1.0, 1: 0.9, 2: 0.8, 3: 0.1}, "b": {1: 0.2, 2: 0.6, 3: 0.7}, "c": {1: 0.5}}
     assert best_epoch(SimpleNamespace(history=lambda id, _: curves[id]), curves) == 2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_two_rows_of_a_rare_label_settle_nothing_under_macro_f1(seed):
+    """One finds every rare row of the file, which may well be luck."""
+    gold = ["up", "down"] * 78 + ["odd", "rare"] * 2
+    rows = [Example(f"Text {n}", label) for n, label in enumerate(gold)]
+    guesses = {"lucky": gold, "other": [*gold[:-1], "up"]}
+
+    def launch(requests):
+        for request in requests:
+            fold = [*np.random.default_rng([seed, request.draw]).choice(156, 26, False)]
+            fold += [156 + 2 * (request.draw % 2), 157 + 2 * (request.draw % 2)]
+            texts = [guesses[request.candidate][n] for n in fold]
+            task = GuessedTask("t", "macro_f1", [rows[n] for n in fold], [texts])
+            yield replace(Outcome.of(request, mean_score([task])), rows=scored_rows([task]))
+
+    verdict = run_selection(list(guesses), SelectorSettings(tolerance=0.1), (), launch)
+    assert (verdict.best, verdict.stop_reason) == ("lucky", "rows_exhausted")
+
+
+def test_a_refit_is_not_scored_on_its_rows_as_a_dev_task_of_a_suite(shotcaller):
+    run = shotcaller("train", *FILE[2:], "model=tfidf").result["run_id"]
+    as_dev = ("suite=files", "suite.dev=[notes.csv]", "eval.split=dev")
+    assert "give suite.dev a file without" in shotcaller("eval", f"model.run={run}", *as_dev).err

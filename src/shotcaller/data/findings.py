@@ -11,6 +11,7 @@ A finding's `check`, which result.json shows, is one of these:
     worked_answers, long_answers
                      The answers need an `answer_pattern`, and there is none.
     pattern_misses   `answer_pattern` finds nothing in an answer of several words.
+    inputs_cut       Some inputs lost their end, as the model cannot take them whole.
     empty_predictions, equal_predictions
                      The model gives every row no answer, or the same one.
 """

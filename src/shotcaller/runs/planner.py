@@ -154,13 +154,14 @@ class Planner:
             for task in suite.test
             if not has_same_source(task.name, seen)
         }
-        if suite.single:  # Only eval, which loads no Test rows beside Dev, stays on one draw.
+        if suite.name in ("single", "files"):
+            # Only eval, which loads no Test rows beside Dev, stays on one draw.
             dev = suite.all_dev_rows if suite.test else suite.dev(settings.split_seed)
             counts |= {task.name: rows.count_in(task.rows, learned_only=True) for task in dev}
         if found := [
             f"{counted(count, 'row')} of {name}" for name, count in counts.items() if count
         ]:
-            key = "suite.root" if suite.single else "suite.test"
+            key = "suite.root" if suite.single else "suite.test" if suite.test else "suite.dev"
             raise ShotcallerError(
                 f"{_given(settings.model)} was trained or chosen on {listing(found)}, or on near "
                 f"copies: give {key} a file without the rows that it has seen"

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from shotcaller.data.records import Example, comparable, question
 from shotcaller.errors import ShotcallerError
+from shotcaller.hashing import digest
 from shotcaller.scoring.metrics import ROW_METRICS, is_built_in, score
 from shotcaller.selection.contrast import effects_on_mean
 from shotcaller.selection.records import ScoredRows
@@ -25,8 +26,12 @@ class GuessedTask(NamedTuple):
 def scored_rows(tasks: Sequence[GuessedTask]) -> ScoredRows | None:
     """Of the mean over these tasks. None if a user's metric is absent, or cannot spare a row."""
     effects: dict[str, float] = defaultdict(float)
+    labels = {}
     for task in tasks:
         groups = [group_of(task.name, row) for row in task.rows]
+        if task.metric == "macro_f1":
+            pairs = zip(groups, task.rows, strict=True)
+            labels |= {group: digest(task.name, row.output.strip())[:8] for group, row in pairs}
         for guesses in task.guesses:
             try:
                 for group, effect in _effects(task, groups, guesses):
@@ -34,7 +39,7 @@ def scored_rows(tasks: Sequence[GuessedTask]) -> ScoredRows | None:
             except ShotcallerError:
                 return None
     size, is_share = sum(len(t.rows) for t in tasks), all(is_built_in(t.metric) for t in tasks)
-    return ScoredRows(dict(effects), size, is_share=is_share) if effects else None
+    return ScoredRows(dict(effects), size, 1.0, is_share, labels or None) if effects else None
 
 
 def group_of(task: str, row: Example) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 
-from shotcaller.data.records import Example
+from shotcaller.data.records import Example, Place
 from shotcaller.errors import ShotcallerError
 from shotcaller.scoring.intervals import Resampled
 from shotcaller.scoring.metrics import is_built_in, score
@@ -156,4 +156,5 @@ def _row_of(one: Prediction) -> Example:
     """The first release kept a row's answers and a loss for each option, but none of its text."""
     text = f"row {one.row}" if one.input is None else one.input
     options = one.options or ("",) * len(one.losses)
-    return Example(text, one.answers[0], options, one.answers[1:], unit=one.unit)
+    source = Place(one.source.file, one.source.line) if one.source else None
+    return Example(text, one.answers[0], options, one.answers[1:], source, unit=one.unit)

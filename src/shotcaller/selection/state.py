@@ -156,8 +156,16 @@ class Selection:
             return self._policy.decide(history, last)
         if len(active) == 1:
             # It wins unopposed, but not before it has shown that it can run.
-            has_run = history.has_score(active[0])
-            return StopReason.CONFIDENT if has_run else history.top_up(active, 1)
+            [row] = active.tolist()
+            if not history.has_score(row):
+                return history.top_up(active, 1)
+            # If its rivals were retired, it may only have been luckier than they were.
+            is_due = self._policy.counts_failures and history.retired.any() and not last
+            table = history.slices if history.sliceable[row] else history
+            missing = table.top_up(active, self._settings.min_runs) if is_due else []
+            return [Piece(row, is_slice=table is not history) for _ in missing] or (
+                [] if history.under_way else StopReason.CONFIDENT
+            )
         if history.under_way:
             return []
         failed = next(outcome for outcome in reversed(self.outcomes) if outcome.failure)

@@ -10,7 +10,7 @@ from typing import Any
 from mlflow.entities import Run, ViewType
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.roles import BASELINE, Role, with_role
+from shotcaller.roles import BASELINE, Role, with_role, without_automatic
 from shotcaller.spelling import flatten
 from shotcaller.store import schema
 from shotcaller.store.client import STORE_ERRORS, explained, garbage_left_for_later
@@ -58,7 +58,7 @@ class DetailedRun(LoggedRun):
     @property
     def prompt(self) -> Mapping[str, str]:
         """Its prompt's settings. A key that came after the run has the old behaviour."""
-        params = with_role(flatten(BASELINE) | dict(self.params), Role.PROMPT)
+        params = with_role(flatten(BASELINE) | without_automatic(self.params), Role.PROMPT)
         return {key: value for key, value in params.items() if key.startswith("prompt.")}
 
     def tasks(self, split: str) -> dict[str, float]:

@@ -235,6 +235,7 @@ class Store:
         if not isinstance(config, dict) or not ours <= flatten(config).keys():
             raise gone(run_id, schema.CONFIG_FILE, "is damaged")
         config.get("model", {}).setdefault("kind", "lm")  # the only kind before there were others
+        config.get("prompt", {}).setdefault("balanced", False)  # likewise
         return config
 
     def tasks_used(self, run_id: str) -> list[str]:

@@ -1,5 +1,6 @@
 """What a reader should know before quoting a selection's confidence or its Test score."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -127,4 +128,6 @@ def logged_findings(
     episodes = [(run, name) for run in dev for name in ("dev", "dev_fresh")]
     episodes += [(tested, "test")] if (tested := details.run(test_run_id)) else []
     texts = (run.tags.get(f"{schema.FINDINGS}{name}", "") for run, name in episodes)
-    return list(dict.fromkeys(line for text in texts for line in text.splitlines()))
+    lines = (line for text in texts for line in text.splitlines())
+    # Episodes differ in how many inputs were cut, and one count for each task is enough.
+    return list({re.sub(r"\d+ of \d+ inputs \w+ cut", "", line): line for line in lines}.values())

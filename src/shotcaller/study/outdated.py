@@ -8,9 +8,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache, partial
 
-from shotcaller.errors import ShotcallerError
+from shotcaller.errors import GoneError, ShotcallerError
 from shotcaller.learners.kinds import tokenizer_rules_apply
+from shotcaller.scoring.records import Prediction
 from shotcaller.scoring.rules import VERSIONS, missed_corrections
 from shotcaller.store import schema
 from shotcaller.store.client import STORE_ERRORS
@@ -19,6 +21,7 @@ from shotcaller.store.records import LoggedRun
 from shotcaller.store.store import Store
 from shotcaller.study.held_out import run_with_test_scores
 from shotcaller.study.record import SelectionRecord
+from shotcaller.study.stored_rows import read_predictions
 from shotcaller.wording import listing
 
 _OPENING = "Outdated scores: "
@@ -123,14 +126,20 @@ def _missed_rules(details: Details, runs: Iterable[DetailedRun], split: str) -> 
         for run in runs
         if (tasks := run.tasks(split))
     }
-    return sorted(
-        {
-            rule
-            for run in alike.values()
-            for task in (details.task_scores(run.id, split) or {}).values()
-            for rule in missed_corrections(task, run.tags.get(_RULES[split], ""))
-        }
-    )
+    return sorted({rule for run in alike.values() for rule in _missed_by(details, run, split)})
+
+
+def _missed_by(details: Details, run: DetailedRun, split: str) -> Iterator[str]:
+    stored = cache(partial(read_predictions, details, run, split))
+
+    def predictions(task: str) -> Iterable[Prediction]:
+        with suppress(GoneError):
+            return stored()[task].rows.values()
+        return ()
+
+    followed = run.tags.get(_RULES[split], "")
+    for task, summary in (details.task_scores(run.id, split) or {}).items():
+        yield from missed_corrections(summary, followed, partial(predictions, task))
 
 
 def _misjoined_models(details: Details, runs: Iterable[DetailedRun]) -> Iterator[str]:

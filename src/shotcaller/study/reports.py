@@ -10,7 +10,13 @@ from shotcaller.errors import ShotcallerError
 from shotcaller.report.files import write_files
 from shotcaller.report.page.page import PAGE, Report, build_report
 from shotcaller.report.page.study import ByTask, Curve, DevTasks, Evidence, Study
-from shotcaller.roles import BASELINE, CANDIDATE_ROLES, WORDING_SETTINGS, with_role
+from shotcaller.roles import (
+    BASELINE,
+    CANDIDATE_ROLES,
+    WORDING_SETTINGS,
+    with_role,
+    without_automatic,
+)
 from shotcaller.runs.orders import cause_of
 from shotcaller.runs.settings import RunSettings
 from shotcaller.scoring.comparing import Comparison
@@ -181,7 +187,7 @@ def _settings(run: DetailedRun, selector: LoggedSelectorSettings) -> dict[str, s
     # A named file stands for the long texts that it sets.
     name, named = wording_name(run.params)
     params = {key: value for key, value in run.params.items() if key not in named}
-    settings = with_role(_DEFAULTS | params, *CANDIDATE_ROLES)
+    settings = with_role(_DEFAULTS | without_automatic(params), *CANDIDATE_ROLES)
     on_one_line = {key: settings[key].replace("\n", "\\n") for key in WORDING_SETTINGS}
     return settings | on_one_line | {"wording": name or "null", "model.kind": run.learner}
 

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 
 from pydantic import TypeAdapter
 
@@ -43,7 +45,8 @@ def read_predictions(details: Details, run: LoggedRun, episode: str) -> StoredTa
         if sum(map(len, episodes[task].values())) != summary["rows"]:
             raise gone(run.id, name, "is damaged")
         scored = summary["metric"], summary.get("answer_pattern"), summary["score"]
-        tasks[task] = StoredTask(*scored, episodes[task], missed_corrections(summary, rules))
+        missed = missed_corrections(summary, rules, partial(chain, *episodes[task].values()))
+        tasks[task] = StoredTask(*scored, episodes[task], missed)
     return tasks
 
 

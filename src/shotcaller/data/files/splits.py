@@ -67,7 +67,7 @@ def draw_apart(rows: Sequence[Example], size: int | None) -> tuple[list[Example]
     """
     if size is None:
         size = min(max(len(rows) // 4, 16), len(rows) // 2, 256)
-    tied = with_units(rows) if any(row.group for row in rows) else rows
+    tied = with_units(rows)
     keys = [hashlib.sha256((row.unit or question(row)).encode()).digest() for row in tied]
     chosen = set()
     for key, count in sorted(Counter(keys).items()):
