@@ -184,8 +184,9 @@ def test_a_correction_has_checkpoints_scored_again_and_never_pooled(shotcaller, 
     corrected = correct("macro_f1")
     one = shotcaller("train", *TRAIN, corrected)
     assert "by corrected rules" in one.err
-    refused = shotcaller("select", "tracking.uri=old")
-    assert "before a scoring rule was corrected" in refused.err
+    logged = shotcaller("select", "tracking.uri=old")
+    assert "Left out, because a correction has outdated their scores: 3 runs" in logged.err
+    assert [run["run_id"] for run in logged.result["runs"]] == [one.result["run_id"]]
 
     done = shotcaller("select", *SWEEP, corrected).result
     assert trained_runs("old") == trained
