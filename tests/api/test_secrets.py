@@ -164,3 +164,41 @@ def test_ordinary_settings_are_left_alone():
     assert public(config) == without_secrets(config) == config
     for key, value in arguments.items():
         assert public_override(text := f"model.arguments.{key}={str(value).lower()}") == text
+
+
+LEARNER = """
+import os
+import shotcaller
+
+class Remote:
+    def __init__(self, api_key, size):
+        assert (api_key, size) == (os.environ["DB_TOKEN"], 3)
+        self.api_key = api_key
+
+    def fit(self, texts, labels):
+        print("signing in with", self.api_key, flush=True)
+        self.label = min(labels)
+
+    def predict(self, texts):
+        return [self.label] * len(texts)
+
+shotcaller.register("learner", "remote")(Remote)
+"""
+
+
+def test_an_estimators_key_is_not_exported_and_is_asked_for_again(shotcaller, project):
+    (project / "my_plugins.py").write_text(LEARNER)
+    rows = (f"text {n} of {n * n},{'ab'[n % 2]}\n" for n in range(40))
+    (project / "rows.csv").write_text("text,label\n" + "".join(rows))
+    arguments = ("model.arguments.api_key=${oc.env:DB_TOKEN}", "model.arguments.size=3")
+    data = ("suite=single", "suite.root=rows.csv")
+    trained = shotcaller("train", "plugins=[my_plugins]", "model=remote", *arguments, *data)
+    assert trained.code == 0, trained.err
+    exported = shotcaller("export", f"run={trained.result['run_id']}", "rows=true", "out=model")
+    assert exported.code == 0, exported.err
+    assert any("signing in with" in path.read_text() for path in project.rglob("log.txt"))
+    assert leaks(project, trained, exported) == []
+    with pytest.raises(library.ShotcallerError, match="api_key was not stored"):
+        library.Predictor("model")
+    predictor = library.Predictor("model", arguments={"api_key": "first-t0ken"})
+    assert predictor.predict(["new"]) == ["a"]

@@ -63,6 +63,9 @@ class Predictor:
         saved = manifest.config() if manifest else {}
         inherited = saved.get("model", {}) | saved.get("prompt", {}) | saved.get("eval", {})
         inherited.pop("names", None)
+        if inherited.get("arguments") and isinstance(given := settings.get("arguments"), dict):
+            inherited["arguments"] = inherited["arguments"] | given
+            settings = settings | {"arguments": inherited["arguments"]}
         given = {"balanced": "auto"} | inherited | settings | {"kind": start.kind}
         if settings.keys() & {"separator", *WORDING_KEYS}:  # an export's own wording stays as it is
             given = single_spaced(given)

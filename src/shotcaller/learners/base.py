@@ -15,6 +15,7 @@ from shotcaller.data.findings import Finding
 from shotcaller.data.records import EvalTask, Example, TrainTask
 from shotcaller.data.suites import Suite
 from shotcaller.data.training_data import TrainingData
+from shotcaller.errors import ShotcallerError
 from shotcaller.hashing import digest
 from shotcaller.learners.files import locate_files, model_files
 from shotcaller.learners.hub import cached_folder, check_download
@@ -25,6 +26,7 @@ from shotcaller.learners.settings import (
     TrainerSettings,
 )
 from shotcaller.plugins import users_plugins
+from shotcaller.redaction import withheld
 from shotcaller.roles import BASELINE, WORDING_SETTINGS, Role, with_role, without_automatic
 from shotcaller.scoring.records import Prediction, SplitResult, TaskResult
 from shotcaller.scoring.tally import tally
@@ -264,7 +266,13 @@ class Learner(ABC):
     @property
     def arguments(self) -> dict[str, Any]:
         """Its `model.arguments`, with the defaults of the others."""
-        return {**self.default_arguments, **(self.settings.model.arguments or {})}
+        given = self.settings.model.arguments or {}
+        if missing := [name for name in given if withheld({"arguments": {name: given[name]}})]:
+            raise ShotcallerError(
+                f"model.arguments.{missing[0]} was not stored with the model, since it is a secret "
+                "or from the environment: give it again"
+            )
+        return {**self.default_arguments, **given}
 
     def check(  # noqa: B027
         self,

@@ -10,7 +10,7 @@ import logging
 import random
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ from shotcaller.learners.classifier import Classifier, ClassifierLearner, Guess
 from shotcaller.learners.linear import reading_classifier
 from shotcaller.learners.settings import LearnerSettings, ModelSettings
 from shotcaller.markdown import code
+from shotcaller.redaction import public, withheld
 from shotcaller.wording import listing
 
 log = logging.getLogger(__name__)
@@ -105,7 +106,8 @@ class _FittedEstimator(Classifier):
                 f"the learner {self._name} has to be fitted again whenever it is loaded, and then "
                 "gives other answers: make all its randomness follow the function's `seed`"
             )
-        write_whole(folder / _ROWS, json.dumps(vars(self._lesson)))
+        arguments = public(self._lesson.arguments, all_users=True)
+        write_whole(folder / _ROWS, json.dumps(vars(self._lesson) | {"arguments": arguments}))
 
 
 class EstimatorLearner(ClassifierLearner):
@@ -154,6 +156,8 @@ class EstimatorLearner(ClassifierLearner):
             lesson = _Lesson(**json.loads((folder / _ROWS).read_bytes()))
         if lesson.version != plugins.find("learner", name).version:
             log.warning("The code of the learner %s has changed since this model was scored.", name)
+        if withheld({"arguments": lesson.arguments}):
+            lesson = replace(lesson, arguments=self.arguments)
         return lesson.fit(name)
 
     def exported_files(self, folder: Path | None, with_rows: bool) -> Mapping[str, Path | str]:

@@ -35,11 +35,12 @@ class Snapshot(Store):
         return [run for run in self.runs(where)[::-1] if run.is_complete]
 
     def runs_tagged(self, tag: str, hash_: str, *metrics: str) -> list[LoggedRun]:
-        return [run for run in self.runs("", *metrics) if run.tags.get(tag) == hash_]
+        runs = [run for run in self.runs("", *metrics) if run.tags.get(tag) == hash_]
+        return [run for run in runs if tag != schema.CHECKPOINT or not self.took_wrong_path(run)]
 
     def runs_of(self, recipe: str, *metrics: str, also: str | None = None) -> list[LoggedRun]:
-        runs = self.runs(also or "", *metrics)
-        return [r for r in runs if r.kind == "train" and r.tags.get(schema.RECIPE) == recipe]
+        runs = [r for r in self.runs(also or "", *metrics) if r.tags.get(schema.RECIPE) == recipe]
+        return [run for run in runs if run.kind == "train" and not self.took_wrong_path(run)]
 
     def run(self, run_id: str, *metrics: str) -> LoggedRun:
         return self._with_added_tags(super().run(run_id, *metrics))

@@ -13,7 +13,7 @@ from typing import Any
 
 from shotcaller.console import progress
 from shotcaller.errors import GoneError, ShotcallerError
-from shotcaller.redaction import without_credentials
+from shotcaller.redaction import without_credentials, without_given_secrets
 from shotcaller.runs.orders import Busy, Done, Ending, Failed, Order, Step, cause_of
 from shotcaller.runs.reuse import Action, Decision, decide, lacks_test
 from shotcaller.store import schema
@@ -177,7 +177,13 @@ class _Supervisor:
     ) -> tuple[dict[Step, Done], Failed | None]:
         with self._log_file(run) as log_file:
             assignment = Assignment(self._order, run.id, steps, log_file, source)
-            done, fault = _follow(assignment, self._lease_lost, log.log)
+            try:
+                done, fault = _follow(assignment, self._lease_lost, log.log)
+            finally:
+                with suppress(OSError):  # a plug-in, or its library, may have printed a secret
+                    text = log_file.read_text(encoding="utf-8", errors="replace")
+                    if (clean := without_given_secrets(text)) != text:
+                        log_file.write_text(clean, encoding="utf-8")
             if fault:
                 with suppress(OSError), log_file.open("a", encoding="utf-8") as file:
                     print(f"error: {fault.cause}", file=file)

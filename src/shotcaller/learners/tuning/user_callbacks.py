@@ -12,6 +12,7 @@ from functools import cache
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
+from shotcaller.code_hash import imported_modules
 from shotcaller.errors import ShotcallerError
 from shotcaller.hashing import digest
 from shotcaller.plugins import describe_fault, working_folder_importable
@@ -88,7 +89,8 @@ def _warn_of_direction() -> None:
 
 def _hash_of_source(module: str) -> str:
     try:
-        return digest(inspect.getsource(sys.modules[module]))[:12]
+        source = inspect.getsource(sys.modules[module])
+        return digest(source, *imported_modules([module], packages=(), but=[module]))[:12]
     except (OSError, TypeError, KeyError):
         raise ShotcallerError(
             f"trainer.callbacks: the source of {module} cannot be read, so a change would go "
