@@ -252,8 +252,8 @@ def main():
     arguments = parser.parse_args()
     if not (DATA / "scores").is_dir():
         parser.exit(message="Not run: set SHOTCALLER_TEST_DATA to the folder of the real scores.\n")
-    false_claims(round(500 * arguments.effort), arguments.only)
-    costs(round(500 * arguments.effort), arguments.only)
+    false_claims(round(400 * arguments.effort), arguments.only)
+    costs(round(400 * arguments.effort), arguments.only)
 
 
 if __name__ == "__main__":

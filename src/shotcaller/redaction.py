@@ -19,9 +19,12 @@ _SECRET_NAME = re.compile(
     r"|(api|access|secret|private|auth|account|license|subscription)_?key(_id)?|token)$"
 )
 _NO_SECRET_NAME = re.compile(
-    r"(^|_)(pad|eos|bos|unk|sep|cls|mask|start|end|stop|special|max|min|per|first|last)"
-    r"_(token|pass)$"
+    r"(^|_)(pad|eos|bos|unk|sep|cls|mask|start|end|stop|special|max|min|per|first|last"
+    r"|low|high|band|forward|backward|single|second|multi)_(token|pass)$"
 )
+# `yes_token=Yes` is a word of a vocabulary, and sets a score. No service issues such a token.
+_ANY_TOKEN = re.compile(r"(?!.*(api|access|auth|bearer|secret|session|refresh|hf|db)_).+_token")
+_OF_A_VOCABULARY = re.compile(r"""['"]?(\W?[^\W\d_]{1,10}|<\S+>|\[\S+\]|\d{1,6}|\W{1,4})['"]?""")
 _SECRET_IN_QUERY = re.compile(r"key|sig|signature|code|s[ekt]|expires|x-(amz|goog)-.*", re.I)
 _SECRET_VALUE = re.compile(
     r"\b(Bearer [\w.~+/=-]{8,}|(sk-(\w+-){,2}|hf_|gh[opsu]_|github_pat_|xox[abp]-[\d-]+"
@@ -55,6 +58,8 @@ def is_secret(name: str, value: object = "") -> bool:
         return False
     if words.endswith("key") and _RANDOM.fullmatch(str(value)):
         return True
+    if _ANY_TOKEN.fullmatch(words) and _OF_A_VOCABULARY.fullmatch(str(value)):
+        return False
     return bool(_SECRET_NAME.search(words)) and not _NO_SECRET_NAME.search(words)
 
 

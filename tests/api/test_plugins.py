@@ -65,9 +65,12 @@ def test_edited_code_is_not_reused_and_a_stored_run_imports_nothing(shotcaller, 
     assert shotcaller("export", "tracking.uri=old", f"run={first['run_id']}").code == 0
     assert "my_plugins" not in sys.modules
 
-    edit("sum(hits) / len(hits)", "0.0625")
+    edit("sum(hits) / len(hits)", "0.5 + sum(hits) / len(hits) / 2")
     second = shotcaller("train", *words).result
-    assert (second["reused"], second["test_mean"]) == (False, 0.0625)
+    assert (second["reused"], second["test_mean"]) == (
+        False,
+        pytest.approx(0.5 + first["test_mean"] / 2),
+    )
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ SETTINGS = {
     "train_data": "files",
     "train_data.path": "tasks/train.csv",
     "train_data.max_rows": np.int64(8),
-    "prompt": {"k": 2, "window": 256},
+    "prompt": {"k": 2, "window": 256, "balanced": False},
     "optim.lr": 0.01,
     "eval.max_dev_rows": 6,
     "eval.demo_seeds": [100],

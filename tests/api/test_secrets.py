@@ -202,3 +202,14 @@ def test_an_estimators_key_is_not_exported_and_is_asked_for_again(shotcaller, pr
         library.Predictor("model")
     predictor = library.Predictor("model", arguments={"api_key": "first-t0ken"})
     assert predictor.predict(["new"]) == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("name", "one", "other"),
+    [("yes_token", "Yes", "true"), ("oov_token", "<unk>", "[OOV]"), ("low_pass", 2000, 4000)],
+)
+def test_a_setting_that_only_sounds_secret_counts_in_the_identity(name, one, other):
+    for value in (one, other):
+        assert without_secrets({"arguments": {name: value}}) == {"arguments": {name: value}}
+    for secret in ({"api_token": one}, {"shop_token": "k3j4h5g6f7d8"}, {"shop_pass": one}):
+        assert set(public({"arguments": secret})["arguments"].values()) == {HIDDEN}

@@ -76,6 +76,10 @@ def assert_apart(parts, key):
         (TEXT, "the kettles lid doesnt close and it leaks"),
         (TEXT, TEXT.replace("'", "\u2019").replace(",", " \u2013") + "\u200b"),
         (TEXT, "Fwd: " + TEXT.replace("'", "&#39;") + "<br />"),
+        *(
+            (f"{sign} Hello, the lid broke: it leaks!", f"{sign} Hello! The lid broke - it leaks")
+            for sign in ("amazon.com", "[Ticket]", "Item(s)", "2/10")
+        ),
         ("It cost 3.50, or 20 for ten.", "It cost 3.50, or 20 for ten!"),
         ("Solve x + 2 = 5. Show the steps.", "Solve x + 2 = 5 Show the steps"),
         ("这个水壶漏水\uff0c很失望。", "这个水壶漏水很失望\uff01"),
@@ -252,3 +256,13 @@ def test_a_files_task_draws_its_demonstrations_in_whole_sets_of_copies():
     [task] = load_suite(SuiteSettings("files", test=(str(save(copied())),)), ["test"]).test
     assert (len(task.pool), len(task.rows)) == (50, 150)
     assert_apart([task.pool, task.rows], number_of)
+
+
+def test_a_column_of_any_name_holds_rows_out():
+    def load(rest, held_out):
+        rows = [(note(n), "ab"[n % 2], held_out if n >= 70 else rest) for n in range(100)]
+        return load_suite(SuiteSettings("single", save(rows, third="partition"))).single
+
+    assert sorted(map(number_of, load("train_set", "test_set").test.rows)) == list(range(70, 100))
+    with pytest.raises(ShotcallerError, match="line 2: no split, though other rows"):
+        load("", "test")

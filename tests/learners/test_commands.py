@@ -136,6 +136,9 @@ def test_a_model_gives_its_logged_answers_wherever_it_goes(shotcaller, tickets, 
     }
     assert sorted(Path("cache").rglob("*")) == cached
     use = re.search(r"```python\n(.*?)```", (folder / "README.md").read_text(), re.DOTALL)[1]
+    # The tiny tokenizer knows only a few words.
+    use = re.sub(r"A text to label\.|Worth every penny\.", texts[0], use)
+    use = use.replace("negative", "login").replace("positive", "card")
     exec(use.replace("path/to/this/folder", str(folder)))
 
 

@@ -90,6 +90,14 @@ def test_text_that_the_tokenizer_cannot_read_stops(plans, entailer, kind):
     plans(*FILE, f"model.name={PYTHIA}")
 
 
+@pytest.mark.parametrize("kind", ["lm", "embedding"])
+def test_inputs_that_differ_only_in_unknown_characters_stop(plans, kind):
+    moods = [("😍", "good"), ("😡", "bad")]
+    write([(f"the lamp number {n} {mood}", label) for n in range(60) for mood, label in moods])
+    with pytest.raises(ShotcallerError, match=r"cannot read the text of rows.*the lamp"):
+        plans(*FILE, f"model.name={T5 if kind == 'lm' else MINILM}", f"model.kind={kind}")
+
+
 @pytest.mark.parametrize("name", [T5, MINILM])
 def test_some_unknown_characters_do_not_stop(plans, name):
     write(

@@ -11,6 +11,8 @@ from shotcaller.report.verdict import describe_verdict
 from shotcaller.selection.contrast import Contrast, effects_on_mean
 from shotcaller.selection.records import ScoredRows
 from shotcaller.selection.settings import SelectorSettings
+from shotcaller.store.settings import TrackingSettings
+from shotcaller.store.store import Store
 
 
 def functions(table, size=None):
@@ -122,9 +124,9 @@ def test_it_resumes_with_its_rows(project):
     field, terms = functions(file(1, 100), 20), {"rows": 100, "tolerance": 0.01}
     whole, begun = shotcaller.select(field, **terms), shotcaller.select(field, max_runs=8, **terms)
     assert shotcaller.select(field, resume=begun.outcomes, **terms) == whole
-    shotcaller.select(field, tracking={"experiment": "rows"}, **terms)
-    broken = dict.fromkeys(field, lambda draw: 1 / 0)
-    assert shotcaller.select(broken, tracking={"experiment": "rows"}, **terms) == whole
+    for _ in range(2):
+        assert shotcaller.select(field, tracking={"experiment": "rows"}, **terms) == whole
+    assert len(Store(TrackingSettings(experiment="rows")).runs()) == whole.runs + 2
 
 
 @pytest.mark.parametrize(

@@ -41,6 +41,11 @@ _FORMAL = re.compile(
 _SENTENCE_ENDS = re.compile(
     r'(?:(?<=[^\W\d][^\W\d])[.!?]+|(?<=[\w)])[.?]+)(?=["\u201d]?(?:\s|$))|^["\u201c]|["\u201d]$'
 )
+# An address or a tag does not make a sentence formal: among plain words, a pause is only a pause.
+_PAUSES = re.compile(
+    r"(?:(?<=[\w)\]])[,:;?]|(?<=[^\W\d])!)+(?=\s+[^\W\d])|(?<=\S\S) [-\u2013\u2014](?= [^\W\d]{2})"
+)
+_LEAST_WORDS, _PLAIN_SHARE = 5, 0.7
 _PUNCTUATION = re.compile(
     rf"({_EMOTICON}|\d[.,:;-]\s*(?=\d)|[.-](?=\d))|#(?=[^\W\d])"  # the group is kept
     r"""|[-.,!?;:"'()~\u00a1\u00ab\u00bb\u00bf\u060c\u061b\u061f\u06d4\u0964\u0965"""
@@ -57,7 +62,9 @@ def gist(text: str) -> bytes:
     if not _WORD.search(plain):
         return comparable(text)
     if _FORMAL.search(plain):
-        return comparable(_SENTENCE_ENDS.sub("", plain))
+        words = _SENTENCE_ENDS.sub("", _PAUSES.sub("", plain)).split()
+        is_prose = sum(map(str.isalpha, words)) >= max(_LEAST_WORDS, _PLAIN_SHARE * len(words))
+        return comparable(" ".join(words) if is_prose else _SENTENCE_ENDS.sub("", plain))
     return comparable(_PUNCTUATION.sub(lambda found: found[1] or "", plain))
 
 

@@ -168,6 +168,8 @@ def _training(card: Card) -> Iterator[str]:
     )
     if training.hub_data:
         yield f"The data came from {', '.join(map(code, training.hub_data))}."
+    if training.recipe["train_data"]["name"] == "metaicl":
+        yield "MetaICL's data is published under CC BY-NC 4.0, which allows no commercial use."
     if training.earlier_runs:
         yield f"It continues the training of run {', '.join(map(code, training.earlier_runs))}."
     if training.warned:

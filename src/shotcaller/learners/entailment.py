@@ -97,7 +97,9 @@ class EntailmentLearner(Learner):
     def check_texts(self, tasks: Sequence[EvalTask]) -> None:
         for task in tasks:
             words = self.settings.prompt.wording(task.name).words
-            self._vocabulary.check_inputs(task.name, [row.input for row in task.rows])
+            self._vocabulary.check_inputs(
+                task.name, [row.input for row in (*task.rows, *task.pool)]
+            )
             self._vocabulary.check_options(task.name, [words(row.options) for row in task.rows])
 
     def naming(self, data: str | None, was_trained: bool) -> tuple[list[str], dict[str, Any]]:

@@ -1,5 +1,6 @@
 """What a model's tokenizer makes of a user's texts, found without loading the model or torch."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
@@ -15,6 +16,7 @@ _SAMPLE, _CHARACTERS = 300, 2000  # the rows of a task that are checked, and the
 # A text is unreadable with this share of unknown characters, and a task with this share of those.
 _UNKNOWN_CHARACTERS, _UNREADABLE_ROWS = 1 / 3, 0.2
 _UNANSWERABLE_ROWS = 0.05
+_COMPARED_ROWS = 2000
 _NO_SCRIPT = "\U00013000"  # a hieroglyph, which gives the unknown token if there is one
 _REMEDY = "set model.name to one that knows these characters"
 
@@ -36,8 +38,9 @@ class Vocabulary:
         return len(self._encode(text))
 
     def check_inputs(self, task: str, texts: Sequence[str]) -> None:
-        """Refuses a task of which it cannot read many inputs."""
-        if found := self._common(texts, self._is_unreadable, _UNREADABLE_ROWS):
+        """Refuses a task of which it cannot read many inputs, or what tells them apart."""
+        found = self._common(texts, self._is_unreadable, _UNREADABLE_ROWS) or self._merged(texts)
+        if found:
             raise ShotcallerError(
                 f"the tokenizer of {self._name} cannot read the text{_of(task)}, such as "
                 f"{found[0][:40]!r}: {_REMEDY}"
@@ -76,6 +79,17 @@ class Vocabulary:
         text = text[:_CHARACTERS]
         counts = str.isalnum if any(map(str.isalnum, text)) else lambda mark: not mark.isspace()
         return sum(map(counts, self._lacks(text))) > _UNKNOWN_CHARACTERS * sum(map(counts, text))
+
+    def _merged(self, texts: Sequence[str]) -> list[str]:
+        """The texts that differ from another in unknown characters alone, if they are many."""
+        texts = () if self._unknown is None else texts[:_COMPARED_ROWS]
+        alike = defaultdict[tuple[int, ...], list[str]](list)
+        for text in texts:
+            if not text.isascii() and len(text) <= _CHARACTERS:
+                alike[tuple(self._encode(text).ids)].append(text)
+        repeated = (its for its in alike.values() if len(its) > 1)
+        merged = [text for its in repeated if len(set(map(self._lacks, its))) > 1 for text in its]
+        return merged if len(merged) > _UNREADABLE_ROWS * len(texts) else []
 
     def _twins(self, options: Sequence[str]) -> tuple[str, ...]:
         """Two of them that have the same unknown tokens, if any do."""

@@ -26,7 +26,7 @@ class GuessedTask(NamedTuple):
 def scored_rows(tasks: Sequence[GuessedTask]) -> ScoredRows | None:
     """Of the mean over these tasks. None if a user's metric is absent, or cannot spare a row."""
     effects: dict[str, float] = defaultdict(float)
-    labels = {}
+    labels: dict[str, str] = {}
     for task in tasks:
         groups = [group_of(task.name, row) for row in task.rows]
         if task.metric == "macro_f1":

@@ -35,7 +35,8 @@ def verdict_of(
     estimates = policy.estimates(history) if active else history.means()
     if any(outcome.rows and outcome.rows.is_share for outcome in history.outcomes):
         # A mean plus a lead on other draws can leave the scale.
-        estimates = np.clip(estimates, *sorted(map(settings.comparable, (0.0, 1.0))))
+        low, high = sorted(map(settings.comparable, (0.0, 1.0)))
+        estimates = estimates.clip(low, high)
     beliefs = _beliefs(policy, history)
     leader = order[0] if order and history.has_score(order[0]) else None
     guarantee = Guarantee({}) if leader is None else policy.guarantee(history, leader)

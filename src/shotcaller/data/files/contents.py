@@ -43,7 +43,10 @@ class Contents:
     def is_prose(self, column: str) -> bool:
         """Whether most values have several words, or a script that needs no spaces."""
         texts = self._values.get(column, ())
-        return 2 * sum(" " in text or not text.isascii() for text in texts) > len(texts)
+        spaced = (text for text in texts if " " in text or not text.isascii())
+        return 2 * sum(any(map(str.isalpha, text)) or not text.isascii() for text in spaced) > len(
+            texts
+        )
 
     def likely_input(self, besides: Collection[str] = ()) -> str | None:
         """The column with the most text that does not repeat, and prose before any other."""
@@ -63,14 +66,29 @@ class Contents:
         return sum(map(len, self._values[column]))
 
     def split_columns(self) -> list[str]:
-        """The columns that mostly hold words such as train and test, and name two splits."""
+        """The columns that mostly hold words such as train and test, and name two splits.
+
+        Or that mark the rows to hold out, and are empty in the rest.
+        """
         few = self.sample[:25]
         return [
             column
             for column in self._records[0].columns
-            if 2 * sum(map(bool, _splits(few, column))) > len(few)
-            and len(set(_splits(self._records, column)) - {None}) > 1
+            if (
+                2 * sum(map(bool, _splits(few, column))) > len(few)
+                and len(set(_splits(self._records, column)) - {None}) > 1
+            )
+            or self._marks_held_out_rows(column)
         ]
+
+    def _marks_held_out_rows(self, column: str) -> bool:
+        marked = 0
+        for record in self._records:
+            if record.values.get(column) not in (None, ""):
+                if _splits([record], column)[0] not in ("dev", "test"):
+                    return False
+                marked += 1
+        return len(self._records) / 20 <= marked < len(self._records)  # fewer are someone's notes
 
 
 def _splits(records: Sequence[Record], column: str) -> list[str | None]:

@@ -29,6 +29,7 @@ SPLIT_VALUES: dict[str, FilePart] = SPLITS | {
     "holdout": "test",
     "heldout": "test",
 }
+SPLIT_VALUES |= {word + end: part for word, part in SPLIT_VALUES.items() for end in ("set", "data")}
 SHARD = re.compile(r"-\d+-of-\d+(?:-[0-9a-f]+)?$")
 
 _WORD = f"(?P<split>{'|'.join(SPLITS)})"

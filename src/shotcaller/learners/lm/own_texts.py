@@ -20,7 +20,8 @@ _MOST_BYTES = 16_000  # of a row that are tokenised
 def check_texts(settings: LearnerSettings, vocabulary: Vocabulary, task: EvalTask) -> None:
     """Refuses a task whose inputs the tokenizer cannot read, or whose answers it cannot write."""
     wording, rows, pattern = settings.prompt.wording(task.name), task.rows, task.answer_pattern
-    read = [" ".join([row.input, *wording.column_values(row).values()]) for row in rows]
+    shown = (*rows, *task.pool)
+    read = [" ".join([row.input, *wording.column_values(row).values()]) for row in shown]
     vocabulary.check_inputs(task.name, read)
     vocabulary.check_options(task.name, [wording.words(row.options) for row in rows])
     written = [row for row in rows if not row.options]
