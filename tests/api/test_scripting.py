@@ -119,7 +119,7 @@ before = state()
 def constant(predictions, answers):
     return 0.125 * any(guess in right for guess, right in zip(predictions, answers))
 
-settings = {json.dumps(FAKE, default=int)} | {{"suite.files.metric": "constant"}}
+settings = {json.loads(json.dumps(FAKE, default=int))} | {{"suite.files.metric": "constant"}}
 [run] = shotcaller.train(settings | {{"trainer.max_epochs": 1}})
 assert (run.dev_fresh, run.test_mean, state()) == (0.125, 0.125, before)
 assert run.id in set(shotcaller.load_runs(settings)["run_id"])
