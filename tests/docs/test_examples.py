@@ -69,7 +69,7 @@ def test_the_tutorial_finds_what_it_says(clone):
     exported = follow_to_a_model(TUTORIAL)
     assert exported["base_model"] == "google/flan-t5-small"
     assert result("report")["guaranteed"]
-    assert exported["test_mean"] > 0.68  # the low end of the interval that the page shows
+    assert exported["test_mean"] > 0.699  # the low end of the interval that the page shows
 
 
 @pytest.mark.slow
