@@ -43,10 +43,7 @@ class Contents:
     def is_prose(self, column: str) -> bool:
         """Whether most values have several words, or a script that needs no spaces."""
         texts = self._values.get(column, ())
-        spaced = (text for text in texts if " " in text or not text.isascii())
-        return 2 * sum(any(map(str.isalpha, text)) or not text.isascii() for text in spaced) > len(
-            texts
-        )
+        return 2 * sum(map(_has_words, texts)) > len(texts)
 
     def likely_input(self, besides: Collection[str] = ()) -> str | None:
         """The column with the most text that does not repeat, and prose before any other."""
@@ -66,34 +63,32 @@ class Contents:
         return sum(map(len, self._values[column]))
 
     def split_columns(self) -> list[str]:
-        """The columns that mostly hold words such as train and test, and name two splits.
+        """The columns that say, in words such as train and test, which split a row is in."""
+        columns = self._records[0].columns
+        return [c for c in columns if self._names_two_splits(c) or self._marks_held_out_rows(c)]
 
-        Or that mark the rows to hold out, and are empty in the rest.
-        """
+    def _names_two_splits(self, column: str) -> bool:
         few = self.sample[:25]
-        return [
-            column
-            for column in self._records[0].columns
-            if (
-                2 * sum(map(bool, _splits(few, column))) > len(few)
-                and len(set(_splits(self._records, column)) - {None}) > 1
-            )
-            or self._marks_held_out_rows(column)
-        ]
+        if 2 * sum(bool(_split_of(record, column)) for record in few) <= len(few):
+            return False
+        return len({_split_of(record, column) for record in self._records} - {None}) > 1
 
     def _marks_held_out_rows(self, column: str) -> bool:
+        """Whether it says dev or test in some rows, and is empty in the rest."""
         marked = 0
         for record in self._records:
             if record.values.get(column) not in (None, ""):
-                if _splits([record], column)[0] not in ("dev", "test"):
+                if _split_of(record, column) not in ("dev", "test"):
                     return False
                 marked += 1
         return len(self._records) / 20 <= marked < len(self._records)  # fewer are someone's notes
 
 
-def _splits(records: Sequence[Record], column: str) -> list[str | None]:
-    cells = (record.values.get(column) for record in records)
-    return [
-        SPLIT_VALUES.get(column_key(c)) if isinstance(c, str) and len(c) < 20 else None
-        for c in cells
-    ]
+def _has_words(text: str) -> bool:
+    """A date with a time has a space, but no letter."""
+    return not text.isascii() or (" " in text and any(map(str.isalpha, text)))
+
+
+def _split_of(record: Record, column: str) -> str | None:
+    cell = record.values.get(column)
+    return SPLIT_VALUES.get(column_key(cell)) if isinstance(cell, str) and len(cell) < 20 else None
