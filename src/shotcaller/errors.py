@@ -20,13 +20,17 @@ class GoneError(ShotcallerError):
     """The store answered, and it does not have a run's file."""
 
 
+class HaltError(ShotcallerError):
+    """No candidate's fault, and all further work would meet it: a wrong key or a spent quota."""
+
+
 def is_outside_fault(error: BaseException | None, *others: type[BaseException]) -> bool:
     """Whether a full disk, a lost worker or one of `others` caused it, and not the work itself."""
     if error is None:
         return False
     is_full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
     is_full = is_full or any(words in str(error) for words in _NO_ROOM)
-    is_lost = isinstance(error, (BrokenExecutor, *others))
+    is_lost = isinstance(error, (BrokenExecutor, HaltError, *others))
     return is_full or is_lost or is_outside_fault(error.__cause__, *others)
 
 

@@ -1,15 +1,18 @@
 """What scoring a split produced, from single rows up to its mean."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from statistics import fmean
-from typing import Any
+from typing import Any, Literal
 
 from shotcaller.data.findings import Finding
 from shotcaller.data.records import Metric
 from shotcaller.scoring.intervals import Estimate, Resampled, over_rows_and_demos
 from shotcaller.scoring.metrics import is_built_in
+
+_SERVED = ("usage", "reply", "miss")  # the fields that are stored only where they are used
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,34 @@ class RowSource:
 
     file: str
     line: int
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What a server counted for some answers. Money is in the prices' currency, or else None.
+
+    Attributes:
+        cost: Of all the answers, whether they came from the server or from the cache.
+        spent: Of those that the server was asked for this time.
+        requests: How many answers the server was asked for this time.
+    """
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = None
+    spent: float | None = None
+    requests: int = 0
+
+    @staticmethod
+    def total(parts: Iterable["Usage | None"]) -> "Usage | None":
+        """Their sum, or None if no server had a part in them."""
+        columns = zip(*(vars(part).values() for part in parts if part), strict=True)
+        sums: list[Any] = [None if None in column else sum(column) for column in columns]
+        return Usage(*sums) if sums else None
+
+
+# Why a served model's reply gave no answer. Such a row counts as wrong.
+Miss = Literal["unmatched", "empty", "cut_off", "refused"]
 
 
 @dataclass(frozen=True)
@@ -40,6 +71,10 @@ class Prediction:
     source: RowSource | None = None
     probabilities: tuple[float, ...] = ()  # by option, from a learner that has them
     unit: str | None = None  # equal for near copies and the rows of a group, which count as one
+    # Of a served model.
+    usage: Usage | None = None
+    reply: str | None = None  # as it was written, less its thoughts
+    miss: Miss | None = None
 
 
 @dataclass(frozen=True)
@@ -124,6 +159,34 @@ class SplitResult:
         return [finding for task in self.tasks.values() for finding in task.findings]
 
     @property
+    def predictions(self) -> list[Prediction]:
+        return [row for task in self.tasks.values() for row in task.predictions]
+
+    @property
+    def usage(self) -> Usage | None:
+        """The tokens and the money of all its predictions. It is None for a local model."""
+        return Usage.total(row.usage for row in self.predictions)
+
+    @property
+    def cost(self) -> float | None:
+        """What its predictions cost at the given prices, cached or not."""
+        return usage.cost if (usage := self.usage) else None
+
+    @property
+    def spent(self) -> float | None:
+        """The part of `cost` that no earlier work had paid."""
+        return usage.spent if (usage := self.usage) else None
+
+    @property
+    def cost_per_1000_rows(self) -> float | None:
+        return None if (cost := self.cost) is None else 1000 * cost / len(self.predictions)
+
+    @property
+    def misses(self) -> dict[str, int]:
+        """How many replies of a served model gave no answer, by cause."""
+        return dict(Counter(row.miss for row in self.predictions if row.miss))
+
+    @property
     def group_means(self) -> dict[str, float]:
         return {
             group: fmean(self.tasks[name].score for name in names)
@@ -141,16 +204,19 @@ class SplitResult:
                 group: {"mean": mean, "tasks": len(self.groups[group])}
                 for group, mean in self.group_means.items()
             },
-            "rows": sum(len(task.predictions) for task in self.tasks.values()),
+            "rows": len(self.predictions),
             "scoring_seconds": self.seconds,
+            **({"usage": asdict(usage), "misses": self.misses} if (usage := self.usage) else {}),
             "findings": list(map(asdict, self.findings)),
             "tasks": {name: task.summary() for name, task in self.tasks.items()},
         }
 
     def prediction_lines(self) -> Iterator[str]:
-        for task in self.tasks.values():
-            for prediction in task.predictions:
-                yield json.dumps(prediction, default=vars, allow_nan=False) + "\n"
+        for prediction in self.predictions:
+            fields = {
+                k: v for k, v in vars(prediction).items() if v is not None or k not in _SERVED
+            }
+            yield json.dumps(fields, default=vars, allow_nan=False) + "\n"
 
 
 def _ends(estimate: Estimate) -> list[float] | None:
