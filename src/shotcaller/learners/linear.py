@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
+from threadpoolctl import threadpool_limits
 
 from shotcaller.atomic import write_whole
 from shotcaller.errors import DivergedError, ShotcallerError
@@ -83,7 +84,8 @@ def number_labels(labels: Sequence[str], rows: int) -> tuple[tuple[str, ...], np
 
 def fit_quietly(model: Any, features: Any, targets: np.ndarray) -> None:
     """Fits without scikit-learn's warning that so few rows for each label look like regression."""
-    with warnings.catch_warnings():
+    # The threads of NumPy's and of SciPy's BLAS wait for each other, at several times the cost.
+    with warnings.catch_warnings(), threadpool_limits(1, "blas"):
         warnings.filterwarnings("ignore", "The number of unique classes")
         model.fit(features, targets)
 

@@ -4,7 +4,7 @@ import math
 import platform
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, partial
 
 import torch
 from torch import Tensor, nn
@@ -69,6 +69,19 @@ def laid_out_weights(model: PreTrainedModel) -> Iterator[None]:
             vars(module)["forward"] = forward
             stack.callback(vars(module).pop, "forward")
         yield
+
+
+def use_without_gradients(model: PreTrainedModel) -> None:
+    """From now on, in its linear layers. No weight is copied, so the model may still be trained."""
+
+    def forward(layer: nn.Linear, rows: Tensor) -> Tensor:
+        product = nn.functional.linear if torch.is_grad_enabled() else _linear
+        return product(rows, layer.weight, layer.bias)
+
+    if model.device.type == "cpu" and has_onednn():
+        for layer in model.modules():
+            if type(layer) is nn.Linear and layer.weight.dtype == torch.float32:
+                vars(layer)["forward"] = partial(forward, layer)
 
 
 def _faster_forwards(model: nn.Module) -> Iterator[tuple[nn.Module, _Forward]]:

@@ -20,7 +20,7 @@ from transformers import (
 
 from shotcaller.atomic import write_whole
 from shotcaller.errors import ShotcallerError
-from shotcaller.learners.neural import pretrained
+from shotcaller.learners.neural import onednn, pretrained
 from shotcaller.learners.neural.devices import announce, find_device
 from shotcaller.learners.neural.precision import choose_precision, computing_in
 from shotcaller.learners.sentences.layout import DENSE_WEIGHTS, Dense, Layout
@@ -55,6 +55,8 @@ class SentenceEncoder(nn.Module):
                 layout, max_length=pretrained.usable_length(self.network, layout.max_length)
             )
             self.to(place).eval()
+            if self.precision == "float32":
+                onednn.use_without_gradients(self.network)
             announce(self.network.device, self.precision)
 
             opening = self._encode([""])[0]
