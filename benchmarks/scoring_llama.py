@@ -10,9 +10,9 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-import gguf
 import torch
 
+from gguf_file import write_gguf
 from scoring_work import DISTILGPT2, SMOLLM2, TASKS, episodes_of, load, score
 from shotcaller.learners.lm.prompts import PromptBuilder, PromptSettings
 
@@ -29,42 +29,6 @@ def compile_peer(folder):
     source = Path(__file__).with_suffix(".cpp")
     subprocess.run(["c++", *flags, source, *libraries, "-o", program], check=True)
     return program
-
-
-def write_gguf(module, path):
-    """A GPT-2 or Llama model with tied embeddings, without its tokenizer."""
-    config, is_llama = module.config, module.config.model_type == "llama"
-    writer = gguf.GGUFWriter(path, config.model_type)
-    writer.add_tokenizer_model("none")
-    writer.add_vocab_size(config.vocab_size)
-    writer.add_context_length(config.max_position_embeddings)
-    writer.add_embedding_length(config.hidden_size)
-    writer.add_block_count(config.num_hidden_layers)
-    writer.add_head_count(config.num_attention_heads)
-    if is_llama:
-        writer.add_head_count_kv(config.num_key_value_heads)
-        writer.add_feed_forward_length(config.intermediate_size)
-        writer.add_layer_norm_rms_eps(config.rms_norm_eps)
-        writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
-    else:
-        writer.add_feed_forward_length(4 * config.hidden_size)
-        writer.add_layer_norm_eps(config.layer_norm_epsilon)
-    kind = gguf.MODEL_ARCH.LLAMA if is_llama else gguf.MODEL_ARCH.GPT2
-    names = gguf.get_tensor_name_map(kind, config.num_hidden_layers)
-    for name, weight in module.named_parameters():
-        weight = weight.detach()
-        if name.endswith(("q_proj.weight", "k_proj.weight")):
-            # llama.cpp rotates neighbouring features, and transformers the halves of a head.
-            weight = weight.unflatten(0, (-1, 2, config.head_dim // 2)).transpose(1, 2)
-            weight = weight.flatten(0, 2)
-        elif ".c_" in name:
-            weight = weight.t()
-        name = name.removeprefix("transformer.")
-        writer.add_tensor(names.get_name(name, (".weight", ".bias")), weight.contiguous().numpy())
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
 
 
 def as_numbers(model, episodes):
