@@ -41,7 +41,9 @@ def write_gguf(module, path, tokenizer=None, precision=gguf.GGMLQuantizationType
             weight = weight.t()
         name = names.get_name(name.removeprefix("transformer."), (".weight", ".bias"))
         stored = precision if weight.ndim == 2 else gguf.GGMLQuantizationType.F32
-        writer.add_tensor(name, gguf.quantize(weight.contiguous().numpy(), stored), raw_dtype=stored)
+        writer.add_tensor(
+            name, gguf.quantize(weight.contiguous().numpy(), stored), raw_dtype=stored
+        )
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

@@ -16,12 +16,13 @@ from shotcaller.report.terminal import print_candidates
 from shotcaller.runs.orders import order_for, steps_of
 from shotcaller.runs.planner import Planner
 from shotcaller.runs.settings import Job
+from shotcaller.scoring.records import Usage
 from shotcaller.selection.records import Outcome, Progress, Request, StopReason, Verdict
 from shotcaller.selection.state import Selection
 from shotcaller.store.client import without_tracebacks
 from shotcaller.study.candidates import SweptCandidates
 from shotcaller.study.field import Field
-from shotcaller.study.forecast import Forecast, Forecaster
+from shotcaller.study.forecast import Forecast, Forecaster, usage_of_slices, usage_of_steps
 from shotcaller.wording import counted, disk_size, duration
 
 N = TypeVar("N", int, float)
@@ -32,12 +33,14 @@ class Limit:
     """All the work that a selection's limits allow, if its scores never settle it.
 
     It is counted in `unit`, "run" or "slice". The estimates take every candidate equally often.
+    `cost` is that of its served models, if they have prices.
     """
 
     count: int
     unit: str
     seconds: float | None
     bytes: int | None
+    cost: float | None = None
 
 
 @dataclass(frozen=True)
@@ -49,12 +52,14 @@ class DryRun:
         would_launch: Of a selection, the work that is certain before any new score is known.
         at_most: The bound on a selection's work, unless `would_launch` is all of it.
         tests_winner: Whether Test scores of a winner that is not yet known would follow.
+        winners_cost: The most that would follow for it, if it is a served model with prices.
     """
 
     would_reuse: Sequence[Forecast]
     would_launch: Sequence[Forecast]
     at_most: Limit | None = None
     tests_winner: bool = False
+    winners_cost: float | None = None
 
     @property
     def seconds(self) -> float | None:
@@ -66,9 +71,15 @@ class DryRun:
         """Of `would_launch`. None if any part of it has no estimate."""
         return _total([one.bytes for one in self.would_launch])
 
+    @property
+    def usage(self) -> Usage | None:
+        """Of the served models in `would_launch`, if it has any. Its `spent` is the bill."""
+        return Usage.total(one.usage for one in self.would_launch)
+
     def to_json(self) -> dict[str, Any]:
         """What result.json holds."""
-        return {**asdict(self), "seconds": self.seconds, "bytes": self.bytes}
+        usage = asdict(self.usage) if self.usage else None
+        return {**asdict(self), "seconds": self.seconds, "bytes": self.bytes, "usage": usage}
 
 
 @without_tracebacks()
@@ -90,8 +101,12 @@ def show(command: str, jobs: Sequence[Job]) -> None:
         {"Would": action, "Candidate": name, **_cells(alike), "Why": why}
         for (action, name, why), alike in groups.items()
     ]
+    if dry_run.usage:
+        for row, alike in zip(rows, groups.values(), strict=True):
+            usage = Usage.total(one.usage for one in alike)
+            row |= {"Bill": _money(usage.spent) if usage else "", "Why": row.pop("Why")}
     if rows:
-        print_candidates(rows, numbers=("Work", "Time", "Disk"))
+        print_candidates(rows, numbers=("Work", "Time", "Disk", "Bill"))
         out.print()
     for sentence in _summary(dry_run):
         out.print(sentence, soft_wrap=True)
@@ -130,7 +145,11 @@ def _of_selection(jobs: Sequence[Job]) -> DryRun:
     reused += _reused(field, later, "logged, if the method gets that far")
     dry_run = _sorted_out([*reused, *_launched(field, forecaster, requests)])
     limit = _limit(field, forecaster, selection.progress(), requests)
-    return replace(dry_run, at_most=limit, tests_winner=field.settings.eval.score_test)
+    tests = field.settings.eval.score_test
+    steps = ["train", "test"] if tests else ["train"]
+    last = [usage_of_steps(field.plan(name, 0), steps) for name in selection.progress().still_in]
+    most = max((one.spent for one in last if one and one.spent is not None), default=None)
+    return replace(dry_run, at_most=limit, tests_winner=tests, winners_cost=most)
 
 
 def _reused(field: Field, outcomes: Sequence[Outcome], why: str) -> Iterator[Forecast]:
@@ -153,7 +172,9 @@ def _launched(
         yield forecaster.of(swept.plan(request.candidate, request.draw), swept.order_of(request))
     for name, count in sorted(Counter(r.candidate for r in requests if r.is_slice).items()):
         each = _slice_seconds(swept, forecaster, name)
-        yield Forecast("score", name, "not logged", slices=count, seconds=each and count * each)
+        numbers = [r.draw for r in requests if r.is_slice and r.candidate == name]
+        usage, seconds = usage_of_slices(swept.plan(name, 0), numbers), each and count * each
+        yield Forecast("score", name, "not logged", slices=count, seconds=seconds, usage=usage)
 
 
 def _for_winner(swept: SweptCandidates, forecaster: Forecaster, verdict: Verdict) -> list[Forecast]:
@@ -183,11 +204,17 @@ def _limit(
         math.inf if each is None else count * each, 3600 * (selector.max_hours or math.inf)
     )
     kept = min(count, len(plans)) if selector.keep_leaders else count
+    usages = [
+        usage_of_slices(plan, [0]) if progress.on_slices else usage_of_steps(plan, ["train"])
+        for plan in plans
+    ]
+    usage = Usage.total(usages)
     return Limit(
         count,
         "slice" if progress.on_slices else "run",
         seconds if math.isfinite(seconds) else None,
         None if size is None else round(kept * size),
+        None if usage is None or usage.cost is None else count * usage.cost / len(plans),
     )
 
 
@@ -221,17 +248,48 @@ def _summary(dry_run: DryRun) -> list[str]:
     launched, limit = dry_run.would_launch, dry_run.at_most
     cost = _cost(dry_run.seconds, dry_run.bytes) if launched else ""
     sentences = [f"It would reuse {_work(dry_run.would_reuse)} and launch {_work(launched)}{cost}."]
+    if usage := dry_run.usage:
+        sentences.append(_bill(usage))
     if limit:
         most = counted(limit.count, f"new {limit.unit}")
         sentences.append(
             f"The scores decide what follows. The limits allow at most {most} in all"
             f"{_cost(limit.seconds, limit.bytes)}."
         )
+        if limit.cost is not None:
+            sentences.append(f"The bill for all of those would be about {_money(limit.cost)}.")
     if dry_run.tests_winner:
         sentences.append("At the end, the winner's best run would be scored on the Test tasks.")
+    if dry_run.winners_cost:
+        sentences.append(f"If a served model wins, that adds up to {_money(dry_run.winners_cost)}.")
     if dry_run.seconds is None or dry_run.bytes is None:
         sentences.append("A ? or > means that no similar run is logged to estimate from.")
     return [*sentences, "This was a dry run: nothing was started or logged."]
+
+
+def _bill(usage: Usage) -> str:
+    if not usage.requests:
+        return "The cache has every answer that this takes of a served model."
+    bill = (
+        "Give model.input_price and model.output_price to see the bill"
+        if usage.spent is None
+        else f"The bill would be about {_money(usage.spent)}, and more for a model that thinks first"
+    )
+    return (
+        f"That takes about {usage.input_tokens:,} input and {usage.output_tokens:,} output tokens "
+        f"of served models, with {counted(usage.requests, 'answer')} not in the cache. {bill}."
+    )
+
+
+def _money(amount: float | None) -> str:
+    """In the prices' own currency, which is not known."""
+    if amount is None:
+        return "?"
+    return (
+        f"{amount:,.2f}"
+        if amount >= 0.1 or not amount
+        else f"{amount:.{1 - math.floor(math.log10(amount))}f}"
+    )
 
 
 def _cost(seconds: float | None, size: int | None) -> str:

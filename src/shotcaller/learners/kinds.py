@@ -2,15 +2,16 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from shotcaller import plugins
+from shotcaller.data.episodes import Episode
 from shotcaller.errors import ShotcallerError
 from shotcaller.learners.base import Learner
 from shotcaller.learners.files import locate_tokenizer
@@ -19,7 +20,8 @@ from shotcaller.learners.lm.models.tokenizer_rules import (
 )
 from shotcaller.learners.lm.prompts.settings import single_spaced
 from shotcaller.learners.manifest import Manifest, read_manifest
-from shotcaller.learners.settings import LearnerSettings, ModelSettings
+from shotcaller.learners.settings import SERVER_KEYS, LearnerSettings, ModelSettings
+from shotcaller.scoring.records import Usage
 
 _BUILT_IN = {
     "lm": "lm.learner:LanguageModelLearner",
@@ -27,12 +29,20 @@ _BUILT_IN = {
     "embedding": "sentences.learners:EmbeddingLearner",
     "encoder": "sentences.learners:EncoderLearner",
     "nli": "entailment:EntailmentLearner",
+    "served": "served.learner:ServedLearner",
 }
 for _kind, _place in _BUILT_IN.items():
     plugins.register("learner", _kind)(partial(resolve_name, f"{__package__}.{_place}"))
 
 # A sweep asks once for each of its points.
 _small_files_from_hub = cache(locate_tokenizer)
+
+
+@runtime_checkable
+class Metered(Protocol):
+    """A learner whose answers are paid for by the token."""
+
+    def expected_usage(self, episodes: Sequence[Episode]) -> Usage | None: ...
 
 
 def learner_class(model: ModelSettings) -> type[Learner]:
@@ -54,10 +64,12 @@ def build_learner(settings: LearnerSettings, start: Path | None) -> Learner:
 
 def settled(model: ModelSettings) -> ModelSettings:
     """With a kind in the place of `auto`. A learner without files is named by its kind."""
-    if model.kind == "auto":
+    if was_auto := model.kind == "auto":
         kind = _kind_of_files(_small_files(model.name, model.revision))
-        return replace(model, kind=kind, name=f"./{kind}" if model.name == kind else model.name)
-    if model.run or learner_class(model).needs_files:
+        model = replace(model, kind=kind, name=f"./{kind}" if model.name == kind else model.name)
+    if model.kind != "served":  # a sweep may give every candidate the server's settings
+        model = replace(model, **{key: getattr(ModelSettings, key) for key in SERVER_KEYS})
+    if was_auto or model.run or learner_class(model).needs_files:
         return model
     if (manifest := manifest_of(model)) and manifest.kind == model.kind:
         return model
@@ -85,7 +97,10 @@ def with_defaults(config: Mapping[str, Any]) -> dict[str, Any]:
 
 def manifest_of(model: ModelSettings) -> Manifest | None:
     """The manifest of a folder or Hub model, if it was exported."""
-    folder = None if model.name == model.kind else _small_files(model.name, model.revision)
+    if model.kind == "served":  # its name is the server's, and none of the Hub's business
+        folder = learner_class(model).locate(model)
+    else:
+        folder = None if model.name == model.kind else _small_files(model.name, model.revision)
     return read_manifest(folder) if folder else None
 
 

@@ -1,5 +1,6 @@
 """The settings that a learner is built from. conf/config.yaml and its groups describe the keys."""
 
+import re
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import Annotated, Any, Literal
@@ -15,6 +16,10 @@ from shotcaller.learners.lm.prompts.settings import WORDING_KEYS as WORDING_KEYS
 from shotcaller.learners.lm.prompts.settings import PromptSettings as PromptSettings
 from shotcaller.learners.lm.prompts.settings import single_spaced as single_spaced
 
+SERVER_KEYS = ("base_url", "api_key_env", "concurrency", "input_price", "output_price")
+# No login and no query, since an address is stored and shown.
+_BASE_URL = re.compile(r"https?://([\w.-]+|\[[\da-fA-F:.]+\])(:\d{1,5})?(/[^\s?#]*)?")
+
 
 @dataclass(frozen=True)
 class ModelSettings:
@@ -28,6 +33,11 @@ class ModelSettings:
     device: str = "auto"
     token_budget: Annotated[int, Ge(1)] | None = None
     arguments: dict[str, Any] | None = None
+    base_url: str | None = None
+    api_key_env: str | None = None
+    concurrency: Annotated[int, Interval(ge=1, le=1000)] = 8
+    input_price: Annotated[float, Ge(0)] | None = None
+    output_price: Annotated[float, Ge(0)] | None = None
 
     def __post_init__(self) -> None:
         kind, colon, index = self.device.partition(":")
@@ -38,6 +48,23 @@ class ModelSettings:
             raise ShotcallerError(
                 f"model.device={self.device} is unknown: use auto, cpu, cuda, cuda:N or mps"
             )
+        # These two may have been given a key by mistake, so neither is quoted.
+        if self.base_url is not None and not _BASE_URL.fullmatch(self.base_url):
+            raise ShotcallerError(
+                "model.base_url must be a plain address, as in http://127.0.0.1:8080/v1: put any "
+                "key in a variable, and give that one's name as model.api_key_env"
+            )
+        if self.api_key_env is not None and not self.api_key_env.isidentifier():
+            raise ShotcallerError(
+                "model.api_key_env takes the name of a variable, and not the key: export the key, "
+                "and write a name such as model.api_key_env=MY_KEY"
+            )
+
+    def cost(self, input_tokens: float, output_tokens: float) -> float | None:
+        """Of so many tokens at its prices, or None if it has none."""
+        if self.input_price is None or self.output_price is None:
+            return None
+        return (input_tokens * self.input_price + output_tokens * self.output_price) / 1e6
 
 
 @dataclass(frozen=True)
@@ -139,6 +166,10 @@ class LearnerSettings:
         return self.prompt.for_own_data() if self.has_own_data else self.prompt
 
     def config(self, *without: str) -> dict[str, Any]:
-        """As plain values, less the named sections. No run is a dry one, so none has that key."""
-        without = (*without, "dry_run")
-        return {key: value for key, value in to_jsonable_python(self).items() if key not in without}
+        """As plain values, less the named sections. No run is a dry one, so none has that key.
+
+        What is not stored cannot be inherited, so no logged run ever decides where a key goes.
+        """
+        values, without = to_jsonable_python(self), (*without, "dry_run")
+        del values["model"]["api_key_env"]
+        return {key: value for key, value in values.items() if key not in without}

@@ -29,7 +29,7 @@ class Usage:
 
     Attributes:
         cost: Of all the answers, whether they came from the server or from the cache.
-        spent: Of those that the server was asked for this time.
+        spent: Of those that the server was asked for this time, and of probing it.
         requests: How many answers the server was asked for this time.
     """
 
@@ -174,7 +174,7 @@ class SplitResult:
 
     @property
     def spent(self) -> float | None:
-        """The part of `cost` that no earlier work had paid."""
+        """What was paid for them this time."""
         return usage.spent if (usage := self.usage) else None
 
     @property

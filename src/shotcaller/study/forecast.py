@@ -1,17 +1,20 @@
-"""What would become of an order, and the time and the disk that logged runs suggest for it."""
+"""What would become of an order, and the time, the disk and the money that it would take."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from statistics import median
 from typing import Literal
 
+from shotcaller.learners.kinds import Metered
 from shotcaller.roles import Role, role_of
 from shotcaller.runs.orders import Order
 from shotcaller.runs.plan import Plan
 from shotcaller.runs.reuse import LACKS_TEST, NOT_LOGGED, Action, Decision, decide
 from shotcaller.runs.review import why_not_logged
+from shotcaller.runs.slicing import Slicer
+from shotcaller.scoring.records import Usage
 from shotcaller.spelling import flatten
 from shotcaller.store import schema
 from shotcaller.store.details import Details
@@ -31,6 +34,7 @@ class Forecast:
         seconds: Up to the Dev score.
         test_seconds: For the Test scores.
         bytes: What would stay on the disk.
+        usage: Of a served model. Its `spent` is the bill, which leaves out cached answers.
     """
 
     action: Literal["reuse", "train", "continue", "score"]
@@ -43,6 +47,7 @@ class Forecast:
     seconds: float | None = 0.0
     test_seconds: float | None = 0.0
     bytes: int | None = 0
+    usage: Usage | None = None
 
 
 class Forecaster:
@@ -73,6 +78,8 @@ class Forecaster:
         )
         if action is Action.REUSE:
             return its("reuse")
+        steps = ("test",) if action is Action.ADD_TEST else order.steps
+        its = partial(its, usage=usage_of_steps(plan, steps))
         if "test" in order.steps or (order.kind == "eval" and settings.eval.split == "test"):
             its = partial(its, test_seconds=self.scoring_seconds(plan, "test"))
         if order.kind == "eval" and settings.eval.split == "dev":
@@ -139,6 +146,29 @@ class Forecaster:
     def _like(self, plan: Plan) -> list[LoggedRun]:
         runs, is_trained = self._of_its_model(plan), plan.training_data is not None
         return [run for run in runs if run.kind == "train" and run.has_checkpoint == is_trained]
+
+
+def usage_of_steps(plan: Plan, steps: Collection[str]) -> Usage | None:
+    """About what a served model would take for those steps of a run."""
+    if not isinstance(plan.learner, Metered):
+        return None
+    evaluation, episodes = plan.settings.eval, []
+    if "train" in steps:
+        episodes += plan.dev_episodes(fresh=True)
+    if "test" in steps or ("eval" in steps and evaluation.split == "test"):
+        episodes += plan.fixed_episodes("test")
+    elif "eval" in steps:
+        published = evaluation.demo_seeds is not None
+        episodes += plan.fixed_episodes("dev") if published else plan.dev_episodes(whole=True)
+    return plan.learner.expected_usage(episodes)
+
+
+def usage_of_slices(plan: Plan, numbers: Iterable[int]) -> Usage | None:
+    """The same for the slices of those numbers."""
+    if not isinstance(plan.learner, Metered):
+        return None
+    slicer, shown = Slicer(plan.suite, plan.settings), plan.learner.demonstrations
+    return plan.learner.expected_usage([e for n in numbers for e in slicer.episodes(n, *shown)])
 
 
 def _nearest(plan: Plan, runs: Sequence[LoggedRun], same: Collection[Role]) -> list[LoggedRun]:
