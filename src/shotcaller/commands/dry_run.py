@@ -273,7 +273,7 @@ def _bill(usage: Usage) -> str:
     bill = (
         "Give model.input_price and model.output_price to see the bill"
         if usage.spent is None
-        else f"The bill would be about {_money(usage.spent)}, and more for a model that thinks first"
+        else f"The bill would be about {_money(usage.spent)}, and more if a model thinks"
     )
     return (
         f"That takes about {usage.input_tokens:,} input and {usage.output_tokens:,} output tokens "

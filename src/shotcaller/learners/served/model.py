@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import asdict, replace
@@ -64,15 +64,14 @@ class ServedModel(Fitted):
         with self._one_call, counter(len(keys)) as advance:
             replies = {key: found for key in distinct if (found := self._cache.get(key, Reply))}
             advance(sum(rows_of[key] for key in replies))
+            self._refuse_silence(replies.values())
             lacking = {key: question for key, question in distinct.items() if key not in replies}
             paid: dict[str, list[Reply]] = {}
             with closing(self._ask(lacking)) as arriving:
                 for key, its in arriving:
                     replies[key], paid[key] = its[0], its
                     advance(rows_of[key])
-                    if len(replies) == _SILENT_REPLIES:
-                        self._refuse_silence(list(replies.values()))
-        self._refuse_silence(list(replies.values()))
+                    self._refuse_silence(replies.values())
         if any(replies[key].k < len(question.demos) for key, question in distinct.items()):
             self._warn(
                 "overflow",
@@ -179,7 +178,7 @@ class ServedModel(Fitted):
         new = sum(one.input_tokens for one in paid), sum(one.output_tokens for one in paid)
         return Usage(*tokens, cost(*tokens), cost(*new), requests=int(bool(paid)))
 
-    def _refuse_silence(self, replies: Sequence[Reply]) -> None:
+    def _refuse_silence(self, replies: Collection[Reply]) -> None:
         """A score of 0 would say that the model is bad at the task, which it has not tried."""
         if len(replies) >= _SILENT_REPLIES and not any(
             reply.text or reply.ending == "refused" for reply in replies

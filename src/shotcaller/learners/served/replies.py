@@ -19,7 +19,7 @@ _THOUGHTS = re.compile(
     re.DOTALL,
 )
 _FENCE = re.compile(r"^```\w*\s+|\s*```$")
-_WRAPPING = " \t\r\n*_`\"'.,;:!()[]\u2018\u2019\u201c\u201d\u3002"
+_WRAPPING = " \t\r\n*_`\"',;:!()[]\u2018\u2019\u201c\u201d\u3002"
 _JOINER = re.compile(r"[\s_]+|(?<=[^\W\d])-(?=[^\W\d])")
 _LEAD_IN = re.compile(r"^(?:[\w *#]{1,30}:|(?:the )?(?:\w+ )?(?:answer|label|option) is)", re.I)
 _OPENING = re.compile(r"[.,;:!)]\**\s")
@@ -96,10 +96,10 @@ def matched(text: str, options: tuple[str, ...]) -> str:
     by_spelling, mention = _spellings(options)
     plain = _plain(text)
     mentioned = {by_spelling[found] for found in mention.findall(plain)}
-    opening = _named(_OPENING.split(text, maxsplit=1)[0], options)
     long = {option for option in mentioned if len(option) >= _SHORTEST_MENTION}
-    if opening:
-        return opening if long <= {opening} else ""
+    if opening := _named(_OPENING.split(text, maxsplit=1)[0], options):
+        rivals = long | {word for word in re.findall(r"\w+", text) if word in options}
+        return opening if rivals <= {opening} else ""
     return long.pop() if len(long) == 1 and not _NEGATION.search(mention.sub("", plain)) else ""
 
 
@@ -129,4 +129,5 @@ def _spellings(options: Sequence[str]) -> tuple[dict[str, str], re.Pattern[str]]
 
 
 def _plain(text: str) -> str:
-    return _JOINER.sub(" ", unicodedata.normalize("NFKC", text).casefold().strip(_WRAPPING))
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    return _JOINER.sub(" ", folded.rstrip(f"{_WRAPPING}.").lstrip(_WRAPPING))  # .5 is not 5
