@@ -6,6 +6,7 @@ from shotcaller.learners.kinds import build_learner
 from shotcaller.learners.settings import LearnerSettings, ModelSettings, PromptSettings
 
 LABELS = ("negative", "positive")
+DATA = ("suite=single", "suite.root=films.csv", "eval.demo_seeds=[100]")
 
 
 def rows(count, noun="film", options=LABELS):

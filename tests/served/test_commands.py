@@ -1,59 +1,18 @@
 """Whole commands on a mock server, none of whose processes may import torch."""
 
-import csv
 import json
 import sys
-from pathlib import Path
 
 import pytest
 
 from shotcaller import Predictor
-from tests.served.asking import rows
+from tests.served.asking import DATA
 from tests.served.mock import for_rows, plain, query, said, serving
 
 pytestmark = pytest.mark.usefixtures("no_torch")
 
 KEY = "not-a-real-key-0123456789"
-DATA = ("suite=single", "suite.root=films.csv", "eval.demo_seeds=[100]")
 PRICES = ("model.input_price=200", "model.output_price=1000")
-NOUNS = [
-    "acting",
-    "plot",
-    "music",
-    "ending",
-    "pace",
-    "cast",
-    "script",
-    "light",
-    "humour",
-    "costume",
-]
-PLACES = [
-    "Rome",
-    "Oslo",
-    "Lima",
-    "Cairo",
-    "Delhi",
-    "Tokyo",
-    "Paris",
-    "Quito",
-    "Accra",
-    "Hanoi",
-    "Sofia",
-    "Dakar",
-]
-
-
-@pytest.fixture
-def served(server, project):
-    """The settings of a served model, on a file of 120 rows."""
-    subjects = (f"In {place} the {noun}" for place in PLACES for noun in NOUNS)
-    with Path("films.csv").open("w", newline="") as file:
-        table = [
-            (f"{one} {row.input}", row.output) for one, row in zip(subjects, rows(120), strict=True)
-        ]
-        csv.writer(file).writerows([("text", "label"), *table])
-    return (*DATA, "model=served", "model.name=big", f"model.base_url={server.url}")
 
 
 def test_eval_names_the_host_shows_the_misses_and_keeps_no_key(
@@ -98,7 +57,8 @@ def test_it_races_on_slices_and_beside_a_local_learner_and_is_handed_over(
 
     server.behave = for_rows(behave)
     field = *DATA, "model=served,tfidf", f"model.base_url={server.url}", "prompt.k=0,4", *PRICES
-    field += "train_data.max_rows=2", "suite.files.metric=accuracy"
+    field += "train_data.max_rows=2", "suite.files.metric=accuracy", "selector.slice_rows=4"
+    field += ("selector.max_runs=6",)
     foreseen = shotcaller("select", *field, "dry_run=true")
     assert server.requests == [] and foreseen.result["usage"]["spent"] > 0
     assert foreseen.result["winners_cost"] > 0

@@ -86,8 +86,8 @@ class ServedModel(Fitted):
             ]
             for episode in episodes
         ]
-        # A run's scores carry their count as a finding, and slices have no other way to tell.
-        if counter is uncounted and (said := describe_misses([p for ps in predicted for p in ps])):
+        if said := describe_misses([one for predictions in predicted for one in predictions]):
+            # Of a candidate's many slices, the first speaks for all.
             self._warn("misses" if episodes[0].task.name else said, said)
         return predicted
 
@@ -105,6 +105,7 @@ class ServedModel(Fitted):
         tasks = dict(result.tasks)
         for name, task in result.tasks.items():
             if said := describe_misses(task.predictions):
+                said += _advice(task.predictions)
                 tasks[name] = replace(
                     task, findings=[*task.findings, Finding(name, "misses", said)]
                 )
@@ -201,19 +202,20 @@ class ServedModel(Fitted):
 
 def describe_misses(predictions: Sequence[Prediction]) -> str | None:
     """A sentence on the replies that gave no answer, if there are any."""
-    if not (missed := [one for one in predictions if one.miss]):
+    if not (counts := Counter(one.miss for one in predictions if one.miss)):
         return None
-    counts = Counter(one.miss for one in missed)
     causes = ", ".join(f"{counts[miss]:,} {how}" for miss, how in _MISSES.items() if miss in counts)
-    example = next((f" One is {one.reply[:60]!r}." for one in missed if one.reply), "")
-    if any(one.miss == "cut_off" and not one.reply for one in missed):
-        example += " Raise model.arguments.thinking_tokens."
-    elif any(one.miss == "cut_off" and not one.options for one in missed):
-        example += " For a free-form task, raise eval.max_new_tokens."
-    wrong = ", and count as wrong" if predictions[0].task else ""
-    return (
-        f"{len(missed):,} of {len(predictions):,} replies gave no answer{wrong}: {causes}.{example}"
-    )
+    share = f"{counts.total():,} of {len(predictions):,} replies"
+    result = "count as wrong" if predictions[0].task else "their predictions are empty"
+    return f"{share} gave no answer, and {result}: {causes}."
+
+
+def _advice(predictions: Sequence[Prediction]) -> str:
+    example = next((f" One is {p.reply[:60]!r}." for p in predictions if p.miss and p.reply), "")
+    cut = [one for one in predictions if one.miss == "cut_off"]
+    if any(not one.reply for one in cut):
+        return f"{example} Raise model.arguments.thinking_tokens."
+    return example + " Raise eval.max_new_tokens." * any(not one.options for one in cut)
 
 
 def _guessed_reply(question: Question) -> Reply:
