@@ -198,7 +198,7 @@ def _is_completion(found: Any) -> bool:
         is_whole = (
             isinstance(choice.get("message"), dict) and choice.get("finish_reason") != "error"
         )
-        return is_whole or choice["finish_reason"] == "content_filter"
+        return bool(is_whole or choice["finish_reason"] == "content_filter")
     except (TypeError, LookupError, AttributeError):
         return False
 

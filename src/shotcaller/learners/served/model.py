@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import asdict, replace
@@ -26,14 +26,14 @@ from shotcaller.learners.served.questions import (
 )
 from shotcaller.learners.served.replies import Reply
 from shotcaller.learners.settings import LearnerSettings
-from shotcaller.scoring.records import Prediction, SplitResult, Usage
+from shotcaller.scoring.records import Miss, Prediction, SplitResult, Usage
 
 if TYPE_CHECKING:
     from shotcaller.learners.served.connection import Connection
 
 log = logging.getLogger(__name__)
 
-_MISSES = {
+_MISSES: Mapping[Miss, str] = {
     "unmatched": "matched no label",
     "empty": "had no text",
     "cut_off": "ran out of tokens",
@@ -128,7 +128,9 @@ class ServedModel(Fitted):
 
         return Connection(self._endpoint, self._settings.model.api_key_env)
 
-    def _ask(self, questions: Mapping[str, Question]) -> Iterator[tuple[str, list[Reply]]]:
+    def _ask(
+        self, questions: Mapping[str, Question]
+    ) -> Generator[tuple[str, list[Reply]], None, None]:
         """Each key with its reply, and the first with the probes too. One error stops them all."""
         if not questions:
             return
