@@ -66,10 +66,19 @@ COMMANDS = {
         "Set two runs or candidates side by side on the same rows, or show the errors of one.",
         ("", "'runs=[RUN_ID,OTHER_RUN_ID]'", "'runs=[1,untuned]' split=test", "'runs=[RUN_ID]'"),
     ),
+    "predict": Command(
+        "Label the rows of a file with the latest winner, a run's model or an exported one.",
+        (
+            "path=new.csv out=labelled",
+            "path=new.csv out=labelled run=RUN_ID",
+            "path=new.jsonl out=labelled model.name=my-model input=body",
+        ),
+    ),
     "export": Command(
-        "Save a run's checkpoint, or the winner's, as a Hugging Face folder.",
+        "Save a run's model, or the winner's, as a folder for Hugging Face and MLflow.",
         (
             "out=my-model",
+            "rows=true out=my-model register=tickets",
             "tracking.experiment=starter_study out=my-model",
             "run=RUN_ID out=my-model",
         ),

@@ -1,7 +1,8 @@
 """`shotcaller export`: a run's model as a folder that stands alone."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,24 +13,25 @@ from shotcaller.commands.config.repeating import repeating_command
 from shotcaller.commands.config.validating import validate
 from shotcaller.console import out
 from shotcaller.errors import ShotcallerError
-from shotcaller.export.card_facts import gather_card, logged_labels, tested_in
-from shotcaller.export.model_card import Card, model_card, reservation
+from shotcaller.export.bundle import Bundle, open_bundle
+from shotcaller.export.card_facts import gather_card, tested_in
+from shotcaller.export.choosing import chosen_run
+from shotcaller.export.for_mlflow import mlflow_model, own_modules
+from shotcaller.export.model_card import Card, about_confidence, model_card, reservation
 from shotcaller.export.new_folder import Content, fill_folder, licence_files
-from shotcaller.learners.kinds import build_learner
-from shotcaller.learners.manifest import MANIFEST_FILE, Manifest
 from shotcaller.learners.settings import ModelSettings
 from shotcaller.report.terminal import points
-from shotcaller.runs.lineage import ancestry, seen_rows, seen_tasks
-from shotcaller.runs.planner import Planner
+from shotcaller.runs.lineage import Ancestor, ancestry
 from shotcaller.runs.settings import RunSettings
+from shotcaller.store import schema
 from shotcaller.store.client import without_tracebacks
-from shotcaller.store.ids import find_run
+from shotcaller.store.models import register
 from shotcaller.store.records import LoggedRun
 from shotcaller.store.settings import TrackingSettings
 from shotcaller.store.store import Store
 from shotcaller.study.held_out import eval_command
 from shotcaller.study.record import SelectionRecord
-from shotcaller.study.saved import latest_selection, load_selection, mark_if_stale
+from shotcaller.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +42,7 @@ class Settings:
 
     run: Annotated[str, MinLen(1)] | None = None
     rows: bool = False
+    register: Annotated[str, MinLen(1)] | None = None
     tracking: TrackingSettings = field(default_factory=TrackingSettings)
     out: Path | None = None
 
@@ -52,6 +55,7 @@ class ExportedModel:
     files: Sequence[str]
     card: Card
     experiment: str  # that holds its run
+    registered: str | None = None  # its address in MLflow's registry
 
     def to_json(self) -> dict[str, Any]:
         """What result.json holds. It is published with the folder, so it names no local path."""
@@ -74,85 +78,95 @@ class ExportedModel:
                 "out_of_date": selection.out_of_date,
                 "caveats": list(selection.caveats),
             },
+            "demonstrations": card.use.demonstrations,
+            "calibration": card.use.confidence and card.use.confidence._asdict(),
+            "registered": self.registered,
             "files": list(self.files),
         }
 
 
-@without_tracebacks()
+@dataclass(frozen=True)
+class LoggedModel:
+    """A run's model, the runs that it descends from, and the selection that chose it, if any."""
+
+    store: Store
+    ancestors: Sequence[Ancestor]
+    selection: SelectionRecord | None
+    bundle: Bundle
+
+    @property
+    def run(self) -> LoggedRun:
+        return self.ancestors[0].run
+
+    @property
+    def name(self) -> str:
+        return self.run.tags[schema.CANDIDATE]
+
+    def warn_of_doubt(self) -> None:
+        """Says so if it is only a selection's leader."""
+        if self.selection and (doubt := reservation(self.selection)):
+            log.warning("%s", doubt)
+
+    def about_confidence(self) -> list[str]:
+        """A sentence on how its confidence held on Test, if that is known."""
+        return [about_confidence(held)] if (held := self.bundle.confidence) else []
+
+
+@contextmanager
+def logged_model(
+    tracking: TrackingSettings, typed: str | None, with_rows: bool, with_demonstrations: bool
+) -> Iterator[LoggedModel]:
+    """The model of the run or selection with that id, or of the latest selection."""
+    with without_tracebacks():
+        store, run, selection = chosen_run(tracking, typed)
+        _require_model(store, run)
+        if run.kind == schema.SLICES:  # which has no weights of its own
+            config, tested = store.logged_config(run.id), None
+            model, start = config["model"], config["model"]["run"]
+            ancestors = [Ancestor(run, config), *(ancestry(store, start) if start else ())]
+        else:
+            ancestors, tested = ancestry(store, run.id), tested_in(store, run.id, selection)
+            config = ancestors[0].config
+            model = config["model"] | {"run": run.id}
+        # A later command may have scored the model on Test tasks with wordings of their own.
+        scored = store.config(tested) if tested else config
+        sections: dict[str, Any] = {
+            **{name: config[name] for name in ("optim", "trainer") if name in config},
+            **{name: scored[name] for name in ("suite", "eval", "prompt", "split_seed")},
+            "model": model,
+        }
+        if "trainer" in sections:  # nothing is trained now, so nothing that it needs is asked for
+            sections["trainer"] |= {"lora_rank": None, "callbacks": []}
+        source = replace(validate(RunSettings, sections), tracking=store.settings)
+        with open_bundle(
+            store, ancestors, source, tested, with_rows, with_demonstrations
+        ) as bundle:
+            yield LoggedModel(store, ancestors, selection, bundle)
+
+
 def export(settings: Settings) -> ExportedModel:
     """Write the model of the named run, or of the latest selection's winner, into `out`."""
     if settings.out is None:
         raise ShotcallerError("export needs a folder for the model: add out=my-model")
-    if settings.run:
-        store, named = find_run(settings.tracking, settings.run)
-    else:
-        store = Store(settings.tracking, create=False)
-        named = _latest_selection(store)
-    selection = _selection_with_winner(store, named) if named.kind == "selection" else None
-    run_id = selection.best_run_id if selection and selection.best_run_id else named.id
-    _require_model(store, store.run(run_id))
-
-    ancestors = ancestry(store, run_id)
-    config = ancestors[0].config
-    # A later command may have scored the model on Test tasks with wordings of their own.
-    prompt = store.config(tested_in(store, run_id, selection) or run_id)["prompt"]
-    sections: dict[str, Any] = {
-        name: config[name] for name in ("suite", "eval", "optim", "trainer") if name in config
-    }
-    sections |= {"model": config["model"] | {"run": run_id}, "prompt": prompt}
-    if "trainer" in sections:  # nothing is trained now, so nothing that it needs is asked for
-        sections["trainer"] |= {"lora_rank": None, "callbacks": []}
-    source = replace(validate(RunSettings, sections), tracking=store.settings)
-    base = ModelSettings(**ancestors[-1].config["model"])
-    with Planner().weights(source) as folder:
-        learner = build_learner(source, folder)
-        card = gather_card(store, ancestors, selection, learner)
-        labels = logged_labels(store, ancestors[0])
-        manifest = Manifest.of(run_id, learner, seen_tasks(store, ancestors), labels)
-        manifest = replace(manifest, seen_rows=seen_rows(store, ancestors).text())
-        text = learner.card_text(folder, is_trained=card.training is not None)
+    with logged_model(settings.tracking, settings.run, settings.rows, settings.rows) as model:
+        store, bundle, learner = model.store, model.bundle, model.bundle.learner
+        card = gather_card(store, model.ancestors, model.selection, bundle, own_modules(bundle))
+        base = ModelSettings(**model.ancestors[-1].config["model"])
+        text = learner.card_text(bundle.folder, is_trained=card.training is not None)
         files: dict[str, Content] = {
             **(licence_files(base.name, base.revision) if learner.needs_files else {}),
             "README.md": model_card(card, text),
-            **learner.exported_files(folder, settings.rows),
-            MANIFEST_FILE: manifest.text(),
+            **bundle.files,
+            **mlflow_model(model.run, bundle),
         }
         # Nothing takes the folder for a model until it has config.json, which therefore goes last.
         in_order = sorted(files.items(), key=lambda file: file[0] == "config.json")
         fill_folder(settings.out, dict(in_order), beside=["result.json"])
-    return ExportedModel(settings.out, sorted(files), card, store.experiment)
-
-
-def _latest_selection(store: Store) -> LoggedRun:
-    finished, unfinished = latest_selection(store)
-    # The winner of an earlier selection must not be published in place of the one awaited.
-    if (latest := unfinished or finished) is None:
-        raise ShotcallerError(
-            f"tracking.experiment={store.experiment} has no selection: run `shotcaller select`, "
-            "name another experiment, or name a run with run=ID"
-        )
-    return latest
-
-
-def _selection_with_winner(store: Store, run: LoggedRun) -> SelectionRecord:
-    if not run.is_complete:
-        raise ShotcallerError(
-            f"selection {run.id} has not finished: run its command again, "
-            "or name a run or an earlier selection with run=ID"
-        )
-    record = mark_if_stale(store, run, load_selection(store, run))
-    if not record.best_run_id:
-        raise ShotcallerError(
-            record.out_of_date
-            or f"selection {run.id} has no winner ({record.summary.rstrip('.')}): "
-            "do the runs that it asks for and select again, or name a run with run=ID"
-        )
-    if not store.not_deleted([record.best_run_id]):
-        raise ShotcallerError(
-            f"selection {run.id} is out of date, since its winner's run {record.best_run_id} was "
-            "deleted: run `shotcaller select` again, or restore that run"
-        )
-    return record
+        exported = ExportedModel(settings.out, sorted(files), card, store.experiment)
+        if name := settings.register:
+            version = register(store, model.run.id, name, settings.out, exported.files)
+            exported = replace(exported, registered=f"models:/{name}/{version}")
+    return exported
 
 
 def _require_model(store: Store, run: LoggedRun) -> None:
@@ -191,10 +205,21 @@ def run(settings: Settings) -> dict[str, Any]:
     out.print(f"Saved {what}, run {card.run_id}, in {exported.folder}.", soft_wrap=True)
     if card.test:
         out.print(f"Its Test score is {points(card.test['mean'])} points.")
-    else:
+    elif card.can_be_scored:
         out.print(
             "The card has no Test score. For one, export into a new folder after: "
             + eval_command(card.run_id, replace(settings.tracking, experiment=exported.experiment)),
             soft_wrap=True,
         )
+    if card.use.demonstrations:
+        out.print(f"It holds {counted(card.use.demonstrations, 'row')} of yours as demonstrations.")
+    elif card.use.needs_demonstrations:
+        log.warning(
+            "It was scored with demonstrations, and predicts only when it is given some.%s",
+            " rows=true puts them in the folder." * (not settings.rows),
+        )
+    if card.use.needs_code and not card.use.modules:
+        log.warning("MLflow can serve it only if plugins=[...] names your learner's module here.")
+    if exported.registered:
+        out.print(f"It is registered as {exported.registered}.", soft_wrap=True)
     return exported.to_json()

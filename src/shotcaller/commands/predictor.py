@@ -1,7 +1,8 @@
 """`shotcaller.Predictor`: any learner's answers to a caller's own inputs, as `eval` gives them."""
 
+import logging
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,12 +12,13 @@ from annotated_types import Ge
 from pydantic import TypeAdapter, ValidationError
 
 from shotcaller.commands.config.validating import validate
+from shotcaller.data.episodes import own_episode
 from shotcaller.data.records import Example
 from shotcaller.data.settings import EvalSettings, SuiteSettings
 from shotcaller.errors import ShotcallerError
 from shotcaller.learners.host import as_guest
 from shotcaller.learners.kinds import build_learner, learner_class, settled, with_defaults
-from shotcaller.learners.manifest import read_manifest
+from shotcaller.learners.manifest import read_demonstrations, read_manifest
 from shotcaller.learners.settings import (
     WORDING_KEYS,
     LearnerSettings,
@@ -24,8 +26,11 @@ from shotcaller.learners.settings import (
     PromptSettings,
     single_spaced,
 )
+from shotcaller.scoring.calibration import confidence_of, tempered
 from shotcaller.scoring.records import Prediction
 from shotcaller.wording import listing
+
+log = logging.getLogger(__name__)
 
 Input = str | Mapping[str, Any]
 Demonstration = tuple[str, str] | Mapping[str, Any]
@@ -52,6 +57,7 @@ class Predictor:
     Attributes:
         labels: Those of the data set that it was exported from, in the order of `predict_proba`.
             The list is empty for any other model.
+        demonstrations: Those that it was exported with, which it uses unless it is given others.
     """
 
     def __init__(self, model: str | os.PathLike[str], **settings: Any) -> None:
@@ -61,6 +67,7 @@ class Predictor:
         folder = learner_class(start).locate(start)
         manifest = read_manifest(folder) if folder else None
         saved = manifest.config() if manifest else {}
+        self._manifest = manifest
         inherited = saved.get("model", {}) | saved.get("prompt", {}) | saved.get("eval", {})
         inherited.pop("names", None)
         if inherited.get("arguments") and isinstance(given := settings.get("arguments"), dict):
@@ -77,7 +84,7 @@ class Predictor:
             ),
             model=checked.model,
             suite=SuiteSettings("files"),  # the inputs are the caller's own
-            prompt=checked.prompt.of_task(checked.task),
+            prompt=checked.prompt.of_task(checked.task or (manifest.task if manifest else None)),
             eval=EvalSettings(max_new_tokens=checked.max_new_tokens),
         )
         self._learner = build_learner(own, folder)
@@ -90,6 +97,8 @@ class Predictor:
         with as_guest():
             self._model = self._learner.load(folder)
         self.labels = list(self._model.labels or (manifest.labels if manifest else ()))
+        reads_some = folder and self._learner.demonstrations[0]
+        self.demonstrations = read_demonstrations(folder) if folder and reads_some else ()
 
     def predict(
         self,
@@ -106,6 +115,16 @@ class Predictor:
         for its rows as such mappings, or as inputs for its only column.
         """
         return [row.prediction for row in self._answer(inputs, demonstrations, options)]
+
+    def predict_with_confidence(
+        self,
+        inputs: Iterable[Input],
+        demonstrations: Iterable[Demonstration] = (),
+        options: Options | None = None,
+    ) -> list[tuple[str, float | None]]:
+        """Each answer of `predict`, and its probability. That is None if the model gives none."""
+        rows = self._answer(inputs, demonstrations, options)
+        return [(row.prediction, confidence_of(row)) for row in rows]
 
     def predict_proba(
         self,
@@ -140,8 +159,40 @@ class Predictor:
         shared, each = _options(self.labels if options is None else options, len(asked))
         rows = [_row(*pair) for pair in zip(asked, each, strict=True)]
         demos = tuple(_example(one, shared) for one in _items(given, "demonstrations"))
+        predictions = self.answer(rows, demos)
+        if cuts := self._model.describe_cuts(predictions):
+            log.warning("%s", cuts)
+        return predictions
+
+    def answer(self, rows: Sequence[Example], demos: Sequence[Example] = ()) -> list[Prediction]:
+        """For Shotcaller's own commands: whole predictions of rows that have their options."""
+        manifest, episode = self._manifest, own_episode(rows, demos or self.demonstrations)
+        if manifest:
+            if (
+                manifest.needs_demonstrations
+                and self._learner.demonstrations[0]
+                and not episode.demos
+            ):
+                raise ShotcallerError(
+                    "this model learns from demonstrations, and its folder has none: give it some, "
+                    "or export it again with rows=true"
+                )
+            task = replace(episode.task, answer_end=manifest.answer_end or None)
+            episode = replace(episode, task=task, demo_seed=manifest.demo_seed)
         with as_guest():
-            return self._learner.answer(self._model, rows, demos)
+            found = self._learner.answer(self._model, episode)
+        temperature = manifest.temperature if manifest else 1.0
+        return [
+            replace(
+                one, options=row.options, probabilities=tempered(one.probabilities, temperature)
+            )
+            for row, one in zip(rows, found, strict=True)
+        ]
+
+    @property
+    def length_limit(self) -> str:
+        """What a long input is cut to fit, and the remedy."""
+        return self._model.length_limit
 
 
 def _checked(name: str, settings: Mapping[str, Any]) -> _Settings:

@@ -88,6 +88,7 @@ class EvalTask:
     # A regular expression for the part of an answer or a prediction that is scored.
     answer_pattern: str | None = None
     shots: int | None = None  # the most demonstrations of one label that an episode may have
+    answer_end: str | None = None  # what ends a generated answer, if no right answers tell
 
 
 def rows_digest(rows: Iterable[Example]) -> str:

@@ -2,16 +2,19 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from shotcaller.data.records import Example, labels_of
-from shotcaller.errors import GoneError
-from shotcaller.export.model_card import Card, Training
+from huggingface_hub import metadata_load, try_to_load_from_cache
+from yaml import YAMLError
+
+from shotcaller.export.bundle import Bundle
+from shotcaller.export.model_card import Card, Training, Use
 from shotcaller.learners.base import Learner
+from shotcaller.learners.files import locate_card
 from shotcaller.redaction import public, without_credentials
 from shotcaller.runs.lineage import Ancestor
 from shotcaller.runs.settings import RunSettings
@@ -26,6 +29,8 @@ from shotcaller.study.record import SelectionRecord, leaders_runs, names_in
 _DEFAULTS = RunSettings().config()
 _PATH_KEYS = ("name", "path", "root", "dev", "test", "spacy_model")
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+_HUB_DATA = re.compile(rf"({_HUB_ID.pattern})@(?P<commit>[0-9a-f]{{40}})")
+_METAICL = {"MetaICL's data": "CC BY-NC 4.0, which allows no commercial use"}
 _ABSOLUTE = r"(?:~|[A-Za-z]:)?[/\\]"
 _FOLDERS_IN_TEXT = re.compile(rf"(?<![^\s='\"(\[,]){_ABSOLUTE}(?:[^\s/\\]+[/\\])+")
 # A finding may quote a row's text, or a list of texts that is cut off at 60 characters.
@@ -33,9 +38,17 @@ _QUOTED = re.compile(r"""\[['"](?:.*['"]\]|.{58})|(?<!\w)(['"]).*\1""")
 
 
 def gather_card(
-    store: Store, ancestors: Sequence[Ancestor], selection: SelectionRecord | None, learner: Learner
+    store: Store,
+    ancestors: Sequence[Ancestor],
+    selection: SelectionRecord | None,
+    bundle: Bundle,
+    modules: Collection[str],
 ) -> Card:
-    """The facts about the first of `ancestors`, and about the selection that chose it."""
+    """The facts about the first of `ancestors`, and about the selection that chose it.
+
+    `modules` are those of the user's that the folder carries.
+    """
+    learner, manifest = bundle.learner, bundle.manifest
     (run, config), base = ancestors[0], ancestors[-1].config["model"]
     paths = {path for ancestor in ancestors for path in _absolute_paths(ancestor.config)}
     base_name = "" if base["name"] == base["kind"] else base["name"]
@@ -43,7 +56,8 @@ def gather_card(
     trained = [ancestor for ancestor in ancestors if ancestor.run.has_checkpoint]
     detailed, _ = Details(store).anywhere(run.id)
     details = Details(store, detailed.experiment_id)
-    tested = tested_in(store, run.id, selection)
+    can_be_scored = run.kind != schema.SLICES
+    tested = tested_in(store, run.id, selection) if can_be_scored else None
     selection = selection and with_outdated_scores(details, selection, tested)
     caveats = [] if selection else outdated_scores(details, [run.id], tested)
     findings = logged_findings(details, leaders_runs(selection) if selection else [run.id], tested)
@@ -57,13 +71,33 @@ def gather_card(
         scoring["eval"] = {"max_rows": config["eval"]["max_rows"]}
     if config["suite"].get("shots"):
         scoring["split_seed"] = config["split_seed"]
+    training = _training(store, trained, learner) if trained else None
+    licences = _data_licences([*(training.hub_data if training else ()), *bundle.sources])
+    if training and training.recipe["train_data"]["name"] == "metaicl":
+        licences |= _METAICL
+    use = Use(
+        labels=manifest.labels,
+        input=manifest.input,
+        columns=bundle.columns,
+        needs_demonstrations=manifest.needs_demonstrations,
+        demonstrations=len(bundle.demonstrations),
+        demo_seed=manifest.demo_seed,
+        needs_code=learner.needs_code(bundle.folder),
+        modules=list(modules),
+        temperature=manifest.temperature,
+        confidence=bundle.confidence,
+    )
     return Card(
+        use=use,
+        can_be_scored=can_be_scored,
+        base_licence=_base_licence(base) if learner.needs_files else None,
+        data_licences=licences,
         name=_public_text(run.tags[schema.CANDIDATE], paths),
         run_id=run.id,
         base_model=base_name if on_hub else PureWindowsPath(base_name).name,
         base_on_hub=on_hub,
         base_revision=base["revision"],
-        training=_training(store, trained, learner) if trained else None,
+        training=training,
         scoring=_public_settings(public(scoring)),
         precision=scored.tags.get(schema.PRECISION, "float32" if learner.needs_files else ""),
         missing_tasks=_split(scored.tags.get(schema.MISSING_TASKS, "")),
@@ -84,17 +118,28 @@ def tested_in(store: Store, run_id: str, selection: SelectionRecord | None) -> s
     return run_with_test_scores(details, run, selection.test_run_id if selection else None)
 
 
-def logged_labels(store: Store, logged: Ancestor) -> tuple[str, ...]:
-    """The labels of a run's one data set, which its predictions record. Otherwise it has none."""
-    run, config = logged
-    # The export of a run from before there were learners answers as it always did.
-    if config["suite"]["name"] != "single" or schema.LEARNER not in run.tags:
-        return ()
-    split = "dev" if schema.DEV_MEAN in run.metrics else "test"
-    with suppress(GoneError), store.artifact(run.id, f"predictions/{split}.jsonl") as path:
-        rows = map(json.loads, path.read_bytes().splitlines())
-        return labels_of(Example("", "", tuple(row.get("options", ()))) for row in rows)
-    return ()
+def _base_licence(model: Mapping[str, Any]) -> str | None:
+    with suppress(ValueError):  # the model is no longer to be found
+        return _stated_licence(locate_card(model["name"], model["revision"]))
+    return None
+
+
+def _data_licences(sources: Sequence[str]) -> dict[str, str]:
+    """By data set of the Hub, the licence on the card that came with its rows."""
+    found = {}
+    for match in filter(None, map(_HUB_DATA.fullmatch, sources)):
+        card = try_to_load_from_cache(match[1], "README.md", None, match["commit"], "dataset")
+        if isinstance(card, str) and (licence := _stated_licence(Path(card))):
+            found[match[1]] = licence
+    return found
+
+
+def _stated_licence(card: Path) -> str | None:
+    with suppress(OSError, ValueError, YAMLError):
+        front = metadata_load(card) or {}
+        if stated := front.get("license_name") or front.get("license"):
+            return ", ".join(map(str, stated)) if isinstance(stated, list) else str(stated)
+    return None
 
 
 def _read_by(learner: Learner, config: Mapping[str, Any], section: str) -> dict[str, Any]:

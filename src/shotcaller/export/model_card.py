@@ -1,5 +1,6 @@
 """The README.md of an exported model."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,11 +8,41 @@ from typing import Any
 from shotcaller.learners.base import CardText
 from shotcaller.markdown import as_yaml, code, escaped, fenced
 from shotcaller.report.terminal import points
+from shotcaller.scoring.calibration import Calibration
 from shotcaller.selection.records import StopReason
 from shotcaller.study.record import SelectionRecord
 from shotcaller.wording import counted, listing
 
 _TASKS_NAMED = 10
+_LABELS_NAMED = 20
+_FOLDER = "path/to/this/folder"
+_WITH_MLFLOW = f"""\
+import mlflow.pyfunc
+import pandas as pd
+
+model = mlflow.pyfunc.load_model("{_FOLDER}")
+print(model.predict(pd.DataFrame([{{row}}]){{params}}))
+"""
+
+
+@dataclass(frozen=True)
+class Use:
+    """What a model takes and gives. See `Manifest` and `Bundle`."""
+
+    labels: Sequence[str]
+    input: str | None
+    columns: Sequence[str]
+    needs_demonstrations: bool
+    demonstrations: int  # in the folder
+    demo_seed: int
+    needs_code: bool
+    modules: Sequence[str]  # the user's, in the folder
+    temperature: float
+    confidence: Calibration | None
+
+    @property
+    def lacks_demonstrations(self) -> bool:
+        return self.needs_demonstrations and not self.demonstrations
 
 
 @dataclass(frozen=True)
@@ -34,6 +65,10 @@ class Card:
 
     name: str
     run_id: str
+    use: Use
+    can_be_scored: bool  # false for a run of slices
+    base_licence: str | None
+    data_licences: Mapping[str, str]  # those that are known
     base_model: str  # empty if it starts from none
     base_on_hub: bool
     base_revision: str | None
@@ -52,8 +87,9 @@ class Card:
 
 def model_card(card: Card, text: CardText) -> str:
     """The card as Markdown, with the front matter that the Hugging Face Hub reads."""
-    blocks = [*_opening(card, text), *_findings(card), "## How to use it", *text.usage]
-    blocks += [block for part in (_test, _dev, _training, _limits) for block in part(card)]
+    blocks = [*_opening(card, text), *_findings(card), *_contents(card, text), *_usage(card, text)]
+    parts = (_test, _confidence, _dev, _training, _licences, _limits)
+    blocks += [block for part in parts for block in part(card)]
     return "\n\n".join(blocks) + "\n"
 
 
@@ -70,6 +106,14 @@ def reservation(selection: SelectionRecord) -> str | None:
     return "The selection did not reach a confident verdict, so this is only its leader."
 
 
+def about_confidence(held: Calibration) -> str:
+    """A sentence on how a model's confidence held on Test."""
+    return (
+        f"On Test it was {held.confidence:.0%} sure on average, and right in {held.accuracy:.0%} "
+        f"of {counted(held.rows, 'answer')}. Its calibration error is {points(held.error)} points."
+    )
+
+
 def _opening(card: Card, text: CardText) -> Iterator[str]:
     front = dict(text.front_matter)
     if card.base_on_hub:
@@ -78,10 +122,120 @@ def _opening(card: Card, text: CardText) -> Iterator[str]:
         front["datasets"] = sorted({name.partition("@")[0] for name in card.training.hub_data})
     yield f"---\n{as_yaml(front)}---"
     yield f"# {escaped(card.name)}"
+    use, labels = card.use, [*map(code, card.use.labels)]
+    if labels:
+        more = " `shotcaller.json` lists them all." * (len(labels) > _LABELS_NAMED)
+        named = listing(labels, _LABELS_NAMED)
+        yield f"This model gives a text one of {counted(len(labels), 'label')}: {named}.{more}"
+    elif use.lacks_demonstrations:
+        yield "This model answers a text in the way of the demonstrations that it is given."
+    else:
+        yield "This model answers a text. It has no labels of its own."
+    yield _headline(card)
+    asked = _row(use) if use.columns else '"A text."'
+    shown = ""
+    if use.lacks_demonstrations:
+        answer = _literal(use.labels[0] if use.labels else "its answer")
+        pair = (
+            f'{_row(use)[:-1]}, "output": {answer}}}'
+            if use.columns
+            else f'("An example.", {answer})'
+        )
+        shown = f", demonstrations=[{pair}]"
+    if not use.labels and text.front_matter.get("pipeline_tag") == "zero-shot-classification":
+        shown += ', options=["one label", "another"]'
+    lines = ["import shotcaller", f'predictor = shotcaller.Predictor("{_FOLDER}")']
+    yield fenced("python", "\n".join([*lines, f"print(predictor.predict([{asked}]{shown}))\n"]))
+
+
+def _headline(card: Card) -> str:
+    if not (test := card.test):
+        return "It has no Test result."
+    [first, *others] = test["tasks"].values()
+    measure = f"over {len(others) + 1} tasks" if others else f"of {code(first['metric'])}"
+    facts = [f"Its Test result is **{points(test['mean'])}** points {measure}"]
+    if interval := test.get("interval"):
+        facts.append(f"with a 95% interval of {points(interval[0])} to {points(interval[1])}")
+    if not others and first["majority"] is not None:
+        facts.append(f"against {points(first['majority'])} for always giving the commonest answer")
+    doubt = card.selection and reservation(card.selection)
+    return ", ".join(facts) + "." + (f" {escaped(doubt)}" if doubt else "")
+
+
+def _row(use: Use) -> str:
+    return _literal({"input": "A text.", **dict.fromkeys(use.columns, "...")})
+
+
+def _literal(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _contents(card: Card, text: CardText) -> Iterator[str]:
+    yield "## What the folder holds"
     base = code(card.base_model) + ("" if card.base_on_hub else " (a local folder)")
     base += f" at revision {code(card.base_revision)}" if card.base_revision else ""
-    summary = text.summary.replace("{base}", base)
+    summary, use = text.summary.replace("{base}", base), card.use
     yield f"{summary} Shotcaller exported this folder from run `{card.run_id}`."
+    if use.demonstrations:
+        yield (
+            f"**`demonstrations.json` holds {counted(use.demonstrations, 'training row')}**, with "
+            "their answers."
+        )
+    elif use.needs_demonstrations:
+        yield (
+            "It was scored with demonstrations, which are not here, so it refuses to predict until "
+            "it is given some. Its score with yours may differ."
+        )
+    yield (
+        "`shotcaller.json` has the names of its tasks, columns and labels, and short hashes of any "
+        "rows that trained it, by which whoever guesses a whole row can confirm it."
+        + " Weights that were trained on rows may give parts of them away."
+        * bool(card.training)
+    )
+    if use.modules:
+        yield f"`code` holds the source of {listing([*map(code, use.modules)])}, for MLflow."
+    if use.needs_code:
+        yield "Import the module that registers its learner before `Predictor` loads it."
+
+
+def _usage(card: Card, text: CardText) -> Iterator[str]:
+    use = card.use
+    yield "## How to use it"
+    whose = f" It takes each text from {code(use.input)}." if use.input else ""
+    yield f"This labels a file.{whose}"
+    given = " demonstrations=labelled.csv" * use.lacks_demonstrations
+    yield fenced(
+        "sh", f"shotcaller predict model.name={_FOLDER} path=new.csv out=labelled{given}\n"
+    )
+    yield "It is also an MLflow model, which needs `requirements.txt` but no installed Shotcaller:"
+    params = ""
+    if use.lacks_demonstrations:
+        answer = use.labels[0] if use.labels else "its answer"
+        shown = {"demonstration_inputs": ["An example."], "demonstration_outputs": [answer]}
+        params = f", params={_literal(shown)}"
+    yield fenced("python", _WITH_MLFLOW.format(row=_row(use), params=params))
+    yield from text.usage
+
+
+def _confidence(card: Card) -> Iterator[str]:
+    if held := card.use.confidence:
+        yield "## Confidence"
+        fitted = (
+            f" Its probabilities have a temperature of {card.use.temperature:.3g}, fitted on Dev."
+        )
+        yield about_confidence(held) + fitted * (card.use.temperature != 1)
+
+
+def _licences(card: Card) -> Iterator[str]:
+    yield "## Licences"
+    lines = []
+    if card.base_model:
+        stated = escaped(card.base_licence or "not known, so look it up")
+        lines.append(f"The base model, {code(card.base_model)}: {stated}")
+    lines += [f"{escaped(name)}: {escaped(terms)}" for name, terms in card.data_licences.items()]
+    if not card.data_licences and (card.training or card.use.demonstrations):
+        lines.append("The data: not known, but its terms apply")
+    yield "\n".join(f"- {line}." for line in lines) or "It has no base model, and learned no rows."
 
 
 def _findings(card: Card) -> Iterator[str]:
@@ -103,6 +257,13 @@ def _test(card: Card) -> Iterator[str]:
             f"{at_worst if has_worst else ''}. It is the score of one model, computed "
             f"{card.precision and f'in {card.precision} '}by run `{card.test_run_id}`."
         )
+        if card.use.demonstrations and has_worst:
+            [task] = tasks.values()
+            yield (
+                f"That is the mean over {len(task['by_demo_seed'])} sets of demonstrations. The "
+                f"folder has the first, which scored "
+                f"{points(task['by_demo_seed'][str(card.use.demo_seed)])}."
+            )
         if interval := test.get("interval"):
             yield (
                 f"Its 95% interval over rows{' and demonstrations' if has_worst else ''} is "
@@ -168,8 +329,6 @@ def _training(card: Card) -> Iterator[str]:
     )
     if training.hub_data:
         yield f"The data came from {', '.join(map(code, training.hub_data))}."
-    if training.recipe["train_data"]["name"] == "metaicl":
-        yield "MetaICL's data is published under CC BY-NC 4.0, which allows no commercial use."
     if training.earlier_runs:
         yield f"It continues the training of run {', '.join(map(code, training.earlier_runs))}."
     if training.warned:
@@ -179,11 +338,5 @@ def _training(card: Card) -> Iterator[str]:
 
 def _limits(card: Card) -> Iterator[str]:
     yield "## Limits"
-    if not card.base_model:
-        yield "The scores say nothing of other tasks. The terms of the training data apply."
-        return
-    yield (
-        "The scores say nothing of other tasks, and what the base model saw in pre-training was "
-        "not checked against the Test tasks. The base model's licence applies"
-        f"{', as do the terms of the training data' if card.training else ''}."
-    )
+    unchecked = " What the base model saw in pre-training was not checked against the Test tasks."
+    yield "The scores say nothing of other tasks." + unchecked * bool(card.base_model)

@@ -12,7 +12,7 @@ from shotcaller.wording import listing
 
 log = logging.getLogger(__name__)
 
-Content = Path | str  # a file to copy, or text
+Content = Path | str | bytes  # a file to copy, or what to write
 
 # Inside the folder, which may be a mount point or the working directory and so cannot be renamed.
 _DRAFT = ".unfinished-export"
@@ -36,7 +36,7 @@ def fill_folder(folder: Path, files: Mapping[str, Content], beside: Collection[s
             if isinstance(content, Path):
                 shutil.copyfile(content, draft / name)
             else:
-                (draft / name).write_bytes(content.encode())
+                (draft / name).write_bytes(as_bytes(content))
         for name in dict.fromkeys(top):
             placed.append(folder / name)
             (draft / name).rename(folder / name)
@@ -66,7 +66,12 @@ def _require_empty(folder: Path, present: Collection[str]) -> None:
 def _same(path: Path, content: Content) -> bool:
     if isinstance(content, Path):
         return path.is_file() and filecmp.cmp(path, content, shallow=False)
-    return path.is_file() and path.read_bytes() == content.encode()
+    return path.is_file() and path.read_bytes() == as_bytes(content)
+
+
+def as_bytes(content: str | bytes) -> bytes:
+    """Text is written as UTF-8."""
+    return content.encode() if isinstance(content, str) else content
 
 
 def licence_files(name: str, revision: str | None) -> dict[str, Path]:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Any, ClassVar, NamedTuple, Protocol
 
-from shotcaller.data.episodes import Balance, Episode, may_lack_a_label, own_episode
+from shotcaller.data.episodes import Balance, Episode, may_lack_a_label
 from shotcaller.data.findings import Finding
 from shotcaller.data.records import EvalTask, Example, TrainTask
 from shotcaller.data.suites import Suite
@@ -36,6 +36,7 @@ log = logging.getLogger(__name__)
 
 _SECTIONS = ("model", "prompt", "train_data", "optim", "trainer")
 _ARGUMENTS = "model.arguments."
+NEURAL_LIBRARIES = ("accelerate", "pytorch-lightning", "tokenizers", "torch", "transformers")
 ALL_LABELS = "the labels that prompt.balanced shows"
 
 # Given the number of rows, a block that yields the function to call as rows are done.
@@ -174,7 +175,7 @@ class CardText(NamedTuple):
 
     front_matter: Mapping[str, Any]
     summary: str  # what the folder holds, with {base} where the name of its start belongs
-    usage: Sequence[str]
+    usage: Sequence[str]  # what there is to say beyond the use that all models share
 
 
 class Learner(ABC):
@@ -186,6 +187,8 @@ class Learner(ABC):
     Attributes:
         answers_untrained: Whether the model that it starts from can be scored as it is.
         needs_files: Whether `model.name` must name a model. Otherwise it may name an export.
+        is_calibrated: Whether its fit suits its probabilities to rows that it has not learned.
+            Otherwise an export does, by the run's Dev rows.
         defaults: By section, its own values for the keys that are null in the config.
         default_arguments: The names that it takes in `model.arguments`, with their defaults.
         settings: Those that it was given, with any that it does not read put back to the default.
@@ -195,6 +198,7 @@ class Learner(ABC):
 
     answers_untrained: ClassVar[bool] = False
     needs_files: ClassVar[bool] = False
+    is_calibrated: ClassVar[bool] = False
     defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "optim": {key: getattr(OptimSettings, key) for key in ("lr", "schedule", "warmup_steps")},
         "trainer": {"batch_size": TrainerSettings.batch_size},
@@ -373,19 +377,26 @@ class Learner(ABC):
                 self._kept = self.load(folder)
         return self._kept
 
-    def answer(
-        self, model: Fitted, rows: Sequence[Example], demonstrations: Sequence[Example]
-    ) -> list[Prediction]:
+    def answer(self, model: Fitted, episode: Episode) -> list[Prediction]:
         """Predictions for a caller's own inputs, which have no answers and are no task's."""
-        if demonstrations and not self.demonstrations[0]:
+        if episode.demos and not self.demonstrations[0]:
             log.warning("This model reads no demonstrations, so those given are left out.")
-            demonstrations = ()
-        episode = own_episode(rows, demonstrations)
+            episode = replace(episode, demos=())
         self.check_texts([episode.task])
-        [predictions] = model.predict([episode])
-        if cuts := model.describe_cuts(predictions):
-            log.warning("%s", cuts)
-        return predictions
+        return model.predict([episode])[0]
+
+    def rows_to_answer_with(self, episode: Episode) -> Sequence[Example]:
+        """The rows that `answer` needs as demonstrations to answer as it does in this episode."""
+        return episode.demos
+
+    def needs_code(self, folder: Path | None) -> bool:
+        """Whether the model in that folder loads only where its plug-in is registered."""
+        return not type(self).__module__.startswith("shotcaller.")
+
+    @property
+    def libraries(self) -> tuple[str, ...]:
+        """The distributions that it needs to answer, beyond those that every learner does."""
+        return NEURAL_LIBRARIES if self.needs_files else ()
 
     def exported_files(self, folder: Path | None, with_rows: bool) -> Mapping[str, Path | str]:
         """An export of the model in `folder`: by name, each file to copy, or its text.

@@ -35,7 +35,6 @@ from shotcaller.learners.files import file_hashes, model_files
 from shotcaller.learners.linear import reading_classifier
 from shotcaller.learners.manifest import read_manifest
 from shotcaller.learners.settings import LearnerSettings
-from shotcaller.markdown import fenced
 from shotcaller.roles import BASELINE
 from shotcaller.scoring.records import Prediction
 from shotcaller.wording import listing
@@ -43,13 +42,6 @@ from shotcaller.wording import listing
 log = logging.getLogger(__name__)
 
 _ROWS_AT_ONCE = 4096
-_OPENING = 'import shotcaller\n\npredictor = shotcaller.Predictor("path/to/this/folder")\n'
-_USE = 'print(predictor.predict(["A text to label."]))\nprint(predictor.labels)\n'
-_USE_WITH_DEMONSTRATIONS = """\
-# These texts and labels are placeholders: put those of your task in their place.
-demonstrations = [("A joy to use.", "positive"), ("It broke in a week.", "negative")]
-print(predictor.predict(["Worth every penny."], demonstrations))
-"""
 
 
 class Guess(NamedTuple):
@@ -144,6 +136,7 @@ class ClassifierLearner(Learner):
         learned_labels: Those of the model that it starts from, if that is fitted.
     """
 
+    is_calibrated = True
     fitted_files: ClassVar[tuple[str, ...]]
 
     def __init__(self, settings: LearnerSettings, start: Path | None) -> None:
@@ -232,27 +225,23 @@ class ClassifierLearner(Learner):
             return self.load_fitted(folder)
         return _FromDemonstrations(self._learn_rows)
 
-    def answer(
-        self, model: Fitted, rows: Sequence[Example], demonstrations: Sequence[Example]
-    ) -> list[Prediction]:
-        asked = {option.strip() for options in {row.options for row in rows} for option in options}
+    def answer(self, model: Fitted, episode: Episode) -> list[Prediction]:
+        lists = {row.options for row in episode.task.rows}
+        asked = {option.strip() for options in lists for option in options}
         if model.labels and (unknown := sorted(asked - set(model.labels))):
             raise ShotcallerError(
                 f"this classifier has not learned the label {unknown[0]!r}: take the options from "
                 f"its labels ({listing(model.labels)})"
             )
-        return super().answer(model, rows, demonstrations)
+        return super().answer(model, episode)
 
     def exported_files(self, folder: Path | None, with_rows: bool) -> Mapping[str, Path | str]:
         return model_files(folder, self.fitted_files) if folder and self.learned_labels else {}
 
     def card_text(self, folder: Path | None, is_trained: bool) -> CardText:
         front_matter = {"pipeline_tag": "text-classification", "tags": ["shotcaller", "few-shot"]}
-        summary, use = self.describe(folder), _USE
-        if not self.learned_labels:
-            summary += " It is fitted anew on the demonstrations that it is given."
-            use = _USE_WITH_DEMONSTRATIONS
-        return CardText(front_matter, summary, [fenced("python", _OPENING + use)])
+        anew = " It is fitted anew on its demonstrations." * (not self.learned_labels)
+        return CardText(front_matter, self.describe(folder) + anew, [])
 
     def _learn_rows(self, rows: Sequence[Example], seed: int) -> Classifier:
         return self.learn(

@@ -23,7 +23,7 @@ from shotcaller.learners.settings import LearnerSettings, ModelSettings
 from shotcaller.learners.texts import as_words
 from shotcaller.learners.vector_cache import cached_vectors
 from shotcaller.learners.vocabulary import vocabulary_of
-from shotcaller.markdown import code, fenced
+from shotcaller.markdown import code
 from shotcaller.scoring.records import Prediction
 from shotcaller.wording import listing
 
@@ -32,12 +32,6 @@ if TYPE_CHECKING:
 
 _PLACEHOLDER = re.compile(r"\{(label)?\}")
 _PAIRS_AT_ONCE = 256  # between two steps of the progress bar
-_USE = """\
-import shotcaller
-
-predictor = shotcaller.Predictor("path/to/this/folder")
-print(predictor.predict(["Worth every penny."], options=["negative", "positive"]))
-"""
 
 
 class EntailmentLearner(Learner):
@@ -123,8 +117,7 @@ class EntailmentLearner(Learner):
             "one whose sentence the text most entails is the answer. Without options, it chooses "
             "among the labels in `shotcaller.json`, if that has any."
         )
-        usage = [fenced("python", _USE), how]
-        return CardText(front_matter, "The weights of {base}, unchanged.", usage)
+        return CardText(front_matter, "The weights of {base}, unchanged.", [how])
 
 
 def entailment_column(folder: Path, name: str) -> int:

@@ -162,27 +162,35 @@ class EstimatorLearner(ClassifierLearner):
 
     def exported_files(self, folder: Path | None, with_rows: bool) -> Mapping[str, Path | str]:
         files = super().exported_files(folder, with_rows)
-        if _ROWS in files and not with_rows:
+        if not with_rows and (why := self._why_it_has_rows(folder)):
             raise ShotcallerError(
-                f"the learner {self.settings.model.kind} cannot be stored without a pickle, so it "
-                "is fitted again from its training rows: add rows=true to put those in the folder"
+                f"the learner {self.settings.model.kind} {why}: add rows=true to put those in the "
+                "folder"
             )
         return files
 
+    def needs_code(self, folder: Path | None) -> bool:
+        return not (folder and self.learned_labels) or (folder / _ROWS).exists()
+
+    def _why_it_has_rows(self, folder: Path | None) -> str | None:
+        if not (folder and self.learned_labels):
+            return None
+        if (folder / _ROWS).exists():
+            return "cannot be stored without a pickle, so it is fitted again from its training rows"
+        from shotcaller.learners.estimator_store import holds_rows, load_estimator  # noqa: PLC0415
+
+        held = holds_rows(load_estimator(folder))
+        return "keeps training rows, as their text or the counts of their words" if held else None
+
     def describe(self, folder: Path | None) -> str:
         what = f"The estimator that was registered as the learner {code(self.settings.model.kind)}."
-        needs_code = " Import the module that registers it before you load it."
         if not folder or not self.learned_labels:
-            return what + needs_code
+            return what
         if (folder / _ROWS).exists():
-            return (
-                f"{what} `{_ROWS}` holds its training rows, on which it is fitted again when it is "
-                f"loaded.{needs_code}"
-            )
-        return (
-            f"{what} `estimator.skops` holds all that it kept of its training rows, such as their "
-            "words or their vectors."
-        )
+            return f"{what} `{_ROWS}` holds its training rows, on which it is fitted at each load."
+        if self._why_it_has_rows(folder):
+            return f"{what} `estimator.skops` holds its training rows, as text or as vectors."
+        return f"{what} `estimator.skops` holds what it kept of its rows, such as their words."
 
 
 def _takes(name: str, argument: str) -> bool:

@@ -1,7 +1,7 @@
 """Storing a user's fitted estimator without a pickle, where skops can do so safely."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,9 @@ _TRUSTED = [
     "sklearn.model_selection._split.KFold",
     "sklearn.model_selection._split.StratifiedKFold",
 ]
+# Where scikit-learn's neighbour, kernel and graph models keep their training rows.
+_ROWS_KEPT_AS = {"_fit_X", "support_vectors_", "X_", "X_fit_", "X_train_", "component_indices_"}
+_WORDS_OF_A_ROW = 5  # in a term, which is then a row or a telling part of one
 
 
 def save_estimator(estimator: Any, folder: Path, sample_texts: Sequence[str]) -> bool:
@@ -37,7 +40,7 @@ def save_estimator(estimator: Any, folder: Path, sample_texts: Sequence[str]) ->
     texts = list(sample_texts)
     try:
         copy = deepcopy(estimator)
-        _slim_vectorizers(copy, set())
+        _slim_vectorizers(copy)
         content = skops.io.dumps(copy, compression=ZIP_DEFLATED)
         loaded = skops.io.loads(content, trusted=_TRUSTED)
         np.testing.assert_array_equal(loaded.predict(texts), estimator.predict(texts))
@@ -61,18 +64,35 @@ def load_estimator(folder: Path) -> Any:
         ) from error
 
 
-def _slim_vectorizers(part: Any, seen: set[int]) -> None:
-    """Drops what no prediction needs from every vectorizer inside `part`."""
-    if id(part) in seen:
-        return
-    seen.add(id(part))
-    if type(part).__module__.startswith("sklearn.") and hasattr(part, "__dict__"):
-        state = vars(part)
+def holds_rows(estimator: Any) -> bool:
+    """Whether any part of a fitted estimator has single training rows, as text or as vectors."""
+    for state in _states(estimator, set()):
+        terms = [
+            *state.get("vocabulary_", ()),
+            *(t for c in state.get("categories_", ()) for t in c),
+        ]
+        is_long = (len(str(term).split()) >= _WORDS_OF_A_ROW for term in terms)
+        if state.keys() & _ROWS_KEPT_AS or any(is_long):
+            return True
+    return False
+
+
+def _slim_vectorizers(estimator: Any) -> None:
+    """Drops what no prediction needs from every vectorizer inside it."""
+    for state in _states(estimator, set()):
         for leftover in ("stop_words_", "_stop_words_id"):
             state.pop(leftover, None)
         if "vocabulary_" in state:  # skops would write a file for each NumPy integer
             state["vocabulary_"] = {term: int(at) for term, at in state["vocabulary_"].items()}
-        part = state
+
+
+def _states(part: Any, seen: set[int]) -> Iterator[dict[str, Any]]:
+    """The attributes of every object of scikit-learn's inside `part`."""
+    if id(part) in seen:
+        return
+    seen.add(id(part))
+    if type(part).__module__.startswith("sklearn.") and hasattr(part, "__dict__"):
+        yield (part := vars(part))
     if isinstance(part, dict | list | tuple):
         for inner in part.values() if isinstance(part, dict) else part:
-            _slim_vectorizers(inner, seen)
+            yield from _states(inner, seen)

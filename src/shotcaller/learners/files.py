@@ -79,6 +79,13 @@ def locate_tokenizer(name: str, revision: str | None = None) -> Path:
     return _fetch(name, revision, with_weights=False)
 
 
+def locate_card(name: str, revision: str | None = None) -> Path:
+    """Where the model's README.md is, if it has one."""
+    if not (folder := Path(name).expanduser()).is_dir():
+        folder = snapshot(name, revision, ["config.json", "README.md"], [], "config.json")
+    return folder / "README.md"
+
+
 def _fetch(name: str, revision: str | None, with_weights: bool) -> Path:
     if (folder := Path(name).expanduser()).is_dir():
         return folder.resolve()

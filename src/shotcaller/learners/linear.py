@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +15,10 @@ from threadpoolctl import threadpool_limits
 
 from shotcaller.atomic import write_whole
 from shotcaller.errors import DivergedError, ShotcallerError
+from shotcaller.scoring.calibration import fit_temperature
+
+_FOLDS = 5
+_ENOUGH_HELD_OUT = 500  # to fit one number
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,26 +30,27 @@ class LinearHead:
     bias: np.ndarray
 
     @classmethod
-    def fit(cls, features: np.ndarray, labels: Sequence[str], C: float = 100) -> Self:
+    def fit(
+        cls, features: np.ndarray, labels: Sequence[str], C: float = 100, calibrated: bool = False
+    ) -> Self:
         """Learns from one row of `features` for each label. A smaller `C` regularises more.
 
         Features are scaled to a root-mean-square length of 1, so that `C` means the same whether
-        or not an encoder normalises. The weights take in that scale.
+        or not an encoder normalises. The weights take in that scale. If `calibrated`, they also
+        take in a cross-validated temperature, which needs features that owe nothing to the labels.
         """
-        from sklearn.linear_model import LogisticRegression  # noqa: PLC0415
-
         names, targets = number_labels(labels, len(features))
         rows = _finite(features)
-        weights, bias = np.zeros((rows.shape[1], len(names))), np.zeros(len(names))
-        if len(names) > 1:
-            # The bias is not penalised, so centring leaves the optimum, and reaches it sooner.
-            centre, length = rows.mean(axis=0), np.sqrt(np.square(rows).sum(axis=1).mean()) or 1
-            model = LogisticRegression(C=C, tol=1e-8, max_iter=10_000)
-            fit_quietly(model, (rows - centre) / length, targets)
-            fitted = slice(-len(model.coef_), None)  # of two labels, only the second has weights
-            weights[:, fitted] = model.coef_.T / length
-            bias[fitted] = model.intercept_ - centre @ weights[:, fitted]
-        return cls(names, weights, bias)
+        if len(names) == 1:
+            return cls(names, np.zeros((rows.shape[1], 1)), np.zeros(1))
+
+        def scores(learned: np.ndarray, asked: np.ndarray) -> np.ndarray:
+            weights, bias = _regression(rows[learned], targets[learned], C, tolerance=1e-5)
+            return np.asarray(rows[asked] @ weights + bias)
+
+        temperature = held_out_temperature(targets, scores) if calibrated else 1.0
+        weights, bias = _regression(rows, targets, C, tolerance=1e-8)
+        return cls(names, weights / temperature, bias / temperature)
 
     def probabilities(self, features: np.ndarray) -> np.ndarray:
         """Rows x labels."""
@@ -69,6 +74,46 @@ class LinearHead:
         with reading_classifier(folder):
             labels = json.loads((folder / "head.json").read_bytes())["labels"]
             return cls(tuple(labels), **load_file(folder / "head.safetensors"))
+
+
+def _regression(
+    rows: np.ndarray, targets: np.ndarray, C: float, tolerance: float
+) -> tuple[np.ndarray, np.ndarray]:
+    from sklearn.linear_model import LogisticRegression  # noqa: PLC0415
+
+    labels = targets.max() + 1
+    weights, bias = np.zeros((rows.shape[1], labels)), np.zeros(labels)
+    # The bias is not penalised, so centring leaves the optimum, and reaches it sooner.
+    centre, length = rows.mean(axis=0), np.sqrt(np.square(rows).sum(axis=1).mean()) or 1
+    model = LogisticRegression(C=C, tol=tolerance, max_iter=10_000)
+    fit_quietly(model, (rows - centre) / length, targets)
+    fitted = slice(-len(model.coef_), None)  # of two labels, only the second has weights
+    weights[:, fitted] = model.coef_.T / length
+    bias[fitted] = model.intercept_ - centre @ weights[:, fitted]
+    return weights, bias
+
+
+def held_out_temperature(
+    targets: np.ndarray, scores: Callable[[np.ndarray, np.ndarray], np.ndarray]
+) -> float:
+    """The temperature that suits a classifier's scores of rows that it has not learned.
+
+    `scores` takes a mask of the rows to learn and one of those to score, and gives rows x labels.
+    """
+    order = np.argsort(targets, kind="stable")
+    # By place within the label, so that a fold leaves labels of equal size equal.
+    folds = np.empty_like(targets)
+    folds[order] = (
+        np.arange(len(order)) - np.searchsorted(targets[order], targets[order])
+    ) % _FOLDS
+    can_go, masks = np.bincount(targets)[targets] > 1, list[np.ndarray]()
+    for fold in np.unique(folds[can_go]):
+        if np.sum(masks) < _ENOUGH_HELD_OUT:
+            masks.append(can_go & (folds == fold))
+    if not masks:  # With one row of each label, only Laplace's rule tempers the confidence.
+        return fit_temperature(scores(~can_go, ~can_go), targets)
+    found = np.vstack([scores(~held, held) for held in masks])
+    return fit_temperature(found, np.hstack([targets[held] for held in masks]))
 
 
 def number_labels(labels: Sequence[str], rows: int) -> tuple[tuple[str, ...], np.ndarray]:

@@ -1,13 +1,15 @@
 """shotcaller.json: what an exported folder knows beyond its weights. See docs/export.md."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
 
-from annotated_types import Ge
+from annotated_types import Ge, Gt
 from pydantic import AfterValidator, TypeAdapter, ValidationError
 
+from shotcaller.data.records import Example
 from shotcaller.data.seen_rows import SeenRows
 from shotcaller.errors import ShotcallerError
 from shotcaller.learners.settings import OptimSettings, PromptSettings
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from shotcaller.learners.base import Learner
 
 MANIFEST_FILE = "shotcaller.json"
+DEMONSTRATIONS_FILE = "demonstrations.json"
 _FORMAT = 1
 _LATER_PROMPT_KEYS = ("instruction", "template", "labels", "balanced", "chat", "names")
 # Never the callbacks, which name code to import.
@@ -43,6 +46,14 @@ class Manifest:
     optim: OptimSettings | None = None
     trainer: dict[_TrainerKey, int] | None = None
     seen_rows: Annotated[str, AfterValidator(_parsable)] = ""  # see `SeenRows.text`
+    # The column or template that its one task's inputs came from, and likewise a row's own options.
+    input: str | None = None
+    options: str | tuple[str, ...] | None = None
+    task: str | None = None  # whose wording it uses, if the prompt has several
+    answer_end: str = ""  # what ends a generated answer, if one line break does not
+    needs_demonstrations: bool = False  # if it was scored with some, and so must not go without
+    demo_seed: int = 0  # of those in `DEMONSTRATIONS_FILE`
+    temperature: Annotated[float, Gt(0)] = 1.0  # of its probabilities
 
     @classmethod
     def of(
@@ -73,6 +84,24 @@ class Manifest:
             "optim": asdict(self.optim) if self.optim else {},
             "trainer": dict(self.trainer or {}),
         }
+
+
+def demonstrations_text(rows: Iterable[Example]) -> str:
+    """The content of `DEMONSTRATIONS_FILE`: of each row its text, answers, options and columns."""
+    kept = ("input", "output", "options", "other_answers", "columns")
+    lines = (json.dumps({key: v for key in kept if (v := getattr(row, key))}) for row in rows)
+    return "[\n" + ",\n".join(lines) + "\n]\n"
+
+
+def read_demonstrations(folder: Path) -> tuple[Example, ...]:
+    """Those that were exported with a model, if any were."""
+    if not (path := folder / DEMONSTRATIONS_FILE).exists():
+        return ()
+    try:
+        rows = [{"input": ""} | row for row in json.loads(path.read_bytes())]
+        return TypeAdapter(tuple[Example, ...]).validate_python(rows)
+    except (ValueError, TypeError) as error:
+        raise ShotcallerError(f"{path} is damaged: export the model again") from error
 
 
 def read_manifest(folder: Path) -> Manifest | None:

@@ -9,15 +9,19 @@ from typing import Any, Self
 import numpy as np
 from safetensors.numpy import load_file, save
 from scipy import sparse
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.svm import LinearSVC
 
 from shotcaller.atomic import write_whole
 from shotcaller.hashing import digest
 from shotcaller.learners.classifier import Classifier, Guess
-from shotcaller.learners.linear import fit_quietly, number_labels, reading_classifier, softmax
+from shotcaller.learners.linear import (
+    fit_quietly,
+    held_out_temperature,
+    number_labels,
+    reading_classifier,
+    softmax,
+)
 from shotcaller.learners.texts import without_surrogates
 
 # Chosen by cross-validation on training rows. Single characters are the words of Chinese.
@@ -28,8 +32,6 @@ _TERMS: dict[str, dict[str, Any]] = {
 _C = 1.0
 _MOST_TERMS = 50_000  # of each kind
 _LEAST_WEIGHT = 0.01  # smaller ones would fill the file, and decide next to nothing
-_FOLDS = 5
-_ENOUGH_HELD_OUT = 500  # to fit one number
 _BLANK = "\N{SYMBOL FOR NULL}"  # stands for an empty text, so that no vocabulary is empty
 
 
@@ -53,15 +55,10 @@ class TfidfModel(Classifier):
         if len(names) == 1:
             return model
 
-        margins, answers = [], []
-        for held in _held_out_rows(targets):
-            margins.append(
-                cls._fit_margins(names, rows[~held], targets[~held])._margins(rows[held])
-            )
-            answers.append(targets[held])
-        if not margins:  # With one row of each label, only Laplace's rule tempers the confidence.
-            margins, answers = [model._margins(rows)], [targets]
-        return replace(model, temperature=_fit_temperature(np.vstack(margins), np.hstack(answers)))
+        def margins(learned: np.ndarray, asked: np.ndarray) -> np.ndarray:
+            return cls._fit_margins(names, rows[learned], targets[learned])._margins(rows[asked])
+
+        return replace(model, temperature=held_out_temperature(targets, margins))
 
     @classmethod
     def _fit_margins(cls, names: tuple[str, ...], texts: np.ndarray, targets: np.ndarray) -> Self:
@@ -125,31 +122,3 @@ def _vectorizer(kind: str, terms: list[str] | None = None) -> TfidfVectorizer:
         vocabulary=terms,
         **_TERMS[kind],
     )
-
-
-def _held_out_rows(targets: np.ndarray) -> list[np.ndarray]:
-    """A mask for each fold that is needed. `targets` are sorted. A label's only row stays."""
-    can_go = np.bincount(targets)[targets] > 1
-    # By place within the label, so that a fold leaves labels of equal size equal.
-    folds = (np.arange(len(targets)) - np.searchsorted(targets, targets)) % _FOLDS
-    masks: list[np.ndarray] = []
-    for fold in np.unique(folds[can_go]):
-        if np.sum(masks) < _ENOUGH_HELD_OUT:
-            masks.append(can_go & (folds == fold))
-    return masks
-
-
-def _fit_temperature(margins: np.ndarray, targets: np.ndarray) -> float:
-    """The temperature with the least log loss (Guo et al. 2017).
-
-    As in Laplace's rule, one more row counts as right and one as wrong, so that a few rows without
-    a mistake do not give certainty.
-    """
-    rows, labels = margins.shape
-    wanted = np.full(margins.shape, 1 / (rows + 2) / (labels - 1))
-    wanted[np.arange(rows), targets] = (rows + 1) / (rows + 2)
-
-    def loss(log_temperature: float) -> float:
-        return float(-(wanted * log_softmax(margins / np.exp(log_temperature), axis=1)).sum())
-
-    return float(np.exp(minimize_scalar(loss, bounds=(-3, 4), method="bounded").x))

@@ -138,6 +138,26 @@ class Layout:
             self._options[record.columns] = self._find_options(record)
         return self._options[record.columns]
 
+    def read_options(self, record: Record) -> tuple[str, ...] | None:
+        """The record's options, or None if it states none."""
+        setting = self.options(record)
+        if setting is None:
+            return None
+        if isinstance(setting, str):
+            if record.get(setting) in (None, ""):
+                return None
+            options = tuple(record.scores(setting) or record.items(setting, "\n|;,"))
+        else:
+            options = tuple(map(record.fill, setting))
+            while options and not options[-1].strip():  # Some questions have fewer options.
+                options = options[:-1]
+        if len(options) == 1 or not all(map(str.strip, options)):
+            raise record.fault(
+                f"the options {brief(list(options))} must be two or more, and none empty. "
+                "In one cell, write them as a JSON list or with | between them."
+            )
+        return options
+
     def _find_options(self, record: Record) -> Options:
         options = self._given_options
         if self._settings.kind == "free-form":

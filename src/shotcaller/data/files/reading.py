@@ -54,6 +54,7 @@ class FileTask:
     pool_size: int | None = None
     answer_pattern: str | None = None
     doubts: Sequence[Doubt] = ()
+    read_by: FileSettings = FileSettings()  # noqa: RUF009 (frozen; it has the input that was found)
 
     def for_evaluation(self) -> list[EvalTask]:
         """The task; and `<name>_dev` as well, if it has both a dev and a test split."""
@@ -289,6 +290,6 @@ def _task(name: str, origin: Origin, rows: Sequence[ParsedRow]) -> FileTask:
     metric = settings.metric or DEFAULT_METRICS[kind]
     source = rows[0].source or origin.source
     doubts = doubts_about([row.example for row in rows], kind, settings)
-    return FileTask(
-        name, kind, metric, splits, source, settings.pool_size, settings.answer_pattern, doubts
-    )
+    scoring = settings.pool_size, settings.answer_pattern, doubts
+    read_by = replace(settings, input=rows[0].input)
+    return FileTask(name, kind, metric, splits, source, *scoring, read_by)

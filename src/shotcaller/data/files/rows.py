@@ -33,6 +33,7 @@ class ParsedRow(NamedTuple):
     task: str
     split: FilePart
     source: str
+    input: str  # the column or the template that was read
 
     @property
     def where(self) -> str:
@@ -127,7 +128,7 @@ class _RowReader:
 
     def read(self, record: Record) -> ParsedRow:
         text = record.read(self._input)
-        options = self._read_options(record)
+        options = self._layout.read_options(record)
         output, *others = self._read_answers(record, options or ())
         group = self._settings.group and label_key(record.read(self._settings.group))
         example = Example(
@@ -146,6 +147,7 @@ class _RowReader:
             task,
             self._read_split(record),
             self._optional_text(record, "source"),
+            self._input,
         )
 
     def _read_split(self, record: Record) -> FilePart:
@@ -184,25 +186,6 @@ class _RowReader:
         if column in self._taken or not record.has(column):
             return ""
         return "" if isinstance(record.get(column), list | dict) else record.text(column).strip()
-
-    def _read_options(self, record: Record) -> tuple[str, ...] | None:
-        setting = self._layout.options(record)
-        if setting is None:
-            return None
-        if isinstance(setting, str):
-            if record.get(setting) in (None, ""):
-                return None
-            options = tuple(record.scores(setting) or record.items(setting, "\n|;,"))
-        else:
-            options = tuple(map(record.fill, setting))
-            while options and not options[-1].strip():  # Some questions have fewer options.
-                options = options[:-1]
-        if len(options) == 1 or not all(map(str.strip, options)):
-            raise record.fault(
-                f"the options {brief(list(options))} must be two or more, and none empty. "
-                "In one cell, write them as a JSON list or with | between them."
-            )
-        return options
 
     def _read_answers(self, record: Record, options: tuple[str, ...]) -> list[str]:
         column = self._output

@@ -5,7 +5,8 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,17 @@ from shotcaller.data.files.columns import NAMES, column_key, has_output, header_
 from shotcaller.data.files.record import OR_SKIP, Record
 from shotcaller.data.files.settings import FileSettings
 from shotcaller.data.files.splits import SPLITS
-from shotcaller.data.formats.grids import GRID_SUFFIXES, Grid, GridRow, read_grids
+from shotcaller.data.formats.grids import (
+    EXCEL_SUFFIXES,
+    GRID_SUFFIXES,
+    Grid,
+    GridRow,
+    read_grids,
+    stream_grid,
+)
 from shotcaller.data.formats.json_values import JSON_SUFFIXES, Located, read_json
-from shotcaller.data.formats.opening import MEGABYTE, format_of, read_bytes
-from shotcaller.data.formats.text import decode
+from shotcaller.data.formats.opening import MEGABYTE, format_of, opened, read_bytes
+from shotcaller.data.formats.text import TextBlocks, decode
 from shotcaller.data.records import Place
 from shotcaller.errors import ShotcallerError
 from shotcaller.wording import listing
@@ -29,6 +37,7 @@ _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
 # A JSON list of such a name is the task, and the lists beside it only illustrate or describe it.
 _MAIN_LISTS = ("instances", "examples", "data", "rows", "records")
 _MAX_DEPTH = 8
+_LINE = re.compile(r"(?!\Z)([^\r\n]*)(?:\r?\n|\r|\Z)")
 
 ClassNames = Mapping[str, Sequence[str]]
 
@@ -42,19 +51,21 @@ class Sheet:
     class_names: ClassNames = field(default_factory=dict)
 
 
-def read_sheets(path: Path, settings: FileSettings) -> list[Sheet]:
-    """The sheets of a file that hold rows, by its extension."""
+def read_sheets(path: Path, settings: FileSettings, unlabelled: bool = False) -> list[Sheet]:
+    """The sheets of a file that hold rows, by its extension.
+
+    An `unlabelled` file may have a single column. Its records are read as they are asked for, and
+    so may be of any number, except in a workbook or within one JSON object.
+    """
     suffix = format_of(path)
     if suffix in JSON_SUFFIXES:
-        named = _json_sheets(path, settings)
-    elif suffix == ".txt" and b"__label__" in read_bytes(path, settings)[:MEGABYTE].replace(
-        b"\0", b""
-    ):
-        return [Sheet("", _fasttext_records(path, settings))]
+        named = _json_sheets(path, settings, unlabelled)
+    elif suffix == ".txt" and _is_fasttext(path):
+        return [Sheet("", _fasttext_records(path, settings, unlabelled))]
     elif suffix in (*GRID_SUFFIXES, ".txt"):
-        named = _grid_sheets(path, settings)
+        named = _grid_sheets(path, settings, unlabelled)
     elif suffix == ".parquet":
-        return [_parquet_sheet(path, settings)]
+        return [_parquet_sheet(path, settings, unlabelled)]
     else:
         raise ShotcallerError(
             f"Cannot read {path} by its extension: save it as one of {', '.join(DATA_SUFFIXES)}."
@@ -99,9 +110,19 @@ def _chosen(sheets: dict[str, Any], path: Path, settings: FileSettings) -> dict[
     raise ShotcallerError(f"{path} has no sheet {settings.sheet!r}: it has {', '.join(sheets)}.")
 
 
-def _grid_sheets(path: Path, settings: FileSettings) -> dict[str, Any]:
+def _grid_sheets(path: Path, settings: FileSettings, unlabelled: bool) -> dict[str, Any]:
     is_header = header_test(settings)
-    found = read_grids(path, settings, is_header if settings.header else None)
+    finds_header = is_header if settings.header else None
+    if unlabelled and format_of(path) not in EXCEL_SUFFIXES:
+        if not (streamed := stream_grid(path, settings, finds_header)):
+            return {}
+        grid, more = streamed
+        return {
+            "": _grid_records(
+                _all_named(grid if settings.header else _headerless(grid)), path, more
+            )
+        }
+    found = read_grids(path, settings, finds_header)
     grids = {grid.name: grid if settings.header else _headerless(grid) for grid in found}
     grids = _chosen(grids, path, settings)
     usable = {name: grid for name, grid in grids.items() if is_header(grid.header)} or grids
@@ -109,7 +130,9 @@ def _grid_sheets(path: Path, settings: FileSettings) -> dict[str, Any]:
         logger.warning(
             "%s: sheet %r lacks an input or output column, so it is not read.", path, name
         )
-    return {name: _grid_records(grid, path) for name, grid in usable.items()}
+    if unlabelled:
+        return {name: _grid_records(_all_named(grid), path) for name, grid in usable.items()}
+    return {name: _grid_records(_two_columns(grid, path), path) for name, grid in usable.items()}
 
 
 def _headerless(grid: Grid) -> Grid:
@@ -119,14 +142,30 @@ def _headerless(grid: Grid) -> Grid:
     return Grid(grid.name, tuple(map(str, range(width))), rows, header_line=0)
 
 
-def _grid_records(grid: Grid, path: Path) -> Iterator[Record | ShotcallerError]:
-    unit = f"sheet {grid.name}, row" if grid.name else "line"
-    file, place = str(path), f"{path}, {unit}"
+def _all_named(grid: Grid) -> Grid:
+    """With the names that pandas gives to columns that have none, such as its own index."""
+    last = max(at for at, name in enumerate(grid.header) if name.strip())
+    names = (
+        name if name.strip() or at > last else f"Unnamed: {at}"
+        for at, name in enumerate(grid.header)
+    )
+    return replace(grid, header=tuple(names))
+
+
+def _two_columns(grid: Grid, path: Path) -> Grid:
     if not grid.name and 2 * sum(len(row.cells) == 1 for row in grid.rows) > max(len(grid.rows), 2):
         raise ShotcallerError(
             f"{path} has one column: set `separator` to what parts text and label, such as @ or "
             "space. If texts and labels lie side by side in two files, join their lines into one."
         )
+    return grid
+
+
+def _grid_records(
+    grid: Grid, path: Path, more: Iterable[GridRow] = ()
+) -> Iterator[Record | ShotcallerError]:
+    unit = f"sheet {grid.name}, row" if grid.name else "line"
+    file, place = str(path), f"{path}, {unit}"
     _report_title(grid, place)
     named, seen = [], Counter[str]()
     for index, name in enumerate(grid.header):
@@ -137,7 +176,7 @@ def _grid_records(grid: Grid, path: Path) -> Iterator[Record | ShotcallerError]:
     needed = named[-1][0] + 1
     # A cell beyond the last name, in a text file, is the rest of a cell that was split in two.
     allowed = len(grid.header) if grid.name else needed
-    for line, cells in grid.rows:
+    for line, cells in chain(grid.rows, more):
         if len(cells) < needed or any(cell.strip() for cell in cells[allowed:]):
             yield ShotcallerError(
                 f"{place} {line}: the header has {needed} columns and this row {len(cells)}. The "
@@ -168,36 +207,62 @@ def _report_title(grid: Grid, place: str) -> None:
         )
 
 
-def _parquet_sheet(path: Path, settings: FileSettings) -> Sheet:
-    import pyarrow.parquet  # noqa: PLC0415 (slow to import)
+def _parquet_sheet(path: Path, settings: FileSettings, streamed: bool) -> Sheet:
+    def rows() -> Iterator[dict[str, Any]]:
+        with _parquet_file(path) as file:
+            size = 0
+            for batch in file.iter_batches(64, use_threads=False):
+                # Repeated values are stored once, so the size on record can be far too low.
+                size = batch.nbytes + (0 if streamed else size)
+                settings.check_size(name, size)
+                yield from batch.to_pylist()
 
     name = f"{path}, unpacked,"
-    try:
-        with pyarrow.parquet.ParquetFile(path) as file:
+    with _parquet_file(path) as file:
+        if not streamed:
             groups = map(file.metadata.row_group, range(file.num_row_groups))
             size = sum(group.total_byte_size for group in groups)
             settings.check_size(name, size, file.metadata.num_rows)
-            rows, size = [], 0
-            for batch in file.iter_batches(64, use_threads=False):
-                # Repeated values are stored once, so the size on record can be far too low.
-                size += batch.nbytes
-                settings.check_size(name, size)
-                rows += batch.to_pylist()
-            described = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
+        # `datasets` leaves a description of the columns there.
+        described = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
+    records = (Record(place, row) for place, row in _placed(path, "row", rows()))
+    return Sheet("", records, class_names(described.get("info", {}).get("features", {})))
+
+
+@contextmanager
+def _parquet_file(path: Path) -> Iterator[Any]:
+    import pyarrow.parquet  # noqa: PLC0415 (slow to import)
+
+    try:
+        with pyarrow.parquet.ParquetFile(path, buffer_size=MEGABYTE, pre_buffer=False) as file:
+            yield file
     except (pyarrow.ArrowException, OSError) as error:
         raise ShotcallerError(
             f"{path} is not a readable Parquet file ({str(error).splitlines()[0]}): "
             "copy or write it again."
         ) from None
-    records = (Record(place, row) for place, row in _placed(path, "row", rows))
-    # `datasets` leaves a description of the columns there.
-    return Sheet("", records, class_names(described.get("info", {}).get("features", {})))
 
 
-def _fasttext_records(path: Path, settings: FileSettings) -> Iterator[Record]:
-    text = decode(read_bytes(path, settings), str(path), settings.encoding)
-    settings.check_size(path, 0, text.count("\n"))
-    for number, line in enumerate(re.split(r"\r?\n|\r", text), start=1):
+def _is_fasttext(path: Path) -> bool:
+    with opened(path) as file:
+        return b"__label__" in file.read(MEGABYTE).replace(b"\0", b"")
+
+
+def numbered_lines(path: Path, settings: FileSettings) -> Iterator[tuple[int, str]]:
+    """The lines of a text file of any size, counted from 1, and without their ends."""
+    longest = int(settings.max_row_mb * MEGABYTE)
+    blocks = TextBlocks(path, longest, settings.encoding)
+    for number, line in enumerate((m[1] for block in blocks for m in _LINE.finditer(block)), 1):
+        if len(line) > longest:
+            raise settings.row_too_long(f"{path}, line {number}")
+        yield number, line
+
+
+def _fasttext_records(path: Path, settings: FileSettings, streamed: bool) -> Iterator[Record]:
+    if not streamed:
+        data = read_bytes(path, settings)
+        settings.check_size(path, 0, data.count(b"\n"))
+    for number, line in numbered_lines(path, settings):
         labels, words = _FASTTEXT_LABEL.findall(line), _FASTTEXT_LABEL.sub("", line).strip()
         if words and not labels:
             raise ShotcallerError(
@@ -207,8 +272,8 @@ def _fasttext_records(path: Path, settings: FileSettings) -> Iterator[Record]:
             yield Record(Place(str(path), number), {"text": words, "label": labels})
 
 
-def _json_sheets(path: Path, settings: FileSettings) -> dict[str, Any]:
-    sheets = _chosen(_json_lists(path, settings), path, settings)
+def _json_sheets(path: Path, settings: FileSettings, streamed: bool) -> dict[str, Any]:
+    sheets = _chosen(_json_lists(path, settings, streamed), path, settings)
     if len(sheets) > 1 and (main := _main_list(sheets)):
         others = listing([repr(key) for key in sheets if key != main])
         logger.warning("%s: only %r is read, and not %s. `sheet` picks one.", path, main, others)
@@ -216,9 +281,9 @@ def _json_sheets(path: Path, settings: FileSettings) -> dict[str, Any]:
     return sheets
 
 
-def _json_lists(path: Path, settings: FileSettings) -> dict[str, Iterable[Record]]:
+def _json_lists(path: Path, settings: FileSettings, streamed: bool) -> dict[str, Iterable[Record]]:
     """The file's records under the name "", or those of each of its lists under its key."""
-    values = read_json(path, settings)
+    values = read_json(path, settings, streamed)
     first = list(islice(values, 2))
     if len(first) != 1 or not isinstance(document := first[0][1], dict):
         return {"": _json_records(chain(first, values), {}, settings)}
@@ -314,5 +379,5 @@ def _transposed(columns: dict[str, Any]) -> list[dict[str, Any]] | None:
     return [{name: c[key] for name, c in zip(columns, cells, strict=True)} for key in cells[0]]
 
 
-def _placed(path: Path, unit: str, rows: list[Any]) -> Iterator[Located]:
+def _placed(path: Path, unit: str, rows: Iterable[Any]) -> Iterator[Located]:
     return ((Place(str(path), number, unit), row) for number, row in enumerate(rows, start=1))

@@ -4,14 +4,14 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
 from shotcaller.data.formats.opening import MEGABYTE, Limits, check_width, format_of, read_bytes
-from shotcaller.data.formats.text import decode
+from shotcaller.data.formats.text import TextBlocks, decode
 from shotcaller.errors import ShotcallerError
 
 DELIMITED_SUFFIXES = (".csv", ".tsv", ".tab")
@@ -68,13 +68,33 @@ def parse_grids(
         )
     else:
         text = decode(data, str(path), limits.encoding)
-        sheets = [("", _split_text(text, path, limits, is_header))]
-    for name, rows in sheets:
-        if rows:
-            widest = max(rows, key=lambda row: len(row.cells))
-            check_width(f"{path}, line {widest.line}", len(widest.cells))
-            top = _find_header(rows[:_HEAD_ROWS], is_header)
-            yield Grid(name, rows[top].cells, rows[top + 1 :], rows[:top], rows[top].line)
+        limits.check_size(path, 0, max(text.count("\n"), text.count("\r")))
+        sheets = [("", list(_split_text([text], path, limits, is_header)))]
+    yield from (_grid(name, rows, path, is_header) for name, rows in sheets if rows)
+
+
+def stream_grid(
+    path: Path, limits: Limits, is_header: HeaderTest | None
+) -> tuple[Grid, Iterator[GridRow]] | None:
+    """A text file of any size: a grid of its first rows, and then the others. None if it is empty.
+
+    Its lines are not split if the first is a header of one column.
+    """
+    blocks = TextBlocks(path, int(limits.max_row_mb * MEGABYTE), limits.encoding)
+    first = _with_line_feeds(next(iter(blocks), "")).lstrip().partition("\n")[0].strip('"')
+    if not limits.separator and is_header and is_header([first]):
+        quote = "double" if format_of(path) == ".csv" else None
+        limits = replace(limits, separator=_STAND_IN, quote=limits.quote or quote)
+    rows = _split_text(blocks, path, limits, is_header)
+    head = list(islice(rows, _HEAD_ROWS))
+    return (_grid("", head, path, is_header), rows) if head else None
+
+
+def _grid(name: str, rows: list[GridRow], path: Path, is_header: HeaderTest | None) -> Grid:
+    widest = max(rows, key=lambda row: len(row.cells))
+    check_width(f"{path}, line {widest.line}", len(widest.cells))
+    top = _find_header(rows[:_HEAD_ROWS], is_header)
+    return Grid(name, rows[top].cells, rows[top + 1 :], rows[:top], rows[top].line)
 
 
 def _find_header(rows: Sequence[GridRow], is_header: HeaderTest | None) -> int:
@@ -110,49 +130,57 @@ def _gap_follows(rows: Sequence[GridRow], filled: Sequence[int]) -> bool:
 
 
 def _split_text(
-    text: str, path: Path, limits: Limits, is_header: HeaderTest | None
-) -> list[GridRow]:
-    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
-    limits.check_size(path, 0, text.count("\n"))
-    _check_line_lengths(text, path, limits)
-    csv.field_size_limit(max(csv.field_size_limit(), min(len(text) + 1, 2**31 - 1)))
-    delimiter, quote = (
-        limits.separator and _NAMED.get(limits.separator, limits.separator),
-        limits.quote_mark,
-    )
-    if hint := _DELIMITER_HINT.match(text):
-        delimiter, text = delimiter or hint[1], text[hint.end() - 1 :]
+    blocks: Iterable[str], path: Path, limits: Limits, is_header: HeaderTest | None
+) -> Iterator[GridRow]:
+    """The blocks end with lines, and may be gone through several times."""
+    start, quote = _with_line_feeds(next(iter(blocks), "")), limits.quote_mark
+    delimiter = limits.separator and _NAMED.get(limits.separator, limits.separator)
+    if hint := _DELIMITER_HINT.match(start):
+        delimiter, start = delimiter or hint[1], start[hint.end() - 1 :]
     if not delimiter:
         candidates = ",;\t|" if format_of(path) == ".csv" else "\t,;|"
-        delimiter = max(candidates, key=lambda candidate: _fit(text, candidate, quote, is_header))
-    if len(delimiter) > 1:
-        text, delimiter = text.replace(delimiter, _STAND_IN), _STAND_IN
+        delimiter = max(candidates, key=lambda candidate: _fit(start, candidate, quote, is_header))
+    separator, delimiter = delimiter, _STAND_IN if len(delimiter) > 1 else delimiter
+
+    def lines() -> Iterator[str]:
+        texts = chain([start], map(_with_line_feeds, islice(blocks, 1, None)))
+        found = (line for text in texts for line in _lines(text.replace(separator, delimiter)))
+        for number, line in enumerate(found, 1):
+            if len(line) > longest + 1:
+                raise limits.row_too_long(f"{path}, line {number}")
+            yield line
+
+    longest = int(limits.max_row_mb * MEGABYTE)
+    csv.field_size_limit(min(max(csv.field_size_limit(), len(start) + 1, longest), 2**31 - 1))
     try:
         if limits.quote is None and delimiter == " ":
-            rows = _split_off_label(text)
+            rows = _split_off_label(start, lines())
         elif limits.quote is None and delimiter not in ",;|":
-            rows = _split_corpus(text, delimiter, is_header)
+            rows = _rows(lines(), delimiter, _quote_of_corpus(lines, delimiter, is_header))
         else:
-            rows = _split_quoted(text, delimiter, quote, is_header)
+            head = _head(start[:MEGABYTE].replace(separator, delimiter), delimiter, quote)
+            # In "a, b, c" the spaces belong to the separator. The header shows whether they do.
+            names = head[_find_header(head, is_header)].cells[1:] if head else ()
+            spaced = bool(names) and all(name.startswith(" ") for name in names)
+            rows = _rows(lines(), delimiter, quote, spaced=spaced)
+        for row in rows:
+            if sum(map(len, row.cells)) > longest:
+                raise limits.row_too_long(f"{path}, line {row.line}")
+            yield row
     except _BadQuote as error:
         raise ShotcallerError(
             f"{path}, line {error.args[0]}: a quoted cell does not end where it should. The file "
             f"is cut off, or a {quote} inside the cell needs to be doubled. If the file has "
             "another layout, set `separator` or `quote`, which may be none."
         ) from None
-    for row in rows:
-        if sum(map(len, row.cells)) > limits.max_row_mb * MEGABYTE:
-            raise limits.row_too_long(f"{path}, line {row.line}")
-    return rows
 
 
-def _check_line_lengths(text: str, path: Path, limits: Limits) -> None:
-    limit, start = int(limits.max_row_mb * MEGABYTE), 0
-    while len(text) - start > limit:
-        if (end := text.rfind("\n", start, start + limit + 1)) < 0:
-            line = text.count("\n", 0, start) + 1
-            raise limits.row_too_long(f"{path}, line {line}")
-        start = end + 1
+def _with_line_feeds(text: str) -> str:
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+
+
+def _lines(text: str) -> Iterator[str]:
+    return map(itemgetter(0), _LINE.finditer(text))  # StringIO would copy it at four times the size
 
 
 def _fit(text: str, delimiter: str, quote: str, is_header: HeaderTest | None) -> tuple[bool, float]:
@@ -163,46 +191,38 @@ def _fit(text: str, delimiter: str, quote: str, is_header: HeaderTest | None) ->
     return named, max(widths.values(), default=0) / max(len(rows), 1)
 
 
-def _split_quoted(
-    text: str, delimiter: str, quote: str, is_header: HeaderTest | None
-) -> list[GridRow]:
-    # In "a, b, c" the spaces belong to the separator. The header shows whether they do.
-    head = _head(text, delimiter, quote)
-    names = head[_find_header(head, is_header)].cells[1:] if head else ()
-    spaced = bool(names) and all(name.startswith(" ") for name in names)
-    return list(_rows(text, delimiter, quote, spaced=spaced))
-
-
-def _split_off_label(text: str) -> list[GridRow]:
+def _split_off_label(sample: str, lines: Iterable[str]) -> Iterator[GridRow]:
     """Two cells a line: its first or its last word, whichever varies less, and the rest."""
-    lines = [(n, line.strip()) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
-    first = [GridRow(n, tuple(line.split(None, 1))) for n, line in lines]
-    last = [GridRow(n, tuple(line.rsplit(None, 1))) for n, line in lines]
-    starts, ends = len({row.cells[0] for row in first}), len({row.cells[-1] for row in last})
-    return first if ends == 1 or 1 < starts <= ends else last
+    words = [(found[0], found[-1]) for line in _lines(sample) if (found := line.split())]
+    starts, ends = len({first for first, _ in words}), len({last for _, last in words})
+    split = str.split if ends == 1 or 1 < starts <= ends else str.rsplit
+    numbered = enumerate(map(str.strip, lines), 1)
+    return (GridRow(number, tuple(split(line, None, 1))) for number, line in numbered if line)
 
 
-def _split_corpus(text: str, delimiter: str, is_header: HeaderTest | None) -> list[GridRow]:
+def _quote_of_corpus(
+    lines: Callable[[], Iterator[str]], delimiter: str, is_header: HeaderTest | None
+) -> str:
     """Spreadsheets quote the cells of a TSV file; most corpora keep quotes as part of the text."""
-    plain = list(_rows(text, delimiter, ""))
-    if '"' not in text:
-        return plain
-    table = plain[_find_header(plain[:_HEAD_ROWS], is_header) :]
-    width = len(table[0].cells)
-    if any(len(row.cells) < width or any(row.cells[width:]) for row in table):
-        return list(_rows(text, delimiter, '"'))
-    try:
-        quoted = list(_rows(text, delimiter, '"'))
-    except _BadQuote:
-        return plain
+    if not any('"' in line for line in lines()):
+        return ""
+    head = list(islice(_rows(lines(), delimiter, ""), _HEAD_ROWS))
+    top, bare = _find_header(head, is_header), False
+    width = len(head[top].cells)
+    for _, cells in islice(_rows(lines(), delimiter, ""), top, None):
+        if len(cells) < width or any(cells[width:]):
+            return '"'
+        bare = bare or any('"' in cell and cell[0] != '"' for cell in cells)
     # A program that quotes leaves no quote bare, and two stray ones swallow the rows between them.
-    bare = any('"' in cell and cell[0] != '"' for row in table for cell in row.cells)
-    swallowed = any(delimiter in cell and "\n" in cell for row in quoted for cell in row.cells)
-    return plain if bare or swallowed else quoted
+    quoted = (cell for row in _rows(lines(), delimiter, '"') for cell in row.cells)
+    try:
+        return "" if bare or any(delimiter in cell and "\n" in cell for cell in quoted) else '"'
+    except _BadQuote:
+        return ""
 
 
 def _head(text: str, delimiter: str, quote: str) -> list[GridRow]:
-    return list(islice(_rows(text[:MEGABYTE], delimiter, quote, strict=False), _HEAD_ROWS))
+    return list(islice(_rows(_lines(text[:MEGABYTE]), delimiter, quote, strict=False), _HEAD_ROWS))
 
 
 class _BadQuote(Exception):
@@ -210,10 +230,10 @@ class _BadQuote(Exception):
 
 
 def _rows(
-    text: str, delimiter: str, quote: str, *, strict: bool = True, spaced: bool = False
+    lines: Iterable[str], delimiter: str, quote: str, *, strict: bool = True, spaced: bool = False
 ) -> Iterator[GridRow]:
     reader = csv.reader(
-        map(itemgetter(0), _LINE.finditer(text)),  # StringIO would copy it at four times the size.
+        lines,
         delimiter=delimiter,
         quotechar=quote or None,
         quoting=csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE,

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from shotcaller.data.formats.opening import MEGABYTE, Limits, read_bytes, read_errors
-from shotcaller.data.formats.text import decode, decode_blocks
+from shotcaller.data.formats.opening import MEGABYTE, Limits, format_of, read_bytes
+from shotcaller.data.formats.text import TextBlocks, decode
 from shotcaller.data.records import Place
 from shotcaller.errors import ShotcallerError
 
@@ -39,8 +39,16 @@ DECODER = json.JSONDecoder(
 _VERBATIM = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
 
 
-def read_json(path: Path, limits: Limits) -> Iterator[Located]:
-    """The values of a file: one for each line, or each item of an array, or a lone object."""
+def read_json(path: Path, limits: Limits, streamed: bool = False) -> Iterator[Located]:
+    """The values of a file: one for each line, or each item of an array, or a lone object.
+
+    If `streamed`, lines and arrays are read in constant memory, whatever the file's size.
+    """
+    if streamed:
+        blocks = TextBlocks(path, MEGABYTE, limits.encoding)
+        start = next(iter(blocks), "").lstrip()
+        if start.startswith("[" if format_of(path) == ".json" else ("[", "{")):
+            return _Scanner(blocks, path, DECODER).values()
     text = decode(read_bytes(path, limits), str(path), limits.encoding)
     if fenced := _FENCED.match(text):  # Text copied from a chat or a README keeps its fence.
         text = text[fenced.end() :].rstrip().removesuffix("```")
@@ -50,9 +58,8 @@ def read_json(path: Path, limits: Limits) -> Iterator[Located]:
 
 def stream_json(path: Path) -> Iterator[Located]:
     """The same for a published file of any size, in constant memory."""
-    with read_errors(path), path.open("rb") as file:
-        blocks = decode_blocks(file, str(path), MEGABYTE, MAX_STREAMED_CHARACTERS)
-        yield from _Scanner(blocks, path, _VERBATIM).values()
+    blocks = TextBlocks(path, MAX_STREAMED_CHARACTERS, size=MEGABYTE)
+    yield from _Scanner(blocks, path, _VERBATIM).values()
 
 
 class _Scanner:
@@ -96,7 +103,8 @@ class _Scanner:
             value, self._position = self._decode(self._text, self._position)
         except json.JSONDecodeError as error:
             length = len(self._text) - self._position
-            if error.pos == len(self._text) and length < MAX_STREAMED_CHARACTERS and self._refill():
+            may_go_on = error.pos == len(self._text) or not self._text.endswith("\n")
+            if may_go_on and length < MAX_STREAMED_CHARACTERS and self._refill():
                 return self._value()
             line = place.line + self._text.count("\n", self._position, error.pos)
             cause = f"{error.msg.removesuffix(' at')} at line {line}, column {error.colno}"

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePath
-from typing import Annotated
+from typing import IO, Annotated, cast
 
 import psutil
 from annotated_types import Gt
@@ -114,6 +114,13 @@ def read_errors(path: Path) -> Iterator[None]:
         raise ShotcallerError(
             f"{path} does not fit in memory: use a part of its rows, or more memory."
         ) from None
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[IO[bytes]]:
+    """A file to read piece by piece, unpacked if it ends in .gz."""
+    with read_errors(path), path.open("rb") if path == unzipped(path) else gzip.open(path) as file:
+        yield cast("IO[bytes]", file)
 
 
 def read_bytes(path: Path, limits: Limits) -> bytes:

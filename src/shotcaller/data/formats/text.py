@@ -5,10 +5,12 @@ import io
 import logging
 import re
 from collections.abc import Iterator
-from typing import IO, Any
+from pathlib import Path
+from typing import Any
 
 import chardet
 
+from shotcaller.data.formats.opening import MEGABYTE, opened
 from shotcaller.errors import ShotcallerError
 
 logger = logging.getLogger(__name__)
@@ -81,24 +83,38 @@ def decode(data: bytes, name: str, encoding: str | None = None, declared: str | 
         raise _refusal(f"{name}, line {line}", encoding) from None
 
 
-def decode_blocks(file: IO[bytes], name: str, size: int, longest_line: int) -> Iterator[str]:
-    """A seekable file's text, about `size` characters at a time and up to a line's end.
+class TextBlocks:
+    """A file's text as `decode` gives it, about `size` characters at a time, again and again.
 
-    Its first megabyte decides the encoding.
+    A block ends with a line, unless that is longer than `longest_line`.
     """
-    start = file.read(_SEARCHED_BYTES) + file.readline(longest_line)
-    encoding, line = _encoding_of(start, name), 1
-    file.seek(0)
-    try:
-        text = io.TextIOWrapper(file, encoding, "surrogateescape")  # Faults keep their place.
-        while block := text.read(size) + text.readline(longest_line):
-            if not block.isascii() and (fault := _SURROGATE.search(block)):
-                line += block.count("\n", 0, fault.start())
-                raise _refusal(f"{name}, line {line}", encoding)
-            line += block.count("\n")
-            yield block
-    except UnicodeDecodeError:
-        raise _refusal(name, encoding) from None
+
+    def __init__(
+        self, path: Path, longest_line: int, encoding: str | None = None, size: int = MEGABYTE
+    ) -> None:
+        self._path, self._longest_line, self._size = path, longest_line, size
+        with opened(path) as file:
+            blocks = iter(lambda: file.read(_SEARCHED_BYTES) + file.readline(longest_line), b"")
+            sample = next(blocks, b"")
+            if not encoding and not _NOT_PLAIN.search(sample):
+                sample = next(filter(_NOT_PLAIN.search, blocks), sample)
+        is_given = encoding and not sample.startswith(_MARKS)
+        self._encoding = str(encoding) if is_given else _encoding_of(sample, str(path))
+
+    def __iter__(self) -> Iterator[str]:
+        line, mark = 1, "\ufeff"
+        with opened(self._path) as file:
+            # Faults keep their place.
+            text = io.TextIOWrapper(file, self._encoding, "surrogateescape", newline="")
+            try:
+                while block := text.read(self._size) + text.readline(self._longest_line):
+                    if not block.isascii() and (fault := _SURROGATE.search(block)):
+                        line += block.count("\n", 0, fault.start())
+                        raise _refusal(f"{self._path}, line {line}", self._encoding)
+                    yield block.removeprefix(mark)
+                    line, mark = line + block.count("\n"), ""
+            except UnicodeDecodeError:
+                raise _refusal(str(self._path), self._encoding) from None
 
 
 def whole_characters(text: str) -> str:

@@ -13,16 +13,6 @@ _MEANINGS = {
     "template": "The template wraps every input.",
     "labels": "The model sees each label's word, and `Predictor` takes and gives the labels.",
 }
-
-
-_USE = """\
-import shotcaller
-
-predictor = shotcaller.Predictor("path/to/this/folder")
-# These texts and labels are placeholders: put those of your task in their place.
-demonstrations = [("A joy to use.", "positive"), ("It broke in a week.", "negative")]
-print(predictor.predict(["Worth every penny."], demonstrations, ["negative", "positive"]))
-"""
 _LOAD = """\
 from transformers import {loader}, AutoTokenizer
 
@@ -41,9 +31,7 @@ def card_text(prompt: PromptSettings, encoder_decoder: bool, is_trained: bool) -
         "tags": ["shotcaller", "few-shot", "in-context-learning"],
     }
     usage = [
-        fenced("python", _USE),
-        "Without options it chooses among `predictor.labels`, or if it has none, generates the "
-        "answer. Plain transformers loads the model too:",
+        "Plain transformers loads the model too:",
         fenced("python", _LOAD.format(loader=loader)),
         *describe_prompt(prompt, encoder_decoder),
     ]

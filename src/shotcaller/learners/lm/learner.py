@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from shotcaller.data.episodes import choose_demonstrations
+from shotcaller.data.episodes import Episode, choose_demonstrations
 from shotcaller.data.records import EvalTask, Example, TrainTask
 from shotcaller.data.suites import Suite
 from shotcaller.data.training_data import TrainingData
@@ -203,10 +203,8 @@ class LanguageModelLearner(Learner):
 
         return kept_loaded(self, open_folder)
 
-    def answer(
-        self, model: Fitted, rows: Sequence[Example], demonstrations: Sequence[Example]
-    ) -> list[Prediction]:
-        prompt, shown = self.settings.prompt_in_use, tuple(demonstrations)
+    def answer(self, model: Fitted, episode: Episode) -> list[Prediction]:
+        prompt, rows, shown = self.settings.prompt_in_use, episode.task.rows, episode.demos
         self._check_wording([*rows, *shown], any(row.options for row in rows))
         if len(shown) > prompt.k:
             log.warning(
@@ -217,7 +215,7 @@ class LanguageModelLearner(Learner):
             # A caller's list is no random draw, and may well be sorted by label.
             shown = choose_demonstrations(shown, prompt.k, bool(prompt.balanced))
         try:
-            predictions = super().answer(model, rows, shown)
+            predictions = super().answer(model, replace(episode, demos=shown))
         except DivergedError as error:
             raise ShotcallerError(f"{error.__cause__}: try precision='float32'") from error
         if short := sum(row.k < len(shown) for row in predictions):

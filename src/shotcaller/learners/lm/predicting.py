@@ -155,7 +155,7 @@ class Asker:
         rows: Sequence[Example],
         queries: Sequence[Query],
     ) -> Iterator[_Answer]:
-        end = answer_end(task)
+        end = task.answer_end or answer_end(task)
         requests = [query.requests[0] for query in queries]
         generated = self._model.generate(
             demos.tokens, requests, lambda new: self._read(new, end)[1]

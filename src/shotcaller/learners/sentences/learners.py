@@ -146,7 +146,8 @@ class EmbeddingLearner(_EncoderLearner):
         return [stem, *([] if self.learned_labels else ["frozen"]), *words], changed
 
     def learn(self, texts: Sequence[str], labels: Sequence[str], seed: int) -> Classifier:
-        head = LinearHead.fit(self._embed(texts)[:, :-1], labels, self.arguments["C"])
+        vectors = self._embed(texts)[:, :-1]
+        head = LinearHead.fit(vectors, labels, self.arguments["C"], calibrated=True)
         return HeadOnEncoder(head, self._embed, self._save_reference)
 
     def load_fitted(self, folder: Path) -> Classifier:
@@ -179,6 +180,7 @@ class EmbeddingLearner(_EncoderLearner):
 class EncoderLearner(_EncoderLearner):
     """An encoder that is fine-tuned on the labels, and then gets a logistic regression."""
 
+    is_calibrated = False  # its vectors have learned every training row, so none can be held out
     defaults: ClassVar = {
         "optim": {"lr": 1e-4, "schedule": "linear", "warmup_steps": 0.1},
         "trainer": {"batch_size": 32},
