@@ -219,7 +219,7 @@ def test_a_prompted_winner_answers_as_on_test_wherever_it_goes(shotcaller):
     rows = labelled()
     assert column(rows, "prediction") == column(logged, "prediction")
 
-    assert "rows=true puts them in" in shotcaller("export", "out=bare").err
+    assert "rows=true puts them in" in shotcaller("export", "out=bare").out
     assert not any(
         text in path.read_text() for path in Path("bare").glob("*.json") for text in table["text"]
     )

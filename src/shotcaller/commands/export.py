@@ -214,9 +214,10 @@ def run(settings: Settings) -> dict[str, Any]:
     if card.use.demonstrations:
         out.print(f"It holds {counted(card.use.demonstrations, 'row')} of yours as demonstrations.")
     elif card.use.needs_demonstrations:
-        log.warning(
-            "It was scored with demonstrations, and predicts only when it is given some.%s",
-            " rows=true puts them in the folder." * (not settings.rows),
+        remedy = " rows=true puts them in the folder." * bool(card.use.labels or card.use.input)
+        out.print(
+            f"It was scored with demonstrations, and predicts only when it is given some.{remedy}",
+            soft_wrap=True,
         )
     if card.use.needs_code and not card.use.modules:
         log.warning("MLflow can serve it only if plugins=[...] names your learner's module here.")

@@ -15,7 +15,6 @@ from threadpoolctl import threadpool_limits
 
 from shotcaller.atomic import write_whole
 from shotcaller.errors import DivergedError, ShotcallerError
-from shotcaller.scoring.calibration import fit_temperature
 
 _FOLDS = 5
 _ENOUGH_HELD_OUT = 500  # to fit one number
@@ -100,6 +99,8 @@ def held_out_temperature(
 
     `scores` takes a mask of the rows to learn and one of those to score, and gives rows x labels.
     """
+    from shotcaller.scoring.calibration import fit_temperature  # noqa: PLC0415 (it imports SciPy)
+
     order = np.argsort(targets, kind="stable")
     # By place within the label, so that a fold leaves labels of equal size equal.
     folds = np.empty_like(targets)
