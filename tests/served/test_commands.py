@@ -2,6 +2,7 @@
 
 import json
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -72,12 +73,21 @@ def test_it_races_on_slices_and_beside_a_local_learner_and_is_handed_over(
 
     sent = len(server.requests)
     assert shotcaller("select", *field).result["best"] == done.result["best"]
-    assert shotcaller("select", *field, "tracking.experiment=new").code == 0
-    for command in ("report", "compare", "export"):
-        assert shotcaller(command).code == 0
     assert len(server.requests) == sent
-    shown = [("a good book", "positive"), ("a bad book", "negative")]
-    assert Predictor("out").predict(["so good", "so bad"], shown) == ["positive", "negative"]
+    for command in ("report", "compare"):
+        assert shotcaller(command).code == 0
+    labelled = shotcaller("predict", "path=films.csv")
+    assert labelled.result["labels"] == {"negative": 50, "positive": 50}
+    assert f"go to {server.host}" in labelled.err
+    assert len(server.requests) - sent < 100  # the cache has the Test rows
+
+    assert shotcaller("export", "rows=true").code == 0
+    assert Predictor("out").predict(["so good", "so bad"]) == ["positive", "negative"]
+    assert (
+        "openai==" in (needs := Path("out/requirements.txt").read_text()) and "torch" not in needs
+    )
+    Path("out").rename("winner")
+    assert shotcaller("eval", *DATA, "model.name=winner").result["mean"] == 1
 
 
 @pytest.mark.parametrize(

@@ -155,6 +155,15 @@ def test_a_host_gets_only_the_key_that_it_was_given(server, monkeypatch, variabl
     assert sent == {variable and f"Bearer {KEY}"}
 
 
+def test_a_variable_that_is_named_for_one_host_goes_to_that_one_alone(server, monkeypatch):
+    monkeypatch.setenv(f"SHOTCALLER_KEY_127_0_0_1_{server.server_port}", KEY)
+    with serving() as other:
+        score(server), score(other)
+    sent = [{one.headers["authorization"] for one in its.requests} for its in (server, other)]
+    assert sent == [{f"Bearer {KEY}"}, {None}]
+    assert len({Endpoint("big", f"https://a{mark}b.test").own_variable for mark in ".-"}) == 2
+
+
 def test_which_address_openais_variable_is_meant_for(monkeypatch):
     """Nothing is sent here."""
 

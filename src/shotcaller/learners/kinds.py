@@ -67,8 +67,10 @@ def settled(model: ModelSettings) -> ModelSettings:
     if was_auto := model.kind == "auto":
         kind = _kind_of_files(_small_files(model.name, model.revision))
         model = replace(model, kind=kind, name=f"./{kind}" if model.name == kind else model.name)
-    if model.kind != "served":  # a sweep may give every candidate the server's settings
-        model = replace(model, **{key: getattr(ModelSettings, key) for key in SERVER_KEYS})
+    if model.kind == "served":
+        return model
+    # A sweep may give every candidate a server's settings.
+    model = replace(model, **{key: getattr(ModelSettings, key) for key in SERVER_KEYS})
     if was_auto or model.run or learner_class(model).needs_files:
         return model
     if (manifest := manifest_of(model)) and manifest.kind == model.kind:

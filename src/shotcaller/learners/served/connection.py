@@ -175,7 +175,8 @@ class Connection:
             return HaltError(f"{host} refuses the key in {self._variable}: export a valid one")
         unsent = " (OPENAI_API_KEY is not sent there unasked)" * ("OPENAI_API_KEY" in os.environ)
         return HaltError(
-            f"{host} wants a key{unsent}: give the name of its variable as model.api_key_env"
+            f"{host} wants a key{unsent}: give the name of its variable as model.api_key_env, or "
+            f"export it as {self._endpoint.own_variable}"
         )
 
     def _unreachable(self, error: Exception) -> str:

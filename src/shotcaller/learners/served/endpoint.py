@@ -37,9 +37,16 @@ class Endpoint:
         meant_for = os.environ.get("OPENAI_BASE_URL") or _OPENAI
         return all(f"{url}/".startswith(f"{_OPENAI}/") for url in (self.base_url, meant_for))
 
+    @property
+    def own_variable(self) -> str:
+        """A variable that says by its name which host its key is for. a-b.c has not a.b.c's."""
+        return "SHOTCALLER_KEY_" + re.sub(r"\W", "_", re.sub("[-_]", "__", self.host)).upper()
+
     def key_variable(self, given: str | None) -> str | None:
         """The variable whose key this host gets, if any. `given` is `model.api_key_env`."""
-        return given or ("OPENAI_API_KEY" if self.owns_openai_variables else None)
+        if given or self.own_variable in os.environ:
+            return given or self.own_variable
+        return "OPENAI_API_KEY" if self.owns_openai_variables else None
 
     def key(self, given: str | None) -> str | None:
         """That variable's value."""
@@ -48,7 +55,11 @@ class Endpoint:
         key = os.environ.get(variable, "").strip()
         if not re.fullmatch(r"[!-~]+", key):
             # What does not look like a variable's name may be the key itself.
-            named = variable if re.fullmatch(r"[A-Z_]+\d?", variable) else "of model.api_key_env"
+            named = (
+                variable
+                if re.fullmatch(r"[A-Z\d]{1,16}(_+[A-Z\d]{1,16})*", variable)
+                else "of model.api_key_env"
+            )
             raise HaltError(
                 f"the variable {named} holds no key for {self.host}: export the key in it, or "
                 "give the name of another variable as model.api_key_env"

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from weakref import WeakValueDictionary
 
 from shotcaller.data.episodes import Episode, choose_demonstrations
-from shotcaller.data.records import EvalTask, Example
+from shotcaller.data.records import EvalTask
 from shotcaller.data.suites import Suite
 from shotcaller.data.training_data import TrainingData
 from shotcaller.errors import ShotcallerError, missing_extra
@@ -27,7 +27,7 @@ from shotcaller.learners.settings import (
     ModelSettings,
     PromptSettings,
 )
-from shotcaller.markdown import code, fenced
+from shotcaller.markdown import code
 from shotcaller.scoring.records import Prediction, Usage
 from shotcaller.spelling import leaves, wording_name
 from shotcaller.wording import listing
@@ -36,12 +36,6 @@ log = logging.getLogger(__name__)
 
 _ENDPOINT_FILE = "served.json"
 _OWN_FIELDS = {"model", "messages", "stream", "n"}
-_USE = """\
-import shotcaller
-
-predictor = shotcaller.Predictor("path/to/this/folder")  # and api_key_env="MY_KEY", if need be
-print(predictor.predict(["A text to label."]))
-"""
 
 # A sweep checks each of its points, and all the points of one command share their suite.
 _announced: WeakValueDictionary[str, Suite] = WeakValueDictionary()
@@ -50,7 +44,7 @@ _announced: WeakValueDictionary[str, Suite] = WeakValueDictionary()
 class ServedLearner(Learner):
     """It learns only from an episode's demonstrations, and needs no torch."""
 
-    answers_untrained = needs_files = True  # `model.name` names the model, though on the server
+    answers_untrained = True
     default_arguments: ClassVar = {"constrain": True, "thinking_tokens": 4096, "request": None}
 
     def __init__(self, settings: LearnerSettings, start: Path | None) -> None:
@@ -133,21 +127,23 @@ class ServedLearner(Learner):
         """About what those episodes would take. No request is sent."""
         return self.load(None).expected_usage(episodes)
 
-    def answer(
-        self, model: Fitted, rows: Sequence[Example], demonstrations: Sequence[Example]
-    ) -> list[Prediction]:
-        prompt = self.settings.prompt_in_use
-        check_rows(prompt, {"": [*rows, *demonstrations]})
+    def answer(self, model: Fitted, episode: Episode) -> list[Prediction]:
+        prompt, shown = self.settings.prompt_in_use, episode.demos
+        check_rows(prompt, {"": [*episode.task.rows, *shown]})
         if not self._has_announced:
             self._announce(self._destination())
             self._has_announced = True
-        if prompt.k and len(demonstrations) > prompt.k:
+        if prompt.k and len(shown) > prompt.k:
             log.warning(
                 "Only %d of %d demonstrations are used: Predictor(..., k=%d) takes all.",
-                *(prompt.k, len(demonstrations), len(demonstrations)),
+                *(prompt.k, len(shown), len(shown)),
             )
-            demonstrations = choose_demonstrations(demonstrations, prompt.k, bool(prompt.balanced))
-        return super().answer(model, rows, demonstrations)
+            shown = choose_demonstrations(shown, prompt.k, bool(prompt.balanced))
+        return super().answer(model, replace(episode, demos=shown))
+
+    @property
+    def libraries(self) -> tuple[str, ...]:
+        return ("openai",)
 
     def exported_files(self, folder: Path | None, with_rows: bool) -> Mapping[str, Path | str]:
         return {_ENDPOINT_FILE: json.dumps(asdict(self._endpoint), indent=2) + "\n"}
@@ -158,7 +154,8 @@ class ServedLearner(Learner):
             f"A prompt for {code(endpoint.name)}, with no weights. Every input is sent to "
             f"{code(endpoint.base_url)}, which `{_ENDPOINT_FILE}` names. The folder holds no key."
         )
-        return CardText({"tags": ["shotcaller", "few-shot"]}, summary, [fenced("python", _USE)])
+        key = f"If the server wants a key, export it as {code(endpoint.own_variable)}."
+        return CardText({"tags": ["shotcaller", "few-shot"]}, summary, [key])
 
     def _destination(self) -> str:
         """Refuses what would fail at the first request, and says where that would go."""

@@ -91,7 +91,7 @@ def questions_of(episodes: Sequence[Episode], settings: LearnerSettings) -> Iter
                         "" if task.answer_pattern else _ANSWER,
                         settings.eval.max_new_tokens,
                     )
-                    end = ends[id(task)] = ends.get(id(task)) or answer_end(task)
+                    end = ends[id(task)] = task.answer_end or ends.get(id(task)) or answer_end(task)
                 system = "\n\n".join(filter(None, (wording.instruction.strip(), rule)))
                 values = _values(row, wording)
                 by_row[index] = Question(
