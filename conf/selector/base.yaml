@@ -10,7 +10,9 @@ fixed_split: false # vary only the seed, and keep one split
 seed: 0 # for the method's own choices and for ties
 batch_size: 1 # runs that an adaptive method proposes at once
 screen: false # drop clear losers after their first epochs or first run; no guarantee covers them
-max_hours: null # start no more work after this much time
+max_hours: null # stop early enough to refit and test the winner within this time
+max_cost: null # the most to pay for served models, in the currency of their prices
+samples: 7 # how many candidates an interval(...) gives; more keep the earlier ones
 
 launch: true # false trains nothing and uses only logged runs
 metric: null # the logged metric to select on; null is the Dev score

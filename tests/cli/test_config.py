@@ -138,7 +138,7 @@ def test_swept_text_stays_as_it_is_typed():
 @example("a\\${b} c")
 def test_a_script_s_text_stays_text(text):
     with Composer("config") as composer:
-        [point] = composer.sweep_values({"candidate": text, "suite": {"test": (text,)}}, {})
+        [point] = composer.points(composer.valued({"candidate": text, "suite": {"test": (text,)}}))
     assert (point.config["candidate"], point.config["suite"]["test"]) == (text, [text])
 
 

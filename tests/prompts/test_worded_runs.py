@@ -83,8 +83,8 @@ def test_a_file_gives_its_name_to_the_candidate_but_not_to_the_identity(files):
 def test_python_values_are_taken_as_they_are():
     wordings = ["a,b ${input} \\n", {"x y": "{input}'\""}, None]
     with Composer("config") as composer:
-        points = composer.sweep_values(
-            {"prompt": {"labels": {0: "no"}}}, {"prompt.template": wordings}
+        points = composer.points(
+            composer.valued({"prompt": {"labels": {0: "no"}}}, {"prompt.template": wordings})
         )
     assert [point.config["prompt"]["template"] for point in points] == wordings
     assert points[0].config["prompt"]["labels"] == {"0": "no"}

@@ -13,13 +13,15 @@ import yaml
 from shotcaller import console
 from shotcaller.commands import COMMANDS
 from shotcaller.commands.config.composing import Composer, Point
+from shotcaller.commands.config.entering import bare_file, points_of_words
 from shotcaller.commands.config.jobs import (
     checked_jobs,
     checked_settings,
     make_folders,
     one_launcher,
 )
-from shotcaller.commands.config.overrides import override_key
+from shotcaller.commands.config.keys import key_types
+from shotcaller.commands.config.overrides import override_key, python_override
 from shotcaller.errors import ShotcallerError
 from shotcaller.learners.kinds import learner_class, settled, with_defaults
 from shotcaller.learners.settings import ModelSettings
@@ -50,13 +52,18 @@ def dispatch(command: str, arguments: Namespace) -> None:
     sweeps = COMMANDS[command].sweeps
     kind = RunSettings if sweeps else _module(command).Settings
     with Composer("config" if sweeps else command, arguments.config_dir, kind) as composer:
-        points = composer.sweep(arguments.overrides)
+        if sweeps:
+            points = points_of_words(composer, command, arguments.overrides)
+        else:
+            points = composer.sweep(_with_path_named(kind, arguments.overrides))
     if (
         points[0].swept
         and command not in ("select", "doctor")
         and not getattr(arguments, "multirun", False)
     ):
         remedy = "add -m to sweep it" if sweeps else "give one"
+        if len({point.config.get("candidate") for point in points}) > 1:
+            raise ShotcallerError("there are several candidates: add -m to run them all")
         raise ShotcallerError(
             f"{override_key(points[0].swept[0])} has several values: {remedy}, "
             "or quote a value that holds a comma"
@@ -78,6 +85,12 @@ def dispatch(command: str, arguments: Namespace) -> None:
         settings = checked_settings(kind, points[0].config)
         with _output_folder(settings.out):
             write_result(settings.out, _module(command).run(settings))
+
+
+def _with_path_named(kind: type, words: Sequence[str]) -> Sequence[str]:
+    """A bare file is the `path` of a command that has one."""
+    file, others = bare_file(words) if "path" in key_types(kind) else (None, words)
+    return [python_override("path", file).text, *others] if file else words
 
 
 @contextmanager

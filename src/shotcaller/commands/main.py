@@ -56,7 +56,7 @@ def _top_parser() -> argparse.ArgumentParser:
     listing = "\n".join(f"  {name:9} {command.summary}" for name, command in COMMANDS.items())
     parser = argparse.ArgumentParser(
         prog="shotcaller",
-        usage="shotcaller COMMAND [key=value ...]",
+        usage="shotcaller COMMAND [FILE] [key=value ...]",
         description=f"Find the best few-shot learner in few runs.\n\ncommands:\n{listing}",
         epilog="`shotcaller COMMAND --help` gives examples.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
@@ -76,7 +76,10 @@ def _command_parser(name: str) -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument(
-        "overrides", nargs="*", metavar="key=value", help="Hydra overrides; out=DIR writes JSON"
+        "overrides",
+        nargs="*",
+        metavar="key=value",
+        help="Hydra overrides, and perhaps a data file; out=DIR writes JSON",
     )
     if command.sweeps:
         parser.add_argument("-m", "--multirun", action="store_true", help="sweep over key=a,b,c")

@@ -11,6 +11,7 @@ import pandas as pd
 
 from shotcaller.commands import select
 from shotcaller.commands.config.composing import Composer, Point
+from shotcaller.commands.config.entering import points_of_values
 from shotcaller.commands.config.keys import is_within, text_keys
 from shotcaller.commands.config.validating import validate
 from shotcaller.commands.dispatch import opened_jobs
@@ -54,7 +55,9 @@ def train(
 
     Args:
         settings: The command's keys with Python values, as in `{"model": "gpt2", "prompt.k": 4}`.
-        sweep: Keys with a list of values each. Every combination is a run.
+            The command's bare file is the key `file`.
+        sweep: Keys with a list of values each, or an `interval(...)` as text. Every
+            combination is a run.
         config_dir: A folder of your own config groups and presets.
 
     Returns:
@@ -104,7 +107,7 @@ def dry_run(
     """What a command would reuse and launch. It logs nothing. Other arguments are `train`'s."""
     if command not in ("train", "eval", "select"):
         raise ShotcallerError(f"{command!r} has no dry run: name train, eval or select")
-    points = _points({**(settings or {}), "dry_run": True}, sweep, config_dir)
+    points = _points(command, {**(settings or {}), "dry_run": True}, sweep, config_dir)
     with opened_jobs(command, points, _folder(config_dir)) as (jobs, _):
         return foresee(command, jobs)
 
@@ -125,7 +128,7 @@ def load_runs(
         `outdated`, and then a column for each param and each metric. A run that is not complete
         has no scores, and an outdated one has scores by a rule that has since been corrected.
     """
-    [point, *_] = _points(settings, None, config_dir)
+    [point, *_] = _points("train", settings, None, config_dir)
     store = Store(validate(TrackingSettings, point.config["tracking"]), create=False)
     details = Details(store)
     runs = list(details.every_run())
@@ -142,17 +145,17 @@ def load_runs(
 def _opened(
     command: str, settings: Settings | None, sweep: Sweep | None, config_dir: Folder | None
 ) -> AbstractContextManager[tuple[list[Job], Launcher | None]]:
-    points = _points(settings, sweep, config_dir)
+    points = _points(command, settings, sweep, config_dir)
     if any(point.config["dry_run"] for point in points):
         raise ShotcallerError(f'a dry run has no runs to return: call dry_run("{command}", ...)')
     return opened_jobs(command, points, _folder(config_dir))
 
 
 def _points(
-    settings: Settings | None, sweep: Sweep | None, config_dir: Folder | None
+    command: str, settings: Settings | None, sweep: Sweep | None, config_dir: Folder | None
 ) -> list[Point]:
     with Composer("config", _folder(config_dir)) as composer:
-        return composer.sweep_values(settings or {}, sweep or {})
+        return points_of_values(composer, command, settings or {}, sweep or {})
 
 
 def _folder(config_dir: Folder | None) -> Path | None:

@@ -4,6 +4,7 @@ import logging
 import shlex
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
 from shotcaller.commands.config.overrides import override_key
 from shotcaller.commands.config.repeating import repeating_command
@@ -11,11 +12,12 @@ from shotcaller.console import err, out
 from shotcaller.errors import GoneError, ShotcallerError
 from shotcaller.report.tables import is_in_points
 from shotcaller.report.terminal import Display, in_lines, in_terminal, points
-from shotcaller.report.verdict import describe_saving, print_verdict
+from shotcaller.report.verdict import cheaper_rival, describe_saving, print_verdict
 from shotcaller.runs.settings import Job
 from shotcaller.scoring.metrics import majority_warning
 from shotcaller.selection.records import Request, StopReason
 from shotcaller.store.client import without_tracebacks
+from shotcaller.store.location import command_line
 from shotcaller.store.scores import OUR_DRAW
 from shotcaller.store.settings import TrackingSettings
 from shotcaller.study.candidates import SweptCandidates
@@ -68,13 +70,16 @@ def field_of(jobs: Sequence[Job], launcher: Launcher | None = None) -> Field:
 def run_jobs(jobs: Sequence[Job], launcher: Launcher | None = None) -> None:
     """Print the verdict as soon as it is known, and the winner's Test score after it."""
     display = in_terminal if err.is_interactive else in_lines
-    record = select_recipe(jobs, launcher, _print_verdict, display)
+    tracking = jobs[0].settings.tracking
+    record = select_recipe(jobs, launcher, partial(_print_verdict, tracking), display)
     if record.test_wanted:
-        _print_test_score(record, jobs[0].settings.tracking)
+        _print_test_score(record, tracking)
     for finding in record.findings:
         log.warning("%s", finding)
     if record.report:
         out.print(f"Report: {record.report}", soft_wrap=True)
+    if record.best_run_id and jobs[0].swept and jobs[0].settings.suite.name == "single":
+        out.print(f"Next: {_predict_command(tracking)}", style="bold", soft_wrap=True)
     failed = [
         f"{count} of {total} {what}"
         for count, total, what in (
@@ -90,8 +95,23 @@ def run_jobs(jobs: Sequence[Job], launcher: Launcher | None = None) -> None:
         raise ShotcallerError(f"{' and '.join(failed)} failed, and {fate}: the causes are above")
 
 
-def _print_verdict(record: SelectionRecord) -> None:
-    print_verdict(record.verdict, record.selector, is_in_points(record.metric))
+def _predict_command(tracking: TrackingSettings, *words: str) -> str:
+    return command_line("predict", ["path=new.csv", "out=predictions", *words], tracking)
+
+
+def _print_verdict(tracking: TrackingSettings, record: SelectionRecord) -> None:
+    in_points = is_in_points(record.metric)
+    print_verdict(record.verdict, record.selector, in_points)
+    if record.stop_reason is StopReason.BUDGET_SPENT and not record.selector.budget:
+        out.print("The same command goes on from here.")
+    if cheaper := cheaper_rival(record.verdict, record.selector, in_points):
+        name, sentence = cheaper
+        runs = [*record.runs_of(name).values(), record.slice_run_ids.get(name)]
+        how = f" Give run={runs[0][:8]} to predict or export." if runs[0] else ""
+        out.print(names_in(record).shorten(sentence) + how, soft_wrap=True)
+    if record.stop_reason is StopReason.INTERRUPTED and record.best_run_id:
+        command = _predict_command(tracking, f"run={record.best_run_id[:8]}")
+        out.print(f"To use the leader as it is: {command}", soft_wrap=True)
     if record.settled and (saving := describe_saving(record.verdict)):
         out.print(saving, soft_wrap=True)
     if record.next_runs and record.stop_reason is not StopReason.INTERRUPTED:

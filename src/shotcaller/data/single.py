@@ -179,6 +179,24 @@ def read_single(settings: SuiteSettings) -> SingleDataSet:
     return SingleDataSet(task, test, pool, always, redrawn, *sizes, joined.left_out)
 
 
+def describe(data: SingleDataSet, columns: Sequence[str]) -> str:
+    """How the file was read and divided. `columns` are its input and output, if known."""
+    task, tested = data.task, _size(data.test_rows)
+    others = _size(data.always_training) + _size(data.redrawn)
+    rows = [row for split in task.splits.values() for row in split]
+    answers = f"{task.kind} answers"
+    if task.kind == "classification":
+        labels = [label for label, _ in Counter(row.output for row in rows).most_common()]
+        answers = f"{counted(len(labels), 'label')} ({listing(labels, 4)})"
+    where = "The input is {!r}, and {!r} has".format(*columns) if columns else "It has"
+    test = "The file marks" if "test" in task.splits else "Shotcaller keeps back"
+    use = f"cross-validated in {data.folds} folds" if data.folds else "for training and Dev"
+    return (
+        f"{task.name} has {counted(len(rows), 'row')}. {where} {answers}, scored by "
+        f"{task.metric}.\n{test} {counted(tested, 'row')} for Test, and {others:,} are {use}."
+    )
+
+
 def _fold_count(groups: Groups, dev_size: int) -> int:
     """Six, at the usual shares. A fold leaves at least one of the Dev rows to choose the epoch."""
     rows = _size(groups)

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, Context
 from typing import Self
@@ -14,13 +15,19 @@ from shotcaller.report.names import ShortNames, short_names
 from shotcaller.report.tables import IN_POINTS, Unit, percent
 from shotcaller.selection.records import CLAIMS, Standing, StopReason, Verdict
 from shotcaller.selection.settings import DEFAULT_P_VALUE, SelectorSettings
-from shotcaller.wording import counted, listing
+from shotcaller.wording import counted, disk_size, listing
 
 _ABOUT = {
     "rows": "on new rows like these",
     "draws": "on new draws like these",
     "seeds": "on new seeds with this split",
     "table": "on all of these rows",
+}
+_FAR, _CLOSE_BEHIND = 4, 0.03
+_GAINS = {
+    "ms_per_row": "is {} times as fast",
+    "bytes": "is {} times as small",
+    "cost_per_1000_rows": "is {} times as cheap",
 }
 
 
@@ -81,7 +88,8 @@ def print_verdict(verdict: Verdict, settings: SelectorSettings, in_points: bool 
             lines.append(f"Retired {name}: {standing.retired}")
         elif standing.screened:
             lines.append(f"Screened out {name}: {why_screened(standing, settings, in_points)}")
-    if len(verdict.not_ruled_out) > 1:
+    # Without any bound, the list would also hold those that are far behind.
+    if len(verdict.not_ruled_out) > 1 and not _has_too_few_draws(verdict, settings):
         ranks = {standing.name: rank for rank, standing in enumerate(verdict.candidates, start=1)}
         left = [f"#{rank}" for rank in sorted(map(ranks.__getitem__, verdict.not_ruled_out))]
         lines.append(f"Not ruled out: {listing(left, 12)}")
@@ -122,6 +130,35 @@ def describe_saving(verdict: Verdict) -> str:
     ratio = even.seconds / done.seconds if done.seconds and even.seconds else 1
     longer = f", and {ratio:.1f} times as long" if ratio >= 1.05 else ""
     return f"Without dropping losers early, it would have taken {even}{longer}."
+
+
+def cheaper_rival(
+    verdict: Verdict, settings: SelectorSettings, in_points: bool
+) -> tuple[str, str] | None:
+    """The best of those not ruled out that cost far less in use than the leader, and a sentence.
+
+    While there are no bounds, nothing is ruled out, so it must then be close behind.
+    """
+    leader, *rivals = verdict.candidates
+    for rival in rivals:
+        if rival.name not in verdict.not_ruled_out or None in (rival.estimate, leader.estimate):
+            continue
+        behind = abs((leader.estimate or 0) - (rival.estimate or 0))
+        gains = [
+            gain.format(_two_digits(dearer / its))
+            for name, gain in _GAINS.items()
+            if (its := getattr(rival, name))
+            and (dearer := getattr(leader, name) or 0) >= _FAR * its
+        ]
+        if leader.cost_per_1000_rows and rival.bytes:
+            gains.append("needs no server")
+        if gains and (rival.gap or behind <= _CLOSE_BEHIND):
+            gap = describe_gap(round(behind, 3), settings, in_points)
+            return (
+                rival.name,
+                f"{rival.name} is {gap} behind and not ruled out. It {' and '.join(gains)}.",
+            )
+    return None
 
 
 def why_screened(standing: Standing, settings: SelectorSettings, in_points: bool) -> str | None:
@@ -170,6 +207,7 @@ def _why_it_stopped(verdict: Verdict, settings: SelectorSettings) -> str:
     out_of_time = settings.max_hours and verdict.runs < (settings.budget or math.inf)
     return {
         StopReason.BUDGET_SPENT: "The time is up" if out_of_time else "The budget is spent",
+        StopReason.COST_LIMIT: "The cap on spending is reached",
         StopReason.RUN_LIMIT: "The run limit is reached",
         StopReason.OUT_OF_LOGGED_RUNS: "The logged runs ran out",
         StopReason.INTERRUPTED: "Interrupted",
@@ -183,6 +221,8 @@ def _lead(verdict: Verdict, settings: SelectorSettings, field: str) -> str:
     if settings.policy.claims_by == "bounds" and len(_still_in(verdict)) > 1:
         rivals = _unsettled(verdict, settings) if verdict.gap_bound is not None else ()
         doubt = f", but cannot yet be told from {listing(rivals)}" if rivals else ""
+        if verdict.gap_bound is None:
+            doubt = ", but may not be the best"
         return f". {best} leads{doubt}."
     if verdict.candidates[0].belief is None or len(_still_in(verdict)) == 1:
         return f". {best} leads, but there are too few runs to say how surely."
@@ -200,7 +240,7 @@ def describe_bound(
 ) -> str:
     """How far a rival may lead, how surely and on what. Every page and command has these words."""
     bound, draws = verdict.gap_bound, verdict.leaders_draws
-    if draws is not None and draws < settings.min_runs:
+    if _has_too_few_draws(verdict, settings):
         return f"A claim takes {settings.min_runs} draws of the leader, and it has played {draws}."
     if bound is None or (in_points and not settings.logit and bound >= 1):
         return "The scores do not suffice to say how close to the best it is."
@@ -217,6 +257,10 @@ def describe_bound(
         return f"{sentence}."
     rate = math.ceil(100 * verdict.rarest_seen)
     return f"{sentence}, though its {draws} draws can have missed an outcome rarer than {rate}%."
+
+
+def _has_too_few_draws(verdict: Verdict, settings: SelectorSettings) -> bool:
+    return verdict.leaders_draws is not None and verdict.leaders_draws < settings.min_runs
 
 
 def _as_shown(bound: float, settings: SelectorSettings, in_points: bool) -> float:
@@ -284,15 +328,24 @@ def _table(verdict: Verdict, names: ShortNames, in_points: bool) -> Table:
     columns["Mean"] = [number(standing.mean) for standing in standings]
     if (estimates := [number(standing.estimate) for standing in standings]) != columns["Mean"]:
         columns["Adjusted"] = estimates
-    if any((standing.seconds or 0) >= 1 for standing in standings):
+    is_measured = any(standing.ms_per_row for standing in standings)  # a screen has room for one
+    if not is_measured and any((standing.seconds or 0) >= 1 for standing in standings):
         columns["Seconds"] = ["-" if s.seconds is None else f"{s.seconds:,.0f}" for s in standings]
+    shown: dict[str, tuple[str, Callable[[float], str]]] = {
+        "ms a row": ("ms_per_row", _two_digits),
+        "Size": ("bytes", disk_size),
+        "Cost of 1,000": ("cost_per_1000_rows", _two_digits),
+    }
+    for heading, (name, show) in shown.items():
+        values = (getattr(standing, name) for standing in standings)
+        columns[heading] = [show(value) if value else "-" for value in values]
     compared = len(_still_in(verdict)) > 1
     heading = "P(best)" if any(standing.belief for standing in standings) else "State"
     columns[heading] = [_belief(standing, compared) for standing in standings]
     columns = {name: cells for name, cells in columns.items() if set(cells) - {"0", "-"}}
 
     labels = [names.of[standing.name] for standing in standings]
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     table.add_column("#", justify="right", no_wrap=True)
     table.add_column("Candidate", overflow="fold")
     for heading in columns:
@@ -300,6 +353,10 @@ def _table(verdict: Verdict, names: ShortNames, in_points: bool) -> Table:
     for rank, cells in enumerate(zip(labels, *columns.values(), strict=True), start=1):
         table.add_row(str(rank), *cells)
     return table
+
+
+def _two_digits(number: float) -> str:
+    return f"{float(f'{number:.2g}'):,g}"
 
 
 def _belief(standing: Standing, compared: bool) -> str:

@@ -4,7 +4,7 @@ import logging
 import shutil
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from shotcaller.data.episodes import Episode, shared_rows
 from shotcaller.data.records import TrainTask
 from shotcaller.learners.base import Fit, Fitted
 from shotcaller.report.terminal import points
+from shotcaller.runs.footprint import footprint_tags
 from shotcaller.runs.lineage import SEEN_ROWS_FILE, rows_of_fit
 from shotcaller.runs.plan import Plan
 from shotcaller.runs.planner import Planner
@@ -90,6 +91,14 @@ def train(
     fitting.record_cost()
     keep(model)
     return None
+
+
+def measure_footprint(planner: Planner, plan: Plan, run: RunLog, model: Fitted) -> None:
+    """Tags a finished run with its model's speed and size."""
+    stored = run.reading(schema.CHECKPOINT_FOLDER) if plan.training_data else nullcontext()
+    with stored as folder, planner.weights(plan.settings) as start:
+        [episode, *_] = plan.dev_episodes(fresh=True)
+        run.tags(footprint_tags(plan.learner, model, episode, (folder, start)))
 
 
 def score_dev_again(planner: Planner, plan: Plan, run: RunLog, source: str) -> None:
@@ -190,6 +199,8 @@ def _finish(plan: Plan, run: RunLog, model: Fitted, fit: Fit) -> None:
     else:
         dev = fresh = score(model, "Dev", episodes)
         run.scores("dev", dev)
+    if fresh.cost is not None:
+        run.tags({schema.COST: str(fresh.cost_per_1000_rows), schema.SPENT: str(fresh.spent)})
     run.predictions("dev", dev)
     run.predictions("dev_fresh", fresh)
     scores = {schema.BEST_DEV: dev.mean, schema.FRESH_DEV: fresh.mean}

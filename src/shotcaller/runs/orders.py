@@ -39,6 +39,7 @@ class Order:
     run_id: str | None = None
     until_epoch: int | None = None  # stop there, if the run is not past it, and stay resumable
     slice_number: int = 0
+    is_timed: bool = False  # also measure the model's speed and size
     session: str | None = None  # slices of one session share a process, and its loaded models
     plugins: Shipment = field(default_factory=Shipment.of_this_process)
     id: str = field(default_factory=lambda: uuid.uuid4().hex)  # a candidate's slices share one
@@ -86,11 +87,14 @@ class Done:
     run_id: str
     reused: bool = False
     scores: SplitResult | None = None  # of an evaluation
-    # Of a slice: its Dev score and rows, its time once the model was loaded, and its log.
+    spent: float = 0.0  # the money that a server charged for it
+    # Of a slice: its Dev score and rows, its time once the model was loaded, its log, and what
+    # the run that holds it is to be tagged with.
     slice_score: float = math.nan
     slice_rows: ScoredRows | None = None
     seconds: float = 0.0
     lines: tuple[tuple[int, str], ...] = ()
+    tags: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -102,6 +106,7 @@ class Failed:
     seconds: float | None = field(default=None, compare=False)
     diverged: bool = False  # so there is nothing to continue from
     lost: bool = False  # the cause lies outside the candidate, as a full disk or a kill does
+    halts: bool = False  # all further work would fail alike, as with a wrong key
 
 
 Ending = Done | Failed

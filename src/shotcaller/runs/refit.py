@@ -71,5 +71,5 @@ def _take_over_dev(details: Details, run: RunLog, source: str) -> None:
     for metric in (name for name in logged.metrics if name.startswith(("dev/", "best/"))):
         for step, value in details.history(source, metric).items():
             run.metrics({metric: value}, step)
-    kept = (f"{schema.FINDINGS}dev", schema.FRESH_OVERLAP, schema.SECONDS)
+    kept = (f"{schema.FINDINGS}dev", schema.FRESH_OVERLAP, schema.SECONDS, *schema.FOOTPRINT)
     run.tags({key: value for key, value in logged.tags.items() if key.startswith(kept)})

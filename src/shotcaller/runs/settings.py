@@ -42,3 +42,4 @@ class Job:
     settings: RunSettings
     overrides: tuple[str, ...]  # the command's arguments that give these settings, less secrets
     swept: tuple[str, ...]  # those of them that tell this job from the others
+    is_optional: bool = False  # a selection leaves it out if it cannot run

@@ -3,12 +3,15 @@
 import time
 from functools import partial
 
+from shotcaller.runs.footprint import footprint_tags
 from shotcaller.runs.orders import Done
 from shotcaller.runs.plan import Plan
 from shotcaller.runs.planner import Planner
 from shotcaller.runs.slicing import Slicer
+from shotcaller.scoring.records import Usage
 from shotcaller.scoring.row_effects import scored_rows
 from shotcaller.scoring.tally import as_guessed, mean_score
+from shotcaller.store import schema
 
 
 class SliceScorer:
@@ -18,14 +21,29 @@ class SliceScorer:
         self._planner = planner
         self._slicers: dict[int, Slicer] = {}  # by suite
 
-    def score(self, plan: Plan, number: int, run_id: str) -> Done:
+    def score(self, plan: Plan, number: int, run_id: str, is_timed: bool = False) -> Done:
         """A slice's score and rows, and the seconds that it took once the model was loaded."""
         model = plan.learner.load_for_long(partial(self._planner.weights, plan.settings))
         if (suite := id(plan.suite)) not in self._slicers:
             self._slicers[suite] = Slicer(plan.suite, plan.settings)
         started = time.perf_counter()
         episodes = self._slicers[suite].episodes(number, *plan.learner.demonstrations)
-        tasks = list(map(as_guessed, episodes, model.predict(episodes)))
+        predicted = model.predict(episodes)
+        tasks = list(map(as_guessed, episodes, predicted))
         score, rows = mean_score(tasks), scored_rows(tasks)
         seconds = time.perf_counter() - started
-        return Done(run_id, slice_score=score, slice_rows=rows, seconds=seconds)
+        tags, usages = {}, [one.usage for predictions in predicted for one in predictions]
+        if is_timed:
+            with self._planner.weights(plan.settings) as start:
+                tags = footprint_tags(plan.learner, model, episodes[0], (None, start))
+        usage = Usage.total(usages) or Usage()
+        if usage.cost is not None:
+            tags[schema.COST] = str(1000 * usage.cost / len(usages))
+        return Done(
+            run_id,
+            spent=usage.spent or 0,
+            slice_score=score,
+            slice_rows=rows,
+            seconds=seconds,
+            tags=tags,
+        )

@@ -21,7 +21,7 @@ from shotcaller.selection.records import (
     Verdict,
 )
 from shotcaller.selection.settings import SelectorSettings
-from shotcaller.selection.state import Selection
+from shotcaller.selection.state import Limit, Selection
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +37,7 @@ def run_selection(
     launch: Launch | None = None,
     partial: PartialWork = WHOLE_RUNS_ONLY,
     watch: Callable[[Progress], object] | None = None,
+    limit: Limit | None = None,
 ) -> Verdict:
     """Select among `names`. Without `launch`, stop when the logged runs are not enough.
 
@@ -45,9 +46,10 @@ def run_selection(
     soon as it has yielded one and has a worker free. It is then called again, perhaps with no new
     runs. An interrupt raises `SelectionInterrupted`, which has the verdict so far.
 
-    `watch` is given the standing before each launch, and after each run.
+    `watch` is given the standing before each launch, and after each run. `limit` is asked before
+    each launch.
     """
-    selection = Selection(names, settings, logged, partial)
+    selection = Selection(names, settings, logged, partial, limit=limit)
     try:
         while not isinstance(step := selection.ask(can_launch=launch is not None), Verdict):
             assert launch is not None

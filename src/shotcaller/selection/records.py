@@ -19,6 +19,7 @@ class StopReason(StrEnum):
     CHOSEN = "chosen"  # by a user's policy, on grounds of its own
     BUDGET_SPENT = "budget_spent"
     RUN_LIMIT = "run_limit"
+    COST_LIMIT = "cost_limit"
     OUT_OF_LOGGED_RUNS = "out_of_logged_runs"
     INTERRUPTED = "interrupted"
 
@@ -210,6 +211,10 @@ class Standing:
     seconds: float | None = field(default=None, compare=False)  # of the work whose cost is known
     screening: Screening | None = None  # the facts that `screened` states
     gap: Gap | None = None  # if it has a bound; in logits under `logit`
+    # What its model costs in use, where that was measured.
+    ms_per_row: float | None = field(default=None, compare=False)
+    bytes: float | None = field(default=None, compare=False)
+    cost_per_1000_rows: float | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

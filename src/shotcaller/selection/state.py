@@ -3,7 +3,7 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import chain, zip_longest
 
@@ -30,13 +30,17 @@ from shotcaller.selection.standings import verdict_of
 
 _SCORES_TO_SEE_SCALE = 10
 
+# Given the candidates that are still in and the seconds that are left, why to start no more work.
+Limit = Callable[[Sequence[str], float], StopReason | None]
+
 
 class Selection:
     """`ask` for work and `tell` its outcomes, in any order, until `ask` gives a verdict.
 
     `logged` is the work that exists already, of any kind and in any order; none of it is requested
     again. `partial` says what can be requested besides whole runs. Unless `scale_is_checked`, the
-    scores stop a selection whose tolerance turns out to span them all.
+    scores stop a selection whose tolerance turns out to span them all. `limit` may stop it before
+    its time is up.
     """
 
     def __init__(
@@ -46,11 +50,12 @@ class Selection:
         logged: Sequence[Outcome] = (),
         partial: PartialWork = WHOLE_RUNS_ONLY,
         scale_is_checked: bool = False,
+        limit: Limit | None = None,
     ) -> None:
         check_names(names)
         settings.check_goal()
         self._scale_is_checked = scale_is_checked or settings.accepted_gap < 1
-        self._settings = settings
+        self._settings, self._limit = settings, limit
         self._policy = policy = policy_for(settings, len(names))
         self._history = history = History(in_tie_order(names, settings.seed), partial)
         self._rows = {name: row for row, name in enumerate(history.names)}
@@ -64,11 +69,11 @@ class Selection:
         # Of repeated work, a score counts before a failure.
         parts = sorted((o for o in logged if not o.is_run), key=lambda o: o.score is not None)
         self._logged_parts = {outcome.request: outcome for outcome in parts}
-        limit, self._limit_reason = policy.run_limit(len(self._logged))
-        self._slices_left = self._slices_allowed = limit * history.slices_per_run
+        most_runs, self._limit_reason = policy.run_limit(len(self._logged))
+        self._slices_left = self._slices_allowed = most_runs * history.slices_per_run
         self._slices_reused = 0
         if policy.reuses == "all":
-            for outcome in self._logged.take_evenly(limit, policy.first_runs):
+            for outcome in self._logged.take_evenly(most_runs, policy.first_runs):
                 self._reuse(outcome)
 
     @property
@@ -82,16 +87,16 @@ class Selection:
             for outcome in self._logged.take_evenly(self._slices_left // history.slices_per_run, 1):
                 self._reuse(outcome)
         while True:
-            in_time = time.monotonic() < self._deadline
-            decision = self._decide(last=not (self._slices_left and in_time and can_launch))
+            must_stop = self._reason_to_stop()
+            decision = self._decide(last=bool(must_stop) or not (self._slices_left and can_launch))
             self._check_scale(at_end=isinstance(decision, StopReason))
             if isinstance(decision, StopReason):
                 return [] if history.under_way else self.verdict(decision)
-            work = self._affordable(decision, can_launch) if in_time else []
+            work = [] if must_stop else self._affordable(decision, can_launch)
             if not work and history.under_way:
                 return [] if can_launch else self.verdict(StopReason.OUT_OF_LOGGED_RUNS)
             if not work:
-                return self.verdict(self._reason_to_give_up(in_time))
+                return self.verdict(must_stop or self._reason_to_give_up())
             if requests := [request for piece in work if (request := self._reuse_or_start(piece))]:
                 return requests if can_launch else self.verdict(StopReason.OUT_OF_LOGGED_RUNS)
 
@@ -111,11 +116,7 @@ class Selection:
 
     def progress(self) -> Progress:
         """The leader and the work so far, without the cost of a verdict's bounds."""
-        history, policy, now = self._history, self._policy, time.monotonic()
-        rows = history.active.tolist()
-        if len(rows) > 1:
-            contenders = set(policy.contenders(history).tolist())
-            rows = [row for row in policy.ranking(history).tolist() if row in contenders]
+        history, rows, now = self._history, self._still_in(), time.monotonic()
         left = self._slices_left + sum(map(self._price, history.under_way))
         seconds_left = max(self._deadline - now, 0)
         if done_here := self._slices_allowed - left - self._slices_reused:
@@ -135,6 +136,22 @@ class Selection:
             seconds=now - self._began,
             seconds_left=seconds_left if math.isfinite(seconds_left) else None,
         )
+
+    def _still_in(self) -> list[int]:
+        """The rows that the method still gives work to, from best to worst."""
+        history, policy = self._history, self._policy
+        rows: list[int] = history.active.tolist()
+        if len(rows) < 2:
+            return rows
+        contenders = set(policy.contenders(history).tolist())
+        return [row for row in policy.ranking(history).tolist() if row in contenders]
+
+    def _reason_to_stop(self) -> StopReason | None:
+        if (seconds_left := self._deadline - time.monotonic()) <= 0:
+            return StopReason.BUDGET_SPENT
+        if not self._limit:
+            return None
+        return self._limit([self._history.names[row] for row in self._still_in()], seconds_left)
 
     def _check_scale(self, at_end: bool) -> None:
         if self._scale_is_checked:
@@ -177,7 +194,7 @@ class Selection:
     def _affordable(self, decision: Sequence[int | Piece], can_launch: bool) -> list[Piece]:
         """As much of the work as the limits allow, and as is wise to start at once."""
         most, batch_size = len(decision), self._settings.batch_size
-        if can_launch and self._settings.max_hours:
+        if can_launch and (self._settings.max_hours or self._limit):
             most = max(batch_size - len(self._history.under_way), 0)
         elif can_launch:
             # A few runs each at a time, so that a broken candidate is retired early.
@@ -196,9 +213,7 @@ class Selection:
             return 1
         return self._history.slices_per_run if piece.until_epoch is None else 0
 
-    def _reason_to_give_up(self, in_time: bool) -> StopReason:
-        if not in_time:
-            return StopReason.BUDGET_SPENT
+    def _reason_to_give_up(self) -> StopReason:
         spent = self._slices_left < self._history.slices_per_run
         return self._limit_reason if spent else StopReason.OUT_OF_LOGGED_RUNS
 

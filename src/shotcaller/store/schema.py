@@ -26,6 +26,9 @@ The tags of a run, each after `shotcaller.`:
     missing_tasks, warnings, suite.*, train_data.*
                         What was left out or warned of, and where the data came from.
     seconds, seconds.N  The time up to its Dev score, and up to the end of epoch N.
+    ms_per_row, bytes   Its model's time to score a row, and its size, if a selection measured them.
+    cost_per_1000_rows  What a served model's Dev answers cost, whether or not they were cached.
+    spent               What the server charged for those that were not.
     resume_epoch        The epoch from which an unfinished run would continue.
     work, launch        What its lease is held on, and the launch that last worked on it.
     weights_removed     Its checkpoint was deleted to save disk.
@@ -96,6 +99,11 @@ LAUNCH = "shotcaller.launch"
 SWEPT = "shotcaller.swept"
 RESUME_EPOCH = "shotcaller.resume_epoch"
 SECONDS = "shotcaller.seconds"
+MS_PER_ROW = "shotcaller.ms_per_row"
+BYTES = "shotcaller.bytes"
+COST = "shotcaller.cost_per_1000_rows"
+SPENT = "shotcaller.spent"
+FOOTPRINT = (MS_PER_ROW, BYTES, COST)
 SLICING = "shotcaller.slicing"
 SLICE_ROWS = "shotcaller.slice_rows"
 SLICES_PER_RUN = "shotcaller.slices_per_run"

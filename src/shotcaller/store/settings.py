@@ -41,6 +41,8 @@ class LoggedSelectorSettings(SelectorSettings):
     allow_test_metric: bool = False
     keep_leaders: Annotated[int, Ge(1)] | None = None
     slice_rows: Annotated[int, Ge(1)] = 16
+    samples: Annotated[int, Ge(1)] = 7
+    max_cost: Annotated[float, Ge(0)] | None = None
 
     def __post_init__(self) -> None:
         words = _words_of_metric(self.metric or "")

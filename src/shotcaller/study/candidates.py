@@ -35,6 +35,7 @@ from shotcaller.study.field import (
     seeds_of,
     takes_slices,
 )
+from shotcaller.study.limits import Limits
 from shotcaller.study.record import SelectionRecord
 from shotcaller.study.slices import LiveSlices
 from shotcaller.wording import suggestion
@@ -61,7 +62,7 @@ class SweptCandidates(Field):
         self._runner = Runner(self._planner, launcher)
         self._requests: dict[str, Request] = {}  # those under way, by their order's id
         self._order_ids: dict[tuple[str, int], str] = {}
-        named = _candidates(jobs, [self._planner.training(job.settings) for job in jobs])
+        named = _candidates(*zip(*_planned(self._planner, jobs), strict=True))
         self._plans = {name: replace(plan, name=name) for name, (_, plan) in named.items()}
         _check_metric(selector.metric, next(iter(self._plans.values())))
         self.store, self.settings = self._planner.store(settings), settings
@@ -74,7 +75,10 @@ class SweptCandidates(Field):
         self.jobs = {name: job for name, (job, _) in named.items()}
         self.launches = selector.launch
         self._allow_partial_work()
-        self._slices = LiveSlices(self, self._plans, self._runner)
+        self._limits = Limits(self, self._plans)
+        if self.launches and (selector.max_hours or selector.max_cost is not None):
+            self.limit = self._limits.reason_to_stop
+        self._slices = LiveSlices(self, self._plans, self._runner, self._limits)
         self._pruner = Pruner(self.store, self.scores, bool(selector.maximize))
 
     def runs_seen(self) -> list[str]:
@@ -110,6 +114,7 @@ class SweptCandidates(Field):
             self.scores.left_out["failed"] += 1
             return Outcome.failed(request, ending.cause, ending.seconds, ending.lost)
         run = self._scored(self.store.run(ending.run_id, self.scores.metric), name)
+        self._limits.spent += 0 if ending.reused else float(run.tags.get(schema.SPENT, 0))
         earlier = self.first_runs.get(name) if draw == 0 else None
         if request.until_epoch:
             self.first_runs[name] = run
@@ -127,6 +132,11 @@ class SweptCandidates(Field):
         if not (record.best and self.launches):
             return super().with_winner(record, parent)
         name, draws = record.best, record.draws_to_test(self.scores)
+        if not self._limits.affords(price := self._limits.price_of_finish(name, not draws)):
+            log.info(
+                "Its Test score would cost about %.2g, which selector.max_cost forbids.", price
+            )
+            return self.with_leader(record)
         if not draws:
             ending = self._do(self.winners_order(name, 0, parent), "the winner's run failed")
             self._outcome(Request(name, 0), ending)
@@ -182,7 +192,8 @@ class SweptCandidates(Field):
             ["train", "test"] if self.scores.metric.startswith("test/") else ["train"]
         )
         order = self._order(request.candidate, request.draw, steps, parent)
-        return replace(order, until_epoch=request.until_epoch)
+        is_timed = self._limits.wants_timing(request.candidate)
+        return replace(order, until_epoch=request.until_epoch, is_timed=is_timed)
 
     def winners_order(self, name: str, draw: int, parent: str | None = None) -> Order:
         """What is left to do for the winner's run on that draw."""
@@ -244,6 +255,23 @@ class SweptCandidates(Field):
         if screens_epochs(selector):
             seeds_of(self.scores, 0, self.settings)  # so that there is a first draw
             self.allow_stopping({n: p.learner.epochs for n, p in plans.items() if p.learner.epochs})
+
+
+def _planned(planner: Planner, jobs: Sequence[Job]) -> list[tuple[Job, Plan]]:
+    """An optional job that is refused is left out, unless all are."""
+    planned, refused = [], []
+    for job in jobs:
+        try:
+            planned.append((job, planner.training(job.settings)))
+        except ShotcallerError as error:
+            if not job.is_optional:
+                raise
+            refused.append((job, error))
+    if not planned:
+        raise refused[0][1]
+    for job, why in refused:
+        log.info("Left out: %s (%s).", job.settings.candidate, why)
+    return planned
 
 
 def _candidates(jobs: Sequence[Job], plans: Sequence[Plan]) -> dict[str, tuple[Job, Plan]]:

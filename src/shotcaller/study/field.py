@@ -14,6 +14,7 @@ from shotcaller.report.verdict import describe_verdict
 from shotcaller.runs.settings import Job, RunSettings
 from shotcaller.selection.driver import Launch, run_selection
 from shotcaller.selection.records import WHOLE_RUNS_ONLY, Outcome, Progress, Request, Verdict
+from shotcaller.selection.state import Limit
 from shotcaller.store import schema
 from shotcaller.store.details import Details
 from shotcaller.store.partial import read_epochs, read_slices
@@ -50,6 +51,7 @@ class Field:
         launched: The runs that this selection started, by candidate and draw.
         failed: Those of them that failed.
         slices_scored: The slices that it had scored, asked for or ahead of that.
+        limit: What stops it before its time or its money is gone.
     """
 
     def __init__(self, store: Store, settings: RunSettings, scores: LoggedScores) -> None:
@@ -69,6 +71,7 @@ class Field:
         self.launched: set[tuple[str, int]] = set()
         self.failed: set[tuple[str, int]] = set()
         self.slices_scored: dict[Request, Outcome] = {}
+        self.limit: Limit | None = None
 
     @cached_property
     def outcomes(self) -> list[Outcome]:
@@ -104,6 +107,13 @@ class Field:
                 self.first_runs[name] = run
                 self.logged_parts += read_epochs(self.store, run, name, draw=0)
 
+    def footprint(self, name: str) -> dict[str, float]:
+        """What is known of a candidate's cost in use, under the names that a `Standing` has."""
+        runs = [run for (its, _), run in self.scores.runs.items() if its == name]
+        runs += filter(None, [self.slice_runs.get(name)])
+        logged = {t: [float(r.tags[t]) for r in runs if t in r.tags] for t in schema.FOOTPRINT}
+        return {tag.partition(".")[2]: fmean(values) for tag, values in logged.items() if values}
+
     def runs_seen(self) -> Iterable[str]:
         """The finished runs that the selection knows of. A later one makes it stale."""
         return self.scores.seen
@@ -117,7 +127,9 @@ class Field:
     ) -> Verdict:
         """Runs the selector's method on this field, as `run_selection` describes."""
         names, allowed = self.scores.names, self.allowed
-        return run_selection(names, self.selector, self.outcomes, launch, allowed, watch)
+        return run_selection(
+            names, self.selector, self.outcomes, launch, allowed, watch, self.limit
+        )
 
     def record(self, verdict: Verdict) -> SelectionRecord:
         """The verdict with the runs behind it, and how much of its work was new."""
@@ -127,6 +139,8 @@ class Field:
             tags = next((run.tags for run in scores.runs.values()), self.slice_tags)
             part = float(tags.get(schema.DEV_PART, 1)) or 1
             verdict = replace(verdict, rows_needed=math.ceil(verdict.rows_needed / part))
+        measured = (replace(s, **self.footprint(s.name)) for s in verdict.candidates)  # type: ignore[arg-type]
+        verdict = replace(verdict, candidates=tuple(measured))
         runs = {(o.candidate, o.draw) for o in outcomes if not o.is_slice}
         whole = [(o.candidate, o.draw) for o in outcomes if o.is_run]
         stopped = {outcome.candidate for outcome in outcomes if outcome.until_epoch}
@@ -153,15 +167,20 @@ class Field:
             slices_reused=len(slices) - len(new_slices),
         )
 
-    def with_winner(self, record: SelectionRecord, parent: str) -> SelectionRecord:
-        """Adds the winner's run with the best Dev score, and that run's Test score."""
+    def with_leader(self, record: SelectionRecord) -> SelectionRecord:
+        """Adds the leader's run with the best Dev score, which is there to be used."""
         draws = record.draws_to_test(self.scores)
-        if record.best is None or not draws:
+        # It is a new run, if it was refitted or had lost its weights.
+        best = self.scores.runs.get((record.best, draws[0])) if record.best and draws else None
+        return replace(record, best_run_id=best.id, refitted=best.is_refit) if best else record
+
+    def with_winner(self, record: SelectionRecord, parent: str) -> SelectionRecord:
+        """Adds that run, and its Test score."""
+        record = self.with_leader(record)
+        if record.best is None or record.best_run_id is None:
             return record
-        place = record.best, draws[0]
-        best = self.scores.runs[place]  # a new run, if it was refitted or had lost its weights
-        record = replace(record, best_run_id=best.id, refitted=best.is_refit)
-        if not best.is_ours or not self.settings.eval.score_test:
+        place = record.best, record.draws_to_test(self.scores)[0]
+        if not self.scores.runs[place].is_ours or not self.settings.eval.score_test:
             return record
         tested = self.test_run(*place)
         metrics = tested.metrics if tested else {}

@@ -55,6 +55,8 @@ def select_from(
             wanted = [request for request in verdict.next_requests if not request.is_slice]
             next_runs = [next_run(field, request) for request in wanted] if next_run else []
             record = replace(field.record(verdict), run_id=run.id, next_runs=next_runs)
+            if verdict.stop_reason is StopReason.INTERRUPTED:
+                record = field.with_leader(record)
             on_verdict(record)
             save(record)
             return record

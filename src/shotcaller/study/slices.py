@@ -2,9 +2,11 @@
 
 import logging
 import uuid
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from statistics import fmean
 
 from shotcaller.runs.orders import Ending, Failed, Order, order_for
 from shotcaller.runs.plan import Plan
@@ -14,6 +16,7 @@ from shotcaller.store import schema
 from shotcaller.store.client import STORE_ERRORS
 from shotcaller.store.partial import SliceLog, new_slice_run
 from shotcaller.study.field import Field
+from shotcaller.study.limits import Limits
 from shotcaller.wording import counted
 from shotcaller.workers.run_client import unload_models
 from shotcaller.workers.runner import Runner
@@ -24,8 +27,11 @@ log = logging.getLogger(__name__)
 class LiveSlices:
     """Answers requests for slices of the candidates in `plans`, and scores none twice."""
 
-    def __init__(self, field: Field, plans: Mapping[str, Plan], runner: Runner) -> None:
+    def __init__(
+        self, field: Field, plans: Mapping[str, Plan], runner: Runner, limits: Limits
+    ) -> None:
         self._field, self._store, self._plans = field, field.store, plans
+        self._limits, self._costs = limits, defaultdict[str, list[float]](list)
         self._runner, self._session = runner, uuid.uuid4().hex
         self._orders = {name: order_for(plans[name], ["slice"]) for name in field.allowed.sliceable}
         self._names = {order.id: name for name, order in self._orders.items()}
@@ -83,7 +89,8 @@ class LiveSlices:
 
     def _order_of(self, request: Request) -> Order:
         order, run = self._orders[request.candidate], self._field.slice_runs[request.candidate]
-        return replace(order, run_id=run.id, slice_number=request.draw, session=self._session)
+        order = replace(order, run_id=run.id, slice_number=request.draw, session=self._session)
+        return replace(order, is_timed=self._limits.wants_timing(request.candidate))
 
     def _outcome(self, request: Request, ending: Ending) -> Outcome:
         if isinstance(ending, Failed):
@@ -91,8 +98,19 @@ class LiveSlices:
             return Outcome.failed(request, ending.cause, lost=ending.lost)
         for level, text in ending.lines:
             self._say_once(level, text)
+        self._limits.spent += ending.spent
+        if ending.tags:
+            self._tag(request.candidate, dict(ending.tags))
         outcome = Outcome.of(request, ending.slice_score, ending.seconds)
         return replace(outcome, rows=ending.slice_rows)
+
+    def _tag(self, name: str, tags: dict[str, str]) -> None:
+        if schema.COST in tags:
+            self._costs[name].append(float(tags[schema.COST]))
+            tags[schema.COST] = str(fmean(self._costs[name]))
+        run = self._field.slice_runs[name]
+        self._store.add_tags(run.id, tags)
+        self._field.slice_runs[name] = replace(run, tags={**run.tags, **tags})
 
     def _say_once(self, level: int, text: str) -> None:
         if text not in self._said:

@@ -15,7 +15,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from shotcaller import console
-from shotcaller.errors import DivergedError, GoneError, ShotcallerError, is_outside_fault
+from shotcaller.errors import DivergedError, GoneError, HaltError, ShotcallerError, is_outside_fault
 from shotcaller.learners.base import Fitted, other_ranks
 from shotcaller.redaction import without_credentials
 from shotcaller.runs import one_run
@@ -86,7 +86,8 @@ class _Worker:
     def _steps(self, assignment: Assignment, plan: Plan) -> Iterator[StepDone]:
         planner, order, source = self._planner, assignment.order, assignment.source
         if order.is_slice:
-            yield StepDone("slice", self._slices.score(plan, order.slice_number, assignment.run_id))
+            done = self._slices.score(plan, order.slice_number, assignment.run_id, order.is_timed)
+            yield StepDone("slice", done)
             return
         run = planner.store(plan.settings).reopen(assignment.run_id, muted=self._rank > 0)
         loaded: list[Fitted] = []  # the model that training leaves for the Test tasks
@@ -97,6 +98,8 @@ class _Worker:
             elif step == "train":
                 if one_run.train(planner, plan, run, order.until_epoch, loaded.append):
                     return  # paused, so the step is not done
+                if order.is_timed:
+                    one_run.measure_footprint(planner, plan, run, *loaded)
             elif step == "refit":
                 loaded.clear()
                 loaded.append(refit(planner, plan, run, source or run.id))
@@ -131,7 +134,8 @@ def _plan_again(planner: Planner, order: Order) -> Plan:
 def _fault(error: BaseException) -> Failed:
     lost = is_outside_fault(error, KeyboardInterrupt, GoneError, *DATABASE_ERRORS)
     if isinstance(error, ShotcallerError):
-        return Failed(str(error), diverged=isinstance(error, DivergedError), lost=lost)
+        diverged, halts = isinstance(error, DivergedError), isinstance(error, HaltError)
+        return Failed(str(error), diverged=diverged, lost=lost, halts=halts)
     if isinstance(error, OSError):
         return Failed(cause_of(error), lost=lost)
     if isinstance(error, KeyboardInterrupt):

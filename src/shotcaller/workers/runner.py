@@ -8,6 +8,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, as_completed, wait
 from dataclasses import replace
 from functools import partial
 
+from shotcaller.errors import HaltError
 from shotcaller.report.terminal import points
 from shotcaller.runs.orders import Busy, Done, Ending, Failed, Order
 from shotcaller.runs.planner import Planner
@@ -71,6 +72,7 @@ class Runner:
         batches, started = self._batcher.batches(wanted, self._workers), time.perf_counter()
         for order, ending in self._do_batches(batches):
             assert not isinstance(ending, Busy)  # a slice has no lease
+            _halt_if_told(ending)
             self._batcher.note_ending(order, ending)
             yield order, ending
         self._batcher.note_wait(batches, time.perf_counter() - started)
@@ -98,6 +100,7 @@ class Runner:
         while True:
             order, ending = self._next_attempt()
             if not isinstance(ending, Busy):
+                _halt_if_told(ending)
                 self._show(order, ending)
                 return order, ending
             self._elsewhere.append(order)
@@ -169,6 +172,11 @@ class Runner:
         return self._planner.store(order.settings)
 
 
+def _halt_if_told(ending: Ending) -> None:
+    if isinstance(ending, Failed) and ending.halts:
+        raise HaltError(ending.cause)
+
+
 def _supervise_each(orders: Sequence[Order]) -> list[Ending | Busy]:
     return [supervise(order) for order in orders]
 
@@ -221,5 +229,7 @@ class _Batcher:
         for order in wanted:
             first = order.slice_number
             for number in range(first, first + 1 + min(self._ahead, first)):
-                orders[order.id, number] = replace(order, slice_number=number)
+                orders[order.id, number] = replace(
+                    order, slice_number=number, is_timed=order.is_timed and number == first
+                )
         return list(orders.values())

@@ -36,7 +36,7 @@ def supervise(order: Order) -> Ending | Busy:
     if order.is_slice:
         ending = _score_slice(order)
         # A failure ends the process, and may be due to the other models that it held.
-        return _score_slice(order) if isinstance(ending, Failed) else ending
+        return _score_slice(order) if isinstance(ending, Failed) and not ending.halts else ending
     try:
         store = Store(order.settings.tracking, wait=True)
         with store.leases.holding(order.work) as lease_lost:
@@ -162,7 +162,7 @@ class _Supervisor:
             run.remove(schema.CHECKPOINT_FOLDER)
         with suppress(*STORE_ERRORS):  # on a full disk, the next command reconciles it
             run.end("FAILED", fault.cause, fault.lost)
-        return Failed(fault.cause, run.id, lost=fault.lost)
+        return replace(fault, run_id=run.id, diverged=False)
 
     def _tidy(self) -> None:
         """Once a draw is complete, none of its runs will be continued."""
@@ -220,6 +220,5 @@ def _marked_if_stopped(run: RunLog) -> Iterator[None]:
 
 
 def _lacking_test(run_id: str, fault: Failed) -> Failed:
-    return Failed(
-        f"run {run_id} is kept, but has no Test score: {fault.cause}", run_id, lost=fault.lost
-    )
+    cause = f"run {run_id} is kept, but has no Test score: {fault.cause}"
+    return Failed(cause, run_id, lost=fault.lost, halts=fault.halts)

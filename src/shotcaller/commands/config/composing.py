@@ -1,12 +1,12 @@
 """Composing configs with Hydra, and expanding a sweep into its points."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, Self, TypeGuard, cast
 
 from hydra import compose, initialize_config_dir
 from hydra.core.global_hydra import GlobalHydra
@@ -17,14 +17,22 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from shotcaller import plugins
-from shotcaller.commands.config.keys import dict_keys, is_within, text_keys, unknown_key
+from shotcaller.commands.config.keys import (
+    dict_keys,
+    is_within,
+    text_keys,
+    unknown_key,
+    whole_number_keys,
+)
 from shotcaller.commands.config.overrides import (
     Override,
+    Range,
     override_key,
     python_override,
     quoted,
     typed_choices,
 )
+from shotcaller.commands.config.ranges import sampled
 from shotcaller.commands.config.wordings import is_wording, overridden, with_named_wording
 from shotcaller.errors import ShotcallerError
 from shotcaller.redaction import (
@@ -45,7 +53,10 @@ _PACKAGE = Path(__file__).resolve().parents[2]
 CONFIG_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
 # An option of these groups that has no file is a plug-in's name, and goes to this key.
 _PLUGIN_KEYS = {"selector": "selector.method", "train_data": "train_data.name"}
+_RANGE = re.compile(r"(?:(?:int|float)\(\s*|tag\((?:\s*\w+\s*,)+\s*)*interval\(.*\)")
 _OTHER_MODELS = ", or give a Hub id or folder as model.name, or your learner's module in plugins"
+
+Choices = Sequence[Sequence[Override]]  # for each key, its one value or those that are swept
 
 
 @dataclass(frozen=True)
@@ -56,6 +67,7 @@ class Point:
     overrides: tuple[str, ...]
     swept: tuple[str, ...]
     launcher: LauncherChoice | None = None
+    is_optional: bool = False  # nobody asked for it by name, so it is left out if it cannot run
 
 
 class Composer:
@@ -67,7 +79,8 @@ class Composer:
     def __init__(
         self, config_name: str, user_dir: Path | None = None, kind: type = RunSettings
     ) -> None:
-        self._name = config_name
+        self._name, self.user_dir = config_name, user_dir
+        self._whole_keys = whole_number_keys(kind)
         self._text_keys, self._dict_keys = text_keys(kind), dict_keys(kind)
         self._search_path = []
         if user_dir is not None:
@@ -77,6 +90,7 @@ class Composer:
 
     def __enter__(self) -> Self:
         self._hydra = ExitStack()
+        stand_ins.clear()
         if hosts := GlobalHydra.instance().hydra:
             GlobalHydra.instance().clear()
             self._hydra.callback(lambda: GlobalHydra.instance().initialize(hosts))
@@ -89,23 +103,39 @@ class Composer:
 
     def sweep(self, overrides: Sequence[str]) -> list[Point]:
         """Every combination of a command line's swept values, with those that a preset sweeps."""
-        return self._points(self._typed(overrides))
+        return self.points(self.typed(overrides))
 
-    def sweep_values(
-        self, settings: Mapping[str, Any], sweep: Mapping[str, Iterable[Any]]
-    ) -> list[Point]:
+    def typed(self, texts: Iterable[str]) -> list[list[Override]]:
+        """The choices that the words of a command line give."""
+        choices = [typed_choices(text, self._parser, self._text_keys) for text in texts]
+        return [
+            [replace(o, is_whole=True) if self._is_of_whole_numbers(o) else o for o in overrides]
+            for overrides in choices
+        ]
+
+    def valued(
+        self, settings: Mapping[str, Any], sweep: Mapping[str, Iterable[Any]] | None = None
+    ) -> list[list[Override]]:
         """The same for Python values. Every key of `sweep` counts as swept, and wins."""
-        if not isinstance(settings, Mapping) or not isinstance(sweep, Mapping):
-            raise ShotcallerError('settings and sweep must be dicts, as in {"optim.lr": 1e-4}')
-        fixed = {key: value for key, value in self._flat(settings).items() if key not in sweep}
-        choices = [[python_override(key, value)] for key, value in fixed.items()]
-        for key, values in sweep.items():
-            is_a_list = isinstance(values, Iterable) and not isinstance(values, str | Mapping)
-            overrides = [python_override(key, v) for v in limited(values)] if is_a_list else []
-            if not overrides:
-                raise ShotcallerError(f"sweep[{key!r}] must be a list of one value or more")
-            choices.append(list({override.text: override for override in overrides}.values()))
-        return self._points(choices, always_swept=list(sweep))
+        sweep = sweep or {}
+        choices = []
+        for key, value in (self._flat(settings) | dict(sweep)).items():
+            if isinstance(value, str) and key not in self._text_keys and _RANGE.fullmatch(value):
+                choices += self.typed([f"{key}={value}"])
+            elif key not in sweep:
+                choices.append([python_override(key, value)])
+            else:
+                is_a_list = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
+                overrides = [python_override(key, v) for v in limited(value)] if is_a_list else []
+                if not overrides:
+                    raise ShotcallerError(f"sweep[{key!r}] must be a list of one value or more")
+                choices.append(
+                    list({o.text: replace(o, is_swept=True) for o in overrides}.values())
+                )
+        return choices
+
+    def _is_of_whole_numbers(self, override: Override) -> TypeGuard[Range]:
+        return isinstance(override, Range) and override.key in self._whole_keys
 
     def _flat(self, settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         """{"optim": {"lr": 1}} is {"optim.lr": 1}."""
@@ -116,31 +146,27 @@ class Composer:
             flat |= self._flat(value, f"{key}.") if is_section else {key: value}
         return flat
 
-    def _typed(self, texts: Iterable[str]) -> list[list[Override]]:
-        return [typed_choices(text, self._parser, self._text_keys) for text in texts]
-
-    def _points(
-        self, choices: Sequence[Sequence[Override]], always_swept: Collection[str] = ()
-    ) -> list[Point]:
-        stand_ins.clear()
+    def points(self, choices: Choices) -> list[Point]:
+        """Every combination of the choices, and of those that a preset sweeps."""
         points: list[Point] = []
         check_size(map(len, choices))
         for chosen in product(*choices):
-            config = self._compose(chosen)
+            config = self._compose([one for one in chosen if not isinstance(one, Range)])
             given = {override.key for override in chosen}
             preset = config.hydra.sweeper.get("params") or {}
-            more = self._typed(
-                f"{k}={v}" for k, v in preset.items() if override_key(k) not in given
-            )
-            check_size(map(len, (*choices, *more)))
-            for also in product(*more):
-                overrides = chosen + also
+            more = self.typed(f"{k}={v}" for k, v in preset.items() if override_key(k) not in given)
+            every = (*choices, *more)
+            samples = _samples(config) if any(isinstance(one[0], Range) for one in every) else 1
+            check_size([*map(len, every), samples])
+            for overrides in (
+                o for also in product(*more) for o in sampled(chosen + also, samples)
+            ):
                 swept = tuple(
                     override.text
-                    for override, all_ in zip(overrides, (*choices, *more), strict=True)
-                    if len(all_) > 1 or override.key in always_swept
+                    for override, all_ in zip(overrides, every, strict=True)
+                    if len(all_) > 1 or override.is_swept
                 )
-                whole = self._compose(overrides) if also else config
+                whole = config if overrides == chosen else self._compose(overrides)
                 launcher, texts = _launcher(whole), tuple(one.text for one in overrides)
                 points.append(Point(_worded(whole, texts), texts, swept, launcher))
         return points
@@ -241,6 +267,13 @@ def _with_plugin_named(error: Exception, overrides: Sequence[Override]) -> list[
         return None
     named = Override(f"{_PLUGIN_KEYS[group]}={quoted(option)}")
     return [named if override.key == group else override for override in overrides]
+
+
+def _samples(config: DictConfig) -> int:
+    samples = OmegaConf.select(config, "selector.samples", default=1)
+    if type(samples) is not int or samples < 1:
+        raise ShotcallerError(f"selector.samples must be a whole number, 1 or more, not {samples}")
+    return samples
 
 
 def _sets_launcher(override: str) -> bool:

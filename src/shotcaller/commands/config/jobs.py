@@ -27,6 +27,7 @@ def checked_jobs(command: str, points: Sequence[Point], config_dir: Path | None)
             run_settings(command, point),
             (*flags, *map(public_override, point.overrides)),
             tuple(map(public_override, point.swept)),
+            point.is_optional,
         )
         for point in points
     ]

@@ -23,6 +23,12 @@ def text_keys(kind: type) -> set[str]:
     return {key for key, hint in key_types(kind).items() if set(_atoms(hint)) <= text}
 
 
+def whole_number_keys(kind: type) -> set[str]:
+    """The keys that take whole numbers, and no others."""
+    atoms = {key: set(_atoms(hint)) for key, hint in key_types(kind).items()}
+    return {key for key, its in atoms.items() if int in its and float not in its}
+
+
 def dict_keys(kind: type) -> set[str]:
     """The keys that hold a dict, under which the user chooses the names."""
     return {

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import IntervalSweep, Quote, QuotedString
 from hydra.core.override_parser.types import Override as HydraOverride
-from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, OverrideParseException
 
 from shotcaller.commands.config import wordings
@@ -40,10 +40,21 @@ class Override:
 
     text: str
     literal: tuple[Any] | None = None
+    is_swept: bool = False  # even if it is the key's only value
 
     @property
     def key(self) -> str:
         return override_key(self.text)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Range(Override):
+    """An `interval(...)`, which stands for some values between its ends."""
+
+    low: float
+    high: float
+    is_log: bool
+    is_whole: bool
 
 
 def override_key(text: str) -> str:
@@ -57,6 +68,8 @@ def typed_choices(text: str, parser: OverridesParser, text_keys: Collection[str]
         return list(map(Override, wordings.choices(text)))
     parsed = _parse(text, parser)
     key, _, value = text.partition("=")
+    if parsed.is_interval_sweep():
+        return [_range(text, parsed)]
     if parsed.input_line == text and is_within(override_key(text), text_keys):
         marked = _NOT_READ_AS_TEXT.sub(lambda m: f"{_TEXT_MARK}{m[1]}" if m[1] else m[0], value)
         if marked != value and not parsed.is_delete() and not re.match(r"\w+\(", value):
@@ -102,6 +115,18 @@ def _parse(text: str, parser: OverridesParser) -> HydraOverride:
         f"cannot read {public_override(text)}: write key=value, key=a,b or key=[a,b], "
         "with quotes around a value that has unusual characters, as in \"key=['é']\""
     )
+
+
+def _range(text: str, parsed: HydraOverride) -> Range:
+    span = parsed.value()
+    assert isinstance(span, IntervalSweep)
+    low, high, is_log = span.start, span.end, "log" in span.tags
+    if other := span.tags - {"log"}:
+        raise ShotcallerError(f"{text} has the unknown tag {min(other)}: the only one is log")
+    if not (0 if is_log else -math.inf) < low < high < math.inf:
+        ends = "both above 0" if is_log else "both finite"
+        raise ShotcallerError(f"{text} is no range: give a lower and then a higher end, {ends}")
+    return Range(text, low=low, high=high, is_log=is_log, is_whole=isinstance(low, int))
 
 
 def _texts(override: HydraOverride) -> list[str]:

@@ -4,7 +4,7 @@ import gzip
 import importlib
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, partial
 from itertools import chain
 from pathlib import Path
@@ -37,6 +37,13 @@ def builtin_share(text: str) -> float:
     """The expected share of prose, from a list of common English words and each token's shape."""
     weights = list(chain.from_iterable(map(_weights, text.split())))
     return sum(weights) / max(len(weights), 1)
+
+
+def is_english(texts: Sequence[str]) -> bool:
+    """Whether about half of the words, in a sample of the texts, are common English ones."""
+    sample = " ".join(text[:500] for text in texts[:: max(len(texts) // 500, 1)]).lower()
+    words = re.findall(r"[^\W\d_]{2,}", sample)
+    return sum(len(word) for word in words if word in _common_words()) >= 0.5 * sum(map(len, words))
 
 
 @lru_cache(maxsize=20_000)
