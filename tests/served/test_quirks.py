@@ -87,7 +87,7 @@ def test_options_that_the_schema_cannot_hold_are_asked_for_in_free_text(server):
     def behave(body):
         if PROBE in query(body):
             return obeying("response_format")(body)
-        return error(400, "Invalid schema") if "response_format" in body else plain(body)
+        return error(400, "The enum is too large") if "response_format" in body else plain(body)
 
     server.behave = behave
     assert score(server).mean == 1

@@ -57,12 +57,14 @@ def test_a_pause_may_be_given_as_a_date():
         (error(429, "Slow down"), 6),
         (error(429, "You exceeded your current quota. Please retry in 1s."), 2),
         (error(503, "Loading model"), 3),
+        (error(500, "It took too long"), 2),
         ((200, {"error": {"message": "Upstream failed"}}, {}), 2),
     ],
 )
 def test_passing_trouble_is_waited_out(server, trouble, times):
     server.behave = for_rows(lambda body: trouble if len(server.rows) <= times else plain(body))
-    assert score(server, concurrency=1).mean == 1
+    result = score(server, concurrency=1)
+    assert (result.mean, {one.k for one in result.predictions}) == (1, {2})
 
 
 @pytest.mark.parametrize(

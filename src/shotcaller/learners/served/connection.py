@@ -25,11 +25,9 @@ _PLAIN_HEADERS = re.compile("host|accept.*|connection|content-(type|length)|user
 _NO_MONEY = re.compile("insufficient_quota|credit balance|billing_hard_limit")
 _QUOTA = re.compile("quota|credits|balance|budget", re.I)
 _PASSING = re.compile("retry|try again|per.?minute", re.I)
-_OVERFLOW = re.compile(
-    r"context.(length|size|window|limit)|max.model.len|too (long|large|many tokens)"
-    r"|exceeds? the (maximum|limit|max)|must be <= \d+",
-    re.I,
-)
+_CONTEXT = re.compile(r"context.(length|size|window|limit)|max.model.len", re.I)
+_TOO_LONG = re.compile(r"too (long|large|many tokens)|exceeds? the (max|limit)|must be <= \d", re.I)
+_CONSTRAINT = re.compile("schema|enum|grammar", re.I)
 _FILTERED = re.compile(r"content.(filter|policy|management)|invalid_prompt|usage polic", re.I)
 
 
@@ -146,7 +144,8 @@ class Connection:
             raise Filtered(said) from None
         if status == 401 or (status in (400, 403) and re.search("api.key", text, re.I)):
             raise self._wrong_key() from None
-        if status == 413 or (status in (400, 422, 500) and _OVERFLOW.search(text)):
+        is_long = status != 500 and _TOO_LONG.search(text) and not _CONSTRAINT.search(text)
+        if status == 413 or (status in (400, 422, 500) and (is_long or _CONTEXT.search(text))):
             raise Overflow(said) from None
         if status in (400, 422):
             raise Rejected(said) from None

@@ -51,7 +51,7 @@ class Reply:
         message, reason = choice.get("message") or {}, choice.get("finish_reason")
         content = message.get("content") or ""
         if isinstance(content, list):
-            content = "".join(part.get("text", "") for part in content if part["type"] == "text")
+            content = "".join(part.get("text", "") for part in content if "text" in part)
         text, thoughts = _THOUGHTS.subn("", str(content))
         hidden = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
         thinks = thoughts or hidden or message.get("reasoning_content") or message.get("reasoning")
