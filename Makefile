@@ -18,7 +18,7 @@ export HF_HUB_DISABLE_PROGRESS_BARS ?= 1
 .PHONY: install install-dev run lint
 .PHONY: test test-slow test-long test-kills test-team test-slurm test-ray
 .PHONY: test-servers test-lm-eval test-floors test-python313
-.PHONY: bench bench-learners bench-overflow bench-race bench-selection bench-workers
+.PHONY: bench bench-learners bench-one-command bench-overflow bench-race bench-selection bench-workers
 .PHONY: test-gpu bench-gpu bench-precision
 
 install: .venv/.installed
@@ -26,7 +26,9 @@ install: .venv/.installed
 install-dev: .venv/.installed-dev
 
 run: install
-	$(BIN)/shotcaller select --config-dir examples/reviews experiment=reviews
+	$(BIN)/shotcaller select examples/reviews/reviews.csv selector.max_hours=0.08
+	$(BIN)/shotcaller predict examples/reviews/new.csv out=outputs/labelled
+	@cat outputs/labelled/predictions.csv
 
 test: .venv/.installed-dev
 	$(PYTEST) -m "not slow and not long"
@@ -93,6 +95,9 @@ bench: .venv/.installed-bench
 
 bench-learners: install
 	$(BIN)/python benchmarks/learners.py
+
+bench-one-command: install
+	$(BIN)/python benchmarks/one_command.py
 
 bench-overflow: install
 	$(BIN)/python benchmarks/overflow.py

@@ -43,8 +43,8 @@ class FakeModel(Fitted):
 
     skill: float = 0.5
     luck: int = 0
-    diverges_on: str = ""
-    crashes_on: str = ""
+    diverges_on: str = "none"
+    crashes_on: str = "none"
 
     def predict(self, episodes, counter=uncounted):
         return [self._predict(episode) for episode in episodes]
@@ -83,7 +83,7 @@ class FakeModel(Fitted):
 @shotcaller.register("learner", "fake")
 class FakeLearner(Learner):
     answers_untrained = True
-    default_arguments: ClassVar = {"skill": 0.5, "diverges_on": "", "crashes_on": ""}
+    default_arguments: ClassVar = {"skill": 0.5, "diverges_on": "none", "crashes_on": "none"}
 
     @property
     def read_keys(self):
