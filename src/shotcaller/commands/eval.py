@@ -20,7 +20,7 @@ from shotcaller.runs.planner import Planner
 from shotcaller.runs.settings import Job
 from shotcaller.scoring.records import Prediction, SplitResult
 from shotcaller.store.client import without_tracebacks
-from shotcaller.study.sweeps import sweep
+from shotcaller.study.sweeps import suite_overrides, sweep
 from shotcaller.wording import counted
 from shotcaller.workers.launching import Launcher
 from shotcaller.workers.runner import check_store
@@ -37,6 +37,7 @@ class Evaluation:
         mean: The mean over the split's tasks. `dev_mean` or `test_mean` is the same, and the
             other is None.
         missing_tasks: Tasks of the suite that were not there to score.
+        suite_overrides: Those that a sweep varied, as in `suite.shots=4`.
     """
 
     id: str
@@ -45,6 +46,11 @@ class Evaluation:
     mean: float
     missing_tasks: tuple[str, ...] = field(repr=False)
     result: SplitResult = field(repr=False)
+    suite_overrides: tuple[str, ...] = field(default=(), repr=False)
+
+    @property
+    def run_ids(self) -> list[str]:
+        return [self.id]
 
     @property
     def dev_mean(self) -> float | None:
@@ -71,6 +77,7 @@ class Evaluation:
             "candidate": self.candidate,
             "split": self.split,
             "missing_tasks": list(self.missing_tasks),
+            "suite_overrides": list(self.suite_overrides),
             **self.result.summary(),
         }
 
@@ -84,7 +91,7 @@ def evaluate_jobs(
     planner = Planner()
     plans = [planner.evaluation(job.settings) for job in jobs]
 
-    def record(plan: Plan, done: Done, folder: Path | None) -> Evaluation:
+    def record(plan: Plan, job: Job, done: Done, folder: Path | None) -> Evaluation:
         scores, split = done.scores, plan.settings.eval.split
         assert scores is not None
         if folder:
@@ -92,7 +99,8 @@ def evaluate_jobs(
             write_whole(folder / "predictions.jsonl", "".join(scores.prediction_lines()))
         if show:
             _print_split(split, scores)
-        return Evaluation(done.run_id, plan.name, split, scores.mean, plan.suite.missing, scores)
+        missing, swept = plan.suite.missing, suite_overrides(job)
+        return Evaluation(done.run_id, plan.name, split, scores.mean, missing, scores, swept)
 
     return sweep("eval", planner, plans, jobs, launcher, record, _print_runs if show else None)
 
@@ -133,9 +141,11 @@ def _print_split(split: str, result: SplitResult) -> None:
 
 
 def _print_runs(runs: Sequence[Evaluation]) -> None:
+    of_suites = any(run.suite_overrides for run in runs)
     rows = [
         {
             "Candidate": run.candidate,
+            **({"Suite": " ".join(run.suite_overrides)} if of_suites else {}),
             "Run": run.id[:8],
             "Split": run.split.title(),
             "Mean": points(run.mean),

@@ -16,7 +16,7 @@ from shotcaller.runs.review import review_logged_runs
 from shotcaller.runs.settings import Job
 from shotcaller.store import schema
 from shotcaller.store.client import without_tracebacks
-from shotcaller.study.sweeps import sweep
+from shotcaller.study.sweeps import suite_overrides, sweep
 from shotcaller.wording import listing
 from shotcaller.workers.launching import Launcher
 from shotcaller.workers.runner import check_store
@@ -41,6 +41,7 @@ class Run:
         fingerprint: Equal for the runs of one candidate under the same Test settings.
         missing_tasks: Tasks of the suite that were not there to score.
         findings: What is doubtful about its Test score, such as inputs that were cut.
+        suite_overrides: Those that a sweep varied, as in `suite.shots=4`.
     """
 
     id: str
@@ -57,12 +58,16 @@ class Run:
     fingerprint: str = field(repr=False)
     missing_tasks: tuple[str, ...] = field(repr=False)
     findings: tuple[str, ...] = field(default=(), repr=False)
+    suite_overrides: tuple[str, ...] = field(default=(), repr=False)
+
+    @property
+    def run_ids(self) -> list[str]:
+        """`id` and, if that is another, `test_run_id`."""
+        return list(dict.fromkeys(filter(None, (self.id, self.test_run_id))))
 
     def to_json(self) -> dict[str, Any]:
         """What result.json holds."""
-        values = asdict(self) | {
-            key: list(getattr(self, key)) for key in ("missing_tasks", "findings")
-        }
+        values = {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(self).items()}
         return {"run_id": values.pop("id"), **values}
 
 
@@ -75,7 +80,7 @@ def train_jobs(
     planner = Planner()
     plans = training_plans(planner, jobs)
 
-    def record(plan: Plan, done: Done, out: Path | None) -> Run:
+    def record(plan: Plan, job: Job, done: Done, out: Path | None) -> Run:
         store = planner.store(plan.settings)
         run = store.run(done.run_id)
         tested = run_with_test(store, run, plan.measurement)
@@ -96,6 +101,7 @@ def train_jobs(
             fingerprint=plan.fingerprint,
             missing_tasks=plan.suite.missing,
             findings=tuple(found.splitlines()),
+            suite_overrides=suite_overrides(job),
         )
 
     return sweep("train", planner, plans, jobs, launcher, record, _print_runs if show else None)
@@ -104,10 +110,12 @@ def train_jobs(
 def training_plans(planner: Planner, jobs: Sequence[Job]) -> list[Plan]:
     """Each job's plan, under a name that tells it from the others, checked against the store."""
     plans = [planner.training(job.settings) for job in jobs]
-    names = disambiguate_names(
-        [(p.name, job.swept, p.recipe) for p, job in zip(plans, jobs, strict=True)]
-    )
-    plans = [replace(plan, name=name) for plan, name in zip(plans, names, strict=True)]
+    # A candidate keeps its name on another data set, or with another number of shots.
+    for suite in {plan.dev_suite for plan in plans}:
+        rivals = [n for n, plan in enumerate(plans) if plan.dev_suite == suite]
+        swept = [(plans[n].name, jobs[n].swept, plans[n].recipe) for n in rivals]
+        for n, name in zip(rivals, disambiguate_names(swept), strict=True):
+            plans[n] = replace(plans[n], name=name)
     review_logged_runs(planner, plans)
     return plans
 
@@ -118,9 +126,11 @@ def run_jobs(jobs: Sequence[Job], launcher: Launcher | None = None) -> None:
 
 
 def _print_runs(runs: Sequence[Run]) -> None:
+    of_suites = any(run.suite_overrides for run in runs)
     rows = [
         {
             "Candidate": run.candidate,
+            **({"Suite": " ".join(run.suite_overrides)} if of_suites else {}),
             "Run": run.id[:8],
             "Seed": str(run.seed),
             "Split": str(run.split_seed),

@@ -13,8 +13,6 @@ from shotcaller.report.names import ShortNames
 from shotcaller.scoring.intervals import Estimate
 from shotcaller.wording import duration, one_line
 
-Cell = str | float | Estimate | None
-
 MINUS = "\N{MINUS SIGN}"
 IN_POINTS = "in points, which are 100 times the logged value"
 _OUR_SCORE = re.compile(r"best/dev_(mean|fresh)|(dev|test)/(mean|worst|(task|setting)/.+)")
@@ -33,9 +31,23 @@ _LATEX = str.maketrans(
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
+        "'": r"\textquotesingle{}",
+        '"': r"{\ttfamily\char34}",  # LaTeX's default text font has no straight one
+        "±": r"$\pm$",
         MINUS: "$-$",
     }
 )
+
+
+@dataclass(frozen=True)
+class Spread:
+    """A mean, and the standard deviation of the scores behind it if there are several."""
+
+    value: float
+    sd: float | None
+
+
+Cell = str | float | Estimate | Spread | None
 
 
 @dataclass(frozen=True)
@@ -111,6 +123,9 @@ class Column:
             return one_line(str(cell)), ""
         if isinstance(cell, Estimate):
             return self.unit.number(cell.value, self.signed), self.unit.interval(cell, self.signed)
+        if isinstance(cell, Spread):
+            spread = "" if cell.sd is None else f"± {self.unit.number(cell.sd)}"
+            return self.unit.number(cell.value), spread
         return percent(cell) if self.unit is BELIEF else self.unit.number(cell, self.signed), ""
 
 
@@ -143,12 +158,13 @@ class Table:
         return replace(self, columns=columns, rows=rows, note=names.shared)
 
     def csv(self) -> str:
-        """Unrounded, with an interval's ends in columns of their own."""
+        """Unrounded, with an interval's ends and a standard deviation in columns of their own."""
         columns: list[list[str | float | None]] = []
         for position, column in enumerate(self.columns):
             cells, unit = [row[position] for row in self.rows], column.unit or Unit()
             ends = ("low", "high") if any(isinstance(cell, Estimate) for cell in cells) else ()
-            for part in ("value", *ends):
+            spread = ("SD",) if any(isinstance(cell, Spread) for cell in cells) else ()
+            for part in ("value", *ends, *spread):
                 header = unit.label(column.header + (f" {part}" if part != "value" else ""))
                 columns.append([_inert(header), *(_field(cell, part, unit) for cell in cells)])
         text = io.StringIO()
@@ -183,7 +199,8 @@ class Table:
 
 
 def _field(cell: Cell, part: str, unit: Unit) -> str | float | None:
-    value = getattr(cell, part) if isinstance(cell, Estimate) else cell if part == "value" else None
+    parts = vars(cell) if isinstance(cell, Estimate | Spread) else {"value": cell}
+    value = parts.get(part.lower())
     if value is None:
         return None
     if isinstance(value, str):
@@ -202,7 +219,7 @@ def _inert(text: str) -> str:
 
 
 def _latex(text: str) -> str:
-    return re.sub("-(?=-)", "-{}", text.translate(_LATEX))
+    return re.sub(r"([-,])(?=\1)", r"\1{}", text.translate(_LATEX))
 
 
 def work_time(seconds: float) -> str:

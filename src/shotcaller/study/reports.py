@@ -1,6 +1,7 @@
-"""A selection's report: its evidence, from a bounded number of its runs, and its files."""
+"""The report of a selection or of a sweep: its evidence, from the store, and its files."""
 
 import logging
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,8 +9,8 @@ from statistics import fmean
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.report.files import write_files
-from shotcaller.report.page.page import PAGE, Report, build_report
-from shotcaller.report.page.study import ByTask, Curve, DevTasks, Evidence, Study
+from shotcaller.report.page.page import PAGE, Report, build_report, build_sweep_report
+from shotcaller.report.page.study import ByTask, Curve, DevTasks, Evidence, Study, Sweep
 from shotcaller.roles import (
     BASELINE,
     CANDIDATE_ROLES,
@@ -23,16 +24,25 @@ from shotcaller.scoring.comparing import Comparison
 from shotcaller.spelling import flatten, wording_name
 from shotcaller.store import schema
 from shotcaller.store.details import DetailedRun, Details
+from shotcaller.store.records import LoggedRun
 from shotcaller.store.run_log import RunLog
 from shotcaller.store.settings import LoggedSelectorSettings
 from shotcaller.store.store import Store
-from shotcaller.study.caveats import earlier_looks, logged_findings
+from shotcaller.study.caveats import logged_findings
 from shotcaller.study.comparisons import compare_sides, side_in, with_bound
 from shotcaller.study.held_out import read_held_out
-from shotcaller.study.outdated import with_outdated_scores
+from shotcaller.study.outdated import outdated_scores, with_outdated_scores
 from shotcaller.study.record import SelectionRecord, leaders_runs
+from shotcaller.study.results import (
+    label_counts,
+    looks_at_test,
+    results_of,
+    results_of_selection,
+    tested_runs,
+    with_untested,
+)
 from shotcaller.study.stored_rows import with_rows
-from shotcaller.wording import counted
+from shotcaller.wording import counted, listing
 
 log = logging.getLogger(__name__)
 
@@ -71,8 +81,52 @@ def write_report(
         notes=notes,
         caveats=[record.out_of_date, *record.caveats] if record.out_of_date else record.caveats,
         evidence=evidence,
+        is_stale=bool(record.out_of_date),
     )
     report = build_report(study, formats)
+    write_files(folder, report.files)
+    return report
+
+
+def write_sweep_report(
+    store: Store,
+    sweep_id: str | None,
+    runs: Sequence[LoggedRun],
+    folder: Path,
+    formats: Sequence[str] = ("svg",),
+    notes: Sequence[str] = (),
+) -> Report:
+    """The same for runs without a verdict: those of the sweep `sweep_id`, or of an experiment."""
+    details = Details(store)
+    results = results_of(details, runs)
+    if not results.rows:
+        raise ShotcallerError("the sweep has no finished run with scores: run its command again")
+    split = results.split.lower()
+    # Of the candidates with the most shots, the best has its labels shown.
+    best = max(
+        results.rows, key=lambda r: (len(r.tasks), r.shots or math.inf, r.on([*r.tasks]).mean)
+    )
+    one_each = {
+        row.title: run.run_id for row in results.rows for run in [*row.tasks.values()][0].values()
+    }
+    shown = details.runs(one_each.values()).values()
+    caveats = outdated_scores(details, one_each.values(), None, split)
+    caveats += logged_findings(details, [one_each[best.title]], one_each[best.title])
+    if missing := {
+        t for run in shown for t in run.tags.get(schema.MISSING_TASKS, "").split(",") if t
+    }:
+        caveats.append(f"The suite was scored without {listing(sorted(missing))}.")
+    notes = [*notes, *_lost_files(details)]
+    if split == "test":
+        looks = counted(len(tested_runs(store)), "look")
+        notes.append(
+            f"This experiment holds {looks} at Test. The highest of many Test scores is flattered, "
+            "so to choose a candidate, use `shotcaller select`, which goes by Dev."
+        )
+    labels = label_counts(details, best.title, one_each[best.title])
+    report = build_sweep_report(
+        Sweep(store.experiment, sweep_id, results, labels, notes, caveats), formats
+    )
     write_files(folder, report.files)
     return report
 
@@ -94,10 +148,21 @@ def _read_evidence(details: Details, record: SelectionRecord) -> Evidence:
     evidence = _of_slices(details, record) if on_slices else _of_runs(details, record)
     if not evidence.ours:
         return evidence
-    tested = evidence.held_out.winner
-    looks = earlier_looks(details, record.run_id, tested.run_id if tested else None)
-    findings = logged_findings(details, leaders_runs(record))
-    evidence = replace(evidence, earlier_looks=looks, findings=findings)
+    tested = evidence.held_out.winner.run_id if evidence.held_out.winner else None
+    earlier, later = looks_at_test(details, record.run_id, tested)
+    if record.run_id:
+        results = results_of_selection(details, record, tested)
+    else:
+        results = results_of(details, tested_runs(details.store, record.selector.filter))
+    leaders = leaders_runs(record)
+    evidence = replace(
+        evidence,
+        earlier_looks=earlier,
+        later_looks=later,
+        findings=logged_findings(details, leaders),
+        results=with_untested(results, details.store, record),
+        labels=label_counts(details, record.best or "", tested or next(iter(leaders), None)),
+    )
     try:
         return replace(evidence, runner_up=_beside_runner_up(details, record))
     except ShotcallerError as error:
@@ -141,12 +206,7 @@ def _of_runs(details: Details, record: SelectionRecord) -> Evidence:
     leading = list(record.runs_of(record.best).values())
     held_out = read_held_out(details, ranked[0], leading, record.test_run_id)
 
-    absent = [
-        f"The file {name} is missing or damaged in {counted(len(lost), 'run')}. Scores come from "
-        "the metrics instead, which hold no baselines and no worst case by task."
-        for name, lost in details.lost.items()
-        if name.startswith("scores/")
-    ]
+    absent = _lost_files(details)
     if gone := len(set(wanted) - found.keys()):
         absent.append(f"The store has lost {counted(gone, 'run')}, of which only scores are known.")
     if ours and tasks is None:
@@ -165,6 +225,15 @@ def _of_runs(details: Details, record: SelectionRecord) -> Evidence:
         held_out=held_out,
         absent=absent,
     )
+
+
+def _lost_files(details: Details) -> list[str]:
+    return [
+        f"The file {name} is missing or damaged in {counted(len(lost), 'run')}. Scores come from "
+        "the metrics instead, which hold no baselines and no worst case by task."
+        for name, lost in details.lost.items()
+        if name.startswith("scores/")
+    ]
 
 
 def _of_slices(details: Details, record: SelectionRecord) -> Evidence:

@@ -1,5 +1,6 @@
 """Going through a sweep's jobs, and the run that groups the runs of a sweep or a selection."""
 
+import logging
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -10,6 +11,7 @@ from shotcaller.errors import ShotcallerError
 from shotcaller.hashing import digest
 from shotcaller.plugins import find
 from shotcaller.report.files import write_result
+from shotcaller.roles import Role, role_of
 from shotcaller.runs.orders import Done, order_for, steps_of
 from shotcaller.runs.plan import Plan
 from shotcaller.runs.planner import Planner
@@ -17,6 +19,7 @@ from shotcaller.runs.settings import Job
 from shotcaller.spelling import flatten
 from shotcaller.store import schema
 from shotcaller.store.leases import Taken
+from shotcaller.store.location import command_line
 from shotcaller.store.other_programs import varying
 from shotcaller.store.run_log import RunLog
 from shotcaller.store.scores import OUR_DRAW
@@ -25,12 +28,15 @@ from shotcaller.store.ui import show_in_view
 from shotcaller.workers.launching import Launcher
 from shotcaller.workers.runner import Runner
 
+log = logging.getLogger(__name__)
+
 
 class Record(Protocol):
     """What a finished run is summed up as."""
 
     @property
-    def id(self) -> str: ...
+    def run_ids(self) -> Sequence[str]:
+        """Its own, and that of any other run that holds some of its scores."""
 
     def to_json(self) -> dict[str, Any]: ...
 
@@ -52,7 +58,7 @@ def sweep(
     plans: Sequence[Plan],
     jobs: Sequence[Job],
     launcher: Launcher | None,
-    record_of: Callable[[Plan, Done, Path | None], R],
+    record_of: Callable[[Plan, Job, Done, Path | None], R],
     show: Callable[[list[R]], object] | None,
 ) -> list[R]:
     """Does every plan's run, and returns their records in order.
@@ -76,7 +82,7 @@ def sweep(
             plan = plans[number := numbers[order.id]]
             if isinstance(ending, Done):
                 out = shared / str(number) if shared else plan.settings.out
-                records[number] = record_of(plan, ending, out)
+                records[number] = record_of(plan, jobs[number], ending, out)
                 write_result(out, records[number].to_json())
             elif len(plans) == 1:
                 raise RunsFailed(runner.explain(order, ending))
@@ -85,16 +91,26 @@ def sweep(
                 failures.append(failure)
         for parent in filter(None, set(parents)):
             # Runs that were reused are not its children.
-            parent.link([record.id for n, record in records.items() if parents[n] is parent])
+            own = (record for n, record in records.items() if parents[n] is parent)
+            parent.link([run_id for record in own for run_id in record.run_ids])
         in_order = [records[number] for number in sorted(records)]
         write_result(shared, {"runs": [run.to_json() for run in in_order], "failures": failures})
         if show and in_order:
             show(in_order)
+            if parent := parents[0]:
+                command = command_line("report", [f"run={parent.id}"], plans[0].settings.tracking)
+                log.info("For its tables and figures: %s", command)
         if failures:
             raise RunsFailed(
                 f"{len(failures)} of {len(plans)} runs failed: the causes are above", in_order
             )
     return in_order
+
+
+def suite_overrides(job: Job) -> tuple[str, ...]:
+    """Those of its swept overrides that change the rows, and so are not in a candidate's name."""
+    roles = (role_of(text.partition("=")[0].lstrip("+")) for text in job.swept)
+    return tuple(t for t, r in zip(job.swept, roles, strict=True) if r in (Role.SUITE, Role.TEST))
 
 
 def _open_parents(

@@ -17,7 +17,7 @@ from rich.cells import cell_len
 
 from shotcaller.wording import one_line
 
-WIDTH, MARGIN = 760, 22
+WIDTH, NARROW, MARGIN = 760, 360, 22
 INK, MUTED, FAINT, RULE = "#1f2328", "#59636e", "#aeb6bf", "#e4e8ec"
 ACCENT, OTHER, WARM = "#0b63c5", "#566372", "#c85200"
 # After Okabe and Ito's, which colour-blind readers can tell apart.
@@ -74,8 +74,10 @@ def wrapped(text: str, width: float, size: float = 12, most: int = 2) -> list[st
 class Canvas:
     """A white card with a title, so that it reads alone on a light or a dark page."""
 
-    def __init__(self, name: str, title: str, subtitle: str, width: float = WIDTH) -> None:
-        self.name, self.width = name, width
+    def __init__(
+        self, name: str, title: str, subtitle: str, width: float = WIDTH, narrow: bool = False
+    ) -> None:
+        self.name, self.width = name, (width := NARROW if narrow else width)
         self.description = f"{title}. {subtitle}"
         self._figure = Figure(dpi=_DPI, facecolor="none")
         self._flip = Affine2D()

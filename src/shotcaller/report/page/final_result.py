@@ -103,10 +103,16 @@ def final_result(study: Study) -> Section:
     test = study.evidence.held_out
     section = Section("test", "Test result", headlines={"test": None})
     section.headlines["earlier_test_looks"] = sum(study.evidence.earlier_looks.values())
+    section.headlines["later_test_looks"] = later = study.evidence.later_looks
     looks = [_looks(study)] if study.evidence.earlier_looks else []
     # Other runs of the winner offered nothing to choose between.
     if study.evidence.earlier_looks.keys() - {study.best}:
         section.warnings, looks = [f"{looks[0]} {_STEERED}"], []
+    if later:
+        looks.append(
+            f"After the verdict came {counted(later, 'more look')} at Test, which cannot have "
+            "steered it. A later selection counts them as earlier looks."
+        )
     winner, untuned = test.winner, test.untuned
     if winner is None:
         section.findings = [
@@ -128,16 +134,13 @@ def final_result(study: Study) -> Section:
     mean, majority = results[_ALL].mean, results[_ALL].majority
     if mean and (warning := majority_warning(mean.ends, majority)):
         section.warnings.append(warning)
-    if study.role != "winner":
-        section.warnings.append(
-            "The selection did not settle on a winner, so the Test result is the leader's. If it "
-            "steers what you run next, it is no longer a Test result."
-        )
     if study.metric.startswith("test/"):
         section.warnings.append(f"The Test tasks chose the {study.role}, so they flatter it.")
     section.figure = _figure(study, pair, groups, results)
     section.tables = [_by_setting(study, results, pair), _by_task(study, pair)]
     section.method = [_method(pair), _whose(study, pair)]
+    if study.role != "winner":
+        section.method.append("If this result steers what you run next, it is no longer held out.")
     section.headlines["test"] = {
         "run_id": winner.run_id,
         "scope": test.scope,
@@ -147,6 +150,25 @@ def final_result(study: Study) -> Section:
         "settings": {name: asdict(results[name]) for name in test.settings},
     }
     return section
+
+
+def result_in_brief(study: Study) -> str:
+    """For the first screen: the score, what it stands beside, and what may have flattered it."""
+    test, role = study.evidence.held_out, study.role
+    if test.winner is None:
+        return f"There is no Test result, and the scores that chose the {role} flatter it."
+    whole = HeldOutPair(test.winner, test.untuned).result(list(test.winner.scores))
+    assert whole.mean is not None
+    interval = " to ".join(map(POINTS.number, whole.mean.ends or ()))
+    sentence = f"The {role} scores {POINTS.number(whole.mean.value)} points"
+    sentence += f" (95% interval {interval})" * bool(interval)
+    if whole.untuned_mean:
+        sentence += f", the untuned model {POINTS.number(whole.untuned_mean.value)}"
+    if whole.majority is not None:
+        sentence += f", and the majority baseline {POINTS.number(whole.majority)}"
+    if looks := sum(study.evidence.earlier_looks.values()):
+        sentence += f", after {counted(looks, 'earlier look')} at Test"
+    return f"{sentence}."
 
 
 def _looks(study: Study) -> str:

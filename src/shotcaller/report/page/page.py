@@ -1,22 +1,27 @@
 """The sections put together, as files."""
 
 import base64
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
+from shotcaller.report.names import ShortNames
 from shotcaller.report.page.canvas import styled
 from shotcaller.report.page.course import course
 from shotcaller.report.page.dev_scores import epochs, heat_map
 from shotcaller.report.page.effects import effects
-from shotcaller.report.page.final_result import final_result
+from shotcaller.report.page.final_result import final_result, result_in_brief
+from shotcaller.report.page.labels import labels
+from shotcaller.report.page.learning_curve import learning_curve
 from shotcaller.report.page.noise import noise, pairing_gain
 from shotcaller.report.page.ranking import guarantee, ranking, runner_up
-from shotcaller.report.page.study import Study
-from shotcaller.report.tables import percent, work_time
+from shotcaller.report.page.results import describe_best, results_by_task
+from shotcaller.report.page.study import Section, Study, Sweep
+from shotcaller.report.tables import Table, percent, work_time
 from shotcaller.report.verdict import Cost
 from shotcaller.wording import counted, one_line
 
@@ -24,7 +29,9 @@ PAGE = "report.html"
 
 _SECTIONS = (ranking, guarantee, runner_up, course, epochs, heat_map, noise, pairing_gain, effects)
 _SECTIONS_ON_SLICES = (ranking, guarantee, runner_up, effects)
-_AT_THE_TOP = ("noise", "test")  # their warnings qualify the verdict and the final figure
+_QUALIFYING = ("noise", "test")  # their warnings qualify the verdict and the final figure
+_SENTENCE_END = re.compile(r"(?<=\.) ")
+_MOST_PRINTED = 7  # columns
 _WHY = {
     "confident": "It stopped on reaching the confidence that was asked for.",
     "within_tolerance": "It stopped once no rival was likely to lead by more than the tolerance.",
@@ -43,53 +50,41 @@ class Report:
     files: dict[str, bytes]  # by path within the report's folder
     summary: list[str]
     headlines: dict[str, Any]
+    table: Table | None  # for the terminal
 
 
 def build_report(study: Study, formats: Sequence[str] = ("svg",)) -> Report:
-    """Draw the figures in each of `formats`, and put the page together."""
-    names = study.names
+    """The report of a verdict, with its figures in each of `formats`."""
+    names, evidence = study.names, study.evidence
+    done, even = Cost.done(study.verdict), Cost.of_even_sweep(study.verdict)
+    cost = _describe_cost(study, done, even)
     with styled():
         makers = _SECTIONS_ON_SLICES if study.on_slices else _SECTIONS
         dev = [section for make in makers if (section := make(study))]
-        sections = [*dev, test := final_result(study)]
-        figures = [section.figure for section in sections if section.figure]
-        drawn = {figure.name: figure.files(formats) for figure in figures}
-    written = {
-        f"figures/{name}.{kind}": content
-        for name, by_kind in drawn.items()
-        for kind, content in by_kind.items()
-    }
-    for table in (table for section in sections for table in section.tables if table.rows):
-        # Programs read the CSV, and match its whole names with those in MLflow and result.json.
-        shown = table.with_names(names)
-        texts = {"csv": table.csv(), "md": shown.markdown(), "tex": shown.latex()}
-        written |= {f"tables/{table.name}.{kind}": text.encode() for kind, text in texts.items()}
-
-    done, even = Cost.done(study.verdict), Cost.of_even_sweep(study.verdict)
-    cost = _describe_cost(study, done, even)
-    warnings = [
-        *study.caveats,
-        *study.evidence.findings,
-        *(w for s in sections if s.name in _AT_THE_TOP for w in s.warnings),
-    ]
-    environment = Environment(
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: one_line(value) if type(value) is str else value,
-    )
-    template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-    page = environment.from_string(template).render(
-        study=study,
-        cost=cost,
-        tiles=_tiles(study, done, even),
-        headline=names.shorten(study.summary),
-        warnings=list(map(names.shorten, warnings)),
-        dev=[section.with_names(names) for section in dev],
-        test=test.with_names(names),
-        images={name: base64.b64encode(kinds["svg"]).decode() for name, kinds in drawn.items()},
-    )
+        test, results = final_result(study), results_by_task(evidence.results)
+        more = results, learning_curve(evidence.results), labels(evidence.labels)
+        parts = [test, *filter(None, more)]
+        warnings = [
+            *study.caveats,
+            *evidence.findings,
+            *(w for s in (*dev, test) if s.name in _QUALIFYING for w in s.warnings),
+        ]
+        written = _files(
+            dev,
+            parts,
+            names,
+            formats,
+            study=study,
+            experiment=study.experiment,
+            source=study.selection_id and f"Selection {study.selection_id}.",
+            headline=names.shorten(study.summary),
+            is_stale=study.is_stale,
+            final=result_in_brief(study),
+            cost=cost,
+            tiles=_tiles(study, done, even),
+            warnings=list(map(names.shorten, warnings)),
+            notes=[*study.notes, *evidence.absent],
+        )
     headlines = {
         "selection_run_id": study.selection_id,
         "verdict": study.summary,
@@ -104,14 +99,99 @@ def build_report(study: Study, formats: Sequence[str] = ("svg",)) -> Report:
         "even_sweep_slices": even.slices,
         "seconds": done.seconds,
         "even_sweep_seconds": even.seconds,
-        "notes": [*study.notes, *study.evidence.absent],
+        "notes": [*study.notes, *evidence.absent],
         "caveats": warnings,
         "runner_up": None,
-        **{key: value for section in sections for key, value in section.headlines.items()},
+        **{key: value for section in (*dev, *parts) for key, value in section.headlines.items()},
     }
     verdict = [names.shorten(study.summary), names.shared, f"Selected on {study.reading}."]
-    summary = [*verdict, cost, *test.findings]
-    return Report({PAGE: page.encode(), **written}, list(filter(None, summary)), headlines)
+    summary = [*verdict, cost, *test.findings, *results.with_names(names).findings]
+    return Report(written, list(filter(None, summary)), headlines, _to_print(results))
+
+
+def build_sweep_report(sweep: Sweep, formats: Sequence[str] = ("svg",)) -> Report:
+    """The report of runs that no verdict covers. It opens with their learning curve, if any."""
+    names = sweep.results.names
+    with styled():
+        curve = learning_curve(sweep.results)
+        results = results_by_task(sweep.results, with_figure=curve is None)
+        parts = [part for part in (curve, results, labels(sweep.labels)) if part]
+        findings = list(map(names.shorten, curve.findings if curve else []))
+        findings = findings or [names.shorten(describe_best(sweep.results))]
+        warnings = [*sweep.caveats, *(warning for part in parts for warning in part.warnings)]
+        written = _files(
+            [],
+            [replace(parts[0], findings=[]), *parts[1:]],
+            names,
+            formats,
+            study=None,
+            experiment=sweep.experiment,
+            source=sweep.run_id and f"Sweep {sweep.run_id}.",
+            headline=" ".join(findings),
+            is_stale=False,
+            final=None,
+            cost=None,
+            tiles=[],
+            warnings=list(map(names.shorten, warnings)),
+            notes=sweep.notes,
+        )
+    headlines = {
+        "sweep_run_id": sweep.run_id,
+        "notes": list(sweep.notes),
+        "caveats": warnings,
+        **{key: value for part in parts for key, value in part.headlines.items()},
+    }
+    return Report(written, findings, headlines, _to_print(results))
+
+
+def _to_print(results: Section) -> Table | None:
+    """The table of results, if it has more than the verdict says and fits a terminal."""
+    tables = results.with_names(ShortNames({})).tables
+    fits = tables and len(tables[0].rows) > 1 and len(tables[0].columns) <= _MOST_PRINTED
+    return tables[0] if fits else None
+
+
+def _files(
+    dev: Sequence[Section],
+    parts: Sequence[Section],
+    names: ShortNames,
+    formats: Sequence[str],
+    headline: str,
+    **top: Any,
+) -> dict[str, bytes]:
+    """The page, its figures and its tables. The first section's figure goes at the top."""
+    written, images = {}, {}
+    for section in (*dev, *parts):
+        if figure := section.figure:
+            drawn = figure.files(formats)
+            written |= {f"figures/{figure.name}.{kind}": data for kind, data in drawn.items()}
+            narrow = section.narrow_figure and section.narrow_figure.files(["svg"])["svg"]
+            images[figure.name] = [
+                base64.b64encode(s or b"").decode() for s in (drawn["svg"], narrow)
+            ]
+        for table in (table for table in section.tables if table.rows):
+            # Programs read the CSV, and match its whole names with those in MLflow and result.json.
+            shown = table.with_names(section.names or names)
+            texts = {"csv": table.csv(), "md": shown.markdown(), "tex": shown.latex()}
+            written |= {f"tables/{table.name}.{k}": text.encode() for k, text in texts.items()}
+    environment = Environment(
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: one_line(value) if type(value) is str else value,
+    )
+    template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    page = environment.from_string(template).render(
+        dev=[section.with_names(names) for section in dev],
+        parts=[part.with_names(names) for part in parts if part.findings or part.tables],
+        first=(dev or parts)[0],
+        headline=_SENTENCE_END.split(headline, maxsplit=1),
+        shared=names.shared,
+        images=images,
+        **top,
+    )
+    return {PAGE: page.encode(), **written}
 
 
 def _tiles(study: Study, done: Cost, even: Cost) -> list[tuple[str, str]]:

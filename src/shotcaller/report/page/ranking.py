@@ -12,7 +12,7 @@ from shotcaller.scoring.intervals import Difference, Estimate, mean_over_draws
 from shotcaller.selection.records import Standing
 from shotcaller.wording import counted, listing
 
-_MOST_DRAWN = 60
+_MOST_DRAWN, _MOST_DRAWN_NARROW = 60, 8
 _MOST_NAMED = 12
 _MOST_LISTED = 100
 
@@ -42,6 +42,7 @@ def ranking(study: Study) -> Section:
         )
     if means:
         section.figure = _figure(study, means, gaps)
+        section.narrow_figure = _narrow_figure(study, means)
     section.method.append(
         f"Brackets and bars are 95% Student intervals over {study.piece}s; one {study.piece}, or "
         "scores that never vary, give none."
@@ -181,6 +182,23 @@ def _figure(study: Study, means: dict[str, Estimate], gaps: dict[str, Difference
         f"{study.omissions(len(rows))}",
     )
     draw_forest(canvas, rows, panels, study.unit)
+    return canvas
+
+
+def _narrow_figure(study: Study, means: dict[str, Estimate]) -> Canvas:
+    rows = []
+    for name in list(means)[:_MOST_DRAWN_NARROW]:
+        wins, dots = name == study.best, list(study.scores[name].values())
+        marks = [[Mark(means[name], ACCENT if wins else OTHER, dots)]]
+        rows.append(ForestRow(study.label(name), counted(len(dots), study.piece), marks, wins))
+    canvas = Canvas(
+        "ranking",
+        f"Candidates by {study.measure}",
+        f"{'Higher' if study.selector.maximize else 'Lower'} is better. A bar is a 95% interval."
+        f"{study.omissions(len(rows))}",
+        narrow=True,
+    )
+    draw_forest(canvas, rows, [Panel(study.measure, 1)], study.unit)
     return canvas
 
 

@@ -9,8 +9,10 @@ from shotcaller.report.names import ShortNames, short_names
 from shotcaller.report.tables import Table, Unit, is_in_points
 from shotcaller.scoring.comparing import Comparison
 from shotcaller.scoring.intervals import Difference, Estimate, Resampled, RowsByDraw, difference
+from shotcaller.scoring.repeats import Repeats, Seeds, TaskScore
 from shotcaller.selection.records import CLAIMS, Outcome, ScoredRows, Standing, Verdict
 from shotcaller.selection.settings import SelectorSettings
+from shotcaller.wording import counted
 
 if TYPE_CHECKING:  # Matplotlib is slow to import, and only drawing needs it.
     from shotcaller.report.page.canvas import Canvas
@@ -68,6 +70,72 @@ class HeldOut:
 
 
 @dataclass(frozen=True)
+class ResultRow:
+    """One candidate with one number of shots, on every task and seed that it was scored on."""
+
+    candidate: str
+    shots: int | None
+    tasks: Mapping[str, Mapping[Seeds, TaskScore]]
+    rows: float | None = None  # that it learned from or was shown, if that is known
+    is_refit: bool = False
+    lacks_refit: bool = (
+        False  # it chose an epoch on the data set's Dev rows, and never learned them
+    )
+
+    @property
+    def title(self) -> str:
+        return f"{self.candidate} ({counted(self.shots, 'shot')})" if self.shots else self.candidate
+
+    def on(self, tasks: Sequence[str]) -> Repeats:
+        return Repeats([self.tasks[task] for task in tasks])
+
+
+@dataclass(frozen=True)
+class Results:
+    """Many candidates' scores on one split, which is "Test" or "Dev"."""
+
+    split: str = "Test"
+    rows: Sequence[ResultRow] = ()
+    notes: Sequence[str] = ()
+
+    @cached_property
+    def tasks(self) -> list[str]:
+        return list(dict.fromkeys(task for row in self.rows for task in row.tasks))
+
+    @cached_property
+    def complete(self) -> list[ResultRow]:
+        """The rows that have every task."""
+        return [row for row in self.rows if len(row.tasks) == len(self.tasks)]
+
+    @cached_property
+    def names(self) -> ShortNames:
+        return short_names(row.candidate for row in self.rows)
+
+    def shots(self, row: ResultRow) -> int | str | None:
+        """For a table's cell, which is empty if no row has a cap."""
+        return row.shots or ("all" if any(other.shots for other in self.rows) else None)
+
+    def bounded(self, estimate: Estimate) -> Estimate:
+        """Within 0 and 1 if all the scores are, which those of a user's metric may not be."""
+        return estimate.clipped() if self._are_shares else estimate
+
+    @cached_property
+    def _are_shares(self) -> bool:
+        tasks = (task for row in self.rows for task in row.tasks.values())
+        return all(0 <= run.score <= 1 for task in tasks for run in task.values())
+
+
+@dataclass(frozen=True)
+class LabelCounts:
+    """How often one run gave each prediction for each right answer, by task."""
+
+    candidate: str
+    run_id: str
+    split: str
+    tasks: Mapping[str, Mapping[tuple[str, str], int]]
+
+
+@dataclass(frozen=True)
 class Evidence:
     """What MLflow holds beyond the verdict. Any of it may be missing."""
 
@@ -84,6 +152,9 @@ class Evidence:
     findings: Sequence[str] = ()  # about the Dev tasks, and the leader's predictions for them
     runner_up: Comparison | None = None  # the leader beside it
     earlier_looks: Mapping[str, int] = field(default_factory=dict)  # at Test, by candidate
+    later_looks: int = 0
+    results: Results = field(default_factory=Results)
+    labels: LabelCounts | None = None  # the leader's
 
 
 @dataclass(frozen=True)
@@ -102,6 +173,7 @@ class Study:
     notes: Sequence[str]
     caveats: Sequence[str]
     evidence: Evidence
+    is_stale: bool = False  # runs have been added or deleted since
 
     @property
     def best(self) -> str | None:
@@ -233,6 +305,18 @@ class Study:
         return "winner" if self.stop_reason in CLAIMS and self.confidence is not None else "leader"
 
 
+@dataclass(frozen=True)
+class Sweep:
+    """Runs that are reported without a verdict."""
+
+    experiment: str
+    run_id: str | None  # None for all of the experiment's runs
+    results: Results
+    labels: LabelCounts | None
+    notes: Sequence[str]
+    caveats: Sequence[str]
+
+
 @dataclass
 class Section:
     """What the page shows under one heading, in this order."""
@@ -242,12 +326,15 @@ class Section:
     findings: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     figure: "Canvas | None" = None
+    narrow_figure: "Canvas | None" = None  # in its place on a phone
     tables: list[Table] = field(default_factory=list)
     method: list[str] = field(default_factory=list)
     headlines: dict[str, Any] = field(default_factory=dict)  # for result.json, in logged units
+    names: ShortNames | None = None  # if its candidates are not those of the verdict
 
     def with_names(self, names: ShortNames) -> Self:
         """With the candidates' short names in its sentences and tables."""
+        names = self.names or names
         return replace(
             self,
             findings=list(map(names.shorten, self.findings)),
