@@ -1,5 +1,6 @@
 """The page in a real browser."""
 
+import base64
 import os
 import shutil
 from dataclasses import replace
@@ -9,18 +10,23 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from shotcaller.report.files import write_files
-from shotcaller.report.page.page import build_report
+from shotcaller.report.page.page import build_report, build_sweep_report
 from shotcaller.report.page.study import (
     Curve,
     DevTasks,
     Evidence,
     HeldOut,
     HeldOutScores,
+    LabelCounts,
+    ResultRow,
+    Results,
     Study,
+    Sweep,
 )
 from shotcaller.report.verdict import describe_verdict
 from shotcaller.scoring.comparing import compare_runs
 from shotcaller.scoring.records import Prediction
+from shotcaller.scoring.repeats import TaskScore
 from shotcaller.scoring.shared_rows import StoredTask
 from shotcaller.selection.driver import run_selection
 from shotcaller.selection.records import Outcome
@@ -91,7 +97,60 @@ def study_of(candidates, draws):
     )
     sentence = describe_verdict(verdict, selector)
     selected = "best/dev_fresh", "best/dev_fresh (higher is better)", verdict.confidence
-    return Study(MARKUP, None, selector, *selected, sentence, verdict, {}, [], [], evidence)
+    caveats = [f"Caveat {number}, which is long. " * 9 for number in range(6)]
+    return Study(MARKUP, None, selector, *selected, sentence, verdict, {}, [], caveats, evidence)
+
+
+def sweep_of(shots):
+    rng, labels = (
+        np.random.default_rng(0),
+        [MARKUP, *(f"{'A_label_' * (n % 7)}{n}" for n in range(149))],
+    )
+
+    def row(name, count, mean):
+        runs = {("0", str(s)): TaskScore("id", rng.normal(mean, 0.004), {}) for s in range(3)}
+        return ResultRow(name, count, {MARKUP: runs})
+
+    rows = [
+        row(MARKUP + " long name" * (n + 1), count, 0.5 + (place - 2.5) * n / 100)
+        for n in range(9)
+        for place, count in enumerate(shots)
+    ]
+    pairs = {(label, str(rng.choice(labels))): 3 for label in labels} | {(x, x): 9 for x in labels}
+    counts = LabelCounts(MARKUP, "id", "Test", {"task": pairs})
+    return Sweep(MARKUP, None, Results("Test", rows), counts, [], [])
+
+
+def check_layout(page, folder):
+    """The first screen has the verdict and one figure, and no figure has a label out of place."""
+    figures = sorted((folder / "figures").iterdir())
+    assert page.evaluate("[...document.images].filter(i => i.naturalWidth).length") == len(figures)
+    for width in (1280, 360):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+        first = page.locator("header img").bounding_box()
+        assert first["y"] < 550 and first["x"] + first["width"] <= width
+        doubts = page.locator(".warning, #notes").all()
+        assert all(one.bounding_box()["y"] > first["y"] + first["height"] for one in doubts)
+        widths = page.evaluate("[...document.querySelectorAll('img:not(.fits)')].map(i => i.width)")
+        assert min(widths, default=600) >= 600
+    for number, source in enumerate(page.locator("source").all()):
+        figures.append(folder / f"narrow{number}.svg")
+        figures[-1].write_bytes(base64.b64decode(source.get_attribute("srcset").split(",")[1]))
+    for figure in figures:
+        page.goto(figure.as_uri())
+        assert page.evaluate(MISPLACED) == [], figure.name
+
+
+@pytest.mark.parametrize("shots", [[None], [1, 2, 3, 4, 100, 110, None]])
+def test_a_sweep_with_150_labels_is_readable_and_inert(browser, tmp_path, shots):
+    write_files(tmp_path, build_sweep_report(sweep_of(shots)).files)
+    page = browser.new_page()
+    page.goto((tmp_path / "report.html").as_uri())
+    assert (page.locator("script").count(), page.title()) == (0, f"{MARKUP}: Shotcaller report")
+    assert page.locator("#table-results th").all_inner_texts()[-2] == MARKUP
+    assert page.locator("#table-labels tbody tr").count() == 150
+    check_layout(page, tmp_path)
 
 
 @pytest.mark.parametrize(("candidates", "draws"), [(1, 1), (4, 5), (4, 12), (50, 3)])
@@ -105,7 +164,7 @@ def test_the_page_is_whole_readable_and_inert(browser, tmp_path, candidates, dra
 
     assert [url for url in fetched if not url.startswith("data:")] == [address]
     assert (complaints, page.locator("script").count()) == ([], 0)
-    assert page.inner_text("h1") == study.summary
+    assert page.text_content("h1") == study.summary
     assert page.inner_text("h1").startswith(MARKUP)
     assert page.locator("#table-candidates tbody tr").count() == candidates
     assert page.locator("#dev #test").count() == 0
@@ -117,12 +176,4 @@ def test_the_page_is_whole_readable_and_inert(browser, tmp_path, candidates, dra
         page.click("#runner-up details:last-of-type summary")
         assert page.locator("#table-disagreements td").nth(2).inner_text() == MARKUP
 
-    figures = sorted((tmp_path / "figures").iterdir())
-    assert page.evaluate("[...document.images].filter(i => i.naturalWidth).length") == len(figures)
-    for width in (1280, 360):
-        page.set_viewport_size({"width": width, "height": 800})
-        assert page.evaluate("document.documentElement.scrollWidth") == width
-        assert page.evaluate("Math.min(...[...document.images].map(i => i.width))") >= 600
-    for figure in figures:
-        page.goto(figure.as_uri())
-        assert page.evaluate(MISPLACED) == [], figure.name
+    check_layout(page, tmp_path)

@@ -4,6 +4,8 @@ import csv
 import io
 import json
 import re
+import shutil
+import subprocess
 
 import pytest
 from hypothesis import given
@@ -14,7 +16,7 @@ from markdown_it import MarkdownIt
 from shotcaller.errors import ShotcallerError
 from shotcaller.report.files import write_files
 from shotcaller.report.page.canvas import Canvas, styled, wrapped
-from shotcaller.report.tables import POINTS, Column, Table, Unit
+from shotcaller.report.tables import POINTS, Column, Spread, Table, Unit
 from shotcaller.scoring.intervals import Estimate
 
 AWKWARD = st.lists(
@@ -41,9 +43,31 @@ def test_markdown_shows_a_name_as_it_is(text):
 @given(AWKWARD)
 def test_latex_has_no_command_or_column_that_a_name_brought(text):
     row = table_of(text).latex().splitlines()[5].removesuffix(r" \\")
-    escapes = r"\\text(backslash|ascii\w+|less|greater|bar)\{\}|\\[&%$#_{}]|\{[\[\]*]?\}"
+    escapes = (
+        r"\\text(backslash|ascii\w+|less|greater|bar|quotesingle)\{\}|\\[&%$#_{}]|\{[\[\]*]?\}"
+    )
+    row = row.replace(r"{\ttfamily\char34}", "")
     name, _ = re.sub(escapes, "", row).split("&")
     assert not set(name) & set("\\%$#_{}~^<>|[*`")
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex, with booktabs")
+def test_latex_compiles_and_prints_each_name_as_it_is(tmp_path):
+    names = [r"\input{x}", "[1em]", "*a&b%c$d#e", "a--b---c,,d", "<<a>>|", "!`?`", "''a\"", "^^M~"]
+    rows = [[name, Spread(-0.5, 0.0123)] for name in names]
+    table = Table("t", "50%\n\\stop", [Column("a&b"), Column("Score", POINTS)], rows)
+    (tmp_path / "t.tex").write_text(table.latex())
+    paper = r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{t}\end{document}"
+    (tmp_path / "paper.tex").write_text(paper)
+    command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "paper"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, input="")
+    assert done.returncode == 0, done.stdout
+    if shutil.which("pdftotext"):
+        text = subprocess.check_output(
+            ["pdftotext", "-raw", tmp_path / "paper.pdf", "-"], text=True
+        )
+        printed = text.replace(" ", "").translate(str.maketrans("ˆ˜", "^~")).splitlines()[1:-2]
+        assert printed == [f"{name}−50.0±1.2" for name in names]
 
 
 @pytest.mark.parametrize(

@@ -88,6 +88,7 @@ def run(settings: Settings) -> dict[str, Any]:
         out.print(one_line(line), soft_wrap=True)
     if report.table:
         print_table(report.table)
+        out.print(report.table.note, soft_wrap=True)
     for note in report.headlines["notes"]:
         log.info("%s", one_line(note))
     for caveat in map(names.shorten, report.headlines["caveats"]):
@@ -117,7 +118,7 @@ def _subject(settings: Settings) -> _Verdict | _Runs:
     later = [sweep for sweep in sweeps if not selection or sweep.ended > selection.ended]
     latest = max(later, key=lambda sweep: sweep.ended, default=None)
     # No verdict covers several data sets, or several numbers of shots.
-    if latest and re.search(r"(^| )suite[.=]", latest.tags.get(schema.SWEPT, "")):
+    if latest and re.search(r"(^| )suite(?!\.test=)[.=]", latest.tags.get(schema.SWEPT, "")):
         notes = [f"run={selection.id} reports the last selection."] if selection else []
         return _all_runs(store, latest, notes)
     try:

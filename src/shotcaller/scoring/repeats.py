@@ -23,6 +23,7 @@ class TaskScore:
     score: float
     by_demonstrations: Mapping[str, float]  # by their seed
     without_block: Sequence[float] = ()  # as in `Resampled`
+    metric: str | None = None
 
 
 @dataclass(frozen=True)

@@ -106,12 +106,10 @@ def write_sweep_report(
     best = max(
         results.rows, key=lambda r: (len(r.tasks), r.shots or math.inf, r.on([*r.tasks]).mean)
     )
-    one_each = {
-        row.title: run.run_id for row in results.rows for run in [*row.tasks.values()][0].values()
-    }
-    shown = details.runs(one_each.values()).values()
-    caveats = outdated_scores(details, one_each.values(), None, split)
-    caveats += logged_findings(details, [one_each[best.title]], one_each[best.title])
+    one_each = [row.first_run_id for row in results.rows]
+    shown = details.runs(one_each).values()
+    caveats = outdated_scores(details, one_each, None, split)
+    caveats += logged_findings(details, [best.first_run_id], best.first_run_id)
     if missing := {
         t for run in shown for t in run.tags.get(schema.MISSING_TASKS, "").split(",") if t
     }:
@@ -123,7 +121,7 @@ def write_sweep_report(
             f"This experiment holds {looks} at Test. The highest of many Test scores is flattered, "
             "so to choose a candidate, use `shotcaller select`, which goes by Dev."
         )
-    labels = label_counts(details, best.title, one_each[best.title])
+    labels = label_counts(details, best.title, best.first_run_id)
     report = build_sweep_report(
         Sweep(store.experiment, sweep_id, results, labels, notes, caveats), formats
     )

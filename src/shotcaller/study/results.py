@@ -66,9 +66,8 @@ def results_of(details: Details, runs: Sequence[LoggedRun], name: str | None = N
 def results_of_selection(details: Details, record: SelectionRecord, quoted: str | None) -> Results:
     """Its candidates with Test scores, in the verdict's order. `quoted` holds the winner's."""
     tested, rows = tested_runs(details.store), list[ResultRow]()
-    sources = details.runs(
-        [*record.used_run_ids, *(run.tags.get(schema.TEST_OF, "") for run in tested)]
-    )
+    checkpoints = (run.tags.get(schema.TEST_OF, "") for run in tested)
+    sources = details.runs([*record.used_run_ids, record.best_run_id or "", *checkpoints])
     by_recipe = defaultdict(list)
     for run in tested:
         by_recipe[_recipe(sources.get(run.tags.get(schema.TEST_OF, ""), run))].append(run)
@@ -182,7 +181,7 @@ def _row(details: Details, runs: Sequence[LoggedRun], on_test: bool, name: str |
             summaries = {task: {"score": score} for task, score in logged.tasks("test").items()}
         for task, summary in (summaries or {}).items():
             parts = summary.get("by_demo_seed", {}), summary.get("without_block", ())
-            tasks[task][seeds] = TaskScore(run.id, summary["score"], *parts)
+            tasks[task][seeds] = TaskScore(run.id, summary["score"], *parts, summary.get("metric"))
             shown.append(summary.get("mean_k") or 0)
     shots = latest.params.get("suite.shots", "null")
     has_epochs = latest.metrics.get(schema.BEST_EPOCH, 0) > 0

@@ -108,10 +108,12 @@ def final_result(study: Study) -> Section:
     # Other runs of the winner offered nothing to choose between.
     if study.evidence.earlier_looks.keys() - {study.best}:
         section.warnings, looks = [f"{looks[0]} {_STEERED}"], []
+    elif not looks and test.winner:
+        looks = ["This experiment holds no earlier look at Test."]
     if later:
         looks.append(
-            f"After the verdict came {counted(later, 'more look')} at Test, which cannot have "
-            "steered it. A later selection counts them as earlier looks."
+            f"After the verdict came {counted(later, 'more look')} at Test. A later selection "
+            "counts each as an earlier look."
         )
     winner, untuned = test.winner, test.untuned
     if winner is None:
@@ -127,8 +129,6 @@ def final_result(study: Study) -> Section:
     groups = {_ALL: list(winner.scores), **test.settings}
     results = {name: pair.result(tasks) for name, tasks in groups.items()}
     section.findings = [*_findings(study, results[_ALL], pair), *test.notes, *looks]
-    if not study.evidence.earlier_looks:
-        section.findings.append("This experiment holds no earlier look at Test.")
     section.findings += _partial_settings(test.settings)
     section.warnings += test.warnings
     mean, majority = results[_ALL].mean, results[_ALL].majority

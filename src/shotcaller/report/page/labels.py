@@ -6,9 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from statistics import median
 
-import numpy as np
-
-from shotcaller.report.page.canvas import ACCENT, MARGIN, MUTED, RULE, WARM, Canvas, wrapped
+from shotcaller.report.page.canvas import ACCENT, MARGIN, MUTED, RULE, Canvas, wrapped
 from shotcaller.report.page.study import LabelCounts, Section
 from shotcaller.report.tables import COUNT, POINTS, Cell, Column, Table
 from shotcaller.wording import counted, listing
@@ -58,7 +56,7 @@ def labels(counts: LabelCounts | None) -> Section | None:
     if errors:
         _, answer, guess, times, total = errors[0]
         section.findings[1] = (
-            f"Its commonest mistake is to take {answer} for {guess}, in {times:,} of "
+            f"Its commonest mistake is to take “{answer}” for “{guess}”, in {times:,} of "
             f"{counted(total, 'prediction')}."
         )
     section.figure = _figure(scores, named, counts.split)
@@ -73,8 +71,8 @@ def labels(counts: LabelCounts | None) -> Section | None:
     confusions = Table("label_confusions", caption, columns, rows[:_MOST_CONFUSIONS], verbatim=True)
     section.tables = [confusions.trimmed(), _table(scores, counts.split, several)]
     section.method.append(
-        f"The predictions are those of run {counts.run_id}, and a row has one for each set of "
-        "demonstrations. F1 is the harmonic mean of precision and recall. A label with few rows "
+        f"The predictions are those of run {counts.run_id}, and a row counts each time that it was "
+        "scored. F1 is the harmonic mean of precision and recall. A label with few rows "
         "has a rough score, so the weakest are partly the unluckiest."
         + " If these errors steer what you change next, the Test rows are no longer held out."
         * (counts.split == "Test")
@@ -122,24 +120,24 @@ def _figure(
     """A bar for each label, down one column and then the next."""
     shown = scores[: _MOST_DRAWN_NARROW if narrow else _MOST_DRAWN]
     some = f" It shows {len(shown)} of {len(scores):,}." if len(shown) < len(scores) else ""
-    subtitle = f"In points, the weakest first. Those below the median are orange.{some}"
+    subtitle = f"In points, the weakest first.{some}"
     canvas = Canvas("labels", f"F1 of each label on {split}", subtitle, narrow=narrow)
     columns = 1 if narrow or len(shown) <= _MOST_IN_ONE_COLUMN else 2
-    deep, middle = math.ceil(len(shown) / columns), median(score.f1 for score in scores)
+    deep = math.ceil(len(shown) / columns)
     width = (canvas.width - 2 * MARGIN - _GAP * (columns - 1)) / columns
     step = _STEP if len(shown) > _MOST_IN_ONE_COLUMN else 22
     room = min(0.62 * width, 7 * max(map(len, names[: len(shown)])) + 20)
-    bars: dict[str, list[tuple[float, float]]] = {RULE: [], ACCENT: [], WARM: []}
+    canvas.y += 4
+    bars: dict[str, list[tuple[float, float]]] = {RULE: [], ACCENT: []}
     for number, (score, name) in enumerate(zip(shown, names, strict=False)):
         x, y = MARGIN + number // deep * (width + _GAP), canvas.y + number % deep * step
         canvas.lines(x, y, wrapped(name, room - 6, 10.5, 1), 11)
         canvas.text(x + width, y, POINTS.number(score.f1), 11, color=MUTED, ha="right")
-        for colour, part in ((RULE, 1), (WARM if score.f1 < middle else ACCENT, score.f1)):
-            end = x + room + max(part, 0) * (width - room - 38)
+        for colour, part in ((RULE, 1), (ACCENT, score.f1)):
+            end = x + room + part * (width - room - 38)
             bars[colour] += [(x + room, y), (end, y), (math.nan, math.nan)]
     for colour, points in bars.items():
-        if points:
-            xs, ys = np.transpose(points).tolist()
-            canvas.line(xs, ys, color=colour, linewidth=step / 2, solid_capstyle="butt")
+        xs, ys = zip(*points, strict=True)
+        canvas.line(xs, ys, color=colour, linewidth=step / 2, solid_capstyle="butt")
     canvas.y += deep * step
     return canvas

@@ -42,9 +42,17 @@ class _Curves:
         for row in sorted(results.rows, key=lambda row: row.shots or math.inf):
             if row.tasks.keys() >= set(tasks):
                 found.setdefault(row.candidate, {})[row.shots or math.inf] = row
-        last = {name: (max(its), its[max(its)].on(tasks).mean) for name, its in found.items()}
-        self.of: dict[str, Points] = {n: found[n] for n in sorted(last, key=last.__getitem__)[::-1]}
         self.shots = sorted({shots for points in found.values() for shots in points})
+        shared = [s for s in self.shots if sum(s in points for points in found.values()) > 1]
+        self.most = (shared or self.shots)[-1]  # at which candidates can be compared
+
+        def standing(name: str) -> tuple[bool, float]:
+            points = found[name]
+            return self.most in points, points.get(self.most, points[max(points)]).on(tasks).mean
+
+        self.of: dict[str, Points] = {
+            n: found[n] for n in sorted(found, key=standing, reverse=True)
+        }
 
     def score(self, row: ResultRow) -> Estimate:
         return self.results.bounded(interval(row.on(self.tasks)))
@@ -93,10 +101,12 @@ def learning_curve(results: Results) -> Section | None:
     section.findings = [_leader(curves), *map(_describe_crossing, crossings[:_MOST_TOLD])]
     if len(curves.of) > 1 and not crossings:
         section.findings.append("No two curves cross.")
-    best = next(iter(curves.of))
+    best = next(iter(gains or curves.of))
     section.findings.append(_describe_gain(curves, best, gains.get(best)))
     splits = {s for row in swept if row.rows != 0 for its in row.tasks.values() for _, s in its}
-    if len(splits) == 1 and all(row.on(list(row.tasks)).over == "seeds" for row in swept):
+    # In a suite of tasks, each set of demonstrations is a draw of the shots.
+    is_by_sets = curves.tasks[1:] and all(r.on([*r.tasks]).over == "demonstrations" for r in swept)
+    if len(splits) == 1 and not is_by_sets:
         section.warnings.append(
             "The shots were drawn once, so the bands leave out the luck of that draw, which is "
             "large with few shots. Add split_seed=0,1,2 to the sweep."
@@ -129,7 +139,7 @@ def _shots(shots: float | None) -> str:
 
 
 def _leader(curves: _Curves) -> str:
-    most = curves.shots[-1]
+    most = curves.most
     best, *others = (points[most] for points in curves.of.values() if most in points)
     score = f"{POINTS.estimate(curves.score(best))} points on {curves.results.split}"
     if not others:
@@ -176,7 +186,7 @@ def _points(curves: _Curves) -> Table:
         [name, *(curves.score(points[s]) if s in points else None for s in curves.shots)]
         for name, points in curves.of.items()
     ]
-    caption = f"{curves.results.split} score by shots (points), with 95% intervals"
+    caption = f"{curves.results.measure} by shots (points), with 95% intervals"
     return Table("learning_curve", caption, columns, rows)
 
 
@@ -194,7 +204,7 @@ def _gains(
 
 
 def _figure(curves: _Curves, crossings: Sequence[Crossing], narrow: bool = False) -> Canvas:
-    names, split = curves.results.names, curves.results.split
+    names, measure = curves.results.names, curves.results.measure
     shown = list(curves.of)[: len(PALETTE)]
     some = f" It shows the best {len(shown)} of {len(curves.of)}." * (len(shown) < len(curves.of))
     ringed = [crossing for crossing in crossings if crossing.is_clear]
@@ -202,7 +212,7 @@ def _figure(curves: _Curves, crossings: Sequence[Crossing], narrow: bool = False
     canvas = Canvas(
         "learning_curve",
         "Learning curve",
-        f"{split} score in points. A band is a 95% interval.{rings}{some} {names.shared}",
+        f"{measure} in points. A band is a 95% interval.{rings}{some} {names.shared}",
         narrow=narrow,
     )
     canvas.legend([(names.of[name], colour) for name, colour in zip(shown, PALETTE, strict=False)])

@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from importlib.resources import files
 from typing import Any
@@ -30,7 +30,6 @@ PAGE = "report.html"
 _SECTIONS = (ranking, guarantee, runner_up, course, epochs, heat_map, noise, pairing_gain, effects)
 _SECTIONS_ON_SLICES = (ranking, guarantee, runner_up, effects)
 _QUALIFYING = ("noise", "test")  # their warnings qualify the verdict and the final figure
-_SENTENCE_END = re.compile(r"(?<=\.) ")
 _MOST_PRINTED = 7  # columns
 _WHY = {
     "confident": "It stopped on reaching the confidence that was asked for.",
@@ -64,11 +63,8 @@ def build_report(study: Study, formats: Sequence[str] = ("svg",)) -> Report:
         test, results = final_result(study), results_by_task(evidence.results)
         more = results, learning_curve(evidence.results), labels(evidence.labels)
         parts = [test, *filter(None, more)]
-        warnings = [
-            *study.caveats,
-            *evidence.findings,
-            *(w for s in (*dev, test) if s.name in _QUALIFYING for w in s.warnings),
-        ]
+        qualifying = (w for s in (*dev, test) if s.name in _QUALIFYING for w in s.warnings)
+        warnings = _joined([*study.caveats, *evidence.findings, *qualifying])
         written = _files(
             dev,
             parts,
@@ -77,7 +73,7 @@ def build_report(study: Study, formats: Sequence[str] = ("svg",)) -> Report:
             study=study,
             experiment=study.experiment,
             source=study.selection_id and f"Selection {study.selection_id}.",
-            headline=names.shorten(study.summary),
+            headline=_in_two(names.shorten(study.summary), names.of.get(study.best or "", "")),
             is_stale=study.is_stale,
             final=result_in_brief(study),
             cost=cost,
@@ -118,7 +114,7 @@ def build_sweep_report(sweep: Sweep, formats: Sequence[str] = ("svg",)) -> Repor
         parts = [part for part in (curve, results, labels(sweep.labels)) if part]
         findings = list(map(names.shorten, curve.findings if curve else []))
         findings = findings or [names.shorten(describe_best(sweep.results))]
-        warnings = [*sweep.caveats, *(warning for part in parts for warning in part.warnings)]
+        warnings = _joined([*sweep.caveats, *(w for part in parts for w in part.warnings)])
         written = _files(
             [],
             [replace(parts[0], findings=[]), *parts[1:]],
@@ -127,7 +123,7 @@ def build_sweep_report(sweep: Sweep, formats: Sequence[str] = ("svg",)) -> Repor
             study=None,
             experiment=sweep.experiment,
             source=sweep.run_id and f"Sweep {sweep.run_id}.",
-            headline=" ".join(findings),
+            headline=_in_two(" ".join(findings)),
             is_stale=False,
             final=None,
             cost=None,
@@ -146,9 +142,32 @@ def build_sweep_report(sweep: Sweep, formats: Sequence[str] = ("svg",)) -> Repor
 
 def _to_print(results: Section) -> Table | None:
     """The table of results, if it has more than the verdict says and fits a terminal."""
-    tables = results.with_names(ShortNames({})).tables
-    fits = tables and len(tables[0].rows) > 1 and len(tables[0].columns) <= _MOST_PRINTED
-    return tables[0] if fits else None
+    table, *_ = results.with_names(ShortNames({})).tables or [None]
+    if not table or len(table.rows) < 2 or len(table.columns) > _MOST_PRINTED:
+        return None
+    texts = [
+        [
+            " ".join(column.parts(cell)).strip()
+            for column, cell in zip(table.columns, row, strict=True)
+        ]
+        for row in table.rows
+    ]
+    return replace(table, rows=texts)
+
+
+def _in_two(verdict: str, leader: str = "") -> tuple[str, str]:
+    """Up to the end of the first sentence that names the leader, and the rest."""
+    end = verdict.find(". ", max(verdict.find(leader), 0) + len(leader))
+    return (verdict[: end + 1], verdict[end + 2 :]) if end >= 0 else (verdict, "")
+
+
+def _joined(warnings: Iterable[str]) -> list[str]:
+    """What was found alike in several tasks, such as a file's Dev and Test rows, is said once."""
+    places: dict[str, list[str]] = {}
+    for warning in dict.fromkeys(warnings):
+        found = re.fullmatch("In (.+?): (.+)", warning)
+        places.setdefault(found[2] if found else warning, []).extend([found[1]] if found else [])
+    return [f"In {', '.join(its)}: {text}" if its else text for text, its in places.items()]
 
 
 def _files(
@@ -156,7 +175,6 @@ def _files(
     parts: Sequence[Section],
     names: ShortNames,
     formats: Sequence[str],
-    headline: str,
     **top: Any,
 ) -> dict[str, bytes]:
     """The page, its figures and its tables. The first section's figure goes at the top."""
@@ -186,7 +204,6 @@ def _files(
         dev=[section.with_names(names) for section in dev],
         parts=[part.with_names(names) for part in parts if part.findings or part.tables],
         first=(dev or parts)[0],
-        headline=_SENTENCE_END.split(headline, maxsplit=1),
         shared=names.shared,
         images=images,
         **top,

@@ -40,8 +40,10 @@ def results_by_task(results: Results, with_figure: bool = False) -> Section:
         )
     section.method.append(
         "A cell is a mean ± the sample standard deviation over seeds, which one seed does not "
-        "give. Where the seeds change nothing, it is over the sets of demonstrations. The Mean "
-        "column averages the tasks first, for each seed."
+        "give. Where the seeds change nothing, it is over the sets of demonstrations, or else "
+        "zero. It is no interval, and leaves out the luck of the scored rows."
+        + " The Mean column averages the tasks first, for each seed."
+        * (len(results.tasks) > 1)
     )
     if with_figure and results.complete:
         section.figure = _figure(results)
@@ -88,7 +90,7 @@ def _over(row: ResultRow) -> str:
 
 
 def _caption(results: Results) -> str:
-    return f"{results.split} score (points): mean ± standard deviation"
+    return f"{results.measure} (points): mean ± standard deviation"
 
 
 def _by_candidate(results: Results) -> Table:
@@ -113,9 +115,9 @@ def _by_task(results: Results) -> Table:
 
 def _runs(results: Results) -> Table:
     columns = [Column("Candidate"), Column("Shots", COUNT), Column("Task"), Column("seed")]
-    columns += [Column("split_seed"), Column("Score", POINTS), Column("Run")]
+    columns += [Column("split_seed"), Column("Metric"), Column("Score", POINTS), Column("Run")]
     rows: list[list[Cell]] = [
-        [row.candidate, results.shots(row), task, *seeds, run.score, run.run_id]
+        [row.candidate, results.shots(row), task, *seeds, run.metric, run.score, run.run_id]
         for row in results.rows
         for task, runs in row.tasks.items()
         for seeds, run in runs.items()
@@ -154,5 +156,5 @@ def _figure(results: Results, narrow: bool = False) -> Canvas:
         f"interval.{some} {results.names.shared}",
         narrow=narrow,
     )
-    draw_forest(canvas, rows, [Panel(f"{results.split} score", 1)], POINTS)
+    draw_forest(canvas, rows, [Panel(results.measure, 1)], POINTS)
     return canvas

@@ -86,6 +86,10 @@ class ResultRow:
     def title(self) -> str:
         return f"{self.candidate} ({counted(self.shots, 'shot')})" if self.shots else self.candidate
 
+    @property
+    def first_run_id(self) -> str:
+        return next(run.run_id for task in self.tasks.values() for run in task.values())
+
     def on(self, tasks: Sequence[str]) -> Repeats:
         return Repeats([self.tasks[task] for task in tasks])
 
@@ -110,6 +114,13 @@ class Results:
     @cached_property
     def names(self) -> ShortNames:
         return short_names(row.candidate for row in self.rows)
+
+    @cached_property
+    def measure(self) -> str:
+        """As in `Test accuracy`, or `Test score` if the tasks have different metrics."""
+        tasks = (task for row in self.rows for task in row.tasks.values())
+        metric, *others = {run.metric for task in tasks for run in task.values()}
+        return f"{self.split} {'score' if others or not metric else metric}"
 
     def shots(self, row: ResultRow) -> int | str | None:
         """For a table's cell, which is empty if no row has a cap."""
