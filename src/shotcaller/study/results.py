@@ -19,7 +19,6 @@ from shotcaller.store.records import LoggedRun
 from shotcaller.store.store import Store
 from shotcaller.study.record import SelectionRecord
 from shotcaller.study.stored_rows import read_predictions
-from shotcaller.wording import listing
 
 # On a run that `report score_test=true` scored: the selection whose verdict stood by then.
 TESTED_AFTER = "shotcaller.tested_after"
@@ -86,7 +85,7 @@ def results_of_selection(details: Details, record: SelectionRecord, quoted: str 
 
 
 def with_untested(results: Results, store: Store, record: SelectionRecord) -> Results:
-    """With a sentence on who of a selection is missing from the table, and how to add them."""
+    """With who of a selection is missing from the table, and how to add them."""
     names = [row.candidate for row in results.rows]
     missing = [
         one.name
@@ -97,12 +96,12 @@ def with_untested(results: Results, store: Store, record: SelectionRecord) -> Re
         return results
     words = [f"run={record.run_id}", "score_test=true"]
     how = command_line("report", words, store.settings) if record.run_id else None
-    note = f"There are no Test scores of {listing(missing)}. " + (
+    remedy = (
         f"To score every candidate, which is a look at Test and leaves the verdict alone: {how}"
         if how
         else "After `shotcaller select`, `shotcaller report score_test=true` scores them all."
     )
-    return replace(results, notes=[*results.notes, note])
+    return replace(results, untested=missing, remedy=remedy)
 
 
 def runs_to_repeat(record: SelectionRecord, name: str) -> list[str]:

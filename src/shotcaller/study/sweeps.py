@@ -97,8 +97,8 @@ def sweep(
         write_result(shared, {"runs": [run.to_json() for run in in_order], "failures": failures})
         if show and in_order:
             show(in_order)
-            if parent := parents[0]:
-                command = command_line("report", [f"run={parent.id}"], plans[0].settings.tracking)
+            if first := parents[0]:
+                command = command_line("report", [f"run={first.id}"], plans[0].settings.tracking)
                 log.info("For its tables and figures: %s", command)
         if failures:
             raise RunsFailed(

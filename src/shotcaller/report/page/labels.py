@@ -64,7 +64,7 @@ def labels(counts: LabelCounts | None) -> Section | None:
 
     columns = [Column("Task"), Column("Answer"), Column("Taken for")]
     columns += [Column("Times", COUNT), Column("Of", COUNT)]
-    rows: list[list[Cell]] = [[task if several else None, *rest] for task, *rest in errors]
+    rows: list[list[Cell]] = [[one[0] if several else None, *one[1:]] for one in errors]
     caption = f"The commonest confusions on {counts.split}"
     if rows[_MOST_CONFUSIONS:]:
         caption += f": {_MOST_CONFUSIONS} of {len(rows):,}"

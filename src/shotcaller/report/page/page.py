@@ -76,7 +76,7 @@ def build_report(study: Study, formats: Sequence[str] = ("svg",)) -> Report:
             headline=_in_two(names.shorten(study.summary), names.of.get(study.best or "", "")),
             is_stale=study.is_stale,
             final=result_in_brief(study),
-            cost=cost,
+            after=[cost],
             tiles=_tiles(study, done, even),
             warnings=list(map(names.shorten, warnings)),
             notes=[*study.notes, *evidence.absent],
@@ -123,10 +123,10 @@ def build_sweep_report(sweep: Sweep, formats: Sequence[str] = ("svg",)) -> Repor
             study=None,
             experiment=sweep.experiment,
             source=sweep.run_id and f"Sweep {sweep.run_id}.",
-            headline=_in_two(" ".join(findings)),
+            headline=_in_two(findings[0]),
             is_stale=False,
             final=None,
-            cost=None,
+            after=findings[1:],
             tiles=[],
             warnings=list(map(names.shorten, warnings)),
             notes=sweep.notes,
@@ -142,7 +142,7 @@ def build_sweep_report(sweep: Sweep, formats: Sequence[str] = ("svg",)) -> Repor
 
 def _to_print(results: Section) -> Table | None:
     """The table of results, if it has more than the verdict says and fits a terminal."""
-    table, *_ = results.with_names(ShortNames({})).tables or [None]
+    table = next(iter(results.with_names(ShortNames({})).tables), None)
     if not table or len(table.rows) < 2 or len(table.columns) > _MOST_PRINTED:
         return None
     texts = [
@@ -178,7 +178,7 @@ def _files(
     **top: Any,
 ) -> dict[str, bytes]:
     """The page, its figures and its tables. The first section's figure goes at the top."""
-    written, images = {}, {}
+    written, images = dict[str, bytes](), {}
     for section in (*dev, *parts):
         if figure := section.figure:
             drawn = figure.files(formats)

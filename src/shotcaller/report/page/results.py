@@ -22,7 +22,10 @@ INTERVALS = (
 def results_by_task(results: Results, with_figure: bool = False) -> Section:
     """The section with every candidate that has scores on the split."""
     section = Section("results", f"Candidates by {results.split} task", names=results.names)
-    section.findings = list(results.notes)
+    if results.untested:
+        section.findings.append(
+            f"There are no Test scores of {listing(results.untested)}. {results.remedy}"
+        )
     section.headlines["results"] = [_as_json(row, results) for row in results.rows]
     section.headlines["results_split"] = results.split.lower()
     if not results.rows:
@@ -38,12 +41,12 @@ def results_by_task(results: Results, with_figure: bool = False) -> Section:
             f"{listing(plain)} without the Dev rows. `select`, and then `report score_test=true`, "
             "refits them all."
         )
+    by_sets = any(row.on([t]).over == "demonstrations" for row in results.rows for t in row.tasks)
     section.method.append(
         "A cell is a mean ± the sample standard deviation over seeds, which one seed does not "
-        "give. Where the seeds change nothing, it is over the sets of demonstrations, or else "
-        "zero. It is no interval, and leaves out the luck of the scored rows."
-        + " The Mean column averages the tasks first, for each seed."
-        * (len(results.tasks) > 1)
+        "give. It is no interval, and leaves out the luck of the scored rows."
+        + " Where the seeds change nothing, it is over the sets of demonstrations." * by_sets
+        + " The Mean column averages the tasks first, for each seed." * (len(results.tasks) > 1)
     )
     if with_figure and results.complete:
         section.figure = _figure(results)
@@ -152,8 +155,8 @@ def _figure(results: Results, narrow: bool = False) -> Canvas:
     canvas = Canvas(
         "results",
         f"Candidates by {results.split} score",
-        "A dot is one seed, or one set of demonstrations. A diamond is a mean, and its bar a 95% "
-        f"interval.{some} {results.names.shared}",
+        f"A dot is one repeat. A diamond is a mean, and its bar a 95% interval.{some} "
+        f"{results.names.shared}",
         narrow=narrow,
     )
     draw_forest(canvas, rows, [Panel(results.measure, 1)], POINTS)

@@ -100,7 +100,8 @@ class Results:
 
     split: str = "Test"
     rows: Sequence[ResultRow] = ()
-    notes: Sequence[str] = ()
+    untested: Sequence[str] = ()  # a verdict's other candidates
+    remedy: str = ""  # how to score those
 
     @cached_property
     def tasks(self) -> list[str]:
@@ -113,7 +114,7 @@ class Results:
 
     @cached_property
     def names(self) -> ShortNames:
-        return short_names(row.candidate for row in self.rows)
+        return short_names([*(row.candidate for row in self.rows), *self.untested])
 
     @cached_property
     def measure(self) -> str:
