@@ -16,6 +16,7 @@ from shotcaller.runs.plan import Plan
 from shotcaller.runs.planner import Planner
 from shotcaller.runs.refit import best_epoch
 from shotcaller.runs.reuse import run_with_test
+from shotcaller.selection.records import Standing
 from shotcaller.store import schema
 from shotcaller.store.details import Details
 from shotcaller.store.records import LoggedRun
@@ -41,10 +42,11 @@ def score_candidates(store: Store, record: SelectionRecord, seeds: int) -> list[
     details, planner, failed = Details(store), Planner(), []
     runner, seen = Runner(planner, None), {run.id for run in tested_runs(store)}
     terms = _test_settings(details, record)
-    for name in (one.name for one in record.candidates if not one.retired):
+    for name, standing in {one.name: one for one in record.candidates if not one.retired}.items():
         if not (runs := list(details.runs(runs_to_repeat(record, name)).values())):
             continue
         try:
+            _refuse_if_unsafe(store, runs[0], record, standing)
             plan = replace(_plan(store, planner, runs[0], terms), name=name)
         except ShotcallerError as error:
             log.error("%s cannot be scored: %s", name, error)
@@ -82,13 +84,21 @@ def _test_settings(details: Details, record: SelectionRecord) -> list[str]:
     ]
 
 
-def _plan(store: Store, planner: Planner, run: LoggedRun, terms: Sequence[str]) -> Plan:
-    """From the run's logged settings, which never have code imported."""
+def _refuse_if_unsafe(
+    store: Store, run: LoggedRun, record: SelectionRecord, standing: Standing
+) -> None:
     if run.params.get("trainer.callbacks", "[]") != "[]":
-        raise ShotcallerError(
-            "its trainer.callbacks name code, which is not imported on the word of a stored run: "
-            f"score it with `{repeating_command(store, run, ['eval.score_test=true'])}`"
-        )
+        why = "its trainer.callbacks name code, which is not imported on a stored run's word"
+    elif standing.cost_per_1000_rows and record.selector.max_cost is not None:
+        why = "its answers cost money, which selector.max_cost was to cap"
+    else:
+        return
+    command = repeating_command(store, run, ["eval.score_test=true"])
+    raise ShotcallerError(f"{why}: score it with `{command}`")
+
+
+def _plan(store: Store, planner: Planner, run: LoggedRun, terms: Sequence[str]) -> Plan:
+    """From the run's logged settings, less the plug-ins that they name."""
     _, _, *words = shlex.split(repeating_command(store, run, [*terms, "plugins=[]"]))
     with Composer("config") as composer:
         [job] = checked_jobs("train", composer.sweep(words), None)

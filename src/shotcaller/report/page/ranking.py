@@ -7,14 +7,15 @@ from shotcaller.report.page.canvas import ACCENT, OTHER, Canvas
 from shotcaller.report.page.forest import ForestRow, Mark, Panel, draw_forest
 from shotcaller.report.page.study import Section, Study
 from shotcaller.report.tables import BELIEF, COUNT, Cell, Column, Table, Unit, percent, work_time
-from shotcaller.report.verdict import describe_bound, why_screened
+from shotcaller.report.verdict import cheaper_rival, describe_bound, why_screened
 from shotcaller.scoring.intervals import Difference, Estimate, mean_over_draws
 from shotcaller.selection.records import Standing
-from shotcaller.wording import counted, listing
+from shotcaller.wording import counted, disk_size, listing
 
 _MOST_DRAWN, _MOST_DRAWN_NARROW = 60, 8
 _MOST_NAMED = 12
 _MOST_LISTED = 100
+_FOOTPRINT = ("ms_per_row", "bytes", "cost_per_1000_rows")
 
 
 def ranking(study: Study) -> Section:
@@ -40,6 +41,8 @@ def ranking(study: Study) -> Section:
             f"from the {study.role}, {how}."
             + (" That interval includes zero." if gap.estimate.includes_zero else "")
         )
+    if cheaper := cheaper_rival(study.verdict, study.selector, unit.points):
+        section.findings.append(cheaper[1])
     if means:
         section.figure = _figure(study, means, gaps)
         section.narrow_figure = _narrow_figure(study, means)
@@ -78,12 +81,15 @@ def ranking(study: Study) -> Section:
             "Seconds are the time in which a candidate was trained and scored on Dev tasks, "
             "whenever that was. Those of slices leave out loading the model."
         )
+    if any(standing.ms_per_row for standing in study.standings):
+        section.method.append("The time for a row is that of scoring, on the machine that did it.")
     section.headlines["candidates"] = [
         {
             "name": s.name,
             "runs": s.runs,
             "slices": s.slices,
             "seconds": s.seconds,
+            **{key: getattr(s, key) for key in _FOOTPRINT},
             "mean": s.mean,
             "low": means[s.name].low if s.name in means else None,
             "high": means[s.name].high if s.name in means else None,
@@ -121,6 +127,9 @@ def _candidates(study: Study, means: dict[str, Estimate], gaps: dict[str, Differ
             Column("Failed", COUNT): s.failures if has_failures else None,
             Column("Mean", unit): means.get(s.name),
             Column("Seconds", Unit(",.1f")): s.seconds,
+            Column("ms a row", Unit(",.2f")): s.ms_per_row,
+            Column("Size, MB", Unit(",.1f", 1e-6)): s.bytes,
+            Column("Cost of 1,000 rows", Unit(".2g")): s.cost_per_1000_rows,
             Column("Adjusted", unit): s.estimate if adjusted else None,
             Column("P(best)", BELIEF): None if study.confidence is None else s.belief,
             Column(f"Minus the {study.role}", unit, signed=True): gap.estimate if gap else None,
@@ -164,7 +173,10 @@ def _figure(study: Study, means: dict[str, Estimate], gaps: dict[str, Difference
             aside += f", {standing.failures} failed"
         if study.confidence is not None and standing.belief is not None:
             aside += " · retired" if standing.retired else f" · P(best) {percent(standing.belief)}"
-        if standing.seconds:
+        if ms := standing.ms_per_row:
+            aside += f" · {ms:{'.2g' if ms < 10 else ',.0f'}} ms a row"
+            aside += f" · {disk_size(standing.bytes)}" if standing.bytes else ""
+        elif standing.seconds:
             aside += f" · {work_time(standing.seconds)}"
         gap = [Mark(gaps[name].estimate, colour)] if name in gaps else []
         rows.append(
