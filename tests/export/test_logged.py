@@ -68,7 +68,9 @@ def test_the_latest_selection_is_the_default_and_others_can_be_named(shotcaller,
         assert (done.code, Path("out/model.safetensors").read_text()) == (0, name)
         assert "warning" not in done.err
     assert done.result["files"] == sorted(
-        path.name for path in Path("out").iterdir() if path.name != "result.json"
+        path.relative_to("out").as_posix()
+        for path in Path("out").rglob("*")
+        if path.is_file() and path.name != "result.json"
     )
     assert "private.json" not in done.result["files"]
 
@@ -88,6 +90,7 @@ def test_the_card_keeps_dev_and_test_apart(shotcaller, store):
     shotcaller("export", f"run={trained(store, tags=tags)}")
     front, body = card()
     assert (front["base_model"], front["datasets"]) == ("EleutherAI/pythia-14m", ["org/tables"])
+    assert "**62.5**" in body.partition("```python")[0].partition("\n## ")[0]
     sections = dict(section.split("\n", 1) for section in body.split("\n## ")[1:])
     assert [title for title, text in sections.items() if "62.5" in text] == ["Test result"]
     assert [title for title, text in sections.items() if "90.0" in text] == ["How it was chosen"]
@@ -158,9 +161,22 @@ def test_tasks_seen_are_handed_down_through_runs_and_folders(shotcaller, store):
 def test_a_tuned_model_keeps_the_licence_of_its_base(shotcaller, store):
     Path("base").mkdir()
     Path("base/LICENSE.txt").write_text("Keep this notice.")
+    Path("base/README.md").write_text("---\nlicense: other\nlicense_name: own-1.0\n---\nA card.")
     first = trained(store, model={"name": "base"})
     shotcaller("export", f"run='{trained(store, 'second', model={'run': first})}'")
     assert Path("out/LICENSE.txt").read_text() == "Keep this notice."
+    assert "- The base model, `base`: own-1.0.\n- The data: not known" in card()[1]
+
+
+def test_the_card_names_the_licence_of_hub_data(shotcaller, store, project, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(project / "hub"))
+    snapshot = project / "hub/datasets--org--tables/snapshots" / ("a" * 40)
+    snapshot.mkdir(parents=True)
+    (snapshot / "README.md").write_text("---\nlicense:\n- cc-by-4.0\n---\n")
+    Path("base").mkdir()
+    tags = {"shotcaller.train_data.hub": f"org/tables@{snapshot.name}"}
+    shotcaller("export", f"run='{trained(store, tags=tags, model={'name': 'base'})}'")
+    assert "- org/tables: cc-by-4.0." in card()[1]
 
 
 def failed(store, kind):

@@ -145,11 +145,10 @@ def test_the_run_predict_predictor_and_the_server_agree_on_every_row(shotcaller,
     variables = fresh_environment(place, model) | {"MLFLOW_TRACKING_URI": store}
     assert not list(place.glob("lib/*/site-packages/torch"))
     cases = [(str(at), {"input": texts}, None) for at in (model, "models:/tickets/1", with_code)]
-    among = {"input": texts[:1], "options": [["login"]]}
-    *ours, theirs, chosen = loaded(place, variables, *cases, (str(model), among, None))
+    *ours, theirs = loaded(place, variables, *cases)
     assert ours == [{"prediction": answers, "confidence": shares}] * 2
     assert theirs["prediction"] == column(predictions_of(refitted), "prediction")
-    assert (set(theirs["confidence"]), chosen["prediction"]) == ({None}, ["login"])
+    assert set(theirs["confidence"]) == {None}
     with serving(place, variables, str(model)) as post:
         served = post({"dataframe_records": [{"input": text} for text in texts]})
         assert (column(served, "prediction"), column(served, "confidence")) == (answers, shares)

@@ -64,7 +64,7 @@ def test_a_run_is_scored_and_predicts_as_it_did(shotcaller, project):
     logged = export_and_score(shotcaller, run, f"run={run}")
     assert changed_weights("model")
     assert AutoTokenizer.from_pretrained("model").decode([510]) == "The"
-    for path in Path("model").iterdir():
+    for path in filter(Path.is_file, Path("model").rglob("*")):
         assert all(str(local).encode() not in path.read_bytes() for local in (project, Path.home()))
 
     predictor, tasks = Predictor("model"), load_suite(SuiteSettings(test=TASKS), ["test"]).test

@@ -28,6 +28,7 @@ from numpy.random import RandomState
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import MultinomialNB
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 import shotcaller
@@ -36,6 +37,11 @@ import shotcaller
 @shotcaller.register("learner", "bayes")
 def bayes(seed, alpha=1.0):
     return make_pipeline(CountVectorizer(), MultinomialNB(alpha=alpha))
+
+
+@shotcaller.register("learner", "neighbours")
+def neighbours():
+    return make_pipeline(CountVectorizer(), KNeighborsClassifier(3))
 
 
 @shotcaller.register("learner", "first_word")
@@ -60,7 +66,7 @@ class Numbers(FirstWord):
         return [0] * len(texts)
 """
 SUITE = ("suite=files", "suite.dev=[tickets.csv]", "suite.test=[others.csv]")
-STORED = {".json", ".safetensors", ".skops", ".md", ".txt"}
+STORED = {".json", ".safetensors", ".skops", ".md", ".txt", ".yaml", ".py", ".zip"}
 
 
 @pytest.fixture
@@ -127,8 +133,11 @@ def test_a_model_gives_its_logged_answers_wherever_it_goes(shotcaller, tickets, 
     predictor = Predictor(folder)
     assert sorted(predictor.labels) == list(TOPICS) and predictor.predict(texts) == answers
     order = [logged[0]["options"].index(label) for label in predictor.labels]
-    expected = np.array(column(logged, "probabilities"))[:, order]
-    np.testing.assert_allclose(predictor.predict_proba(texts), expected, atol=1e-4)
+    temperature = json.loads((folder / "shotcaller.json").read_text()).get("temperature", 1)
+    assert (temperature != 1) == (kind in ("encoder", "nli"))
+    expected = np.array(column(logged, "probabilities"))[:, order] ** (1 / temperature)
+    expected /= expected.sum(axis=1, keepdims=True)
+    np.testing.assert_allclose(predictor.predict_proba(texts), expected, atol=1e-3)
     assert predictor.predict([]) == [] and predictor.predict_proba([]).shape == (0, 3)
     assert set(predictor.predict([*texts, "new"], options=["login", "card_fee"])) <= {
         "login",
@@ -137,8 +146,7 @@ def test_a_model_gives_its_logged_answers_wherever_it_goes(shotcaller, tickets, 
     assert sorted(Path("cache").rglob("*")) == cached
     use = re.search(r"```python\n(.*?)```", (folder / "README.md").read_text(), re.DOTALL)[1]
     # The tiny tokenizer knows only a few words.
-    use = re.sub(r"A text to label\.|Worth every penny\.", texts[0], use)
-    use = use.replace("negative", "login").replace("positive", "card")
+    use = use.replace("A text.", texts[0])
     exec(use.replace("path/to/this/folder", str(folder)))
 
 
@@ -159,8 +167,12 @@ def test_a_frozen_encoder_is_sentence_transformers_with_a_regression(
     length = np.sqrt(np.square(vectors).sum(axis=1).mean())
     head = LogisticRegression(C=100, tol=1e-10, max_iter=10_000).fit(vectors / length, labels)
     order = [list(head.classes_).index(option) for option in logged[0]["options"]]
-    expected = head.predict_proba(queries / length)[:, order]
-    np.testing.assert_allclose(column(logged, "probabilities"), expected, atol=5e-3)
+    scores = head.predict_log_proba(queries / length)[:, order]
+    found = np.log(column(logged, "probabilities"))
+    scores, found = (one - one.mean(axis=1, keepdims=True) for one in (scores, found))
+    temperature = np.square(scores).sum() / (scores * found).sum()
+    assert temperature > 0
+    np.testing.assert_allclose(found * temperature, scores, atol=0.03)
 
     files = [load_file(path) for path in Path("cache/vectors").rglob("*.safetensors")]
     hashes = [bytes(one) for file in files for one in file["hashes"].reshape(-1, 16)]
@@ -202,6 +214,17 @@ def test_in_a_suite_an_estimator_is_fitted_on_each_episodes_demonstrations(
     assert Predictor("out").predict(texts, demos) == expected[-len(texts) :]
     with pytest.raises(ShotcallerError, match="learns from demonstrations"):
         Predictor("out").predict(texts)
+    succeeded(shotcaller("export", f"run={run['run_id']}", "rows=true"))
+    assert Predictor("out").predict(texts) == expected[: len(texts)]
+
+
+def test_an_estimator_that_keeps_its_rows_is_exported_only_with_them(shotcaller, tickets, words_of):
+    run = succeeded(shotcaller("eval", *tickets, "model=neighbours", "plugins=[my_plugins]"))
+    refused = shotcaller("export", f"run={run['run_id']}")
+    assert refused.code and "keeps training rows" in refused.err and not Path("out").exists()
+    succeeded(shotcaller("export", f"run={run['run_id']}", "rows=true"))
+    assert "holds its training rows" in Path("out/README.md").read_text()
+    assert not Path("out/code/my_plugins.py").exists()
 
 
 @pytest.mark.slow
@@ -216,7 +239,9 @@ def test_an_encoder_that_is_tuned_on_demonstrations_exports_its_recipe(shotcalle
     [episode] = plans(*words)[0].fixed_episodes("test")
     demos = [(row.input, row.output) for row in episode.demos]
     found = Predictor("out").predict_proba(column(logged, "input"), demos, logged[0]["options"])
-    np.testing.assert_allclose(found, column(logged, "probabilities"), atol=1e-3)
+    temperature = json.loads(Path("out/shotcaller.json").read_text())["temperature"]
+    expected = np.array(column(logged, "probabilities")) ** (1 / temperature)
+    np.testing.assert_allclose(found, expected / expected.sum(axis=1, keepdims=True), atol=1e-3)
 
 
 def test_an_estimator_that_needs_a_pickle_is_fitted_again(shotcaller, plans, tickets, words_of):

@@ -130,6 +130,8 @@ def logged_model(
             model = config["model"] | {"run": run.id}
         # A later command may have scored the model on Test tasks with wordings of their own.
         scored = store.config(tested) if tested else config
+        if scored["suite"]["name"] != config["suite"]["name"]:  # its own task stays its own
+            scored, tested = config | {"prompt": scored["prompt"]}, None
         sections: dict[str, Any] = {
             **{name: config[name] for name in ("optim", "trainer") if name in config},
             **{name: scored[name] for name in ("suite", "eval", "prompt", "split_seed")},

@@ -157,12 +157,17 @@ def _model(settings: Settings) -> Iterator[tuple[str, list[str]]]:
 def _demonstrations(settings: Settings, manifest: Manifest | None) -> list[Example]:
     if not (path := settings.demonstrations):
         return []
+    like_training = FileSettings(manifest.input, manifest.output) if manifest else FileSettings()
     try:
-        tasks = read_tasks(
-            path, FileSettings(input=settings.input or (manifest and manifest.input))
-        )
-    except ShotcallerError:
-        tasks = read_tasks(path, FileSettings())
+        tasks = read_tasks(path, like_training)
+    except ShotcallerError as error:
+        try:
+            tasks = read_tasks(path, FileSettings())
+        except ShotcallerError:
+            raise ShotcallerError(
+                f"demonstrations need the columns of the training file, or input and output, or a "
+                f"YAML task that says how to read them. {error}"
+            ) from None
     rows = [row for task in tasks for part in ("train", "") for row in task.splits.get(part, ())]
     if len(tasks) > 1 or not rows:
         raise ShotcallerError(f"demonstrations={path} must hold the training rows of one task")

@@ -1,6 +1,7 @@
 """An exported model as MLflow's `pyfunc` calls it. Exported folders name this module's class."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from threading import Lock
 from typing import Any
 
 import pandas as pd
@@ -17,6 +18,7 @@ class ServedPredictor:
         settings = dict(config or {})
         load_plugins(settings.pop("plugins", ()))
         self._predictor = Predictor(folder, **settings)
+        self._turn = Lock()  # a server answers in threads, and a loaded model has state
 
     def predict(self, rows: pd.DataFrame, params: Mapping[str, Any] | None = None) -> pd.DataFrame:
         """A `prediction` and a `confidence` for each row, under the rows' own index."""
@@ -27,7 +29,10 @@ class ServedPredictor:
                 f"there are {len(outputs)} demonstration_outputs for {len(inputs)} "
                 "demonstration_inputs: give one for each"
             )
-        options = list(rows["options"]) if "options" in rows else None
+        options = None
+        if "options" in rows:  # which a row may lack
+            options = [its if isinstance(its, Iterable) else () for its in rows["options"]]
         demonstrations = list(zip(inputs, outputs, strict=True))
-        answers = self._predictor.predict_with_confidence(rows, demonstrations, options)
+        with self._turn:
+            answers = self._predictor.predict_with_confidence(rows, demonstrations, options)
         return pd.DataFrame(answers, rows.index, ["prediction", "confidence"])

@@ -76,11 +76,9 @@ def open_bundle(
     with Planner().weights(settings) as folder:
         learner = build_learner(settings, folder)
         files = dict(learner.exported_files(folder, with_rows))
-        on_dev, on_test = (
-            _predictions(store, run.id, "dev_fresh"),
-            _predictions(store, tested, "test"),
-        )
-        logged = on_test or on_dev or _predictions(store, run.id, "dev")
+        on_dev = _predictions(store, run.id, "dev_fresh") or _predictions(store, run.id, "dev")
+        on_test = _predictions(store, tested, "test")
+        logged = on_test or on_dev
         # The export of a run from before there were learners answers as it always did.
         has_labels = settings.suite.name == "single" and schema.LEARNER in run.tags
         labels = labels_of(Example("", "", one.options) for one in logged) if has_labels else ()
@@ -88,6 +86,7 @@ def open_bundle(
             Manifest.of(run.id, learner, seen_tasks(store, ancestors), labels),
             seen_rows=seen_rows(store, ancestors).text(),
             input=settings.suite.files.input,
+            output=settings.suite.files.output,
             options=settings.suite.files.options,
             needs_demonstrations=bool(learner.demonstrations[0]),
             temperature=1.0 if learner.is_calibrated else temperature_of(on_dev) or 1.0,
@@ -163,7 +162,7 @@ def _with_task(manifest: Manifest, suite: Suite) -> Manifest:
         found["answer_end"] = end
     if suite.single:
         read_by = suite.single.task.read_by
-        found |= {"input": read_by.input, "options": read_by.options}
+        found |= {key: getattr(read_by, key) for key in ("input", "output", "options")}
     return replace(manifest, **found)
 
 

@@ -33,6 +33,7 @@ def mlflow_model(run: LoggedRun, bundle: Bundle) -> dict[str, Content]:
     files = mlflow_files(
         run,
         ["input", *bundle.columns],
+        not bundle.manifest.labels,
         bundle.manifest.needs_demonstrations,
         _requirements(learner.libraries),
         list(modules),

@@ -15,14 +15,8 @@ from shotcaller.wording import counted, listing
 
 _TASKS_NAMED = 10
 _LABELS_NAMED = 20
+_FEW_ROWS = 200
 _FOLDER = "path/to/this/folder"
-_WITH_MLFLOW = f"""\
-import mlflow.pyfunc
-import pandas as pd
-
-model = mlflow.pyfunc.load_model("{_FOLDER}")
-print(model.predict(pd.DataFrame([{{row}}]){{params}}))
-"""
 
 
 @dataclass(frozen=True)
@@ -108,9 +102,11 @@ def reservation(selection: SelectionRecord) -> str | None:
 
 def about_confidence(held: Calibration) -> str:
     """A sentence on how a model's confidence held on Test."""
+    by_chance = ", much of which is chance on so few rows" * (held.rows < _FEW_ROWS)
     return (
         f"On Test it was {held.confidence:.0%} sure on average, and right in {held.accuracy:.0%} "
-        f"of {counted(held.rows, 'answer')}. Its calibration error is {points(held.error)} points."
+        f"of {counted(held.rows, 'answer')}. Its calibration error is {points(held.error)} points"
+        f"{by_chance}."
     )
 
 
@@ -207,13 +203,12 @@ def _usage(card: Card, text: CardText) -> Iterator[str]:
     yield fenced(
         "sh", f"shotcaller predict model.name={_FOLDER} path=new.csv out=labelled{given}\n"
     )
-    yield "It is also an MLflow model, which needs `requirements.txt` but no installed Shotcaller:"
-    params = ""
-    if use.lacks_demonstrations:
-        answer = use.labels[0] if use.labels else "its answer"
-        shown = {"demonstration_inputs": ["An example."], "demonstration_outputs": [answer]}
-        params = f", params={_literal(shown)}"
-    yield fenced("python", _WITH_MLFLOW.format(row=_row(use), params=params))
+    params = ", with the params `demonstration_inputs` and `demonstration_outputs`"
+    yield (
+        "`mlflow.pyfunc.load_model` and `mlflow models serve` take the folder too, with the "
+        f"packages in `requirements.txt`. Give them rows like {code(_row(use))}"
+        f"{params * use.lacks_demonstrations}, for a `prediction` and a `confidence`."
+    )
     yield from text.usage
 
 

@@ -46,8 +46,9 @@ class Manifest:
     optim: OptimSettings | None = None
     trainer: dict[_TrainerKey, int] | None = None
     seen_rows: Annotated[str, AfterValidator(_parsable)] = ""  # see `SeenRows.text`
-    # The column or template that its one task's inputs came from, and likewise a row's own options.
+    # The columns or templates that the rows of its one task came from, as in `FileSettings`.
     input: str | None = None
+    output: str | None = None
     options: str | tuple[str, ...] | None = None
     task: str | None = None  # whose wording it uses, if the prompt has several
     answer_end: str = ""  # what ends a generated answer, if one line break does not

@@ -25,6 +25,7 @@ DEMONSTRATION_PARAMS = ("demonstration_inputs", "demonstration_outputs")
 def mlflow_files(
     run: LoggedRun,
     columns: Sequence[str],
+    takes_options: bool,
     takes_demonstrations: bool,
     requirements: Sequence[str],
     plugins: Sequence[str],
@@ -33,10 +34,11 @@ def mlflow_files(
 
     The model reads the text `columns`, and imports the modules `plugins` when it is loaded.
     """
-    options = ColSpec(Array(DataType.string), "options", required=False)
+    # Beside a column of lists, MLflow takes {"input": [...]} for a single row.
+    options = [ColSpec(Array(DataType.string), "options", required=False)] * takes_options
     params = [ParamSpec(name, "string", [], (-1,)) for name in DEMONSTRATION_PARAMS]
     signature = ModelSignature(
-        Schema([*(ColSpec("string", name) for name in columns), options]),
+        Schema([*(ColSpec("string", name) for name in columns), *options]),
         Schema([ColSpec("string", "prediction"), ColSpec("double", "confidence", required=False)]),
         ParamSchema(params) if takes_demonstrations else None,
     )
