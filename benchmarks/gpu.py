@@ -19,7 +19,7 @@ from shotcaller.learners.lm.models.loading import load_model
 from shotcaller.learners.lm.module import episode_loss
 from shotcaller.learners.lm.training_data import Sample, collate
 from shotcaller.learners.neural.devices import device_name, find_device
-from shotcaller.learners.neural.precision import computing_in, float32_products
+from shotcaller.learners.neural.precision import computing_in, kernel_choices
 from shotcaller.learners.settings import ModelSettings
 
 DEVICE = os.environ.get("SHOTCALLER_TEST_DEVICE", "cuda")
@@ -90,7 +90,7 @@ def training(folder, precision):
         loss.item()
 
     peak()
-    with float32_products(model.precision):
+    with kernel_choices(model.precision):
         print(f"    training: {rate(step):.1f} steps/s of {2 * len(tokens)} tokens{peak()}")
 
 

@@ -78,6 +78,22 @@ def test_scoring_sets_the_tf32_switch_and_puts_it_back(folder_of, on_device):
         assert (set(seen), matmul.fp32_precision) == ({switch}, before)
 
 
+def test_attention_is_never_cudnns_and_the_switch_is_put_back(folder_of, on_device):
+    model, seen = on_device(folder_of("llama"), precision="bf16"), set()
+    enabled = torch.backends.cuda.cudnn_sdp_enabled
+    model.module.register_forward_hook(lambda *_: seen.add(enabled()))
+    model.losses(*EPISODE)
+    assert (seen, enabled()) == ({False}, True)
+
+
+def test_bf16_does_not_round_large_logits(folder_of, on_device):
+    """GPT-2's logits share a large offset, which changes no probability."""
+    model = on_device(folder_of("llama"), precision="bf16")
+    expected, head = model.losses(*EPISODE), model.module.get_output_embeddings()
+    head.bias = torch.nn.Parameter(head.weight.new_full([head.out_features], -100))
+    assert model.losses(*EPISODE) == pytest.approx(expected, abs=1e-4)
+
+
 @pytest.mark.parametrize("kind", ["llama", "gpt_neox", "gemma3_text"])
 def test_rotary_angles_are_never_made_in_tf32(kind, folder_of, on_device, monkeypatch):
     monkeypatch.setattr(language_model, "choose_precision", lambda *_: "tf32")

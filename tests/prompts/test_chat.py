@@ -29,10 +29,11 @@ BRACKETS = (
     "{% elif m.role == 'assistant' %} {{ m.content }}{{ eos_token }}{% else %}SYSTEM{% endif %}"
     "{% endfor %}"
 )
+PROSE = "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}"
 TEMPLATES = {
     "roles": TURNS,
     "own_bos": "{{ bos_token }}" + TURNS,
-    "no_markers": "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}assistant:",
+    "no_markers": PROSE + "assistant:",
     "system_last": BRACKETS.replace("SYSTEM", "").replace(
         "[INST] ", "[INST] {% if loop.last %}{{ messages[0].content }} {% endif %}"
     ),
@@ -40,6 +41,28 @@ TEMPLATES = {
     "drops_system": BRACKETS.replace("SYSTEM", ""),
     "numbered": TURNS.replace("<|end|>", " #{{ loop.index }}<|end|>"),
     "dated": "{{ strftime_now('%d %b %Y') }}" + TURNS,
+    "channels": (
+        "{% for m in messages %}<|{{ m.role }}|>{% if m.role == 'assistant' %}<|channel|>final"
+        "{% endif %}<|message|>{{ m.content }}<|end|>{% endfor %}"
+        "{% if add_generation_prompt %}<|assistant|>{% endif %}"
+    ),
+    "opens_a_thought": (
+        "{% for m in messages %}<|{{ m.role }}|>{{ m.content }}<|end|>{% endfor %}"
+        "{% if add_generation_prompt %}<|assistant|><think>\n{% endif %}"
+    ),
+    "empty_last_thought": (
+        "{% for m in messages %}<|{{ m.role }}|>\n{% if loop.last and m.role == 'assistant' %}"
+        "<think>\n\n</think>\n\n{% endif %}{{ m.content }}<|end|>{% endfor %}"
+        "{% if add_generation_prompt %}<|assistant|>\n<think>\n{% endif %}"
+    ),
+    "marks_words": TURNS.replace("<|assistant|>", "<|model|>").replace(
+        "m.role", "m.role | replace('assistant', 'model')"
+    ),
+    "space_in_cue": PROSE + "{% if add_generation_prompt %}assistant: {% endif %}",
+    "no_cue": TURNS.replace(CUE, ""),
+    "within_a_word": "{% for m in messages %}{{ m.content }}{{ loop.cycle(' for', '.') }}{% endfor %}",
+    "changing_cue": TURNS.replace(CUE, "")
+    + "{% if add_generation_prompt %}<|assistant|>{{ messages | length }}{% endif %}",
     "broken": "{% for m in messages %}",
 }
 DEMOS = [Example("The lamp works.", "good"), Example("The fan leaks.", "bad")]
@@ -54,7 +77,9 @@ def both(folder, template):
         original.chat_template = TEMPLATES[template]
         original.add_tokens([AddedToken("<|user|>", special=False, normalized=False)])
         ends = [AddedToken("<|end|>", special=True, lstrip=True, rstrip=True, normalized=False)]
-        original.add_tokens(["<|system|>", "<|assistant|>", *ends], special_tokens=True)
+        ends += [AddedToken("<|model|>", special=True, rstrip=True, normalized=False)]
+        markers = ["<|system|>", "<|assistant|>", "<|channel|>", "<|message|>"]
+        original.add_tokens([*markers, *ends], special_tokens=True)
     return original, HubTokenizer(original)
 
 
@@ -99,6 +124,44 @@ def test_prompts_have_the_tokens_of_apply_chat_template(
     original, tokenizer = both(tokenizer_folder(family), template)
     built = build(tokenizer, demos, text, instruction=instruction)
     assert built.prompt == expected(original, demos, text, instruction)
+
+
+# Imitations of gpt-oss, DeepSeek-R1, Qwen3's thinking models and Phi-3 come first.
+MISLEADING_CUES = [
+    ("smollm2", "channels"),
+    ("smollm2", "opens_a_thought"),
+    ("smollm2", "empty_last_thought"),
+    ("prepend", "marks_words"),
+    ("llama", "space_in_cue"),
+    ("gpt2", "space_in_cue"),
+    ("gemma", "no_cue"),
+]
+SOUND_CUES = [("smollm2", None), ("llama", "own_bos"), ("gemma", "numbered")]
+SOUND_CUES += [("llama", "drops_system"), ("pythia", "no_markers")]
+
+
+@pytest.mark.parametrize(("family", "template"), MISLEADING_CUES + SOUND_CUES)
+@pytest.mark.parametrize("demos", [[], DEMOS])
+@pytest.mark.parametrize("answer", ["bad", "fan leaks", "é7"])
+def test_prompt_and_target_are_a_conversation_that_ends_with_the_answer(
+    tokenizer_folder, family, template, demos, answer
+):
+    original, tokenizer = both(tokenizer_folder(family), template)
+    built = build(tokenizer, demos, "A pen.", answer)
+    messages = [*conversation(demos, "A pen."), {"role": "assistant", "content": answer}]
+    whole = original.apply_chat_template(messages, continue_final_message=True)["input_ids"]
+    assert built.prompt + built.target == tuple(whole)
+    assert tokenizer.decode(built.target).strip() == answer
+    assert tokenizer.chat.departs_from_cue == ((family, template) in MISLEADING_CUES)
+
+
+@pytest.mark.parametrize(
+    ("template", "cause"), [("within_a_word", "first token"), ("changing_cue", "cue .* changes")]
+)
+def test_a_template_whose_answers_cannot_be_found_is_refused(tokenizer_folder, template, cause):
+    _, tokenizer = both(tokenizer_folder("gpt2"), template)
+    with pytest.raises(ShotcallerError, match=rf"{cause}.*set prompt\.chat=false"):
+        build(tokenizer, DEMOS, "A pen.")
 
 
 def test_a_row_adds_only_its_own_turn_to_the_prefix(tokenizer_folder):

@@ -131,10 +131,9 @@ def _load(folder: Path) -> Any:
 
             tokenizer = Tokenizer.from_file(str(path))
         else:
-            from transformers import AutoTokenizer  # noqa: PLC0415
+            from shotcaller.learners.neural.tokenizing import read_tokenizer  # noqa: PLC0415
 
-            whole = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-            tokenizer = whole.backend_tokenizer
+            tokenizer = read_tokenizer(folder).backend_tokenizer
         tokenizer.no_truncation()
         tokenizer.no_padding()
         tokenizer.encode_special_tokens = True  # a row that spells "<unk>" is still text

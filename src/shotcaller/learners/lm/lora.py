@@ -10,10 +10,12 @@ from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.learners.neural.kernels import without_hub_kernels
 
 _ADAPTER = "default"
 
 
+@without_hub_kernels()  # peft imports bitsandbytes, if it is installed
 def add_adapters(model: PreTrainedModel, rank: int, alpha: int) -> None:
     """Freezes the model, and adapts every linear layer but the output layer."""
     from peft import LoraConfig, inject_adapter_in_model  # noqa: PLC0415 (an extra)

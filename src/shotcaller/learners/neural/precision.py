@@ -27,14 +27,21 @@ def choose_precision(
 
 
 @contextmanager
-def float32_products(precision: Precision) -> Iterator[None]:
-    """Whether a GPU may round float32 to TF32 in matrix products. The switch is the process's."""
-    matmul = torch.backends.cuda.matmul
-    before, matmul.fp32_precision = matmul.fp32_precision, "tf32" if precision == "tf32" else "ieee"
+def kernel_choices(precision: Precision) -> Iterator[None]:
+    """Sets the process's switches for a GPU, and puts them back.
+
+    Matrix products round float32 to TF32 only if that is the precision. Attention is never cuDNN's,
+    which builds a plan for each new shape, while nearly every pass here has one.
+    """
+    cuda = torch.backends.cuda
+    products, cudnn_attention = cuda.matmul.fp32_precision, cuda.cudnn_sdp_enabled()
+    cuda.matmul.fp32_precision = "tf32" if precision == "tf32" else "ieee"
+    cuda.enable_cudnn_sdp(False)
     try:
         yield
     finally:
-        matmul.fp32_precision = before
+        cuda.matmul.fp32_precision = products
+        cuda.enable_cudnn_sdp(cudnn_attention)
 
 
 def keep_positions_exact(model: nn.Module) -> None:
@@ -44,29 +51,42 @@ def keep_positions_exact(model: nn.Module) -> None:
     """
     for module in model.modules():
         if type(module).__name__.endswith("RotaryEmbedding"):
-            module.forward = float32_products("float32")(module.forward)
+            module.forward = kernel_choices("float32")(module.forward)
+
+
+def keep_logits_exact(layer: nn.Module) -> None:
+    """Exempts an output layer from bf16, which rounds a logit near 100 to the nearest half."""
+    product = layer.float().forward
+
+    def forward(hidden: Tensor) -> Any:
+        with torch.autocast(hidden.device.type, enabled=False):
+            return product(hidden.float())
+
+    vars(layer)["forward"] = forward
 
 
 @contextmanager
 def computing_in(precision: Precision, device: torch.device) -> Iterator[None]:
     """For forward passes."""
     autocast = torch.autocast(device.type, torch.bfloat16, enabled=precision == "bf16")
-    with float32_products(precision), autocast:
+    with kernel_choices(precision), autocast:
         yield
 
 
 @contextmanager
 def linear_weights_in_bf16(vocabulary: int) -> Iterator[None]:
-    """A model that is loaded in this block gets the matrices of its linear layers in bf16.
+    """A model that is loaded in this block gets its linear layers' and experts' matrices in bf16.
 
-    Computing in bf16 rounds just those before each product, so no result changes. Norms and
-    embeddings stay float32, and so does the output layer, which may be tied to the embeddings.
+    Those are what computing in bf16 rounds. Norms and embeddings stay float32, and so does the
+    output layer, which may be tied to the embeddings.
     """
 
     def declare(layer: nn.Module, name: str, weight: Tensor) -> Any:
         # transformers builds an empty model, and reads each weight as the type that it finds there.
         is_matrix = isinstance(layer, nn.Linear | Conv1D) and name == "weight"
-        if is_matrix and weight.is_meta and vocabulary not in weight.shape:
+        are_experts = type(layer).__name__.endswith("Experts") and weight.ndim == 3
+        is_empty = type(weight) is nn.Parameter and weight.is_meta  # a quantised one is a subclass
+        if (is_matrix or are_experts) and is_empty and vocabulary not in weight.shape:
             return nn.Parameter(weight.bfloat16())
         return None
 

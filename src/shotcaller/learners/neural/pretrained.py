@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoTokenizer, PreTrainedConfig, PreTrainedModel
+from transformers import AutoConfig, PreTrainedConfig, PreTrainedModel
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.learners.neural.cpu import tune_process
-from shotcaller.learners.neural.precision import keep_positions_exact
+from shotcaller.learners.neural.kernels import drop_named_kernels, without_hub_kernels
+from shotcaller.learners.neural.precision import keep_logits_exact, keep_positions_exact
+from shotcaller.learners.neural.tokenizing import read_tokenizer
 
 ROWS_AT_ONCE = 8192  # whose tokens are in memory together
 _TOKENS_ON_CPU, _TOKENS_ON_GPU = 1024, 16_384
@@ -31,14 +33,14 @@ def load_pretrained(
     """
     if device.type == "cpu":
         tune_process()
-    with explained_loading(name):
+    with explained_loading(name), without_hub_kernels():
         config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
         if (
             getattr(config, "quantization_config", None)
             or config.model_type in _KINDS_THAT_FETCH_KERNELS
         ):
             raise ValueError("it is quantised, or needs kernels from the Hub")
-        config._attn_implementation = None  # config.json may name a kernel on the Hub
+        drop_named_kernels(config)
         config.use_cache = False
         network, found = auto_class(config).from_pretrained(
             folder,
@@ -54,11 +56,14 @@ def load_pretrained(
             if not key.startswith(unused):
                 raise ValueError(f"it has no weights for {key}, which would be random")
             network.get_parameter(key).detach().zero_()  # so that every saved copy is the same
-        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        tokenizer = read_tokenizer(folder)
         # Given only config.json, transformers builds a tokenizer that knows no words.
         if len(tokenizer) <= len(tokenizer.all_special_ids):
             raise ValueError("its tokenizer's files are missing")
     keep_positions_exact(network)
+    for layer in set(network.modules()) - set(network.base_model.modules()):
+        if isinstance(layer, torch.nn.Linear):
+            keep_logits_exact(layer)
     return network, tokenizer
 
 

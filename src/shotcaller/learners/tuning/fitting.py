@@ -18,7 +18,7 @@ from torch.backends import cudnn
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.learners.host import is_guest
-from shotcaller.learners.neural.precision import float32_products
+from shotcaller.learners.neural.precision import kernel_choices
 from shotcaller.learners.tuning import ranks
 from shotcaller.learners.tuning.module import Batches, Tuning
 
@@ -44,7 +44,7 @@ def fit(
         fitting.callback(torch.set_deterministic_debug_mode, torch.get_deterministic_debug_mode())
         # No sooner: Lightning's set-up reads torch's older switch, which then would raise.
         products = LambdaCallback(
-            on_fit_start=lambda *_: fitting.enter_context(float32_products(tuning.precision))
+            on_fit_start=lambda *_: fitting.enter_context(kernel_choices(tuning.precision))
         )
         own = [signals, products, _FreedOptimizer()]
         trainer = _trainer(tuning, data, [*own, *callbacks], logger)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property, lru_cache
 from itertools import cycle
+from os.path import commonprefix
 
 from jinja2 import TemplateError
 from transformers import PreTrainedTokenizerBase
@@ -20,6 +21,7 @@ _TODAY = datetime(2024, 7, 26)
 # Stands inside a marker that a row spells, while the template runs. No valid text has it.
 _ESCAPE = "\ud800"
 _SYSTEM, _QUESTION, _ANSWER = "SystemProbe", "QuestionProbe", "AnswerProbe"
+_WORDS = (_ANSWER, "bad")  # by which to see how an answer is tokenised
 _CACHED_PIECES = 4096
 
 
@@ -28,6 +30,10 @@ class ChatTemplate:
 
     `encode_text` tokenises text so that it holds none of the given tokens. A conversation is
     tokenised from marker to marker, so the turns that its prompts share are tokenised once.
+
+    A template's cue for an answer is not always what it writes before one. It may stop short of a
+    channel's name, or open a thought. So a prompt ends, and an answer is tokenised, as in a
+    conversation that ends with the answer.
     """
 
     def __init__(
@@ -58,6 +64,14 @@ class ChatTemplate:
         self._escape = lru_cache(_CACHED_PIECES)(self._escape_markers)
         self._piece = lru_cache(_CACHED_PIECES)(self._encode_piece)
         self._answer = lru_cache(_CACHED_PIECES)(self._encode_answer)
+        self._cue_end, self._prompt_end, self._lead = self._way_to_an_answer()
+
+    @property
+    def departs_from_cue(self) -> bool:
+        """Whether the cue, followed by an answer that is tokenised apart, gives other tokens."""
+        lead = self._exchange.partition(_ANSWER)[0].removeprefix(self._cue)
+        apart = [self._encode_text(lead * lead.isspace() + word, self._markers) for word in _WORDS]
+        return self._cue_end != self._prompt_end or apart != list(map(self.encode_answer, _WORDS))
 
     @cached_property
     def stops(self) -> frozenset[int]:
@@ -69,6 +83,43 @@ class ChatTemplate:
         if instruction and not self._has_system_role:
             instruction, turns = "", [f"{instruction}\n\n{turns[0]}", *turns[1:]]
         text = self._render(self._escape(instruction), list(map(self._escape, turns)))
+        if not text.endswith(self._cue_end):
+            raise _unusable("its cue for an answer changes with the conversation")
+        return self._tokens(text.removesuffix(self._cue_end) + self._prompt_end)
+
+    def encode_answer(self, text: str) -> Tokens:
+        return self._answer(text) if text else ()
+
+    def _way_to_an_answer(self) -> tuple[str, str, str]:
+        """The end of the cue, what takes its place in a prompt, and the space before an answer."""
+        try:
+            answered = self._render("", [_QUESTION, _ANSWER])
+        except ShotcallerError:  # it insists that the user speaks last
+            answered = self._exchange
+        before, found, _ = answered.partition(_ANSWER)
+        if not (found and _QUESTION in before):
+            raise _unusable("it leaves turns out")
+        cue, way = (text.rpartition(_QUESTION)[2] for text in (self._cue, before))
+        wholes = [self._tokens(_QUESTION + way + word) for word in _WORDS]
+        is_cued = way.startswith(cue) and way.rstrip() == cue.rstrip()
+        # White space goes with the answer where the two make one token.
+        for kept in (cue if is_cued else way, way.rstrip(" "), way.rstrip()):
+            prompt = self._tokens(_QUESTION + kept)
+            if all(whole[: len(prompt)] == prompt for whole in wholes):
+                same = len(commonprefix([cue, kept]))  # noqa: RUF071 (these are no paths)
+                return cue[same:], kept[same:], way[len(kept) :]
+        raise _unusable("an answer's first token would begin within the prompt")
+
+    def _encode_answer(self, text: str) -> Tokens:
+        opening = self._cue.removesuffix(self._cue_end) + self._prompt_end
+        prompt = self._tokens(opening)
+        whole = self._tokens(opening + self._lead + self._escape(text))
+        if len(whole) > len(prompt) and whole[: len(prompt)] == prompt:
+            return whole[len(prompt) :]
+        # It begins with what joins the prompt's last token, such as a second line break.
+        return self._encode_text(self._lead + text, self._markers)
+
+    def _tokens(self, text: str) -> Tokens:
         starts = [marker.start() for marker in self._marker.finditer(text)]
         tokens: list[int] = []
         for start, end in zip([0, *starts], [*starts, len(text)], strict=True):
@@ -77,15 +128,6 @@ class ChatTemplate:
                 piece.rstrip() if text.startswith(self._strips_left, end) else piece
             )
         return tuple(tokens)
-
-    def encode_answer(self, text: str) -> Tokens:
-        return self._answer(text)
-
-    def _encode_answer(self, text: str) -> Tokens:
-        self._escape(text)  # for its note
-        # Some templates write a space between the cue and the answer.
-        lead = self._exchange.partition(_ANSWER)[0].removeprefix(self._cue)
-        return self._encode_text(lead + text if lead.isspace() and text else text, self._markers)
 
     def _encode_piece(self, piece: str) -> Tokens:
         """The tokens of a marker, if there is one, and the text up to the next."""
@@ -128,7 +170,7 @@ class ChatTemplate:
         try:
             written = self._tokenizer.apply_chat_template(
                 messages,
-                add_generation_prompt=True,
+                add_generation_prompt=len(turns) % 2 == 1,
                 tokenize=False,
                 chat_template=self._source,
                 enable_thinking=False,  # an option is scored as the answer, and not as a thought

@@ -22,6 +22,8 @@ Config = dict[str, Any]
 Shapes = dict[str, list[int]]
 
 USABLE_KINDS = "a causal language model or an encoder-decoder"
+# Computing in these formats takes kernels from the Hub, so their weights are widened as they load.
+WIDENED = ("fp8", "mxfp4")
 _OLDER_CLASSES = {"gpt2": "GPT2LMHeadModel", "t5": "T5ForConditionalGeneration"}
 _LAYER = re.compile(r"(.*?)\.(\d+)\.(.*)")
 _AGAIN = "download or save the model again"
@@ -32,6 +34,7 @@ def check_model(folder: Path, name: str, window: int) -> None:
     config = _read_json(folder / "config.json", name)
     if str(config.get("architectures")).endswith("ForMaskedLM']"):
         raise ShotcallerError(f"model.name={name} is an encoder: name {USABLE_KINDS}")
+    quantisation_of(config, name)
     ordinary, complete = _is_ordinary(config), _looks_complete(_shapes(folder, name), config)
     if ordinary and config["model_type"] != "t5":  # whose positions are relative, and unlimited
         positions = _first(config, "max_position_embeddings", "n_positions", "max_seq_len")
@@ -41,8 +44,34 @@ def check_model(folder: Path, name: str, window: int) -> None:
 
         checked = read_config(folder, name, window)
         if not complete:
-            read_weights(folder, name, checked, "auto")
+            read_weights(folder, name, checked, "auto", "meta")
     _check_tokenizer(folder, name, config.get("vocab_size"))
+
+
+def quantisation_of(config: Config, name: str) -> str | None:
+    """How the weights are quantised, if they are. Refuses a method that cannot be scored."""
+    text = config.get("text_config") or {}
+    if not (stated := config.get("quantization_config") or text.get("quantization_config")):
+        return None
+    is_bnb = stated.get("load_in_4bit") or stated.get("load_in_8bit")
+    method = "bitsandbytes" if is_bnb else stated.get("quant_method", "an unnamed method")
+    if method not in (*WIDENED, "bitsandbytes"):
+        raise ShotcallerError(
+            f"model.name={name} is quantised with {method}, which needs kernels of its own: "
+            "name the model that it was made from, or run it in a server and use model=served"
+        )
+    if is_bnb and not find_spec("bitsandbytes"):
+        raise ShotcallerError(f"model.name={name} is quantised: pip install bitsandbytes")
+    return str(method)
+
+
+def check_trainable(folder: Path, name: str) -> None:
+    """Refuses a model whose weights stay quantised, which no gradient can change."""
+    if quantisation_of(_read_json(folder / "config.json", name), name) == "bitsandbytes":
+        raise ShotcallerError(
+            f"model.name={name} is quantised with bitsandbytes, so it can be scored but not "
+            "trained: name the model that it was made from, or set trainer.max_epochs=0"
+        )
 
 
 def check_availability(name: str, revision: str | None, window: int) -> str:

@@ -11,7 +11,7 @@ from transformers import PreTrainedModel
 from shotcaller.errors import ShotcallerError
 from shotcaller.learners.lm.models.attention import ungroup_attention
 from shotcaller.learners.lm.models.packed import PackedScorer
-from shotcaller.learners.lm.models.plain import PlainScorer
+from shotcaller.learners.lm.models.plain import PlainScorer, ResumingScorer
 from shotcaller.learners.lm.models.probing import Probe
 from shotcaller.learners.lm.models.tokenizer import HubTokenizer
 from shotcaller.learners.lm.prompts import TokenRequest, Tokens
@@ -22,6 +22,7 @@ from shotcaller.learners.neural.precision import (
     WidenedWeights,
     choose_precision,
     computing_in,
+    keep_logits_exact,
     keep_positions_exact,
 )
 from shotcaller.learners.settings import ModelSettings
@@ -49,6 +50,8 @@ class LoadedModel:
             ungroup_attention(model)
         if self.precision == "tf32":
             keep_positions_exact(model)
+        if self.precision == "bf16":
+            keep_logits_exact(model.get_output_embeddings())
         budget = settings.token_budget or default_budget(model, window)
         # The probe needs float32, to tell a wrong mask from rounding.
         widened = WidenedWeights() if self.precision == "bf16" else nullcontext()
@@ -62,7 +65,7 @@ class LoadedModel:
     @property
     def shares_prefix(self) -> bool:
         """Whether the demonstrations are read once for all the rows of an episode."""
-        return isinstance(self._scorer, PackedScorer)
+        return isinstance(self._scorer, PackedScorer | ResumingScorer)
 
     @contextmanager
     def fixed_weights(self) -> Iterator[None]:

@@ -12,9 +12,11 @@ import torch
 from torch import nn
 from transformers import (
     MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
     MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING,
     AutoConfig,
     AutoModelForCausalLM,
+    AutoModelForImageTextToText,
     AutoModelForSeq2SeqLM,
     PreTrainedConfig,
     PreTrainedModel,
@@ -22,15 +24,22 @@ from transformers import (
 from transformers.activations import NewGELUActivation
 
 from shotcaller.errors import ShotcallerError
-from shotcaller.learners.lm.models.checking import USABLE_KINDS, check_window
+from shotcaller.learners.lm.models.checking import (
+    USABLE_KINDS,
+    WIDENED,
+    check_window,
+    quantisation_of,
+)
 from shotcaller.learners.lm.models.language_model import LoadedModel
 from shotcaller.learners.lm.models.tokenizer import load_tokenizer
 from shotcaller.learners.neural.cpu import tune_process
 from shotcaller.learners.neural.devices import find_device
+from shotcaller.learners.neural.kernels import drop_named_kernels, without_hub_kernels
 from shotcaller.learners.neural.precision import linear_weights_in_bf16
 from shotcaller.learners.settings import ModelSettings
 
 
+@without_hub_kernels()
 def load_model(
     folder: Path, settings: ModelSettings, window: int, trains_all: bool = False
 ) -> LoadedModel:
@@ -58,7 +67,7 @@ def read_config(folder: Path, name: str, window: int) -> PreTrainedConfig:
     with _explained(name):
         config: PreTrainedConfig = AutoConfig.from_pretrained(folder, trust_remote_code=False)
     both = config.is_encoder_decoder
-    classes: Any = MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING if both else MODEL_FOR_CAUSAL_LM_MAPPING
+    classes = _classes_for(config)[1]
     if type(config) not in classes:
         raise ShotcallerError(
             f"model.name={name} is a {config.model_type} model, an encoder or another kind that "
@@ -71,20 +80,34 @@ def read_config(folder: Path, name: str, window: int) -> PreTrainedConfig:
     text = config.get_text_config()
     positions = getattr(text, "max_position_embeddings", getattr(text, "max_seq_len", None))
     check_window(name, window, positions)
+    drop_named_kernels(config)
+    if quantisation_of(config.to_dict(), name) in WIDENED:
+        stated = getattr(config, "quantization_config", None) or text.quantization_config
+        stated["dequantize"] = True
     return config
 
 
+def _classes_for(config: PreTrainedConfig) -> tuple[Any, Any]:
+    """What loads such a model, and the classes that it chooses from."""
+    if config.is_encoder_decoder:
+        return AutoModelForSeq2SeqLM, MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING
+    if type(config) in MODEL_FOR_CAUSAL_LM_MAPPING:
+        return AutoModelForCausalLM, MODEL_FOR_CAUSAL_LM_MAPPING
+    # Given text alone, a model that also reads images is a causal one.
+    return AutoModelForImageTextToText, MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+
+
+@without_hub_kernels()
 def read_weights(
     folder: Path,
     name: str,
     config: PreTrainedConfig,
     dtype: torch.dtype | str,
-    device: torch.device | None = None,
+    device: torch.device | str | None = None,
 ) -> PreTrainedModel:
     """The network, if the folder has all of it. Each weight goes from its file to the device."""
-    kind = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
     with _explained(name), _without_advice_on_tying():
-        loaded: Any = kind.from_pretrained(
+        loaded: Any = _classes_for(config)[0].from_pretrained(
             folder,
             config=config,
             dtype=dtype,
@@ -92,6 +115,7 @@ def read_weights(
             use_safetensors=True,
             weights_only=True,
             trust_remote_code=False,
+            use_kernels=False,
             ignore_mismatched_sizes=True,
             output_loading_info=True,
         )

@@ -12,10 +12,11 @@ from transformers import PreTrainedModel
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.learners.lm.models.attention import additive_mask, sliding_window
+from shotcaller.learners.lm.models.checking import USABLE_KINDS
 from shotcaller.learners.lm.models.encoder_decoder import EncoderDecoderScorer
 from shotcaller.learners.lm.models.forward import cache_argument, new_cache
 from shotcaller.learners.lm.models.packed import PackedScorer
-from shotcaller.learners.lm.models.plain import PlainScorer
+from shotcaller.learners.lm.models.plain import PlainScorer, ResumingScorer
 from shotcaller.learners.lm.prompts import Tokenizer, TokenRequest, Tokens
 
 log = logging.getLogger(__name__)
@@ -50,7 +51,12 @@ class Probe:
             TokenRequest(size // 2, two, one),
             TokenRequest(0, three, two),
         ]
-        self._expected = self._reference()
+        try:
+            self._expected = self._reference()
+        except (AttributeError, TypeError, ValueError) as error:  # one that needs an image, say
+            raise ShotcallerError(
+                f"{type(model).__name__} fails on plain text ({error}): name {USABLE_KINDS}"
+            ) from error
 
     def fastest_scorer(self, token_budget: int) -> Scorer:
         """Raises a ShotcallerError if no scorer is right for the model."""
@@ -70,12 +76,16 @@ class Probe:
                 f"{type(model).__name__} sees the tokens that it is to predict, as an encoder "
                 "does: name a causal language model or an encoder-decoder"
             )
+        steady = not self._positions_depend_on_length()
+        # Of recurrent layers, only these: Mamba's go on wrongly, by too little for a short probe.
+        has_delta_rule = hasattr(model.config.get_text_config(), "linear_key_head_dim")
+        if steady and has_delta_rule and _holds(self._resumes):
+            return ResumingScorer(model, token_budget)
         log.warning(
             "This model cannot share a prefix (%s), so it reads the whole prompt for each "
             "option. The scores are right, but they take longer.",
             obstacle,
         )
-        steady = not self._positions_depend_on_length()
         batched = steady and _holds(lambda: self._scores_right(PlainScorer(model, _ONE_PACK)))
         return PlainScorer(model, token_budget if batched else 1, steady and _holds(self._caches))
 
@@ -142,14 +152,18 @@ class Probe:
         one, two = (self._logits((first, last)) for last in (second, other))
         return not _distance(one[0], two[0]) > _LEAK * _distance(one[1], two[1])
 
-    def _caches(self) -> bool:
+    def _resumes(self) -> bool:
+        scorer = ResumingScorer(self._model, _ONE_PACK)
+        return self._caches() and self._caches(2, _LEAK) and self._scores_right(scorer)
+
+    def _caches(self, unread: int = 1, tolerance: float = _TOLERANCE) -> bool:
         """Whether the model goes on from its own cache as it would without one."""
         scorer, tokens = PlainScorer(self._model, 1), self._tokens[: 2 * len(self.prefix)]
-        _, cache = scorer.next_logits(tokens[:-1], {})
-        [logits], _ = scorer.next_logits(tokens[-1:], cache)
+        _, cache = scorer.next_logits(tokens[:-unread], {})
+        [logits], _ = scorer.next_logits(tokens[-unread:], cache)
         whole = self._logits(tokens)[-1]
-        effect_of_context = _distance(whole, self._logits(tokens[-1:])[0])
-        return _distance(logits, whole) <= _TOLERANCE * effect_of_context
+        effect_of_context = _distance(whole, self._logits(tokens[-unread:])[-1])
+        return _distance(logits, whole) <= tolerance * effect_of_context
 
     def _scores_right(self, scorer: Scorer) -> bool:
         return _close(scorer.losses(self.prefix, self.requests), self._expected)

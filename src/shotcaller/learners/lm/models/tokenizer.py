@@ -6,13 +6,14 @@ from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 
-from transformers import AutoTokenizer, PreTrainedTokenizerBase
+from transformers import PreTrainedTokenizerBase
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.learners.files import locate_tokenizer
 from shotcaller.learners.lm.models.chat_template import ChatTemplate
 from shotcaller.learners.lm.models.tokenizer_rules import has_encoder
 from shotcaller.learners.lm.prompts import Tokens
+from shotcaller.learners.neural.tokenizing import read_tokenizer
 
 # What a piece is tokenised after: the first of these that does not merge with its start.
 _BEFORE_SPACE = ("a", "0", "§")
@@ -97,7 +98,7 @@ def load_tokenizer(name: str, revision: str | None = None) -> HubTokenizer:
     """The tokenizer of a Hub model or of a model folder."""
     folder = locate_tokenizer(name, revision)
     try:
-        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        tokenizer = read_tokenizer(folder)
         # Given only config.json, transformers builds a tokenizer that knows no words.
         if not tokenizer.encode("a", add_special_tokens=False):
             raise ValueError("its vocabulary is empty")
