@@ -103,6 +103,18 @@ def test_a_mask_that_goes_wrong_only_in_long_prompts_is_caught(tmp_path, monkeyp
     assert (name, "off plain passes" in detail) == ("fast scorer", True)
 
 
+def test_an_encoder_that_is_wrong_in_bf16_alone_is_caught(tmp_path, monkeypatch):
+    settings = ModelSettings(device="cpu", precision="bf16")
+    assert faults(examining.examine(tmp_path, settings)) == {}
+    embed = examining.SentenceEncoder.embed
+    monkeypatch.setattr(
+        examining.SentenceEncoder,
+        "embed",
+        lambda self, texts: embed(self, texts[::-1] if self.precision == "bf16" else texts),
+    )
+    assert "off the CPU's" in faults(examining.examine(tmp_path, settings))["encoder"]
+
+
 def test_a_crash_of_the_driver_is_a_failed_check(monkeypatch):
     crashed = subprocess.CompletedProcess([], -11, "", "Fatal Python error\n")
     monkeypatch.setattr(subprocess, "run", lambda *args, **kwargs: crashed)

@@ -4,11 +4,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
+from shotcaller.learners.entailment_model import Entailment
 from shotcaller.store import schema
 from shotcaller.store.settings import TrackingSettings
 from shotcaller.store.store import Store
 from tests.learners.conftest import (  # noqa: F401
+    FILLERS,
     encoder,
     entailer,
     files_of,
@@ -16,6 +19,12 @@ from tests.learners.conftest import (  # noqa: F401
     tickets,
     write_encoder,
 )
+
+
+def test_bf16_does_not_round_entailment_logits(request, device):
+    model = Entailment(request.getfixturevalue("entailer"), "tiny", device, "bf16")
+    logits = torch.tensor(model.logits([(word, "this example") for word in FILLERS]))
+    assert not torch.equal(logits, logits.bfloat16().float())
 
 
 @pytest.mark.long

@@ -4,9 +4,11 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from shotcaller.learners.lm.models.examining import write_random_encoder
 from shotcaller.store import schema
 from shotcaller.store.settings import TrackingSettings
 from shotcaller.store.store import Store
+from tests.learners.conftest import write_tickets
 
 CHECKS = ["store", "server version", "permissions", "model cache", "launcher"]
 CHECKS += ["device", "driver", "fast scorer", "fine-tune"]
@@ -43,6 +45,19 @@ def test_the_doctor_passes_and_leaves_nothing(more, shotcaller, project, tiny, d
     assert [check["name"] for check in done.result["checks"]] == CHECKS
     assert f"on {device}" in done.result["checks"][-1]["detail"]
     assert contents() == before
+
+
+@pytest.mark.long
+def test_the_doctor_tries_each_classifier_that_it_is_given(shotcaller, tmp_path, device):
+    folder = write_random_encoder(tmp_path / "encoder")
+    kinds = "tfidf", "embedding", "encoder", "nli"
+    words = f"model.kind={','.join(kinds)}", f"model.name={folder}", f"model.device={device}"
+    done = shotcaller(
+        "doctor", "-m", *words, "suite=single", f"suite.root={write_tickets('t.csv')}"
+    )
+    assert (done.code, done.result["passed"]) == (0, True), done.out
+    names = [check["name"] for check in done.result["checks"]]
+    assert names == [*CHECKS[:-1], "encoder", "fine-tune", *(f"{kind} run" for kind in kinds)]
 
 
 @pytest.mark.long

@@ -1,7 +1,6 @@
 """Kinds of checkpoint that need more than a plain load, and that none of them fetches code."""
 
 import json
-import shutil
 import socket
 from contextlib import suppress
 from importlib import import_module
@@ -158,6 +157,7 @@ def test_fp8_and_mxfp4_become_plain_models_without_fetching_code(quantise, fake_
     matrices = [p for name, p in narrow.module.named_parameters() if "down_proj" in name]
     assert matrices[0].dtype == torch.bfloat16
     model = load(tmp_path)
+    assert model.shares_prefix
     assert model.losses(*EPISODE) == pytest.approx(expected, abs=2e-4)
     add_adapters(model.module, rank=2, alpha=2)
     save_model(model, tmp_path / "saved")
@@ -217,7 +217,13 @@ def test_a_model_that_also_reads_images_is_scored_and_saved(kind, tmp_path):
 @pytest.mark.long
 def test_mistrals_tokens_are_those_of_its_own_library(tmp_path):
     tekken = pytest.importorskip("mistral_common.tokens.tokenizers.tekken")
-    shutil.copy(files("mistral_common") / "data/tekken_240911.json", tmp_path / "tekken.json")
+    content = json.loads((files("mistral_common") / "data/tekken_240911.json").read_bytes())
+    markers = [marker["token_str"] for marker in tekken.Tekkenizer.DEPRECATED_SPECIAL_TOKENS]
+    markers += [f"<SPECIAL_{rank}>" for rank in range(len(markers), 1000)]
+    content["special_tokens"] = [
+        {"rank": rank, "token_str": text, "is_control": True} for rank, text in enumerate(markers)
+    ]
+    (tmp_path / "tekken.json").write_text(json.dumps(content))
     config = {"model_type": "mistral", "transformers_version": "4.43.0"}
     (tmp_path / "config.json").write_text(json.dumps(config))
     text = "'The' iPhone's lamp/fan costs 1234 €."

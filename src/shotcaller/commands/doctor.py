@@ -2,6 +2,7 @@
 
 import json
 import logging
+import random
 import socket
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from rich.table import Table
 from rich.text import Text
@@ -27,6 +29,7 @@ from shotcaller.store import schema
 from shotcaller.store.checking import store_checks
 from shotcaller.store.client import check_reachable
 from shotcaller.store.location import locate_store
+from shotcaller.store.records import LoggedRun
 from shotcaller.store.settings import TrackingSettings
 from shotcaller.store.store import Store
 from shotcaller.wording import listing
@@ -35,8 +38,9 @@ from shotcaller.workers.launchers.launcher import open_launcher
 from shotcaller.workers.run_client import warm_up
 from shotcaller.workers.run_server import describe_exit
 
-_WITH_TORCH = ("device", "driver", "fast scorer")
-TRIAL_CHECKS = (*_WITH_TORCH, "fine-tune")
+_WITH_TORCH = ("device", "driver", "fast scorer", "encoder")
+TRIAL_CHECKS = (*_WITH_TORCH[:3], "fine-tune")
+_ENCODER_KINDS = ("embedding", "encoder", "nli")
 _EXPERIMENT = "doctor"
 
 
@@ -48,16 +52,16 @@ def _diagnose(runs: Sequence[RunSettings], launcher: LauncherChoice | None) -> I
     yield attempt("model cache", lambda: _models(runs))
     if launcher is None:
         yield Check("launcher", True, "none is chosen, so runs take turns on this machine")
-        yield from trial_checks(runs[0])
+        yield from trial_checks(*runs)
         return
     where_runs_go: list[Check] = []
 
     def launch() -> str:
         with open_launcher(launcher, runs) as workers:
             if workers is None:
-                where_runs_go.extend(trial_checks(runs[0]))
+                where_runs_go.extend(trial_checks(*runs))
                 return f"{launcher.name} has one worker, so runs take turns on this machine"
-            host, checks = workers.submit("doctor", partial(_as_a_job, runs[0])).result()
+            host, checks = workers.submit("doctor", partial(_as_a_job, *runs)).result()
         where_runs_go.extend(checks)
         return f"{launcher.name} ran the checks below on {host}"
 
@@ -65,15 +69,15 @@ def _diagnose(runs: Sequence[RunSettings], launcher: LauncherChoice | None) -> I
     yield from where_runs_go or [not_tried(name, "the launcher failed") for name in TRIAL_CHECKS]
 
 
-def _as_a_job(settings: RunSettings) -> tuple[str, list[Check]]:
-    check_reachable(locate_store(settings.tracking))  # a worker may be behind a firewall
-    return socket.gethostname(), list(trial_checks(settings))
+def _as_a_job(*runs: RunSettings) -> tuple[str, list[Check]]:
+    check_reachable(locate_store(runs[0].tracking))  # a worker may be behind a firewall
+    return socket.gethostname(), list(trial_checks(*runs))
 
 
 def _models(runs: Sequence[RunSettings]) -> str:
     named = {repr(run.model): run for run in runs if not run.model.run}
     found = [learner_class(run.model).check_availability(run) for run in named.values()]
-    return "; ".join(found) or "the model is a logged run's, which the store holds"
+    return "; ".join(dict.fromkeys(found)) or "the model is a logged run's, which the store holds"
 
 
 def run_points(points: Sequence[Point], config_dir: Path | None) -> None:
@@ -101,24 +105,30 @@ def _print(check: Check) -> None:
     out.print(line)
 
 
-def trial_checks(settings: RunSettings) -> Iterator[Check]:
-    """`TRIAL_CHECKS`, with the device, precision, ranks and LoRA of `settings`.
+def trial_checks(*runs: RunSettings) -> Iterator[Check]:
+    """`TRIAL_CHECKS`, and more for each built-in classifier among the runs.
 
-    They try a tiny random model, in a temporary folder with a store of its own.
+    They try tiny random models, in a temporary folder with a store of its own. A learner's first
+    run gives it the device, the precision, the ranks and LoRA.
     """
-    with TemporaryDirectory(prefix="shotcaller-doctor-") as folder:
-        model, store = Path(folder) / "model", Path(folder) / "mlruns"
-        checks = _examined(model, settings)
-        yield from checks
-        if checks[0].passed:
-            yield attempt("fine-tune", lambda: _fine_tune(model, store, settings))
-        else:
-            yield not_tried("fine-tune", "the device failed")
+    firsts = {run.model.kind: run for run in reversed(runs)}
+    with TemporaryDirectory(prefix="shotcaller-doctor-") as name:
+        folder = Path(name)
+        checks = _examined(folder, runs[0])
+        yield from checks[:-1] if firsts.keys().isdisjoint(_ENCODER_KINDS) else checks
+        trials = {"fine-tune": partial(_fine_tune, folder, firsts.get("lm", runs[0]))}
+        for kind in ("tfidf", *_ENCODER_KINDS):
+            if kind in firsts:
+                trials[f"{kind} run"] = partial(_classify, folder, firsts[kind])
+        for title, trial in trials.items():
+            yield (
+                attempt(title, trial) if checks[0].passed else not_tried(title, "the device failed")
+            )
 
 
-def _examined(model: Path, settings: RunSettings) -> list[Check]:
+def _examined(folder: Path, settings: RunSettings) -> list[Check]:
     program = [sys.executable, "-P", "-m", "shotcaller.learners.lm.models.examining"]
-    arguments = [str(model), settings.model.device, settings.model.precision]
+    arguments = [str(folder), settings.model.device, settings.model.precision]
     done = subprocess.run([*program, *arguments], capture_output=True, text=True)
     lines = [line for line in done.stdout.splitlines() if line.startswith('{"name"')]
     last_words = "".join(done.stderr.strip().splitlines()[-1:])
@@ -129,12 +139,49 @@ def _examined(model: Path, settings: RunSettings) -> list[Check]:
     ]
 
 
-def _fine_tune(model: Path, store_folder: Path, settings: RunSettings) -> str:
+def _train(folder: Path, trial: dict[str, Any]) -> tuple[Store, LoggedRun]:
     """A whole run of `train`, so that its processes, checkpoint and scoring are tried too."""
+    uri = str(folder / "mlruns")
+    logging.disable(logging.WARNING)  # its scores mean nothing, and its warnings are checks here
+    try:
+        [run] = train({**trial, "tracking.uri": uri, "tracking.experiment": _EXPERIMENT})
+    except ShotcallerError as error:
+        raise ShotcallerError(str(error).partition(" (log: ")[0]) from error  # which will be gone
+    finally:
+        logging.disable(logging.NOTSET)
+    store = Store(TrackingSettings(uri, _EXPERIMENT), create=False)
+    return store, store.run(run.id)
+
+
+def _classify(folder: Path, settings: RunSettings) -> str:
+    """Tells numbers from words, which even a random encoder's vectors allow."""
+    kind, rng = settings.model.kind, random.Random(0)
+    rows = [
+        f"{' '.join(''.join(rng.choices(signs, k=3)) for _ in range(8))},{label}"
+        for label, signs in [("numbers", "0123"), ("words", "abcd")] * 40
+    ]
+    (folder / "rows.csv").write_text("\n".join(["text,label", *rows]))
+    trial: dict[str, Any] = {"model.kind": kind, "suite": "single"}
+    trial["suite.root"] = str(folder / "rows.csv")
+    if kind in _ENCODER_KINDS:
+        trial["model.name"] = str(folder / "encoder")
+        trial |= {f"model.{key}": getattr(settings.model, key) for key in ("device", "precision")}
+    score = _train(folder, trial)[1].metrics[schema.TEST_MEAN]
+    if kind == "nli":  # which learns nothing
+        return "a tiny random model answered every row"
+    if score < 0.9:
+        raise ShotcallerError(
+            f"it scored {score:.0%} on a task that is easy to learn: "
+            "try model.precision=float32, or model.device=cpu"
+        )
+    return f"it learned an easy task to {score:.0%}, and was saved, loaded and scored"
+
+
+def _fine_tune(folder: Path, settings: RunSettings) -> str:
     trainer = settings.trainer
     trial = {
         "debug": "quick",
-        "model.name": str(model),
+        "model.name": str(folder / "lm"),
         "model.device": settings.model.device,
         "model.precision": settings.model.precision,
         "prompt.k": 1,
@@ -145,17 +192,8 @@ def _fine_tune(model: Path, store_folder: Path, settings: RunSettings) -> str:
         "trainer.lora_rank": trainer.lora_rank,
         "trainer.gradient_checkpointing": trainer.gradient_checkpointing,
         "eval.score_test": False,
-        "tracking.uri": str(store_folder),
-        "tracking.experiment": _EXPERIMENT,
     }
-    logging.disable(logging.WARNING)  # its scores mean nothing, and its warnings are checks here
-    try:
-        [run] = train(trial)
-    except ShotcallerError as error:
-        raise ShotcallerError(str(error).partition(" (log: ")[0]) from error  # which will be gone
-    finally:
-        logging.disable(logging.NOTSET)
-    store = Store(TrackingSettings(str(store_folder), _EXPERIMENT), create=False)
+    store, run = _train(folder, trial)
     history = store.client.get_metric_history(run.id, "train/loss")
     first, *_, last = (point.value for point in sorted(history, key=lambda point: point.step))
     if not last < first:
@@ -163,7 +201,7 @@ def _fine_tune(model: Path, store_folder: Path, settings: RunSettings) -> str:
             f"the training loss went from {first:.2f} to {last:.2f}, and should have fallen: "
             "try model.precision=float32, or model.device=cpu"
         )
-    tags = store.run(run.id).tags
+    tags = run.tags
     return (
         f"the loss fell from {first:.2f} to {last:.2f} on {tags['shotcaller.device']} in "
         f"{tags[schema.PRECISION]}, and the checkpoint was saved, loaded and scored"

@@ -128,7 +128,8 @@ def _split_attention(
     layout: Layout | None = None,
     **kwargs: Any,
 ) -> tuple[Tensor, None]:
-    if layout is None or mask is None or query.dtype != key.dtype or key.shape != value.shape:
+    is_uniform = mask is not None and query.dtype == key.dtype == mask.dtype
+    if layout is None or mask is None or not is_uniform or key.shape != value.shape:
         return sdpa_attention_forward(module, query, key, value, mask, **kwargs)
 
     def attend(queries: slice | Tensor, keys: slice, masked: bool = True) -> tuple[Tensor, Tensor]:

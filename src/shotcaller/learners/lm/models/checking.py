@@ -70,7 +70,7 @@ def check_trainable(folder: Path, name: str) -> None:
     if quantisation_of(_read_json(folder / "config.json", name), name) == "bitsandbytes":
         raise ShotcallerError(
             f"model.name={name} is quantised with bitsandbytes, so it can be scored but not "
-            "trained: name the model that it was made from, or set trainer.max_epochs=0"
+            "trained: name the model that it was made from, or use `shotcaller eval`"
         )
 
 

@@ -1,6 +1,6 @@
 """The checks that need torch, as a program, so that a driver's crash cannot end its caller.
 
-It takes a folder, `model.device` and `model.precision`. It writes a tiny model into the folder, and
+It takes a folder, `model.device` and `model.precision`. It writes tiny models into the folder, and
 prints each check as a line of JSON.
 """
 
@@ -15,10 +15,17 @@ from typing import Any
 import numpy as np
 import torch
 from tokenizers.pre_tokenizers import ByteLevel
-from transformers import AutoConfig, AutoModelForCausalLM, GPT2Tokenizer, PreTrainedModel
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForSequenceClassification,
+    GPT2Tokenizer,
+    PreTrainedModel,
+)
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.gpus import nvidia_gpus
+from shotcaller.learners.entailment_model import Entailment
 from shotcaller.learners.lm.models.loading import load_model
 from shotcaller.learners.lm.prompts import TokenRequest, Tokens
 from shotcaller.learners.neural.devices import (
@@ -28,7 +35,9 @@ from shotcaller.learners.neural.devices import (
     gpu_obstacle,
     toolkit,
 )
+from shotcaller.learners.neural.kernels import without_hub_kernels
 from shotcaller.learners.neural.precision import choose_precision
+from shotcaller.learners.sentences.encoder import SentenceEncoder
 from shotcaller.learners.settings import ModelSettings
 from shotcaller.scoring.checks import Check, attempt
 
@@ -46,18 +55,32 @@ _TINY = {
 }
 # How far rounding may move a loss of the tiny model. Ignoring the mask moves one by about 1.
 TOLERANCES = {"float32": 2e-4, "tf32": 1e-2, "bf16": 0.1}
+_OTHER_VERSIONS = (
+    "install the versions of torch and transformers in constraints.txt, or set model.device=cpu"
+)
 
 
+@without_hub_kernels()
 def write_random_model(
     folder: Path, kind: str = "llama", dtype: torch.dtype = torch.float32, **config: Any
 ) -> Path:
-    """Saves a causal model that reads bytes into `folder`. It is tiny, unless `config` says."""
+    """Saves a model that reads bytes into `folder`. It is tiny, unless `config` says.
+
+    It is a causal one or, given `id2label`, a classifier.
+    """
     vocabulary = {word: number for number, word in enumerate(_WORDS)}
     GPT2Tokenizer(vocab=vocabulary, merges=[]).save_pretrained(folder)
     torch.manual_seed(0)
     whole = AutoConfig.for_model(kind, **_TINY | config)
-    AutoModelForCausalLM.from_config(whole, dtype=dtype).save_pretrained(folder)
+    head: Any = AutoModelForSequenceClassification if "id2label" in config else AutoModelForCausalLM
+    head.from_config(whole, dtype=dtype).save_pretrained(folder)
     return folder
+
+
+def write_random_encoder(folder: Path, **config: Any) -> Path:
+    """The same for a BERT, which serves both as a sentence encoder and for entailment."""
+    labels = dict(enumerate(["contradiction", "neutral", "entailment"]))
+    return write_random_model(folder, "bert", id2label=labels, **config)
 
 
 def random_episode(rows: int, shared: int) -> tuple[Tokens, list[TokenRequest]]:
@@ -91,11 +114,12 @@ def plain_losses(
 
 
 def examine(folder: Path, settings: ModelSettings) -> Iterator[Check]:
-    """The checks `device`, `driver` and `fast scorer`."""
-    write_random_model(folder)
+    """The checks `device`, `driver`, `fast scorer` and `encoder`."""
+    model, encoder = write_random_model(folder / "lm"), write_random_encoder(folder / "encoder")
     yield attempt("device", lambda: _device(settings))
     yield attempt("driver", lambda: _driver(settings))
-    yield attempt("fast scorer", lambda: _scorer(folder, settings))
+    yield attempt("fast scorer", lambda: _scorer(model, settings))
+    yield attempt("encoder", lambda: _encoder(encoder, settings))
 
 
 def _device(settings: ModelSettings) -> str:
@@ -121,7 +145,7 @@ def _driver(settings: ModelSettings) -> str:
 
 def _scorer(folder: Path, settings: ModelSettings) -> str:
     episode, gaps = random_episode(rows=8, shared=200), {}
-    plain: Any = AutoModelForCausalLM.from_pretrained(folder)
+    plain: Any = AutoModelForCausalLM.from_pretrained(folder, use_kernels=False)
     expected = np.array(plain_losses(plain.to(find_device(settings.device)), *episode))
     for each in dict.fromkeys([replace(settings, precision="float32"), settings]):
         model = load_model(folder, replace(each, token_budget=128), window=512)
@@ -130,11 +154,27 @@ def _scorer(folder: Path, settings: ModelSettings) -> str:
         if not model.shares_prefix or not gap <= TOLERANCES[model.precision]:
             fault = f"is {gap:.2g} off plain passes" if model.shares_prefix else "is refused"
             raise ShotcallerError(
-                f"in {model.precision} it {fault} on this device: install the versions of torch "
-                "and transformers in constraints.txt, or set model.device=cpu"
+                f"in {model.precision} it {fault} on this device: {_OTHER_VERSIONS}"
             )
     within = " and ".join(f"{gap:.0e} in {precision}" for precision, gap in gaps.items())
     return f"{len(expected)} losses are those of plain passes, within {within}"
+
+
+def _encoder(folder: Path, settings: ModelSettings) -> str:
+    texts = [" ".join(["a few", "words", "and more"][: 1 + n % 3] * n) for n in range(1, 13)]
+
+    def numbers(*how: Any) -> np.ndarray:
+        vectors = SentenceEncoder(folder, "the trial model", *how).embed(texts)
+        pairs = [(text, "It is long.") for text in texts]
+        return np.append(vectors, Entailment(folder, "the trial model", *how).logits(pairs))
+
+    gap = np.abs(numbers(settings.device, settings.precision) - numbers("cpu", "float32")).max()
+    precision = choose_precision(settings.precision, find_device(settings.device))
+    if not gap <= TOLERANCES[precision]:
+        raise ShotcallerError(
+            f"in {precision} it is {gap:.2g} off the CPU's float32: {_OTHER_VERSIONS}"
+        )
+    return f"vectors and entailment logits in {precision} are the CPU's, within {gap:.0e}"
 
 
 if __name__ == "__main__":

@@ -112,6 +112,8 @@ def logits_at(model: PreTrainedModel, places: Sequence[tuple[int, int]], **input
 
 def last_position_wise(model: PreTrainedModel) -> list[nn.Module]:
     """What follows the last layer's attention: its projection and MLP, if they are found."""
+    if getattr(model, "is_quantized", False):  # bitsandbytes crashes if it is given no rows
+        return []
     depth = getattr(model.config, "num_hidden_layers", None)
     for layers in model.base_model.children():
         if isinstance(layers, nn.ModuleList) and len(layers) == depth:

@@ -55,9 +55,15 @@ def load_model(
     else:
         gc.collect()  # a finished trainer's reference cycles still hold its model on the device
     narrow = settings.precision == "bf16" and not trains_all
+    is_widened = quantisation_of(config.to_dict(), settings.name) in WIDENED
     with linear_weights_in_bf16(config.get_text_config().vocab_size) if narrow else nullcontext():
         # Without a dtype Pythia arrives in float16, and goes NaN after one training step.
         model = read_weights(folder, settings.name, config, torch.float32, device)
+    if is_widened:
+        # Older versions of transformers widen only to bf16, and quantise again when they save.
+        vars(model).pop("_weight_conversions", None)
+        if not narrow:
+            model.float()
     _fuse_activations(model)
     return LoadedModel(model, tokenizer, settings, window)
 
