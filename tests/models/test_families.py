@@ -228,7 +228,11 @@ def test_mistrals_tokens_are_those_of_its_own_library(tmp_path):
     (tmp_path / "config.json").write_text(json.dumps(config))
     text = "'The' iPhone's lamp/fan costs 1234 €."
     expected = tekken.Tekkenizer.from_file(tmp_path / "tekken.json").encode(text, False, False)
-    tokenizer = load_tokenizer(str(tmp_path))
+    try:
+        tokenizer = load_tokenizer(str(tmp_path))
+    except ShotcallerError as error:
+        assert "upgrade transformers" in str(error)
+        pytest.skip("this transformers cannot read tekken.json, and is refused")
     assert list(tokenizer.encode(text)) == expected
 
     tokenizer.save(tmp_path)

@@ -60,7 +60,7 @@ TEMPLATES = {
     ),
     "space_in_cue": PROSE + "{% if add_generation_prompt %}assistant: {% endif %}",
     "no_cue": TURNS.replace(CUE, ""),
-    "within_a_word": "{% for m in messages %}{{ m.content }}{{ loop.cycle(' for', '.') }}{% endfor %}",
+    "within_a_word": "{% for m in messages %}{{ m.content + loop.cycle(' for', '.') }}{% endfor %}",
     "changing_cue": TURNS.replace(CUE, "")
     + "{% if add_generation_prompt %}<|assistant|>{{ messages | length }}{% endif %}",
     "broken": "{% for m in messages %}",

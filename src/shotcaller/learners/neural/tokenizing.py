@@ -15,5 +15,9 @@ def read_tokenizer(folder: Path) -> Any:
     is_diverted = TOKENIZER_MAPPING_NAMES.get(kind) == "MistralCommonBackend"
     reader: Any = TokenizersBackend if is_diverted else AutoTokenizer
     # Beside Mistral's own file, older versions wrote a tokenizer.json that splits words otherwise.
-    mended = {"fix_mistral_regex": True} if (folder / "tekken.json").exists() else {}
-    return reader.from_pretrained(folder, trust_remote_code=False, **mended)
+    is_tekken = (folder / "tekken.json").exists()
+    mended = {"fix_mistral_regex": True} if is_tekken else {}
+    tokenizer = reader.from_pretrained(folder, trust_remote_code=False, **mended)
+    if is_tekken and tokenizer.convert_tokens_to_ids("a") == ord("a"):  # markers should come first
+        raise ValueError("upgrade transformers, as this version misnumbers tekken.json's tokens")
+    return tokenizer
