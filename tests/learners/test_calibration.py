@@ -47,5 +47,6 @@ def test_a_head_is_as_sure_as_it_is_right_however_it_is_regularised(C):
     )
     assert (plain.argmax(axis=1) == tuned.argmax(axis=1)).all()
     accuracy = (tuned.argmax(axis=1) == targets[400:]).mean()
-    assert abs(tuned.max(axis=1).mean() - accuracy) < 0.05
+    error = np.sqrt(accuracy * (1 - accuracy) / 400)  # of what the held-out rows can tell
+    assert abs(tuned.max(axis=1).mean() - accuracy) < 3 * error
     assert abs(plain.max(axis=1).mean() - accuracy) > 0.15
