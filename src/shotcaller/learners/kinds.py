@@ -15,6 +15,7 @@ from shotcaller.data.episodes import Episode
 from shotcaller.errors import ShotcallerError
 from shotcaller.learners.base import Learner
 from shotcaller.learners.files import locate_tokenizer
+from shotcaller.learners.lm.models.corrected import model_rules as model_rules
 from shotcaller.learners.lm.models.tokenizer_rules import (
     tokenizer_rules_apply as tokenizer_rules_apply,
 )

@@ -28,6 +28,13 @@ VERSIONS = {
     "notation": 2,  # a right answer has a number or a formula, in a task that is not MetaICL's
     "points": 2,  # a user's metric counts in points, and is divided by 100
 }
+# These change what a model learns too. So they enter the identity of the runs that they bear on,
+# which are then done anew.
+MODEL_VERSIONS = {
+    "bf16_logits": 2,  # under bf16, the output layer computes in float32
+    "chat_answers": 2,  # a chat template's cue is not what it writes before an answer
+    "tekken_words": 2,  # a Mistral tokenizer that transformers 4 wrote splits words as Mistral does
+}
 _OF_LABELS = ("accuracy", "macro_f1")
 _OF_WORDS = ("exact_match", "token_f1")
 

@@ -9,9 +9,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
 
 from shotcaller.errors import GoneError, ShotcallerError
-from shotcaller.learners.kinds import tokenizer_rules_apply
+from shotcaller.learners.hub import cached_folder
+from shotcaller.learners.kinds import model_rules, tokenizer_rules_apply
 from shotcaller.scoring.records import Prediction
 from shotcaller.scoring.rules import VERSIONS, missed_corrections
 from shotcaller.store import schema
@@ -67,13 +69,12 @@ def outdated_scores(
             f"{listing(models)}, in training and in scoring. Run the command that made those runs "
             "again in a new tracking.experiment, which trains them anew."
         )
-    misread = {
-        r.params["model.name"] for r in (*runs, *holders) if details.store.took_wrong_path(r)
-    }
+    misread = {r.params["model.name"] for r in (*runs, *holders) if _was_misread(details, r)}
     if misread:
         caveats.append(
-            f"{_OPENING}Shotcaller 0.1.0 computed wrong losses for {listing(sorted(misread))}. Run "
-            "the command that made those runs again, which does them anew."
+            f"{_OPENING}An earlier Shotcaller computed wrong losses for "
+            f"{listing(sorted(misread))}. Run the command that made those runs again, which does "
+            "them anew."
         )
     return caveats
 
@@ -87,7 +88,7 @@ def outdated_in(details: Details, runs: Iterable[LoggedRun], split: str) -> set[
         first_release = run.tags.get(schema.VERSION) == "0.1.0"
         model = (run.tags.get(schema.WEIGHTS), _JOINING_RULE in run.tags) if first_release else None
         alike[run.tags.get(tasks), run.tags.get(_RULES[split], ""), model].append(run)
-    found = {run.id for run in ours if details.store.took_wrong_path(run)}
+    found = {run.id for run in ours if _was_misread(details, run)}
     for (_, rules, _), group in alike.items():
         # Slices keep no summary of their tasks, so only their tag can tell.
         followed = (rule.partition("=") for rule in rules.split())
@@ -117,6 +118,23 @@ def holder_of_test(details: Details, run_id: str) -> str:
     if run and run.is_ours and _missed_rules(details, [run], "test"):
         return run_with_test_scores(details, run, None) or run_id
     return run_id
+
+
+def _was_misread(details: Details, run: LoggedRun) -> bool:
+    """Whether its language model's losses were computed in a way that has been corrected."""
+    if run.tags.get(schema.LEARNER, "lm") != "lm" or "model.name" not in run.params:
+        return False
+    name, revision = run.params["model.name"], run.params.get("model.revision", "null")
+    folder = Path(name).expanduser()
+    rules = model_rules(
+        folder
+        if folder.is_dir()
+        else cached_folder(name, None if revision == "null" else revision),
+        run.params.get("prompt.chat", "false") != "false",
+        run.params.get("model.precision", "auto"),
+    )
+    missed = any(run.tags.get(schema.INFLUENCE + rule) != rules[rule] for rule in rules)
+    return missed or details.store.took_wrong_path(run)
 
 
 def _missed_rules(details: Details, runs: Iterable[DetailedRun], split: str) -> list[str]:

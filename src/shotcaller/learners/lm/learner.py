@@ -25,7 +25,8 @@ from shotcaller.learners.base import (
 from shotcaller.learners.files import locate_model, model_digest
 from shotcaller.learners.lm import checks, own_texts
 from shotcaller.learners.lm.card import card_text
-from shotcaller.learners.lm.models.checking import check_availability, check_model
+from shotcaller.learners.lm.models.checking import check_availability, check_model, check_trainable
+from shotcaller.learners.lm.models.corrected import model_rules
 from shotcaller.learners.lm.models.tokenizer_rules import (
     has_encoder,
     template_in_use,
@@ -68,6 +69,7 @@ class LanguageModelLearner(Learner):
         if self.start_digest not in _tokenizer_rules:
             _tokenizer_rules[self.start_digest] = tokenizer_corrections(start)
         self._template = template_in_use(start, settings.model.name, settings.prompt.chat)
+        self._model_rules = model_rules(start, bool(self._template), settings.model.precision)
         if settings.has_own_data:
             self._vocabulary = vocabulary_of(self.start_digest, start, self.stem)
 
@@ -107,6 +109,7 @@ class LanguageModelLearner(Learner):
             check_model(start, settings.model.name, settings.prompt.window)
             _usable.add(key)
         if data:
+            check_trainable(start, settings.model.name)
             settings.trainer.check_for(has_encoder(start))
         inherited = PromptSettings(**saved["prompt"]) if saved else None
         checks.check_wording(settings, suite, data, inherited)
@@ -121,6 +124,7 @@ class LanguageModelLearner(Learner):
     def identity(self, suite: Suite, data: TrainingData | None, on_test: bool) -> Identity:
         prompt, rules = self.settings.prompt, _tokenizer_rules[self.start_digest]
         found = {f"the tokenizer rule {rule}": str(version) for rule, version in rules.items()}
+        found |= self._model_rules
         if self._template:
             found["the chat template"] = digest(self._template)
         if data:

@@ -15,7 +15,6 @@ from shotcaller.data.records import TrainTask
 from shotcaller.learners.base import Fit, FitContext
 from shotcaller.learners.lm.loaded import load, prompted
 from shotcaller.learners.lm.lora import add_adapters, base_weights, merged_weights
-from shotcaller.learners.lm.models.checking import check_trainable
 from shotcaller.learners.lm.models.encoder_decoder import decoder_start
 from shotcaller.learners.lm.models.forward import logits_of
 from shotcaller.learners.lm.models.language_model import LoadedModel
@@ -33,7 +32,6 @@ def fine_tune(
     settings: LearnerSettings, start: Path, tasks: Sequence[TrainTask], run: FitContext
 ) -> Fit | None:
     """Does `Learner.fit` for the language model in `start`."""
-    check_trainable(start, settings.model.name)
     make_products_repeatable()
     model = load(settings, start, trains_all=not settings.trainer.lora_rank)
     evaluator = prompted(model, settings)

@@ -27,6 +27,12 @@ def tokenizer_corrections(folder: Path) -> dict[str, int]:
     return {"joining": 2} if _marks_starts(folder) else {}
 
 
+def has_older_tekken(folder: Path) -> bool:
+    """Whether the tokenizer is Mistral's, as transformers 4 converted it."""
+    config = _read(folder / "config.json") if (folder / "tekken.json").exists() else None
+    return config is not None and str(config.get("transformers_version", "4")).startswith("4")
+
+
 def has_encoder(folder: Path) -> bool:
     """Whether the model in a folder is an encoder-decoder."""
     return bool(_read(folder / "config.json").get("is_encoder_decoder"))
