@@ -17,6 +17,7 @@ from shotcaller.report.page.learning_curve import learning_curve
 from shotcaller.report.page.results import results_by_task
 from shotcaller.report.page.study import LabelCounts, ResultRow, Results
 from shotcaller.scoring.repeats import Repeats, TaskScore, interval
+from shotcaller.selection.screen import Screen
 from shotcaller.store import schema
 from shotcaller.store.details import Details
 from shotcaller.study.results import results_of
@@ -256,4 +257,17 @@ def test_candidates_that_had_only_slices_are_tested_unless_the_data_changed(note
     means = [row["all_tasks"]["mean"] for row in result["results"]]
     assert means == pytest.approx([0.9, 0.2], abs=0.15)
     assert result["test"]["mean"]["value"] == pytest.approx(means[0])
-    assert shotcaller("report").result["verdict"] == selection["verdict"]
+    assert shotcaller("select", *words).result["verdict"] == selection["verdict"]
+
+
+@pytest.mark.long
+def test_a_run_that_the_screen_stopped_is_tested_and_stays_out(notes, shotcaller, monkeypatch):
+    # With a margin below zero, the last of these is sure to be dropped.
+    monkeypatch.setattr("shotcaller.selection.state.Screen", lambda past, _: Screen(past, -10))
+    screen = ("selector.screen=true", "selector.budget=4", "optim.lr=1e-5,1e-4,3e-4,1e-3")
+    selection = shotcaller("select", *(words := (*FAKE, "trainer.max_epochs=2", *screen))).result
+    assert [one["runs"] for one in selection["candidates"] if one["screened"]] == [0]
+    result = shotcaller("report", "score_test=true", "seeds=1", FILE[0]).result
+    assert [row["refitted"] for row in result["results"]] == [True] * 4
+    assert shotcaller("report").result["selection_run_id"] == selection["run_id"]
+    assert shotcaller("select", *words).result["verdict"] == selection["verdict"]

@@ -81,7 +81,7 @@ def write_report(
         notes=notes,
         caveats=[record.out_of_date, *record.caveats] if record.out_of_date else record.caveats,
         evidence=evidence,
-        is_stale=bool(record.out_of_date),
+        is_stale=bool(record.out_of_date) or any(c.startswith("Outdated") for c in record.caveats),
     )
     report = build_report(study, formats)
     write_files(folder, report.files)

@@ -185,7 +185,7 @@ class Study:
     notes: Sequence[str]
     caveats: Sequence[str]
     evidence: Evidence
-    is_stale: bool = False  # runs have been added or deleted since
+    is_stale: bool = False  # runs have been added or deleted since, or its scores are outdated
 
     @property
     def best(self) -> str | None:
