@@ -9,6 +9,9 @@ model:
   name: null  # an exported folder, in the place of a run
   device: auto
   arguments: null  # those that were not stored with the model, such as a key
+  base_url: null  # of a served model that has moved
+  api_key_env: null  # the name of the variable that holds its key
+  concurrency: null  # the most requests at once; null is 8
 demonstrations: null  # a file of labelled rows, in the place of the model's own
 task: null  # whose wording is used, if the prompt is worded task by task
 plugins: []  # modules that register your own learners

@@ -50,6 +50,9 @@ class Model:
     name: Annotated[str, MinLen(1)] | None = None
     device: str = "auto"
     arguments: dict[str, Any] | None = None
+    base_url: str | None = None
+    api_key_env: str | None = None
+    concurrency: int | None = None
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,7 @@ class Settings(Limits):
 class _Tally:
     answers: Counter[str] = field(default_factory=Counter)  # only of those that are labels
     cut: int = 0
+    unanswered: int = 0  # by a served model
     confident: int = 0  # the rows that have a confidence
     confidence: float = 0.0  # and the sum of those
 
@@ -111,6 +115,8 @@ def run(settings: Settings) -> dict[str, Any]:
             )
     if tally.cut:
         log.warning("%d of %d inputs were cut to fit %s.", tally.cut, count, predictor.length_limit)
+    if tally.unanswered:
+        log.warning("In all, %d of %d rows got no answer.", tally.unanswered, count)
     mean = tally.confidence / tally.confident if tally.confident else None
     out.print(f"Labelled {counted(count, 'row')} with {about[0]}: {target}", soft_wrap=True)
     if tally.answers:
@@ -125,6 +131,7 @@ def run(settings: Settings) -> dict[str, Any]:
         "labels": dict(tally.answers.most_common()),
         "mean_confidence": mean,
         "inputs_cut": tally.cut,
+        "unanswered": tally.unanswered,
     }
 
 
@@ -184,8 +191,7 @@ def _demonstrations(settings: Settings, manifest: Manifest | None) -> list[Examp
 def _predictor(
     name: str, settings: Settings, manifest: Manifest | None, demos: Sequence[Example]
 ) -> Predictor:
-    given = {"device": settings.model.device, "arguments": settings.model.arguments}
-    given["task"] = settings.task
+    given = vars(settings.model) | {"name": None, "task": settings.task}
     predictor = Predictor(name, **{key: value for key, value in given.items() if value})
     if not (demos or predictor.demonstrations):
         if manifest and manifest.needs_demonstrations:
@@ -232,6 +238,7 @@ def _label(
                 writer.writerow([*map(_inert, cells), None if said is None else round(said, 6)])
                 if answer.prediction in labels:
                     tally.answers[answer.prediction] += 1
+                tally.unanswered += bool(answer.miss)
                 tally.cut += bool(answer.cut_input)
                 tally.confident += said is not None
                 tally.confidence += said or 0

@@ -20,6 +20,7 @@ from shotcaller.learners.host import as_guest
 from shotcaller.learners.kinds import build_learner, learner_class, settled, with_defaults
 from shotcaller.learners.manifest import read_demonstrations, read_manifest
 from shotcaller.learners.settings import (
+    SERVER_KEYS,
     WORDING_KEYS,
     LearnerSettings,
     ModelSettings,
@@ -36,7 +37,15 @@ Input = str | Mapping[str, Any]
 Demonstration = tuple[str, str] | Mapping[str, Any]
 Options = Iterable[str] | Iterable[Iterable[str]]
 
-_MODEL_KEYS = ("kind", "arguments", "revision", "precision", "device", "token_budget")
+_MODEL_KEYS: tuple[str, ...] = (
+    "kind",
+    "arguments",
+    "revision",
+    "precision",
+    "device",
+    "token_budget",
+)
+_MODEL_KEYS += SERVER_KEYS
 _PROMPT_KEYS = tuple(field.name for field in fields(PromptSettings) if field.name != "names")
 
 

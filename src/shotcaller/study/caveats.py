@@ -129,5 +129,6 @@ def logged_findings(
     episodes += [(tested, "test")] if (tested := details.run(test_run_id)) else []
     texts = (run.tags.get(f"{schema.FINDINGS}{name}", "") for run, name in episodes)
     lines = (line for text in texts for line in text.splitlines())
-    # Episodes differ in how many inputs were cut, and one count for each task is enough.
-    return list({re.sub(r"\d+ of \d+ inputs \w+ cut", "", line): line for line in lines}.values())
+    # Episodes differ in their cut inputs and missed answers, and one count for each task is enough.
+    counts = r"\d+ of \d+ inputs \w+ cut|[\d,]+ of [\d,]+ replies gave no answer.*"
+    return list({re.sub(counts, "", line): line for line in lines}.values())

@@ -40,6 +40,8 @@ def checked_jobs(command: str, points: Sequence[Point], config_dir: Path | None)
 def _check_arguments(points: Sequence[Point], jobs: Sequence[Job]) -> None:
     """Each learner of a sweep passes over the others' arguments, but one of them must take it."""
     models = [job.settings.model for job in jobs]
+    if any(model.base_url for model in models) and all(model.kind != "served" for model in models):
+        raise ShotcallerError("model.base_url is for a model behind a server: add model=served")
     for name in {
         name: None for point in points for name in point.config["model"]["arguments"] or ()
     }:
