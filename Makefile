@@ -6,7 +6,8 @@ LAUNCHER_TESTS := $(addprefix tests/cluster/test_,launchers.py engines.py comman
 UV ?= uv
 # What depends most on the versions of Python and of the libraries.
 VERSION_TESTS ?= tests/gpu/test_arithmetic.py \
-	$(addprefix tests/models/test_,scoring.py encoder_decoder.py hub.py) \
+	$(addprefix tests/models/test_,scoring.py encoder_decoder.py hub.py families.py) \
+	tests/prompts/test_chat.py \
 	$(addprefix tests/training/test_,training.py lora.py) tests/released/test_format_1.py \
 	tests/data/test_hub.py tests/data/tables/test_reading.py \
 	tests/cli/test_runs.py::test_a_run_logs_everything_and_tests_its_best_epoch \
@@ -166,7 +167,7 @@ $(BIN)/python:
 .venv-floors/.installed: pyproject.toml
 	$(UV) venv --quiet --clear --python 3.11 $(@D)
 	$(UV) pip install --quiet --python $(@D) --resolution lowest-direct -e ".[lora]"
-	$(UV) pip install --quiet --python $(@D) hypothesis pytest
+	$(UV) pip install --quiet --python $(@D) hypothesis pytest "kernels<0.13"
 	@touch $@
 
 .venv-python313/.installed: pyproject.toml constraints.txt

@@ -1,6 +1,7 @@
 """Every command that the manual or `--help` shows is one that the program accepts."""
 
 import re
+import shutil
 import subprocess
 import sys
 
@@ -23,6 +24,8 @@ SHOWN = manual.command_lines(manual.PAGES)
 def test_a_command_composes_and_validates(line, tmp_path, monkeypatch, capsys, own_logger):
     manual.write_named_files(SHOWN[line], tmp_path)
     (tmp_path / "benchmarks").symlink_to(manual.ROOT / "benchmarks")
+    (tmp_path / "examples").symlink_to(manual.ROOT / "examples")
+    shutil.copy(manual.ROOT / "examples/reviews/reviews.csv", tmp_path)  # a bare file is read
     monkeypatch.setenv("STUDY_DATA", "data")
     monkeypatch.chdir(tmp_path)
     filled = re.sub(r"(?<==)[A-Z]+\b", lambda word: PLACEHOLDERS.get(word[0], word[0]), line)

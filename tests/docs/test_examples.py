@@ -1,5 +1,6 @@
 """The manual's examples, really run. Commands run in this process, to import torch only once."""
 
+import csv
 import json
 import os
 import shutil
@@ -67,9 +68,9 @@ def clone(tmp_path, monkeypatch, own_logger):
 @pytest.mark.long
 def test_the_tutorial_finds_what_it_says(clone):
     exported = follow_to_a_model(TUTORIAL)
-    assert exported["base_model"] == "google/flan-t5-small"
-    assert result("report")["guaranteed"]
     assert exported["test_mean"] > 0.699  # the low end of the interval that the page shows
+    with Path("labelled/predictions.csv").open() as file:
+        assert [row["prediction"] for row in csv.DictReader(file)] == ["positive", "negative"] * 3
 
 
 @pytest.mark.slow
@@ -93,11 +94,9 @@ def test_the_pages_show_the_files_as_they_are(tmp_path):
     assert reviews.startswith(dict(manual.blocks(TUTORIAL))["csv"])
 
 
-def test_the_tutorial_runs_the_readmes_command():
-    [shown] = [
-        manual.arguments(line) for line in manual.command_lines(["README.md"]) if "=single" in line
-    ]
-    assert shown in map(manual.arguments, manual.command_lines([TUTORIAL]))
+def test_the_tutorial_runs_the_readmes_commands():
+    shown = [line.replace("examples/reviews/", "") for line in manual.command_lines(["README.md"])]
+    assert shown == list(manual.command_lines([TUTORIAL]))[:2]
 
 
 @pytest.mark.slow

@@ -36,8 +36,10 @@ COMMANDS = {
         sweeps=True,
     ),
     "select": Command(
-        "Choose the best candidate on Dev scores, launching only the runs that it takes.",
+        "Find the best learner for a file, or the best of a sweep, in as few runs as it takes.",
         (
+            "reviews.csv",
+            "reviews.csv model=minilm-tuned 'optim.lr=tag(log,interval(1e-5,1e-3))'",
             "optim.lr=2e-5,1e-4,5e-4 selector.budget=20",
             "model=pythia-14m,pythia-70m selector.budget=8 hydra/launcher=joblib",
             "optim.lr=2e-5,1e-4 selector.budget=8 dry_run=true",
@@ -59,8 +61,13 @@ COMMANDS = {
         ("scores=scores.json selector=ttts", "tracking.experiment=pilot"),
     ),
     "report": Command(
-        "Write the verdict, its evidence and the Test result as one HTML page, with tables.",
-        ("out=report", "tracking.experiment=starter_study out=report", "run=SELECTION_RUN_ID"),
+        "Write the verdict or a sweep's results as one HTML page, with a paper's tables.",
+        (
+            "out=report",
+            "tracking.experiment=starter_study out=report",
+            "run=SELECTION_RUN_ID",
+            "score_test=true",
+        ),
     ),
     "compare": Command(
         "Set two runs or candidates side by side on the same rows, or show the errors of one.",

@@ -25,9 +25,9 @@ _ABOUT = {
 }
 _FAR, _CLOSE_BEHIND = 4, 0.03
 _GAINS = {
-    "ms_per_row": "is {} times as fast",
-    "bytes": "is {} times as small",
-    "cost_per_1000_rows": "is {} times as cheap",
+    "ms_per_row": "{} times as fast",
+    "bytes": "{} times as small",
+    "cost_per_1000_rows": "{} times as cheap",
 }
 
 
@@ -151,12 +151,12 @@ def cheaper_rival(
             and (dearer := getattr(leader, name) or 0) >= _FAR * its
         ]
         if leader.cost_per_1000_rows and rival.bytes:
-            gains.append("needs no server")
+            gains.append("free of charge")
         if gains and (rival.gap or behind <= _CLOSE_BEHIND):
             gap = describe_gap(round(behind, 3), settings, in_points)
             return (
                 rival.name,
-                f"{rival.name} is {gap} behind and not ruled out. It {' and '.join(gains)}.",
+                f"{rival.name} is {gap} behind and not ruled out. It is {' and '.join(gains)}.",
             )
     return None
 

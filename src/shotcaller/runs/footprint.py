@@ -1,4 +1,4 @@
-"""What a candidate's model would cost in use: its time for a row, and its size."""
+"""What a candidate's model would cost in use: its time for a row, its size and its tokens."""
 
 import time
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ from pathlib import Path
 
 from shotcaller.data.episodes import Episode
 from shotcaller.learners.base import Fitted, Learner
+from shotcaller.scoring.records import Prediction, Usage
 from shotcaller.store import schema
 
 _LONG_ENOUGH = 0.5  # seconds
@@ -24,6 +25,14 @@ def footprint_tags(
             break  # a whole network was stored
     seconds = _seconds_for_a_row(learner, model, episode)
     return {schema.MS_PER_ROW: f"{1000 * seconds:.3g}", schema.BYTES: str(size)}
+
+
+def token_tags(predictions: Sequence[Prediction]) -> dict[str, str]:
+    """A served model's tokens for one row. Its prices may change, and so are applied later."""
+    if not (usage := Usage.total(one.usage for one in predictions)):
+        return {}
+    counts = zip(schema.TOKENS, (usage.input_tokens, usage.output_tokens), strict=True)
+    return {tag: str(count / len(predictions)) for tag, count in counts}
 
 
 def _seconds_for_a_row(learner: Learner, model: Fitted, episode: Episode) -> float:

@@ -14,7 +14,7 @@ from shotcaller.data.episodes import Episode, shared_rows
 from shotcaller.data.records import TrainTask
 from shotcaller.learners.base import Fit, Fitted
 from shotcaller.report.terminal import points
-from shotcaller.runs.footprint import footprint_tags
+from shotcaller.runs.footprint import footprint_tags, token_tags
 from shotcaller.runs.lineage import SEEN_ROWS_FILE, rows_of_fit
 from shotcaller.runs.plan import Plan
 from shotcaller.runs.planner import Planner
@@ -199,8 +199,8 @@ def _finish(plan: Plan, run: RunLog, model: Fitted, fit: Fit) -> None:
     else:
         dev = fresh = score(model, "Dev", episodes)
         run.scores("dev", dev)
-    if fresh.cost is not None:
-        run.tags({schema.COST: str(fresh.cost_per_1000_rows), schema.SPENT: str(fresh.spent)})
+    if fresh.usage:
+        run.tags(token_tags(fresh.predictions) | {schema.SPENT: str(fresh.spent or 0)})
     run.predictions("dev", dev)
     run.predictions("dev_fresh", fresh)
     scores = {schema.BEST_DEV: dev.mean, schema.FRESH_DEV: fresh.mean}

@@ -3,7 +3,7 @@
 import time
 from functools import partial
 
-from shotcaller.runs.footprint import footprint_tags
+from shotcaller.runs.footprint import footprint_tags, token_tags
 from shotcaller.runs.orders import Done
 from shotcaller.runs.plan import Plan
 from shotcaller.runs.planner import Planner
@@ -11,7 +11,6 @@ from shotcaller.runs.slicing import Slicer
 from shotcaller.scoring.records import Usage
 from shotcaller.scoring.row_effects import scored_rows
 from shotcaller.scoring.tally import as_guessed, mean_score
-from shotcaller.store import schema
 
 
 class SliceScorer:
@@ -32,13 +31,11 @@ class SliceScorer:
         tasks = list(map(as_guessed, episodes, predicted))
         score, rows = mean_score(tasks), scored_rows(tasks)
         seconds = time.perf_counter() - started
-        tags, usages = {}, [one.usage for predictions in predicted for one in predictions]
+        answers = [one for predictions in predicted for one in predictions]
+        tags, usage = token_tags(answers), Usage.total(one.usage for one in answers) or Usage()
         if is_timed:
             with self._planner.weights(plan.settings) as start:
-                tags = footprint_tags(plan.learner, model, episodes[0], (None, start))
-        usage = Usage.total(usages) or Usage()
-        if usage.cost is not None:
-            tags[schema.COST] = str(1000 * usage.cost / len(usages))
+                tags |= footprint_tags(plan.learner, model, episodes[0], (None, start))
         return Done(
             run_id,
             spent=usage.spent or 0,

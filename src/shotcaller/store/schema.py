@@ -27,8 +27,9 @@ The tags of a run, each after `shotcaller.`:
                         What was left out or warned of, and where the data came from.
     seconds, seconds.N  The time up to its Dev score, and up to the end of epoch N.
     ms_per_row, bytes   Its model's time to score a row, and its size, if a selection measured them.
-    cost_per_1000_rows  What a served model's Dev answers cost, whether or not they were cached.
-    spent               What the server charged for those that were not.
+    input_tokens, output_tokens, spent
+                        A served model's tokens for one Dev row, and what it newly charged for all.
+    tested_after        The selection whose verdict stood when `report score_test=true` scored it.
     resume_epoch        The epoch from which an unfinished run would continue.
     work, launch        What its lease is held on, and the launch that last worked on it.
     weights_removed     Its checkpoint was deleted to save disk.
@@ -101,9 +102,9 @@ RESUME_EPOCH = "shotcaller.resume_epoch"
 SECONDS = "shotcaller.seconds"
 MS_PER_ROW = "shotcaller.ms_per_row"
 BYTES = "shotcaller.bytes"
-COST = "shotcaller.cost_per_1000_rows"
+TOKENS = ("shotcaller.input_tokens", "shotcaller.output_tokens")
 SPENT = "shotcaller.spent"
-FOOTPRINT = (MS_PER_ROW, BYTES, COST)
+FOOTPRINT = (MS_PER_ROW, BYTES, *TOKENS)
 SLICING = "shotcaller.slicing"
 SLICE_ROWS = "shotcaller.slice_rows"
 SLICES_PER_RUN = "shotcaller.slices_per_run"

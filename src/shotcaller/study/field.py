@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import count
 from statistics import fmean
 
+from shotcaller.learners.settings import ModelSettings
 from shotcaller.report.tables import is_in_points
 from shotcaller.report.verdict import describe_verdict
 from shotcaller.runs.settings import Job, RunSettings
@@ -112,7 +113,17 @@ class Field:
         runs = [run for (its, _), run in self.scores.runs.items() if its == name]
         runs += filter(None, [self.slice_runs.get(name)])
         logged = {t: [float(r.tags[t]) for r in runs if t in r.tags] for t in schema.FOOTPRINT}
-        return {tag.partition(".")[2]: fmean(values) for tag, values in logged.items() if values}
+        found = {tag.partition(".")[2]: fmean(values) for tag, values in logged.items() if values}
+        tokens = [found.pop(f"{part}_tokens", 0) for part in ("input", "output")]
+        if any(tokens) and (cost := self._priced(name, runs[-1]).cost(*tokens)) is not None:
+            found["cost_per_1000_rows"] = 1000 * cost
+        return found
+
+    def _priced(self, name: str, run: LoggedRun) -> ModelSettings:
+        """With this command's prices or, if nothing is swept, with those of a logged run."""
+        if job := self.jobs.get(name):
+            return job.settings.model
+        return ModelSettings(**self.store.logged_config(run.id)["model"])
 
     def runs_seen(self) -> Iterable[str]:
         """The finished runs that the selection knows of. A later one makes it stale."""

@@ -7,12 +7,13 @@ from shotcaller.errors import ShotcallerError
 from shotcaller.runs.plan import Plan
 from shotcaller.selection.records import StopReason
 from shotcaller.study.field import Field
+from shotcaller.study.forecast import usage_of_steps
 
 _OVERHEAD = 3.0  # seconds that starting and logging add to a run's own
 
 
 class Limits:
-    """Goes by what each candidate's work has cost so far. A first piece is therefore not held back.
+    """Goes by what each candidate's work has cost so far. Before any, only its price is foreseen.
 
     Attributes:
         spent: The money that servers have charged this command.
@@ -62,11 +63,17 @@ class Limits:
 
     def price_of_finish(self, name: str, needs_run: bool) -> float:
         """Of the winner's Test score and, if it has had only slices, of its whole run."""
+        if self._field.selector.max_cost is None:
+            return 0.0
         return self._price(name, on_test=True) + needs_run * self._price(name, on_test=False)
 
     def _price(self, name: str, on_test: bool) -> float:
-        each = self._field.footprint(name).get("cost_per_1000_rows")
-        return each * self._predictions(name, on_test) / 1000 if each else 0.0
+        if each := self._field.footprint(name).get("cost_per_1000_rows"):
+            return each * self._predictions(name, on_test) / 1000
+        plan = self._plans[name]
+        is_wanted = plan.settings.eval.score_test or not on_test
+        usage = usage_of_steps(plan, ["test" if on_test else "train"]) if is_wanted else None
+        return (usage and usage.spent) or 0.0
 
     def _run_seconds(self, name: str) -> float:
         """The latest, since a first run also fills the caches."""

@@ -31,7 +31,7 @@ class LiveSlices:
         self, field: Field, plans: Mapping[str, Plan], runner: Runner, limits: Limits
     ) -> None:
         self._field, self._store, self._plans = field, field.store, plans
-        self._limits, self._costs = limits, defaultdict[str, list[float]](list)
+        self._limits, self._measured = limits, defaultdict[tuple[str, str], list[float]](list)
         self._runner, self._session = runner, uuid.uuid4().hex
         self._orders = {name: order_for(plans[name], ["slice"]) for name in field.allowed.sliceable}
         self._names = {order.id: name for name, order in self._orders.items()}
@@ -100,14 +100,15 @@ class LiveSlices:
             self._say_once(level, text)
         self._limits.spent += ending.spent
         if ending.tags:
-            self._tag(request.candidate, dict(ending.tags))
+            self._tag(request.candidate, ending.tags)
         outcome = Outcome.of(request, ending.slice_score, ending.seconds)
         return replace(outcome, rows=ending.slice_rows)
 
-    def _tag(self, name: str, tags: dict[str, str]) -> None:
-        if schema.COST in tags:
-            self._costs[name].append(float(tags[schema.COST]))
-            tags[schema.COST] = str(fmean(self._costs[name]))
+    def _tag(self, name: str, tags: Mapping[str, str]) -> None:
+        """With the mean over the candidate's slices so far."""
+        for tag, value in tags.items():
+            self._measured[name, tag].append(float(value))
+        tags = {tag: str(fmean(self._measured[name, tag])) for tag in tags}
         run = self._field.slice_runs[name]
         self._store.add_tags(run.id, tags)
         self._field.slice_runs[name] = replace(run, tags={**run.tags, **tags})

@@ -1,0 +1,40 @@
+"""A selection's cap on spending, and the cost in its verdict, against the mock's own count."""
+
+import pytest
+
+pytestmark = pytest.mark.usefixtures("no_torch")
+
+RACE = (
+    "prompt.k=0,2",
+    "selector.tolerance=0",
+    "selector.min_runs=99",
+    "suite.files.metric=accuracy",
+)
+PRICES = ("model.input_price=1000", "model.output_price=1000")  # a thousandth for each token
+
+
+def bill(requests):
+    return sum(sum(one.reply.get("usage", {}).values()) for one in requests) / 1000
+
+
+def test_the_cap_stops_a_selection_with_its_verdict_so_far(shotcaller, served, server):
+    assert "needs the prices" in shotcaller("select", *served, *RACE, "selector.max_cost=9").err
+
+    none = shotcaller("select", *served, *RACE, *PRICES, "selector.max_cost=0.01")
+    assert (none.code, none.result["stop_reason"], none.result["best"]) == (0, "cost_limit", None)
+    assert not server.requests
+
+    done = shotcaller("select", *served, *RACE, *PRICES, "selector.max_cost=8")
+    assert (done.code, done.result["stop_reason"]) == (0, "cost_limit")
+    assert done.result["best"] and not done.result["guaranteed"]
+    assert "The cap on spending is reached" in done.out and "Cost of 1,000" in done.out
+    assert 4 < bill(server.requests) <= 8
+
+
+def test_the_cost_of_logged_work_follows_the_prices_of_this_command(shotcaller, served, server):
+    words = *served, "prompt.k=0,2", "selector=paired", "selector.budget=2", "eval.score_test=false"
+    assert shotcaller("select", *words).result["candidates"][0]["cost_per_1000_rows"] is None
+    again = shotcaller("select", *words, *PRICES).result
+    assert again["runs_launched"] == 0
+    costs = [candidate["cost_per_1000_rows"] for candidate in again["candidates"]]
+    assert sum(costs) / 2 == pytest.approx(1000 * bill(server.rows) / len(server.rows))
