@@ -95,8 +95,11 @@ def test_the_pages_show_the_files_as_they_are(tmp_path):
 
 
 def test_the_tutorial_runs_the_readmes_commands():
-    shown = [line.replace("examples/reviews/", "") for line in manual.command_lines(["README.md"])]
-    assert shown == list(manual.command_lines([TUTORIAL]))[:2]
+    [install, *shown] = dict(manual.blocks("README.md"))["sh"].splitlines()
+    assert (install, len(shown)) == ("pip install .", 2)
+    assert {line.replace("examples/reviews/", "") for line in shown} <= {
+        *manual.command_lines([TUTORIAL])
+    }
 
 
 @pytest.mark.slow

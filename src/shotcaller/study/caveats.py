@@ -1,7 +1,7 @@
 """What a reader should know before quoting a selection's confidence or its Test score."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from shotcaller.selection.records import Outcome, StopReason, Verdict
