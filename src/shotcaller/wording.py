@@ -8,6 +8,8 @@ from itertools import islice
 _MOST_SEARCHED = 20_000
 # What XML refuses, and what would reorder the text around it.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_FORMULA = re.compile(r"\s*[-=+@＝＋－＠]")
+_NUMBER = re.compile(r"-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
 
 def counted(number: int, noun: str) -> str:
@@ -51,6 +53,11 @@ def words_of(name: str) -> list[str]:
 def direction(maximize: bool | None) -> str:
     """Which way a metric is read."""
     return "higher is better" if maximize else "lower is better"
+
+
+def without_formula(text: str) -> str:
+    """A spreadsheet takes what follows an apostrophe for text."""
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
 def one_line(text: str) -> str:

@@ -92,6 +92,7 @@ def test_any_file_keeps_its_columns_and_order(shotcaller, project, model, name):
     ("name", "text", "words"),
     [
         ("a.csv", 'body\nfee, card\n"late; ""box"""\n', ()),
+        ("a.csv", 'Tickets\n\nbody\n"fee, card"\nlate; "box"\n', ()),
         ("a.txt", 'fee, card\n\nlate; "box"\n', ()),
         ("a.csv", '"fee, card"\n"late; ""box"""\n', ("header=false", "separator=,")),
         ("a.csv", 'a,b\nfee,card\n"late; ""box""",\n', ("input={a}, {b}",)),

@@ -5,7 +5,6 @@ import csv
 import json
 import logging
 import pickle
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -32,15 +31,13 @@ from shotcaller.learners.manifest import Manifest
 from shotcaller.learners.settings import ModelSettings
 from shotcaller.scoring.calibration import confidence_of
 from shotcaller.store.settings import TrackingSettings
-from shotcaller.wording import counted, listing
+from shotcaller.wording import counted, listing, without_formula
 
 log = logging.getLogger(__name__)
 
 _FILE = "predictions.csv"
 _ADDED = ("prediction", "confidence")
 _ROWS_AT_ONCE = 512
-_FORMULA = re.compile(r"\s*[-=+@＝＋－＠]")
-_NUMBER = re.compile(r"-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -99,11 +96,11 @@ def run(settings: Settings) -> dict[str, Any]:
         manifest = manifest_of(ModelSettings(name))
         demos = _demonstrations(settings, manifest)
         labels = (manifest.labels if manifest else ()) or labels_of(demos)
-        files = settings.files
+        files, learned_from = settings.files, manifest.input if manifest else None
         if manifest and not files.options:
             files = replace(files, options=manifest.options)
         has_own_options = bool(settings.options) or not labels
-        rows = read_unlabelled(settings.path, files, manifest and manifest.input, has_own_options)
+        rows = read_unlabelled(settings.path, files, learned_from, has_own_options)
         columns, count = _spool(rows, spool)
         if not count:
             raise ShotcallerError(f"{settings.path} has no rows to label: add some")
@@ -284,11 +281,10 @@ def _table(target: Path, columns: Sequence[str], with_mark: bool) -> Iterator[An
 
 
 def _inert(value: Any) -> str:
-    """A cell as text. A spreadsheet takes what follows an apostrophe for no formula."""
+    """A cell as text that no spreadsheet runs."""
     if isinstance(value, list | dict | bool):
         value = json.dumps(value, ensure_ascii=False, default=str)
-    text = "" if value is None else str(value)
-    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+    return "" if value is None else without_formula(str(value))
 
 
 def _wants_mark(path: Path) -> bool:

@@ -40,7 +40,7 @@ def mlflow_files(
     signature = ModelSignature(
         Schema([*(ColSpec("string", name) for name in columns), *options]),
         Schema([ColSpec("string", "prediction"), ColSpec("double", "confidence", required=False)]),
-        ParamSchema(params) if takes_demonstrations else None,
+        *[ParamSchema(params)] * takes_demonstrations,
     )
     ended = datetime.fromtimestamp(run.ended / 1000, UTC).replace(tzinfo=None)
     model = Model(run_id=run.id, utc_time_created=ended, signature=signature, model_uuid=None)

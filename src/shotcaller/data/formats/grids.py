@@ -78,11 +78,13 @@ def stream_grid(
 ) -> tuple[Grid, Iterator[GridRow]] | None:
     """A text file of any size: a grid of its first rows, and then the others. None if it is empty.
 
-    Its lines are not split if the first is a header of one column.
+    Its lines are not split if it has a header of one column, and no wider one.
     """
     blocks = TextBlocks(path, int(limits.max_row_mb * MEGABYTE), limits.encoding)
-    first = _with_line_feeds(next(iter(blocks), "")).lstrip().partition("\n")[0].strip('"')
-    if not limits.separator and is_header and is_header([first]):
+    lines = islice(_lines(_with_line_feeds(next(iter(blocks), ""))), _HEAD_ROWS)
+    split = ([cell.strip('" \n') for cell in re.split("[,;\t|]", line)] for line in lines)
+    widths = {len(cells) for cells in split if is_header and is_header(cells)}
+    if not limits.separator and widths == {1}:
         quote = "double" if format_of(path) == ".csv" else None
         limits = replace(limits, separator=_STAND_IN, quote=limits.quote or quote)
     rows = _split_text(blocks, path, limits, is_header)
