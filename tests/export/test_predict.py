@@ -198,6 +198,10 @@ def test_the_winner_labels_a_file_whose_training_file_is_gone(shotcaller):
     assert f"right in {right:.0%} of {len(logged)} answers" in done.out
     assert "only its leader" in done.err
 
+    interrupt(Store(TrackingSettings()), chosen["run_id"])
+    [leaders] = [run["run_id"] for run in chosen["runs"] if run["candidate"] == chosen["best"]]
+    assert shotcaller("predict", "path=new.csv").result["run_id"] == leaders
+
 
 def interrupt(store, selection, **changes):
     """Leaves a selection as Ctrl-C does: unfinished, and with no winner's run in its record."""

@@ -25,8 +25,7 @@ def chosen_run(
     if named.kind != "selection":
         return store, named, None
     record = mark_if_stale(store, named, _record_of(store, named))
-    leaders = [*record.runs_of(record.best).values(), record.slice_run_ids.get(record.best or "")]
-    run_id = record.best_run_id or (None if record.out_of_date else leaders[0])
+    run_id = record.best_run_id or (None if record.out_of_date else _leaders_run(store, record))
     if not run_id:
         raise ShotcallerError(
             record.out_of_date
@@ -39,6 +38,13 @@ def chosen_run(
             "deleted: run `shotcaller select` again, or restore that run"
         )
     return store, store.run(run_id), record
+
+
+def _leaders_run(store: Store, record: SelectionRecord) -> str | None:
+    """Its best run that still has a model, or else the one with its slices."""
+    runs = map(store.run, record.runs_of(record.best).values())
+    usable = (run.id for run in runs if run.is_complete and not run.weights_removed)
+    return next(usable, record.slice_run_ids.get(record.best or ""))
 
 
 def _latest_selection(store: Store) -> LoggedRun:
