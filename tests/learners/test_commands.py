@@ -25,6 +25,7 @@ MY_PLUGINS = """
 from collections import Counter
 
 from numpy.random import RandomState
+from sklearn.decomposition import TruncatedSVD
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import MultinomialNB
@@ -41,7 +42,9 @@ def bayes(seed, alpha=1.0):
 
 @shotcaller.register("learner", "neighbours")
 def neighbours():
-    return make_pipeline(CountVectorizer(), KNeighborsClassifier(3))
+    return make_pipeline(
+        CountVectorizer(), TruncatedSVD(4), KNeighborsClassifier(3, algorithm="brute")
+    )
 
 
 @shotcaller.register("learner", "first_word")

@@ -180,7 +180,7 @@ class EstimatorLearner(ClassifierLearner):
         from shotcaller.learners.estimator_store import holds_rows, load_estimator  # noqa: PLC0415
 
         held = holds_rows(load_estimator(folder))
-        return "keeps training rows, as their text or the counts of their words" if held else None
+        return "keeps training rows, as text or as vectors" if held else None
 
     def describe(self, folder: Path | None) -> str:
         what = f"The estimator that was registered as the learner {code(self.settings.model.kind)}."
