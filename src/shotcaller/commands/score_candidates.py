@@ -53,7 +53,7 @@ def score_candidates(store: Store, record: SelectionRecord, seeds: int) -> list[
             failed.append(name)
             continue
         # Without training or a draw of shots, every seed would get the same Test score.
-        chosen = runs[: seeds if plan.training_data or plan.settings.suite.shots else 1]
+        chosen = runs[: seeds if plan.learns_from_rows or plan.settings.suite.shots else 1]
         if name == record.best and (best := details.run(record.best_run_id)):
             chosen = [best, *(run for run in chosen if run.id != best.id)]
         for order, ending in runner.do(_orders(details, plan, runs, chosen, record.run_id)):

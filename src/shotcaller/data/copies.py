@@ -161,13 +161,44 @@ def without_twins(task: EvalTask) -> EvalTask:
     return replace(task, rows=with_units(task.rows), pool=pool)
 
 
-def _texts(rows: Sequence[Example]) -> list[tuple[bytes, bytes]]:
-    """For each row its gist, and its answer with the gist less its moods. Both have its options."""
+class Copies:
+    """Finds among some rows those that are a query's repeats, near copies or group.
+
+    It never reads a query's answer, so texts that differ only in a mood always count as copies.
+    """
+
+    def __init__(self, rows: Sequence[Example]) -> None:
+        self._by_options = len({frozenset(row.options) for row in rows}) > 1
+        self._places = defaultdict[object, list[int]](list)
+        strict, loose = (_unless_templates(rows, keys) for keys in _strict_and_loose(rows))
+        for place, (row, *texts) in enumerate(zip(rows, strict, loose, strict=True)):
+            for tie in self._ties(row, texts):
+                self._places[tie].append(place)
+
+    def of(self, query: Example) -> set[int]:
+        """Their places."""
+        ties = self._ties(query, [*chain(*_strict_and_loose([query]))])
+        return {place for tie in ties for place in self._places.get(tie, ())}
+
+    def _ties(self, row: Example, gists: Sequence[bytes]) -> set[object]:
+        options = frozenset(map(comparable, row.options)) if self._by_options else None
+        sets = (("group", row.group), ("unit", row.unit))
+        texts = {(text, options) for text in (*gists, comparable(row.input))}
+        return {*texts, *(tie for tie in sets if tie[1])}
+
+
+def _strict_and_loose(rows: Sequence[Example]) -> tuple[list[bytes], list[bytes]]:
+    """Each row's gist, and the same less its moods."""
     strict = [gist(row.input) for row in rows]
-    loose = [
+    return strict, [
         key if (text := _without(_MOODS, row.input)) is row.input else gist(text)
         for row, key in zip(rows, strict, strict=True)
     ]
+
+
+def _texts(rows: Sequence[Example]) -> list[tuple[bytes, bytes]]:
+    """For each row its gist, and its answer with the gist less its moods. Both have its options."""
+    strict, loose = _strict_and_loose(rows)
     options = {its: b" ".join(sorted(map(comparable, its))) for its in {r.options for r in rows}}
     shared = len(set(options.values())) == 1  # and so no use in telling rows apart
     texts = []

@@ -9,6 +9,7 @@ from itertools import product
 from statistics import fmean
 from typing import Literal, TypeVar
 
+from shotcaller.data.copies import Copies
 from shotcaller.data.records import EvalTask, Example, question
 from shotcaller.data.settings import EvalSettings
 from shotcaller.errors import ShotcallerError
@@ -20,6 +21,7 @@ T = TypeVar("T")
 PUBLISHED_SEEDS = (100, 13, 21, 42, 87)
 
 Balance = bool | Literal["cover"]  # see `choose_demonstrations`
+Choice = Balance | Literal["pool"]  # or all that a task may show, for each query to retrieve from
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ def drawn_episodes(
     max_rows: int,
     split_seed: int,
     fresh: bool = False,
-    balanced: Balance = False,
+    balanced: Choice = False,
 ) -> list[Episode]:
     """One episode for each task, drawn by `split_seed`.
 
@@ -49,13 +51,13 @@ def drawn_episodes(
     for task in tasks:
         pool = _shuffled(task.pool, fresh, split_seed, task.name, "demonstrations")
         rows = _shuffled(range(len(task.rows)), fresh, split_seed, task.name, "rows")[:max_rows]
-        demos = choose_demonstrations(at_most(pool, task.shots), k, balanced)
+        demos = _brought(task, pool, k, balanced)
         episodes.append(Episode(task, split_seed, demos, tuple(sorted(rows))))
     return episodes
 
 
 def fixed_episodes(
-    tasks: Sequence[EvalTask], k: int, settings: EvalSettings, balanced: Balance = False
+    tasks: Sequence[EvalTask], k: int, settings: EvalSettings, balanced: Choice = False
 ) -> list[Episode]:
     """An episode for each task and demonstration seed, on the task's first rows."""
     check_demo_seeds(tasks, settings)
@@ -64,8 +66,9 @@ def fixed_episodes(
         rows = tuple(range(len(task.rows))[: settings.max_rows])
         _warn_if_one_label(task, len(rows))
         seeds = settings.demo_seeds or _seeds_of(task)
-        # Without demonstrations every seed would give the same prompts.
-        for seed in seeds if k else seeds[:1]:
+        # Without a draw of demonstrations every seed would give the same prompts.
+        is_drawn = k and (balanced != "pool" or task.shots)
+        for seed in seeds if is_drawn else seeds[:1]:
             episodes.append(Episode(task, seed, _demos(task, seed, k, balanced), rows))
     return episodes
 
@@ -91,6 +94,17 @@ def rows_by_demonstrations(episode: Episode) -> list[Episode]:
         )
         for twin, rows in groups.items()
     ]
+
+
+def retrievable(task: EvalTask, pool: Sequence[Example]) -> list[Example]:
+    """Those rows of the pool that are no scored row's near copy, and in no scored row's group.
+
+    A user's tasks lost such copies as they were read. The published ones keep them, as MetaICL did.
+    """
+    groups, copies = {row.group for row in task.rows if row.group}, set[int]()
+    if task.published:
+        copies = copies.union(*map(Copies(pool).of, task.rows))
+    return [row for at, row in enumerate(pool) if at not in copies and row.group not in groups]
 
 
 def at_most(rows: Sequence[Example], shots: int | None, seed: int | None = None) -> list[Example]:
@@ -152,12 +166,22 @@ def _seeds_of(task: EvalTask) -> Sequence[int]:
     return usual + sorted(set(task.published) - set(usual)) or PUBLISHED_SEEDS
 
 
-def _demos(task: EvalTask, seed: int, k: int, balanced: Balance) -> tuple[Example, ...]:
+def _demos(task: EvalTask, seed: int, k: int, balanced: Choice) -> tuple[Example, ...]:
     """The seed's published demonstrations, topped up from the pool."""
     published = task.published.get(seed, ())
     rest = [example for example in task.pool if example not in published]
     more = _shuffled(rest, False, seed, task.name, "demonstrations")
-    return choose_demonstrations(at_most([*published, *more], task.shots), k, balanced)
+    return _brought(task, [*published, *more], k, balanced)
+
+
+def _brought(
+    task: EvalTask, shuffled: Sequence[Example], k: int, choice: Choice
+) -> tuple[Example, ...]:
+    """A pool is sorted, so that no seed decides between rows that are equally near."""
+    if choice != "pool":
+        return choose_demonstrations(at_most(shuffled, task.shots), k, choice)
+    rows = at_most(retrievable(task, shuffled), task.shots)
+    return tuple(sorted(rows, key=lambda row: (row.input, row.output)))
 
 
 def _shuffled(items: Sequence[T], reverse: bool, seed: int, *names: str) -> list[T]:

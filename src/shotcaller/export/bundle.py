@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from shotcaller.data.episodes import Episode, fixed_episodes
+from shotcaller.data.episodes import Episode
 from shotcaller.data.records import Example, Split, labels_of
 from shotcaller.data.suites import Suite, load_suite
 from shotcaller.errors import GoneError, ShotcallerError
@@ -24,7 +24,7 @@ from shotcaller.learners.manifest import (
     demonstrations_text,
 )
 from shotcaller.runs.lineage import Ancestor, seen_rows, seen_tasks
-from shotcaller.runs.plan import dev_suite_of
+from shotcaller.runs.plan import dev_suite_of, episodes_of_test
 from shotcaller.runs.planner import Planner
 from shotcaller.runs.settings import RunSettings
 from shotcaller.runs.stored_episodes import episode_keys
@@ -170,8 +170,7 @@ def _first_episode(
     store: Store, run_id: str, suite: Suite, settings: RunSettings, learner: Learner
 ) -> Episode:
     """Of Test, if the data is as the run had it."""
-    k, balance = learner.demonstrations
-    episode = fixed_episodes(suite.test_of_draw(settings.split_seed), k, settings.eval, balance)[0]
+    episode = episodes_of_test(suite, learner, settings.split_seed)[0]
     if scored := Details(store).json(run_id, schema.TEST_EPISODES_FILE):
         keys = [*episode_keys([episode], learner), *episode_keys([episode], learner, False)]
         is_same = not set(scored).isdisjoint(keys)
@@ -190,5 +189,4 @@ def _first_episode(
 def _shown(learner: Learner, episode: Episode) -> list[Example]:
     """The rows that it needs, with no column that its prompt does not read."""
     wording = learner.settings.prompt.wording(episode.task.name)
-    rows = learner.rows_to_answer_with(episode)
-    return [replace(row, columns=wording.column_values(row)) for row in rows]
+    return [replace(row, columns=wording.column_values(row)) for row in episode.demos]

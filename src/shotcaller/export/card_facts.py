@@ -15,6 +15,7 @@ from shotcaller.export.bundle import Bundle
 from shotcaller.export.model_card import Card, Training, Use
 from shotcaller.learners.base import Learner
 from shotcaller.learners.files import locate_card
+from shotcaller.learners.settings import RETRIEVAL_KEYS
 from shotcaller.redaction import public, without_credentials
 from shotcaller.runs.lineage import Ancestor
 from shotcaller.runs.settings import RunSettings
@@ -27,7 +28,7 @@ from shotcaller.study.outdated import outdated_scores, with_outdated_scores
 from shotcaller.study.record import SelectionRecord, leaders_runs, names_in
 
 _DEFAULTS = RunSettings().config()
-_PATH_KEYS = ("name", "path", "root", "dev", "test", "spacy_model")
+_PATH_KEYS = ("name", "path", "root", "dev", "test", "spacy_model", "encoder")
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _HUB_DATA = re.compile(rf"({_HUB_ID.pattern})@(?P<commit>[0-9a-f]{{40}})")
 _METAICL = {"MetaICL's data": "CC BY-NC 4.0, which allows no commercial use"}
@@ -69,7 +70,7 @@ def gather_card(
     }
     if not learner.reads("prompt.k"):  # the other keys are about prompts
         scoring["eval"] = {"max_rows": config["eval"]["max_rows"]}
-    if config["suite"].get("shots"):
+    if config["suite"].get("shots") or learner.retrieves:
         scoring["split_seed"] = config["split_seed"]
     training = _training(store, trained, learner) if trained else None
     licences = _data_licences([*(training.hub_data if training else ()), *bundle.sources])
@@ -143,7 +144,9 @@ def _stated_licence(card: Path) -> str | None:
 
 
 def _read_by(learner: Learner, config: Mapping[str, Any], section: str) -> dict[str, Any]:
-    return {k: v for k, v in config.get(section, {}).items() if learner.reads(f"{section}.{k}")}
+    idle = () if learner.retrieves else RETRIEVAL_KEYS
+    values = config.get(section, {}).items()
+    return {k: v for k, v in values if learner.reads(f"{section}.{k}") and k not in idle}
 
 
 def _training(store: Store, trained: Sequence[Ancestor], learner: Learner) -> Training:

@@ -10,9 +10,9 @@ from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Any, ClassVar, NamedTuple, Protocol
 
-from shotcaller.data.episodes import Balance, Episode, may_lack_a_label
+from shotcaller.data.episodes import Choice, Episode, may_lack_a_label
 from shotcaller.data.findings import Finding
-from shotcaller.data.records import EvalTask, Example, TrainTask
+from shotcaller.data.records import EvalTask, TrainTask
 from shotcaller.data.suites import Suite
 from shotcaller.data.training_data import TrainingData
 from shotcaller.errors import ShotcallerError
@@ -28,7 +28,7 @@ from shotcaller.learners.settings import (
 from shotcaller.plugins import users_plugins
 from shotcaller.redaction import withheld
 from shotcaller.roles import BASELINE, WORDING_SETTINGS, Role, with_role, without_automatic
-from shotcaller.scoring.records import Prediction, SplitResult, TaskResult
+from shotcaller.scoring.records import Prediction, SplitResult
 from shotcaller.scoring.tally import tally
 from shotcaller.spelling import leaves
 
@@ -93,25 +93,35 @@ class Fitted(ABC):
 
         Episodes whose predictions are in `stored`, by their index, are not predicted again.
         """
-        started, known = time.perf_counter(), dict(stored or {})
+        started = time.perf_counter()
+        known = {index: list(map(self.reused, its)) for index, its in (stored or {}).items()}
         missing = [index for index in range(len(episodes)) if index not in known]
         known |= zip(missing, self.predict([episodes[i] for i in missing], counter), strict=True)
         result = tally(episodes, [known[index] for index in range(len(episodes))], started)
+        asked = {episode.task.name: episode.task for episode in episodes}
+        tasks = {
+            name: replace(
+                its, findings=[*its.findings, *self.findings(asked[name], its.predictions)]
+            )
+            for name, its in result.tasks.items()
+        }
+        return replace(result, tasks=tasks)
+
+    def reused(self, prediction: Prediction) -> Prediction:
+        """A stored prediction, as it counts this time."""
+        return prediction
+
+    def findings(self, task: EvalTask, predictions: Sequence[Prediction]) -> list[Finding]:
+        """What it knows to be doubtful about its own predictions."""
         # MetaICL's protocol, whose tasks have published demonstrations, cuts inputs as a rule.
-        own = {episode.task.name for episode in episodes if not episode.task.published}
-        counted = {name: self._with_cuts_counted(name, result.tasks[name]) for name in own}
-        return replace(result, tasks={**result.tasks, **counted})
+        message = None if task.published else self.describe_cuts(predictions)
+        return [Finding(task.name, "inputs_cut", message)] if message else []
 
     def describe_cuts(self, predictions: Sequence[Prediction]) -> str | None:
         """A sentence on how many rows lost the end of their input, if any did."""
         cut = len({one.row for one in predictions if one.cut_input})
         rows, verb = len({one.row for one in predictions}), "was" if cut == 1 else "were"
         return f"{cut} of {rows} inputs {verb} cut to fit {self.length_limit}." if cut else None
-
-    def _with_cuts_counted(self, name: str, task: TaskResult) -> TaskResult:
-        message = self.describe_cuts(task.predictions)
-        found = [Finding(name, "inputs_cut", message)] if message else []
-        return replace(task, findings=[*task.findings, *found])
 
 
 class FitContext(Protocol):
@@ -249,10 +259,15 @@ class Learner(ABC):
         return 0
 
     @property
-    def demonstrations(self) -> tuple[int, Balance]:
+    def demonstrations(self) -> tuple[int, Choice]:
         """How many an episode is to bring, and how they are chosen."""
         prompt = self.settings.prompt_in_use
         return (prompt.k, prompt.balance) if self.reads("prompt.k") else (0, False)
+
+    @property
+    def retrieves(self) -> bool:
+        """Whether an episode is to bring its whole pool, of which each query gets its own rows."""
+        return self.demonstrations[1] == "pool"
 
     @property
     def read_keys(self) -> tuple[str, ...]:
@@ -385,13 +400,14 @@ class Learner(ABC):
         self.check_texts([episode.task])
         return model.predict([episode])[0]
 
-    def rows_to_answer_with(self, episode: Episode) -> Sequence[Example]:
-        """The rows that `answer` needs as demonstrations to answer as it does in this episode."""
-        return episode.demos
-
     def needs_code(self, folder: Path | None) -> bool:
         """Whether the model in that folder loads only where its plug-in is registered."""
         return not type(self).__module__.startswith("shotcaller.")
+
+    @property
+    def further_bytes(self) -> int:
+        """The size of any weights that it needs beside the model in its folder."""
+        return 0
 
     @property
     def libraries(self) -> tuple[str, ...]:

@@ -6,6 +6,7 @@ Nothing is timed, so that the same command on the same machine always makes the 
 import json
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -45,8 +46,13 @@ def estimate(settings: LearnerSettings, data: SingleDataSet, epochs: int) -> Sec
     tested = len(test.rows[: settings.eval.max_rows]) * settings.eval.score_test
     growth = len(data.training(0, settings.suite.shots, on_all_rows=True).rows) / max(train, 1)
     linear = _LINEAR_FIT * train * max(len(dev.pool[0].options), 10)
+    prompt, retrieval = settings.prompt, 0.0
+    if retrieves := prompt.retrieves and kind in ("lm", "served"):  # each text is embedded once
+        encoder = replace(settings.model, name=prompt.encoder, kind="embedding", revision=None)
+        fetching, each, _ = _network_seconds(replace(settings, model=encoder), dev.name, dev.pool)
+        retrieval = fetching + _LOADING + each * (train + held + tested)
     if kind not in ("embedding", "encoder", "nli", "lm"):
-        return Seconds(0, _OVERHEAD + 2 * linear, _OVERHEAD + 2 * linear * growth)
+        return Seconds(retrieval, _OVERHEAD + 2 * linear, _OVERHEAD + 2 * linear * growth)
 
     once, scoring, training = _network_seconds(settings, dev.name, dev.pool)
     start = _OVERHEAD + _LOADING
@@ -56,12 +62,12 @@ def estimate(settings: LearnerSettings, data: SingleDataSet, epochs: int) -> Sec
     if kind == "nli":
         return Seconds(once, start + scoring * fold, start + scoring * tested)
     head = linear + scoring * train if kind == "encoder" else 0
-    if kind == "lm":
-        tested = tested * len(fixed_episodes([test], settings.prompt.k, settings.eval))
+    if kind == "lm" and not retrieves:
+        tested = tested * len(fixed_episodes([test], prompt.k, settings.eval))
     checks = (epochs + 1) * (head + scoring * (held - fold)) if epochs else head
     run = start + epochs * training * train + checks + scoring * fold
     refit = growth * (epochs * training * train + head) if data.folds else 0
-    return Seconds(once, run, start + refit + scoring * tested)
+    return Seconds(once + retrieval, run, start + refit + scoring * tested)
 
 
 def _network_seconds(
@@ -84,9 +90,12 @@ def _network_seconds(
         answer = fmean(length(row.output) + 1 for row in sample)
         whole = min(text + prompt.k * (text + answer), prompt.window)
         each_written = weights + vocabulary
-        written = answer * (len(sample[0].options) or _WRITING)
-        # A causal model reads an episode's demonstrations only once.
-        read = whole if has_decoder else text
+        options = len(sample[0].options)
+        if prompt.retrieves and prompt.narrow:
+            options = min(options, prompt.k)
+        written = answer * (options or _WRITING)
+        # A causal model reads an episode's demonstrations only once, if its rows share them.
+        read = whole if has_decoder or prompt.retrieves else text
         scored = weights * read + each_written * written
         learned = weights * whole + each_written * answer
     else:

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, TypeAdapter, ValidationError
 from shotcaller.data.records import Example
 from shotcaller.data.seen_rows import SeenRows
 from shotcaller.errors import ShotcallerError
-from shotcaller.learners.settings import OptimSettings, PromptSettings
+from shotcaller.learners.settings import RETRIEVAL_KEYS, OptimSettings, PromptSettings
 
 if TYPE_CHECKING:
     from shotcaller.learners.base import Learner
@@ -64,7 +64,7 @@ class Manifest:
         settings, model = learner.settings, learner.settings.model
         tunes = learner.reads("optim") and not learner.answers_untrained
         trainer = {key: getattr(settings.trainer, key) for key in get_args(_TrainerKey)}
-        scoring = settings.prompt, model.precision, settings.eval.max_new_tokens
+        scoring = settings.prompt.portable(), model.precision, settings.eval.max_new_tokens
         tuning = (settings.optim, trainer) if tunes else (None, None)
         return cls(run_id, *scoring, seen_tasks, model.kind, labels, model.arguments, *tuning)
 
@@ -74,6 +74,8 @@ class Manifest:
         for key in _LATER_PROMPT_KEYS:
             if not fields["prompt"][key]:
                 del fields["prompt"][key]
+        for key in () if self.prompt.retrieves else RETRIEVAL_KEYS:
+            del fields["prompt"][key]
         return json.dumps({"format": _FORMAT, **fields}, indent=2) + "\n"
 
     def config(self) -> dict[str, Any]:

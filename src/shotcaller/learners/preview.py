@@ -4,13 +4,14 @@ import logging
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from statistics import median_low
 from typing import Any
 
 from rich.table import Column, Table
 
 from shotcaller.console import out
-from shotcaller.data.episodes import drawn_episodes
+from shotcaller.data.episodes import Choice, drawn_episodes
 from shotcaller.data.records import EvalTask, Example
 from shotcaller.data.settings import EvalSettings
 from shotcaller.errors import ShotcallerError
@@ -18,7 +19,8 @@ from shotcaller.learners.kinds import settled
 from shotcaller.learners.lm.prompts import PromptBuilder, PromptSettings, Query, Tokens
 from shotcaller.learners.lm.prompts.checking import check_names, check_rows, rows_by_task
 from shotcaller.learners.lm.prompts.records import Characters
-from shotcaller.learners.settings import ModelSettings, single_spaced
+from shotcaller.learners.retrieval import Retriever
+from shotcaller.learners.settings import LearnerSettings, ModelSettings, single_spaced
 from shotcaller.wording import counted, listing
 
 logger = logging.getLogger(__name__)
@@ -44,11 +46,15 @@ def show_prompts(
         return {}
     prompt = PromptSettings(**single_spaced(vars(prompt))).for_own_data()
     builder, lengths = _prompt_builder(model, prompt), {}
+    retriever = None
+    if prompt.retrieves:
+        retriever = Retriever(LearnerSettings(model, prompt=prompt), None, lambda: True)
     if builder:
-        lengths = {name: _measure(task, builder) for name, task in tasks.items()}
+        lengths = {name: _measure(task, builder, retriever) for name, task in tasks.items()}
         out.print(f"\nTokens (min/median/max of up to {_MEASURED_ROWS} rows), by {model.name}:")
         out.print(_table(lengths))
-    _print_prompt(tasks[shown], shown, builder or PromptBuilder(Characters(), _uncut(prompt)))
+    builder = builder or PromptBuilder(Characters(), _uncut(prompt))
+    _print_prompt(tasks[shown], shown, builder, retriever)
     return lengths
 
 
@@ -63,8 +69,10 @@ def _table(lengths: Mapping[str, Mapping[str, Any]]) -> Table:
     return table
 
 
-def _print_prompt(task: EvalTask, name: str, builder: PromptBuilder) -> None:
-    [(row, query, demos)] = _queries(task, builder, 1)
+def _print_prompt(
+    task: EvalTask, name: str, builder: PromptBuilder, retriever: Retriever | None
+) -> None:
+    [(row, query, demos)] = _queries(task, builder, retriever, 1)
     request = query.requests[row.options.index(row.output) if row.output in row.options else 0]
     out.print(f"\nA prompt of {name}, with {counted(query.k, 'demonstration')}:\n", style="bold")
     out.print(
@@ -93,20 +101,25 @@ def _prompt_builder(model: ModelSettings, prompt: PromptSettings) -> PromptBuild
 
 
 def _queries(
-    task: EvalTask, builder: PromptBuilder, count: int
+    task: EvalTask, builder: PromptBuilder, retriever: Retriever | None, count: int
 ) -> list[tuple[Example, Query, Tokens]]:
     """Some rows as evaluation asks them, each with its query and its demonstrations' tokens."""
     prompt, answer_tokens = builder.settings, EvalSettings().max_new_tokens
-    [episode] = drawn_episodes([task], prompt.k, count, split_seed=0, balanced=prompt.balance)
+    choice: Choice = "pool" if retriever else prompt.balance
+    [episode] = drawn_episodes([task], prompt.k, count, split_seed=0, balanced=choice)
     is_open = task.kind == "free-form"
     builder = builder.for_generation(task.name) if is_open else builder.for_task(task.name)
-    demos = builder.demonstrations(episode.demos)
-    rows = (task.rows[index] for index in episode.rows)
-    return [(row, builder.ask(demos, row, answer_tokens), demos.tokens) for row in rows]
+    found = []
+    for part in retriever.row_by_row(episode) if retriever else [episode]:
+        rows = [part.task.rows[index] for index in part.rows]
+        ask = partial(builder.ask, row=rows[0], answer_tokens=answer_tokens)
+        demos = builder.demonstrations(builder.that_fit(part.demos, ask))
+        found += [(row, ask(demos, row=row), demos.tokens) for row in rows]
+    return found
 
 
-def _measure(task: EvalTask, builder: PromptBuilder) -> dict[str, Any]:
-    rows, queries, _ = zip(*_queries(task, builder, _MEASURED_ROWS), strict=True)
+def _measure(task: EvalTask, builder: PromptBuilder, retriever: Retriever | None) -> dict[str, Any]:
+    rows, queries, _ = zip(*_queries(task, builder, retriever, _MEASURED_ROWS), strict=True)
     encode = builder.tokenizer.encode
     prompts = [max(r.shared + len(r.context) + len(r.target) for r in q.requests) for q in queries]
     return {

@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 from shotcaller.data.settings import EvalSettings, SuiteSettings, TrainDataSettings
 from shotcaller.errors import ShotcallerError, missing_extra
 from shotcaller.learners.lm.prompts.settings import OTHER_TASKS as OTHER_TASKS
+from shotcaller.learners.lm.prompts.settings import RETRIEVAL_KEYS as RETRIEVAL_KEYS
 from shotcaller.learners.lm.prompts.settings import WORDING_KEYS as WORDING_KEYS
 from shotcaller.learners.lm.prompts.settings import PromptSettings as PromptSettings
 from shotcaller.learners.lm.prompts.settings import single_spaced as single_spaced

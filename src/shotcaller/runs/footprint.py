@@ -23,6 +23,7 @@ def footprint_tags(
         size += sum(path.stat().st_size for path in files)
         if any(path.name == "config.json" for path in files):
             break  # a whole network was stored
+    size += learner.further_bytes
     seconds = _seconds_for_a_row(learner, model, episode)
     return {schema.MS_PER_ROW: f"{1000 * seconds:.3g}", schema.BYTES: str(size)}
 

@@ -130,6 +130,11 @@ class Plan:
         data = self.training_data
         return data is not None and data.gains_from_refit(self.settings.split_seed)
 
+    @property
+    def learns_from_rows(self) -> bool:
+        """Whether it is fitted, or retrieves from the one data set's training rows."""
+        return self.training_data is not None or bool(self.suite.single and self.learner.retrieves)
+
     def dev_episodes(self, fresh: bool = False, whole: bool = False) -> list[Episode]:
         """The episodes that choose the epoch or, if `fresh`, those that score the choice.
 
@@ -151,8 +156,22 @@ class Plan:
     def fixed_episodes(self, split: Split) -> list[Episode]:
         """An episode for each of the split's tasks and each demonstration seed."""
         seed, (k, balanced) = self.settings.split_seed, self.learner.demonstrations
-        tasks = self.suite.test_of_draw(seed) if split == "test" else self.suite.dev(seed)
-        return fixed_episodes(tasks, k, self.settings.eval, balanced)
+        if split == "test":
+            return episodes_of_test(self.suite, self.learner, seed)
+        return fixed_episodes(self.suite.dev(seed), k, self.settings.eval, balanced)
+
+
+def episodes_of_test(suite: Suite, learner: Learner, split_seed: int) -> list[Episode]:
+    """Those of one draw. An export takes its rows from the first.
+
+    On one data set, what retrieves has the rows that a classifier is fitted on for Test: the draw's
+    training rows or, under cross-validation, all that are outside Test.
+    """
+    tasks, (k, balanced) = suite.test_of_draw(split_seed), learner.demonstrations
+    if suite.single and learner.retrieves:
+        pool = suite.single.training(split_seed, suite.settings.shots, bool(suite.folds))
+        tasks = tuple(replace(task, pool=pool.rows) for task in tasks)
+    return fixed_episodes(tasks, k, learner.settings.eval, balanced)
 
 
 def dev_suite_of(settings: RunSettings, suite: Suite, published: bool = False) -> str:

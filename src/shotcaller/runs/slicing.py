@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from statistics import fmean, harmonic_mean
 
-from shotcaller.data.episodes import Balance, Episode, at_most, drawn_episodes
+from shotcaller.data.episodes import Choice, Episode, at_most, drawn_episodes, retrievable
 from shotcaller.data.folds import Groups, deal
 from shotcaller.data.records import EvalTask, Example
 from shotcaller.data.suites import Suite
@@ -37,11 +37,13 @@ class Slicer:
         }
         self._passes: dict[str, tuple[int, list[list[str]]]] = {}
 
-    def episodes(self, number: int, k: int, balanced: Balance) -> list[Episode]:
+    def episodes(self, number: int, k: int, balanced: Choice) -> list[Episode]:
         """One slice, with `k` demonstrations for each task."""
         seed, suite = self._first_seed + number, self._suite
         names = self._tasks if suite.single else [task.name for task in suite.dev(seed)]
         tasks = [self._part_of(name, number) for name in names]
+        if balanced == "pool":  # which must lack the copies of other slices' rows as well
+            tasks = [replace(t, pool=retrievable(self._tasks[t.name], t.pool)) for t in tasks]
         return drawn_episodes(tasks, k, max(len(t.rows) for t in tasks), seed, balanced=balanced)
 
     def _part_of(self, name: str, number: int) -> EvalTask:

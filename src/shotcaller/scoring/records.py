@@ -12,7 +12,7 @@ from shotcaller.data.records import Metric
 from shotcaller.scoring.intervals import Estimate, Resampled, over_rows_and_demos
 from shotcaller.scoring.metrics import is_built_in
 
-_SERVED = ("usage", "reply", "miss")  # the fields that are stored only where they are used
+_OPTIONAL = ("usage", "reply", "miss", "offered")  # fields that are stored only where they are used
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,7 @@ class Prediction:
     usage: Usage | None = None
     reply: str | None = None  # as it was written, less its thoughts
     miss: Miss | None = None
+    offered: tuple[str, ...] | None = None  # the options that `prompt.narrow` left, if not all
 
 
 @dataclass(frozen=True)
@@ -214,7 +215,7 @@ class SplitResult:
     def prediction_lines(self) -> Iterator[str]:
         for prediction in self.predictions:
             fields = {
-                k: v for k, v in vars(prediction).items() if v is not None or k not in _SERVED
+                k: v for k, v in vars(prediction).items() if v is not None or k not in _OPTIONAL
             }
             yield json.dumps(fields, default=vars, allow_nan=False) + "\n"
 

@@ -48,7 +48,8 @@ def run_settings(command: str, point: Point) -> RunSettings:
     answers_untrained = learner_class(replace(model, kind=known["kind"])).answers_untrained
     if command == "eval":
         sections = [*_INHERITED_SECTIONS, *(() if answers_untrained else ("optim", "trainer"))]
-        if saved.get("suite", {}).get("shots"):
+        retrieves = saved.get("prompt", {}).get("demonstrations") == "nearest"
+        if "suite" in saved and (saved["suite"].get("shots") or retrieves):
             sections.append("split_seed")  # which drew the only rows that it may learn from
     if saved:
         config = _inherit(point, saved, sections)

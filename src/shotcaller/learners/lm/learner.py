@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from shotcaller.data.episodes import Episode, choose_demonstrations
+from shotcaller.data.episodes import Episode
 from shotcaller.data.records import EvalTask, Example, TrainTask
 from shotcaller.data.suites import Suite
 from shotcaller.data.training_data import TrainingData
@@ -19,7 +19,6 @@ from shotcaller.learners.base import (
     FitContext,
     Fitted,
     Identity,
-    Learner,
     OpenFolder,
 )
 from shotcaller.learners.files import locate_model, model_digest
@@ -39,6 +38,7 @@ from shotcaller.learners.lm.prompts.checking import (
     rows_by_task,
 )
 from shotcaller.learners.manifest import read_manifest
+from shotcaller.learners.prompted import PromptedLearner
 from shotcaller.learners.settings import LearnerSettings, ModelSettings, PromptSettings
 from shotcaller.learners.tuning.user_callbacks import check_callbacks
 from shotcaller.learners.vocabulary import vocabulary_of
@@ -56,10 +56,10 @@ _long_training_inputs: dict[str, bool] = {}
 _WHOLE_INPUTS = "the long inputs that prompt.example_tokens cuts"
 
 
-class LanguageModelLearner(Learner):
+class LanguageModelLearner(PromptedLearner):
     """A causal or encoder-decoder model that answers after an episode's demonstrations."""
 
-    answers_untrained = needs_files = True
+    needs_files = True
 
     def __init__(self, settings: LearnerSettings, start: Path | None) -> None:
         super().__init__(settings, start)
@@ -118,6 +118,7 @@ class LanguageModelLearner(Learner):
             self.check_texts((*suite.test, *suite.all_dev))
 
     def check_texts(self, tasks: Sequence[EvalTask]) -> None:
+        super().check_texts(tasks)
         for task in tasks:
             own_texts.check_texts(self.settings, self._vocabulary, task)
 
@@ -142,7 +143,7 @@ class LanguageModelLearner(Learner):
         changed.pop("prompt.chat", None)  # the template that it leads to is among the influences
         # Hashed, a mapping is the same in any order.
         changed |= {key: digest(changed[key]) for key in WORDING_SETTINGS if key in changed}
-        return Identity(changed, found)
+        return self.with_retrieval(Identity(changed, found), suite)
 
     def task_identity(self, task: EvalTask) -> list[object]:
         prompt = self.settings.prompt
@@ -153,7 +154,7 @@ class LanguageModelLearner(Learner):
 
     def automatic_changes(self, task: EvalTask) -> list[str]:
         changes, settings = super().automatic_changes(task), self.settings
-        may_reorder = settings.has_own_data and settings.prompt.balanced == "auto"
+        may_reorder = settings.prompt.balanced == "auto" and self.demonstrations[1] == "cover"
         if may_reorder and not changes and self._sizes(task.name).may_drop_a_label(task):
             changes.append(ALL_LABELS)
         if self._keeps_inputs_whole and self._sizes(task.name).may_be_cut([*task.rows, *task.pool]):
@@ -194,35 +195,28 @@ class LanguageModelLearner(Learner):
         from shotcaller.learners.lm.module import fine_tune  # noqa: PLC0415
 
         assert start is not None
-        return fine_tune(self.settings, start, tasks, run)
+        return fine_tune(self, start, tasks, run)
 
     def load(self, folder: Path | None) -> Fitted:
         from shotcaller.learners.lm.loaded import load, prompted  # noqa: PLC0415
 
         assert folder is not None
-        return prompted(load(self.settings, folder), self.settings)
+        return self.retrieving(prompted(load(self.settings, folder), self.settings))
 
     def load_for_long(self, open_folder: OpenFolder) -> Fitted:
         from shotcaller.learners.lm.loaded import kept_loaded  # noqa: PLC0415
 
-        return kept_loaded(self, open_folder)
+        return self.retrieving(kept_loaded(self, open_folder))
 
     def answer(self, model: Fitted, episode: Episode) -> list[Prediction]:
-        prompt, rows, shown = self.settings.prompt_in_use, episode.task.rows, episode.demos
-        self._check_wording([*rows, *shown], any(row.options for row in rows))
-        if len(shown) > prompt.k:
-            log.warning(
-                "Only %d of %d demonstrations are used: Predictor(..., k=%d) takes all.",
-                *(prompt.k, len(shown), len(shown)),
-            )
-        if len(shown) > prompt.k or prompt.balanced is True:
-            # A caller's list is no random draw, and may well be sorted by label.
-            shown = choose_demonstrations(shown, prompt.k, bool(prompt.balanced))
+        prompt, rows = self.settings.prompt, episode.task.rows
+        self._check_wording([*rows, *episode.demos], any(row.options for row in rows))
+        shown = self.of_callers(episode)
         try:
             predictions = super().answer(model, replace(episode, demos=shown))
         except DivergedError as error:
             raise ShotcallerError(f"{error.__cause__}: try precision='float32'") from error
-        if short := sum(row.k < len(shown) for row in predictions):
+        if short := sum(row.k < min(len(shown), prompt.k) for row in predictions):
             log.warning(
                 "Inputs that got fewer demonstrations, as they repeat one or overflow "
                 "window=%d: %d.",
@@ -243,4 +237,5 @@ class LanguageModelLearner(Learner):
 
     def card_text(self, folder: Path | None, is_trained: bool) -> CardText:
         assert folder is not None
-        return card_text(self.settings.prompt, has_encoder(folder), is_trained)
+        text = card_text(self.settings.prompt, has_encoder(folder), is_trained)
+        return text._replace(usage=[*text.usage, *self.about_retrieval()])

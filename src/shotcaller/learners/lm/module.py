@@ -20,7 +20,8 @@ from shotcaller.learners.lm.models.forward import logits_of
 from shotcaller.learners.lm.models.language_model import LoadedModel
 from shotcaller.learners.lm.prompts import PromptBuilder
 from shotcaller.learners.lm.training_data import Batch, EpisodeData
-from shotcaller.learners.settings import LearnerSettings, OptimSettings
+from shotcaller.learners.prompted import PromptedLearner
+from shotcaller.learners.settings import OptimSettings
 from shotcaller.learners.tuning.epochs import make_products_repeatable, tune
 from shotcaller.learners.tuning.module import Tuning
 from shotcaller.learners.tuning.state import save_tensors, writing_into
@@ -29,14 +30,16 @@ log = logging.getLogger(__name__)
 
 
 def fine_tune(
-    settings: LearnerSettings, start: Path, tasks: Sequence[TrainTask], run: FitContext
+    learner: PromptedLearner, start: Path, tasks: Sequence[TrainTask], run: FitContext
 ) -> Fit | None:
     """Does `Learner.fit` for the language model in `start`."""
+    settings, retriever = learner.settings, learner.retriever
     make_products_repeatable()
+    nearest = retriever.within(tasks) if retriever else None  # so it learns as it will be asked
     model = load(settings, start, trains_all=not settings.trainer.lora_rank)
-    evaluator = prompted(model, settings)
+    evaluator = learner.retrieving(prompted(model, settings))
     builder = PromptBuilder(model.tokenizer, settings.prompt_in_use)
-    data = EpisodeData(tasks, builder, settings.trainer, run.seed)
+    data = EpisodeData(tasks, builder, settings.trainer, run.seed, nearest)
     return tune(EpisodeTuning(model, settings.optim, data), data, lambda: evaluator, run)
 
 

@@ -5,6 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any, Protocol
 
 from shotcaller.data.episodes import Episode, rows_by_demonstrations
@@ -98,16 +99,19 @@ class Asker:
 
         Under `balanced=cover`, a row whose window would drop a label gets another order.
         """
-        task = episode.task
+        task, most = episode.task, self._max_new_tokens
         for examples, has_options, indices in _rows_by_prefix(episode):
             worded = self.builder.for_task if has_options else self.builder.for_generation
             builder = worded(task.name)
             prompt, needed = builder.settings, 0
             if prompt.balanced == "cover" and (builder.chat or prompt.overflow == "drop_demos"):
                 needed = max(_first_of_each_label(examples), default=-1) + 1
+            if prompt.retrieves:  # so the episode has one row
+                ask = partial(builder.ask, row=task.rows[indices[0]], answer_tokens=most)
+                examples = builder.that_fit(examples, ask)
             while indices:
                 demos = builder.demonstrations(examples)
-                asked = {i: builder.ask(demos, task.rows[i], self._max_new_tokens) for i in indices}
+                asked = {i: builder.ask(demos, task.rows[i], most) for i in indices}
                 if served := {i: query for i, query in asked.items() if query.k >= needed}:
                     yield builder, demos, served
                 if indices := [i for i in indices if i not in served]:

@@ -1,7 +1,8 @@
 """Training rows as few-shot episodes."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from math import ceil
 from typing import NamedTuple, TypeVar
 
@@ -21,6 +22,8 @@ from shotcaller.learners.tuning import ranks
 from shotcaller.learners.tuning.module import Batches
 
 T = TypeVar("T")
+
+Nearest = Mapping[str, Sequence[Sequence[Example]]]  # by task, each row's retrieved demonstrations
 
 
 class Sample(NamedTuple):
@@ -50,7 +53,9 @@ class EpochSamples(Dataset[Sample]):
         loss_on: str,
         seed: int,
         epoch: int,
+        nearest: Nearest | None = None,
     ) -> None:
+        self._nearest = nearest
         self._builder, self._loss_on, self._seed, self._epoch = builder, loss_on, seed, epoch
         rows = [(task, row) for task in tasks for row in range(len(task.rows))]
         order = seeded_rng(seed, "order", str(epoch)).permutation(len(rows))
@@ -68,9 +73,13 @@ class EpochSamples(Dataset[Sample]):
         rng = np.random.default_rng([self._seed, self._epoch, index])
         draw = self._draw_balanced if builder.settings.balanced is True else self._draw
         try:
-            demos = builder.demonstrations(draw(task, row, rng))
             columns = builder.wording.column_values(example)
-            query = builder.query(demos, example.input, [example.output], columns)
+            ask = partial(
+                builder.query, text=example.input, outputs=[example.output], columns=columns
+            )
+            shown = self._nearest[task.name][row] if self._nearest else draw(task, row, rng)
+            demos = builder.demonstrations(builder.that_fit(shown, ask))
+            query = ask(demos)
         except ShotcallerError as error:
             raise ShotcallerError(f"training task {task.name}: {error}") from error
         [(shared, context, target)] = query.requests
@@ -146,15 +155,15 @@ class EpisodeData(Batches):
         builder: PromptBuilder,
         settings: TrainerSettings,
         seed: int,
+        nearest: Nearest | None = None,
     ) -> None:
         super().__init__(sum(len(task.rows) for task in tasks), settings, seed)
-        self._tasks, self._builder = tasks, builder
+        self._tasks, self._builder, self._nearest = tasks, builder, nearest
 
     def train_dataloader(self) -> DataLoader[Batch]:
         assert self.trainer is not None
-        samples = EpochSamples(
-            self._tasks, self._builder, self.settings.loss_on, self.seed, self.trainer.current_epoch
-        )
+        loss_on, epoch = self.settings.loss_on, self.trainer.current_epoch
+        samples = EpochSamples(self._tasks, self._builder, loss_on, self.seed, epoch, self._nearest)
         # With a generator of its own, the loader draws nothing from the one that dropout uses.
         return DataLoader(
             EpochBatches(samples, self.settings), batch_size=None, generator=torch.Generator()

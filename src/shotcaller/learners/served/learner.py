@@ -9,18 +9,20 @@ from pathlib import Path, PurePath
 from typing import Any, ClassVar
 from weakref import WeakValueDictionary
 
-from shotcaller.data.episodes import Episode, choose_demonstrations
+from shotcaller.data.episodes import Episode
 from shotcaller.data.records import EvalTask
 from shotcaller.data.suites import Suite
 from shotcaller.data.training_data import TrainingData
 from shotcaller.errors import ShotcallerError, missing_extra
 from shotcaller.hashing import digest
-from shotcaller.learners.base import CardText, Fitted, Identity, Learner
+from shotcaller.learners.base import CardText, Fitted, Identity
 from shotcaller.learners.lm.checks import check_wording
 from shotcaller.learners.lm.prompts.checking import check_rows, columns_digest, rows_by_task
+from shotcaller.learners.prompted import PromptedLearner
 from shotcaller.learners.served.endpoint import Endpoint
 from shotcaller.learners.served.model import ServedModel
 from shotcaller.learners.settings import (
+    RETRIEVAL_KEYS,
     SERVER_KEYS,
     WORDING_KEYS,
     LearnerSettings,
@@ -41,10 +43,9 @@ _OWN_FIELDS = {"model", "messages", "stream", "n"}
 _announced: WeakValueDictionary[str, Suite] = WeakValueDictionary()
 
 
-class ServedLearner(Learner):
-    """It learns only from an episode's demonstrations, and needs no torch."""
+class ServedLearner(PromptedLearner):
+    """It learns only from an episode's demonstrations, and needs no torch but to retrieve them."""
 
-    answers_untrained = True
     default_arguments: ClassVar = {"constrain": True, "thinking_tokens": 4096, "request": None}
 
     def __init__(self, settings: LearnerSettings, start: Path | None) -> None:
@@ -81,7 +82,8 @@ class ServedLearner(Learner):
 
     @property
     def read_keys(self) -> tuple[str, ...]:
-        prompt = (f"prompt.{key}" for key in ("k", "balanced", "names", *WORDING_KEYS))
+        keys = "k", "balanced", "names", *RETRIEVAL_KEYS, *WORDING_KEYS
+        prompt = (f"prompt.{key}" for key in keys)
         return *super().read_keys, *(f"model.{key}" for key in SERVER_KEYS), *prompt
 
     @property
@@ -98,6 +100,8 @@ class ServedLearner(Learner):
     ) -> None:
         inherited = PromptSettings(**saved["prompt"]) if saved else None
         check_wording(self.settings, suite, data, inherited)
+        if self.settings.has_own_data:
+            self.check_texts((*suite.test, *suite.all_dev))
         destination = self._destination()
         if _announced.get(destination) is not suite:
             _announced[destination] = suite
@@ -108,7 +112,7 @@ class ServedLearner(Learner):
         tasks = (*suite.all_dev, *(suite.test if on_test else ()))
         if columns := columns_digest(self.settings.prompt, rows_by_task(tasks)):
             influences = {**influences, "the columns that the template reads": columns}
-        return Identity(settings, influences)
+        return self.with_retrieval(Identity(settings, influences), suite)
 
     def task_identity(self, task: EvalTask) -> list[object]:
         columns = columns_digest(self.settings.prompt, rows_by_task([task]))
@@ -120,32 +124,27 @@ class ServedLearner(Learner):
         words = list(dict.fromkeys([stem, "served", *([f"wording={wording}"] if wording else [])]))
         return words, {key: value for key, value in changed.items() if key not in named}
 
-    def load(self, folder: Path | None) -> ServedModel:
-        return ServedModel(self._endpoint, self.settings, self.arguments)
+    def load(self, folder: Path | None) -> Fitted:
+        return self.retrieving(ServedModel(self._endpoint, self.settings, self.arguments))
 
     def expected_usage(self, episodes: Sequence[Episode]) -> Usage | None:
-        """About what those episodes would take. No request is sent."""
-        return self.load(None).expected_usage(episodes)
+        """About what those episodes would take. No request is sent, and no encoder is loaded."""
+        if retriever := self.retriever:
+            episodes = [one for its in episodes for one in retriever.row_by_row(its, loads=False)]
+        return ServedModel(self._endpoint, self.settings, self.arguments).expected_usage(episodes)
 
     def answer(self, model: Fitted, episode: Episode) -> list[Prediction]:
-        prompt, shown = self.settings.prompt_in_use, episode.demos
-        check_rows(prompt, {"": [*episode.task.rows, *shown]})
+        check_rows(self.settings.prompt, {"": [*episode.task.rows, *episode.demos]})
         if not self._has_announced:
             self._announce(self._destination())
             self._has_announced = True
-        if prompt.k and len(shown) > prompt.k:
-            log.warning(
-                "Only %d of %d demonstrations are used: Predictor(..., k=%d) takes all.",
-                *(prompt.k, len(shown), len(shown)),
-            )
-            shown = choose_demonstrations(shown, prompt.k, bool(prompt.balanced))
-        return super().answer(model, replace(episode, demos=shown))
+        return super().answer(model, replace(episode, demos=self.of_callers(episode)))
 
     @property
     def libraries(self) -> tuple[str, ...]:
-        return ("openai",)
+        return "openai", *super().libraries
 
-    def exported_files(self, folder: Path | None, with_rows: bool) -> Mapping[str, Path | str]:
+    def own_files(self, folder: Path | None) -> Mapping[str, Path | str]:
         return {_ENDPOINT_FILE: json.dumps(asdict(self._endpoint), indent=2) + "\n"}
 
     def card_text(self, folder: Path | None, is_trained: bool) -> CardText:
@@ -155,7 +154,9 @@ class ServedLearner(Learner):
             f"{code(endpoint.base_url)}, which `{_ENDPOINT_FILE}` names. The folder holds no key."
         )
         key = f"If the server wants a key, export it as {code(endpoint.own_variable)}."
-        return CardText({"tags": ["shotcaller", "few-shot"]}, summary, [key])
+        return CardText(
+            {"tags": ["shotcaller", "few-shot"]}, summary, [key, *self.about_retrieval()]
+        )
 
     def _destination(self) -> str:
         """Refuses what would fail at the first request, and says where that would go."""

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from shotcaller.data.episodes import Episode
 from shotcaller.data.findings import Finding
+from shotcaller.data.records import EvalTask
 from shotcaller.errors import ShotcallerError
 from shotcaller.hashing import digest
 from shotcaller.learners.base import Fitted, RowCounter, uncounted
@@ -26,7 +27,7 @@ from shotcaller.learners.served.questions import (
 )
 from shotcaller.learners.served.replies import Reply
 from shotcaller.learners.settings import LearnerSettings
-from shotcaller.scoring.records import Miss, Prediction, SplitResult, Usage
+from shotcaller.scoring.records import Miss, Prediction, Usage
 
 if TYPE_CHECKING:
     from shotcaller.learners.served.connection import Connection
@@ -91,25 +92,14 @@ class ServedModel(Fitted):
             self._warn("misses" if episodes[0].task.name else said, said)
         return predicted
 
-    def score(
-        self,
-        episodes: Sequence[Episode],
-        counter: RowCounter = uncounted,
-        stored: Mapping[int, list[Prediction]] | None = None,
-    ) -> SplitResult:
-        paid_before = {
-            index: [replace(one, usage=self._usage(one.usage or Usage(), [])) for one in predicted]
-            for index, predicted in (stored or {}).items()
-        }
-        result = super().score(episodes, counter, paid_before)
-        tasks = dict(result.tasks)
-        for name, task in result.tasks.items():
-            if said := describe_misses(task.predictions):
-                said += _advice(task.predictions)
-                tasks[name] = replace(
-                    task, findings=[*task.findings, Finding(name, "misses", said)]
-                )
-        return replace(result, tasks=tasks)
+    def reused(self, prediction: Prediction) -> Prediction:
+        return replace(prediction, usage=self._usage(prediction.usage or Usage(), []))
+
+    def findings(self, task: EvalTask, predictions: Sequence[Prediction]) -> list[Finding]:
+        found = super().findings(task, predictions)
+        if said := describe_misses(predictions):
+            found.append(Finding(task.name, "misses", said + _advice(predictions)))
+        return found
 
     def expected_usage(self, episodes: Sequence[Episode]) -> Usage | None:
         """What `predict` would take, without a request. Thoughts cannot be foreseen."""

@@ -1,6 +1,7 @@
 """From rows to requests: a task's wording, cut to size, in the plain or the chat format."""
 
-from collections.abc import Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cache
@@ -63,6 +64,21 @@ class PromptBuilder:
             text, _ = self._worded(row.input, self.wording.column_values(row), words)
             pairs.append((text, words[0]))
         return self._format(pairs)
+
+    def that_fit(
+        self, examples: Sequence[Example], ask: Callable[[Demonstrations], Query]
+    ) -> Sequence[Example]:
+        """The rows to show. A window drops the last, so retrieved ones lose their first instead."""
+        settings = self.settings
+        if not settings.retrieves or (settings.overflow == "cut_left" and not self.chat):
+            return examples
+
+        def fit_from(first: int) -> bool:
+            return ask(self.demonstrations(examples[first:])).k == len(examples) - first
+
+        if not examples or fit_from(0):
+            return examples
+        return examples[bisect_left(range(len(examples)), True, lo=1, key=fit_from) :]
 
     def ask(self, demos: Demonstrations, row: Example, answer_tokens: int) -> Query:
         """The requests that score a row's options or, if it has none, generate its answer."""

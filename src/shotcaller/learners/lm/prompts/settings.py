@@ -3,9 +3,10 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from annotated_types import Ge
+from annotated_types import Ge, MinLen
 from pydantic import BeforeValidator, model_validator
 
 from shotcaller.data.episodes import Balance
@@ -15,6 +16,7 @@ from shotcaller.wording import listing
 
 OTHER_TASKS = "*"
 WORDING_KEYS = ("instruction", "template", "labels")
+RETRIEVAL_KEYS = ("demonstrations", "encoder", "narrow")
 METAICL_EXAMPLE_TOKENS = 256
 
 
@@ -78,6 +80,9 @@ class PromptSettings:
     ] = None
     balanced: Balance | Literal["auto"] = "auto"
     chat: bool | Literal["auto"] = False
+    demonstrations: Literal["random", "nearest"] = "random"
+    encoder: Annotated[str, MinLen(1)] = "sentence-transformers/all-MiniLM-L6-v2"
+    narrow: bool | Literal["auto"] = "auto"
     # For those of `WORDING_KEYS` that a named file set, that name. Tables show it for the text.
     names: dict[str, str] = field(default_factory=dict, compare=False)
 
@@ -94,8 +99,23 @@ class PromptSettings:
     def for_own_data(self) -> Self:
         """With "auto" as it is meant for a user's data: whole inputs, and every label shown."""
         tokens = None if self.example_tokens == "auto" else self.example_tokens
-        balanced = "cover" if self.balanced == "auto" else self.balanced
+        balanced = "cover" if self.balanced == "auto" and not self.retrieves else self.balanced
         return replace(self, example_tokens=tokens, balanced=balanced)
+
+    @property
+    def retrieves(self) -> bool:
+        """Whether each query has demonstrations of its own."""
+        return self.demonstrations == "nearest" and self.k > 0
+
+    def without_idle_keys(self) -> Self:
+        """With the default for whatever its way of choosing demonstrations does not read."""
+        idle = ("balanced",) if self.retrieves else RETRIEVAL_KEYS
+        return replace(self, **{key: getattr(PromptSettings, key) for key in idle})
+
+    def portable(self) -> Self:
+        """For an export, which has the encoder's files, and names no folder of this machine."""
+        folder = Path(self.encoder).expanduser()
+        return replace(self, encoder=folder.resolve().name) if folder.is_dir() else self
 
     @property
     def example_limit(self) -> int | None:
