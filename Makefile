@@ -19,7 +19,8 @@ export HF_HUB_DISABLE_PROGRESS_BARS ?= 1
 .PHONY: install install-dev run lint
 .PHONY: test test-slow test-long test-kills test-team test-slurm test-ray
 .PHONY: test-servers test-lm-eval test-floors test-python313
-.PHONY: bench bench-learners bench-one-command bench-overflow bench-race bench-selection bench-workers
+.PHONY: bench bench-learners bench-one-command bench-predict
+.PHONY: bench-overflow bench-race bench-selection bench-workers
 .PHONY: test-gpu bench-gpu bench-precision
 
 install: .venv/.installed
@@ -99,6 +100,10 @@ bench-learners: install
 
 bench-one-command: install
 	$(BIN)/python benchmarks/one_command.py
+
+bench-predict: install
+	$(BIN)/python benchmarks/predicting.py
+	$(BIN)/python benchmarks/calibration.py
 
 bench-overflow: install
 	$(BIN)/python benchmarks/overflow.py

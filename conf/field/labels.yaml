@@ -15,6 +15,7 @@ candidates:
     trainer.max_epochs: 0
   flan-t5-base-prompted: {<<: *prompted, model.name: google/flan-t5-base}
   bart-mnli: {model: bart-mnli}
-  minilm-tuned: {model: minilm-tuned}
+  # Its rate falls to zero, and a few dozen rows cannot rank its epochs, so it keeps the last.
+  minilm-tuned: &tuned {model: minilm-tuned, model.arguments.choose_epoch: false}
   flan-t5-small-tuned: {<<: *prompted, trainer.max_epochs: 5, trainer.batch_size: 16, optim.lr: 5.0e-4}
-  mpnet-tuned: {model: minilm-tuned, model.name: sentence-transformers/all-mpnet-base-v2, optim.lr: 3.0e-5}
+  mpnet-tuned: {<<: *tuned, model.name: sentence-transformers/all-mpnet-base-v2, optim.lr: 3.0e-5}

@@ -8,4 +8,4 @@ candidates:
   multilingual-minilm:
     model: minilm
     model.name: &encoder sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
-  multilingual-minilm-tuned: {model: minilm-tuned, model.name: *encoder}
+  multilingual-minilm-tuned: {model: minilm-tuned, model.name: *encoder, model.arguments.choose_epoch: false}

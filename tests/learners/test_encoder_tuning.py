@@ -37,6 +37,18 @@ def test_a_paused_or_killed_run_ends_exactly_as_a_calm_one(plans, tickets, encod
         assert trained(plan, tmp_path / str(lives)).outcome() == calm.outcome()
 
 
+def test_without_a_choice_of_epoch_a_run_fits_what_eval_does(plans, tickets, encoder, tmp_path):
+    words = *tickets, f"model.name={encoder}", *FAST, "trainer.max_epochs=2"
+    [plan] = plans(*words, "model.arguments.choose_epoch=false")
+    run, evaluated = trained(plan, tmp_path / "run"), FolderLog(tmp_path / "eval")
+    assert [step for name, step in run.history() if name == "dev/mean"] == [0]
+    [same] = plans(*words, "eval.split=dev", command="eval")
+    one_run.evaluate(Planner(), same, evaluated)
+    weights = [(log.root / "checkpoint/model.safetensors").read_bytes() for log in (run, evaluated)]
+    assert weights[0] == weights[1] != (encoder / "model.safetensors").read_bytes()
+    assert plan.recipe != plans(*words)[0].recipe
+
+
 def test_eval_keeps_the_last_epoch_of_a_plain_training_loop(plans, tickets, tmp_path, monkeypatch):
     encoder = write_encoder(tmp_path / "without-dropout", dropout=0)
     monkeypatch.setattr(tuning, "_TOKENS_WORTH_A_PASS", 1)  # so that a batch takes several

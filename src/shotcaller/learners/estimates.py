@@ -64,7 +64,8 @@ def estimate(settings: LearnerSettings, data: SingleDataSet, epochs: int) -> Sec
     head = linear + scoring * train if kind == "encoder" else 0
     if kind == "lm" and not retrieves:
         tested = tested * len(fixed_episodes([test], prompt.k, settings.eval))
-    checks = (epochs + 1) * (head + scoring * (held - fold)) if epochs else head
+    chooses = (settings.model.arguments or {}).get("choose_epoch", True)
+    checks = (epochs + 1) * (head + scoring * (held - fold)) if epochs and chooses else head
     run = start + epochs * training * train + checks + scoring * fold
     refit = growth * (epochs * training * train + head) if data.folds else 0
     return Seconds(once + retrieval, run, start + refit + scoring * tested)

@@ -11,14 +11,12 @@ from typing import Self
 from shotcaller.markdown import escaped
 from shotcaller.report.names import ShortNames
 from shotcaller.scoring.intervals import Estimate
-from shotcaller.wording import duration, one_line
+from shotcaller.wording import duration, one_line, without_formula
 
 MINUS = "\N{MINUS SIGN}"
 IN_POINTS = "in points, which are 100 times the logged value"
 _OUR_SCORE = re.compile(r"best/dev_(mean|fresh)|(dev|test)/(mean|worst|(task|setting)/.+)")
 _LARGEST_SPELLED = 1e7
-_FORMULA = re.compile(r"\s*[-=+@＝＋－＠]")
-_NUMBER = re.compile(r"-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     # After the \\ that ends a row, [ and * would be taken for its arguments.
@@ -213,9 +211,7 @@ def _unrounded(value: float) -> float:
 
 
 def _inert(text: str) -> str:
-    """A spreadsheet takes what follows an apostrophe for text."""
-    text = one_line(text)
-    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+    return without_formula(one_line(text))
 
 
 def _latex(text: str) -> str:

@@ -120,6 +120,7 @@ def _parse(text: str, parser: OverridesParser) -> HydraOverride:
 def _range(text: str, parsed: HydraOverride) -> Range:
     span = parsed.value()
     assert isinstance(span, IntervalSweep)
+    assert span.start is not None and span.end is not None
     low, high, is_log = span.start, span.end, "log" in span.tags
     if other := span.tags - {"log"}:
         raise ShotcallerError(f"{text} has the unknown tag {min(other)}: the only one is log")

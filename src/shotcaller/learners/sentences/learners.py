@@ -181,6 +181,7 @@ class EncoderLearner(_EncoderLearner):
     """An encoder that is fine-tuned on the labels, and then gets a logistic regression."""
 
     is_calibrated = False  # its vectors have learned every training row, so none can be held out
+    default_arguments: ClassVar = {**_EncoderLearner.default_arguments, "choose_epoch": True}
     defaults: ClassVar = {
         "optim": {"lr": 1e-4, "schedule": "linear", "warmup_steps": 0.1},
         "trainer": {"batch_size": 32},
@@ -192,7 +193,9 @@ class EncoderLearner(_EncoderLearner):
 
     @property
     def epochs(self) -> int:
-        return self.settings.trainer.max_epochs if self.has_training_rows else 0
+        if not isinstance(chooses := self.arguments["choose_epoch"], bool):
+            raise ShotcallerError(f"model.arguments.choose_epoch={chooses} must be true or false")
+        return self.settings.trainer.max_epochs if self.has_training_rows and chooses else 0
 
     @property
     def read_keys(self) -> tuple[str, ...]:
@@ -225,7 +228,7 @@ class EncoderLearner(_EncoderLearner):
 
         rows = training_rows(tasks, run.labels)
         tuning = self._tuning([row.input for row in rows], [row.output for row in rows], run.seed)
-        return tune(tuning, tuning.rows, tuning.classifier, run)
+        return tune(tuning, tuning.rows, tuning.classifier, run, chooses=bool(self.epochs))
 
     def learn(self, texts: Sequence[str], labels: Sequence[str], seed: int) -> Classifier:
         from shotcaller.learners.tuning.fitting import fit, leaving_no_trace  # noqa: PLC0415

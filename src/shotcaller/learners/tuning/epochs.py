@@ -33,12 +33,19 @@ def make_products_repeatable() -> None:
 
 
 def tune(
-    tuning: Tuning, data: Batches, as_it_is: Callable[[], Fitted], run: FitContext
+    tuning: Tuning,
+    data: Batches,
+    as_it_is: Callable[[], Fitted],
+    run: FitContext,
+    chooses: bool = True,
 ) -> Fit | None:
-    """Does `Learner.fit` for a network. `as_it_is` gives the model to score after an epoch."""
+    """Does `Learner.fit` for a network. `as_it_is` gives the model to score after an epoch.
+
+    Unless it `chooses` one on Dev, the last is kept.
+    """
     users = build_callbacks(data.settings.callbacks)
     steps = StepCallback(lambda step, loss: run.log("train", {"loss": loss}, step))
-    if not run.has_dev or not data.settings.max_epochs:
+    if not (chooses and run.has_dev and data.settings.max_epochs):
         fit(tuning, data, [steps, *users], log_metrics=partial(run.log, "callback"))
         with run.writing(MODEL_FOLDER) as folder:
             tuning.save(folder)
