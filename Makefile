@@ -21,7 +21,7 @@ export HF_HUB_DISABLE_PROGRESS_BARS ?= 1
 .PHONY: test-servers test-lm-eval test-floors test-python313
 .PHONY: bench bench-learners bench-one-command bench-predict
 .PHONY: bench-overflow bench-race bench-selection bench-workers
-.PHONY: test-gpu bench-gpu bench-precision
+.PHONY: test-gpu bench-gpu bench-nearest bench-precision
 
 install: .venv/.installed
 
@@ -97,6 +97,9 @@ bench: .venv/.installed-bench
 
 bench-learners: install
 	$(BIN)/python benchmarks/learners.py
+
+bench-nearest: install
+	$(BIN)/python benchmarks/nearest.py
 
 bench-one-command: install
 	$(BIN)/python benchmarks/one_command.py

@@ -237,8 +237,8 @@ class SweptCandidates(Field):
 
     def _allow_partial_work(self) -> None:
         selector, plans = self.selector, self._plans
-        # Slices draw from the training rows too, so only what is not fitted on them may have any.
-        untuned = {plan.recipe: name for name, plan in plans.items() if plan.training_data is None}
+        # Slices draw from the training rows too, so only what learns none of them may have any.
+        untuned = {plan.recipe: name for name, plan in plans.items() if not plan.learns_from_rows}
         if untuned and takes_slices(selector):
             tags = slice_tags(plans[next(iter(untuned.values()))])
             logged = [

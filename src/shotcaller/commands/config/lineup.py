@@ -101,8 +101,9 @@ def _is_tuned(point: Point) -> bool:
 
 def _why_hopeless(settings: RunSettings, data: SingleDataSet) -> str | None:
     """A small model that learns from no rows has only the labels' names to go by."""
-    labels = labels_of(data.test.rows)
-    if not labels or settings.model.kind not in ("lm", "nli") or _epochs(settings):
+    labels, kind = labels_of(data.test.rows), settings.model.kind
+    learns = _epochs(settings) or (kind == "lm" and settings.prompt.retrieves)
+    if not labels or kind not in ("lm", "nli") or learns:
         return None
     if len(labels) > _MOST_LABELS_UNTAUGHT:
         return f"hopeless without training on {len(labels)} labels"
