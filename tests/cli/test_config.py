@@ -19,7 +19,9 @@ NEEDS = {
     "train_data=tables": ["train_data.path=rows"],
 }
 OPTIONS = sorted(
-    f"{path.parent.name}={path.stem}" for path in CONFIG_DIR.glob("*/*.yaml") if path.stem != "base"
+    f"{path.parent.name}={path.stem}"
+    for path in CONFIG_DIR.glob("*/*.yaml")
+    if path.stem != "base" and path.parent.name != "field"  # test_fields.py has those
 )
 
 

@@ -1,9 +1,12 @@
 """What the first release computed and offered, which every later one must too."""
 
+from dataclasses import replace
+
 import pytest
 
 from shotcaller.commands.config.composing import Composer
 from shotcaller.commands.config.inheriting import run_settings
+from shotcaller.learners.base import Identity
 from shotcaller.runs.planner import Planner
 from shotcaller.spelling import leaves
 from tests.released.surface import COMMANDS, CONFIGS, key_paths, pins, python_surface
@@ -20,6 +23,13 @@ def composed(name, overrides=()):
 @pytest.mark.parametrize("name", CONFIGS)
 def test_a_config_keeps_its_fingerprint_and_dev_suite(name, expected):
     plan = Planner().training(run_settings("train", composed("config", CONFIGS[name])))
+    if plan.settings.model.precision == "bf16":  # a correction renews these runs, and nothing else
+        settings, influences = plan.identity_on_test
+        others = {
+            name: value for name, value in influences.items() if name != "the rule bf16_logits"
+        }
+        assert others != influences
+        plan = replace(plan, identity_on_test=Identity(settings, others))
     assert [plan.fingerprint, plan.dev_suite] == PINS["fingerprints"][name]
 
 

@@ -155,8 +155,7 @@ class Retriever:
         # The key of a frozen encoder with a head, so that the two embed a text once between them.
         key = digest(self.digest, None, "float32") if self._uses_cache() else None
         vectors = cached_vectors(key, texts, compute)[:, :-1]
-        lengths: np.ndarray = np.linalg.norm(vectors, axis=1, keepdims=True)
-        return vectors / lengths.clip(min=1e-12)
+        return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12))
 
     @cached_property
     def _encoder(self) -> "SentenceEncoder":

@@ -2,10 +2,10 @@
 
 import logging
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import PurePath
 from typing import Any
 
 from shotcaller.commands.config.composing import Choices, Composer, Point, plugin_modules
@@ -15,6 +15,7 @@ from shotcaller.commands.config.overrides import Override, python_override
 from shotcaller.commands.config.validating import validate
 from shotcaller.data.files.guessing import find_columns
 from shotcaller.data.files.origins import YAML_SUFFIXES
+from shotcaller.data.files.sheets import DATA_SUFFIXES
 from shotcaller.data.formats.opening import format_of
 from shotcaller.data.records import labels_of
 from shotcaller.data.settings import SuiteSettings
@@ -66,9 +67,9 @@ def points_of_values(
 
 
 def _is_a_path(word: str) -> bool:
-    if "=" in word:
-        return os.path.lexists(word)
-    return not re.fullmatch(r"~[\w.]+(/[\w.]+)*", word)  # which deletes a key
+    """Any other word is left to Hydra, which says what is wrong with it."""
+    looks_so = format_of(PurePath(word or ".")) in (*DATA_SUFFIXES, *YAML_SUFFIXES, ".txt")
+    return os.path.lexists(os.path.expanduser(word)) or (looks_so and "=" not in word)  # noqa: PTH111
 
 
 def _points(

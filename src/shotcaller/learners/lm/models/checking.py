@@ -14,7 +14,7 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 from tokenizers import Tokenizer
 
-from shotcaller.errors import ShotcallerError
+from shotcaller.errors import ShotcallerError, missing_extra
 from shotcaller.learners.files import locate_model
 from shotcaller.learners.hub import cached_folder, check_download
 
@@ -61,7 +61,7 @@ def quantisation_of(config: Config, name: str) -> str | None:
             "name the model that it was made from, or run it in a server and use model=served"
         )
     if is_bnb and not find_spec("bitsandbytes"):
-        raise ShotcallerError(f"model.name={name} is quantised: pip install bitsandbytes")
+        raise ShotcallerError(missing_extra(f"the quantised model.name={name}", "bitsandbytes"))
     return str(method)
 
 
