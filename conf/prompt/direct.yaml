@@ -3,7 +3,7 @@ method: direct  # direct, channel or pmi
 k: 16  # demonstrations
 demonstrations: random  # or nearest: each query's k most similar training rows, with the nearest last
 encoder: sentence-transformers/all-MiniLM-L6-v2  # which finds the nearest; a Hub id or a folder
-narrow: auto  # true offers a query only the labels of its nearest rows; auto does if it has more than k options
+narrow: auto  # true offers a query only the labels of its nearest rows; auto does if it has more than 20 options
 separator: newline  # or space, which the papers use for plain GPT-2
 overflow: drop_demos  # when a prompt is too long; cut_left is MetaICL's own, and much slower
 window: 1024  # tokens in a prompt

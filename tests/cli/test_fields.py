@@ -84,7 +84,7 @@ def test_columns_are_guessed_only_where_no_other_could_be_meant():
     write(header="Message,Team,Priority", row=lambda n: f"{row(n)},{n % 3}")
     with pytest.raises(ShotcallerError, match=r"Set `output` to one of .*Team.*Priority"):
         points("t.csv", "model=tfidf")
-    files = points("t.csv", "model=tfidf", "suite.files.output=Team")[0].config["suite"]["files"]
+    files = points("t.csv", "model=tfidf", "output=Team")[0].config["suite"]["files"]
     assert (files["input"], files["output"]) == ("Message", "Team")
 
     # A reply may give the answer away.
@@ -233,6 +233,17 @@ def test_what_is_too_slow_is_shortened_or_left_out(monkeypatch, caplog):
     assert "Left out: b50, d6 (too slow here)" in caplog.text
     assert len(points(*words)) == 5
     assert len(points(*words, "selector.max_hours=0.0001")) == 1
+
+
+def test_a_sweep_of_a_field_passes_over_those_that_do_not_read_it(monkeypatch):
+    monkeypatch.setattr("shotcaller.learners.kinds._small_files", lambda *_: None)
+    monkeypatch.setattr(lineup, "estimate", lambda *_: Seconds(0, 1, 1))
+    words = write(row=row), field(a={"model": "tfidf"}, b={"model": "minilm-tuned"})
+    assert [point.swept for point in points(*words, "optim.lr=1,2", "prompt.k=0,1")] == [
+        ("candidate=a",),
+        ("candidate=b", "optim.lr=1"),
+        ("candidate=b", "optim.lr=2"),
+    ]
 
 
 def test_a_gpu_lets_more_in(monkeypatch):

@@ -130,14 +130,16 @@ def test_a_tasks_pool_has_no_copy_of_a_scored_row_and_none_of_its_group(rows):
 
 
 @pytest.mark.parametrize(
-    ("k", "narrow", "does"),
+    ("most", "narrow", "does"),
     [(2, "auto", True), (3, "auto", False), (3, True, True), (2, False, False)],
 )
 def test_options_are_narrowed_to_the_neighbours_labels_whatever_the_answer(
-    retriever, rows, k, narrow, does
+    retriever, rows, most, narrow, does, monkeypatch
 ):
+    monkeypatch.setattr("shotcaller.learners.lm.prompts.settings.MOST_OPTIONS", most)
+
     def offered(queries):
-        parts = retriever(k=k, narrow=narrow)[1].row_by_row(own_episode(queries, rows[10:]))
+        parts = retriever(k=2, narrow=narrow)[1].row_by_row(own_episode(queries, rows[10:]))
         return [(one.demos, one.task.rows[one.rows[0]].options) for one in parts]
 
     found = offered(rows[:10])
@@ -155,7 +157,7 @@ def test_options_of_a_rows_own_are_not_narrowed(retriever, rows):
 def test_a_local_model_scores_as_if_each_row_had_been_given_its_neighbours(
     retriever, rows, search, pythia
 ):
-    prompt, finder = retriever(k=2)
+    prompt, finder = retriever(k=2, narrow=True)
     task = EvalTask("t", "classification", "accuracy", rows[:12], rows[12:])
     episodes = fixed_episodes([task], 2, EvalSettings(), "pool")
     result = Retrieving(Evaluator(pythia, prompt, 8), finder).score(episodes).tasks["t"]
@@ -277,7 +279,14 @@ def test_the_estimate_has_each_rows_own_prompt(plans, tickets):
 def test_a_server_is_sent_the_neighbours_and_an_export_answers_as_test_did(
     shotcaller, plans, tickets, nearest, encoder, server, search
 ):
-    words = *tickets, *nearest, *server.words, "suite.shots=20", "split_seed=2"
+    words = (
+        *tickets,
+        *nearest,
+        *server.words,
+        "suite.shots=20",
+        "split_seed=2",
+        "prompt.narrow=true",
+    )
     prices = "model.input_price=1", "model.output_price=1"
     foreseen = shotcaller("eval", *words, *prices, "dry_run=true").result["usage"]
     done = shotcaller("eval", *words)
@@ -332,7 +341,7 @@ def test_a_fine_tuned_model_that_retrieves_is_scored_again_and_exported_alike(
     shotcaller, tickets, nearest
 ):
     words = "suite.dev_share=0.3", "split_seed=1", "trainer.max_epochs=1", "trainer.batch_size=8"
-    done = shotcaller("train", *tickets, *nearest, *words)
+    done = shotcaller("train", *tickets, *nearest, *words, "prompt.narrow=true")
     assert done.code == 0, done.err
     logged = predictions_of(run := done.result["run_id"])
     again = predictions_of(shotcaller("eval", f"model.run={run}").result["run_id"])

@@ -16,6 +16,7 @@ from shotcaller.report.page.labels import labels
 from shotcaller.report.page.learning_curve import learning_curve
 from shotcaller.report.page.results import results_by_task
 from shotcaller.report.page.study import LabelCounts, ResultRow, Results
+from shotcaller.scoring.intervals import Estimate, of_a_share
 from shotcaller.scoring.repeats import Repeats, TaskScore, interval
 from shotcaller.selection.screen import Screen
 from shotcaller.store import schema
@@ -107,7 +108,7 @@ def test_a_crossing_is_found_and_told_from_noise(start, is_clear):
 
 def test_a_flat_curve_says_nothing_of_labels_that_it_never_got():
     means = {"a": {1: 0.3, 10: 0.6, 20: 0.6}}
-    assert "do not show that more labels would pay" in curve_of(means).findings[-1]
+    assert "cannot tell whether more labels would pay" in curve_of(means).findings[-1]
     capped = curve_of(means, rows=lambda shots: 3 * min(shots, 10)).findings[-1]
     assert capped.startswith("From 1 shot to 10 shots") and "hardly more rows" in capped
     assert "says nothing of more labels" in curve_of(means, rows=lambda shots: 0).findings[-1]
@@ -271,3 +272,10 @@ def test_a_run_that_the_screen_stopped_is_tested_and_stays_out(notes, shotcaller
     assert [row["refitted"] for row in result["results"]] == [True] * 4
     assert shotcaller("report").result["selection_run_id"] == selection["run_id"]
     assert shotcaller("select", *words).result["verdict"] == selection["verdict"]
+
+
+def test_a_share_near_one_gets_wilsons_interval():
+    reach = 1.96 * (0.925 * 0.075 / 40) ** 0.5
+    found = of_a_share(Estimate(0.925, 0.925 - reach, 0.925 + reach))
+    wilson = stats.binomtest(37, 40).proportion_ci(method="wilson")
+    assert (found.low, found.high) == pytest.approx((wilson.low, wilson.high), abs=1e-4)

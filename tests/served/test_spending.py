@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.served.mock import for_rows, said
+
 pytestmark = pytest.mark.usefixtures("no_torch")
 
 RACE = (
@@ -27,8 +29,9 @@ def test_the_cap_stops_a_selection_with_its_verdict_so_far(shotcaller, served, s
     done = shotcaller("select", *served, *RACE, *PRICES, "selector.max_cost=8")
     assert (done.code, done.result["stop_reason"]) == (0, "cost_limit")
     assert done.result["best"] and not done.result["guaranteed"]
-    assert "The cap on spending is reached" in done.out and "Cost of 1,000" in done.out
+    assert "The cap on spending allows no" in done.out and "Cost/1k rows" in done.out
     assert 4 < bill(server.requests) <= 8
+    assert done.result["spent"] == pytest.approx(bill(server.requests))
 
 
 def test_the_cost_of_logged_work_follows_the_prices_of_this_command(shotcaller, served, server):
@@ -38,3 +41,12 @@ def test_the_cost_of_logged_work_follows_the_prices_of_this_command(shotcaller, 
     assert again["runs_launched"] == 0
     costs = [candidate["cost_per_1000_rows"] for candidate in again["candidates"]]
     assert sum(costs) / 2 == pytest.approx(1000 * bill(server.rows) / len(server.rows))
+
+
+def test_the_verdict_counts_replies_that_match_no_label(shotcaller, served, server):
+    server.behave = for_rows(lambda body: said(body, "Who can say?"))
+    words = *served, "prompt.k=0,2", "selector.max_runs=2", "eval.score_test=false"
+    shotcaller("select", *words)
+    reused = shotcaller("select", *words)
+    assert [candidate["unanswered"] for candidate in reused.result["candidates"]] == [1, 1]
+    assert reused.err.count("100% of the replies of") == 2

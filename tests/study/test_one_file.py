@@ -60,6 +60,8 @@ def test_time_is_kept_for_the_winners_test_and_the_same_command_goes_on(
         assert done.result["test_mean"] is not None
         assert "may not be the best" in done.out and "same command goes on" in done.out
         assert "Not ruled out" not in done.out
+    later = shotcaller("select", FILE, words[2], "model=fake", "trainer.max_epochs=0")
+    assert "been scored on these Test rows before" in later.err
 
 
 def test_a_candidate_that_nobody_asked_for_is_left_out_if_it_is_refused(
@@ -95,7 +97,7 @@ def test_ctrl_c_leaves_a_leader_that_predicts(shotcaller, words):
 
 
 def test_a_row_s_time_leaves_out_the_loading_and_the_cache(tmp_path, monkeypatch):
-    learner, clock = SimpleNamespace(uses_cache=True), [0.0]
+    learner, clock = SimpleNamespace(uses_cache=True, further_bytes=0), [0.0]
 
     def predict(episodes):
         loading = 0 if clock[0] else 30

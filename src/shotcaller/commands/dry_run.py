@@ -203,6 +203,7 @@ def _limit(
     seconds = min(
         math.inf if each is None else count * each, 3600 * (selector.max_hours or math.inf)
     )
+    cap = math.inf if selector.max_cost is None else selector.max_cost
     kept = min(count, len(plans)) if selector.keep_leaders else count
     usages = [
         usage_of_slices(plan, [0]) if progress.on_slices else usage_of_steps(plan, ["train"])
@@ -214,7 +215,7 @@ def _limit(
         "slice" if progress.on_slices else "run",
         seconds if math.isfinite(seconds) else None,
         None if size is None else round(kept * size),
-        None if usage is None or usage.cost is None else count * usage.cost / len(plans),
+        None if usage is None or usage.cost is None else min(count * usage.cost / len(plans), cap),
     )
 
 
@@ -257,7 +258,7 @@ def _summary(dry_run: DryRun) -> list[str]:
             f"{_cost(limit.seconds, limit.bytes)}."
         )
         if limit.cost is not None:
-            sentences.append(f"The bill for all of those would be about {_money(limit.cost)}.")
+            sentences.append(f"The bill would be at most about {_money(limit.cost)}.")
     if dry_run.tests_winner:
         sentences.append("At the end, the winner's best run would be scored on the Test tasks.")
     if dry_run.winners_cost:

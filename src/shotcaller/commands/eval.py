@@ -137,6 +137,13 @@ def _print_split(split: str, result: SplitResult) -> None:
             f"95% interval of the mean, over rows{' and demonstrations' if several else ''}: "
             f"{' to '.join(map(points, ends))}."
         )
+    if usage := result.usage:
+        bill = (
+            ""
+            if usage.cost is None
+            else f" They cost {usage.cost:.3g}, of which {usage.spent:.3g} now."
+        )
+        out.print(f"Tokens: {usage.input_tokens:,} in, {usage.output_tokens:,} out.{bill}")
     print_findings(result.findings)
 
 

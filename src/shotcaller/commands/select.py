@@ -9,6 +9,7 @@ from functools import partial
 from shotcaller.commands.config.overrides import override_key
 from shotcaller.commands.config.repeating import repeating_command
 from shotcaller.console import err, out
+from shotcaller.data.findings import said_once
 from shotcaller.errors import GoneError, ShotcallerError
 from shotcaller.report.tables import is_in_points
 from shotcaller.report.terminal import Display, in_lines, in_terminal, points
@@ -21,6 +22,7 @@ from shotcaller.store.location import command_line
 from shotcaller.store.scores import OUR_DRAW
 from shotcaller.store.settings import TrackingSettings
 from shotcaller.study.candidates import SweptCandidates
+from shotcaller.study.caveats import LOOKED
 from shotcaller.study.field import Field, seeds_of
 from shotcaller.study.held_out import eval_command
 from shotcaller.study.logged import LoggedCandidates
@@ -74,7 +76,10 @@ def run_jobs(jobs: Sequence[Job], launcher: Launcher | None = None) -> None:
     record = select_recipe(jobs, launcher, partial(_print_verdict, tracking), display)
     if record.test_wanted:
         _print_test_score(record, tracking)
-    for finding in record.findings:
+    if record.spent:
+        out.print(f"At the given prices, this command spent {record.spent:.3g}.")
+    looks = [caveat for caveat in record.caveats if caveat.endswith(LOOKED)]
+    for finding in (*looks, *said_once(record.findings)):
         log.warning("%s", finding)
     if record.report:
         out.print(f"Report: {record.report}", soft_wrap=True)

@@ -288,3 +288,12 @@ def _enough(rows: Sequence[Example]) -> bool:
 
 def _spaced_words(text: str) -> str:
     return " {} ".format(" ".join(_WORD.findall(text.casefold())) or text)
+
+
+def said_once(warnings: Iterable[str]) -> list[str]:
+    """What was found alike in several tasks, such as a file's Dev and Test rows, is said once."""
+    places: dict[str, list[str]] = {}
+    for warning in dict.fromkeys(warnings):
+        found = re.fullmatch("In (.+?): (.+)", warning)
+        places.setdefault(found[2] if found else warning, []).extend([found[1]] if found else [])
+    return [f"In {', '.join(its)}: {text}" if its else text for text, its in places.items()]

@@ -7,6 +7,7 @@ from typing import Any
 
 from shotcaller.learners.base import CardText
 from shotcaller.markdown import as_yaml, code, escaped, fenced
+from shotcaller.report.tables import is_in_points
 from shotcaller.report.terminal import points
 from shotcaller.scoring.calibration import Calibration
 from shotcaller.selection.records import StopReason
@@ -150,6 +151,8 @@ def _headline(card: Card) -> str:
     [first, *others] = test["tasks"].values()
     measure = f"over {len(others) + 1} tasks" if others else f"of {code(first['metric'])}"
     facts = [f"Its Test result is **{points(test['mean'])}** points {measure}"]
+    if not others and (rows := first.get("rows", 0) // (len(first.get("by_demo_seed", ())) or 1)):
+        facts[0] += f" on {counted(rows, 'row')}"
     if interval := test.get("interval"):
         facts.append(f"with a 95% interval of {points(interval[0])} to {points(interval[1])}")
     if not others and first["majority"] is not None:
@@ -291,11 +294,17 @@ def _dev(card: Card) -> Iterator[str]:
     if card.training and card.training.epoch and card.dev_fresh is not None:
         fresh = f", and {points(card.dev_fresh)} on a second Dev episode"
     whose = "Its first fit's" if card.training and card.training.is_refit else "Its"
+    mean, selection = "", card.selection
+    if selection and len(selection.leaders_draws) > 1 and is_in_points(selection.metric):
+        mean = (
+            f"Over its {len(selection.leaders_draws)} runs, this candidate's mean Dev score is "
+            f"{points(selection.candidates[0].mean)}. This run was the luckiest. "
+        )
     yield (
-        f"{whose} Dev score is {points(card.dev)}{fresh}. Dev scores are for choosing, which "
+        f"{mean}{whose} Dev score is {points(card.dev)}{fresh}. Dev scores are for choosing, which "
         "flatters them: do not quote them as the model's result."
     )
-    if selection := card.selection:
+    if selection:
         opening = f"**{escaped(doubt)}** " if (doubt := reservation(selection)) else ""
         which = "Of the leading candidate's runs, this one scored best in the selection."
         if not selection.leaders_draws:

@@ -92,7 +92,7 @@ def _network_seconds(
         whole = min(text + prompt.k * (text + answer), prompt.window)
         each_written = weights + vocabulary
         options = len(sample[0].options)
-        if prompt.retrieves and prompt.narrow:
+        if prompt.retrieves and prompt.narrows(len(sample[0].options)):
             options = min(options, prompt.k)
         written = answer * (options or _WRITING)
         # A causal model reads an episode's demonstrations only once, if its rows share them.

@@ -10,6 +10,7 @@ from shotcaller.data.episodes import Choice, Episode, choose_demonstrations
 from shotcaller.data.records import EvalTask, Example, rows_digest
 from shotcaller.data.suites import Suite
 from shotcaller.learners.base import NEURAL_LIBRARIES, Fitted, Identity, Learner
+from shotcaller.learners.lm.prompts.settings import MOST_OPTIONS
 from shotcaller.learners.retrieval import ENCODER_FOLDER, Retriever, Retrieving
 from shotcaller.learners.settings import LearnerSettings
 from shotcaller.markdown import code
@@ -104,9 +105,11 @@ class PromptedLearner(Learner):
             return []
         prompt = self.settings.prompt.portable()
         where = (
-            f"Where it has more than {prompt.k} options, it" if prompt.narrow == "auto" else "It"
+            f"Where it has more than {MOST_OPTIONS} options, it"
+            if prompt.narrow == "auto"
+            else "It"
         )
-        narrowed = f" {where} gets only one of their labels." * bool(prompt.narrow)
+        narrowed = f" {where} chooses only among their labels." * bool(prompt.narrow)
         return [
             f"Each input is shown the {prompt.k} demonstrations that are most like it, with the "
             f"nearest last, so give it all the labelled rows that you have.{narrowed} The encoder "

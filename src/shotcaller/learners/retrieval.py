@@ -111,7 +111,7 @@ class Retriever:
             shown = [pool[:: max(len(pool) // prompt.k, 1)][: prompt.k]] * len(queries)
         if prompt.narrow and labels_of(pool):
             for index, query, demos in zip(episode.rows, queries, shown, strict=True):
-                if prompt.narrow is True or len(query.options) > prompt.k:
+                if prompt.narrows(len(query.options)):
                     labels = {demo.output.strip() for demo in demos}
                     kept = tuple(option for option in query.options if option.strip() in labels)
                     rows[index] = replace(query, options=kept or query.options)

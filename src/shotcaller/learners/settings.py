@@ -52,8 +52,9 @@ class ModelSettings:
         # These two may have been given a key by mistake, so neither is quoted.
         if self.base_url is not None and not _BASE_URL.fullmatch(self.base_url):
             raise ShotcallerError(
-                "model.base_url must be a plain address, as in http://127.0.0.1:8080/v1: put any "
-                "key in a variable, and give that one's name as model.api_key_env"
+                "model.base_url must be a plain address with http:// or https://, as in "
+                "http://127.0.0.1:8080/v1. Put any key in a variable, and give that one's name "
+                "as model.api_key_env"
             )
         if self.api_key_env is not None and not self.api_key_env.isidentifier():
             raise ShotcallerError(

@@ -205,9 +205,10 @@ def _finding(verdict: Verdict, settings: SelectorSettings, in_points: bool) -> s
 
 def _why_it_stopped(verdict: Verdict, settings: SelectorSettings) -> str:
     out_of_time = settings.max_hours and verdict.runs < (settings.budget or math.inf)
+    spent = "No time is left for another round" if out_of_time else "The budget is spent"
     return {
-        StopReason.BUDGET_SPENT: "The time is up" if out_of_time else "The budget is spent",
-        StopReason.COST_LIMIT: "The cap on spending is reached",
+        StopReason.BUDGET_SPENT: spent,
+        StopReason.COST_LIMIT: "The cap on spending allows no further round",
         StopReason.RUN_LIMIT: "The run limit is reached",
         StopReason.OUT_OF_LOGGED_RUNS: "The logged runs ran out",
         StopReason.INTERRUPTED: "Interrupted",
@@ -334,7 +335,7 @@ def _table(verdict: Verdict, names: ShortNames, in_points: bool) -> Table:
     shown: dict[str, tuple[str, Callable[[float], str]]] = {
         "ms a row": ("ms_per_row", _two_digits),
         "Size": ("bytes", disk_size),
-        "Cost of 1,000": ("cost_per_1000_rows", _two_digits),
+        "Cost/1k rows": ("cost_per_1000_rows", _two_digits),
     }
     for heading, (name, show) in shown.items():
         values = (getattr(standing, name) for standing in standings)

@@ -29,11 +29,12 @@ def footprint_tags(
 
 
 def token_tags(predictions: Sequence[Prediction]) -> dict[str, str]:
-    """A served model's tokens for one row. Its prices may change, and so are applied later."""
+    """A served model's tokens for one row, and its misses. Prices may change, and come later."""
     if not (usage := Usage.total(one.usage for one in predictions)):
         return {}
     counts = zip(schema.TOKENS, (usage.input_tokens, usage.output_tokens), strict=True)
-    return {tag: str(count / len(predictions)) for tag, count in counts}
+    missed = schema.UNANSWERED, sum(bool(one.miss) for one in predictions)
+    return {tag: str(count / len(predictions)) for tag, count in (*counts, missed)}
 
 
 def _seconds_for_a_row(learner: Learner, model: Fitted, episode: Episode) -> float:

@@ -118,7 +118,7 @@ def score_dev_again(planner: Planner, plan: Plan, run: RunLog, source: str) -> N
 
 def score_test(
     planner: Planner, plan: Plan, run: RunLog, source: str | None, loaded: Fitted | None = None
-) -> None:
+) -> SplitResult:
     """Logs the Test scores of the run `source`'s model, or without one of the plan's own."""
     settings, stored = plan.settings, {}
     weights: AbstractContextManager[Path | None] = planner.weights(settings)
@@ -134,7 +134,7 @@ def score_test(
             loaded = plan.learner.load(folder)
     if source and source != run.id:
         describe(run, loaded)
-    _score_test(plan, run, loaded, stored)
+    return _score_test(plan, run, loaded, stored)
 
 
 def evaluate(planner: Planner, plan: Plan, run: RunLog) -> SplitResult:

@@ -241,6 +241,14 @@ def _variances(task: Resampled, skew: float) -> list[tuple[float, int]]:
     return [(of_demos + for_skew, draws - 1), (jackknife + for_unseen, blocks - 1)]
 
 
+def of_a_share(estimate: Estimate) -> Estimate:
+    """Wilson's interval in the place of a symmetric one, which near 1 would not reach far down."""
+    value, reach = estimate.value, (estimate.high or 0) - estimate.value
+    if estimate.high is None or reach <= 0:
+        return estimate
+    return _wilson(value, value * (1 - value) / reach**2, t=1)  # the reach has t in it
+
+
 def _wilson(share: float, rows: float, t: float) -> Estimate:
     """At the number of independent rows that would give this variance. It has width even at 1."""
     centre = (rows * share + t * t / 2) / (rows + t * t)

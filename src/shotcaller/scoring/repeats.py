@@ -51,9 +51,12 @@ class Repeats:
 
     @property
     def spread(self) -> float | None:
-        """The sample standard deviation of `scores`, if there are several."""
+        """The sample standard deviation of `scores`, if they differ.
+
+        Seeds that change nothing give one score again and again, and ± 0 would pass for certainty.
+        """
         scores = list(self.scores.values())
-        return deviation(scores) if len(scores) > 1 else None
+        return (deviation(scores) or None) if len(scores) > 1 else None
 
     @property
     def independent(self) -> Mapping[Hashable, float]:

@@ -215,6 +215,7 @@ class Standing:
     ms_per_row: float | None = field(default=None, compare=False)
     bytes: float | None = field(default=None, compare=False)
     cost_per_1000_rows: float | None = field(default=None, compare=False)
+    unanswered: float | None = field(default=None, compare=False)  # the share of a server's replies
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ The tags of a run, each after `shotcaller.`:
     ms_per_row, bytes   Its model's time to score a row, and its size, if a selection measured them.
     input_tokens, output_tokens, spent
                         A served model's tokens for one Dev row, and what it newly charged for all.
+    unanswered          The share of its Dev replies that gave no answer.
     tested_after        The selection whose verdict stood when `report score_test=true` scored it.
     resume_epoch        The epoch from which an unfinished run would continue.
     work, launch        What its lease is held on, and the launch that last worked on it.
@@ -104,7 +105,8 @@ MS_PER_ROW = "shotcaller.ms_per_row"
 BYTES = "shotcaller.bytes"
 TOKENS = ("shotcaller.input_tokens", "shotcaller.output_tokens")
 SPENT = "shotcaller.spent"
-FOOTPRINT = (MS_PER_ROW, BYTES, *TOKENS)
+UNANSWERED = "shotcaller.unanswered"
+FOOTPRINT = (MS_PER_ROW, BYTES, UNANSWERED, *TOKENS)
 SLICING = "shotcaller.slicing"
 SLICE_ROWS = "shotcaller.slice_rows"
 SLICES_PER_RUN = "shotcaller.slices_per_run"

@@ -114,7 +114,7 @@ class SweptCandidates(Field):
             self.scores.left_out["failed"] += 1
             return Outcome.failed(request, ending.cause, ending.seconds, ending.lost)
         run = self._scored(self.store.run(ending.run_id, self.scores.metric), name)
-        self._limits.spent += 0 if ending.reused else float(run.tags.get(schema.SPENT, 0))
+        self.spent += 0 if ending.reused else float(run.tags.get(schema.SPENT, 0))
         earlier = self.first_runs.get(name) if draw == 0 else None
         if request.until_epoch:
             self.first_runs[name] = run
@@ -163,6 +163,7 @@ class SweptCandidates(Field):
         [(_, ending)] = self._runner.do([order])
         if isinstance(ending, Failed):
             raise ShotcallerError(f"the verdict stands, but {trouble}: see above")
+        self.spent += ending.spent  # on Test
         return ending
 
     def _scored(self, run: LoggedRun, name: str) -> LoggedRun:

@@ -10,7 +10,10 @@ from shotcaller.store.details import Details
 from shotcaller.store.records import LoggedRun
 from shotcaller.store.scores import LoggedScores
 from shotcaller.store.settings import LoggedSelectorSettings
+from shotcaller.store.store import Store
 from shotcaller.wording import counted, listing
+
+LOOKED = "been scored on these Test rows before. If that steered you, the Test score is flattered."
 
 
 def caveats(
@@ -23,6 +26,12 @@ def caveats(
     scored = [o for o in verdict.outcomes if o.is_run and o.score is not None]
     runs = [scores.runs[outcome.candidate, outcome.draw] for outcome in scored]
     found = [*scores.caveats, *_of_the_metric(runs, scores.metric, selector)]
+    found += [
+        f"{standing.unanswered:.0%} of the replies of {standing.name} gave no answer that could be "
+        "used, and count as wrong."
+        for standing in verdict.candidates
+        if (standing.unanswered or 0) >= 0.005
+    ]
     wants_slices = any(request.is_slice for request in verdict.next_requests)
     if wants_slices and verdict.stop_reason is StopReason.OUT_OF_LOGGED_RUNS:
         found.append("The race wants more slices, which `select` scores when candidates are swept.")
@@ -103,6 +112,16 @@ def _of_the_metric(
         yield f"{metric} is the last epoch's score, and the checkpoint may be another epoch's."
     if selector.allow_test_metric:
         yield "A Test metric that was selected on is no longer a fair result."
+
+
+def earlier_looks(store: Store, tested: str | None) -> list[str]:
+    """A caveat, if other runs were scored on these Test rows of one data set before that run."""
+    run = store.run(tested) if tested else None
+    if not run or not (rows := run.tags.get(schema.HELD_OUT)):
+        return []
+    others = store.runs(f"metrics.`{schema.TEST_MEAN}` >= 0")
+    count = sum(one.tags.get(schema.HELD_OUT) == rows and one.ended < run.ended for one in others)
+    return [f"{counted(count, 'other run')} had {LOOKED}"] if count else []
 
 
 def logged_findings(

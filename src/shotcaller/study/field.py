@@ -53,6 +53,7 @@ class Field:
         failed: Those of them that failed.
         slices_scored: The slices that it had scored, asked for or ahead of that.
         limit: What stops it before its time or its money is gone.
+        spent: The money that servers have charged it.
     """
 
     def __init__(self, store: Store, settings: RunSettings, scores: LoggedScores) -> None:
@@ -73,6 +74,7 @@ class Field:
         self.failed: set[tuple[str, int]] = set()
         self.slices_scored: dict[Request, Outcome] = {}
         self.limit: Limit | None = None
+        self.spent = 0.0
 
     @cached_property
     def outcomes(self) -> list[Outcome]:
@@ -171,6 +173,7 @@ class Field:
             stopped_run_ids={n: run.id for n, run in self.first_runs.items() if n in stopped},
             slice_rows=int(self.slice_tags[schema.SLICE_ROWS]) if slices else None,
             runs_launched=len(self.launched),
+            spent=self.spent,
             runs_failed=len(self.failed),
             runs_reused=len(runs - self.launched),
             slices_scored=len(self.slices_scored),

@@ -1,5 +1,6 @@
 """Stopping a selection while its time and its money still suffice to test the winner."""
 
+import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -9,18 +10,16 @@ from shotcaller.selection.records import StopReason
 from shotcaller.study.field import Field
 from shotcaller.study.forecast import usage_of_steps
 
+log = logging.getLogger(__name__)
+
 _OVERHEAD = 3.0  # seconds that starting and logging add to a run's own
 
 
 class Limits:
-    """Goes by what each candidate's work has cost so far. Before any, only its price is foreseen.
-
-    Attributes:
-        spent: The money that servers have charged this command.
-    """
+    """Goes by what each candidate's work has cost so far. Before any, its price is foreseen."""
 
     def __init__(self, field: Field, plans: Mapping[str, Plan]) -> None:
-        self._field, self._plans, self.spent = field, plans, 0.0
+        self._field, self._plans = field, plans
         self._rows: dict[tuple[str, bool], int] = {}
         for name, plan in plans.items() if field.selector.max_cost is not None else ():
             if plan.settings.model.base_url and plan.settings.model.input_price is None:
@@ -40,6 +39,9 @@ class Limits:
             share = 1 / field.allowed.slices_per_run if on_slices else 1
             round_ = sum(share * self._price(name, on_test=False) for name in due)
             if not self.affords(round_):
+                log.info(
+                    "The next round would cost about %.2g, and %.2g is spent.", round_, field.spent
+                )
                 return StopReason.COST_LIMIT
         # However short the time, the same command must get further.
         if field.selector.max_hours and (field.launched or field.slices_scored):
@@ -59,7 +61,7 @@ class Limits:
     def affords(self, price: float) -> bool:
         """Whether that much more may be spent."""
         cap = self._field.selector.max_cost
-        return cap is None or self.spent + price <= cap
+        return cap is None or self._field.spent + price <= cap
 
     def price_of_finish(self, name: str, needs_run: bool) -> float:
         """Of the winner's Test score and, if it has had only slices, of its whole run."""

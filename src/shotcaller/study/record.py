@@ -66,6 +66,7 @@ class SelectionRecord:
         test_run_id: The run that holds those Test scores: `best_run_id`, or an `eval` of it.
         findings: What the winner's runs found doubtful in their data and predictions, if it was
             just selected.
+        spent: What served models newly charged this command, at the given prices.
         out_of_date: A sentence, if runs have been added or deleted since it was saved.
         report: Where the selection's report is, if one was just written.
     """
@@ -99,6 +100,7 @@ class SelectionRecord:
     out_of_date: str | None = field(default=None, repr=False)
     report: str | None = field(default=None, repr=False)
     findings: Sequence[str] = field(default=(), repr=False, kw_only=True)
+    spent: float = field(default=0.0, repr=False, kw_only=True)
     # False if Test scores were not asked for, or another program logged the run.
     test_wanted: bool = field(default=False, repr=False)
 
@@ -200,6 +202,8 @@ class SelectionRecord:
             **work,
             "next": [asdict(run) for run in self.next_runs],
         }
+        if self.spent:
+            data["spent"] = self.spent
         if self.slice_rows:
             data |= {key: getattr(self, key) for key in _OF_SLICES}
         if self.best_run_id:

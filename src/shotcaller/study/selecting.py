@@ -17,7 +17,7 @@ from shotcaller.selection.records import (
 from shotcaller.store import schema
 from shotcaller.store.details import Details
 from shotcaller.store.run_log import RunLog
-from shotcaller.study.caveats import logged_findings
+from shotcaller.study.caveats import earlier_looks, logged_findings
 from shotcaller.study.field import Field
 from shotcaller.study.record import NextRun, SelectionRecord, leaders_runs
 from shotcaller.study.reports import attach_report
@@ -74,6 +74,8 @@ def select_from(
         record = publish(verdict)
         if record.stop_reason is not StopReason.OUT_OF_LOGGED_RUNS:
             record = field.with_winner(record, run.id)
+            looks = earlier_looks(store, record.test_run_id)
+            record = replace(record, caveats=[*record.caveats, *looks], spent=field.spent)
         ranked = [standing.name for standing in record.candidates]
         field.prune(run.id, ranked[: field.selector.keep_leaders])
         save(record)

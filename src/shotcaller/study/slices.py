@@ -98,7 +98,7 @@ class LiveSlices:
             return Outcome.failed(request, ending.cause, lost=ending.lost)
         for level, text in ending.lines:
             self._say_once(level, text)
-        self._limits.spent += ending.spent
+        self._field.spent += ending.spent
         if ending.tags:
             self._tag(request.candidate, ending.tags)
         outcome = Outcome.of(request, ending.slice_score, ending.seconds)

@@ -92,7 +92,7 @@ class _Worker:
         run = planner.store(plan.settings).reopen(assignment.run_id, muted=self._rank > 0)
         loaded: list[Fitted] = []  # the model that training leaves for the Test tasks
         for step in assignment.steps:
-            scores = None
+            scores, spent = None, None
             if step == "train" and source:
                 one_run.score_dev_again(planner, plan, run, source)
             elif step == "train":
@@ -105,10 +105,10 @@ class _Worker:
                 loaded.append(refit(planner, plan, run, source or run.id))
                 source = None  # the model to test is its own
             elif step == "test":
-                one_run.score_test(planner, plan, run, source or run.id, *loaded)
+                spent = one_run.score_test(planner, plan, run, source or run.id, *loaded).spent
             else:
                 scores = one_run.evaluate(planner, plan, run)
-            yield StepDone(step, Done(run.id, scores=scores))
+            yield StepDone(step, Done(run.id, scores=scores, spent=spent or 0))
 
 
 def _plan_again(planner: Planner, order: Order) -> Plan:

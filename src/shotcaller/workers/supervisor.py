@@ -97,7 +97,8 @@ class _Supervisor:
             ending = self._make_run(decision)
         # A new run lacks them too, if it continued one that names other Test tasks.
         if isinstance(ending, Done) and lacks_test(store, order, run := store.run(ending.run_id)):
-            return self._add_test(run) or ending
+            tested = self._add_test(run)
+            return tested if isinstance(tested, Failed) else replace(ending, spent=tested.spent)
         return ending
 
     def _make_run(self, decision: Decision) -> Ending:
@@ -126,23 +127,23 @@ class _Supervisor:
             return _lacking_test(run.id, fault)
         return done[steps[-1]]
 
-    def _add_test(self, finished: LoggedRun) -> Failed | None:
+    def _add_test(self, finished: LoggedRun) -> Ending:
         """A run holds the Test scores that its own config names. Others go into an `eval` of it."""
         order = self._order
         if finished.measurement is None and finished.tags[schema.FINGERPRINT] == order.fingerprint:
-            _, fault = self._execute(self._store.reopen(finished.id), ("test",))
-            return _lacking_test(finished.id, fault) if fault else None
+            done, fault = self._execute(self._store.reopen(finished.id), ("test",))
+            return _lacking_test(finished.id, fault) if fault else done["test"]
         config = order.config("eval")
         config["model"]["run"], config["eval"]["split"] = finished.id, "test"
         tags = {key: value for key, value in order.tags.items() if key not in _OF_TRAINING}
         run = self._start("eval", config, tags | {schema.TEST_OF: finished.id})
         with _marked_if_stopped(run):
-            _, fault = self._execute(run, ("test",), source=finished.id)
+            done, fault = self._execute(run, ("test",), source=finished.id)
         if fault:
             self._failed(run, fault)
             return replace(_lacking_test(finished.id, fault), run_id=run.id)
         run.complete()
-        return None
+        return done["test"]
 
     def _start(
         self,

@@ -15,6 +15,7 @@ from shotcaller.commands.config.overrides import Override, python_override
 from shotcaller.commands.config.validating import validate
 from shotcaller.data.files.guessing import find_columns
 from shotcaller.data.files.origins import YAML_SUFFIXES
+from shotcaller.data.files.settings import FileSettings
 from shotcaller.data.files.sheets import DATA_SUFFIXES
 from shotcaller.data.formats.opening import format_of
 from shotcaller.data.records import labels_of
@@ -45,6 +46,7 @@ def bare_file(words: Sequence[str]) -> tuple[str | None, list[str]]:
 def points_of_words(composer: Composer, command: str, words: Sequence[str]) -> list[Point]:
     """Those of `train`, `eval`, `select` or `doctor` on a command line."""
     file, words = bare_file(words)
+    words = [_in_full(word) for word in words] if file else words
     named = [word.removeprefix("field=") for word in words if word.startswith("field=")]
     fields = named[-1].split(",") if named else []
     choices = composer.typed(word for word in words if not word.startswith("field="))
@@ -62,8 +64,14 @@ def points_of_values(
         raise ShotcallerError('settings and sweep must be dicts, as in {"optim.lr": 1e-4}')
     others = {key: value for key, value in settings.items() if key not in ("file", "field")}
     file, field = (settings.get(key) and str(settings[key]) for key in ("file", "field"))
+    others = {_in_full(key) if file else key: value for key, value in others.items()}
     choices = composer.valued(others, sweep)
     return _points(composer, command, choices, file, [field] if field else [])
+
+
+def _in_full(word: str) -> str:
+    """The reader's messages name its settings as `tasks` takes them, such as `output`."""
+    return f"suite.files.{word}" if str(word).partition("=")[0] in vars(FileSettings()) else word
 
 
 def _is_a_path(word: str) -> bool:

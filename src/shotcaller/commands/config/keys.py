@@ -46,6 +46,8 @@ def is_within(key: str, keys: Collection[str]) -> bool:
 
 def unknown_key(key: str, known: Collection[str]) -> str:
     """A message that offers the nearest known key."""
+    if inner := [name for name in known if name.startswith(f"{key}.")]:
+        return f"{key} is not a setting, but holds some: did you mean {inner[0]}?"
     last = key.rpartition(".")[2]
     close = [name for name in sorted(known) if name.endswith(f".{last}")] if "." not in key else []
     close = close or get_close_matches(key, {*known, *(name.split(".")[0] for name in known)}, n=1)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from shotcaller.commands.config.composing import Point
 from shotcaller.commands.config.inheriting import run_settings
+from shotcaller.commands.config.keys import is_within
 from shotcaller.commands.config.overrides import override_key
 from shotcaller.data.records import labels_of
 from shotcaller.data.single import SingleDataSet
@@ -46,11 +47,16 @@ def line_up(entrants: Sequence[Entrant], data: SingleDataSet) -> list[Entrant]:
     seconds, rows = 3600 * (hours or 0), len(data.dev(0).pool)
     rounds = _ROUNDS - (len(data.dev(0).rows) >= _MANY_DEV_ROWS)
     entered: list[tuple[Entrant, Seconds]] = []
+    seen = set[tuple[str, int]]()
     left_out, shortened = defaultdict[str, list[str]](list), []
     for place, entrant in enumerate(entrants):
         try:
             settings = run_settings("select", entrant.point)
             wanted = _epochs(settings)
+            entrant = _without_idle_sweeps(entrant, settings)
+            if (key := (str(entrant), wanted)) in seen:
+                continue
+            seen.add(key)
             if entrant.point.is_optional and (why := _why_hopeless(settings, data)):
                 left_out[why].append(str(entrant))
                 continue
@@ -83,6 +89,17 @@ def line_up(entrants: Sequence[Entrant], data: SingleDataSet) -> list[Entrant]:
         more = " A higher selector.max_hours lets more in." * ("too slow here" in left_out)
         log.info("Left out: %s.%s", "; ".join(reasons), more)
     return [entrant for entrant, _ in entered]
+
+
+def _without_idle_sweeps(entrant: Entrant, settings: RunSettings) -> Entrant:
+    """A sweep of a whole field also goes over candidates that it has no bearing on."""
+    kind, idle = settings.model.kind, set[str]()
+    if kind in ("tfidf", "embedding", "encoder"):
+        idle |= {"prompt", "wording"}
+    if kind in ("tfidf", "embedding", "nli", "served") or not settings.trainer.max_epochs:
+        idle |= {"optim", "trainer"}
+    swept = (text for text in entrant.point.swept if not is_within(override_key(text), idle))
+    return entrant._replace(point=replace(entrant.point, swept=tuple(swept)))
 
 
 def _total(costs: Sequence[Seconds], rounds: int) -> float:

@@ -1,8 +1,10 @@
 """What a model card says of a language model. A user's wording is shown only as code."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from shotcaller.learners.base import CardText
+from shotcaller.learners.lm.models.tokenizer_rules import has_encoder, sees_images
 from shotcaller.learners.lm.prompts import PromptSettings
 from shotcaller.learners.lm.prompts.settings import OTHER_TASKS, WORDING_KEYS
 from shotcaller.markdown import as_yaml, code, fenced
@@ -21,9 +23,12 @@ model = {loader}.from_pretrained("path/to/this/folder", dtype="float32")
 """
 
 
-def card_text(prompt: PromptSettings, encoder_decoder: bool, is_trained: bool) -> CardText:
-    """What the card says of a language model."""
+def card_text(prompt: PromptSettings, folder: Path, is_trained: bool) -> CardText:
+    """What the card says of the language model in that folder."""
+    encoder_decoder = has_encoder(folder)
     loader = "AutoModelForSeq2SeqLM" if encoder_decoder else "AutoModelForCausalLM"
+    if sees_images(folder):
+        loader = "AutoModelForImageTextToText"
     state = "fine-tuned to learn a task from demonstrations" if is_trained else "unchanged"
     front_matter = {
         "library_name": "transformers",

@@ -237,5 +237,5 @@ class LanguageModelLearner(PromptedLearner):
 
     def card_text(self, folder: Path | None, is_trained: bool) -> CardText:
         assert folder is not None
-        text = card_text(self.settings.prompt, has_encoder(folder), is_trained)
+        text = card_text(self.settings.prompt, folder, is_trained)
         return text._replace(usage=[*text.usage, *self.about_retrieval()])

@@ -180,7 +180,8 @@ class Connection:
 
     def _unreachable(self, error: Exception) -> str:
         cause = self._shown(str(error.__cause__ or error))
-        return f"{self._endpoint.host} does not answer ({cause}): check model.base_url"
+        remedy = "start the server, or check model.base_url"
+        return f"{self._endpoint.host} does not answer ({cause}): {remedy}"
 
     def _says(self, text: str) -> str:
         return f"{self._endpoint.host} answers {self._shown(text)}"

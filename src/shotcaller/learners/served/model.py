@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _MISSES: Mapping[Miss, str] = {
-    "unmatched": "matched no label",
+    "unmatched": "matched no label that was offered",
     "empty": "had no text",
     "cut_off": "ran out of tokens",
     "refused": "declined to answer",

@@ -104,7 +104,7 @@ def _scores(counts: LabelCounts) -> Iterator[LabelScore]:
 
 
 def _table(scores: Sequence[LabelScore], split: str, with_tasks: bool) -> Table:
-    columns = [Column("Task"), Column("Label"), Column("Predictions", COUNT)]
+    columns = [Column("Task"), Column("Label"), Column("Times asked", COUNT)]
     columns += [Column(name, POINTS) for name in ("Precision", "Recall", "F1")]
     columns.append(Column("Most often taken for"))
     rows: list[list[Cell]] = [

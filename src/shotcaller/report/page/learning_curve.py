@@ -172,7 +172,7 @@ def _describe_gain(curves: _Curves, name: str, gain: Estimate | None) -> str:
     elif gain.excludes_zero and gain.value > 0:
         told += ": it is still rising, so more labels are likely to pay."
     elif gain.includes_zero:
-        told += ", so these runs do not show that more labels would pay."
+        told += ", so these runs cannot tell whether more labels would pay."
     else:
         told += ", so more labels did not pay."
     if after is not list(curves.of[name].values())[-1]:

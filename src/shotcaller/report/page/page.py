@@ -1,14 +1,14 @@
 """The sections put together, as files."""
 
 import base64
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.resources import files
 from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
+from shotcaller.data.findings import said_once
 from shotcaller.report.names import ShortNames
 from shotcaller.report.page.canvas import styled
 from shotcaller.report.page.course import course
@@ -64,7 +64,7 @@ def build_report(study: Study, formats: Sequence[str] = ("svg",)) -> Report:
         more = results, learning_curve(evidence.results), labels(evidence.labels)
         parts = [test, *filter(None, more)]
         qualifying = (w for s in (*dev, test) if s.name in _QUALIFYING for w in s.warnings)
-        warnings = _joined([*study.caveats, *evidence.findings, *qualifying])
+        warnings = said_once([*study.caveats, *evidence.findings, *qualifying])
         written = _files(
             dev,
             parts,
@@ -114,7 +114,7 @@ def build_sweep_report(sweep: Sweep, formats: Sequence[str] = ("svg",)) -> Repor
         parts = [part for part in (curve, results, labels(sweep.labels)) if part]
         findings = list(map(names.shorten, curve.findings if curve else []))
         findings = findings or [names.shorten(describe_best(sweep.results))]
-        warnings = _joined([*sweep.caveats, *(w for part in parts for w in part.warnings)])
+        warnings = said_once([*sweep.caveats, *(w for part in parts for w in part.warnings)])
         written = _files(
             [],
             [replace(parts[0], findings=[]), *parts[1:]],
@@ -159,15 +159,6 @@ def _in_two(verdict: str, leader: str = "") -> tuple[str, str]:
     """Up to the end of the first sentence that names the leader, and the rest."""
     end = verdict.find(". ", max(verdict.find(leader), 0) + len(leader))
     return (verdict[: end + 1], verdict[end + 2 :]) if end >= 0 else (verdict, "")
-
-
-def _joined(warnings: Iterable[str]) -> list[str]:
-    """What was found alike in several tasks, such as a file's Dev and Test rows, is said once."""
-    places: dict[str, list[str]] = {}
-    for warning in dict.fromkeys(warnings):
-        found = re.fullmatch("In (.+?): (.+)", warning)
-        places.setdefault(found[2] if found else warning, []).extend([found[1]] if found else [])
-    return [f"In {', '.join(its)}: {text}" if its else text for text, its in places.items()]
 
 
 def _files(

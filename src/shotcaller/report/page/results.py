@@ -88,8 +88,10 @@ def _groups(results: Results) -> list[tuple[str, Sequence[str]]]:
 
 
 def _over(row: ResultRow) -> str:
-    counts = ((len(one.scores), one.over) for one in (row.on([task]) for task in row.tasks))
-    return " or ".join(counted(count, _REPEAT[over]) for count, over in sorted(set(counts)))
+    repeats = [row.on([task]) for task in row.tasks]
+    counts = sorted({(len(one.scores), one.over) for one in repeats})
+    are_alike = counts[-1][0] > 1 and not any(one.spread for one in repeats)
+    return " or ".join(counted(n, _REPEAT[over]) for n, over in counts) + ", all alike" * are_alike
 
 
 def _caption(results: Results) -> str:

@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING, Any, Self
 from shotcaller.report.names import ShortNames, short_names
 from shotcaller.report.tables import Table, Unit, is_in_points
 from shotcaller.scoring.comparing import Comparison
-from shotcaller.scoring.intervals import Difference, Estimate, Resampled, RowsByDraw, difference
+from shotcaller.scoring.intervals import (
+    Difference,
+    Estimate,
+    Resampled,
+    RowsByDraw,
+    difference,
+    of_a_share,
+)
 from shotcaller.scoring.repeats import Repeats, Seeds, TaskScore
 from shotcaller.selection.records import CLAIMS, Outcome, ScoredRows, Standing, Verdict
 from shotcaller.selection.settings import SelectorSettings
@@ -129,7 +136,7 @@ class Results:
 
     def bounded(self, estimate: Estimate) -> Estimate:
         """Within 0 and 1 if all the scores are, which those of a user's metric may not be."""
-        return estimate.clipped() if self._are_shares else estimate
+        return of_a_share(estimate) if self._are_shares else estimate
 
     @cached_property
     def _are_shares(self) -> bool:

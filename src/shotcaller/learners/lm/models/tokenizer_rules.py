@@ -38,6 +38,11 @@ def has_encoder(folder: Path) -> bool:
     return bool(_read(folder / "config.json").get("is_encoder_decoder"))
 
 
+def sees_images(folder: Path) -> bool:
+    """Whether the model in a folder has a part for images too."""
+    return "vision_config" in _read(folder / "config.json")
+
+
 def chat_template(folder: Path) -> str | None:
     """The text of the chat template that the model in a folder can be prompted with, if any."""
     if has_encoder(folder):

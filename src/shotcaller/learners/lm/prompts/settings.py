@@ -18,6 +18,7 @@ OTHER_TASKS = "*"
 WORDING_KEYS = ("instruction", "template", "labels")
 RETRIEVAL_KEYS = ("demonstrations", "encoder", "narrow")
 METAICL_EXAMPLE_TOKENS = 256
+MOST_OPTIONS = 20  # that a prompt holds with ease
 
 
 def _as_text(key: str, depth: int) -> BeforeValidator:
@@ -95,6 +96,10 @@ class PromptSettings:
     def _as_stored(cls, given: Any) -> Any:
         """A manifest leaves `balanced` out if it is false, and the first release had none."""
         return {"balanced": False} | given if isinstance(given, dict) else given
+
+    def narrows(self, options: int) -> bool:
+        """Whether a query with so many options is offered only its neighbours' labels."""
+        return options > MOST_OPTIONS if self.narrow == "auto" else bool(self.narrow)
 
     def for_own_data(self) -> Self:
         """With "auto" as it is meant for a user's data: whole inputs, and every label shown."""
