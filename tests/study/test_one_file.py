@@ -51,9 +51,9 @@ def test_the_verdict_has_each_candidates_costs_and_the_next_command(shotcaller, 
 def test_time_is_kept_for_the_winners_test_and_the_same_command_goes_on(
     shotcaller, words, monkeypatch
 ):
-    """With 60 Test rows of a minute each, an hour does not suffice for a second run."""
+    """With 60 Test rows of a minute each, an hour does not suffice for a second round."""
     monkeypatch.setattr(Field, "footprint", lambda *_: {"ms_per_row": 60_000, "bytes": 1})
-    for runs in (1, 2):
+    for runs in (2, 3):
         done = shotcaller("select", *words, "selector.max_hours=1")
         assert (done.code, done.result["stop_reason"]) == (0, "budget_spent")
         assert (len(done.result["runs"]), done.result["guaranteed"]) == (runs, False)

@@ -10,7 +10,7 @@ from shotcaller.learners.base import Fitted, Learner
 from shotcaller.scoring.records import Prediction, Usage
 from shotcaller.store import schema
 
-_LONG_ENOUGH = 0.5  # seconds
+_SECONDS, _FEW_ROWS, _MOST_ROWS = 4.0, 8, 512
 
 
 def footprint_tags(
@@ -38,15 +38,19 @@ def token_tags(predictions: Sequence[Prediction]) -> dict[str, str]:
 
 
 def _seconds_for_a_row(learner: Learner, model: Fitted, episode: Episode) -> float:
-    """On ever more rows, since the first call loads things and small batches are slow."""
-    uses_cache, learner.uses_cache, count = learner.uses_cache, False, 1
+    """After a first call, which loads things, and on many rows, since small batches are slow."""
+    task = replace(episode.task, rows=[*episode.task.rows, *episode.task.pool][:_MOST_ROWS])
+
+    def timed(count: int) -> float:
+        rows, started = tuple(range(len(task.rows))[:count]), time.perf_counter()
+        model.predict([replace(episode, task=task, rows=rows)])
+        return (time.perf_counter() - started) / len(rows)
+
+    uses_cache, learner.uses_cache = learner.uses_cache, False
     try:
-        while True:
-            rows, started = episode.rows[:count], time.perf_counter()
-            model.predict([replace(episode, rows=rows)])
-            seconds = time.perf_counter() - started
-            if count > 1 and (seconds > _LONG_ENOUGH or count >= len(episode.rows)):
-                return seconds / len(rows)
-            count *= 8 if count == 1 else 4
+        timed(1)
+        rough = timed(_FEW_ROWS)
+        count = int(_SECONDS / max(rough, _SECONDS / _MOST_ROWS))
+        return timed(count) if count > _FEW_ROWS else rough
     finally:
         learner.uses_cache = uses_cache

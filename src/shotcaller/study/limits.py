@@ -43,8 +43,9 @@ class Limits:
                     "The next round would cost about %.2g, and %.2g is spent.", round_, field.spent
                 )
                 return StopReason.COST_LIMIT
-        # However short the time, the same command must get further.
-        if field.selector.max_hours and (field.launched or field.slices_scored):
+        # However short the time, each candidate has its turn, and the same command gets further.
+        has_begun = field.slices_scored if field.allowed.sliceable.issuperset(due) else fewest
+        if field.selector.max_hours and has_begun and (field.launched or field.slices_scored):
             round_ = sum(map(self._run_seconds, due)) / min(
                 field.selector.batch_size, len(due) or 1
             )
