@@ -68,7 +68,7 @@ def test_python_has_a_function_for_it():
     assert [one.action for one in dry_run("eval", settings).would_launch] == ["score"]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.usefixtures("no_torch")
 def test_a_screened_selection_does_as_foreseen_also_after_cleaning(shotcaller):
     field = ("optim.lr=0.01,0.02,0.03,1e-9,1e-8", "trainer.max_epochs=2", "tracking.experiment=s")

@@ -44,10 +44,9 @@ def test_one_command_compares_prompting_with_fine_tuning(shotcaller):
     budget = ("selector=non_adaptive_fb", "selector.budget=2")
     chosen = shotcaller("select", *recipe, "trainer.max_epochs=0,1", *budget)
     assert chosen.code == 0, chosen.err
-    # Once for both tasks before the runs, and for each of them under the verdict.
-    assert chosen.err.count("spell out their own answers") == 3
-    for task in ("reviews_dev", "reviews"):
-        assert chosen.err.count(f"In {task}: the inputs spell out") == 1
+    # Once before the runs and once under the verdict, each time for both tasks.
+    finding = "In reviews_dev, reviews: the inputs spell out their own answers"
+    assert chosen.err.count("spell out their own answers") == chosen.err.count(finding) == 2
     report = shotcaller("report").result
     mean = report["test"]["mean"]
     assert mean["low"] < mean["value"] == pytest.approx(chosen.result["test_mean"])
@@ -57,7 +56,7 @@ def test_one_command_compares_prompting_with_fine_tuning(shotcaller):
     assert f"(95% interval {100 * mean['low']:.1f} to " in chosen.out
     assert report["about"] == "rows"
     assert report["test"]["interval_over"] == "rows and demonstrations"
-    assert [c for c in report["caveats"] if c.startswith("In reviews: the inputs spell out")]
+    assert [c for c in report["caveats"] if c.startswith(finding)]
     assert [c for c in report["caveats"] if c.startswith("In reviews_dev: the inputs spell out")]
     assert not [c for c in report["caveats"] if "also chose the checkpoint" in c]
 

@@ -336,7 +336,7 @@ def test_a_served_models_misses_are_still_found(shotcaller, tickets, nearest, se
     assert "misses" in {finding["check"] for finding in done.result["findings"]}
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_fine_tuned_model_that_retrieves_is_scored_again_and_exported_alike(
     shotcaller, tickets, nearest
 ):

@@ -26,7 +26,7 @@ def recipes(calls):
     return {"a": recipe(0.6), "b 'é'": recipe(0.64)}
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_an_interrupted_selection_resumes_to_the_same_verdict_and_is_reported(
     shotcaller, monkeypatch
 ):

@@ -70,7 +70,7 @@ def test_an_interrupt_keeps_the_scores(sweep, tmp_path):
     assert verdict["runs"] >= 4
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_logged_sweep_resumes_unless_the_apps_config_has_changed(sweep, tmp_path, project):
     def jobs(*words):
         shutil.rmtree(tmp_path / "out", ignore_errors=True)

@@ -164,7 +164,7 @@ def test_a_broken_model_or_a_dead_process_costs_no_other_slice(shotcaller, monke
         return launch(self, requests, parent)
 
     monkeypatch.setattr(LiveSlices, "launch", launch_after_a_kill)
-    sound_and_broken = "model.arguments.diverges_on='',starter-news_topic"
+    sound_and_broken = "model.arguments.diverges_on=none,starter-news_topic"
     done = shotcaller("select", *UNTUNED, sound_and_broken, "prompt.k=0,1")
     assert (done.code, len(killed)) == (1, 1)
     assert all(

@@ -55,7 +55,7 @@ def was_killed(folder, rng):
     return True
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_selection_that_is_killed_again_and_again_ends_as_an_undisturbed_one(
     shotcaller, project, monkeypatch
 ):
