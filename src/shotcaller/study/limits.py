@@ -30,25 +30,28 @@ class Limits:
 
     def reason_to_stop(self, still_in: Sequence[str], seconds_left: float) -> StopReason | None:
         """Whether the rest of this round, and then any of these as the winner, would pass one."""
-        field = self._field
+        field, sliceable = self._field, self._field.allowed.sliceable
         runs = Counter(name for name, _ in field.scores.runs)
-        fewest = min((runs[name] for name in still_in), default=0)
-        due = [name for name in still_in if runs[name] == fewest]
+
+        def due(names: Sequence[str]) -> list[str]:
+            return [name for name in names if runs[name] == min(runs[other] for other in names)]
+
         if field.selector.max_cost is not None:
-            on_slices = field.allowed.sliceable.issuperset(still_in)
-            share = 1 / field.allowed.slices_per_run if on_slices else 1
-            round_ = sum(share * self._price(name, on_test=False) for name in due)
-            if not self.affords(round_):
+            on_runs = [] if sliceable.issuperset(still_in) else due(still_in)
+            shares = {n: 1 / field.allowed.slices_per_run for n in still_in if n in sliceable}
+            shares |= dict.fromkeys(on_runs, 1.0)
+            price = sum(share * self._price(name, on_test=False) for name, share in shares.items())
+            if not self.affords(price):
                 log.info(
-                    "The next round would cost about %.2g, and %.2g is spent.", round_, field.spent
+                    "The next round would cost about %.2g, and %.2g is spent.", price, field.spent
                 )
                 return StopReason.COST_LIMIT
         # However short the time, each candidate has its turn, and the same command gets further.
-        has_begun = field.slices_scored if field.allowed.sliceable.issuperset(due) else fewest
-        if field.selector.max_hours and has_begun and (field.launched or field.slices_scored):
-            round_ = sum(map(self._run_seconds, due)) / min(
-                field.selector.batch_size, len(due) or 1
-            )
+        next_up = due([name for name in still_in if runs[name] or name not in sliceable])
+        has_begun = all(runs[name] for name in next_up) and (field.launched or field.slices_scored)
+        if field.selector.max_hours and has_begun:
+            at_once = min(field.selector.batch_size, len(next_up) or 1)
+            round_ = sum(map(self._run_seconds, next_up)) / at_once
             if round_ + max(map(self._finish_seconds, still_in), default=0) > seconds_left:
                 return StopReason.BUDGET_SPENT
         return None

@@ -77,7 +77,7 @@ def _in_full(word: str) -> str:
 def _is_a_path(word: str) -> bool:
     """Any other word is left to Hydra, which says what is wrong with it."""
     looks_so = format_of(PurePath(word or ".")) in (*DATA_SUFFIXES, *YAML_SUFFIXES, ".txt")
-    return os.path.lexists(os.path.expanduser(word)) or (looks_so and "=" not in word)  # noqa: PTH111
+    return os.path.lexists(word) or (looks_so and "=" not in word)
 
 
 def _points(
