@@ -154,9 +154,10 @@ def cheaper_rival(
             gains.append("free of charge")
         if gains and (rival.gap or behind <= _CLOSE_BEHIND):
             gap = describe_gap(round(behind, 3), settings, in_points)
+            gap = f"{gap} behind" if round(behind, 3) else "level with it"
             return (
                 rival.name,
-                f"{rival.name} is {gap} behind and not ruled out. It is {' and '.join(gains)}.",
+                f"{rival.name} is {gap} and not ruled out. It is {' and '.join(gains)}.",
             )
     return None
 
