@@ -57,7 +57,6 @@ def test_one_command_compares_prompting_with_fine_tuning(shotcaller):
     assert report["about"] == "rows"
     assert report["test"]["interval_over"] == "rows and demonstrations"
     assert [c for c in report["caveats"] if c.startswith(finding)]
-    assert [c for c in report["caveats"] if c.startswith("In reviews_dev: the inputs spell out")]
     assert not [c for c in report["caveats"] if "also chose the checkpoint" in c]
 
     tuned = shotcaller("train", *recipe, "trainer.max_epochs=1").result

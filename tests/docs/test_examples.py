@@ -68,7 +68,7 @@ def clone(tmp_path, monkeypatch, own_logger):
 @pytest.mark.long
 def test_the_tutorial_finds_what_it_says(clone):
     exported = follow_to_a_model(TUTORIAL)
-    assert exported["test_mean"] > 0.699  # the low end of the interval that the page shows
+    assert exported["test_mean"] > 0.817  # the low end of the interval that the page shows
     with Path("labelled/predictions.csv").open() as file:
         assert [row["prediction"] for row in csv.DictReader(file)] == ["positive", "negative"] * 3
 
