@@ -1,5 +1,6 @@
 """The terminal. Results go to `out`; messages, and progress bars that vanish, go to `err`."""
 
+import logging
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -78,3 +79,14 @@ def _unseen(label: str, total: int) -> Bar:
 
 
 _show: Callable[[str, int], Bar] = _unseen
+
+
+@contextmanager
+def without_warnings() -> Iterator[None]:
+    """Only errors are logged in this block, whose warnings would be repeats or beside the point."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(before)

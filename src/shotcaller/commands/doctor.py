@@ -1,7 +1,6 @@
 """`shotcaller doctor`: checks of the store, the model and the launcher, and a trial run."""
 
 import json
-import logging
 import random
 import socket
 import subprocess
@@ -19,7 +18,7 @@ from rich.text import Text
 from shotcaller.commands.config.composing import Point
 from shotcaller.commands.config.jobs import checked_jobs, make_folders, one_launcher
 from shotcaller.commands.scripting import train
-from shotcaller.console import out
+from shotcaller.console import out, without_warnings
 from shotcaller.errors import ShotcallerError
 from shotcaller.learners.kinds import learner_class
 from shotcaller.report.files import write_result
@@ -142,13 +141,11 @@ def _examined(folder: Path, settings: RunSettings) -> list[Check]:
 def _train(folder: Path, trial: dict[str, Any]) -> tuple[Store, LoggedRun]:
     """A whole run of `train`, so that its processes, checkpoint and scoring are tried too."""
     uri = str(folder / "mlruns")
-    logging.disable(logging.WARNING)  # its scores mean nothing, and its warnings are checks here
     try:
-        [run] = train({**trial, "tracking.uri": uri, "tracking.experiment": _EXPERIMENT})
+        with without_warnings():  # its scores mean nothing, and its warnings are checks here
+            [run] = train({**trial, "tracking.uri": uri, "tracking.experiment": _EXPERIMENT})
     except ShotcallerError as error:
         raise ShotcallerError(str(error).partition(" (log: ")[0]) from error  # which will be gone
-    finally:
-        logging.disable(logging.NOTSET)
     store = Store(TrackingSettings(uri, _EXPERIMENT), create=False)
     return store, store.run(run.id)
 

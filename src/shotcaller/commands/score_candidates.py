@@ -22,7 +22,7 @@ from shotcaller.store.details import Details
 from shotcaller.store.records import LoggedRun
 from shotcaller.store.store import Store
 from shotcaller.study.record import SelectionRecord
-from shotcaller.study.results import TESTED_AFTER, runs_to_repeat, tested_runs
+from shotcaller.study.results import runs_to_repeat, tested_runs
 from shotcaller.workers.runner import Runner
 
 log = logging.getLogger(__name__)
@@ -62,7 +62,7 @@ def score_candidates(store: Store, record: SelectionRecord, seeds: int) -> list[
                 continue
             holder = run_with_test(store, store.run(ending.run_id), order.measurement)
             if holder and holder.id not in seen:
-                store.add_tags(holder.id, {TESTED_AFTER: record.run_id})
+                store.add_tags(holder.id, {schema.TESTED_AFTER: record.run_id})
     return list(dict.fromkeys(failed))
 
 

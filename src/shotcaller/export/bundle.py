@@ -1,7 +1,6 @@
 """All that a logged run's model needs to answer elsewhere: its files, its settings and its rows."""
 
 import json
-import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -10,6 +9,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from shotcaller.console import without_warnings
 from shotcaller.data.episodes import Episode
 from shotcaller.data.records import Example, Split, labels_of
 from shotcaller.data.suites import Suite, load_suite
@@ -146,13 +146,8 @@ def _suite_of_one_task(settings: RunSettings, is_needed: bool) -> Suite | None:
 
 def _read_quietly(settings: RunSettings, splits: Sequence[Split]) -> Suite:
     """The run has said all that there is to say about its data."""
-    logger = logging.getLogger("shotcaller.data")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
+    with without_warnings():
         return load_suite(settings.suite, splits)
-    finally:
-        logger.setLevel(level)
 
 
 def _with_task(manifest: Manifest, suite: Suite) -> Manifest:

@@ -21,7 +21,6 @@ from shotcaller.study.record import SelectionRecord
 from shotcaller.study.stored_rows import read_predictions
 
 # On a run that `report score_test=true` scored: the selection whose verdict stood by then.
-TESTED_AFTER = "shotcaller.tested_after"
 _MOST_PREDICTIONS = 200_000
 _RECIPE_IN_NAME = re.compile(r" recipe=[0-9a-f]{6}$")  # earlier releases told suites apart so
 
@@ -127,7 +126,7 @@ def looks_at_test(
     earlier = Counter(
         run.tags.get(schema.CANDIDATE, "")
         for run in others
-        if not is_over or (run.ended <= last and run.tags.get(TESTED_AFTER) != selection_id)
+        if not is_over or (run.ended <= last and run.tags.get(schema.TESTED_AFTER) != selection_id)
     )
     return earlier, len(others) - earlier.total()
 

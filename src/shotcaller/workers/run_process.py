@@ -118,11 +118,8 @@ def _plan_again(planner: Planner, order: Order) -> Plan:
         # This planner serves several models, and so cannot hold the commit that the command found.
         settings = replace(settings, model=replace(settings.model, revision=commit))
     planner.store(settings)
-    logging.disable(logging.WARNING)  # the command has given the plan's warnings
-    try:
+    with console.without_warnings():  # the command has given the plan's warnings
         plan = (planner.evaluation if order.kind == "eval" else planner.training)(settings)
-    finally:
-        logging.disable(logging.NOTSET)
     if plan.measurement != order.measurement:
         raise ShotcallerError(
             "the model, the data or a plug-in changed after the command began, or differs on this "

@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import PurePath
 from typing import Any
@@ -13,6 +12,7 @@ from shotcaller.commands.config.fields import needs_labels, read_field, worded
 from shotcaller.commands.config.lineup import Entrant, line_up
 from shotcaller.commands.config.overrides import Override, python_override
 from shotcaller.commands.config.validating import validate
+from shotcaller.console import without_warnings
 from shotcaller.data.files.guessing import find_columns
 from shotcaller.data.files.origins import YAML_SUFFIXES
 from shotcaller.data.files.settings import FileSettings
@@ -118,7 +118,7 @@ def _points(
 
 def _read(suite: SuiteSettings, guess: bool) -> tuple[SingleDataSet, dict[str, str]]:
     """The data set and, for a bare file, the settings that it was found to need."""
-    with _quietly():  # the planner reads it again, and gives its warnings then
+    with without_warnings():  # the planner reads it again, and gives its warnings then
         found, columns = find_columns(suite.root, suite.files) if guess and suite.root else ({}, ())
         data = read_single(replace(suite, files=replace(suite.files, **found)))  # type: ignore[arg-type]
     if not guess:
@@ -165,13 +165,3 @@ def _suitable_field(data: SingleDataSet) -> str:
     if data.task.kind != "classification":
         return "answers"
     return "labels" if is_english([row.input for row in data.dev(0).pool]) else "multilingual"
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    before = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        yield
-    finally:
-        logging.disable(before)
