@@ -71,8 +71,12 @@ def test_ranks_share_out_the_episodes_and_score_as_one_does(plan_of, log_of, mon
         own.append((episode.task.name, episode.demo_seed))
         return predict(self, episode)
 
+    def share():
+        one_run.score_test(Planner(), plan, many, None)
+        return own
+
     monkeypatch.setattr(Evaluator, "_predict_episode", spy)
-    shares = on_ranks(count, lambda: one_run.score_test(Planner(), plan, many, None) or own)
+    shares = on_ranks(count, share)
     assert [len(share) for share in shares] == {2: [2, 2], 5: [1, 1, 1, 1, 0]}[count]
     assert many.outcome() == one.outcome()
 
