@@ -7,7 +7,7 @@ out: null  # the folder for predictions.csv and result.json
 run: null  # the id of a run, or of a selection for its winner; null is the latest selection
 model:
   name: null  # an exported folder, in the place of a run
-  device: auto
+  device: auto  # cpu, cuda, cuda:N or mps
   arguments: null  # those that were not stored with the model, such as a key
   base_url: null  # of a served model that has moved
   api_key_env: null  # the name of the variable that holds its key

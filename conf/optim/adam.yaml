@@ -1,6 +1,6 @@
-# A null is the learner's own value: first a language model's, and then an encoder's.
-lr: null  # 2e-5 or 1e-4
+# Adam. A null is the learner's own value.
+lr: null  # the learning rate; null is 2e-5, or 1e-4 for an encoder
 weight_decay: 0.0  # decoupled, as in AdamW
-schedule: null  # constant or linear, which falls to zero at the last step
-warmup_steps: null  # 0 or 0.1; a number below 1 is a share of all steps
-clip_norm: 1.0  # null does not clip
+schedule: null  # constant, or linear, which falls to zero at the last step; null is constant, or linear for an encoder
+warmup_steps: null  # over which the rate rises, or below 1 their share of all steps; null is 0, or 0.1 for an encoder
+clip_norm: 1.0  # the largest norm of the gradient; null does not clip

@@ -3,4 +3,4 @@ defaults:
   - base
   - _self_
 
-method: race
+method: race # set by choosing selector=NAME

@@ -1,5 +1,5 @@
 # Twelve small built-in tasks: a starter, not a benchmark. The other suites inherit these keys.
-name: starter
+name: starter  # set by choosing suite=NAME
 root: null  # a folder (or for suite=files, a file); null fetches published tasks from the Hub
 dev: null  # task names, or paths for suite=files; null is the suite's own list
 test: null  # likewise

@@ -1,5 +1,5 @@
 # Built-in table-style tasks. The other sources inherit these keys.
-name: starter
+name: starter  # set by choosing train_data=NAME
 path: null  # a local file or folder; null fetches published data from the Hub
 subset: 5k  # of UnpredicTable, such as full, support-google-com or cluster07
 revision: main  # of the Hub data set

@@ -7,4 +7,4 @@ gradient_checkpointing: false  # the same gradients in less memory, for a second
 lora_rank: null  # trains adapters of this rank instead of the weights; needs the `lora` extra
 lora_alpha: 16  # the adapters' output is scaled by lora_alpha / lora_rank
 save_every_seconds: 300  # an epoch saves the state to resume from once this long has passed
-callbacks: []  # Lightning callbacks, each with its class as _target_; see docs/training.md
+callbacks: []  # Lightning callbacks, each with its class as _target_; see docs/models.md

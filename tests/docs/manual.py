@@ -17,7 +17,12 @@ SHELLS = ("sh", "bash", "console", "")
 
 @cache
 def tokens(page):
-    return MarkdownIt("commonmark").enable("table").parse((ROOT / page).read_text(encoding="utf-8"))
+    """Those of a page or, given as `page#Title`, of one section with its subsections."""
+    path, _, title = page.partition("#")
+    text = (ROOT / path).read_text(encoding="utf-8")
+    if title:
+        text = text.split(f"\n## {title}\n")[1].split("\n## ")[0]
+    return MarkdownIt("commonmark").enable("table").parse(text)
 
 
 def inline(page):

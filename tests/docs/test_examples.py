@@ -17,13 +17,12 @@ from shotcaller.store.store import Store
 from tests.docs import manual
 
 TUTORIAL = "docs/tutorial.md"
-SEVERAL_TASKS = "docs/several-tasks.md"
-# These go on in that example's folder, with their shell blocks too.
-SEQUELS = ("docs/export.md",)
+SEVERAL_TASKS = "docs/papers.md#Fine-tuning on other tasks"
+SEQUEL = "docs/export.md#Exporting a model"  # goes on in that example's folder
 STANDALONE = [
     page
     for page in manual.PAGES
-    if page not in (TUTORIAL, *SEQUELS) and "python" in dict(manual.blocks(page))
+    if page not in (TUTORIAL, "docs/export.md") and "python" in dict(manual.blocks(page))
 ]
 
 
@@ -79,8 +78,7 @@ def test_the_example_of_several_tasks_and_what_builds_on_it(clone):
     runs = Store(TrackingSettings()).runs(f"tags.`{schema.KIND}` = 'train'")
     assert len(runs) == 6  # the first run was reused
 
-    for page in SEQUELS:
-        follow(page, run_id=exported["run_id"])
+    follow(SEQUEL, run_id=exported["run_id"])
     card = MarkdownIt().parse(Path("my-model/README.md").read_text())
     [use, load] = [block.content for block in card if block.info == "python"]
     exec((use + load).replace("path/to/this/folder", "my-model"), {})
@@ -116,7 +114,7 @@ def test_the_examples_that_need_only_files_run(project, own_logger):
         shutil.copy("reviews.csv", folder)
     shutil.make_archive("web-tables", "gztar", "docs")
     Path("scores.json").write_text(json.dumps({"a": [0.5, 0.6, 0.7], "b": [0.1, 0.15, 0.3]}))
-    for line in manual.command_lines(["docs/own-tasks.md", "docs/tables.md"]):
+    for line in manual.command_lines(["docs/own-tasks.md", "docs/papers.md"]):
         if manual.arguments(line)[0] in ("tasks", "tables"):
             run_line(line)
         elif "scores=scores.json" in line:

@@ -1,6 +1,7 @@
-"""docs/configuration.md against the configs themselves."""
+"""Each key is explained beside its default in conf/, and docs/configuration.md leads there."""
 
 import re
+from functools import cache
 
 import pytest
 import yaml
@@ -8,63 +9,63 @@ import yaml
 from shotcaller.commands import COMMANDS
 from shotcaller.commands.config.composing import CONFIG_DIR, Composer
 from shotcaller.spelling import leaves
-from tests.docs.manual import ROOT, code_spans
+from tests.docs.manual import PAGES, ROOT, code_spans, links
 
 PAGE = "docs/configuration.md"
-TEXT = (ROOT / PAGE).read_text(encoding="utf-8")
+LINKED = {(ROOT / "docs" / link).resolve() for link in links(PAGE) if link.endswith(".yaml")}
+CONFIGS = sorted({"config" if command.sweeps else name for name, command in COMMANDS.items()})
 
 
-def table_rows(text):
-    """Each name in a first cell, with the row's other cells."""
-    rows = (line.split("|")[1:-1] for line in text.splitlines() if line.startswith("| `"))
-    return {name: cells for first, *cells in rows for name in re.findall("`(.+?)`", first)}
-
-
-def section(title):
-    return TEXT.split(f"\n## {title}")[1].split("\n## ")[0]
-
-
-KEYS = table_rows(section("Keys of `train`"))
-
-
+@cache
 def defaults(config_name):
     with Composer(config_name) as composer:
         return leaves(composer.sweep([])[0].config)
 
 
-def is_described(name, cells):
-    """In these cells, or on a page that they link to."""
-    text = " ".join(cells)
-    spans = re.findall("`(.+?)`", text)
-    for page in re.findall(r"\(([\w-]+\.md)", text):
-        spans += code_spans(f"docs/{page}") if (ROOT / "docs" / page).exists() else []
-    return any(re.search(rf"(?:^|[ .]){name}(?:$|=)", span) for span in spans)
+def explained_in(path):
+    """The keys that have a comment on their line, with their group before them."""
+    lines = path.read_text(encoding="utf-8").splitlines()
+
+    def within(node, prefix):
+        for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
+            if " # " in lines[key.start_mark.line]:
+                yield prefix + key.value
+            yield from within(value, f"{prefix}{key.value}.")
+
+    group = "" if path.parent == CONFIG_DIR else f"{path.parent.name}."
+    return set(within(yaml.compose("\n".join(lines)), group))
 
 
-def is_shared_key(key):
-    group, _, name = key.rpartition(".")
-    return key in KEYS or is_described(name, KEYS.get(f"{group}.*", []))
+@pytest.mark.parametrize("name", CONFIGS)
+def test_every_key_is_explained_in_a_file_that_the_manual_links_to(name):
+    own = CONFIG_DIR / f"{name}.yaml"
+    files = [path for path in LINKED if path == own or path.parent != CONFIG_DIR]
+    assert set(defaults(name)).difference(*map(explained_in, files)) == set()
 
 
-def test_every_key_of_a_run_is_described():
-    assert [key for key in defaults("config") if not is_shared_key(key)] == []
+def test_the_keys_that_the_manual_names_exist():
+    real = {key for name in CONFIGS for key in defaults(name)}
+    groups = "|".join({key.partition(".")[0] for key in real if "." in key})
+    named = {
+        key
+        for page in (*PAGES, "CHANGELOG.md")
+        for span in code_spans(page)
+        for key in re.findall(rf"(?:^|[ '])((?:{groups})\.[\w.]+)", span)
+    }
+    assert "selector.tolerance" in named
+    unknown = {re.sub(r"(?<=\.arguments)\..*", "", key) for key in named} - real
+    assert [key for key in unknown if not any(one.startswith(f"{key}.") for one in real)] == []
 
 
-def test_the_listed_keys_exist_with_those_defaults():
-    real = defaults("config")
-    assert [key for key in KEYS if key not in real and not key.endswith(".*")] == []
-    stated = {key: yaml.safe_load(row[0].strip(" `")) for key, row in KEYS.items() if "`" in row[0]}
-    assert stated == {key: real[key] for key in stated}
+def test_every_option_is_listed():
+    """In its group's row, or on a page that the row links to."""
+    text = (ROOT / PAGE).read_text(encoding="utf-8")
+    rows = dict(re.findall(r"^\| \[`(\w+)`\](.*)", text, re.MULTILINE))
 
+    def listed(group):
+        pages = re.findall(r"\(([\w-]+\.md)", rows[group])
+        spans = [span for page in pages for span in code_spans(f"docs/{page}")]
+        return {*re.findall("`(.+?)`", rows[group]), *spans}
 
-@pytest.mark.parametrize("command", [name for name in COMMANDS if not COMMANDS[name].sweeps])
-def test_every_key_of_another_command_is_described(command):
-    cells = table_rows(section("Keys of the other"))[command]
-    own = [key for key in defaults(command) if not is_shared_key(key)]
-    assert [key for key in own if not is_described(key, cells)] == []
-
-
-def test_every_option_is_described():
-    groups = table_rows(section("Groups"))
     options = [path for path in CONFIG_DIR.glob("*/*.yaml") if path.stem != "base"]
-    assert [path for path in options if not is_described(path.stem, groups[path.parent.name])] == []
+    assert [path for path in options if path.stem not in listed(path.parent.name)] == []

@@ -14,7 +14,7 @@ def targets(page):
             yield link, os.path.relpath(path, ROOT) if address.path else page, address.fragment
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", [*PAGES, "CHANGELOG.md"])
 def test_every_relative_link_resolves(page):
     broken = [
         link
