@@ -13,6 +13,7 @@ from shotcaller.errors import ShotcallerError
 from shotcaller.process import import_with_gc_frozen, refuse_windows
 from shotcaller.redaction import without_credentials
 from shotcaller.store import with_our_settings
+from shotcaller.threads import share_cores
 
 _QUIET_LIBRARIES = {
     "TRANSFORMERS_VERBOSITY": "error",
@@ -36,6 +37,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         refuse_windows()
+        if command == "predict":  # the others leave their models to a run server
+            share_cores()
         # Imported late: after `--help` has answered, and after the variables above are set.
         import_with_gc_frozen("shotcaller.commands.dispatch").dispatch(command, arguments)
     except (ShotcallerError, OSError) as error:

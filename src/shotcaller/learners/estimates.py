@@ -4,7 +4,6 @@ Nothing is timed, so that the same command on the same machine always makes the 
 """
 
 import json
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +17,7 @@ from shotcaller.gpus import visible_gpus
 from shotcaller.learners.files import locate_tokenizer
 from shotcaller.learners.settings import LearnerSettings
 from shotcaller.learners.vocabulary import vocabulary_of
+from shotcaller.threads import usable_cores
 
 # Operations in a second. A CPU's are those of one core of a recent server, in scoring and training.
 _SCORING, _TRAINING = 50e9, 35e9
@@ -108,9 +108,7 @@ def _network_seconds(
 def _cores(device: str) -> float:
     if device != "cpu" and visible_gpus():
         return _CORES_OF_A_GPU
-    has_affinity = hasattr(os, "sched_getaffinity")
-    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
-    return min(cores, _MOST_USEFUL_CORES)
+    return min(usable_cores(), _MOST_USEFUL_CORES)
 
 
 def _config(folder: Path) -> dict[str, Any]:

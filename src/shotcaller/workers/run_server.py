@@ -26,6 +26,7 @@ from typing import IO, Any, cast
 from shotcaller.process import import_with_gc_frozen
 from shotcaller.runs.orders import Failed
 from shotcaller.store import SQL_STORE_MODULE
+from shotcaller.threads import share_cores, with_thread_defaults
 from shotcaller.workers.messages import Assignment, Ended, Instruction, Message, Standby
 
 # Elsewhere a fork is unsafe, and each run pays for its own imports.
@@ -54,6 +55,7 @@ def serve() -> None:
     signal.signal(signal.SIGTERM, lambda *_: _exit(forks, 128 + signal.SIGTERM))
     os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
     threading.Thread(target=_listen, args=(incoming, instructions, forks), daemon=True).start()
+    share_cores()
     main = import_with_gc_frozen("shotcaller.workers.run_process").main
     _preload([SQL_STORE_MODULE])
     while True:
@@ -146,7 +148,7 @@ def _environments(assignment: Assignment) -> list[dict[str, str]]:
     order = assignment.order
     size = 1 if order.is_slice else order.settings.trainer.devices
     # Set even for one device, in case a cluster's own values are in the environment.
-    shared = {**assignment.variables, "WORLD_SIZE": str(size)}
+    shared = {**with_thread_defaults(assignment.variables), "WORLD_SIZE": str(size)}
     if size > 1:
         with socket.create_server((_LOOPBACK, 0)) as free:
             shared |= {"MASTER_ADDR": _LOOPBACK, "MASTER_PORT": str(free.getsockname()[1])}
