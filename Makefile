@@ -20,7 +20,7 @@ export HF_HUB_DISABLE_PROGRESS_BARS ?= 1
 .PHONY: test test-slow test-long test-kills test-team test-slurm test-ray
 .PHONY: test-servers test-lm-eval test-floors test-python313
 .PHONY: bench bench-learners bench-one-command bench-predict
-.PHONY: bench-overflow bench-race bench-selection bench-workers
+.PHONY: bench-selection bench-workers
 .PHONY: test-gpu bench-gpu bench-nearest bench-precision
 
 install: .venv/.installed
@@ -108,21 +108,11 @@ bench-predict: install
 	$(BIN)/python benchmarks/predicting.py
 	$(BIN)/python benchmarks/calibration.py
 
-bench-overflow: install
-	$(BIN)/python benchmarks/overflow.py
-
 bench-selection: .venv/.installed-bench
-	$(BIN)/python benchmarks/selection_speed.py
-	$(BIN)/python benchmarks/reading_runs.py
 	$(BIN)/python benchmarks/selection_new_rows.py
 	$(BIN)/python benchmarks/selection_errors.py
 	$(BIN)/python benchmarks/selection_errors.py --method paired
 	$(BIN)/python benchmarks/selection_savings.py
-
-# RELEASED is the shotcaller command of version 0.1.0, to race against.
-bench-race: install
-	$(BIN)/python benchmarks/race_live.py --data $(SHOTCALLER_TEST_DATA)/metaicl \
-		$(if $(RELEASED),--released $(RELEASED))
 
 bench-workers: .venv/.installed-joblib
 	$(BIN)/python benchmarks/workers.py
