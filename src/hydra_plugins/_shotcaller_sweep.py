@@ -35,7 +35,7 @@ from shotcaller.redaction import (
     without_credentials,
     without_secrets,
 )
-from shotcaller.report.verdict import print_verdict
+from shotcaller.report.standings import print_verdict
 from shotcaller.selection.driver import attempt, run_selection
 from shotcaller.selection.records import Draw, Outcome, Request, SelectionInterrupted, Verdict
 from shotcaller.selection.settings import SelectorSettings

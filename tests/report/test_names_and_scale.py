@@ -7,7 +7,7 @@ import pytest
 from lxml import html
 
 from shotcaller.report.names import short_names
-from shotcaller.report.verdict import print_verdict
+from shotcaller.report.standings import print_verdict
 from shotcaller.selection.driver import run_selection
 from shotcaller.selection.records import Outcome, Screening
 from shotcaller.selection.settings import SelectorSettings

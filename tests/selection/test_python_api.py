@@ -7,8 +7,9 @@ import pytest
 
 import shotcaller
 from shotcaller import fiesta
+from shotcaller.report.standings import print_verdict
 from shotcaller.report.tables import percent
-from shotcaller.report.verdict import describe_verdict, print_verdict
+from shotcaller.report.verdict import describe_verdict
 from shotcaller.selection.driver import run_selection
 from shotcaller.selection.records import Outcome
 from shotcaller.selection.settings import SelectorSettings

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from shotcaller import ShotcallerError, plugins
-from shotcaller.report.verdict import print_verdict, why_screened
+from shotcaller.report.standings import print_verdict
+from shotcaller.report.verdict import why_screened
 from shotcaller.runs.settings import RunSettings
 from shotcaller.selection.driver import calling, run_selection
 from shotcaller.selection.policies import BUILT_IN

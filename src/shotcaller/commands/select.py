@@ -11,9 +11,11 @@ from shotcaller.commands.config.repeating import repeating_command
 from shotcaller.console import err, out
 from shotcaller.data.findings import said_once
 from shotcaller.errors import GoneError, ShotcallerError
+from shotcaller.report.cost import describe_saving
+from shotcaller.report.standings import print_verdict
 from shotcaller.report.tables import is_in_points
 from shotcaller.report.terminal import Display, in_lines, in_terminal, points
-from shotcaller.report.verdict import cheaper_rival, describe_saving, print_verdict
+from shotcaller.report.verdict import cheaper_rival
 from shotcaller.runs.settings import Job
 from shotcaller.scoring.metrics import majority_warning
 from shotcaller.selection.records import Request, StopReason

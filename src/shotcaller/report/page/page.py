@@ -9,6 +9,7 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 
 from shotcaller.data.findings import said_once
+from shotcaller.report.cost import Cost
 from shotcaller.report.names import ShortNames
 from shotcaller.report.page.canvas import styled
 from shotcaller.report.page.course import course
@@ -22,7 +23,6 @@ from shotcaller.report.page.ranking import guarantee, ranking, runner_up
 from shotcaller.report.page.results import describe_best, results_by_task
 from shotcaller.report.page.study import Section, Study, Sweep
 from shotcaller.report.tables import Table, percent, work_time
-from shotcaller.report.verdict import Cost
 from shotcaller.wording import counted, one_line
 
 PAGE = "report.html"
