@@ -1,11 +1,13 @@
 """Encoder-decoder models against transformers' own loss and generation."""
 
 import logging
+import random
 
 import pytest
 import torch
 import transformers as hf
 
+from shotcaller.learners.lm.models.encoder_decoder import TreeScorer
 from shotcaller.learners.lm.models.language_model import LoadedModel
 from shotcaller.learners.lm.models.loading import read_config, read_weights
 from shotcaller.learners.lm.module import episode_loss
@@ -23,11 +25,18 @@ CONFIGS = {
     "gated-t5": hf.T5Config(**T5, feed_forward_proj="gated-gelu", tie_word_embeddings=False),
     "bart": hf.BartConfig(**BART),
 }
+KIN = {
+    "eager-t5": hf.T5Config(**T5, attn_implementation="eager"),
+    "mt5": hf.MT5Config(**T5),
+    "umt5": hf.UMT5Config(**T5),  # with a bias in every layer
+    "longt5": hf.LongT5Config(**T5, local_radius=7),
+    "marian": hf.MarianConfig(**BART),
+}
 
 
 def small(name, **settings):
     torch.manual_seed(0)
-    module = hf.AutoModelForSeq2SeqLM.from_config(CONFIGS[name]).eval()
+    module = hf.AutoModelForSeq2SeqLM.from_config((CONFIGS | KIN)[name]).eval()
     return LoadedModel(module, Letters(), ModelSettings(**settings), WINDOW)
 
 
@@ -44,8 +53,27 @@ def test_losses_equal_transformers_own(name, budget):
     assert model.losses(prefix, requests[::-1])[::-1] == model.losses(prefix, requests)
 
 
+@pytest.mark.parametrize("name", ["t5", *KIN])
+def test_many_options_that_begin_alike_have_transformers_own_losses(name):
+    model, rng = small(name, token_budget=700), random.Random(0)
+    options = [tuple(rng.choices(range(2, 7), k=rng.randint(1, 12))) for _ in range(80)]
+    rows = {(8, 9, 1): options, (9,) * 30: options[:9], (7, 1): options[5:20]}
+    requests = [TokenRequest(0, prompt, each) for prompt in rows for each in rows[prompt]]
+    assert isinstance(model._scorer, TreeScorer) == (name != "marian")
+    expected = [plain_loss(model.module, *request[1:]).item() for request in requests[::7]]
+    assert model.losses((), requests)[::7] == pytest.approx(expected, abs=1e-4)
+
+
+def test_what_options_begin_with_is_decoded_once():
+    model, rows = small("t5"), []
+    for layer in (model.module.decoder.embed_tokens, model.module.lm_head):
+        layer.register_forward_hook(lambda _, __, output: rows.append(output.shape[:2].numel()))
+    model.losses((), [TokenRequest(0, (2, 1), each) for each in [(9, 10), (9, 11, 12), (13,)]])
+    assert rows == [3, 3]
+
+
 def test_a_prompt_is_encoded_and_projected_once_for_all_its_options():
-    model, read = small("t5", token_budget=8), []
+    model, read = small("t5", token_budget=2), []
     cross_attention = model.module.decoder.block[0].layer[1].EncDecAttention
     for layer in (model.module.encoder.embed_tokens, cross_attention.k):
         layer.register_forward_hook(lambda _, __, output: read.append(output.shape[:2].numel()))

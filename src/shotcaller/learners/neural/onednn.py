@@ -17,7 +17,7 @@ from shotcaller.learners.neural.cpu import operator_works
 _Forward = Callable[[Tensor], Tensor]
 
 # Smaller layers gain nothing, and a larger model should not be held twice.
-_LEAST_WEIGHTS = 2**18
+_LEAST_WEIGHTS = 2**17
 _MOST_PARAMETERS = 10**9
 _TYPICAL_ROWS = 512
 

@@ -13,7 +13,11 @@ from transformers import PreTrainedModel
 from shotcaller.errors import ShotcallerError
 from shotcaller.learners.lm.models.attention import additive_mask, sliding_window
 from shotcaller.learners.lm.models.checking import USABLE_KINDS
-from shotcaller.learners.lm.models.encoder_decoder import EncoderDecoderScorer
+from shotcaller.learners.lm.models.encoder_decoder import (
+    TAKE_TREES,
+    EncoderDecoderScorer,
+    TreeScorer,
+)
 from shotcaller.learners.lm.models.forward import cache_argument, new_cache
 from shotcaller.learners.lm.models.packed import PackedScorer
 from shotcaller.learners.lm.models.plain import PlainScorer, ResumingScorer
@@ -67,6 +71,9 @@ class Probe:
                     f"the decoder of {type(model).__name__} cannot be scored from a cache: "
                     "name a T5 or BART model, or a causal language model"
                 )
+            fits = model.config.model_type in TAKE_TREES and model.device.type == "cpu"
+            if fits and _holds(lambda: self._scores_right(TreeScorer(model, _ONE_PACK))):
+                return TreeScorer(model, token_budget)
             return EncoderDecoderScorer(model, token_budget)
         obstacle = self._obstacle_to_packing()
         if obstacle is None:
