@@ -52,6 +52,7 @@ def test_without_a_choice_of_epoch_a_run_fits_what_eval_does(plans, tickets, enc
 def test_eval_keeps_the_last_epoch_of_a_plain_training_loop(plans, tickets, tmp_path, monkeypatch):
     encoder = write_encoder(tmp_path / "without-dropout", dropout=0)
     monkeypatch.setattr(tuning, "_TOKENS_WORTH_A_PASS", 1)  # so that a batch takes several
+    monkeypatch.setattr(tuning, "_LONGEST_PACKED", 4)  # of which one packs the labels' names
     words = *tickets, f"model.name={encoder}", *FAST, "optim.clip_norm=null", "seed=4"
     [plan], run = plans(*words, command="eval"), FolderLog(tmp_path / "run")
     one_run.evaluate(Planner(), plan, run)

@@ -8,6 +8,7 @@ import torch
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
 from transformers import (
+    AutoConfig,
     AutoModel,
     BertConfig,
     BertTokenizer,
@@ -25,6 +26,7 @@ from shotcaller.learners.sentences.layout import (
     encoder_files,
     locate_encoder,
 )
+from shotcaller.learners.sentences.packing import PACKABLE
 
 TEXTS = ["A b", "b a", "", "  ", " c a b c d ", "天气", "a b c " * 200]
 WORDS = ["[UNK]", "[PAD]", "[CLS]", "[SEP]", "[MASK]", "A", *"abcd:"]
@@ -83,7 +85,9 @@ def test_real_encoders_and_their_copies(name, prefix, length, tmp_path):
     assert Layout.read(tmp_path) == Layout(prefix, False, length, ("mean",), True, (), True)
     encoder = load(tmp_path)
     assert_same(encoder, folder, prompt=prefix)
-    assert encoder.cut_tokens(TEXTS) == [0] * 6 + [602 + 2 * bool(prefix) - length]
+    assert encoder.embed_and_cut(TEXTS)[:, -1].tolist() == [0] * 6 + [
+        602 + 2 * bool(prefix) - length
+    ]
     encoder.save(tmp_path / "saved")
     assert_same(encoder, tmp_path / "saved")
 
@@ -100,6 +104,29 @@ def test_every_pooling_with_and_without_padding(plain, include_prompt):
     np.testing.assert_allclose(padded, encoder.embed(TEXTS), atol=1e-5)
     encoder.save(plain / "saved")
     assert_same(encoder, plain / "saved")
+
+
+@pytest.mark.parametrize("kind", PACKABLE)
+def test_packed_rows_have_the_vectors_and_gradients_of_each_row_alone(plain, kind):
+    config = AutoConfig.for_model(kind, **TINY | {"num_hidden_layers": 2}, initializer_range=0.5)
+    reference = AutoModel.from_config(config).eval()
+    reference.save_pretrained(plain)
+    encoder = load(plain)
+    rows = [torch.randint(2, len(WORDS), (length,)) for length in (3, 9, 1, 4, 4, 7, 2)]
+    expected = torch.stack([reference(row[None])[0][0].mean(0) for row in rows])
+    found, direction = encoder([row.tolist() for row in rows], packed=True), torch.randn(7, 8)
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
+    found.backward(direction)
+    expected.backward(direction)
+    for name, weight in reference.named_parameters():
+        ours = encoder.network.get_parameter(name)
+        torch.testing.assert_close(ours.grad, weight.grad, atol=1e-4, rtol=1e-3)
+
+
+def test_a_network_may_change_a_layers_output_in_place(plain):
+    layer, rows = load(plain).network.pooler.dense, torch.randn(2, 3, 8)
+    layer(rows).mul_(2).sum().backward()
+    torch.testing.assert_close(layer.weight.grad, 2 * rows.sum((0, 1)).expand(8, 8))
 
 
 def test_a_tuned_encoder_is_saved_with_its_layers_case_and_prefix(layered, tmp_path):

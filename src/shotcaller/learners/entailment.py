@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -31,7 +31,8 @@ if TYPE_CHECKING:
     from shotcaller.learners.entailment_model import Entailment
 
 _PLACEHOLDER = re.compile(r"\{(label)?\}")
-_PAIRS_AT_ONCE = 256  # between two steps of the progress bar
+_PAIRS_AT_ONCE = 2**16  # for which the whole cache is read once
+_PAIRS_PER_STEP = 256  # of the progress bar
 
 
 class EntailmentLearner(Learner):
@@ -157,11 +158,13 @@ class _ZeroShot(Fitted):
                     raise ShotcallerError("this model picks among options: give it some")
                 step = max(1, _PAIRS_AT_ONCE // max(counts, default=1))
                 for start in range(0, len(counts), step):
-                    predictions += self._predict(episode, episode.rows[start : start + step])
-                    advance(len(counts[start : start + step]))
+                    rows = episode.rows[start : start + step]
+                    predictions += self._predict(episode, rows, advance)
         return predicted
 
-    def _predict(self, episode: Episode, indices: Sequence[int]) -> list[Prediction]:
+    def _predict(
+        self, episode: Episode, indices: Sequence[int], advance: Callable[[int], None]
+    ) -> list[Prediction]:
         task, learner = episode.task, self._learner
         wording, rows = learner.settings.prompt.wording(task.name), [task.rows[i] for i in indices]
         before_and_after = _PLACEHOLDER.split(learner.arguments["hypothesis"])[::2]
@@ -171,11 +174,25 @@ class _ZeroShot(Fitted):
             for word in wording.words(row.options)
         ]
         key = digest(learner.start_digest, self._network.precision) if learner.uses_cache else None
+        computed = 0
+
+        def rows_done() -> int:
+            return computed * len(rows) // len(pairs)
+
+        def compute(texts: list[str]) -> np.ndarray:
+            nonlocal computed
+            parts = []
+            for start in range(0, len(texts), _PAIRS_PER_STEP):
+                parts.append(self._compute(texts[start : start + _PAIRS_PER_STEP]))
+                before, computed = rows_done(), computed + len(parts[-1])
+                advance(rows_done() - before)
+            return np.vstack(parts)
+
+        of_pairs = cached_vectors(key, pairs, compute)
+        advance(len(rows) - rows_done())
         ends = np.cumsum([len(row.options) for row in rows])[:-1]
         predictions = []
-        for index, row, found in zip(
-            indices, rows, np.split(cached_vectors(key, pairs, self._compute), ends), strict=True
-        ):
+        for index, row, found in zip(indices, rows, np.split(of_pairs, ends), strict=True):
             [shares] = softmax(found[None, :, 0].astype(float))
             predictions.append(
                 Prediction(

@@ -43,8 +43,9 @@ class Entailment:
 
     def logits(self, pairs: Sequence[Pair]) -> np.ndarray:
         """The entailment logit of each pair. One that is too long loses the end of its premise."""
-        for hypothesis in {hypothesis for _, hypothesis in pairs}:
-            if self._length(("", hypothesis)) >= self.max_length:
+        bare = [("", hypothesis) for hypothesis in {hypothesis for _, hypothesis in pairs}]
+        for (_, hypothesis), length in zip(bare, self._lengths(bare), strict=True):
+            if length >= self.max_length:
                 raise ShotcallerError(
                     f"the hypothesis {hypothesis[:40]!r}... leaves no room for a text in the "
                     f"model's {self.max_length} tokens: shorten the label or the template"
@@ -64,7 +65,7 @@ class Entailment:
 
     def cut_tokens(self, pairs: Sequence[Pair]) -> list[int]:
         """How many tokens `logits` cuts off each premise."""
-        return [max(0, self._length(pair) - self.max_length) for pair in pairs]
+        return [max(0, length - self.max_length) for length in self._lengths(pairs)]
 
     def _run(self, batch: dict[str, list[list[int]]]) -> np.ndarray:
         tensors = {key: torch.tensor(rows, device=self.device) for key, rows in batch.items()}
@@ -72,8 +73,8 @@ class Entailment:
             logits: torch.Tensor = self._network(**tensors).logits
         return logits[:, self._column].float().cpu().numpy()
 
-    def _length(self, pair: Pair) -> int:
-        return len(self._encode([pair])["input_ids"][0])
+    def _lengths(self, pairs: Sequence[Pair]) -> list[int]:
+        return [*map(len, self._encode(pairs)["input_ids"])] if pairs else []
 
     def _encode(self, pairs: Sequence[Pair], **options: Any) -> Any:
         texts = [tuple(map(without_surrogates, pair)) for pair in pairs]

@@ -87,13 +87,20 @@ def explained_loading(name: str) -> Iterator[None]:
 
 
 def usable_length(network: PreTrainedModel, stated: int) -> int:
-    """`stated`, or less if the network has fewer positions. RoBERTa's start after its padding's."""
+    """`stated`, or less if the network has fewer positions."""
+    table = _position_table(network)
+    return min(stated, table.num_embeddings - first_position(network)) if table else stated
+
+
+def first_position(network: PreTrainedModel) -> int:
+    """That of a row's first token. RoBERTa's comes after its padding's."""
+    table = _position_table(network)
+    return table.padding_idx + 1 if table and table.padding_idx is not None else 0
+
+
+def _position_table(network: PreTrainedModel) -> torch.nn.Embedding | None:
     table = getattr(getattr(network.base_model, "embeddings", None), "position_embeddings", None)
-    if not isinstance(table, torch.nn.Embedding):
-        return stated
-    return min(
-        stated, table.num_embeddings - (0 if table.padding_idx is None else table.padding_idx + 1)
-    )
+    return table if isinstance(table, torch.nn.Embedding) else None
 
 
 def batches_of_equal_length(

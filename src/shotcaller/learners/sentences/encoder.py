@@ -20,10 +20,12 @@ from transformers import (
 
 from shotcaller.atomic import write_whole
 from shotcaller.errors import ShotcallerError
-from shotcaller.learners.neural import onednn, pretrained
+from shotcaller.learners.neural import pretrained
 from shotcaller.learners.neural.devices import announce, find_device
+from shotcaller.learners.neural.linear_layers import use_onednn
 from shotcaller.learners.neural.precision import choose_precision, computing_in
 from shotcaller.learners.sentences.layout import DENSE_WEIGHTS, Dense, Layout
+from shotcaller.learners.sentences.packing import packed_states
 from shotcaller.learners.texts import without_surrogates
 from shotcaller.learners.tuning.state import writing_into
 
@@ -56,7 +58,7 @@ class SentenceEncoder(nn.Module):
             )
             self.to(place).eval()
             if self.precision == "float32":
-                onednn.use_without_gradients(self.network)
+                use_onednn(self.network)
             announce(self.network.device, self.precision)
 
             opening = self._encode([""])[0]
@@ -77,12 +79,8 @@ class SentenceEncoder(nn.Module):
         rows = self._encode(texts, truncation=True, max_length=self.layout.max_length)
         return [row or [self.tokenizer.eos_token_id or 0] for row in rows]  # none may be empty
 
-    def cut_tokens(self, texts: Sequence[str]) -> list[int]:
-        """How many tokens `tokenize` cuts off each text."""
-        return [max(0, len(self._encode([text])[0]) - self.layout.max_length) for text in texts]
-
-    def forward(self, token_lists: Sequence[Sequence[int]]) -> Tensor:
-        """A float32 vector for each list of tokens. The lists may differ in length."""
+    def forward(self, token_lists: Sequence[Sequence[int]], packed: bool = False) -> Tensor:
+        """A float32 vector for each list of tokens, of any lengths. See packing.py for `packed`."""
         device, padding = self.network.device, self.tokenizer.pad_token_id or 0
         rows = [torch.as_tensor(row) for row in token_lists]
         tokens = nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=padding).to(device)
@@ -90,7 +88,10 @@ class SentenceEncoder(nn.Module):
         positions = torch.arange(tokens.shape[1], device=device)
         present = positions < lengths
         with computing_in(self.precision, device):
-            states = self.network(input_ids=tokens, attention_mask=present.long())[0].float()
+            if packed:
+                states = packed_states(self.network, rows).float()
+            else:
+                states = self.network(input_ids=tokens, attention_mask=present.long())[0].float()
         pooled = present & (positions >= (lengths - 1).clamp(max=self._unpooled_tokens))
         vectors = torch.cat([_pool(mode, states, pooled) for mode in self.layout.pooling], dim=1)
         vectors = self.dense(vectors)
@@ -100,17 +101,24 @@ class SentenceEncoder(nn.Module):
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         """Rows x `dimension` in float32, without dropout or gradients."""
-        vectors = np.empty((len(texts), self.dimension), np.float32)
+        return self.embed_and_cut(texts)[:, :-1].copy()
+
+    def embed_and_cut(self, texts: Sequence[str]) -> np.ndarray:
+        """The result of `embed`, and in a last column how many tokens each text has lost."""
+        found, limit = (
+            np.zeros((len(texts), self.dimension + 1), np.float32),
+            self.layout.max_length,
+        )
         with torch.no_grad(), self._evaluating():
             for start in range(0, len(texts), pretrained.ROWS_AT_ONCE):
                 rows = self.tokenize(texts[start : start + pretrained.ROWS_AT_ONCE])
                 for batch in pretrained.batches_of_equal_length(rows, self.network.device):
-                    vectors[start:][batch] = self([rows[at] for at in batch]).float().cpu().numpy()
-        return vectors
-
-    def embed_and_cut(self, texts: Sequence[str]) -> np.ndarray:
-        """The result of `embed`, with that of `cut_tokens` as a last column."""
-        return np.column_stack([self.embed(texts), self.cut_tokens(texts)])
+                    vectors = self([rows[at] for at in batch])
+                    found[start:][batch, :-1] = vectors.float().cpu().numpy()
+                for at, row in enumerate(rows, start):
+                    if len(row) == limit:
+                        found[at, -1] = len(self._encode([texts[at]])[0]) - limit
+        return found
 
     def save(self, folder: Path) -> None:
         """Writes a folder that this class and sentence-transformers read alike, prefix and all."""

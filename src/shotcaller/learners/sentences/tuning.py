@@ -5,6 +5,7 @@ of each label's vectors, so the first steps do not undo what the encoder knows. 
 shapes the vectors: the one that answers is a logistic regression, fitted on them afterwards.
 """
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from shotcaller.learners.classifier import Classifier
 from shotcaller.learners.linear import LinearHead, number_labels
 from shotcaller.learners.sentences.encoder import SentenceEncoder
 from shotcaller.learners.sentences.learners import HeadOnEncoder
+from shotcaller.learners.sentences.packing import can_pack
 from shotcaller.learners.settings import LearnerSettings, TrainerSettings
 from shotcaller.learners.texts import as_words
 from shotcaller.learners.tuning.module import Batches, Tuning
@@ -25,6 +27,7 @@ from shotcaller.learners.tuning.module import Batches, Tuning
 _TEMPERATURE = 0.1
 _SPEED_OF_CENTRES = 10.0
 _TOKENS_WORTH_A_PASS = 64
+_LONGEST_PACKED = 64  # since attention costs every packed row as much as the longest
 
 
 class ShuffledRows(Batches):
@@ -47,8 +50,16 @@ class _CosineClassifier(nn.Module):
         super().__init__()
         self.encoder, self.centres = encoder, nn.Parameter(centres.to(encoder.network.device))
 
-    def forward(self, token_lists: Sequence[Sequence[int]]) -> Tensor:
-        return normalize(self.encoder(token_lists)) @ normalize(self.centres).T / _TEMPERATURE
+    def forward(self, ascending: Sequence[list[int]]) -> Tensor:
+        """The logits of rows that are in order of length."""
+        if self.centres.device.type != "cpu":
+            vectors = self.encoder(ascending)
+        else:  # Padded to its longest row, a random batch is mostly padding, which a CPU pays for.
+            longest = _LONGEST_PACKED if can_pack(self.encoder.network) else 0
+            short = bisect_right(ascending, longest, key=len)
+            parts = [self.encoder(ascending[:short], packed=True)] if short else []
+            vectors = torch.cat([*parts, *map(self.encoder, _of_like_length(ascending[short:]))])
+        return normalize(vectors) @ normalize(self.centres).T / _TEMPERATURE
 
 
 class EncoderTuning(Tuning):
@@ -80,11 +91,8 @@ class EncoderTuning(Tuning):
         return _SPEED_OF_CENTRES if parameter == "centres" else 1.0
 
     def training_step(self, batch: Tensor, batch_idx: int) -> Tensor:
-        # Padded to its longest row, a random batch is mostly padding, which a CPU pays for.
         rows = sorted(batch.tolist(), key=lambda row: len(self._tokens[row]))
-        tokens = [self._tokens[row] for row in rows]
-        parts = _of_like_length(tokens) if self.device.type == "cpu" else [tokens]
-        return cross_entropy(torch.cat([self.model(part) for part in parts]), self._targets[rows])
+        return cross_entropy(self.model([self._tokens[row] for row in rows]), self._targets[rows])
 
     def classifier(self) -> Classifier:
         """The encoder as it is now, with a regression on its vectors of the training rows."""
@@ -99,9 +107,9 @@ class EncoderTuning(Tuning):
 
 def _of_like_length(ascending: Sequence[list[int]]) -> list[list[list[int]]]:
     """Runs of the rows. A new one begins where padding would cost more than another pass."""
-    parts: list[list[list[int]]] = [[]]
+    parts: list[list[list[int]]] = []
     for row in ascending:
-        if sum(len(row) - len(other) for other in parts[-1]) > _TOKENS_WORTH_A_PASS:
+        if not parts or sum(len(row) - len(other) for other in parts[-1]) > _TOKENS_WORTH_A_PASS:
             parts.append([])
         parts[-1].append(row)
     return parts
