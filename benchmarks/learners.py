@@ -10,6 +10,7 @@ The data is in $SHOTCALLER_TEST_DATA/classification: see "The data" in docs/perf
 arguments are passed on to the command, as in model.device=cuda.
 """
 
+import csv
 import json
 import os
 import subprocess
@@ -28,35 +29,58 @@ EIGHT_SHOT = ("sst5", "cr", "emotion", "ag_news")
 DRAWS = ("suite.shots=8", "split_seed=range(5)", "seed=${split_seed}")
 
 
-def memory_of(process):
+def memory_of(pid):
     total = 0
     with suppress(psutil.Error):
+        process = psutil.Process(pid)
         for one in (process, *process.children(recursive=True)):
             total += one.memory_full_info().pss
     return total
 
 
-def measure(learner, name, *more):
-    """Each run's accuracy in points, the seconds for one run, and the peak in bytes."""
-    file = Path(os.environ["SHOTCALLER_TEST_DATA"], "classification", f"{name}.csv").resolve()
-    words = ["eval", "-m", f"model={learner}", "suite=single", f"suite.root={file}", "out=out"]
-    words += ["suite.dev_share=0", "suite.files.metric=accuracy", *more, *sys.argv[1:]]
-    with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w+") as log:
+def published(name):
+    return Path(os.environ["SHOTCALLER_TEST_DATA"], "classification", f"{name}.csv").resolve()
+
+
+def texts_and_labels(file, split):
+    with file.open(newline="", encoding="utf-8") as lines:
+        rows = [row for row in csv.DictReader(lines) if row["split"] == split]
+    return [row["text"] for row in rows], [row["label"] for row in rows]
+
+
+def command(folder, *words, **variables):
+    """Runs it in the folder, with a cache there. Gives its seconds, and its peak in bytes."""
+    with Path(folder, "log").open("w") as log:
         began, peak = time.perf_counter(), 0
-        process = psutil.Popen(
+        process = subprocess.Popen(
             [sys.executable, "-m", "shotcaller", *words],
             cwd=folder,
-            env=os.environ | {"SHOTCALLER_CACHE": f"{folder}/cache"},
+            env=os.environ | {"SHOTCALLER_CACHE": f"{folder}/cache"} | variables,
             stdout=log,
             stderr=subprocess.STDOUT,
         )
-        while process.poll() is None:
-            peak = max(peak, memory_of(process))
-            time.sleep(0.5)
-        seconds = time.perf_counter() - began
-        if process.returncode:
-            sys.exit(Path(log.name).read_text())
-        result = json.loads(Path(folder, "out", "result.json").read_text())
+        while process.returncode is None:
+            peak = max(peak, memory_of(process.pid))
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(0.5)
+    if process.returncode:
+        sys.exit(Path(log.name).read_text())
+    return time.perf_counter() - began, peak
+
+
+def evaluate(folder, learner, file, *more, **variables):
+    """The result of a fit on all training rows, and what `command` gives."""
+    words = ["eval", f"model={learner}", "suite=single", f"suite.root={file}", "out=out"]
+    words += ["suite.dev_share=0", "suite.files.metric=accuracy", *more]
+    seconds, peak = command(folder, *words, **variables)
+    return json.loads(Path(folder, "out", "result.json").read_text()), seconds, peak
+
+
+def measure(learner, name, *more):
+    """Each run's accuracy in points, the seconds for one run, and the peak in bytes."""
+    with tempfile.TemporaryDirectory() as folder:
+        words = "-m", *more, *sys.argv[1:]
+        result, seconds, peak = evaluate(folder, learner, published(name), *words)
     scores = [100 * run["mean"] for run in result.get("runs", [result])]
     return scores, seconds / len(scores), peak
 
