@@ -5,9 +5,9 @@ ten times the rows of both kinds; those rows among ten times the labels; and ten
 usual task. So each job is at most ten times the one it is compared with.
 
 Each figure is one `shotcaller eval -m` on new texts, called in this process once its libraries are
-loaded, since their start would hide the growth. Memory is the most that the resident sets of all
-processes rose. `minilm` is the real encoder. The other networks are tiny and random, or pythia-14m,
-and the server is the tests' mock, so that Shotcaller's own work is what shows.
+loaded, since their start would hide the growth. Memory is the most that the proportional set
+sizes of all processes rose. `minilm` is the real encoder. The other networks are tiny and random,
+or pythia-14m, and the server is the tests' mock, so that Shotcaller's own work is what shows.
 
     python benchmarks/growth.py [LEARNER ...]
 """
@@ -19,15 +19,15 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import chdir, redirect_stderr, redirect_stdout, suppress
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from itertools import count
 from pathlib import Path
 from threading import Event
 
 import numpy as np
-import psutil
 from transformers import AutoTokenizer, BertConfig, BertForSequenceClassification
 
+from learners import memory_of
 from shotcaller.commands.main import main as shotcaller
 from shotcaller.learners.sentences.layout import locate_encoder
 
@@ -48,13 +48,13 @@ RETRIEVING = "prompt.demonstrations=nearest prompt.encoder=tiny prompt.k=4"
 SERVED = "served model.name=mock model.base_url={url}"
 # The usual number of labels, the model's settings, and the sweep that makes ten candidates.
 LEARNERS = {
-    "tfidf": (30, "tfidf", "suite.shots=range(1,11)"),
-    "estimator": (30, "mine plugins=[mine]", "model.arguments.alpha=range(1,11)"),
-    "minilm": (30, "minilm", "model.arguments.C=range(91,101)"),
-    "minilm-tuned": (30, "minilm-tuned model.name=tiny", "model.arguments.C=range(91,101)"),
-    "entailment": (4, "bart-mnli model.name=tiny", "eval.max_rows=range(31,41)"),
-    "retrieval": (4, f"pythia-14m {RETRIEVING}", "prompt.window=range(500,510)"),
-    "served": (4, f"{SERVED} prompt.k=4", "model.revision=a,b,c,d,e,f,g,h,i,j"),
+    "tfidf": (20, "tfidf", "suite.shots=range(1,11)"),
+    "estimator": (20, "mine plugins=[mine]", "model.arguments.alpha=range(1,11)"),
+    "minilm": (20, "minilm", "model.arguments.C=range(91,101)"),
+    "minilm-tuned": (20, "minilm-tuned model.name=tiny", "model.arguments.C=range(91,101)"),
+    "entailment": (3, "bart-mnli model.name=tiny", "eval.max_rows=range(21,31)"),
+    "retrieval": (3, f"pythia-14m {RETRIEVING}", "prompt.window=range(500,510)"),
+    "served": (3, f"{SERVED} prompt.k=4", "model.revision=a,b,c,d,e,f,g,h,i,j"),
 }
 TASKS = count()
 
@@ -86,23 +86,15 @@ def write_task(vocabulary, rows, labels):
     return file
 
 
-def resident():
-    total, this = 0, psutil.Process()
-    for process in (this, *this.children(recursive=True)):
-        with suppress(psutil.Error):
-            total += process.memory_info().rss
-    return total
-
-
 def measure(file, settings):
     """Seconds, and megabytes."""
     words = f"eval -m suite=single suite.root={file} suite.dev_share=0 model={settings}".split()
-    before, done, output = resident(), Event(), io.StringIO()
+    before, done, output = memory_of(os.getpid()), Event(), io.StringIO()
 
     def watch():
         peak = before
-        while not done.wait(0.05):
-            peak = max(peak, resident())
+        while not done.wait(0.2):
+            peak = max(peak, memory_of(os.getpid()))
         return peak
 
     with ThreadPoolExecutor() as thread, redirect_stdout(output), redirect_stderr(output):

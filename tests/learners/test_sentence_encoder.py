@@ -40,8 +40,8 @@ TINY = {
 }
 
 
-def load(folder, prefix=None, precision="auto"):
-    return SentenceEncoder(folder, "name", "cpu", precision, prefix)
+def load(folder, prefix=None, precision="auto", trainable=False):
+    return SentenceEncoder(folder, "name", "cpu", precision, prefix, trainable)
 
 
 def assert_same(encoder, folder, **options):
@@ -111,7 +111,7 @@ def test_packed_rows_have_the_vectors_and_gradients_of_each_row_alone(plain, kin
     config = AutoConfig.for_model(kind, **TINY | {"num_hidden_layers": 2}, initializer_range=0.5)
     reference = AutoModel.from_config(config).eval()
     reference.save_pretrained(plain)
-    encoder = load(plain)
+    encoder = load(plain, trainable=True)
     rows = [torch.randint(2, len(WORDS), (length,)) for length in (3, 9, 1, 4, 4, 7, 2)]
     expected = torch.stack([reference(row[None])[0][0].mean(0) for row in rows])
     found, direction = encoder([row.tolist() for row in rows], packed=True), torch.randn(7, 8)
@@ -124,7 +124,7 @@ def test_packed_rows_have_the_vectors_and_gradients_of_each_row_alone(plain, kin
 
 
 def test_a_network_may_change_a_layers_output_in_place(plain):
-    layer, rows = load(plain).network.pooler.dense, torch.randn(2, 3, 8)
+    layer, rows = load(plain, trainable=True).network.pooler.dense, torch.randn(2, 3, 8)
     layer(rows).mul_(2).sum().backward()
     torch.testing.assert_close(layer.weight.grad, 2 * rows.sum((0, 1)).expand(8, 8))
 
@@ -132,7 +132,7 @@ def test_a_network_may_change_a_layers_output_in_place(plain):
 def test_a_tuned_encoder_is_saved_with_its_layers_case_and_prefix(layered, tmp_path):
     edit(layered / "sentence_bert_config.json", do_lower_case=True)
     edit(layered / "config_sentence_transformers.json", truncate_dim=3)
-    encoder = load(layered, prefix="c: ").train()
+    encoder = load(layered, prefix="c: ", trainable=True).train()
     assert_same(encoder, layered, prompt="c: ")
     before = encoder.embed(TEXTS)
     assert all(module.training for module in encoder.modules())

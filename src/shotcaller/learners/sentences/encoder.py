@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -23,6 +23,7 @@ from shotcaller.errors import ShotcallerError
 from shotcaller.learners.neural import pretrained
 from shotcaller.learners.neural.devices import announce, find_device
 from shotcaller.learners.neural.linear_layers import use_onednn
+from shotcaller.learners.neural.onednn import laid_out_weights
 from shotcaller.learners.neural.precision import choose_precision, computing_in
 from shotcaller.learners.sentences.layout import DENSE_WEIGHTS, Dense, Layout
 from shotcaller.learners.sentences.packing import packed_states
@@ -34,6 +35,7 @@ class SentenceEncoder(nn.Module):
     """The encoder in `folder`, in eval mode. Messages call it `name`.
 
     `device` and `precision` are the model's settings. A `prefix`, even "", replaces its own.
+    Unless it is `trainable`, its weights must not change, since it computes with copies of them.
     """
 
     def __init__(
@@ -43,6 +45,7 @@ class SentenceEncoder(nn.Module):
         device: str,
         precision: Literal["auto", "float32", "bf16"],
         prefix: str | None = None,
+        trainable: bool = False,
     ) -> None:
         super().__init__()
         place = find_device(device)
@@ -56,9 +59,12 @@ class SentenceEncoder(nn.Module):
             self.layout = replace(
                 layout, max_length=pretrained.usable_length(self.network, layout.max_length)
             )
-            self.to(place).eval()
+            self.to(place).eval().requires_grad_(trainable)
+            self._laid_out = ExitStack()
             if self.precision == "float32":
                 use_onednn(self.network)
+                if not trainable:
+                    self._laid_out.enter_context(laid_out_weights(self.network))
             announce(self.network.device, self.precision)
 
             opening = self._encode([""])[0]

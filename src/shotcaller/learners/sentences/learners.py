@@ -131,11 +131,13 @@ class _EncoderLearner(ClassifierLearner):
         precision = choose_precision(self.settings.model.precision, device)
         return {"device": str(device), "precision": precision}
 
-    def _load_encoder(self, folder: Path, prefix: str | None) -> "SentenceEncoder":
+    def _load_encoder(
+        self, folder: Path, prefix: str | None, trainable: bool = False
+    ) -> "SentenceEncoder":
         from shotcaller.learners.sentences.encoder import SentenceEncoder  # noqa: PLC0415
 
         model = self.settings.model
-        return SentenceEncoder(folder, model.name, model.device, model.precision, prefix)
+        return SentenceEncoder(folder, model.name, model.device, model.precision, prefix, trainable)
 
 
 class EmbeddingLearner(_EncoderLearner):
@@ -251,7 +253,7 @@ class EncoderLearner(_EncoderLearner):
         from shotcaller.learners.tuning.epochs import make_products_repeatable  # noqa: PLC0415
 
         make_products_repeatable()
-        encoder = self._load_encoder(self._folder, self._prefix)
+        encoder = self._load_encoder(self._folder, self._prefix, trainable=True)
         return EncoderTuning(encoder, texts, labels, self.settings, self.arguments["C"], seed)
 
 
