@@ -1,5 +1,8 @@
 """Entailment logits, against transformers' zero-shot pipeline."""
 
+from contextlib import nullcontext
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 import torch
@@ -14,6 +17,7 @@ from transformers import (
 )
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.learners import entailment
 from shotcaller.learners.entailment_model import Entailment
 from shotcaller.learners.files import locate_model
 
@@ -55,6 +59,19 @@ def assert_as_pipeline(model, folder, texts, labels, template):
 def test_tiny_models_agree_with_the_pipeline(kind, tmp_path):
     texts = ["a b", "c d a b", "b a", " ", "a b c d " * 20]
     assert_as_pipeline(tiny(kind, tmp_path), tmp_path, texts, ["a", "b", "c d"], "d {}")
+
+
+def test_the_cache_is_read_once_for_many_steps_of_progress(plans, tickets, entailer, monkeypatch):
+    [plan] = plans(*tickets, f"model.name={entailer}", command="eval")
+    model, [episode] = plan.learner.load(entailer), plan.fixed_episodes("test")
+    monkeypatch.setattr(entailment, "_PAIRS_PER_STEP", 6)
+    monkeypatch.setattr(
+        entailment, "cached_vectors", cache := Mock(wraps=entailment.cached_vectors)
+    )
+    cold, warm = [], []
+    first = model.predict([episode], lambda _: nullcontext(cold.append))
+    assert model.predict([episode], lambda _: nullcontext(warm.append)) == first
+    assert (cache.call_count, max(cold), sum(cold), warm) == (2, 2, len(episode.rows), [sum(cold)])
 
 
 def test_only_the_premise_is_cut(tmp_path):
