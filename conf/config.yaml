@@ -18,7 +18,7 @@ eval:
   split: test  # what `eval` scores: dev or test
   max_rows: null  # per task; Test takes a task's first rows, and null takes all
   max_dev_rows: null  # per Dev task, drawn by split_seed; null is max_rows, or else 100, or 500 of a fold
-  demo_seeds: null  # the demonstration files for Test; null is all five
+  demo_seeds: null  # a seed for each set of demonstrations on Test; null is five, and published tasks have no others
   max_new_tokens: 32  # the longest answer to a free-form task
   score_test: true  # false leaves the Test tasks unseen by `train` and `select`
 

@@ -23,8 +23,8 @@ metric: null  # macro_f1, accuracy, exact_match, token_f1 or a plug-in's
 answer_pattern: null  # a regular expression that picks the answer out of gold and prediction
 group: null  # a column, such as a customer, whose rows stay on one side of every split
 pool_size: null  # rows set aside as demonstrations when a task has no training split
-bad_rows: stop  # or skip, which counts them in a warning
-sheet: null  # of an Excel workbook
+bad_rows: stop  # or skip rows with a missing or impossible value, which a warning counts
+sheet: null  # of an Excel workbook, or one list of a JSON object
 header: true  # false if the first line is a row; the columns are then 0, 1, 2, ...
 separator: null  # between a text file's cells, such as @, tab or space; null finds , ; | or tab
 quote: null  # the mark around a text file's cell: single, double, none or the mark itself

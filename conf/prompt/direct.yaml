@@ -6,8 +6,8 @@ encoder: sentence-transformers/all-MiniLM-L6-v2  # which finds the nearest; a Hu
 narrow: auto  # true offers a query only the labels of its nearest rows; auto does if it has more than 20 options
 separator: newline  # or space, which the papers use for plain GPT-2
 overflow: drop_demos  # when a prompt is too long; cut_left is MetaICL's own, and much slower
-window: 1024  # tokens in a prompt
-example_tokens: auto  # an input is cut so that its example fits; auto is null on your own data, else 256
+window: 1024  # tokens in a prompt; of an encoder-decoder, without the answer
+example_tokens: auto  # an input loses its end so that its example fits; null is the window, and auto is null on your own data, else 256
 instruction: null  # text before the demonstrations; the system message under a chat template
 template: null  # wraps every input, as in "Review: {input}\nSentiment:"
 labels: null  # the word shown and scored for each label, as in {neg: terrible, pos: great}

@@ -1,15 +1,15 @@
 # Built-in table-style tasks. The other sources inherit these keys.
 name: starter  # set by choosing train_data=NAME
 path: null  # a local file or folder; null fetches published data from the Hub
-subset: 5k  # of UnpredicTable, such as full, support-google-com or cluster07
+subset: 5k  # of UnpredicTable, such as full, support-google-com or cluster07; a folder holds it as unpredictable_SUBSET.jsonl
 revision: main  # of the Hub data set
 tasks: null  # task names; null is all of the source's
 max_tasks: null  # drawn by split_seed
 max_rows: null  # per task, drawn by split_seed
 arguments: null  # keywords for a source of your own; see docs/plugins.md
 mix: []  # further sources, such as [{name:metaicl,max_tasks:20,max_rows:100}]
-shuffle_labels: false  # permute the outputs within each task
-hold_out_dev: false  # leave the Dev tasks out of training altogether
+shuffle_labels: false  # permute the outputs within each task, as a control
+hold_out_dev: false  # leave the Dev tasks out of training altogether; their scored rows are always left out
 on_leak: stop  # or drop: what to do about training rows that match Test rows
 files:  # how to read your own files; null is inferred
   input: null  # a column, or a template of {column} names
@@ -22,8 +22,8 @@ files:  # how to read your own files; null is inferred
   answer_pattern: null  # a regular expression that picks the answer out of gold and prediction
   group: null  # a column, such as a customer, whose rows stay on one side of every split
   pool_size: null  # rows set aside as demonstrations when a task has no training split
-  bad_rows: stop  # or skip, which counts them in a warning
-  sheet: null  # of an Excel workbook
+  bad_rows: stop  # or skip rows with a missing or impossible value, which a warning counts
+  sheet: null  # of an Excel workbook, or one list of a JSON object
   header: true  # false if the first line is a row; the columns are then 0, 1, 2, ...
   separator: null  # between a text file's cells, such as @, tab or space; null finds , ; | or tab
   quote: null  # the mark around a text file's cell: single, double, none or the mark itself
