@@ -35,6 +35,17 @@ def test_the_yaml_defaults_are_the_dataclass_defaults():
     assert settings_of() == [RunSettings()]
 
 
+def test_the_points_of_a_sweep_of_numbers_are_what_each_would_be_alone():
+    following = "split_seed=${seed}", "model=tfidf"
+    swept = settings_of("seed=1,2", "optim.lr=1e-4,2", *following)
+    assert swept == [
+        settings_of(f"seed={seed}", f"optim.lr={lr}", *following)[0]
+        for seed in (1, 2)
+        for lr in ("1e-4", "2")
+    ]
+    assert [one.split_seed for one in swept] == [1, 1, 2, 2]
+
+
 def test_the_defaults_behind_format_1_fingerprints_stay():
     """A changed default would give a new recipe the fingerprint of an old one."""
     released = {

@@ -1,8 +1,9 @@
 """Composing configs with Hydra, and expanding a sweep into its points."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
@@ -31,6 +32,7 @@ from shotcaller.commands.config.overrides import (
     python_override,
     quoted,
     typed_choices,
+    with_literal_number,
 )
 from shotcaller.commands.config.ranges import sampled
 from shotcaller.commands.config.wordings import is_wording, overridden, with_named_wording
@@ -82,6 +84,7 @@ class Composer:
         self._name, self.user_dir = config_name, user_dir
         self._whole_keys = whole_number_keys(kind)
         self._text_keys, self._dict_keys = text_keys(kind), dict_keys(kind)
+        self._composed: dict[tuple[str, ...], DictConfig] = {}
         self._search_path = []
         if user_dir is not None:
             if not user_dir.is_dir():
@@ -150,7 +153,7 @@ class Composer:
         """Every combination of the choices, and of those that a preset sweeps."""
         points: list[Point] = []
         check_size(map(len, choices))
-        for chosen in product(*choices):
+        for chosen in product(*self._with_literal_numbers(choices)):
             config = self._compose([one for one in chosen if not isinstance(one, Range)])
             given = {override.key for override in chosen}
             preset = config.hydra.sweeper.get("params") or {}
@@ -171,9 +174,24 @@ class Composer:
                 points.append(Point(_worded(whole, texts), texts, swept, launcher))
         return points
 
+    def _with_literal_numbers(self, choices: Choices) -> Iterator[Sequence[Override]]:
+        """Composing is slow, and the points that differ only in literal values need it once."""
+        keys = [overrides[0].key for overrides in choices]
+        for key, overrides in zip(keys, choices, strict=True):
+            # Literal values are set last, which would undo a later override of the same key.
+            is_alone = sum(is_within(key, [other]) for other in keys) == 1
+            yield (
+                [with_literal_number(o) for o in overrides]
+                if is_alone and overrides[1:]
+                else overrides
+            )
+
     def _compose(self, overrides: Sequence[Override]) -> DictConfig:
         def composed(*words: str) -> DictConfig:
-            return compose(self._name, [*words, *self._search_path], return_hydra_config=True)
+            if words not in self._composed:
+                every = [*words, *self._search_path]
+                self._composed[words] = compose(self._name, every, return_hydra_config=True)
+            return deepcopy(self._composed[words])
 
         if copied := next((one.key for one in overrides if HIDDEN in one.text), None):
             raise ShotcallerError(f"{copied} has a secret that was not stored: replace {HIDDEN}")

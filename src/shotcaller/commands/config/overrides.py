@@ -9,7 +9,7 @@ import math
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -31,6 +31,7 @@ _NOT_READ_AS_TEXT = re.compile(
 )
 _TEXT_MARK = "ReadAsText"  # in front of such an item, it makes a word of it
 _NEEDS_NO_QUOTES = re.compile(r"(?!(?:null|true|false|inf|nan)$)[a-z_/][\w./-]*", re.I | re.ASCII)
+_PLAIN_NUMBER = re.compile(r"[\w.]+=(-?(?:0|[1-9]\d*)(?:\.\d+)?(?:e-?\d+)?)", re.ASCII)
 _INTERPOLATION = re.compile(r"\$\{[^{}]+\}")
 
 
@@ -93,6 +94,16 @@ def python_override(key: str, value: Any) -> Override:
     text = f"{key}={_spelled(value)}"
     is_literal = isinstance(value, list | dict) or text.endswith("'")
     return Override(text, (_escaped(value),) if is_literal else None)
+
+
+def with_literal_number(override: Override) -> Override:
+    """The same override, which carries its value if that is a plain number."""
+    number = _PLAIN_NUMBER.fullmatch(override.text)
+    return (
+        replace(override, literal=(json.loads(number[1]),))
+        if number and not override.literal
+        else override
+    )
 
 
 def quoted(value: str) -> str:
