@@ -1,13 +1,18 @@
 """Writing a file or a folder whole or not at all."""
 
 import os
+import re
 import shutil
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 
 from shotcaller.errors import ShotcallerError
+
+# What a killed writer or remover leaves of a file or folder.
+_LEFTOVER = re.compile(r"\A\.(.+)\.(?:draft-.*|old)\Z")
 
 
 @contextmanager
@@ -43,6 +48,18 @@ def remove_drafts(folder: Path, name: str | None = None) -> None:
     for path in folder.glob(".*.draft-*"):
         if name is None or path.name.startswith(_draft_prefix(name)):
             shutil.rmtree(path, ignore_errors=True)
+
+
+def sizes_in(root: Path) -> dict[str, int]:
+    """The bytes of each file and folder at the top of `root`, each with its leftovers."""
+    sizes = Counter[str]()
+    for folder, _, files in os.walk(root):
+        for file in files:
+            path = Path(folder, file)
+            top = _LEFTOVER.sub(r"\1", path.relative_to(root).parts[0])
+            with suppress(FileNotFoundError):  # a writer has just replaced it
+                sizes[top] += path.lstat().st_size
+    return sizes
 
 
 def require_writable(folder: Path, remedy: str) -> None:

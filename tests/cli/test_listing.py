@@ -1,11 +1,13 @@
 """`shotcaller runs`."""
 
 import json
+import math
 import shlex
 
 from shotcaller.report.terminal import in_lines
 from shotcaller.selection.records import Progress
 from shotcaller.store import schema
+from shotcaller.store.inventory import look_at, take_inventory
 from shotcaller.store.settings import TrackingSettings
 from shotcaller.store.store import Store
 from shotcaller.study.selecting import watching
@@ -50,6 +52,24 @@ def test_it_shows_a_study_under_way_and_writes_nothing(shotcaller, project):
     assert [(s["state"], s["standing"]) for s in asked.result["selections"]] == [("complete", None)]
     latest = shotcaller("runs", "last=1")
     assert (tested[:8] in latest.out, len(latest.result["runs"])) == (False, 4)
+
+
+def test_a_local_store_s_tables_give_what_mlflow_gives(project, monkeypatch):
+    lab = Lab(project / "mlruns")
+    store = lab.store
+    lab.train("done", 3, 0.625, test={"qa": 0.987})
+    lab.bare({"lr": "0.1"}, {"test_f1": 0.987})
+    store.client.delete_run(lab.train("deleted", 4, 0.5))
+    store.client.create_run(store.experiment_id, start_time=1, tags={"note": "theirs"})
+    Store(TrackingSettings(experiment="another")).start("elsewhere", "train", DEFAULTS, {})
+    with store.new_run("live", "train", DEFAULTS, {}) as live:
+        for step, score in enumerate((0.2, 0.1)):
+            live.metrics({schema.DEV_MEAN: score, "loss": math.nan}, step)
+        expected = take_inventory(store)
+        with monkeypatch.context() as patch:
+            patch.delattr("shotcaller.store.store.Store")
+            assert look_at(store.settings) == expected
+    assert [one.state for one in expected] == ["running", "complete", "complete", "running"]
 
 
 def test_a_missing_experiment_gets_a_remedy_to_paste(shotcaller, project):

@@ -14,11 +14,9 @@ from shotcaller.report.names import ShortNames, short_names
 from shotcaller.report.terminal import points, print_rows
 from shotcaller.selection.records import CLAIMS
 from shotcaller.store import schema
-from shotcaller.store.client import without_tracebacks
-from shotcaller.store.inventory import State, StoredRun, take_inventory
+from shotcaller.store.inventory import State, StoredRun, look_at
 from shotcaller.store.records import grouping_ids
 from shotcaller.store.settings import TrackingSettings
-from shotcaller.store.store import Store
 from shotcaller.wording import counted, disk_size, duration
 
 Entry = dict[str, Any]  # a run or a selection, as result.json lists it
@@ -34,13 +32,12 @@ class Settings:
     out: Path | None = None
 
 
-@without_tracebacks()
 def run(settings: Settings) -> dict[str, Any]:
     """List the experiment as it is now, even while other commands write to it.
 
     Returns what result.json holds: all runs, holders of slices and selections, oldest first.
     """
-    stored = take_inventory(Store(settings.tracking, create=False))
+    stored = look_at(settings.tracking)
     grouping = grouping_ids([one.run for one in stored])
     single = [_run_entry(one, settings.show_test) for one in stored if one.run.id not in grouping]
     runs = [entry for entry in single if entry["kind"] != schema.SLICES]

@@ -169,9 +169,10 @@ def training_tasks(
     assert plan.training_data is not None
     sample = plan.training_data.sample(plan.settings.split_seed, on_all_rows)
     tasks = [{"name": t.name, "rows": len(t.rows), "source": t.source} for t in sample.tasks]
-    run.json(schema.TRAINING_TASKS_FILE, tasks)
     dev_seed = plan.settings.split_seed if has_dev else None
-    run.text(SEEN_ROWS_FILE, rows_of_fit(plan.suite, sample.tasks, dev_seed).text())
+    with run.tags_at_once():
+        run.json(schema.TRAINING_TASKS_FILE, tasks)
+        run.text(SEEN_ROWS_FILE, rows_of_fit(plan.suite, sample.tasks, dev_seed).text())
     for warning in sample.warnings:
         log.warning("%s", warning)
     if sample.warnings:
@@ -201,8 +202,9 @@ def _finish(plan: Plan, run: RunLog, model: Fitted, fit: Fit) -> None:
         run.scores("dev", dev)
     if fresh.usage:
         run.tags(token_tags(fresh.predictions) | {schema.SPENT: str(fresh.spent or 0)})
-    run.predictions("dev", dev)
-    run.predictions("dev_fresh", fresh)
+    with run.tags_at_once():
+        run.predictions("dev", dev)
+        run.predictions("dev_fresh", fresh)
     scores = {schema.BEST_DEV: dev.mean, schema.FRESH_DEV: fresh.mean}
     run.metrics({schema.BEST_EPOCH: fit.best_epoch, **scores})
 
@@ -213,10 +215,11 @@ def _score_test(
     episodes = plan.fixed_episodes("test")
     result = model.score(episodes, partial(progress, "Test"), stored)
     result = replace(result, groups=plan.suite.groups)
-    run.predictions("test", result)
-    run.json(schema.TEST_EPISODES_FILE, episode_keys(episodes, plan.learner))
     rules = {schema.TEST_RULES: plan.test_rules} if plan.test_rules else {}
-    run.tags({schema.MEASUREMENT: plan.measurement, **rules})
+    with run.tags_at_once():
+        run.predictions("test", result)
+        run.json(schema.TEST_EPISODES_FILE, episode_keys(episodes, plan.learner))
+        run.tags({schema.MEASUREMENT: plan.measurement, **rules})
     run.scores("test", result)
     return result
 

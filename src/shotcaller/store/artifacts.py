@@ -5,13 +5,10 @@ hash: each file must parse, and a checkpoint must have the files that a model is
 """
 
 import json
-import os
-import re
 import shutil
 import tempfile
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
 import yaml
@@ -19,14 +16,11 @@ from mlflow.entities import FileInfo
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from safetensors import SafetensorError, safe_open
 
-from shotcaller.atomic import remove_drafts, written_whole
+from shotcaller.atomic import remove_drafts, sizes_in, written_whole
 from shotcaller.errors import GoneError
 from shotcaller.hashing import file_sha256
 from shotcaller.store import schema
 from shotcaller.store.client import STORE_ERRORS, PatientClient, explained
-
-# What a killed writer or remover leaves of a file or folder.
-_LEFTOVER = re.compile(r"\A\.(.+)\.(?:draft-.*|old)\Z")
 
 _HASH_TAG = "sha256."
 _PARSERS: Mapping[str, Callable[[Path], object]] = {
@@ -76,14 +70,7 @@ class LocalArtifacts:
 
     def sizes(self) -> dict[str, int]:
         """The bytes of each file and folder at the top, with the leftovers that `remove` takes."""
-        sizes = Counter[str]()
-        for folder, _, files in os.walk(self.root):
-            for file in files:
-                path = Path(folder, file)
-                top = _LEFTOVER.sub(r"\1", path.relative_to(self.root).parts[0])
-                with suppress(FileNotFoundError):  # a live run has just replaced it
-                    sizes[top] += path.lstat().st_size
-        return sizes
+        return sizes_in(self.root)
 
     def whereabouts(self, name: str) -> str:
         """Where a person would look for it."""

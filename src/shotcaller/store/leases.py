@@ -6,56 +6,25 @@ then reads all of them: of two that overlap, at least one sees the other, and st
 
 import json
 import logging
-import os
 import random
-import socket
 import threading
 import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
-from pathlib import Path
+from dataclasses import asdict
 
-import psutil
 from mlflow.exceptions import MlflowException
 
 from shotcaller.process import uninterrupted
 from shotcaller.store import schema
 from shotcaller.store.client import STORE_ERRORS, PatientClient
+from shotcaller.store.holders import SILENT_SECONDS, Holder, holders_in, work_of, work_under_way
 
 log = logging.getLogger(__name__)
 
 BEAT_SECONDS = 10.0
-SILENT_SECONDS = 120.0
 _BEATS_WATCHED = 3
-
-
-@dataclass(frozen=True)
-class Holder:
-    """The process that has a lease, and the time at which it last renewed it."""
-
-    host: str
-    system: str  # where its pid means something: a host's name alone may be any container's
-    pid: int
-    beat: float
-
-    @classmethod
-    def this_process(cls) -> "Holder":
-        return cls(socket.gethostname(), _this_system(), os.getpid(), time.time())
-
-    @property
-    def is_known_dead(self) -> bool:
-        try:
-            here = self.system == _this_system()
-            return here and psutil.Process(self.pid).status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-        except psutil.AccessDenied:
-            return False
-
-    def __str__(self) -> str:
-        return f"process {self.pid} on {self.host}"
 
 
 class Taken(Exception):
@@ -96,12 +65,7 @@ class Leases:
 
         With `listen` it goes by `living`, which is slower and sure.
         """
-        holders = self.living() if listen else self._read(schema.LEASE)
-        return {
-            key.removeprefix(schema.LEASE).rpartition(".")[0]
-            for key, holder in holders.items()
-            if listen or not (holder.is_known_dead or self._age(holder) > SILENT_SECONDS)
-        }
+        return set(map(work_of, self.living())) if listen else work_under_way(self._tags())
 
     def living(self, prefix: str = schema.LEASE) -> dict[str, Holder]:
         """The leases of living processes, by tag. The others are deleted."""
@@ -157,18 +121,11 @@ class Leases:
             self._client.set_experiment_tag(self._experiment_id, key, "")
 
     def _read(self, prefix: str) -> dict[str, Holder]:
-        tags = self._client.get_experiment(self._experiment_id).tags
-        held = {key: value for key, value in tags.items() if value and key.startswith(prefix)}
-        return {key: Holder(**json.loads(value)) for key, value in held.items()}
+        return holders_in(self._tags(), prefix)
+
+    def _tags(self) -> dict[str, str]:
+        return dict(self._client.get_experiment(self._experiment_id).tags)
 
 
 def _prefix(work: str) -> str:
     return f"{schema.LEASE}{work}."
-
-
-def _this_system() -> str:
-    try:
-        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-        return f"{socket.gethostname()} {boot} {Path('/proc/self/ns/pid').readlink()}"
-    except OSError:
-        return socket.gethostname()

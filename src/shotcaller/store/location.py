@@ -86,6 +86,11 @@ def artifacts_beside(database: Path) -> Path:
     return database.parent / "artifacts"
 
 
+def run_folder(database: Path, run_id: str) -> Path:
+    """The folder among those that holds one run's."""
+    return artifacts_beside(database) / run_id / "artifacts"
+
+
 def setup_lock(database: Path) -> FileLock:
     """Held while the database or an experiment is created: MLflow lets those race."""
     try:

@@ -1,9 +1,10 @@
 """A logged run, reduced to what Shotcaller reads."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 
+from shotcaller.errors import ShotcallerError
 from shotcaller.store import schema
 
 
@@ -23,6 +24,21 @@ class LoggedRun:
     metrics: Mapping[str, float]
     started: int = 0  # in milliseconds, as MLflow has it
     ended: int = 0
+
+    def reduced(self, metrics: Collection[str] = ()) -> "LoggedRun":
+        """With the tags that are used, the summary and `metrics`. Refuses a later format."""
+        used = ("shotcaller.", schema.PARENT, schema.VERSION)
+        tags = {k: v for k, v in self.tags.items() if k.startswith(used)}
+        if not self.is_ours:  # Another program may keep its settings in tags.
+            tags |= {k: v for k, v in self.tags.items() if not k.startswith("mlflow.")}
+        version = tags.get(schema.FORMAT, "1")
+        if not version.isdigit() or int(version) > schema.FORMAT_VERSION:
+            raise ShotcallerError(
+                f"run {self.id} has format {version}, and this release reads up to format "
+                f"{schema.FORMAT_VERSION}: upgrade Shotcaller"
+            )
+        names = (name for name in (*schema.SUMMARY_METRICS, *metrics) if name in self.metrics)
+        return replace(self, tags=tags, metrics={name: self.metrics[name] for name in names})
 
     @property
     def is_ours(self) -> bool:

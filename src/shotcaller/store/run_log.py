@@ -5,7 +5,7 @@ import platform
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -39,6 +39,11 @@ _LIBRARIES = (
 )
 
 
+@cache
+def _versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
+
+
 class RunLog:
     """One run's params, tags, metrics and files.
 
@@ -50,6 +55,7 @@ class RunLog:
     ) -> None:
         self._client, self._artifacts, self._muted = client, artifacts, muted
         self._earlier: dict[str, set[tuple[int, float]]] = {}
+        self._held: dict[str, str] | None = None
         self.id = run_id
 
     def config(self, config: Mapping[str, Any]) -> None:
@@ -57,10 +63,11 @@ class RunLog:
         tracking = config["tracking"]
         uri = tracking["uri"] and public_uri(tracking["uri"])
         config = {**public(config), "tracking": {**tracking, "uri": uri}}
-        self.text(schema.CONFIG_FILE, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
-        versions = {"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES}
-        self.tags({f"version.{name}": number for name, number in versions.items()})
-        self.json("versions.json", versions)
+        text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
+        with self.tags_at_once():
+            self.text(schema.CONFIG_FILE, text)
+            self.tags({f"version.{name}": number for name, number in _versions().items()})
+            self.json("versions.json", _versions())
         # Last, so that a run with params has all of the above.
         self.params(flatten(config))
 
@@ -71,10 +78,23 @@ class RunLog:
         return self._all_tags().get(key)
 
     def tags(self, tags: Mapping[str, str]) -> None:
-        self._log(tags=[RunTag(key, value[:_LONGEST_VALUE]) for key, value in tags.items()])
+        if self._held is not None:
+            self._held |= tags
+        else:
+            self._log(tags=[RunTag(key, value[:_LONGEST_VALUE]) for key, value in tags.items()])
+
+    @contextmanager
+    def tags_at_once(self) -> Iterator[None]:
+        """The block's tags and hashes are logged at its end, in one call. It may only write."""
+        held = self._held = {}
+        try:
+            yield
+        finally:
+            self._held = None
+            self.tags(held)
 
     def untag(self, *keys: str) -> None:
-        for key in self._all_tags().keys() & keys:
+        for key in self._all_tags().keys() & keys if keys else ():
             self._client.delete_tag(self.id, key)
 
     def metrics(self, values: Mapping[str, float], step: int = 0) -> None:
@@ -150,10 +170,11 @@ class RunLog:
 
     def drop_resume_state(self) -> None:
         """While files remain the tag does too, but it never names an epoch that is gone."""
-        if self.tag(schema.RESUME_EPOCH) is not None:
+        if is_tagged := self.tag(schema.RESUME_EPOCH) is not None:
             self.tags({schema.RESUME_EPOCH: "0"})
         self.remove(schema.RESUME_FOLDER)
-        self.untag(schema.RESUME_EPOCH)
+        if is_tagged:
+            self.untag(schema.RESUME_EPOCH)
 
     def revive(self, tags: Mapping[str, str]) -> None:
         self.untag(schema.COMPLETE, schema.FAILURE, schema.LOST)
@@ -198,7 +219,7 @@ class RunLog:
         return dict(self._client.get_run(self.id).data.tags)
 
     def _log(self, **batch: list[Any]) -> None:
-        if not self._muted:
+        if not self._muted and any(batch.values()):
             self._client.log_batch(self.id, **batch)
 
     def _logged_earlier(self, name: str) -> set[tuple[int, float]]:

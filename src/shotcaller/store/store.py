@@ -35,6 +35,7 @@ from shotcaller.store.location import (
     artifacts_beside,
     experiment_override,
     locate_store,
+    run_folder,
     setup_lock,
     sqlite_uri,
 )
@@ -187,6 +188,7 @@ class Store:
                 run.revive(tags)
             else:
                 created = self.client.create_run(self.experiment_id, tags=tags, run_name=name[:250])
+                self._places[created.info.run_id] = created.info
                 run = self.reopen(created.info.run_id)
             if not (earlier and earlier.params):
                 run.config(config)
@@ -258,11 +260,18 @@ class Store:
             self._artifacts[run_id] = self._find_artifacts(info)
         return self._artifacts[run_id]
 
+    def sizes(self, run_id: str) -> Mapping[str, int] | None:
+        """The bytes of each of a run's files and folders. None if they cannot be listed."""
+        try:
+            return self.artifacts(run_id).sizes()
+        except (ShotcallerError, *STORE_ERRORS):
+            return None
+
     def _find_artifacts(self, run: RunInfo) -> Artifacts:
         run_id, database = run.run_id, self.location.database
         # MLflow's own record is an absolute path, which leads a copied store to the original.
         if database and schema.PORTABLE in self.client.get_experiment(run.experiment_id).tags:
-            return LocalArtifacts(run_id, artifacts_beside(database) / run_id / "artifacts")
+            return LocalArtifacts(run_id, run_folder(database, run_id))
         root = urlsplit(run.artifact_uri)
         if root.scheme in ("", "file"):
             return LocalArtifacts(run_id, Path(url2pathname(root.path)))
@@ -321,20 +330,6 @@ def _create_database(database: Path) -> None:
 
 
 def _reduce(run: Run, metrics: Collection[str]) -> LoggedRun:
-    tags = {
-        k: v
-        for k, v in run.data.tags.items()
-        if k.startswith(("shotcaller.", schema.PARENT, schema.VERSION))
-    }
-    if schema.FORMAT not in tags:  # Another program may keep its settings in tags.
-        tags |= {k: v for k, v in run.data.tags.items() if not k.startswith("mlflow.")}
-    version = tags.get(schema.FORMAT, "1")
-    if not version.isdigit() or int(version) > schema.FORMAT_VERSION:
-        raise ShotcallerError(
-            f"run {run.info.run_id} has format {version}, and this release reads up to format "
-            f"{schema.FORMAT_VERSION}: upgrade Shotcaller"
-        )
-    logged = run.data.metrics
-    kept = {name: logged[name] for name in (*schema.SUMMARY_METRICS, *metrics) if name in logged}
-    times = run.info.start_time or 0, run.info.end_time or 0
-    return LoggedRun(run.info.run_id, run.info.status, run.data.params, tags, kept, *times)
+    info, data = run.info, run.data
+    logged = info.run_id, info.status, data.params, data.tags, data.metrics
+    return LoggedRun(*logged, info.start_time or 0, info.end_time or 0).reduced(metrics)
