@@ -2,6 +2,7 @@
 
 import csv
 import random
+import re
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -266,3 +267,14 @@ def test_a_column_of_any_name_holds_rows_out():
     assert sorted(map(number_of, load("train_set", "test_set").test.rows)) == list(range(70, 100))
     with pytest.raises(ShotcallerError, match="line 2: no split, though other rows"):
         load("", "test")
+
+
+def test_the_quick_looks_change_no_gist(monkeypatch):
+    rng = random.Random(0)
+    words = ("the kettle leaks at its lid", "rt", "re", "www", "http://", "t.co", "via", "br", "ab")
+    pieces = [*words, *words, *" " * 12, *"x1.,?'\"_-!;:/@<>()=−×"]
+    texts = ["".join(rng.choices(pieces, k=rng.randint(1, 7))) for _ in range(5000)]
+    quick = list(map(gist.__wrapped__, texts))
+    for name in ("_MAY_BE_TRIMMED", "_MAY_BE_FORMAL"):
+        monkeypatch.setattr(f"shotcaller.data.copies.{name}", re.compile(""))
+    assert quick == list(map(gist.__wrapped__, texts))

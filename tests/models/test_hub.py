@@ -4,6 +4,7 @@ import hashlib
 import json
 from pathlib import Path
 
+import huggingface_hub
 import pytest
 
 from shotcaller.errors import ShotcallerError
@@ -28,7 +29,7 @@ def cache(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def asked(monkeypatch):
     """The revisions that the Hub was asked for. It never answers."""
-    revisions, download = [], hub.snapshot_download
+    revisions, download = [], huggingface_hub.snapshot_download
 
     def refuse(name, revision, timeout):
         revisions.append(revision)
@@ -38,8 +39,8 @@ def asked(monkeypatch):
         assert local_files_only
         return download(name, local_files_only=True, **arguments)
 
-    monkeypatch.setattr(hub, "model_info", refuse)
-    monkeypatch.setattr(hub, "snapshot_download", offline_only)
+    monkeypatch.setattr(huggingface_hub, "model_info", refuse)
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", offline_only)
     return revisions
 
 

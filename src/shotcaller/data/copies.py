@@ -11,6 +11,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import chain
 
 from shotcaller.data.records import EvalTask, Example, comparable, question
@@ -24,6 +25,7 @@ _TRIMMINGS = re.compile(
     r"""(?<!["'=/])(?:https?://|www\.|\b(?:t\.co|bit\.ly|pic\.twitter\.com)/)[!-~]+"""
     r"|(?:\bvia |\brt |(?<!\w))@\w+\b(?![\n(]|\.\w)|^\s*(?:(?:re|fwd?):\s*|rt\b)+|<br ?/?>"
 )
+_MAY_BE_TRIMMED = re.compile(r"[/@:<]|www|rt\b")  # a quick look that spares most texts the slow one
 _EMOTICON = r"[:;]['-]?(?:[()]+|[DPdp]\b)"
 # These may be all that tells two labels apart, so they count unless the answers agree.
 _MOODS = re.compile(
@@ -38,6 +40,7 @@ _FORMAL = re.compile(
     r"[=+*^<>{}\[\]\\|`_\u00d7\u00f7]|\w\(|\w\w\.[a-z]\w|--?(?<!\S-)[a-z]|!(?<!\w!)\w"
     r"|^\S+(?: \S+)?;$|(?<![\w'])(?:\d+|[a-z])\s*[-\u2212/]\s*(?:[\d(]|[a-z]\b)"
 )
+_MAY_BE_FORMAL = re.compile(r"""[^\w\s.,?'"]|_|\.[a-z]""")  # likewise
 _SENTENCE_ENDS = re.compile(
     r'(?:(?<=[^\W\d][^\W\d])[.!?]+|(?<=[\w)])[.?]+)(?=["\u201d]?(?:\s|$))|^["\u201c]|["\u201d]$'
 )
@@ -55,13 +58,14 @@ _PUNCTUATION = re.compile(
 _MANY_VARIANTS, _TEMPLATE_SHARE = 8, 0.1
 
 
+@lru_cache(maxsize=1 << 14)  # a run asks several times for each row of a few-shot task
 def gist(text: str) -> bytes:
     """`comparable` text, less the punctuation, links and handles that do not change its sense."""
-    plain = unicodedata.normalize("NFKC", html.unescape(text)).casefold()
-    plain = _without(_TRIMMINGS, _INVISIBLE.sub("", plain)).strip()
+    plain = _INVISIBLE.sub("", unicodedata.normalize("NFKC", html.unescape(text)).casefold())
+    plain = (_without(_TRIMMINGS, plain) if _MAY_BE_TRIMMED.search(plain) else plain).strip()
     if not _WORD.search(plain):
         return comparable(text)
-    if _FORMAL.search(plain):
+    if _MAY_BE_FORMAL.search(plain) and _FORMAL.search(plain):
         words = _SENTENCE_ENDS.sub("", _PAUSES.sub("", plain)).split()
         is_prose = sum(map(str.isalpha, words)) >= max(_LEAST_WORDS, _PLAIN_SHARE * len(words))
         return comparable(" ".join(words) if is_prose else _SENTENCE_ENDS.sub("", plain))

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from shotcaller.hashing import digest
@@ -109,7 +110,16 @@ def question(row: Example) -> str:
 
     A hash of this text draws a file's demonstrations, so a change to it changes users' tasks.
     """
-    return " ".join(" ".join([row.input, *sorted(row.options)]).casefold().split())
+    return " ".join(filter(None, (_plain(row.input), _plain_options(row.options))))
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.casefold().split())
+
+
+@lru_cache(maxsize=16)  # a task's labels are on each of its rows
+def _plain_options(options: tuple[str, ...]) -> str:
+    return _plain(" ".join(sorted(options)))
 
 
 def comparable(text: str) -> bytes:

@@ -12,7 +12,7 @@ import logging
 import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 
 from shotcaller.data.copies import Joined, join
@@ -34,6 +34,8 @@ _HELD_OUT = " without the Test rows "
 _AND_COPIES = " or their near copies"
 _DEV_SHARE, _FOLD_SHARE = 0.2, 2 / 3  # of the file, and of that
 
+_Parts = tuple[Sequence[Example], Sequence[Example]]
+
 
 @dataclass(frozen=True)
 class SingleDataSet:
@@ -48,6 +50,9 @@ class SingleDataSet:
     folds: int  # 0 unless it is cross-validated
     dev_part: float  # the share of any further rows that could become Dev rows
     left_out: Counter[str]  # as in `Joined`
+    _held_out: dict[int, _Parts] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     @property
     def mark(self) -> str:
@@ -94,11 +99,16 @@ class SingleDataSet:
         training = at_most([*_rows(self.always_training.values()), *rest], shots, split_seed)
         return self.task.scored_on(f"{self.task.name}_dev", tuple(dev), tuple(training))
 
-    def held_out(self, split_seed: int) -> tuple[Sequence[Example], Sequence[Example]]:
+    def held_out(self, split_seed: int) -> _Parts:
         """A cross-validated draw's fold, and then the rows that choose its epoch.
 
         Every beginning of either has the labels in proportion.
         """
+        if split_seed not in self._held_out:
+            self._held_out[split_seed] = self._hold_out(split_seed)
+        return self._held_out[split_seed]
+
+    def _hold_out(self, split_seed: int) -> _Parts:
         groups, (repeat, number) = self.redrawn, divmod(split_seed, self.folds)
         fold = set(deal(groups, self.folds, repeat, self.task.kind == "classification")[number])
         fold |= self._of_missing_labels(fold, split_seed)
@@ -111,7 +121,7 @@ class SingleDataSet:
                 break
             choosing += groups[key]
         in_order = _stratified(scoring, self.task.kind, split_seed, "fold")
-        return _rows(groups[key] for key in in_order), choosing
+        return _rows(groups[key] for key in in_order), tuple(choosing)
 
     def _of_missing_labels(self, fold: set[str], split_seed: int) -> set[str]:
         """A group of each label that is too rare for every fold, if Dev has room for them all.

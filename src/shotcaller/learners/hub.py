@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from huggingface_hub import constants, model_info, snapshot_download, try_to_load_from_cache
+import huggingface_hub  # which imports its client only when it is used
+from huggingface_hub import constants
 
 from shotcaller.atomic import require_writable
 from shotcaller.errors import ShotcallerError
@@ -28,7 +29,7 @@ def snapshot(
     """
 
     def download(revision: str | None, offline: bool = False) -> Path:
-        folder = snapshot_download(
+        folder = huggingface_hub.snapshot_download(
             name,
             revision=revision,
             allow_patterns=list(wanted),
@@ -45,7 +46,9 @@ def snapshot(
         if cached and (cached.parents[1] / "trees" / f"{revision}.json").exists():
             with suppress(OSError):
                 return download(revision, offline=True)
-        model_info(name, revision=revision, timeout=_SECONDS_TO_ANSWER)  # a download never gives up
+        huggingface_hub.model_info(
+            name, revision=revision, timeout=_SECONDS_TO_ANSWER
+        )  # a download never gives up
         if not (cached and any(cached.glob(needed))):
             part = "tokenizer" if needed == "config.json" else "weights"
             log.info("Downloading the %s of %s from the Hub.", part, name)
@@ -60,7 +63,7 @@ def check_download(name: str, revision: str | None) -> None:
     """Raises unless the Hub knows the model, and the cache can take it."""
     require_writable(Path(constants.HF_HUB_CACHE), "set HF_HOME to another folder")
     try:
-        model_info(name, revision=revision, timeout=_SECONDS_TO_ANSWER)
+        huggingface_hub.model_info(name, revision=revision, timeout=_SECONDS_TO_ANSWER)
     except Exception as error:
         raise _not_supplied(name, error) from error
 
@@ -75,7 +78,7 @@ def _not_supplied(name: str, error: Exception) -> ShotcallerError:
 def cached_folder(name: str, revision: str | None) -> Path | None:
     """The cache's folder for a model, if there is one. The Hub is not asked."""
     with suppress(ValueError):  # it is no Hub id
-        config = try_to_load_from_cache(name, "config.json", revision=revision)
+        config = huggingface_hub.try_to_load_from_cache(name, "config.json", revision=revision)
         if isinstance(config, str):
             return Path(config).parent.resolve()
     return None

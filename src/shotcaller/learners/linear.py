@@ -5,17 +5,19 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from shotcaller.atomic import write_whole
 from shotcaller.errors import DivergedError, ShotcallerError
 
+_thread_pools = cache(ThreadpoolController)  # finding them takes a tenth of a small fit's time
 _FOLDS = 5
 _ENOUGH_HELD_OUT = 500  # to fit one number
 
@@ -131,7 +133,7 @@ def number_labels(labels: Sequence[str], rows: int) -> tuple[tuple[str, ...], np
 def fit_quietly(model: Any, features: Any, targets: np.ndarray) -> None:
     """Fits without scikit-learn's warning that so few rows for each label look like regression."""
     # The threads of NumPy's and of SciPy's BLAS wait for each other, at several times the cost.
-    with warnings.catch_warnings(), threadpool_limits(1, "blas"):
+    with warnings.catch_warnings(), _thread_pools().limit(limits=1, user_api="blas"):
         warnings.filterwarnings("ignore", "The number of unique classes")
         model.fit(features, targets)
 

@@ -43,11 +43,11 @@ def stored_predictions(
     store: Store, run_id: str, episodes: Sequence[Episode], learner: Learner
 ) -> dict[int, list[Prediction]]:
     """By the episode's index, the predictions that the run or its later Test runs hold."""
-    keys = episode_keys(episodes, learner)
+    runs = (store.run(run_id), *store.runs_tagged(schema.TEST_OF, run_id))
+    tested = [run for run in runs if run.measurement is not None]
+    keys = episode_keys(episodes, learner) if tested else []
     found: dict[int, list[Prediction]] = {}
-    for run in (store.run(run_id), *store.runs_tagged(schema.TEST_OF, run_id)):
-        if run.measurement is None:
-            continue
+    for run in tested:
         with suppress(ShotcallerError, ValueError):  # what is lost or damaged is scored again
             with store.artifact(run.id, schema.TEST_EPISODES_FILE) as path:
                 stored = set(json.loads(path.read_bytes()))

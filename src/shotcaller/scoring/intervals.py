@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean, harmonic_mean
 
 import numpy as np
-from scipy import special
+import scipy  # which imports `special` only when it is used
 
 from shotcaller.selection.contrast import Contrast
 from shotcaller.selection.records import ScoredRows
@@ -109,7 +109,7 @@ def bootstrap_interval(values: Sequence[float]) -> Estimate:
     if count < _LEAST_TO_BOOTSTRAP or student.low is None or student.high is None:
         return student
     batches = (rng.choice(ordered, (RESAMPLES // 10, count)).mean(axis=1) for _ in range(10))
-    tail = special.ndtr(np.sqrt(count / (count - 1)) * special.stdtrit(count - 1, TAIL))
+    tail = scipy.special.ndtr(np.sqrt(count / (count - 1)) * scipy.special.stdtrit(count - 1, TAIL))
     low, high = np.quantile(np.concatenate(list(batches)), [tail, 1 - tail])
     return Estimate(student.value, min(float(low), student.low), max(float(high), student.high))
 
@@ -170,7 +170,7 @@ def _contrast(
 def _around(value: float, error: float, freedom: float) -> Estimate:
     if not error:
         return Estimate(value)
-    reach = error * float(special.stdtrit(freedom, 1 - TAIL))
+    reach = error * float(scipy.special.stdtrit(freedom, 1 - TAIL))
     return Estimate(value, value - reach, value + reach)
 
 
@@ -223,7 +223,7 @@ def _allowing(skew: float, value: float, tasks: Sequence[Resampled]) -> Estimate
         freedom = 1 / sum((variance / total) ** 2 / count for variance, count in parts if variance)
     else:
         freedom = sum(len(task.without_block) - 1 for task in tasks)
-    error, t = total**0.5 / len(tasks), float(special.stdtrit(freedom, 1 - TAIL))
+    error, t = total**0.5 / len(tasks), float(scipy.special.stdtrit(freedom, 1 - TAIL))
     if not all(task.is_share for task in tasks):
         return Estimate(value, value - t * error, value + t * error) if error else Estimate(value)
     rows = len(tasks) * harmonic_mean([task.rows for task in tasks])

@@ -8,7 +8,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from statistics import fmean
 from typing import Any
 
@@ -150,8 +150,17 @@ ROW_METRICS = {"accuracy": _same_text, "exact_match": _same_words, "token_f1": _
 def _mean_of_best(
     compare: Callable[[str, str], float], predictions: list[str], answers: list[list[str]]
 ) -> float:
+    return fmean(row_scores(compare, predictions, answers))
+
+
+def row_scores(
+    compare: Callable[[str, str], float],
+    predictions: Sequence[str],
+    answers: Sequence[Sequence[str]],
+) -> list[float]:
+    """What each row gets by one of `ROW_METRICS`: the score of its closest right answer."""
     rows = zip(predictions, answers, strict=True)
-    return fmean(max(compare(guess, answer) for answer in right) for guess, right in rows)
+    return [max(compare(guess, answer) for answer in right) for guess, right in rows]
 
 
 def _finite(value: object) -> float | None:
@@ -170,10 +179,9 @@ def chance(metric: Metric, rows: Sequence[Example]) -> float | None:
     if not all(row.options for row in rows):
         return 0.0 if is_built_in(metric) else _score_if_any(metric, [""] * len(rows), rows)
     if compare := ROW_METRICS.get(metric):
-        return fmean(
-            fmean(max(compare(option, answer) for answer in row.answers) for option in row.options)
-            for row in rows
-        )
+        # The rows of one label are all alike in this.
+        of_row = cache(lambda its, right: fmean(row_scores(compare, its, [right] * len(its))))
+        return fmean(of_row(row.options, row.answers) for row in rows)
     return _expected_macro_f1(rows) if metric == "macro_f1" else _by_guessing(metric, rows)
 
 

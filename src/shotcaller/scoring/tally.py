@@ -13,7 +13,7 @@ from shotcaller.data.records import EvalTask, Example, labels_of, question
 from shotcaller.hashing import seeded_order
 from shotcaller.scoring.answers import as_scored
 from shotcaller.scoring.intervals import BLOCKS, MOST_TASKS
-from shotcaller.scoring.metrics import ROW_METRICS, MetricError, chance, majority, score
+from shotcaller.scoring.metrics import ROW_METRICS, MetricError, chance, majority, row_scores, score
 from shotcaller.scoring.records import Prediction, RowSource, SplitResult, TaskResult
 from shotcaller.scoring.row_effects import GuessedTask
 
@@ -136,15 +136,21 @@ def without_each_block(
     # Rows that ask the same or share a unit are right or wrong together: one piece of evidence.
     order = seeded_order({ascii(text) for text in questions}, 0, "blocks")
     block_of = {text: rank % BLOCKS for rank, text in enumerate(order)}
-    blocks, scores = [block_of[ascii(text)] for text in questions], []
+    blocks = [block_of[ascii(text)] for text in questions]
     if len(order) < 2:
         return []
-    for left_out in range(min(len(order), BLOCKS)):
-        kept = [block != left_out for block in blocks]
-        answers = [row.answers for row in compress(rows, kept)]
-        try:
-            values = [score(metric, list(compress(texts, kept)), answers) for texts in by_episode]
-        except MetricError:  # A user's metric may need a label that only this block has.
-            return []
-        scores.append(fmean(values))
-    return scores
+    masks = [[block != left_out for block in blocks] for left_out in range(min(len(order), BLOCKS))]
+    answers = [row.answers for row in rows]
+    if compare := ROW_METRICS.get(metric):
+        by_row = [row_scores(compare, texts, answers) for texts in by_episode]
+        return [fmean(fmean([*compress(its, kept)]) for its in by_row) for kept in masks]
+    try:
+        return [
+            fmean(
+                score(metric, [*compress(texts, kept)], [*compress(answers, kept)])
+                for texts in by_episode
+            )
+            for kept in masks
+        ]
+    except MetricError:  # A user's metric may need a label that only one block has.
+        return []

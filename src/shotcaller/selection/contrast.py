@@ -10,7 +10,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 
-from scipy import special
+import scipy  # which imports `special` only when it is used
 
 from shotcaller.selection.records import ScoredRows
 
@@ -80,11 +80,11 @@ class Contrast:
         error, freedom = self.error_of_draws()
         if not freedom:
             return math.inf
-        of_draws = math.hypot(error, least_error) * -float(special.stdtrit(freedom, tail))
+        of_draws = math.hypot(error, least_error) * -float(scipy.special.stdtrit(freedom, tail))
         rows = self.rows
         if not rows.groups:
             return of_draws
-        quantile = -float(special.stdtrit(max(rows.groups - 1, 1), tail))
+        quantile = -float(scipy.special.stdtrit(max(rows.groups - 1, 1), tail))
         return math.hypot(of_draws, quantile * math.sqrt(rows.shared + rows.unseen))
 
 
