@@ -1,5 +1,7 @@
 """Whole commands, none of whose processes may import torch. The `no_torch` fixture sees to that."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -46,6 +48,10 @@ class Smuggler(FakeLearner):
             import pytorch_lightning
         return super().load(folder)
 """
+WATCH_TORCH = """
+import atexit, sys
+atexit.register(lambda: print("torch._C" in sys.modules, file=sys.stderr))
+"""
 
 
 def succeed(*words):
@@ -63,6 +69,39 @@ def test_no_process_of_a_selection_imports_torch(project, no_torch, learner):
     assert result["runs_launched"] >= 2
     assert bool(result.get("slices")) == (learner == "fake")
     assert no_torch.read_text() == ""
+
+
+@pytest.mark.slow
+def test_no_command_imports_torch_for_a_learner_that_needs_none(project, no_torch):
+    save(ROWS)
+    tfidf = "reviews.csv", "model=tfidf"
+    commands = [
+        ["tasks", *tfidf],
+        ["train", *tfidf, "dry_run=true"],
+        ["train", "-m", *tfidf, "split_seed=0,1"],
+        ["eval", *tfidf],
+        ["select", *tfidf, "train_data.max_rows=20,40", "selector.max_runs=4"],
+        ["runs"],
+        ["report", "out=report"],
+        ["compare"],
+        ["export", "out=model"],
+        ["predict", "path=reviews.csv", "model.name=model", "out=labelled"],
+        ["clean"],
+    ]
+    program = (
+        f"from shotcaller.commands.main import main\nfor w in {commands}: assert not main(w), w"
+    )
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.slow
+def test_tasks_counts_the_same_tokens_without_torch(shotcaller):
+    save(ROWS)
+    with started("tasks", "reviews.csv", "out=own", prelude=WATCH_TORCH) as command:
+        assert command.stderr.read() == "False\n"
+    assert result_in("own")["details"]["reviews"]["tokens"]
+    assert result_in("own") == shotcaller("tasks", "reviews.csv").result
 
 
 @pytest.mark.slow

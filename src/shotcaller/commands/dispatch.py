@@ -1,12 +1,13 @@
 """From settings to a command. MLflow is not imported here, so a mistyped key is told quickly."""
 
 import logging
+import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from os.path import lexists
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import yaml
 
@@ -25,12 +26,13 @@ from shotcaller.commands.config.overrides import override_key, python_override
 from shotcaller.errors import ShotcallerError
 from shotcaller.learners.kinds import learner_class, settled, with_defaults
 from shotcaller.learners.settings import ModelSettings
+from shotcaller.plugins import users_plugins
 from shotcaller.process import import_with_gc_frozen, refuse_windows, uninterrupted
 from shotcaller.redaction import public, public_uri
 from shotcaller.report.files import write_result
 from shotcaller.runs.settings import Job, RunSettings
 from shotcaller.workers.launching import Launcher
-from shotcaller.workers.run_client import warm_up
+from shotcaller.workers.run_client import unload_models, warm_up
 
 
 class _Messages(logging.Handler):
@@ -83,6 +85,10 @@ def dispatch(command: str, arguments: Namespace) -> None:
         raise ShotcallerError(f"`shotcaller {command}` starts no runs: leave out hydra/launcher")
     else:
         settings = checked_settings(kind, points[0].config)
+        only_tokenizes = command == "tasks" and not (settings.prompt.retrieves or users_plugins())
+        if only_tokenizes and arguments.owns_process:
+            # transformers imports torch wherever it finds it, though a tokenizer needs none.
+            cast("dict[str, Any]", sys.modules).setdefault("torch", None)
         with _output_folder(settings.out):
             write_result(settings.out, _module(command).run(settings))
 
@@ -148,7 +154,10 @@ def opened_jobs(
         if _may_start_runs(command, jobs[0]):
             # Before MLflow is imported, since a first run waits longest for the server.
             warm_up(learner_class(jobs[0].settings.model).imports(fits=False))
-        yield jobs, None
+        try:
+            yield jobs, None
+        finally:
+            unload_models()
 
 
 def _may_start_runs(command: str, job: Job) -> bool:

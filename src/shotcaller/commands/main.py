@@ -30,6 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     command = _top_parser().parse_args(words[:1]).command
     arguments = _command_parser(command).parse_intermixed_args(words[1:])
+    arguments.owns_process = argv is None
     for name, value in _QUIET_LIBRARIES.items():
         os.environ.setdefault(name, value)
     os.environ.update(with_our_settings(os.environ))

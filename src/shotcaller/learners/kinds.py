@@ -35,6 +35,9 @@ _BUILT_IN = {
 for _kind, _place in _BUILT_IN.items():
     plugins.register("learner", _kind)(partial(resolve_name, f"{__package__}.{_place}"))
 
+# Their runs are short, run no user's learner, and leave nothing behind that could change the next.
+LIGHT_KINDS = ("tfidf", "embedding")
+
 # A sweep asks once for each of its points.
 _small_files_from_hub = cache(locate_tokenizer)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from shotcaller.learners.kinds import learner_class
+from shotcaller.learners.kinds import LIGHT_KINDS, learner_class
 from shotcaller.plugins import Shipment
 from shotcaller.redaction import stand_ins, without_credentials
 from shotcaller.runs.settings import RunSettings
@@ -40,7 +40,7 @@ class Order:
     until_epoch: int | None = None  # stop there, if the run is not past it, and stay resumable
     slice_number: int = 0
     is_timed: bool = False  # also measure the model's speed and size
-    session: str | None = None  # slices of one session share a process, and its loaded models
+    session: str | None = None  # orders of one session share a process, and all that it has read
     plugins: Shipment = field(default_factory=Shipment.of_this_process)
     id: str = field(default_factory=lambda: uuid.uuid4().hex)  # a candidate's slices share one
     folder: Path = field(default_factory=Path.cwd)  # where the settings' paths start
@@ -54,6 +54,11 @@ class Order:
     @property
     def is_slice(self) -> bool:
         return "slice" in self.steps
+
+    @property
+    def is_light(self) -> bool:
+        """Whether its run needs no process of its own."""
+        return self.settings.model.kind in LIGHT_KINDS
 
     @property
     def refits(self) -> bool:

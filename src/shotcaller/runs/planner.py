@@ -38,12 +38,12 @@ class Planner:
     """Plans the runs of one command, opening each suite, source and store once.
 
     A run's own process plans again with `in_run`: it waits for a store that has gone away, and
-    does not repeat the learner's checks. It passes the `commit` at which the
+    does not repeat the learner's checks. It sets `commit` to that at which the
     command found the model on the Hub.
     """
 
     def __init__(self, in_run: bool = False, commit: str | None = None) -> None:
-        self._in_run, self._commit = in_run, commit
+        self._in_run, self.commit = in_run, commit
         self._suites: dict[str, Suite] = {}
         self._training_data: dict[str, TrainingData] = {}
         self._stores: dict[tuple[str | None, str], Store] = {}
@@ -186,7 +186,7 @@ class Planner:
             # An untuned run keeps no weights, only the name that it found them under.
             model = ModelSettings(**store.config(run.id)["model"])
             scored = run.tags.get(schema.WEIGHTS)
-        model = replace(model, revision=self._commit or model.revision)
+        model = replace(model, revision=self.commit or model.revision)
         folder = learner_class(model).locate(model)
         if scored and folder and not _is_model(scored, replace(settings, model=model), folder):
             raise ShotcallerError(

@@ -23,7 +23,7 @@ class Assignment:
 
 @dataclass(frozen=True)
 class Standby:
-    """Has the run server end the process that it kept for slices, and import these modules."""
+    """Has the run server end the process that it kept for a session, and import these modules."""
 
     imports: tuple[str, ...] = ()
 
@@ -64,7 +64,7 @@ class StepDone:
 
 @dataclass(frozen=True)
 class Ended:
-    """The last message about an assignment. Of a run, no process is left."""
+    """The last message about an assignment. Only a session's process is left, and waits."""
 
     fault: Failed | None
 

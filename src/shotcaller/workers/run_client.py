@@ -86,7 +86,7 @@ def warm_up(imports: Sequence[str]) -> None:
 
 
 def unload_models() -> None:
-    """Frees the memory of the models that were kept loaded for slices."""
+    """Ends the process that a session kept, which frees the memory of its models and data."""
     for server in _idle:
         server.send(Standby())
 

@@ -1,4 +1,4 @@
-"""A fork of the run server: the process of a run, of one of its ranks, or of a session's slices."""
+"""A fork of the run server: the process of a run, of one of its ranks, or of a session's orders."""
 
 import faulthandler
 import logging
@@ -36,22 +36,23 @@ Send = Callable[[Message], None]
 def main(assignment: Assignment, rank: int, pipe: Connection, scratch: Path) -> None:
     """Does one rank's part of an assignment. Only rank 0 reports anything but a failure.
 
-    After a slice it sends `Ended`, and takes the next from the pipe.
+    In a session it then sends `Ended`, and takes the next from the pipe.
     """
     threading.Thread(target=_die_with_parent, daemon=True).start()
     os.environ.clear()
     os.environ.update(assignment.variables)
     tempfile.tempdir = str(scratch)
     try:
-        _write_output_to(assignment.log_file)
+        _start_log()
         if rank == 0:
             log.addHandler(_Relay(pipe.send))
             log.setLevel(logging.INFO)
         if rank == 0 and not assignment.order.is_slice:
             console.show_progress_with(lambda label, total: _relayed_bar(pipe.send, label, total))
-        worker = _Worker(assignment.order, rank, pipe.send)
+        worker = _Worker(rank, pipe.send)
         worker.do(assignment)
-        while assignment.order.is_slice:
+        while assignment.order.session:
+            _write_output_to(Path(os.devnull))  # the run's log is no longer ours
             pipe.send(Ended(None))
             worker.do(assignment := pipe.recv())
     except BaseException as error:
@@ -62,17 +63,18 @@ def main(assignment: Assignment, rank: int, pipe: Connection, scratch: Path) -> 
 
 
 class _Worker:
-    """Does assignments, and keeps the plans and the models that later slices need."""
+    """Does assignments, and keeps the data, and the plans and models that later slices need."""
 
-    def __init__(self, first: Order, rank: int, send: Send) -> None:
-        commit = None if first.is_slice else first.tags.get(schema.MODEL_COMMIT)
-        self._planner = Planner(in_run=True, commit=commit)
+    def __init__(self, rank: int, send: Send) -> None:
+        self._planner = Planner(in_run=True)
         self._slices = SliceScorer(self._planner)
         self._plans: dict[str, Plan] = {}  # by order
         self._rank, self._send = rank, send
 
     def do(self, assignment: Assignment) -> None:
         order = assignment.order
+        _write_output_to(assignment.log_file)
+        self._planner.commit = None if order.is_slice else order.tags.get(schema.MODEL_COMMIT)
         if is_new := order.id not in self._plans:
             os.chdir(order.folder)
             order.plugins.unpack(order.settings.plugins)
@@ -82,6 +84,8 @@ class _Worker:
             for step_done in self._steps(assignment, self._plans[order.id]):
                 if self._rank == 0:
                     self._send(step_done)
+        if not order.is_slice:
+            del self._plans[order.id]
 
     def _steps(self, assignment: Assignment, plan: Plan) -> Iterator[StepDone]:
         planner, order, source = self._planner, assignment.order, assignment.source
@@ -150,9 +154,14 @@ def _die_with_parent() -> None:
 
 
 def _write_output_to(path: Path) -> None:
+    sys.stdout.flush()
+    sys.stderr.flush()
     with path.open("ab") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
+
+
+def _start_log() -> None:
     faulthandler.enable()
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))

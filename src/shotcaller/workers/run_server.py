@@ -1,8 +1,8 @@
 """A process that imports slow libraries once, and forks itself for each run.
 
-That makes a run's start take a second and not twenty. Slices share one fork, which keeps their
-models loaded until a run needs the memory. Assignments come on stdin and messages go out on
-stdout. When stdin closes, the supervisor is gone, and everything here ends at once.
+That makes a run's start take a second and not twenty. A session's slices or light runs share one
+fork, which keeps their data and models until other work needs the memory. Assignments come on stdin
+and messages go out on stdout. When stdin closes, the supervisor is gone, and everything here ends.
 """
 
 import multiprocessing
@@ -24,7 +24,7 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from shotcaller.process import import_with_gc_frozen
-from shotcaller.runs.orders import Failed
+from shotcaller.runs.orders import Failed, Order
 from shotcaller.store import SQL_STORE_MODULE
 from shotcaller.threads import share_cores, with_thread_defaults
 from shotcaller.workers.messages import Assignment, Ended, Instruction, Message, Standby
@@ -32,6 +32,7 @@ from shotcaller.workers.messages import Assignment, Ended, Instruction, Message,
 # Elsewhere a fork is unsafe, and each run pays for its own imports.
 _CONTEXT: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
 _LOOPBACK = "127.0.0.1"
+_IMPORTED_ON_USE = (SQL_STORE_MODULE, "scipy.special", "huggingface_hub.hf_api")
 
 # Signals that come from outside. Any other, such as SIGSEGV, is a crash of the run itself.
 _KILLS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
@@ -57,7 +58,7 @@ def serve() -> None:
     threading.Thread(target=_listen, args=(incoming, instructions, forks), daemon=True).start()
     share_cores()
     main = import_with_gc_frozen("shotcaller.workers.run_process").main
-    _preload([SQL_STORE_MODULE])
+    _preload(_IMPORTED_ON_USE)
     while True:
         instruction = instructions.get()
         if isinstance(instruction, Standby):
@@ -69,9 +70,9 @@ def serve() -> None:
 
 
 class _Forks:
-    """The processes at work: one for each rank of a run, or the one that a session's slices share.
+    """The processes at work: one for each rank of a run, or the one that a session's orders share.
 
-    A failure ends them, so the next slice starts anew.
+    A failure ends them, so the next order starts anew.
     """
 
     def __init__(self) -> None:
@@ -82,7 +83,7 @@ class _Forks:
     def assign(self, main: Callable[..., None], assignment: Assignment) -> None:
         """Hands it to the process of its session, or else to new ones that run `main`."""
         order = assignment.order
-        if order.session and order.session == self._session:
+        if self._can_take(order):
             [pipe] = self._ranks
             with suppress(OSError):  # `watch` says how it ended
                 pipe.send(assignment)
@@ -98,8 +99,19 @@ class _Forks:
             theirs.close()
             self._ranks[ours] = process
 
+    def _can_take(self, order: Order) -> bool:
+        """What a run lacks is imported here, since a fork's imports are lost with it."""
+        has_imports = order.is_slice or sys.modules.keys() >= set(order.imports)
+        is_alive = all(process.is_alive() for process in self._ranks.values())
+        return (
+            order.session is not None
+            and order.session == self._session
+            and has_imports
+            and is_alive
+        )
+
     def watch(self, send: Callable[[Message], None]) -> Failed | None:
-        """Passes messages on until a slice is scored, every rank has ended, or one has failed."""
+        """Passes messages on until the order is done, every rank has ended, or one has failed."""
         running, faults = dict(self._ranks), dict[Connection, Failed]()
         fault = None
         while running and not fault:
@@ -116,7 +128,7 @@ class _Forks:
                     fault = Failed(describe_exit(process.exitcode), lost=lost)
                 continue
             if isinstance(message, Ended):
-                return None  # its process waits for the next slice
+                return None  # its process waits for the session's next order
             if isinstance(message, Failed):
                 faults[pipe] = message
             else:

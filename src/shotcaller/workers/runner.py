@@ -2,6 +2,7 @@
 
 import logging
 import time
+import uuid
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, as_completed, wait
@@ -48,6 +49,7 @@ class Runner:
         self._launched: dict[Future[Ending | Busy], Order] = {}
         self._elsewhere: list[Order] = []
         self._batcher = _Batcher()
+        self._session = uuid.uuid4().hex
 
     def do(self, orders: Sequence[Order]) -> Iterator[tuple[Order, Ending]]:
         """Each order and its ending, as they come. No earlier run may be under way.
@@ -112,11 +114,12 @@ class Runner:
                 order = self._queued.popleft()
                 if reused := self._reusable(order):
                     return order, reused
+                sent = replace(order, session=self._session) if order.is_light else order
                 if not self._launcher:
                     last_step = "is refitted" if order.refits else "is scored on the Test tasks"
                     self._say(order, last_step if order.run_id else "")
-                    return order, supervise(order)
-                self._launched[self._launcher.submit(order.name, partial(supervise, order))] = order
+                    return order, supervise(sent)
+                self._launched[self._launcher.submit(order.name, partial(supervise, sent))] = order
             if not self._launched:
                 time.sleep(_POLL_SECONDS)
             elif ended := wait(self._launched, _POLL_SECONDS, FIRST_COMPLETED).done:
