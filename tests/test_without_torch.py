@@ -71,7 +71,7 @@ def test_no_process_of_a_selection_imports_torch(project, no_torch, learner):
     assert no_torch.read_text() == ""
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_no_command_imports_torch_for_a_learner_that_needs_none(project, no_torch):
     save(ROWS)
     tfidf = "reviews.csv", "model=tfidf"
