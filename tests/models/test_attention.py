@@ -6,6 +6,7 @@ import transformers as hf
 from torch.nn.functional import scaled_dot_product_attention
 
 from shotcaller.learners.lm.models import attention
+from shotcaller.learners.lm.models.packed import pack_requests
 from shotcaller.learners.lm.prompts import TokenRequest
 from shotcaller.learners.neural.onednn import attend_by_head, has_onednn
 
@@ -42,3 +43,13 @@ def test_a_loaded_model_takes_it_for_long_prompts_and_gives_the_same_losses(load
         labels = torch.tensor([(-100,) * (shared + len(context)) + target])
         with torch.no_grad():
             assert loss == pytest.approx(plain(tokens, labels=labels).loss.item(), abs=1e-3)
+
+
+def test_rows_that_begin_alike_attend_to_their_own_tokens_and_not_to_the_whole_pack():
+    [pack] = pack_requests([TokenRequest(0, (1, 2) + (row,) * 16, (9,)) for row in range(40)], 999)
+    visible = torch.from_numpy(pack.visible())
+    attended = torch.zeros_like(visible)
+    for queries, keys in attention.Layout.of(visible, visible, torch.tensor([]), 0).runs:
+        attended[queries, keys] = True
+    assert attended[visible].all()
+    assert attended.sum(dim=1).max() <= 64 + 18

@@ -56,8 +56,11 @@ def attend_by_head(
 
 
 @contextmanager
-def laid_out_weights(model: PreTrainedModel) -> Iterator[None]:
-    """The layers use copies of their weights in this block, so those must not change in it."""
+def laid_out_weights(model: PreTrainedModel, copies: bool = True) -> Iterator[None]:
+    """The layers multiply through oneDNN in this block, in which the weights must not change.
+
+    They use laid-out `copies` of their weights, which repay all but a few short passes.
+    """
     suits = (
         model.device.type == "cpu"
         and model.dtype == torch.float32
@@ -65,7 +68,7 @@ def laid_out_weights(model: PreTrainedModel) -> Iterator[None]:
         and has_onednn()
     )
     with ExitStack() as stack:
-        for module, forward in _faster_forwards(model) if suits else ():
+        for module, forward in _faster_forwards(model, copies) if suits else ():
             vars(module)["forward"] = forward
             stack.callback(vars(module).pop, "forward")
         yield
@@ -84,7 +87,7 @@ def use_without_gradients(model: PreTrainedModel) -> None:
                 vars(layer)["forward"] = partial(forward, layer)
 
 
-def _faster_forwards(model: nn.Module) -> Iterator[tuple[nn.Module, _Forward]]:
+def _faster_forwards(model: nn.Module, copies: bool) -> Iterator[tuple[nn.Module, _Forward]]:
     fused: dict[nn.Module, nn.Module] = {
         mlp.c_fc: mlp.act
         for mlp in model.modules()
@@ -96,7 +99,8 @@ def _faster_forwards(model: nn.Module) -> Iterator[tuple[nn.Module, _Forward]]:
             if weight.numel() >= _LEAST_WEIGHTS:
                 weight_by_output = weight.T if isinstance(layer, Conv1D) else weight
                 activation = fused.get(layer)
-                yield layer, _product(weight_by_output, layer.bias, gelu=activation is not None)
+                gelu = activation is not None
+                yield layer, _product(weight_by_output, layer.bias, gelu, copies)
                 if activation is not None:
                     yield activation, lambda already_applied: already_applied
 
@@ -107,7 +111,7 @@ def _try_product() -> None:
     torch.testing.assert_close(_product(weight, bias, gelu=True)(rows), expected)
 
 
-def _product(weight: Tensor, bias: object, gelu: bool) -> _Forward:
+def _product(weight: Tensor, bias: object, gelu: bool, copies: bool = True) -> _Forward:
     @cache
     def laid_out() -> Tensor:
         copy: Tensor = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _TYPICAL_ROWS)
@@ -116,7 +120,7 @@ def _product(weight: Tensor, bias: object, gelu: bool) -> _Forward:
     def forward(rows: Tensor) -> Tensor:
         if not rows.numel():
             return rows.new_empty(*rows.shape[:-1], len(weight))
-        return _linear(rows, laid_out(), bias, gelu)
+        return _linear(rows, laid_out() if copies else weight, bias, gelu)
 
     return forward
 

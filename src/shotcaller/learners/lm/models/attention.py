@@ -65,7 +65,7 @@ class Layout:
 
     prefix: int  # keys before the pack's own
     open_prefix: bool  # whether every token sees all of them
-    runs: list[tuple[slice, slice]]  # some queries, and the keys of the pack that they may see
+    runs: list[tuple[slice, Tensor]]  # some queries, and the keys of the pack that they may see
     read: Tensor  # the only tokens whose output matters in the last layer
     last_layer: int
 
@@ -74,20 +74,19 @@ class Layout:
         """`near` is the part of `visible` that the layers with the narrowest window see."""
         length, keys = visible.shape
         prefix = keys - length
-        roots = visible[:, prefix:].byte().argmax(dim=1).tolist()
-        # A longer run is faster by the pair, and in a long tree it holds few hidden pairs.
-        step = max(_SHORTEST_RUN, max(node - root for node, root in enumerate(roots)) // 4 + 1)
-        runs = [
-            (slice(start, start + step), slice(prefix + roots[start], prefix + start + step))
-            for start in range(0, length, step)
-        ]
+        own, runs = visible[:, prefix:].numpy(), []
+        # A longer run is faster by the pair, and in a deep tree it holds few hidden pairs.
+        step = max(_SHORTEST_RUN, int(own.sum(axis=1).max()) // 4 + 1)
+        for start in range(0, length, step):
+            [seen] = own[start : start + step].any(axis=0).nonzero()
+            runs.append((slice(start, start + step), torch.from_numpy(prefix + seen)))
         return cls(prefix, bool(near[:, :prefix].all()), runs, read, last_layer)
 
 
 def use_split_attention(model: PreTrainedModel) -> bool:
     """On a CPU, skips the pairs of a pack's tokens that the mask would hide.
 
-    A token sees the prefix and its own tree, but a masked kernel pays for the whole pack. So the
+    A token sees the prefix and its ancestors, but a masked kernel pays for the whole pack. So the
     prefix and short runs of the pack are attended to apart, and joined by their softmax totals.
     Returns whether the model took it. Passes that give no `layout` stay as they were.
     """
@@ -132,12 +131,14 @@ def _split_attention(
     if layout is None or mask is None or not is_uniform or key.shape != value.shape:
         return sdpa_attention_forward(module, query, key, value, mask, **kwargs)
 
-    def attend(queries: slice | Tensor, keys: slice, masked: bool = True) -> tuple[Tensor, Tensor]:
+    def attend(
+        queries: slice | Tensor, keys: slice | Tensor, masked: bool = True
+    ) -> tuple[Tensor, Tensor]:
         output, total = _kernel(
-            query[:, :, queries],
-            key[:, :, keys],
-            value[:, :, keys],
-            mask[:, :, queries, keys] if masked else None,
+            _tokens(query, queries),
+            _tokens(key, keys),
+            _tokens(value, keys),
+            _tokens(mask, queries)[..., keys] if masked else None,
             kwargs.get("scaling"),
         )
         return output.transpose(1, 2), total.transpose(1, 2)
@@ -155,6 +156,11 @@ def _split_attention(
         share = torch.sigmoid(total - torch.cat(totals, dim=1))
         output.lerp_(shared, share[..., None].to(output.dtype))
     return output, None
+
+
+def _tokens(states: Tensor, chosen: slice | Tensor) -> Tensor:
+    """index_select copies whole rows, where indexing would copy each number."""
+    return states[:, :, chosen] if isinstance(chosen, slice) else states.index_select(2, chosen)
 
 
 def ungroup_attention(model: PreTrainedModel) -> None:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
@@ -54,8 +54,9 @@ class LoadedModel:
             keep_logits_exact(model.get_output_embeddings())
         budget = settings.token_budget or default_budget(model, window)
         # The probe needs float32, to tell a wrong mask from rounding.
-        widened = WidenedWeights() if self.precision == "bf16" else nullcontext()
-        with self._inference("float32"), widened:
+        is_narrow = self.precision == "bf16"
+        weights = WidenedWeights() if is_narrow else laid_out_weights(model, copies=False)
+        with self._inference("float32"), weights:
             self._scorer = Probe(model, tokenizer, window).fastest_scorer(budget)
 
     @property
