@@ -1,19 +1,20 @@
 """Rows a second against llama.cpp, in float32, on the same tokens and in one run.
 
-LLAMA_CPP is the folder that holds its include/ and lib/, such as a conda environment.
+Both sides have distilgpt2 loaded and the demonstrations cached. LLAMA_CPP is the folder that holds
+its include/ and lib/, such as a conda environment. An argument limits the rows of each task.
 """
 
 import os
 import subprocess
+import sys
 from itertools import product
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 
 import torch
 
 from gguf_file import write_gguf
-from scoring_work import DISTILGPT2, SMOLLM2, TASKS, episodes_of, load, score
+from scoring_work import DISTILGPT2, TASKS, episodes_of, load, score
 from shotcaller.learners.lm.prompts import PromptBuilder, PromptSettings
 
 ROWS_IN_A_BATCH = (1, 8)
@@ -63,27 +64,24 @@ def time_peer(command, numbers):
     return seconds, losses
 
 
-def compare(name, tasks, program, passes=2):
-    model, episodes = load(name), episodes_of(tasks)
+def compare(program, max_rows=None):
+    model, episodes = load(DISTILGPT2), episodes_of(TASKS, max_rows)
     weights, rows = program.with_name("model.gguf"), sum(len(each.rows) for each in episodes)
     write_gguf(model.module, weights)
     peer = [program, weights, torch.get_num_threads()]
-    trial = as_numbers(model, episodes_of(tasks[:1], max_rows=32))
+    trial = as_numbers(model, episodes_of(TASKS[:1], max_rows or 32))
     best = min(
         product(ROWS_IN_A_BATCH, FLASH_ATTENTION),
         key=lambda settings: time_peer([*peer, *settings], trial)[0],
     )
-    print(f"{name}, {rows} rows. The peer is fastest with {best[0]} a batch and flash={best[1]}.")
-    ratios = []
-    for _ in range(passes):
-        ours = score(model, episodes)
-        seconds, theirs = time_peer([*peer, *best], as_numbers(model, episodes))
-        predictions = [row for task in ours.tasks.values() for row in task.predictions]
-        losses = [loss for row in predictions for loss in row.losses]
-        torch.testing.assert_close(losses, theirs, atol=TOLERANCE, rtol=0)
-        ratios.append(seconds / ours.seconds)
-        print(f"Shotcaller {rows / ours.seconds:.1f} rows/s, llama.cpp {rows / seconds:.1f}")
-    print(f"Ours over the peer's: {median(ratios):.2f}x", flush=True)
+    print(f"{rows} rows. The peer is fastest with {best[0]} a batch and flash={best[1]}.")
+    ours = score(model, episodes)
+    seconds, theirs = time_peer([*peer, *best], as_numbers(model, episodes))
+    predictions = [row for task in ours.tasks.values() for row in task.predictions]
+    losses = [loss for row in predictions for loss in row.losses]
+    torch.testing.assert_close(losses, theirs, atol=TOLERANCE, rtol=0)
+    print(f"Shotcaller {rows / ours.seconds:.1f} rows/s, llama.cpp {rows / seconds:.1f}")
+    print(f"Ours over the peer's: {seconds / ours.seconds:.2f}x")
 
 
 def main():
@@ -91,9 +89,7 @@ def main():
         print("Skipped: set LLAMA_CPP to the folder that holds llama.cpp's include/ and lib/.")
         return
     with TemporaryDirectory() as folder:
-        program = compile_peer(Path(folder))
-        compare(DISTILGPT2, TASKS, program)
-        compare(SMOLLM2, TASKS[::3], program)
+        compare(compile_peer(Path(folder)), *map(int, sys.argv[1:]))
 
 
 if __name__ == "__main__":
