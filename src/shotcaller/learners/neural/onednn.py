@@ -4,7 +4,7 @@ import math
 import platform
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache, partial
+from functools import cache
 
 import torch
 from torch import Tensor, nn
@@ -72,19 +72,6 @@ def laid_out_weights(model: PreTrainedModel, copies: bool = True) -> Iterator[No
             vars(module)["forward"] = forward
             stack.callback(vars(module).pop, "forward")
         yield
-
-
-def use_without_gradients(model: PreTrainedModel) -> None:
-    """From now on, in its linear layers. No weight is copied, so the model may still be trained."""
-
-    def forward(layer: nn.Linear, rows: Tensor) -> Tensor:
-        product = nn.functional.linear if torch.is_grad_enabled() else _linear
-        return product(rows, layer.weight, layer.bias)
-
-    if model.device.type == "cpu" and has_onednn():
-        for layer in model.modules():
-            if type(layer) is nn.Linear and layer.weight.dtype == torch.float32:
-                vars(layer)["forward"] = partial(forward, layer)
 
 
 def _faster_forwards(model: nn.Module, copies: bool) -> Iterator[tuple[nn.Module, _Forward]]:
