@@ -127,6 +127,14 @@ def test_workers_and_the_order_of_ending_change_nothing(sliceable, seed):
     assert finding(step) == finding(serial)
 
 
+@pytest.mark.parametrize("sliceable", ["", "ade"])
+def test_more_workers_than_the_limit_has_runs_do_not_spend_it_on_losers(sliceable):
+    serial = Scores(CLOSE).select(sliceable=sliceable)
+    crowded = Scores(CLOSE).select(replace(RACE, batch_size=1000), sliceable=sliceable)
+    assert serial.guaranteed
+    assert finding(crowded) == finding(serial)
+
+
 @pytest.mark.parametrize("sliceable", ["", "abcde", "ade"])
 def test_a_killed_race_goes_on_to_the_same_verdict(sliceable):
     whole, scores = Scores(CLOSE).select(sliceable=sliceable), Scores(CLOSE)

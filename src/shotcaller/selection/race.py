@@ -92,8 +92,10 @@ class _Course:
     def _likely(self) -> Iterator[tuple[int, int]]:
         matches = [match for match in self.open if match.stream is self.stream]
         rows = dict.fromkeys(row for match in matches for row in (match.against, match.rival))
-        rounds = self._settings.batch_size if rows else self._settings.min_runs - self.leaders_draws
-        for ahead in range(rounds):
+        # Work for one that drops out counts against the limit, so none gets far ahead of its turn.
+        least = self._settings.min_runs
+        size = self._history.slices_per_run if self.stream is self.slices else 1
+        for ahead in range(max(least * size, self.column) if rows else least - self.leaders_draws):
             yield from ((row, self.stream.depth[row] + ahead) for row in rows or [self.leader])
 
     def _judge(self) -> None:
