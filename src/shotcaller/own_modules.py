@@ -24,11 +24,16 @@ def is_own(file: str | Path | None) -> bool:
 
 
 def hashes_of_imports(modules: Iterable[str], packages: Iterable[str] = ()) -> dict[str, str]:
-    """By name, a hash of each of these modules that is the user's own, and of those it imports.
+    """By name, a hash of each of the `own_files`."""
+    return {name: file_sha256(file) for name, file in own_files(modules, packages).items()}
+
+
+def own_files(modules: Iterable[str], packages: Iterable[str] = ()) -> dict[str, Path]:
+    """By name, the file of each of these modules that is the user's own, and of those it imports.
 
     The modules of `packages` count as the user's own even if they are installed.
     """
-    waiting, seen, hashes = list(modules), set(), {}
+    waiting, seen, files = list(modules), set(), {}
     packages = {name.partition(".")[0] for name in packages}
     while waiting:
         if (name := waiting.pop()) in seen:
@@ -36,9 +41,9 @@ def hashes_of_imports(modules: Iterable[str], packages: Iterable[str] = ()) -> d
         seen.add(name)
         file = _locate(name)[0]
         if file and file.is_file() and (name.partition(".")[0] in packages or is_own(file)):
-            hashes[name] = file_sha256(file)
+            files[name] = file
             waiting += _imported_by(name, file)
-    return hashes
+    return files
 
 
 def with_parents(name: str) -> list[str]:

@@ -13,6 +13,7 @@ from typing import Any
 
 from shotcaller.errors import ShotcallerError
 from shotcaller.gpus import VISIBILITY_VARIABLES, visible_gpus
+from shotcaller.runs.settings import RunSettings
 from shotcaller.workers.launchers.worker import Ticket
 
 log = logging.getLogger(__name__)
@@ -22,11 +23,12 @@ Share = dict[str, str]  # as environment variables
 
 @dataclass(frozen=True)
 class Needs:
-    """The most that any one job asks for."""
+    """The most that any one job asks for, and the runs that the jobs are of."""
 
     devices: int
     can_use_gpus: bool
     must_use_gpus: bool
+    runs: Sequence[RunSettings]
 
 
 class Engine(ABC):

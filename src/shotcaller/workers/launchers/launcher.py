@@ -66,6 +66,7 @@ def _needs(runs: Sequence[RunSettings]) -> Needs:
         devices=max(run.trainer.devices for run in runs),
         can_use_gpus=devices != {"cpu"},
         must_use_gpus="cuda" in devices,
+        runs=runs,
     )
 
 
