@@ -26,6 +26,7 @@ from shotcaller.runs.refit import refit
 from shotcaller.runs.slices import SliceScorer
 from shotcaller.store import schema
 from shotcaller.store.client import DATABASE_ERRORS
+from shotcaller.workers.launchers.cargo import in_mirror
 from shotcaller.workers.messages import Advance, Assignment, Bar, Ended, Line, Message, StepDone
 
 log = logging.getLogger("shotcaller")
@@ -72,6 +73,7 @@ class _Worker:
         self._rank, self._send = rank, send
 
     def do(self, assignment: Assignment) -> None:
+        assignment = replace(assignment, order=in_mirror(assignment.order))
         order = assignment.order
         _write_output_to(assignment.log_file)
         self._planner.commit = None if order.is_slice else order.tags.get(schema.MODEL_COMMIT)
