@@ -6,6 +6,7 @@ import pytest
 
 from shotcaller.store.schema import LOG_FILE
 from tests.cluster.launching import CLUSTER, LAUNCHERS, QUICK, two_workers
+from tests.cluster.races import check_same_verdict, words_of_race
 from tests.survival.commands import FAKE, Logged, hold_at_epoch, wait_until
 
 SWEEP = [*QUICK, "optim.lr=1e-4,1e-3"]
@@ -45,3 +46,13 @@ def test_a_live_selection_runs_on_two_workers(name, shotcaller, project):
     assert done.result["test_mean"] is not None
     first, second, *_ = sorted(Logged(project / "mlruns").runs(), key=lambda r: r.info.start_time)
     assert second.info.start_time < first.info.end_time
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", LAUNCHERS[:1])
+def test_a_race_of_mixed_learners_ends_as_it_does_on_one_machine(name, shotcaller, project):
+    words = words_of_race(project)
+    launched = shotcaller("select", *words, *two_workers(name))
+    assert launched.code == 0, launched.err
+    alone = shotcaller("select", *words, "tracking.experiment=alone")
+    check_same_verdict(launched.result, alone.result)

@@ -162,6 +162,17 @@ def test_slurm_gives_a_job_the_gpus_that_its_run_needs(folder):
 
 
 @needs("ray")
+def test_a_job_gets_the_key_that_the_settings_name(folder, monkeypatch):
+    with opened(*two_workers("ray")) as first:
+        assert first.workers == 2  # so Ray has started, without the key
+        monkeypatch.setenv("MY_KEY", "sesame")
+        monkeypatch.setenv("OTHER_KEY", "private")
+        with opened(*two_workers("ray"), "model.api_key_env=MY_KEY") as launcher:
+            [variables] = results(launcher, jobs.variables)
+    assert (variables["MY_KEY"], variables.get("OTHER_KEY")) == ("sesame", None)
+
+
+@needs("ray")
 def test_ray_gets_a_home_that_keeps_it_from_probing_and_jobs_get_the_users(folder):
     with opened(*two_workers("ray")) as launcher:
         assert results(launcher, jobs.home) == [str(Path.home())]
