@@ -93,6 +93,8 @@ def test_data_that_changes_under_a_sweep_fails_its_runs(shotcaller, project, at_
     done = shotcaller("train", "-m", *FAKE, *ON_A_FILE, "trainer.max_epochs=1", "seed=0,1")
     assert "changed after the command began" in done.result["failures"][0]["error"]
     assert [run["seed"] for run in done.result["runs"]] == [0]
+    # It is no fault of the candidate, so a race would not count it.
+    assert "shotcaller.lost" in Logged(project / "mlruns").runs()[1].data.tags
 
 
 @pytest.mark.long

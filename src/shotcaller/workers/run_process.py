@@ -78,8 +78,9 @@ class _Worker:
         _write_output_to(assignment.log_file)
         self._planner.commit = None if order.is_slice else order.tags.get(schema.MODEL_COMMIT)
         if is_new := order.id not in self._plans:
-            os.chdir(order.folder)
-            order.plugins.unpack(order.settings.plugins)
+            with _preparing():
+                os.chdir(order.folder)
+                order.plugins.unpack(order.settings.plugins)
         with other_ranks(order.settings.model):
             if is_new:
                 self._plans[order.id] = _plan_again(self._planner, order)
@@ -117,6 +118,19 @@ class _Worker:
             yield StepDone(step, Done(run.id, scores=scores, spent=spent or 0))
 
 
+class _Unprepared(ShotcallerError):
+    """This machine lacks what the command had, which must not count against a candidate."""
+
+
+@contextmanager
+def _preparing() -> Iterator[None]:
+    try:
+        yield
+    except (ShotcallerError, OSError) as error:
+        raise _Unprepared(cause_of(error)) from error
+
+
+@_preparing()
 def _plan_again(planner: Planner, order: Order) -> Plan:
     """The order's plan on this machine. Refuses one that differs from the command's."""
     settings = order.settings
@@ -135,7 +149,7 @@ def _plan_again(planner: Planner, order: Order) -> Plan:
 
 
 def _fault(error: BaseException) -> Failed:
-    lost = is_outside_fault(error, KeyboardInterrupt, GoneError, *DATABASE_ERRORS)
+    lost = is_outside_fault(error, KeyboardInterrupt, GoneError, _Unprepared, *DATABASE_ERRORS)
     if isinstance(error, ShotcallerError):
         diverged, halts = isinstance(error, DivergedError), isinstance(error, HaltError)
         return Failed(str(error), diverged=diverged, lost=lost, halts=halts)
