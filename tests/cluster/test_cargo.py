@@ -76,7 +76,7 @@ def test_a_file_that_the_node_has_is_not_sent_unless_it_differs(home):
     Path("data/rows.csv").write_text("another file of that name")
     assert [place.name for place in cargo.unload({}.get)] == ["rows.csv"]
     [linked] = cargo.mirror.rglob("train.csv")
-    assert linked.readlink() == home / "v3/train.csv"
+    assert linked.resolve() == home / "v3/train.csv"
 
 
 def test_a_callback_goes_with_the_modules_that_it_imports_and_no_others(home):

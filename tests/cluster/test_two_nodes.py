@@ -122,12 +122,13 @@ def test_a_command_that_is_stopped_stops_its_run_on_the_node(cluster):
 
 
 def test_a_race_loses_nothing_with_a_node_and_counts_nothing_twice(cluster):
-    """It comes last, since it leaves one node. Most of its time is the wait for a lease."""
+    """It comes last, since it leaves one node."""
+    impatient = "from shotcaller.store import leases; leases.SILENT_SECONDS = 20"
     doomed, survivor = cluster.nodes
     words = ["select", *words_of_race(Path.cwd(), "my_learner")]
     for node in cluster.nodes:
         (node.home / "hold-fit").touch()
-    with started(*words, *cluster.launcher, "out=out") as command:
+    with started(*words, *cluster.launcher, "out=out", prelude=impatient) as command:
         wait_until(lambda: command.poll() or any(notes(n.home / "fit") for n in cluster.nodes), 900)
         if notes(survivor.home / "fit"):
             doomed, survivor = survivor, doomed

@@ -37,7 +37,7 @@ class Cargo:
 
     Attributes:
         files: By its place in a mirror, each file's path, size and time.
-        moved: The place of each path in the settings that would not lead there as it is written.
+        moved: The place of each path of data that would not lead there as it is written.
     """
 
     files: Mapping[Path, tuple[Path, int, int]]
@@ -51,6 +51,11 @@ class Cargo:
         for run in runs:
             _with_paths(run, lambda text: named.setdefault(text, text))
         files, moved = dict(_modules(runs)), {}
+        # A fit may store a model's name, so that stays as it is, and must lead into the mirror.
+        models = [run.model.name for run in runs if run.model.name != run.model.kind]
+        for name in {*models, *(run.prompt.encoder for run in runs)}:
+            if not Path(name).is_absolute() and Path(name).is_dir():
+                files |= {_place(file): file for file in _read_with(Path(name))}
         for text in named:
             if not (path := Path(text).expanduser()).exists():
                 continue
@@ -113,7 +118,7 @@ def in_mirror(order: Order) -> Order:
 
 
 def _with_paths(settings: RunSettings, change: Callable[[str], str]) -> RunSettings:
-    """Changes each setting that may be a path of something that a run reads."""
+    """Changes each setting that may be a path of data."""
 
     def changed(value: Any) -> Any:
         if isinstance(value, tuple):
@@ -123,13 +128,11 @@ def _with_paths(settings: RunSettings, change: Callable[[str], str]) -> RunSetti
     def within(section: Any, *keys: str) -> Any:
         return replace(section, **{key: changed(getattr(section, key)) for key in keys})
 
-    suite, model, data = settings.suite, settings.model, settings.train_data
+    suite, data = settings.suite, settings.train_data
     return replace(
         settings,
         suite=within(suite, "root", *(("dev", "test") if suite.name == "files" else ())),
         train_data=replace(within(data, "path"), mix=tuple(within(s, "path") for s in data.mix)),
-        model=model if model.name == model.kind else within(model, "name"),
-        prompt=within(settings.prompt, "encoder"),
     )
 
 
