@@ -3,9 +3,6 @@
 import os
 from collections.abc import Mapping
 
-# By default an OpenMP thread spins for milliseconds before it sleeps. On a core that it shares, it
-# so uses up its turn, and all the others wait for it. This bridges only the gaps within a pass.
-_BRIEF_SPIN = {"GOMP_SPINCOUNT": "1000", "KMP_BLOCKTIME": "1"}
 _COUNTS = ("OMP_NUM_THREADS", "RAYON_NUM_THREADS")  # of torch and BLAS, and of the tokenizers
 _COUNTS_OF_BLAS = {"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"}
 
@@ -19,7 +16,9 @@ def usable_cores() -> int:
 
 def with_thread_defaults(variables: Mapping[str, str]) -> dict[str, str]:
     """The environment for a process that runs models. What is set already stands."""
-    defaults = {} if "OMP_WAIT_POLICY" in variables else dict(_BRIEF_SPIN)
+    # Otherwise an idle thread spins for milliseconds. On a core that it shares, it so uses up its
+    # turn, and all the others then wait for it.
+    defaults = {"OMP_WAIT_POLICY": "PASSIVE"}
     # With the whole machine, the libraries know better which of its cores are worth a thread.
     if (cores := usable_cores()) < (os.cpu_count() or 1):
         defaults |= dict.fromkeys(_COUNTS, str(cores))

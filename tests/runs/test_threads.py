@@ -8,7 +8,7 @@ import pytest
 from shotcaller import threads
 from tests.learners.conftest import write_tickets
 
-SPIN = {"GOMP_SPINCOUNT": "1000", "KMP_BLOCKTIME": "1"}
+PASSIVE = {"OMP_WAIT_POLICY": "PASSIVE"}
 REPORTER = """
 import json, os, pathlib, shotcaller, threadpoolctl
 from sklearn.dummy import DummyClassifier
@@ -19,7 +19,8 @@ def reporter():
         import torch
         counts = [pool["num_threads"] for pool in threadpoolctl.threadpool_info()]
         counts += [torch.get_num_threads(), int(os.environ["RAYON_NUM_THREADS"])]
-        pathlib.Path("threads.json").write_text(json.dumps([counts, os.environ["GOMP_SPINCOUNT"]]))
+        found = counts, os.environ["OMP_WAIT_POLICY"]
+        pathlib.Path("threads.json").write_text(json.dumps(found))
     return DummyClassifier()
 """
 
@@ -27,10 +28,9 @@ def reporter():
 @pytest.mark.parametrize(
     ("usable", "given", "added"),
     [
-        (64, {}, SPIN),
-        (3, {}, SPIN | {"OMP_NUM_THREADS": "3", "RAYON_NUM_THREADS": "3"}),
+        (64, {}, PASSIVE),
+        (3, {}, PASSIVE | {"OMP_NUM_THREADS": "3", "RAYON_NUM_THREADS": "3"}),
         (3, {"OMP_NUM_THREADS": "8", "OMP_WAIT_POLICY": "ACTIVE"}, {"RAYON_NUM_THREADS": "3"}),
-        (64, {"GOMP_SPINCOUNT": "INFINITE"}, {"KMP_BLOCKTIME": "1"}),
     ],
 )
 def test_a_limit_sets_the_counts_and_a_users_own_setting_stands(monkeypatch, usable, given, added):
@@ -42,7 +42,7 @@ def test_a_limit_sets_the_counts_and_a_users_own_setting_stands(monkeypatch, usa
 @pytest.mark.slow
 @pytest.mark.skipif(os.cpu_count() == 1, reason="no limit is below one core")
 def test_a_run_keeps_to_the_limit_and_its_caller_stays_as_it_was(shotcaller, project, monkeypatch):
-    names = {"OMP_NUM_THREADS", "RAYON_NUM_THREADS", *SPIN}
+    names = {"OMP_NUM_THREADS", "RAYON_NUM_THREADS", *PASSIVE}
     for name in names:
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
@@ -50,6 +50,6 @@ def test_a_run_keeps_to_the_limit_and_its_caller_stays_as_it_was(shotcaller, pro
     (project / "my_plugins.py").write_text(REPORTER)
     words = "plugins=[my_plugins]", "model=reporter", "suite=single", "suite.root=tickets.csv"
     assert shotcaller("eval", *words).code == 0
-    counts, spins = json.loads((project / "threads.json").read_text())
-    assert (set(counts), spins) == ({1}, SPIN["GOMP_SPINCOUNT"])
+    counts, waiting = json.loads((project / "threads.json").read_text())
+    assert (set(counts), waiting) == ({1}, "PASSIVE")
     assert not names & os.environ.keys()
