@@ -22,6 +22,7 @@ from statistics import median
 
 from shotcaller.data.settings import SuiteSettings
 from shotcaller.data.single import read_single
+from shotcaller.hashing import digest
 
 FILE = Path(os.environ["SHOTCALLER_TEST_DATA"], "classification", "hwu64_10shot.csv").resolve()
 PLAIN = Path(__file__).with_name("run_overhead_plain.py").resolve()
@@ -45,7 +46,9 @@ def rows_of_splits(count):
     for seed in range(count):
         training, refitting = (data.training(seed, on_all_rows=b).rows for b in (False, True))
         parts = training, data.held_out(seed)[0], refitting
-        yield [[place[row.input] for row in rows] for rows in parts]
+        # In the order that tfidf learns them in, since an SVM's last digits follow it.
+        in_order = (sorted(rows, key=lambda row: (row.output, digest(row.input))) for rows in parts)
+        yield [[place[row.input] for row in rows] for rows in in_order]
 
 
 def main(splits=20):
