@@ -1,7 +1,9 @@
+import gc
 import json
 import logging
 import os
 import shutil
+import sqlite3
 import sys
 from copy import copy
 from functools import cache
@@ -10,6 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
+from sqlalchemy import Engine, event
 
 # Before any library is imported: two test workers share two cores, and nothing phones home.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -37,6 +40,19 @@ raise ImportError(f"this test must do without {__name__}")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+@event.listens_for(Engine, "connect")
+def wait_for_no_disk(connection, _):
+    """No test cuts the power, so a commit need not wait."""
+    if isinstance(connection, sqlite3.Connection):
+        connection.execute("PRAGMA synchronous=OFF")
+
+
+def pytest_collection_finish():
+    # Each full collection of garbage would walk through torch and every other library again.
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def pytest_runtest_setup(item):

@@ -61,6 +61,7 @@ def succeed(*words):
     return result_in("out")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", FIELDS)
 def test_no_process_of_a_selection_imports_torch(project, no_torch, learner):
     save(ROWS)

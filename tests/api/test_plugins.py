@@ -73,6 +73,7 @@ def test_edited_code_is_not_reused_and_a_stored_run_imports_nothing(shotcaller, 
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "words", "named"),
     [

@@ -54,6 +54,7 @@ def leaks(project, *done):
     return [(at, one) for at, data in places.items() for one in SECRETS if one.encode() in data]
 
 
+@pytest.mark.slow
 def test_no_command_stores_or_prints_them_and_a_new_token_is_no_new_candidate(
     shotcaller, project, monkeypatch
 ):
@@ -113,6 +114,7 @@ def test_a_launchers_files_have_none(shotcaller, project):
     assert leaks(project, done) == []
 
 
+@pytest.mark.slow
 def test_a_setting_from_the_environment_counts_and_a_secret_does_not(shotcaller, monkeypatch):
     def run(skill, key):
         monkeypatch.setenv("NOTE", skill)

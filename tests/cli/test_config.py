@@ -195,6 +195,7 @@ def test_users_can_keep_presets_of_their_own(shotcaller, project):
     assert [config["prompt"]["k"] for config in yaml.safe_load_all(done.out)] == [1, 2]
 
 
+@pytest.mark.slow
 def test_help_and_selecting_load_nothing_heavy():
     program = f"""
 import contextlib, sys

@@ -46,6 +46,7 @@ def losses(text):
     return [json.loads(line)["losses"] for line in text.splitlines()]
 
 
+@pytest.mark.slow
 def test_a_run_logs_everything_and_tests_its_best_epoch(shotcaller, client):
     # This rate moves the losses but not the Dev score, and a tie keeps the earlier epoch.
     two = shotcaller("train", *QUICK, "optim.lr=1e-7").result
@@ -200,6 +201,7 @@ def test_select_launches_what_is_lacking_and_tests_only_the_winner(shotcaller, c
     assert (again["best"], again["runs_launched"], again["runs_reused"]) == (result["best"], 0, 4)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_torch")
 def test_select_says_when_fresh_rows_also_chose_the_checkpoint(shotcaller):
     # A starter task has 28 rows, so two episodes of 16 share 4.

@@ -49,6 +49,7 @@ def ours(log):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "reason"),
     [
@@ -131,6 +132,7 @@ def test_scores_that_never_vary_and_mixed_precision_come_with_caveats(shotcaller
     assert "whatever model says" in done.err
 
 
+@pytest.mark.slow
 def test_the_default_is_the_race_with_a_tolerance_only_on_our_own_scores(shotcaller, ours, log):
     for draw, noise in enumerate(np.random.default_rng(0).normal(0, 0.001, 12)):
         for name, score in ("a", 0.5 + noise), ("b", 0.5):

@@ -16,7 +16,11 @@ LONG = {48, 49, 52, 53}
 
 
 @pytest.mark.parametrize(
-    "number", [pytest.param(n, marks=[pytest.mark.long] * (n in LONG)) for n in range(CASES)]
+    "number",
+    [
+        pytest.param(n, marks=pytest.mark.long if n in LONG else pytest.mark.slow)
+        for n in range(CASES)
+    ],
 )
 def test_cut_left_equals_metaicl(number, real_data, load):
     lines = (real_data / "reference" / "metaicl_losses.jsonl").read_text().splitlines()

@@ -148,6 +148,7 @@ def test_no_local_path_or_credential_is_published(shotcaller, store):
     assert all(name in body for name in ("path: docs", "path: more.csv", "- rows.csv", "=rival"))
 
 
+@pytest.mark.slow
 def test_tasks_seen_are_handed_down_through_runs_and_folders(shotcaller, store):
     shotcaller("export", f"run={trained(store, 'first')}")
     Path("out").rename("base")
@@ -268,6 +269,7 @@ def test_report_and_export_say_when_a_selection_is_out_of_date(shotcaller, store
     assert shotcaller("export").result["candidate"] == "late"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hashed", [True, False])
 def test_a_damaged_artifact_stops_an_export_in_one_line(shotcaller, store, hashed):
     run_id = trained(store)

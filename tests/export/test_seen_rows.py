@@ -26,6 +26,7 @@ def notes(numbers, end="."):
     return [(note(n) + end, "ab"[n % 2]) for n in numbers]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("given", ["export", "run", "earlier run"])
 def test_a_copy_of_the_training_file_is_refused_under_any_name(shotcaller, project, given):
     save(notes(range(60)))

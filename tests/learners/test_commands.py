@@ -110,6 +110,7 @@ def slow(*values):
     return [pytest.param(value, marks=pytest.mark.slow) for value in values]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["tfidf", *slow("embedding", "encoder", "nli", "bayes")])
 def test_a_model_gives_its_logged_answers_wherever_it_goes(shotcaller, tickets, words_of, kind):
     run = succeeded(shotcaller("train", *tickets, *words_of[kind], "suite.shots=8", "split_seed=2"))
@@ -198,6 +199,7 @@ def test_entailment_is_the_zero_shot_pipeline(shotcaller, tickets, words_of, ent
         assert words[row["prediction"]] == found["labels"][0]
 
 
+@pytest.mark.slow
 def test_in_a_suite_an_estimator_is_fitted_on_each_episodes_demonstrations(
     shotcaller, plans, words_of
 ):
@@ -221,6 +223,7 @@ def test_in_a_suite_an_estimator_is_fitted_on_each_episodes_demonstrations(
     assert Predictor("out").predict(texts) == expected[: len(texts)]
 
 
+@pytest.mark.slow
 def test_an_estimator_that_keeps_its_rows_is_exported_only_with_them(shotcaller, tickets, words_of):
     run = succeeded(shotcaller("eval", *tickets, "model=neighbours", "plugins=[my_plugins]"))
     refused = shotcaller("export", f"run={run['run_id']}")
@@ -247,6 +250,7 @@ def test_an_encoder_that_is_tuned_on_demonstrations_exports_its_recipe(shotcalle
     np.testing.assert_allclose(found, expected / expected.sum(axis=1, keepdims=True), atol=1e-3)
 
 
+@pytest.mark.slow
 def test_an_estimator_that_needs_a_pickle_is_fitted_again(shotcaller, plans, tickets, words_of):
     words = *tickets, *words_of["first_word"]
     run = succeeded(shotcaller("train", *words))
@@ -284,6 +288,7 @@ def test_an_edit_of_the_estimator_makes_a_new_candidate(plans, tickets, words_of
     assert plans(*tickets, *words_of["bayes"])[0].recipe != before.recipe
 
 
+@pytest.mark.slow
 def test_eval_fits_without_dev_and_is_no_run_of_train(shotcaller, tickets):
     def rows_learned(run):
         [task] = json.loads((files_of(run["run_id"]) / "training_tasks.json").read_text())
@@ -346,12 +351,14 @@ def test_an_eval_on_dev_is_no_run_of_train(shotcaller, tickets):
     assert not trained["reused"] and trained["run_id"] != scored["run_id"]
 
 
+@pytest.mark.slow
 def test_a_changed_argument_is_named_before_training_again(shotcaller, tickets, words_of):
     succeeded(shotcaller("train", *tickets, *words_of["bayes"]))
     done = shotcaller("train", *tickets, "model=bayes", "plugins=[my_plugins]")
     assert "differs in model.arguments.alpha (was 0.5, now not set)." in done.err
 
 
+@pytest.mark.slow
 def test_an_unseeded_estimator_is_the_same_at_every_load_or_refused(shotcaller, tickets, words_of):
     words = *tickets, "model=forest", "plugins=[my_plugins]"
     run = succeeded(shotcaller("train", *words))

@@ -23,6 +23,7 @@ def trained(plan, folder, lives=-1, until_epoch=None):
     return run
 
 
+@pytest.mark.slow
 def test_a_paused_or_killed_run_ends_exactly_as_a_calm_one(plans, tickets, encoder, tmp_path):
     [plan] = plans(*tickets, f"model.name={encoder}", *FAST, "trainer.max_epochs=3")
     calm = trained(plan, tmp_path / "calm")

@@ -25,6 +25,7 @@ def scored_rows(episodes):
     return {episode.task.rows[row] for episode in episodes for row in episode.rows}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("split_seed", [0, 3])
 def test_on_one_draw_all_learn_from_the_same_few_rows(plans, tickets, encoder, split_seed):
     draw = (*tickets, "suite.shots=3", f"split_seed={split_seed}")
@@ -87,6 +88,7 @@ def test_one_data_set_is_the_default_training_data(plans, tickets):
     assert plans()[0].settings.train_data.name == "starter"
 
 
+@pytest.mark.slow
 def test_a_setting_that_is_not_read_makes_no_candidate(plans, tickets, encoder, entailer):
     def candidates(*words):
         return len({plan.recipe for plan in plans(*tickets, *words)})

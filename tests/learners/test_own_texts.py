@@ -39,6 +39,7 @@ def is_reused(plans):
     return compare
 
 
+@pytest.mark.slow
 def test_only_runs_whose_prompts_change_get_a_new_identity(is_reused):
     write(numbered("Review {} is short."))
     assert is_reused(*UNTUNED)
@@ -58,6 +59,7 @@ def test_only_runs_whose_prompts_change_get_a_new_identity(is_reused):
     assert is_reused("train_data=files", "train_data.path=long.csv")  # the starter's protocol
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["pythia-14m", "tfidf"])
 def test_each_learner_is_shown_every_label(plans, is_reused, model):
     labels = [f"team{number}" for number in range(12)]

@@ -233,6 +233,7 @@ def test_in_a_suite_slices_dev_and_test_have_each_tasks_whole_pool(plans, neares
         assert inputs(episode.demos) == pools[episode.task.name]
 
 
+@pytest.mark.slow
 def test_only_what_is_read_makes_a_candidate(plans, tickets, nearest, encoder, entailer):
     def recipes(*words):
         return [plan.recipe for plan in plans(*tickets, "trainer.max_epochs=0", *words)]
@@ -276,6 +277,7 @@ def test_the_estimate_has_each_rows_own_prompt(plans, tickets):
     assert nearest.once > random.once and nearest.run > random.run
 
 
+@pytest.mark.slow
 def test_a_server_is_sent_the_neighbours_and_an_export_answers_as_test_did(
     shotcaller, plans, tickets, nearest, encoder, server, search
 ):
@@ -330,6 +332,7 @@ def test_a_server_is_sent_the_neighbours_and_an_export_answers_as_test_did(
         assert [row["prediction"] for row in csv.DictReader(file)] == answers
 
 
+@pytest.mark.slow
 def test_a_served_models_misses_are_still_found(shotcaller, tickets, nearest, server):
     server.behave = for_rows(lambda body: said(body, "Pardon?"))
     done = shotcaller("eval", *tickets, *nearest, *server.words, "eval.max_rows=3")

@@ -75,6 +75,7 @@ def edit(path, **changes):
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "prefix", "length"),
     [("sentence-transformers/all-MiniLM-L6-v2", "", 256), ("intfloat/e5-small-v2", "query: ", 512)],

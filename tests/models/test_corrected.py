@@ -15,6 +15,7 @@ from tests.models.test_checking import configured
 from tests.prompts.test_chat import TEMPLATES
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("template", "setting", "is_renewed"),
     [

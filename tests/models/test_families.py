@@ -142,6 +142,7 @@ def as_mxfp4(folder):
     return stored, meant, {"quant_method": "mxfp4"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("quantise", [as_fp8, as_mxfp4])
 def test_fp8_and_mxfp4_become_plain_models_without_fetching_code(quantise, fake_gpu, tmp_path):
     stored, meant, stated = quantise(tmp_path)
@@ -190,6 +191,7 @@ def test_a_bitsandbytes_checkpoint_is_scored_but_not_trained(tmp_path):
         check_trainable(tmp_path, "small")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", WITH_SIGHT)
 def test_a_model_that_also_reads_images_is_scored_and_saved(kind, tmp_path):
     write_random_model(tmp_path)  # for its tokenizer

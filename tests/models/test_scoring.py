@@ -104,6 +104,7 @@ def test_other_models_are_detected_at_any_budget_and_still_right(name, budget, c
     assert model.losses(prefix, requests) == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "tolerance"),
     [

@@ -110,6 +110,7 @@ def test_the_wording_of_a_test_task_does_not_decide_the_checkpoint(files):
     assert bare.measurement != test.measurement
 
 
+@pytest.mark.slow
 def test_the_chat_template_counts_only_when_it_is_used(files):
     plain, chat, auto = (plan.recipe for plan in plans("prompt.chat=false,true,auto"))
     assert plain != chat == auto

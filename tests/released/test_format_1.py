@@ -20,6 +20,7 @@ def losses(path):
     return [loss for line in path.read_text().splitlines() for loss in json.loads(line)["losses"]]
 
 
+@pytest.mark.slow
 def test_its_runs_are_reused_reported_and_scored_again(shotcaller, project, expected):
     report = shotcaller("report", "tracking.uri=old", f"run={expected['run_id']}")
     assert (report.code, report.result["best"]) == (0, expected["best"])
@@ -35,6 +36,7 @@ def test_its_runs_are_reused_reported_and_scored_again(shotcaller, project, expe
     assert losses(project / "out" / "predictions.jsonl") == pytest.approx(losses(logged), abs=1e-4)
 
 
+@pytest.mark.slow
 def test_its_interrupted_run_continues(shotcaller, project, expected):
     [run] = [run for run in Logged(project / "old").runs() if run.info.status == "KILLED"]
     done = shotcaller("train", *INTERRUPTED)

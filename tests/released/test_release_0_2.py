@@ -149,6 +149,7 @@ def losses(path):
     return [loss for line in path.read_text().splitlines() for loss in json.loads(line)["losses"]]
 
 
+@pytest.mark.slow
 def test_the_same_race_reuses_its_runs(succeed, suite, released, store):
     again = succeed(*commands(suite)["race"], "selector.launch=false").result
     new, old = (sorted(r["runs"], key=itemgetter("run_id")) for r in (again, released["race"]))
@@ -157,6 +158,7 @@ def test_the_same_race_reuses_its_runs(succeed, suite, released, store):
     assert fingerprints(store) == released["fingerprints"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suite", ["single"])
 def test_cross_validation_pools_no_old_run_and_says_why(succeed, shotcaller, released):
     done = succeed(*commands("single")["untuned"], "suite.dev_share=null")
@@ -167,6 +169,7 @@ def test_cross_validation_pools_no_old_run_and_says_why(succeed, shotcaller, rel
     assert (refused.code, "suite.dev_share (0.2 or null)" in refused.err) == (1, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suite", ["single"])
 def test_an_old_model_is_never_scored_on_rows_that_it_learned(succeed, shotcaller, released, store):
     winner = store.get_run(released["race"]["best_run_id"])
@@ -178,6 +181,7 @@ def test_an_old_model_is_never_scored_on_rows_that_it_learned(succeed, shotcalle
         assert (refused.code, "was trained on rows" in refused.err) == (1, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["untuned", "default_data"])
 def test_a_run_made_without_naming_train_data_is_reused(succeed, suite, released, store, name):
     # Only a trained run under suite=single may need the old default spelled out.
@@ -210,6 +214,7 @@ def test_the_paused_run_continues_to_the_same_end(succeed, suite, released, stor
     assert fingerprints(store) == released["fingerprints"]
 
 
+@pytest.mark.slow
 def test_the_race_is_reported(succeed, released):
     then = released["report"]
     now = succeed("report", "tracking.uri=old", f"run={released['race']['run_id']}").result
@@ -229,6 +234,7 @@ def test_its_runs_are_compared(succeed, released):
     assert_same(now["disagreements"], then["disagreements"], "task", "input", "predictions")
 
 
+@pytest.mark.slow
 def test_its_runs_are_listed(succeed, released):
     now, then = succeed("runs", "tracking.uri=old", "show_test=true").result, released["runs"]
     assert_same(now["runs"], then["runs"], "run_id", "state", "dev_score", "test_mean", "weights")
@@ -240,6 +246,7 @@ def test_its_runs_are_listed(succeed, released):
     assert_same(rows, released["load_runs"], "run_id", "kind", "state", "dev_fresh", "test_mean")
 
 
+@pytest.mark.slow
 def test_its_winner_is_exported_again(succeed, released):
     now = succeed("export", "tracking.uri=old").result
     then = json.loads(Path("exported/result.json").read_text())

@@ -47,6 +47,7 @@ def train(lab, name, draw, right, test=None, metric="accuracy", **tags):
     return run.id
 
 
+@pytest.mark.slow
 def test_runs_and_candidates_are_compared_on_dev_and_on_test_if_asked(lab, shotcaller):
     tuned = [train(lab, TUNED, n, right, test=n + 1) for n, right in enumerate((8, 9, 7, 2))]
     untuned = [train(lab, UNTUNED, n, right, test=6) for n, right in enumerate((5, 4, 5))]

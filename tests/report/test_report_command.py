@@ -312,6 +312,7 @@ def test_select_warns_of_the_winners_findings_and_of_no_gain(lab, shotcaller, lo
     assert ("The Test interval includes the majority baseline" in said) == doubted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("mean", "words"), [(0.41, "includes"), (0.2, "lies below"), (0.6, None)])
 def test_a_test_result_that_is_not_above_the_majority_is_doubted(lab, shotcaller, mean, words):
     scores = {f"task{i}": mean + (-1) ** i * 0.05 for i in range(12)}

@@ -39,6 +39,7 @@ def process_of(run):
     return pid
 
 
+@pytest.mark.slow
 def test_a_later_run_is_what_it_would_be_alone_and_has_its_own_log(shotcaller):
     first, later = shotcaller(*TRAIN, "split_seed=0,1").result["runs"]
     alone = shotcaller(*TRAIN, "split_seed=1", "tracking.reuse=false").result

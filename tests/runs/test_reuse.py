@@ -39,6 +39,7 @@ def file_of(store, run_id, name):
     return Path(store, "artifacts", run_id, "artifacts", name).read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("store", "words"), [("old", TRAIN), ("mlruns", FAKE_TRAIN)], ids=["old", "fake"]
 )
@@ -100,6 +101,7 @@ def test_dropping_leaks_retrains_only_if_other_rows_are_dropped(shotcaller):
     assert "on_leak=drop takes out" in done.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "cause"),
     [

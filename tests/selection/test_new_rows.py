@@ -61,6 +61,7 @@ def test_the_same_rows_again_and_again_give_the_t_test_on_those_rows():
     assert shotcaller.select(functions(table), rows=400, tolerance=0.01, max_runs=2000).runs == 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [1, 20, 100])
 def test_a_files_luck_seldom_makes_a_false_claim(size):
     files = [file(seed, 100) for seed in range(20 if size == 1 else 150)]

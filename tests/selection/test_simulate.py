@@ -128,6 +128,7 @@ def test_the_configs_defaults_are_the_dataclasses():
     assert plain.items() <= yaml.safe_load((conf / "simulate.yaml").read_text()).items()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("word", "runs"), [("selector=paired", 55), ("selector.tolerance=0.01", 90)]
 )

@@ -16,6 +16,7 @@ KEY = "not-a-real-key-0123456789"
 PRICES = ("model.input_price=200", "model.output_price=1000")
 
 
+@pytest.mark.slow
 def test_eval_names_the_host_shows_the_misses_and_keeps_no_key(
     shotcaller, server, served, project, monkeypatch
 ):

@@ -19,6 +19,7 @@ def bill(requests):
     return sum(sum(one.reply.get("usage", {}).values()) for one in requests) / 1000
 
 
+@pytest.mark.slow
 def test_the_cap_stops_a_selection_with_its_verdict_so_far(shotcaller, served, server):
     assert "needs the prices" in shotcaller("select", *served, *RACE, "selector.max_cost=9").err
 
@@ -34,6 +35,7 @@ def test_the_cap_stops_a_selection_with_its_verdict_so_far(shotcaller, served, s
     assert done.result["spent"] == pytest.approx(bill(server.requests))
 
 
+@pytest.mark.slow
 def test_the_cost_of_logged_work_follows_the_prices_of_this_command(shotcaller, served, server):
     words = *served, "prompt.k=0,2", "selector=paired", "selector.budget=2", "eval.score_test=false"
     assert shotcaller("select", *words).result["candidates"][0]["cost_per_1000_rows"] is None
@@ -43,6 +45,7 @@ def test_the_cost_of_logged_work_follows_the_prices_of_this_command(shotcaller, 
     assert sum(costs) / 2 == pytest.approx(1000 * bill(server.rows) / len(server.rows))
 
 
+@pytest.mark.slow
 def test_the_verdict_counts_replies_that_match_no_label(shotcaller, served, server):
     server.behave = for_rows(lambda body: said(body, "Who can say?"))
     words = *served, "prompt.k=0,2", "selector.max_runs=2", "eval.score_test=false"

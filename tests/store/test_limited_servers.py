@@ -68,6 +68,7 @@ def busy_server(monkeypatch):
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_too_many_requests_are_waited_out_as_long_as_the_server_asks(busy_server):
     busy_server.refusals += ["1"]
     store = Store(TrackingSettings(busy_server.uri))

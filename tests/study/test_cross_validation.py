@@ -58,6 +58,7 @@ def slices(count, *words):
     return suite, [slicer.episodes(number, 4, False)[0] for number in range(count)]
 
 
+@pytest.mark.slow
 def test_a_race_scores_all_rows_but_test_and_exports_a_refit_of_its_leader(shotcaller, project):
     words = (*BY_ACCURACY, "trainer.max_epochs=2", "optim.lr=1e-5,2e-5", "selector.max_runs=12")
     result = shotcaller("select", *words).result
@@ -101,6 +102,7 @@ def test_a_plain_run_without_epochs_learns_from_all_rows_but_test(shotcaller, te
     assert (rows_learned(run["run_id"]), len(inputs(run["run_id"], "dev_fresh"))) == (70, 12)
 
 
+@pytest.mark.slow
 def test_too_few_rows_give_one_bound_everywhere(shotcaller):
     words = (*BY_ACCURACY, "trainer.max_epochs=0", "prompt.k=0", "model.arguments.skill=0.6,0.63")
     done = shotcaller("select", *words)
@@ -119,6 +121,7 @@ def test_too_few_rows_give_one_bound_everywhere(shotcaller):
     assert compared.result["difference"] == gaps[1]
 
 
+@pytest.mark.slow
 def test_a_diverged_run_counts_as_nothing_right_and_a_lost_one_not_at_all(shotcaller, project):
     words = (*BY_ACCURACY, "trainer.max_epochs=1", "eval.score_test=false")
     shotcaller("train", "-m", *words, "optim.lr=1e-5,1e-2", "split_seed=0,1,2")

@@ -33,6 +33,7 @@ def words(project, no_torch):
     return FILE, "field=f.yaml", "plugins=[tests.fake_learner]"
 
 
+@pytest.mark.slow
 def test_the_verdict_has_each_candidates_costs_and_the_next_command(shotcaller, words):
     done = shotcaller("select", *words, "selector.min_runs=3")
     assert (done.code, done.result["best"], done.result["guaranteed"]) == (0, "strong", True)
@@ -48,6 +49,7 @@ def test_the_verdict_has_each_candidates_costs_and_the_next_command(shotcaller, 
     assert again.result["candidates"] == done.result["candidates"]
 
 
+@pytest.mark.slow
 def test_time_is_kept_for_the_winners_test_and_the_same_command_goes_on(
     shotcaller, words, monkeypatch
 ):
@@ -64,6 +66,7 @@ def test_time_is_kept_for_the_winners_test_and_the_same_command_goes_on(
     assert "been scored on these Test rows before" in later.err
 
 
+@pytest.mark.slow
 def test_a_candidate_that_nobody_asked_for_is_left_out_if_it_is_refused(
     shotcaller, words, monkeypatch
 ):

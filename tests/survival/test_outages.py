@@ -82,6 +82,7 @@ def test_a_server_that_is_down_at_the_start_is_an_error(shotcaller, scheme):
     assert (done.code, "does not answer" in line, "hunter2" in line) == (1, True, False)
 
 
+@pytest.mark.slow
 def test_a_server_that_listens_and_never_answers_is_an_error_too():
     with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(ShotcallerError) as error:
         Store(TrackingSettings(f"http://127.0.0.1:{silent.getsockname()[1]}"))

@@ -66,6 +66,7 @@ def test_the_best_epoch_is_kept_whole_whatever_a_callback_freezes(
     torch.testing.assert_close(train(plan, log_of("run")).weights(), first, atol=0, rtol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("killed_after", [None, 3, 4])
 def test_early_stopping_keeps_the_best_epoch_and_its_patience_survives_a_kill(
     plan_of, log_of, monkeypatch, killed_after

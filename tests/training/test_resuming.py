@@ -108,6 +108,7 @@ def test_a_kill_at_any_change_to_the_store_changes_no_bit(
         assert all(len(history["train/loss", 5 * epoch]) == 1 for epoch in range(1, done + 1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "trainer", [{}, {"lora_rank": 2, "accumulate_grad_batches": 2, "gradient_checkpointing": True}]
 )
@@ -122,6 +123,7 @@ def test_a_resumed_run_repeats_nothing_and_ends_the_same(plan_of, log_of, traine
     assert [f"{path.parent.name}/{path.name}" for path in kept] == ["epoch-3/standing.json"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("seconds", "held", "written"),
     [
@@ -146,6 +148,7 @@ def test_state_is_saved_by_the_clock_and_the_best_epoch_becomes_the_checkpoint_o
     torch.testing.assert_close(run.weights(), first, atol=0, rtol=0)
 
 
+@pytest.mark.slow
 def test_a_paused_run_saves_whatever_the_clock_says_and_ends_the_same(plan_of, log_of):
     plan = plan_of(save_every_seconds=300)
     assert one_run.train(Planner(), plan, log_of("run"), until_epoch=2) == 2
@@ -153,6 +156,7 @@ def test_a_paused_run_saves_whatever_the_clock_says_and_ends_the_same(plan_of, l
     assert (resumed.history(), resumed.outcome()) == (calm.history(), calm.outcome())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("epoch", "best"), [(2, 1), (3, 1), (3, 3)])
 def test_a_state_of_the_first_release_leads_to_its_best_epoch(
     plan_of, log_of, monkeypatch, tiny_model, epoch, best
@@ -175,6 +179,7 @@ def test_a_state_of_the_first_release_leads_to_its_best_epoch(
     torch.testing.assert_close(old.weights(), calm.weights(), atol=0, rtol=0)
 
 
+@pytest.mark.slow
 def test_an_epoch_that_was_not_committed_cannot_become_the_checkpoint(plan_of, log_of, monkeypatch):
     """On another machine, the repeated epoch may score less than it did."""
     plan, run = plan_of(), log_of("run")
@@ -203,6 +208,7 @@ def test_cublas_is_made_repeatable_before_the_first_product(plan_of, log_of, mon
         train(plan_of(), log_of("run"))
 
 
+@pytest.mark.slow
 def test_a_run_whose_state_is_gone_starts_again(plan_of, log_of, caplog):
     plan, run = plan_of(), log_of("run")
     kill_after(2, plan, run)
@@ -211,6 +217,7 @@ def test_a_run_whose_state_is_gone_starts_again(plan_of, log_of, caplog):
     assert "The state of epoch 2 is gone" in caplog.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lost", ["resume/epoch-2/optimizer.safetensors", "resume/epoch-1"])
 def test_a_run_that_lost_a_part_of_its_state_starts_again(plan_of, log_of, monkeypatch, lost):
     plan, run, means = plan_of(), log_of("run"), (0, 0.75, 0.5, 0.25)
@@ -222,6 +229,7 @@ def test_a_run_that_lost_a_part_of_its_state_starts_again(plan_of, log_of, monke
     torch.testing.assert_close(train(plan, log_of("run")).weights(), calm.weights(), atol=0, rtol=0)
 
 
+@pytest.mark.slow
 def test_a_failed_write_is_an_os_error_and_loses_no_epoch(plan_of, log_of):
     plan = plan_of()
     kill_after(1, plan, log_of("run"))

@@ -114,6 +114,7 @@ def test_loss_and_gradients_equal_padded_passes_with_full_logits(loss_on):
     assert collate(batch).input_ids.shape[1] == max(len(sample.tokens) for sample in batch) - 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("schedule", ["constant", "linear"])
 def test_fitting_equals_a_plain_adam_loop_with_dropout_and_clipping(schedule):
     trained, _ = train(max_epochs=2, optim=replace(ADAM, schedule=schedule, warmup_steps=3))
@@ -131,6 +132,7 @@ def test_fitting_equals_a_plain_adam_loop_with_dropout_and_clipping(schedule):
     torch.testing.assert_close(trained.lm_head.weight, plain.lm_head.weight, atol=1e-4, rtol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "steps"),
     [
@@ -192,6 +194,7 @@ def test_accumulation_equals_the_large_batch_even_in_a_short_last_step(batch_siz
     assert losses == pytest.approx(expected, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_checkpointing_runs_each_layer_twice_for_the_same_gradients():
     def observe(checkpointing):
         learner, data = learner_of(small_model(), gradient_checkpointing=checkpointing)
