@@ -88,12 +88,14 @@ lint: .venv/.installed-dev
 	$(BIN)/lint-imports
 
 bench: .venv/.installed-bench
-	$(BIN)/python benchmarks/scoring.py
-	$(BIN)/python benchmarks/scoring_llama.py
-	$(BIN)/python benchmarks/scoring_variants.py
-	$(BIN)/python benchmarks/scoring_formats.py
-	$(BIN)/python benchmarks/training.py
 	$(BIN)/python benchmarks/run_overhead.py
+	$(BIN)/python benchmarks/frozen_encoder.py
+	$(BIN)/python benchmarks/scoring.py
+	$(BIN)/python benchmarks/scoring_t5.py
+	$(BIN)/python benchmarks/scoring_llama.py
+	$(BIN)/python benchmarks/busy_core.py
+	$(BIN)/python benchmarks/growth.py
+	$(BIN)/python benchmarks/against_setfit.py
 
 bench-learners: install
 	$(BIN)/python benchmarks/learners.py
@@ -113,10 +115,9 @@ bench-selection: .venv/.installed-bench
 	$(BIN)/python benchmarks/selection_errors.py
 	$(BIN)/python benchmarks/selection_errors.py --method paired
 	$(BIN)/python benchmarks/selection_savings.py
+	$(BIN)/python benchmarks/interval_coverage.py 600
 
-bench-workers: .venv/.installed-joblib
-	$(BIN)/python benchmarks/workers.py
-	$(BIN)/python benchmarks/workers_sleeping.py
+bench-workers: install
 	$(BIN)/python benchmarks/workers_simulated.py
 
 $(BIN)/python:

@@ -16,6 +16,7 @@ from sqlalchemy import Engine, event
 
 # Before any library is imported: two test workers share two cores, and nothing phones home.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 
