@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
@@ -78,7 +79,7 @@ class Layout:
         # A longer run is faster by the pair, and in a deep tree it holds few hidden pairs.
         step = max(_SHORTEST_RUN, int(own.sum(axis=1).max()) // 4 + 1)
         for start in range(0, length, step):
-            [seen] = own[start : start + step].any(axis=0).nonzero()
+            seen = np.flatnonzero(own[start : start + step].any(axis=0))
             runs.append((slice(start, start + step), torch.from_numpy(prefix + seen)))
         return cls(prefix, bool(near[:, :prefix].all()), runs, read, last_layer)
 
