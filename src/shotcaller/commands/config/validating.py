@@ -22,8 +22,10 @@ _RULES = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=T
 
 def validate(kind: type[T], config: Mapping[str, Any]) -> T:
     """The config as a settings class, or an error that names the first key at fault."""
+    # Pydantic takes rules for a plain dataclass only from a type around it.
+    wrapped: Any = GenericAlias(list, kind)
     try:
-        [settings] = _adapter(kind).validate_python([config])
+        [settings] = _adapter(wrapped).validate_python([config])
     except ValidationError as error:
         raise ShotcallerError(_explain(error.errors()[0], config)) from None
     return _with_home_expanded(settings)  # type: ignore[no-any-return]
@@ -31,8 +33,7 @@ def validate(kind: type[T], config: Mapping[str, Any]) -> T:
 
 @cache
 def _adapter(kind: Any) -> TypeAdapter[Any]:
-    """Pydantic takes rules for a plain dataclass only from a type around it."""
-    return TypeAdapter(GenericAlias(list, kind), config=_RULES)
+    return TypeAdapter(kind, config=_RULES)
 
 
 def _explain(problem: ErrorDetails, config: Mapping[str, Any]) -> str:
