@@ -6,8 +6,8 @@ import yaml
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from shotcaller.commands import COMMANDS
-from shotcaller.commands.config.composing import CONFIG_DIR, Composer
+from shotcaller.commands import COMMANDS, CONFIG_DIR
+from shotcaller.commands.config.composing import Composer
 from shotcaller.commands.config.validating import validate
 from shotcaller.runs.settings import RunSettings
 

@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 import yaml
 
+from shotcaller.commands import CONFIG_DIR
 from shotcaller.commands.config import lineup
-from shotcaller.commands.config.composing import CONFIG_DIR, Composer
+from shotcaller.commands.config.composing import Composer
 from shotcaller.commands.config.entering import points_of_values, points_of_words
 from shotcaller.commands.config.fields import worded
 from shotcaller.commands.config.jobs import checked_jobs

@@ -21,7 +21,7 @@ def test_a_wheel_trains_end_to_end_without_library_noise(tmp_path):
     zipfile.ZipFile(wheel).extractall(tmp_path / "site")
     program = (
         "import sys, shotcaller.commands.main as cli; code = cli.main();"
-        "from shotcaller.commands.config.composing import CONFIG_DIR;"
+        "from shotcaller.commands import CONFIG_DIR;"
         "print(CONFIG_DIR); sys.exit(code)"
     )
     done = subprocess.run(

@@ -3,7 +3,8 @@ from functools import cache
 
 import pytest
 
-from shotcaller.commands.config.composing import CONFIG_DIR, Composer
+from shotcaller.commands import CONFIG_DIR
+from shotcaller.commands.config.composing import Composer
 from shotcaller.data.catalogue import SUITES
 from shotcaller.data.settings import SuiteSettings, TrainDataSettings
 

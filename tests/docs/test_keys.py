@@ -6,8 +6,8 @@ from functools import cache
 import pytest
 import yaml
 
-from shotcaller.commands import COMMANDS
-from shotcaller.commands.config.composing import CONFIG_DIR, Composer
+from shotcaller.commands import COMMANDS, CONFIG_DIR
+from shotcaller.commands.config.composing import Composer
 from shotcaller.spelling import leaves
 from tests.docs.manual import PAGES, ROOT, code_spans, links
 

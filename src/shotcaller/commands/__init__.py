@@ -3,7 +3,12 @@
 This is the list of commands. Nothing heavy is imported here, so that `--help` is instant.
 """
 
+from pathlib import Path
 from typing import NamedTuple
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel holds conf/ inside the package; a checkout holds it at the top.
+CONFIG_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
 
 
 class Command(NamedTuple):

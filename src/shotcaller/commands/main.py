@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from shotcaller.commands import COMMANDS
+from shotcaller.commands import COMMANDS, CONFIG_DIR
 from shotcaller.errors import ShotcallerError
 from shotcaller.process import import_with_gc_frozen, refuse_windows
 from shotcaller.redaction import without_credentials
@@ -76,7 +76,7 @@ def _command_parser(name: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog=f"shotcaller {name}",
         description=command.summary,
-        epilog=f"examples:\n{examples}",
+        epilog=f"examples:\n{examples}\n\nThe files in {CONFIG_DIR} explain every key.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument(

@@ -18,6 +18,7 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from shotcaller import plugins
+from shotcaller.commands import CONFIG_DIR
 from shotcaller.commands.config.keys import (
     dict_keys,
     is_within,
@@ -50,9 +51,6 @@ from shotcaller.spelling import leaves
 from shotcaller.sweep_size import check_size, limited
 from shotcaller.workers.launchers.choice import BY_CLASS, EXTRAS, LauncherChoice, why_unavailable
 
-_PACKAGE = Path(__file__).resolve().parents[2]
-# A wheel holds conf/ inside the package; a checkout holds it at the top.
-CONFIG_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
 # An option of these groups that has no file is a plug-in's name, and goes to this key.
 _PLUGIN_KEYS = {"selector": "selector.method", "train_data": "train_data.name"}
 _RANGE = re.compile(r"(?:(?:int|float)\(\s*|tag\((?:\s*\w+\s*,)+\s*)*interval\(.*\)")

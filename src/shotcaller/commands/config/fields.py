@@ -8,7 +8,7 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from shotcaller.commands.config.composing import CONFIG_DIR
+from shotcaller.commands import CONFIG_DIR
 from shotcaller.data.formats.text import decode
 from shotcaller.errors import ShotcallerError
 from shotcaller.learners.texts import as_words
