@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 PYTEST := $(BIN)/pytest -n 2 --dist worksteal
-LAUNCHER_TESTS := $(addprefix tests/cluster/test_,launchers.py engines.py commands.py)
+LAUNCHER_TESTS := $(addprefix tests/cluster/test_,launchers.py engines.py commands.py two_nodes.py)
 UV ?= uv
 # What depends most on the versions of Python and of the libraries.
 VERSION_TESTS ?= tests/gpu/test_arithmetic.py \

@@ -8,7 +8,7 @@ maximize: null # false if lower scores are better; null is true, except that a l
 logit: false # compare log(score / (1 - score)), for scores near 0 or 1; the tolerance is then in that unit
 fixed_split: false # vary only the seed, so that the claim is about one split
 seed: 0 # for the method's own choices and for ties
-batch_size: 1 # the runs to keep under way at once
+batch_size: 1 # the runs to keep under way at once; a launcher raises it to its workers
 screen: false # drop clear losers after their first epochs or first run; no guarantee covers them
 max_hours: null # stop early enough to refit and test the winner within this time; the first round can pass it
 max_cost: null # the most that one command pays for served models, Test included, in the currency of their prices

@@ -142,3 +142,18 @@ def test_a_far_cheaper_rival_is_named_if_it_has_a_chance(score, ms, gap, is_open
     )
     found = cheaper_rival(verdict, SelectorSettings(), in_points=True)
     assert found[1].startswith(sentence) if sentence else found is None
+
+
+@pytest.mark.slow
+def test_a_learning_curve_leaves_a_selection_current_and_is_listed_apart(shotcaller, words):
+    assert shotcaller("select", *words, "selector.max_runs=2").code == 0
+    one = FILE, words[-1], "model=fake", "trainer.max_epochs=1", "split_seed=7"
+    assert shotcaller("train", *one, "suite.shots=2").code == 0
+    exported = shotcaller("export", "out=model")
+    assert (exported.code, "out of date" in exported.err) == (0, False)
+    listed = shotcaller("runs")
+    assert [run["shots"] for run in listed.result["runs"]][-2:] == [None, 2]
+    assert ("Shots" in listed.out, listed.out.count("refitted")) == (True, 1)
+
+    assert shotcaller("train", *one).code == 0
+    assert "out of date (1 run added)" in shotcaller("export", "out=other").err

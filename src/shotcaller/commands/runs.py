@@ -81,6 +81,8 @@ def _run_entry(stored: StoredRun, show_test: bool) -> Entry:
         "candidate": run.tags.get(schema.CANDIDATE),
         "seed": int(seed) if seed.isdecimal() else None,
         "split_seed": int(split_seed) if split_seed.isdecimal() else None,
+        "shots": int(shots) if (shots := run.tags.get(schema.SHOTS)) else None,
+        "refit": run.is_refit,
         "epochs_done": run.epochs_done if is_trained and not run.is_complete else None,
         # The score that a selection compares.
         "dev_score": run.score(schema.FRESH_DEV if is_trained else schema.DEV_MEAN),
@@ -118,18 +120,21 @@ def _print_entries(runs: list[Entry], slices: list[Entry], selections: list[Entr
 
 def _print_runs(title: str, entries: Sequence[Entry], names: ShortNames) -> None:
     if entries:
-        rows = [{title: entry["run_id"][:8], **_cells(entry, names)} for entry in entries]
-        print_rows(rows, numbers=("Seed", "Split", "Dev", "Fresh", "Test", "Size"))
+        shots = any(entry["shots"] for entry in entries)
+        rows = [{title: entry["run_id"][:8], **_cells(entry, names, shots)} for entry in entries]
+        print_rows(rows, numbers=("Shots", "Seed", "Split", "Dev", "Fresh", "Test", "Size"))
         out.print(f"{names.shared}\n" if names.shared else "", soft_wrap=True)
 
 
-def _cells(entry: Entry, names: ShortNames) -> dict[str, str]:
+def _cells(entry: Entry, names: ShortNames, with_shots: bool) -> dict[str, str]:
     size = "-" if entry["bytes"] is None else disk_size(entry["bytes"])
+    is_complete = entry["state"] is State.COMPLETE
     return {
         "Candidate": names.of[entry["candidate"]] if entry["candidate"] else "-",
+        **({"Shots": str(entry["shots"] or "all")} if with_shots else {}),
         "Seed": "-" if entry["seed"] is None else str(entry["seed"]),
         "Split": "-" if entry["split_seed"] is None else str(entry["split_seed"]),
-        "State": entry["state"],
+        "State": "refitted" if entry["refit"] and is_complete else entry["state"],
         "Dev" if entry["kind"] == "eval" else "Fresh": points(entry["dev_score"]),
         **({"Test": points(entry["test_mean"])} if "test_mean" in entry else {}),
         "Size": "freed" if entry["weights"] == "freed" else size,

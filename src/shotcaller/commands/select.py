@@ -114,7 +114,7 @@ def _print_verdict(tracking: TrackingSettings, record: SelectionRecord) -> None:
     if cheaper := cheaper_rival(record.verdict, record.selector, in_points):
         name, sentence = cheaper
         runs = [*record.runs_of(name).values(), record.slice_run_ids.get(name)]
-        how = f" Give run={runs[0][:8]} to predict or export." if runs[0] else ""
+        how = f" Give run={runs[0][:8]} to predict or export, without a refit." if runs[0] else ""
         out.print(names_in(record).shorten(sentence) + how, soft_wrap=True)
     if record.stop_reason is StopReason.INTERRUPTED and record.best_run_id:
         command = _predict_command(tracking, f"run={record.best_run_id[:8]}")

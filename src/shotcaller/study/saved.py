@@ -81,11 +81,15 @@ def mark_if_stale(store: Store, selection: LoggedRun, record: SelectionRecord) -
     deleted = used - store.not_deleted(used)
     seen = Details(store).json(selection.id, _RUNS_SEEN)
     known = used.union(seen or ())
+    # The runs of a learning curve answer another question, and could never join this selection.
+    sample = Details(store).runs(sorted(used - deleted)[:1]).values()
+    shots = {run.tags.get(schema.SHOTS, "") for run in sample}
     added = [
         run
         for run in candidate_runs(store, record.selector, fixed_split_of(store, record))
         if run.is_complete and record.metric in run.metrics and run.id not in known
         if run.tags.get(schema.PARENT) != selection.id
+        if shots <= {run.tags.get(schema.SHOTS, "")}
         # The first release kept no list, so its selections go by the clock.
         if seen is not None or run.ended > selection.started
     ]

@@ -19,6 +19,7 @@ from submitit.core.utils import FailedJobError
 from submitit.helpers import Checkpointable
 
 from shotcaller.errors import ShotcallerError
+from shotcaller.threads import usable_cores
 from shotcaller.workers.launchers.engine import Engine, Needs, Shares, temporary_env, thread_share
 from shotcaller.workers.launchers.slurm import SlurmQueue, of_the_outer_job
 from shotcaller.workers.launchers.worker import POLL_SECONDS, Ticket, exit_with
@@ -191,10 +192,9 @@ class SubmititLocal(_Submitit):
 
     def __init__(self, options: dict[str, Any], needs: Needs) -> None:
         super().__init__(options, needs)
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        each = options["cpus_per_task"]
-        workers = max((cores or 1) // each, 1) if each else None
-        self._shares = Shares(workers, cores or 1, needs)
+        cores, each = usable_cores(), options["cpus_per_task"]
+        workers = max(cores // each, 1) if each else None
+        self._shares = Shares(workers, cores, needs)
         self.workers = len(self._shares)
 
     def run(self, ticket: Ticket, abandoned: Event) -> object:
