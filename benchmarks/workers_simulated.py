@@ -124,7 +124,7 @@ def main():
     if given.command_ms:
         costs = [ms / 1000 for ms in given.command_ms]
     else:
-        costs = [command_seconds(1, (4, 44)), command_seconds(0, (4, 204))]
+        costs = [command_seconds(1, (4, 24)), command_seconds(0, (4, 24))]
     print(
         f"The command spends {1000 * costs[0]:.0f} ms on a run, {1000 * costs[1]:.0f} on a slice."
     )

@@ -1,5 +1,5 @@
 # @package _global_
-# What the two parts of docs/study.md share: the model, the tasks and the rows that are scored.
+# The model, the tasks and the rows of docs/study.md.
 defaults:
   - override /model: distilgpt2
   - override /suite: class_to_class
