@@ -32,6 +32,7 @@ FAKE = SETTINGS | {"plugins": ["tests.fake_learner"], "model": "fake", "model.na
 BUDGET = {"selector": "non_adaptive_fb", "selector.budget": 4}
 
 
+@pytest.mark.slow
 def test_train_gives_what_the_command_gives_and_prints_nothing(shotcaller, capsys):
     settings = SETTINGS | {"trainer.max_epochs": 2, "eval.score_test": False}
     runs = api.train(settings | {"seed": "${split_seed}"}, sweep={"split_seed": range(2)})

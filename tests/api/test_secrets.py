@@ -188,6 +188,7 @@ shotcaller.register("learner", "remote")(Remote)
 """
 
 
+@pytest.mark.slow
 def test_an_estimators_key_is_not_exported_and_is_asked_for_again(shotcaller, project):
     (project / "my_plugins.py").write_text(LEARNER)
     rows = (f"text {n} of {n * n},{'ab'[n % 2]}\n" for n in range(40))

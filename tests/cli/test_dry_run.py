@@ -16,6 +16,7 @@ def actions(result):
     return [(one["action"], one["seed"]) for one in result["would_reuse"] + result["would_launch"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["tracking.uri=new", "tracking.experiment=new"])
 @pytest.mark.usefixtures("no_torch")
 def test_it_creates_no_store_and_no_experiment(shotcaller, project, place):

@@ -161,6 +161,7 @@ def test_a_wording_is_written_from_the_labels():
     assert twins == {"prompt.instruction": "a b or a_b"}
 
 
+@pytest.mark.slow
 def test_more_samples_keep_the_earlier_ones_and_spread_evenly():
     word = "optim.lr=tag(log,interval(1e-6,1e-2))"
     assert values("optim.lr", word, "selector.samples=3") == [1e-4, 1e-5, 1e-3]
@@ -175,6 +176,7 @@ def test_more_samples_keep_the_earlier_ones_and_spread_evenly():
     assert sorted(values("prompt.k", "prompt.k=interval(0,3)")) == [0, 1, 2, 3]
 
 
+@pytest.mark.slow
 def test_ranges_share_the_samples_in_whichever_order_they_are_typed():
     words = ["optim.lr=interval(0.1,1)", "optim.weight_decay=interval(0,1)", "selector.samples=6"]
     one, other = ([p.config["optim"] for p in points(*w)] for w in (words, words[::-1]))
@@ -216,6 +218,7 @@ def test_the_field_suits_the_task(make, racing, left_out, monkeypatch, caplog):
     assert left_out in caplog.text if left_out else "Left out" not in caplog.text
 
 
+@pytest.mark.slow
 def test_what_is_too_slow_is_shortened_or_left_out(monkeypatch, caplog):
     def estimate(settings, data, epochs):
         return Seconds(0, int(settings.candidate[1:]) * (epochs or 1), 10)

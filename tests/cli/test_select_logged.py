@@ -113,6 +113,7 @@ def test_different_dev_suites_are_refused_with_a_remedy_that_works(shotcaller, o
     assert [c["name"] for c in shotcaller("select", remedy).result["candidates"]] == ["b"]
 
 
+@pytest.mark.slow
 def test_seeds_on_one_split_come_with_a_caveat(shotcaller, ours):
     for draw in range(3):
         ours("a", draw, 0.5, {"split_seed": 0}), ours("b", draw, 0.4, {"split_seed": 0})
@@ -146,6 +147,7 @@ def test_the_default_is_the_race_with_a_tolerance_only_on_our_own_scores(shotcal
     assert shotcaller("simulate", "repeats=2", *FOREIGN).result["tolerance"] == 0
 
 
+@pytest.mark.slow
 def test_a_verdict_says_what_dropping_losers_saved(shotcaller, ours):
     noise = np.random.default_rng(0).normal(0, 0.02, (3, 20))
     for row, (name, mean) in enumerate({"a": 0.8, "b": 0.76, "c": 0.2}.items()):
@@ -173,6 +175,7 @@ def test_a_newer_format_is_refused(shotcaller, ours):
     assert "upgrade Shotcaller" in shotcaller("select").err
 
 
+@pytest.mark.slow
 def test_any_experiment_is_paged_paired_and_minimised(shotcaller, log, monkeypatch):
     monkeypatch.setattr("shotcaller.store.store._PAGE_SIZE", 5)
     rng = np.random.default_rng(0)
@@ -209,6 +212,7 @@ def test_what_is_lacking_is_named(shotcaller, log, words, named):
     assert (done.code, named in done.err) == (1, True), done.err
 
 
+@pytest.mark.slow
 def test_a_saved_selection_loads_as_it_was_made(shotcaller, ours):
     for draw in range(10):
         ours("a", draw, 0.5 + draw / 100), ours("b", draw, 0.4 - draw / 100)

@@ -32,7 +32,10 @@ def test_the_selector_goes_on_choosing_while_one_run_is_slow(monkeypatch):
         raise AssertionError("it waits for the slow run, and leaves a worker idle")
 
     def launch(requests):
-        orders = [SimpleNamespace(id=request, name="run", run_id="quiet") for request in requests]
+        orders = [
+            SimpleNamespace(id=request, name="run", run_id="quiet", is_light=False)
+            for request in requests
+        ]
         for order, _ in runner.until_a_worker_is_free(orders):
             told.append(order.id)
             yield Outcome.of(order.id, (order.id.draw * ord(order.id.candidate)) % 7)

@@ -59,6 +59,7 @@ def card():
     return yaml.safe_load(front), body
 
 
+@pytest.mark.slow
 def test_the_latest_selection_is_the_default_and_others_can_be_named(shotcaller, store):
     old, new = trained(store, "old"), trained(store, "new")
     first = selected(store, old)
@@ -75,6 +76,7 @@ def test_the_latest_selection_is_the_default_and_others_can_be_named(shotcaller,
     assert "private.json" not in done.result["files"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop_reason", ["run_limit", "budget_spent"])
 def test_a_mere_leader_is_called_so(shotcaller, store, stop_reason):
     selected(store, trained(store), stop_reason, caveats=["One split only."])
@@ -229,6 +231,7 @@ def on_draw(store, name, draw, score):
     return run_id
 
 
+@pytest.mark.slow
 def test_a_selection_without_a_winner_is_out_of_date_too(shotcaller, store, monkeypatch):
     monkeypatch.setattr("shotcaller.study.selecting.attach_report", lambda *arguments: None)
     on_draw(store, "a", 0, 0.3), on_draw(store, "b", 0, 0.4)
@@ -307,6 +310,7 @@ assert main(["select"]) == 1
     assert not Path("mlruns/mlflow.db.lock").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("chosen", [True, False])
 def test_findings_reach_the_terminal_and_the_card(shotcaller, store, chosen):
     same, leak = "In dev: every row got the same prediction.", "In test: /home/me/a.csv leaks."

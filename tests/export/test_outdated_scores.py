@@ -75,6 +75,7 @@ def test_a_run_that_is_exported_by_its_id_gets_it_too(shotcaller, project, expec
     assert list(frame["outdated"]) == list(frame["test_mean"].notna())
 
 
+@pytest.mark.slow
 def test_select_gives_the_caveat_until_the_scores_are_measured_again(shotcaller, project):
     tested = "selector.filter=params.trainer.max_epochs = '2' and params.seed = '1'"
     logged = ("select", "tracking.uri=old", tested)
@@ -106,6 +107,7 @@ def test_select_stops_if_every_score_is_outdated(shotcaller, project):
     assert (done.code, "outdated every score" in done.err) == (1, True)
 
 
+@pytest.mark.slow
 def test_fast_path_runs_of_mpt_are_neither_ranked_nor_reused(shotcaller, project):
     store = Lab(project / "old").store
     trained = [run for run in store.runs() if run.kind == "train" and run.has_checkpoint]

@@ -180,6 +180,7 @@ def test_a_long_file_is_read_whole_but_never_held(project, name):
     assert (same, peak < Path(name).stat().st_size / 2) == (6000, True), peak
 
 
+@pytest.mark.slow
 def test_the_winner_labels_a_file_whose_training_file_is_gone(shotcaller):
     write_tickets("tickets.csv")
     Path("my_plugins.py").write_text(

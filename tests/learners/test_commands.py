@@ -281,6 +281,7 @@ def test_an_answer_that_is_no_label_fails_the_run(shotcaller, tickets, words_of)
     assert "Traceback" not in done.err
 
 
+@pytest.mark.slow
 def test_an_edit_of_the_estimator_makes_a_new_candidate(plans, tickets, words_of):
     [before] = plans(*tickets, *words_of["bayes"])
     forget_plugins()
@@ -344,6 +345,7 @@ def test_a_head_is_not_put_on_an_encoder_that_has_changed(shotcaller, tickets, e
     assert done.code and "has changed since this classifier was fitted" in done.err
 
 
+@pytest.mark.slow
 def test_an_eval_on_dev_is_no_run_of_train(shotcaller, tickets):
     words = "suite=files", "suite.dev=[tickets.csv]", "suite.test=[]", "model=tfidf"
     scored = succeeded(shotcaller("eval", *words, "eval.split=dev"))

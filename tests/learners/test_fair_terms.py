@@ -57,6 +57,7 @@ def test_fewer_shots_are_part_of_more_and_another_draw_has_others(plans, tickets
     assert two.dev_suite != four.dev_suite == other.dev_suite
 
 
+@pytest.mark.slow
 def test_with_shots_a_row_that_only_other_draws_learn_is_part_of_the_identity(plans, tickets):
     def fingerprints():
         words = (*tickets, "suite.shots=1", "trainer.max_epochs=0")
@@ -160,6 +161,7 @@ def test_what_cannot_work_is_refused_in_one_line_before_any_run(
     assert not list(Path("mlruns").glob("artifacts/*"))
 
 
+@pytest.mark.slow
 def test_an_estimator_without_fit_is_refused(plans, tickets):
     shotcaller.register("learner", "mine")(lambda: json.JSONDecoder())
     with pytest.raises(ShotcallerError, match="returned a JSONDecoder: return an object with fit"):

@@ -136,6 +136,7 @@ def test_a_predictor_refuses_and_counts_likewise(encoder, caplog):
         predictor.predict(["спасибо"], demos[:2])
 
 
+@pytest.mark.slow
 def test_train_says_how_many_test_inputs_were_cut(shotcaller, tickets, encoder):
     texts = [
         " ".join([TOPICS[label][0], *format(at, "08b")]) for at, label in enumerate([*TOPICS] * 20)

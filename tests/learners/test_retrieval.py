@@ -271,6 +271,7 @@ def test_tasks_prints_a_prompt_with_the_neighbours(shotcaller, rows, nearest, se
     assert demos == search(asked, rows[:30], 2)
 
 
+@pytest.mark.slow
 def test_the_estimate_has_each_rows_own_prompt(plans, tickets):
     words = "prompt.demonstrations=random,nearest", "trainer.max_epochs=0", "model=distilgpt2"
     random, nearest = (estimate(p.settings, p.suite.single, 0) for p in plans(*tickets, *words))

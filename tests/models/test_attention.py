@@ -27,6 +27,7 @@ def test_attention_head_by_head_equals_torchs(key_heads, masked):
     torch.testing.assert_close(total, scores.logsumexp(dim=-1))
 
 
+@pytest.mark.slow
 def test_a_loaded_model_takes_it_for_long_prompts_and_gives_the_same_losses(load, monkeypatch):
     name, calls = "distilbert/distilgpt2", []
     monkeypatch.setattr(attention, "_LEAST_QUERIES_PER_THREAD", 1)

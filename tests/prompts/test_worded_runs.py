@@ -68,6 +68,7 @@ def test_long_wordings_are_named_by_both_of_their_ends(files):
     assert ' that it is rather" ' in one.name and ' that it is very" ' in other.name
 
 
+@pytest.mark.slow
 def test_a_file_gives_its_name_to_the_candidate_but_not_to_the_identity(files):
     shutil.copy("conf/wording/critic.yaml", "conf/wording/judge.yaml")
     critic, judge = plans("wording=critic,judge")
@@ -101,6 +102,7 @@ def test_a_column_counts_only_where_a_template_reads_it(files, edited):
     assert (read.recipe == before[1].recipe) == (edited == "test")
 
 
+@pytest.mark.slow
 def test_the_wording_of_a_test_task_does_not_decide_the_checkpoint(files):
     [bare], [test], [dev] = (
         plans(*w)

@@ -80,6 +80,7 @@ def test_a_comparison_speaks_of_demonstrations_only_if_there_were_some(k):
     assert ("demonstrations" in side_by_side.method(found)) == bool(k)
 
 
+@pytest.mark.slow
 def test_a_classifiers_report_speaks_of_no_epoch_0_demonstrations_or_untuned_model(lab, shotcaller):
     one_episode = {"by_demo_seed": {"0": 0.5}, "mean_k": 0}
     tasks = {n: t | one_episode for n, t in split_result(TEST).summary()["tasks"].items()}

@@ -216,6 +216,7 @@ def test_what_cannot_be_reported_is_named(lab, shotcaller):
         assert (done.code, cause in done.err) == (1, True), done.err
 
 
+@pytest.mark.slow
 def test_only_like_is_set_beside_like_on_test(lab):
     def found():
         return read_held_out(Details(lab.store), "winner", [best], None)
@@ -250,6 +251,7 @@ def test_an_evaluation_cannot_pass_off_other_tasks_as_the_test(lab):
     assert evaluate(TEST, rows=3) == found()
 
 
+@pytest.mark.slow
 def test_what_qualifies_the_test_result_stands_beside_it(lab, shotcaller):
     run = lab.store.reopen(lab.train("only", 0, 0.4, settings={"eval.max_rows": 7}, test=TEST))
     lab.train("only", 1, 0.5)

@@ -44,6 +44,7 @@ def test_an_interrupted_selection_resumes_to_the_same_verdict_and_is_reported(
     assert len(library.load_runs(STORE)) == plain.runs
 
 
+@pytest.mark.slow
 def test_only_scored_runs_on_the_same_draws_are_reused_and_the_host_is_left_alone(
     project, monkeypatch
 ):
@@ -80,6 +81,7 @@ def test_an_edited_function_does_not_win_on_its_old_scores(project, monkeypatch)
     assert not any(b"t0ken-of-mine" in path.read_bytes() for path in files)
 
 
+@pytest.mark.slow
 def test_the_command_says_that_it_leaves_them_out(shotcaller, no_torch):
     library.select(recipes([]), "non_adaptive_fb", budget=4, tracking=STORE)
     fake = ("plugins=[tests.fake_learner]", "model=fake", "trainer.max_epochs=0")

@@ -121,6 +121,7 @@ def test_a_clear_gap_is_settled_and_a_row_without_a_score_fails_the_run():
     assert "on row 1, its score was nan" in verdict.candidates[2].retired
 
 
+@pytest.mark.slow
 def test_it_resumes_with_its_rows(project):
     field, terms = functions(file(1, 100), 20), {"rows": 100, "tolerance": 0.01}
     whole, begun = shotcaller.select(field, **terms), shotcaller.select(field, max_runs=8, **terms)

@@ -48,6 +48,7 @@ def test_the_defaults_are_the_selectors():
     assert asdict(SelectorSettings()).items() <= asdict(ShotcallerSweeperConf()).items()
 
 
+@pytest.mark.slow
 def test_a_sweep_with_a_broken_candidate(sweep, tmp_path):
     done = sweep("model=longer,'é,=',broken", "hydra.sweeper.maximize=false")
     assert done.returncode == 0, done.stderr

@@ -9,6 +9,7 @@ from tests.served.mock import plain, query, said
 pytestmark = pytest.mark.usefixtures("no_torch")
 
 
+@pytest.mark.slow
 def test_predict_takes_the_key_again_and_counts_the_rows_without_an_answer(
     shotcaller, server, served, monkeypatch
 ):

@@ -102,6 +102,7 @@ def test_an_arn_is_left_to_mlflows_plug_in():
     assert (location.uri, location.database) == (arn, None)
 
 
+@pytest.mark.slow
 def test_an_artifact_server_is_waited_for_too(busy_server):
     client = Store(TrackingSettings(busy_server.uri)).client
     files = get_artifact_repository(f"{busy_server.uri}/api/2.0/mlflow-artifacts/artifacts/1")

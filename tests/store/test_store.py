@@ -31,6 +31,7 @@ def test_the_setting_beats_the_variable_which_beats_mlruns(project, monkeypatch)
     assert locate_store(TrackingSettings("given")).database == project / "given" / "mlflow.db"
 
 
+@pytest.mark.slow
 def test_a_folder_with_odd_characters_holds_its_own_database(tmp_path):
     folder = tmp_path / "what? 100%41 é"
     store = Store(TrackingSettings(str(folder)))

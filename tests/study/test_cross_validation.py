@@ -96,6 +96,7 @@ def test_a_race_scores_all_rows_but_test_and_exports_a_refit_of_its_leader(shotc
     assert plain["run_id"] == first.info.run_id
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("test", ["true", "false"])
 def test_a_plain_run_without_epochs_learns_from_all_rows_but_test(shotcaller, test):
     run = shotcaller("train", *FILE[2:], "model=tfidf", f"eval.score_test={test}").result
@@ -204,6 +205,7 @@ def test_two_rows_of_a_rare_label_settle_nothing_under_macro_f1(seed):
     assert (verdict.best, verdict.stop_reason) == ("lucky", "rows_exhausted")
 
 
+@pytest.mark.slow
 def test_a_refit_is_not_scored_on_its_rows_as_a_dev_task_of_a_suite(shotcaller):
     run = shotcaller("train", *FILE[2:], "model=tfidf").result["run_id"]
     as_dev = ("suite=files", "suite.dev=[notes.csv]", "eval.split=dev")

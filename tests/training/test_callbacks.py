@@ -89,6 +89,7 @@ def test_a_callback_of_the_working_folder_stops_within_an_epoch(plan_of, log_of,
         train(plan_of(callbacks=[{"_target_": "my_callbacks.Halt", "step": 0}]), log_of("none"))
 
 
+@pytest.mark.slow
 def test_what_a_callback_logs_reaches_the_run_and_changes_no_weight(plan_of, log_of):
     monitor = {"_target_": "pytorch_lightning.callbacks.LearningRateMonitor"}
     plan = plan_of(callbacks=[monitor | {"logging_interval": "epoch"}])

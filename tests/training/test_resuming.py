@@ -258,6 +258,7 @@ def test_saved_weights_are_as_readable_as_any_new_file(tiny_model, tmp_path):
     assert len({file.stat().st_mode for file in folder.iterdir()}) == 1
 
 
+@pytest.mark.slow
 def test_a_lora_checkpoint_is_a_plain_model_with_its_dev_predictions(plan_of, log_of, tiny_model):
     plan = plan_of(lora_rank=2)
     run = train(plan, log_of("run"))

@@ -208,6 +208,7 @@ def test_checkpointing_runs_each_layer_twice_for_the_same_gradients():
     assert (passes, plain_passes) == (60, 30)
 
 
+@pytest.mark.slow
 def test_merged_adapters_are_a_plain_model_that_computes_the_same():
     adapted, _ = train(lora_rank=2)
     plain, batch = small_model(), collate(samples(k=2))
@@ -220,6 +221,7 @@ def test_merged_adapters_are_a_plain_model_that_computes_the_same():
     assert before > after == pytest.approx(episode_loss(adapted.eval(), batch).item(), abs=1e-5)
 
 
+@pytest.mark.slow
 def test_the_best_epoch_is_the_earliest_of_the_highest():
     means, standings = {1: 0.2, 2: 0.5, 3: 0.5, 4: 0.3}, []
     dev = DevCallback(lambda epoch: SimpleNamespace(mean=means[epoch]), None, None)
