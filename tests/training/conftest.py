@@ -128,8 +128,9 @@ class FolderLog(RunLog):
         return map(json.loads, path.read_text().splitlines() if path.exists() else [])
 
     def tags(self, tags):
-        self._change()
-        self._append("tags", tags)
+        if tags:  # a real log makes no call for none
+            self._change()
+            self._append("tags", tags)
 
     def tag(self, key):
         return {k: v for tags in self._lines("tags") for k, v in tags.items()}.get(key)
