@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from shotcaller.learners.neural.onednn import has_onednn
+from shotcaller.learners.neural.onednn import has_onednn, linear
 
 
 def use_onednn(model: PreTrainedModel) -> None:
@@ -26,7 +26,7 @@ class _Linear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(rows, weight)
-        return _product(rows, weight, bias).detach()  # a view could not be changed in place
+        return linear(rows, weight, bias).detach()  # a view could not be changed in place
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
@@ -35,13 +35,8 @@ class _Linear(torch.autograd.Function):
         outputs, inputs = weight.shape
         by_row, rows = gradient.reshape(-1, outputs), rows.reshape(-1, inputs).contiguous()
         return (
-            _product(gradient, weight.T) if of_rows else None,
+            linear(gradient, weight.T) if of_rows else None,
             # torch would transpose a plain matrix with one thread.
-            _product(by_row.T[None], rows.T)[0] if of_weight else None,
+            linear(by_row.T[None], rows.T)[0] if of_weight else None,
             by_row.sum(dim=0) if of_bias else None,
         )
-
-
-def _product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    output: Tensor = torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
-    return output

@@ -44,13 +44,13 @@ def attend_by_head(
     groups = (query[0] * to_bits).reshape(key.shape[1], -1, length, width)
     outputs, totals, peaks = [], [], []
     for queries, keys, values in zip(groups, key[0], value[0], strict=True):
-        scores = _linear(queries, keys)
+        scores = linear(queries, keys)
         if mask is not None:
             scores += mask[0]
         peaks.append(scores.amax(dim=-1, keepdim=True))
         weights = scores.sub_(peaks[-1]).exp2_()
         totals.append(weights.sum(dim=-1, keepdim=True))
-        outputs.append(_linear(weights, values.T))
+        outputs.append(linear(weights, values.T))
     output, total, peak = (torch.cat(parts)[None] for parts in (outputs, totals, peaks))
     return output.div_(total), (total.log() + peak * math.log(2)).view(1, heads, length)
 
@@ -107,12 +107,13 @@ def _product(weight: Tensor, bias: object, gelu: bool, copies: bool = True) -> _
     def forward(rows: Tensor) -> Tensor:
         if not rows.numel():
             return rows.new_empty(*rows.shape[:-1], len(weight))
-        return _linear(rows, laid_out() if copies else weight, bias, gelu)
+        return linear(rows, laid_out() if copies else weight, bias, gelu)
 
     return forward
 
 
-def _linear(rows: Tensor, weight: Tensor, bias: object = None, gelu: bool = False) -> Tensor:
+def linear(rows: Tensor, weight: Tensor, bias: object = None, gelu: bool = False) -> Tensor:
+    """Rows times a transposed weight, plain or laid out, without a gradient."""
     after, variant = ("gelu", "tanh") if gelu else ("none", "")
     output: Tensor = torch.ops.mkldnn._linear_pointwise(rows, weight, bias, after, [], variant)
     return output

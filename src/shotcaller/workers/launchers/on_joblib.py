@@ -8,9 +8,9 @@ from multiprocessing import resource_tracker
 from threading import Event
 from typing import Any
 
-from joblib import cpu_count
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
+from shotcaller.threads import usable_cores
 from shotcaller.workers.launchers.engine import Engine, Needs, Shares
 from shotcaller.workers.launchers.worker import POLL_SECONDS, Ticket, exit_with
 from shotcaller.workers.launching import JobLost
@@ -24,7 +24,7 @@ class Joblib(Engine):
         wanted = options["n_jobs"]
         if wanted < 1 and wanted != -1:
             raise self.refusal("n_jobs", "give the number of workers, or -1 for as many as fit")
-        self._shares = Shares(None if wanted == -1 else wanted, cpu_count(), needs)
+        self._shares = Shares(None if wanted == -1 else wanted, usable_cores(), needs)
         self.workers = len(self._shares)
         self._pools: dict[int, ProcessPoolExecutor] = {}
         if self.workers > 1:
