@@ -2,7 +2,8 @@
 
 The usual task has made-up texts: ten to learn from for each label, and as many for Test. Then come
 ten times the rows of both kinds; those rows among ten times the labels; and ten candidates on a
-usual task. So each job is at most ten times the one it is compared with.
+usual task. So each job is at most ten times the one it is compared with. The usual task takes only
+about a second, and so its figures are means of three tries.
 
 Each figure is one `shotcaller eval -m` on new texts, called in this process once its libraries are
 loaded, since their start would hide the growth. Memory is the most that the proportional set
@@ -126,7 +127,9 @@ def main(*names):
                 ("rows", "(usual)", (10 * rows, labels), ""),
                 ("labels", "rows", (10 * rows, 10 * labels), ""),
             ):
-                found[case] = measure(write_task(vocabulary, *size), f"{settings} {more}")
+                tries = 3 if case == "(usual)" else 1
+                files = [write_task(vocabulary, *size) for _ in range(tries)]
+                found[case] = np.mean([measure(file, f"{settings} {more}") for file in files], 0)
                 (seconds, memory), (slower, larger) = found[case], found[case] / found[compared]
                 figures = f"{seconds:8.1f}{slower:7.1f}{memory:7.0f}{larger:7.1f}"
                 print(f"{name:14}{case:15}{figures}", flush=True)
