@@ -19,7 +19,7 @@ def decisions(path: Path, tagger: str) -> tuple[bool | None, set[str]]:
     conversion = Conversion(TableSettings(tagger=tagger))
     names = {task.name for task in conversion.tasks(path)}
     tally = conversion.tally
-    return None if tally.tables_removed["min_rows"] else tally.tables_kept > 0, names
+    return None if tally.tables_removed["min_rows"] else not tally.tables_removed.total(), names
 
 
 def main() -> None:
