@@ -6,13 +6,18 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import chdir
+from tempfile import TemporaryDirectory
 
 import pytest
 from mlflow import environment_variables as variables
 
+from shotcaller.commands.main import main
 from shotcaller.errors import ShotcallerError
 from shotcaller.store.settings import TrackingSettings
 from shotcaller.store.store import Store
+from shotcaller.workers import run_client
+from tests.learners.conftest import write_encoder, write_tickets
 
 PROGRAM = """
 import logging, os, mlflow
@@ -85,3 +90,21 @@ def test_a_server_that_hangs_up_is_asked_once_and_not_for_minutes(monkeypatch):
         serving.join()
     asked = [request for request in requests if request]
     assert 0 < len(asked) == len(set(asked))
+
+
+@pytest.mark.slow
+def test_a_kept_server_outlives_the_folder_that_it_began_in(project, monkeypatch, capfd):
+    monkeypatch.setattr(run_client, "_idle", [])
+    monkeypatch.setenv("SHOTCALLER_CACHE", str(project / "cache"))
+    write_tickets(project / "tickets.csv")
+    words = ["eval", "suite=single", f"suite.root={project / 'tickets.csv'}"]
+    words.append(f"tracking.uri={project / 'mlruns'}")
+    with TemporaryDirectory() as folder, chdir(folder):
+        assert main([*words, "model=tfidf"]) == 0
+    [server] = run_client._idle
+    try:
+        assert main([*words, "model=minilm", f"model.name={write_encoder(project / 'tiny')}"]) == 0
+        assert run_client._idle == [server]
+        assert "FATAL" not in capfd.readouterr().err
+    finally:
+        run_client._stop_idle_servers()

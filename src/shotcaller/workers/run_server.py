@@ -45,6 +45,7 @@ def serve() -> None:
         signal.signal(number, signal.SIG_IGN)
     incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a library that prints must not garble a message
+    os.chdir("/")  # The caller may delete its folder, and torch cannot be imported from there.
 
     def send(message: Message) -> None:
         with suppress(BrokenPipeError):
