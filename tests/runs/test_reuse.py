@@ -135,6 +135,13 @@ def test_a_run_without_epochs_is_a_twin_only_for_its_own_learner(shotcaller, tag
     assert ("prompt.k (was 2, now 1)" in done.result["would_launch"][0]["why"]) == is_twin
 
 
+@pytest.mark.parametrize("more", [(), ("train_data.max_rows=7",)])
+def test_a_new_value_of_a_swept_key_is_no_cause_for_a_warning(shotcaller, more):
+    done = shotcaller("train", "-m", *TRAIN, "prompt.k=1,3", *more, "dry_run=true")
+    assert len(done.result["would_launch"]) == 2
+    assert ("must be trained again" in done.err) == bool(more)
+
+
 def test_a_stray_file_that_the_first_release_hashed_is_not_called_a_change():
     now = {schema.WEIGHTS: "now", schema.RECIPE: "recipe"}
     then = now | {schema.WEIGHTS: "then"}

@@ -240,7 +240,7 @@ def _cells(alike: Sequence[Forecast]) -> dict[str, str]:
         time = duration(together.seconds)
     else:
         known = sum((one.seconds or 0) + (one.test_seconds or 0) for one in alike)
-        time = f">{duration(known)}" if known else "?"
+        time = f">{duration(known)}" if known >= 1 else "?"
     disk = disk_size(together.bytes) if together.bytes else ""
     return {"Work": _work(alike), "Time": time, "Disk": "?" if together.bytes is None else disk}
 

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import cache
 
 from shotcaller.roles import BASELINE, Role, role_of, without_automatic
 from shotcaller.runs.first_release import adopt_runs
@@ -153,8 +154,10 @@ def _causes(
     """For each run that starts anew beside a logged twin, how they differ.
 
     Its twin is the nearest run of its learner and on its draw that the command has no use for.
-    None stands for a twin that differs in nothing, but whose weights were removed.
+    None stands for a twin that differs in nothing, but whose weights were removed. A run that
+    differs only in what the command sweeps is a new candidate, and so gives no cause.
     """
+    swept = cache(lambda: _swept_keys(plans))
     for draw, runs in _by_draw(logged).items():
         on_draw = (plan.on_draw(*draw) for plan in plans if any_draw or _draw_of(plan) == draw)
         wanted = {plan.checkpoint: plan for plan in on_draw}
@@ -165,7 +168,17 @@ def _causes(
             # A selection scores only its winner on Test.
             steps = ("train",) if any_draw else steps_of("train", plan)
             if (twins or is_freed) and decide(store, order_for(plan, steps)).action is Action.START:
-                yield None if is_freed else listing(_nearest(plan, twins), most=4)
+                if is_freed:
+                    yield None
+                    continue
+                differences = _nearest(plan, twins)
+                if not all(one.split()[0] in swept() for one in differences):
+                    yield listing(differences, most=4)
+
+
+def _swept_keys(plans: Sequence[Plan]) -> set[str]:
+    configs = [flatten(plan.settings.config()) for plan in plans]
+    return {key for config in configs for key in config if config[key] != configs[0].get(key)}
 
 
 def _trained(search: Callable[[str], list[LoggedRun]]) -> list[LoggedRun]:
@@ -193,7 +206,7 @@ def _draw_of(plan: Plan) -> tuple[int, int]:
 
 
 def _nearest(plan: Plan, runs: Sequence[LoggedRun]) -> list[str]:
-    """How the plan differs from the most similar of these runs."""
+    """How the plan differs from the most similar of these runs. A setting's key comes first."""
     config = without_automatic(flatten(plan.settings.config()))
     params = {k: v for k, v in config.items() if plan.learner.reads(k)}
     tags = plan.tags
