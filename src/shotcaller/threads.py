@@ -3,6 +3,8 @@
 import os
 from collections.abc import Mapping
 
+from shotcaller.spinning import load_spinning_openmp
+
 _COUNTS = ("OMP_NUM_THREADS", "RAYON_NUM_THREADS")  # of torch and BLAS, and of the tokenizers
 _COUNTS_OF_BLAS = {"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"}
 
@@ -16,9 +18,7 @@ def usable_cores() -> int:
 
 def with_thread_defaults(variables: Mapping[str, str]) -> dict[str, str]:
     """The environment for a process that runs models. What is set already stands."""
-    # Otherwise an idle thread spins for milliseconds. On a core that it shares, it so uses up its
-    # turn, and all the others then wait for it.
-    defaults = {"OMP_WAIT_POLICY": "PASSIVE"}
+    defaults = {"OMP_WAIT_POLICY": "PASSIVE"}  # see spinning.py
     # With the whole machine, the libraries know better which of its cores are worth a thread.
     if (cores := usable_cores()) < (os.cpu_count() or 1):
         defaults |= dict.fromkeys(_COUNTS, str(cores))
@@ -32,4 +32,6 @@ def share_cores() -> None:
     variables = with_thread_defaults(os.environ)
     if "OMP_NUM_THREADS" in variables and not _COUNTS_OF_BLAS & os.environ.keys():
         threadpool_limits(usable_cores())  # NumPy is loaded by now
+    if "OMP_NUM_THREADS" not in variables:  # and so the whole machine is ours to use
+        load_spinning_openmp()
     os.environ.update(variables)

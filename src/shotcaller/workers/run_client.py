@@ -19,7 +19,10 @@ from shotcaller.workers.messages import Assignment, Ended, Instruction, Message,
 from shotcaller.workers.run_server import describe_exit
 
 # Libraries read these when they are imported, so a change needs a new server.
-_READ_AT_IMPORT = ("HF_", "HOME", "OMP_", "MKL_", "PYTHON", "TORCH_", "TRANSFORMERS_", "XDG_")
+_READ_AT_IMPORT = (
+    *("HF_", "HOME", "PYTHON", "TORCH_", "TRANSFORMERS_", "XDG_"),
+    *("GOMP_", "MKL_", "OMP_"),
+)
 _SECONDS_TO_END = 5
 
 _idle: list["RunServer"] = []

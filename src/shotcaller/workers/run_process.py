@@ -24,6 +24,7 @@ from shotcaller.runs.plan import Plan
 from shotcaller.runs.planner import Planner
 from shotcaller.runs.refit import refit
 from shotcaller.runs.slices import SliceScorer
+from shotcaller.spinning import sleep_when_crowded
 from shotcaller.store import schema
 from shotcaller.store.client import DATABASE_ERRORS
 from shotcaller.workers.launchers.cargo import in_mirror
@@ -40,6 +41,7 @@ def main(assignment: Assignment, rank: int, pipe: Connection, scratch: Path) -> 
     In a session it then sends `Ended`, and takes the next from the pipe.
     """
     threading.Thread(target=_die_with_parent, daemon=True).start()
+    sleep_when_crowded()
     os.environ.clear()
     os.environ.update(assignment.variables)
     tempfile.tempdir = str(scratch)
