@@ -30,8 +30,9 @@ def load_spinning_openmp() -> None:
     global _openmp
     if sys.platform != "linux" or any(name.startswith(("OMP_", "GOMP_")) for name in os.environ):
         return
-    torch = find_spec("torch")
-    for library in Path(str(torch and torch.origin)).parent.glob("lib/libgomp*"):
+    if not ((torch := find_spec("torch")) and torch.origin):
+        return
+    for library in Path(torch.origin).parent.glob("lib/libgomp*"):
         os.environ.update(_SPINNING)
         _openmp = ctypes.CDLL(str(library))
         for name in _SPINNING:  # nothing would stop the threads of another copy or program

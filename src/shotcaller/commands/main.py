@@ -39,7 +39,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         refuse_windows()
-        if command == "predict":  # the others leave their models to a run server
+        # The other commands leave their models to a run server.
+        if command == "predict" and arguments.owns_process:
             share_cores()
             sleep_when_crowded()
         # Imported late: after `--help` has answered, and after the variables above are set.

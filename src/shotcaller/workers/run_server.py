@@ -45,7 +45,6 @@ def serve() -> None:
         signal.signal(number, signal.SIG_IGN)
     incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a library that prints must not garble a message
-    os.chdir("/")  # The caller may delete its folder, and torch cannot be imported from there.
 
     def send(message: Message) -> None:
         with suppress(BrokenPipeError):
@@ -62,6 +61,10 @@ def serve() -> None:
     _preload(_IMPORTED_ON_USE)
     while True:
         instruction = instructions.get()
+        try:
+            Path.cwd()
+        except FileNotFoundError:  # torch cannot be imported from within a deleted folder
+            os.chdir("/")
         if isinstance(instruction, Standby):
             forks.end()
             _preload(instruction.imports)
