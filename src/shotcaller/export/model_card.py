@@ -293,26 +293,24 @@ def _dev(card: Card) -> Iterator[str]:
     fresh = ""
     if card.training and card.training.epoch and card.dev_fresh is not None:
         fresh = f", and {points(card.dev_fresh)} on a second Dev episode"
-    whose = "Its first fit's" if card.training and card.training.is_refit else "Its"
+    fit = "Its first fit" if card.training and card.training.is_refit else "This run"
     mean, selection = "", card.selection
     if selection and len(selection.leaders_draws) > 1 and is_in_points(selection.metric):
         mean = (
             f"Over its {len(selection.leaders_draws)} runs, this candidate's mean Dev score is "
-            f"{points(selection.candidates[0].mean)}. This run was the luckiest. "
+            f"{points(selection.candidates[0].mean)}. {fit} was the luckiest. "
         )
     yield (
-        f"{mean}{whose} Dev score is {points(card.dev)}{fresh}. Dev scores are for choosing, which "
+        f"{mean}{fit}'s Dev score is {points(card.dev)}{fresh}. Dev scores are for choosing, which "
         "flatters them: do not quote them as the model's result."
     )
     if selection:
         opening = f"**{escaped(doubt)}** " if (doubt := reservation(selection)) else ""
-        which = "Of the leading candidate's runs, this one scored best in the selection."
-        if not selection.leaders_draws:
-            which = "It was chosen on slices, and this run was no part of the choice."
+        sliced = " It was chosen on slices, and this run was no part of the choice."
         yield (
             f"{opening}Selection `{selection.run_id}` had "
-            f"{counted(len(selection.candidates), 'candidate')}. {escaped(selection.summary)} "
-            f"{which}"
+            f"{counted(len(selection.candidates), 'candidate')}. {escaped(selection.summary)}"
+            f"{'' if selection.leaders_draws else sliced}"
         )
         if selection.caveats:
             yield "\n".join(f"- {escaped(caveat)}" for caveat in selection.caveats)
