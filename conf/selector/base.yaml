@@ -2,7 +2,7 @@
 p_value: null # stop at a confidence of 1 - p; null is 0.05, but paired with only a budget spends it all
 budget: null # runs to spend, reused and failed ones included
 tolerance: null # accept a candidate this close to the best; null is 0.01 for race on Shotcaller's own scores, else 0
-max_runs: null # give up after this many runs; null is 30 per candidate for race, else 200
+max_runs: null # give up after this many runs in all; null is 30 per candidate for race, else 200
 min_runs: 10 # race names no winner that has played fewer draws
 maximize: null # false if lower scores are better; null is true, except that a loss or error must say
 logit: false # compare log(score / (1 - score)), for scores near 0 or 1; the tolerance is then in that unit
