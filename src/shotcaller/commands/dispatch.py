@@ -31,6 +31,8 @@ from shotcaller.process import import_with_gc_frozen, refuse_windows, uninterrup
 from shotcaller.redaction import public, public_uri
 from shotcaller.report.files import write_result
 from shotcaller.runs.settings import Job, RunSettings
+from shotcaller.spinning import sleep_when_crowded
+from shotcaller.threads import share_cores
 from shotcaller.workers.launching import Launcher
 from shotcaller.workers.run_client import unload_models, warm_up
 
@@ -50,6 +52,11 @@ def dispatch(command: str, arguments: Namespace) -> None:
     logger.handlers, logger.propagate = [_Messages()], False
     logger.setLevel(logging.INFO)
     console.show_progress_with(console.terminal_bar)
+
+    # The other commands leave their models to a run server.
+    if command == "predict" and arguments.owns_process:
+        share_cores()
+        sleep_when_crowded()
 
     sweeps = COMMANDS[command].sweeps
     kind = RunSettings if sweeps else _module(command).Settings

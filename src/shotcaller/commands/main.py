@@ -12,9 +12,7 @@ from shotcaller.commands import COMMANDS, CONFIG_DIR
 from shotcaller.errors import ShotcallerError
 from shotcaller.process import import_with_gc_frozen, refuse_windows
 from shotcaller.redaction import without_credentials
-from shotcaller.spinning import sleep_when_crowded
 from shotcaller.store import with_our_settings
-from shotcaller.threads import share_cores
 
 _QUIET_LIBRARIES = {
     "TRANSFORMERS_VERBOSITY": "error",
@@ -39,10 +37,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         refuse_windows()
-        # The other commands leave their models to a run server.
-        if command == "predict" and arguments.owns_process:
-            share_cores()
-            sleep_when_crowded()
         # Imported late: after `--help` has answered, and after the variables above are set.
         import_with_gc_frozen("shotcaller.commands.dispatch").dispatch(command, arguments)
     except (ShotcallerError, OSError) as error:
