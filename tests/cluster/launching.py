@@ -18,7 +18,7 @@ LAUNCHERS = [CLUSTER] if CLUSTER else ["joblib", "submitit_local"]
 QUICK = ["debug=quick", "trainer.max_epochs=1"]
 _TWO_WORKERS = {
     "joblib": ["hydra.launcher.n_jobs=2"],
-    "submitit_local": [f"hydra.launcher.cpus_per_task={len(os.sched_getaffinity(0)) // 2}"],
+    "submitit_local": [f"hydra.launcher.cpus_per_task={len(os.sched_getaffinity(0)) // 2 or 1}"],
     "submitit_slurm": ["hydra.launcher.array_parallelism=2", "hydra.launcher.cpus_per_task=1"],
     "ray": ["+hydra.launcher.ray.init.num_cpus=2"],
 }
