@@ -74,6 +74,7 @@ def test_the_defaults_behind_format_1_fingerprints_stay():
     } == released
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("option", OPTIONS)
 def test_every_option_composes_and_changes_something(option):
     defaults = yaml.safe_load((CONFIG_DIR / "config.yaml").read_text())["defaults"]

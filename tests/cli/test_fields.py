@@ -138,6 +138,7 @@ def test_a_broken_field_is_explained(content, message):
         points("field=f.yaml")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_field_is_no_product_and_the_command_line_wins(encoding):
     Path("conf/field").mkdir(parents=True)
@@ -201,6 +202,7 @@ def test_a_built_in_field_has_valid_settings(path, monkeypatch):
     assert [job.settings.candidate for job in jobs] == names
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "racing", "left_out"),
     [

@@ -87,6 +87,7 @@ def test_slurm_is_asked_for_where_there_is_none(folder, monkeypatch):
         launcher.submit("job", jobs.home).result()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "asked"),
     [

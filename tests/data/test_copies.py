@@ -177,6 +177,7 @@ def test_given_test_rows_stay_whole_and_their_near_copies_leave_training(caplog)
     assert seen_before(suite.test, {suite.single.mark}, suite.single) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "test", "train"),
     [("banking77_5shot", 3080, 385), ("clinc150_10shot", 4500, 1500), ("trec", 500, 5452)],

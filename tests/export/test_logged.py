@@ -321,6 +321,7 @@ def test_findings_reach_the_terminal_and_the_card(shotcaller, store, chosen):
         assert (text.count(same), text.count("In test: a.csv leaks.")) == (1, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "quoted", ["'secret'", '"it\'s secret"', "['secret', 'b']", ["secret"] * 9]
 )

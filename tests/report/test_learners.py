@@ -99,6 +99,7 @@ def test_a_classifiers_report_speaks_of_no_epoch_0_demonstrations_or_untuned_mod
     assert [word for word in words if word in page_text().lower()] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("metric", ["best/dev_mean", "dev/mean", "best/dev_fresh"])
 def test_caveats_speak_of_a_chosen_epoch_only_if_there_was_one(lab, metric):
     def caveats():

@@ -148,6 +148,7 @@ def test_slices_pass_through_all_rows_but_test_with_the_others_as_demonstrations
     assert all(len(one.demos) == 4 and not {*one.demos} & {*one.task.rows} for one in episodes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "labels",
     [["yes"] * 930 + ["no"] * 70, [f"label {n % 40}" for n in range(1000)], ["yes", "no"] * 500],
