@@ -13,6 +13,7 @@ from shotcaller.runs.planner import Planner
 from shotcaller.runs.reuse import NOT_LOGGED, Action, decide
 from shotcaller.spelling import flatten, spell
 from shotcaller.store import schema
+from shotcaller.store.other_programs import varying
 from shotcaller.store.records import LoggedRun
 from shotcaller.store.scores import OUR_DRAW
 from shotcaller.store.store import Store
@@ -157,7 +158,7 @@ def _causes(
     None stands for a twin that differs in nothing, but whose weights were removed. A run that
     differs only in what the command sweeps is a new candidate, and so gives no cause.
     """
-    swept = cache(lambda: _swept_keys(plans))
+    swept = cache(lambda: varying(flatten(plan.settings.config()) for plan in plans))
     for draw, runs in _by_draw(logged).items():
         on_draw = (plan.on_draw(*draw) for plan in plans if any_draw or _draw_of(plan) == draw)
         wanted = {plan.checkpoint: plan for plan in on_draw}
@@ -174,11 +175,6 @@ def _causes(
                 differences = _nearest(plan, twins)
                 if not all(one.split()[0] in swept() for one in differences):
                     yield listing(differences, most=4)
-
-
-def _swept_keys(plans: Sequence[Plan]) -> set[str]:
-    configs = [flatten(plan.settings.config()) for plan in plans]
-    return {key for config in configs for key in config if config[key] != configs[0].get(key)}
 
 
 def _trained(search: Callable[[str], list[LoggedRun]]) -> list[LoggedRun]:
